@@ -1,0 +1,36 @@
+//! The threads that a command runs on, and what happens on a signal or a panic.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, anyhow};
+
+/// A spec is resolved by recursion, as deep as its limits allow. Only the pages that are used take memory.
+const STACK_BYTES: usize = 128 << 20;
+
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+pub fn run<T: Send>(threads: Option<u16>, work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    // A decoder can panic on a damaged file, which its caller reports as such. So a panic is told only if none does.
+    panic::set_hook(Box::new(|info| *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()));
+    #[cfg(unix)]
+    clean_up_on_signals().context("cannot handle signals")?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).stack_size(STACK_BYTES).build();
+    let pool = pool.context("cannot start threads")?;
+    panic::catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|_| {
+        Err(anyhow!("this is a bug in backfold, and no output was changed: {}", LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner)))
+    })
+}
+
+#[cfg(unix)]
+fn clean_up_on_signals() -> std::io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+    // With SIGXFSZ caught, a file past its size limit is an error like a full disk. SIGHUP is left alone, for `nohup`.
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    let watch = move || {
+        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
+            crate::matrix::staged::abandon(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
+        }
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
+}

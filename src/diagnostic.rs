@@ -1,0 +1,171 @@
+//! Errors and warnings as data: a message, the places in the spec that it points at, and what to try.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A spec file, or the text of one `--set`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Text {
+    pub name: String,
+    pub content: String,
+}
+
+/// A range of bytes in a [`Text`].
+#[derive(Clone, PartialEq, Eq)]
+pub struct Span {
+    pub text: Arc<Text>,
+    pub range: Range<usize>,
+}
+
+impl Span {
+    pub fn whole(name: impl Into<String>, content: impl Into<String>) -> Span {
+        let text = Text { name: name.into(), content: content.into() };
+        Span { range: 0..text.content.len(), text: Arc::new(text) }
+    }
+
+    /// Another range of the same text.
+    pub fn at(&self, range: Range<usize>) -> Span {
+        Span { text: self.text.clone(), range }
+    }
+
+    /// From the start of this span to the end of a later one.
+    pub fn to(&self, end: &Span) -> Span {
+        self.at(self.range.start..end.range.end.max(self.range.end))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.text.content.get(self.range.clone()).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{:?}", self.text.name, self.range)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub message: String,
+    /// The first place gets the caret; the others give context.
+    pub places: Vec<(Span, String)>,
+    pub notes: Vec<String>,
+    pub help: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Diagnostic {
+        Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new() }
+    }
+
+    pub fn at(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
+        self.places.push((span.clone(), label.into()));
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Diagnostic {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Diagnostic {
+        self.help.push(help.into());
+        self
+    }
+
+    /// Names the nearest of the names that would have been right, or else lists some of them.
+    pub fn suggest<S: AsRef<str>>(self, found: &str, known: impl IntoIterator<Item = S>) -> Diagnostic {
+        const MOST_LISTED: usize = 24;
+        let known: Vec<S> = known.into_iter().collect();
+        let names: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+        if let Some(name) = nearest(found, &names) {
+            return self.help(format!("did you mean `{name}`?"));
+        }
+        match names.len() {
+            0 => self,
+            1..=MOST_LISTED => self.help(format!("expected one of: {}", names.join(", "))),
+            n => self.help(format!("expected one of: {}, and {} more", names[..MOST_LISTED].join(", "), n - MOST_LISTED)),
+        }
+    }
+}
+
+/// The name that a third or less of edits turns `found` into, or else one that starts with it.
+fn nearest<'a>(found: &str, names: &[&'a str]) -> Option<&'a str> {
+    const LONGEST_COMPARED: usize = 200;
+    if found.len() > LONGEST_COMPARED {
+        return None;
+    }
+    let found = found.to_lowercase();
+    let close = names
+        .iter()
+        .filter(|name| name.len() <= LONGEST_COMPARED)
+        .map(|name| (strsim::osa_distance(&found, &name.to_lowercase()), *name))
+        .filter(|(edits, name)| *edits <= (found.len().max(name.len()) / 3).max(1) && *edits < found.len())
+        .min_by_key(|(edits, _)| *edits);
+    let longer = || names.iter().copied().find(|name| found.len() > 2 && name.to_lowercase().starts_with(&found));
+    close.map(|(_, name)| name).or_else(longer)
+}
+
+/// Everything that stopped a job.
+#[derive(Clone, Debug)]
+pub struct Error(pub Vec<Diagnostic>);
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Error {
+        Error(vec![diagnostic])
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|diagnostic| writeln!(f, "{}", diagnostic.message))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Says what was being done when a library call failed.
+pub trait Doing<T> {
+    fn doing(self, what: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> Doing<T> for Result<T, E> {
+    fn doing(self, what: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|error| Diagnostic::new(format!("cannot {}: {error}", what())).into())
+    }
+}
+
+/// Text from a user's data, cut to a length that fits a message.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// `1 row`, `2,000 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_name_is_a_typo_or_a_longer_name() {
+        let names = ["windows", "where", "mean_7d", "k"];
+        assert_eq!(nearest("widnows", &names), Some("windows"));
+        assert_eq!(nearest("MEAN", &names), Some("mean_7d"));
+        assert_eq!(nearest("x", &names), None);
+        assert_eq!(nearest("offset", &names), None);
+    }
+}

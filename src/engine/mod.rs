@@ -1,0 +1,158 @@
+//! Runs a plan over history.
+//!
+//! Folds run in stages, level by level of their depth in the graph. Every other node is computed just before its
+//! first reader needs it, and a column is freed as soon as its last reader is done.
+
+#[cfg(test)]
+pub mod reference;
+mod rows;
+mod snapshot;
+mod stage;
+mod sweep;
+mod timeline;
+mod values;
+
+use std::sync::{Arc, OnceLock};
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use stage::{Index, group_by};
+use values::{Rows, Slot, Values};
+
+use crate::diagnostic::Result;
+use crate::expr;
+use crate::plan::{Field, Fold, Graph, Id, Op};
+use crate::progress::Meter;
+use crate::source::Log;
+use crate::value::{Column, Fault, Type, Value};
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The events and lookups in one bucket. It never changes a value.
+    pub bucket_rows: usize,
+    pub most_snapshot_rows: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { bucket_rows: 1 << 13, most_snapshot_rows: 1_000_000_000 }
+    }
+}
+
+/// What the folds of one [`Index`] have in common: each side's rows and keys.
+type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
+
+struct Engine<'a> {
+    values: Values<'a>,
+    /// The sources' columns, until the plan takes them.
+    fields: Vec<HashMap<Field, Column>>,
+    /// For each node, how many readers have yet to run.
+    readers: Vec<usize>,
+    settings: Settings,
+}
+
+/// Computes the wanted columns. Each is paired with a column of its rows, over which it is spread if it is a constant.
+pub fn run(graph: &Graph, logs: &mut [Log], wanted: &[(Id, Id)], settings: Settings, meter: &dyn Meter) -> Result<Vec<Column>> {
+    let roots = || wanted.iter().flat_map(|(id, beside)| [*id, *beside]);
+    let (needed, depths) = (graph.closure(roots(), |_| true), graph.depths());
+    let mut readers = vec![0; graph.len()];
+    needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots()).for_each(|id| readers[id.index()] += 1);
+    let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
+    let slots = graph.ids().map(|_| Slot::Empty).collect();
+    let mut engine = Engine { values: Values { graph, logs, slots }, fields, readers, settings };
+
+    let as_fold = |id: &Id| if let Op::Fold(fold) = &graph[*id].op { Some((*id, &**fold)) } else { None };
+    let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(as_fold).collect();
+    folds.sort_by_key(|(id, _)| depths[id.index()]);
+    meter.start("folding", folds.len() as u64);
+    // Each index is made by the first stage that needs it, and dropped after the last level that does.
+    let mut indexes: HashMap<Pairing<'_>, (usize, OnceLock<Index>)> =
+        folds.iter().map(|(id, fold)| (pairing(graph, fold), (depths[id.index()], OnceLock::new()))).collect();
+    for level in folds.chunk_by(|a, b| depths[a.0.index()] == depths[b.0.index()]) {
+        let depth = depths[level[0].0.index()];
+        engine.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
+        let stages = group_by(level, |(_, fold)| pairing(graph, fold));
+        let run = |stage: &Vec<&(Id, &Fold)>| {
+            let index = indexes[&pairing(graph, stage[0].1)].1.get_or_init(|| Index::new(&engine.values, stage[0].1, settings.bucket_rows));
+            let columns = stage::run(&engine.values, index, &stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect::<Vec<_>>());
+            meter.advance(stage.len() as u64);
+            columns
+        };
+        let results: Vec<Result<Vec<Column>>> = stages.par_iter().map(run).collect();
+        for (stage, columns) in stages.iter().zip(results) {
+            stage.iter().zip(columns?).for_each(|((id, _), column)| engine.store(*id, Slot::Column(column)));
+        }
+        indexes.retain(|_, (last_level, _)| *last_level > depth);
+        engine.compute(roots().filter(|id| depths[id.index()] <= depth))?;
+    }
+    engine.compute(roots())?;
+    let values = &engine.values;
+    wanted.iter().map(|(id, beside)| values.check(*id, *beside, None).map(|()| values.spread(*id, values.rows_of(*beside)))).collect()
+}
+
+fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
+    [(graph[fold.events.stands].rows, &fold.events.keys), (graph[fold.at].rows, &fold.sought)]
+}
+
+impl Engine<'_> {
+    /// Computes nodes whose folds are all done.
+    fn compute(&mut self, roots: impl Iterator<Item = Id>) -> Result<()> {
+        for id in self.values.graph.closure(roots, |id| matches!(self.values.slots[id.index()], Slot::Empty)) {
+            let slot = self.make(id)?;
+            self.store(id, slot);
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, id: Id, slot: Slot) {
+        self.values.slots[id.index()] = slot;
+        for input in self.values.graph[id].inputs() {
+            self.readers[input.index()] -= 1;
+            // Row sets stay, so that an error can name the file and line of any row.
+            if let (0, slot @ Slot::Column(_)) = (self.readers[input.index()], &mut self.values.slots[input.index()]) {
+                *slot = Slot::Empty;
+            }
+        }
+    }
+
+    fn make(&mut self, id: Id) -> Result<Slot> {
+        let (values, graph) = (&self.values, self.values.graph);
+        let (node, rows) = (&graph[id], values.rows_of(id));
+        let own_rows = || node.rows.map(|id| (&graph[id].op, values.rows(id)));
+        Ok(Slot::Column(match (&node.op, own_rows()) {
+            (Op::Source(source), _) => return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() })),
+            (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(Slot::Rows),
+            (Op::Ticks(ticks), _) => return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(Slot::Rows),
+            (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]),
+            (Op::CompleteUntil(source), _) => Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()]),
+            (Op::Scan(field), Some((Op::Source(source), _))) => {
+                self.fields[*source].remove(field).unwrap_or_else(|| unreachable!("the source was read without {field:?}"))
+            }
+            (Op::Carry(columns), Some((Op::Merge(inputs), rows))) => {
+                rows::carry(values, rows, &node.ty, columns.iter().zip(inputs).map(|(column, input)| (*column, values.rows_of(input.time))))
+            }
+            (Op::Carry(columns), Some((Op::Ticks(ticks), rows))) => {
+                rows::carry(values, rows, &node.ty, [(columns[0], values.rows_of(ticks.events.stands))].into_iter())
+            }
+            (Op::Tick, Some((_, rows))) => Column::from_words(Type::Time, rows.ticks.clone(), None),
+            (Op::Call(func, args), _) => {
+                let args: Vec<Column> = args.iter().map(|arg| values.column(*arg).clone()).collect();
+                expr::evaluate(func, &node.span, &node.ty, &args, rows)
+            }
+            (Op::Find { table, keys, sought }, _) => rows::find(values, *table, keys, sought, rows),
+            (Op::Pick { row, column }, _) => rows::pick(values.column(*row), values.column(*column)),
+            (Op::FirstKnown { keys, keep, known }, _) => rows::first_known(values, keys, *keep, *known)?,
+            (op, _) => unreachable!("{op:?} is no step of its own"),
+        }))
+    }
+}
+
+/// Marks a lookup's result with its own faults, and with those of the columns that it was asked with.
+fn with_faults<'a>(result: Column, mut faults: Vec<(u32, Arc<Fault>)>, asked_with: impl Iterator<Item = &'a Column>) -> Column {
+    for column in asked_with.filter(|column| !column.faults.is_empty()) {
+        faults.extend_from_slice(&column.spread(result.len()).faults);
+    }
+    faults.sort_by_key(|(row, _)| *row);
+    faults.dedup_by_key(|(row, _)| *row);
+    Column { faults: faults.into(), ..result }
+}

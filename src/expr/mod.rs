@@ -1,0 +1,227 @@
+//! Row functions. [`Func::apply`] defines each on single values; [`evaluate`] gives the same for whole columns.
+
+mod cast;
+pub mod functions;
+mod kernels;
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow_array::Array;
+use rayon::prelude::*;
+
+pub use cast::Cast;
+use functions::Function;
+
+use crate::diagnostic::{Diagnostic, Span};
+use crate::time::duration::Duration;
+use crate::time::{self, Zone, calendar};
+use crate::value::{Column, Data, Fault, NONE, Type, Value, key};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// A function whose arguments already have the types that it takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Func {
+    /// On two floats; or, but for `Divide`, on ints, times, dates and intervals as the integers that they are.
+    Arithmetic(Arithmetic),
+    /// An interval times a float, to the nearest microsecond.
+    Scale,
+    Compare(Comparison),
+    And,
+    Or,
+    Not,
+    IsNull,
+    If,
+    Coalesce,
+    /// Whether the first argument is among these values, which are sorted and hold no null.
+    Among(Arc<[Value]>),
+    /// The greatest of some times, or null if any is.
+    Latest,
+    Cast(Cast),
+    /// The last microsecond of a date.
+    DayEnd(Zone),
+    /// A time moved on or back, on a calendar if there is one.
+    Shift { by: Duration, back: bool, calendar: Option<Zone> },
+    KeyText,
+    Named(&'static Function),
+}
+
+impl Arithmetic {
+    #[inline]
+    fn floats(self, a: f64, b: f64) -> f64 {
+        match self {
+            Arithmetic::Add => a + b,
+            Arithmetic::Subtract => a - b,
+            Arithmetic::Multiply => a * b,
+            Arithmetic::Divide if b == 0.0 => f64::NAN,
+            Arithmetic::Divide => a / b,
+            Arithmetic::Remainder => libm::fmod(a, b),
+        }
+    }
+
+    /// `None` on overflow, and for a remainder by zero.
+    #[inline]
+    fn ints(self, a: i64, b: i64) -> Option<i64> {
+        match self {
+            Arithmetic::Add => a.checked_add(b),
+            Arithmetic::Subtract => a.checked_sub(b),
+            Arithmetic::Multiply => a.checked_mul(b),
+            Arithmetic::Divide | Arithmetic::Remainder => (b != 0).then(|| a.wrapping_rem(b)),
+        }
+    }
+}
+
+impl Comparison {
+    #[inline]
+    fn holds(self, order: Ordering) -> bool {
+        match self {
+            Comparison::Equal => order.is_eq(),
+            Comparison::NotEqual => order.is_ne(),
+            Comparison::Less => order.is_lt(),
+            Comparison::LessOrEqual => order.is_le(),
+            Comparison::Greater => order.is_gt(),
+            Comparison::GreaterOrEqual => order.is_ge(),
+        }
+    }
+}
+
+/// The result of integer arithmetic, or the fault of its overflow.
+fn checked(ty: &Type, word: Option<i64>) -> Value {
+    match (ty, word) {
+        (Type::Time, _) => word.and_then(time::in_range).map_or_else(|| Value::fault("overflow: the time is outside the years 1 to 9999"), Value::Time),
+        (_, Some(word)) => Value::from_word(ty, word),
+        (_, None) => Value::fault("integer overflow"),
+    }
+}
+
+impl Func {
+    /// The value for one row. `ty` is the result's type.
+    pub fn apply(&self, ty: &Type, args: &[Value]) -> Value {
+        let fault = || args.iter().find(|arg| matches!(arg, Value::Fault(_))).cloned();
+        let null = || args.iter().any(Value::is_null);
+        match (self, args) {
+            (Func::If, [Value::Bool(true), then, _]) => then.clone(),
+            (Func::If, [Value::Bool(false) | Value::Null, _, otherwise]) => otherwise.clone(),
+            (Func::Coalesce, _) => args.iter().find(|arg| !arg.is_null()).cloned().into(),
+            (Func::And | Func::Or, _) => {
+                let decisive = Value::Bool(*self == Func::Or);
+                match fault() {
+                    _ if args.contains(&decisive) => decisive,
+                    Some(fault) => fault,
+                    None if null() => Value::Null,
+                    None => args[0].clone(),
+                }
+            }
+            _ => fault().unwrap_or_else(|| match self {
+                Func::IsNull => Value::Bool(null()),
+                Func::Named(function) if function.takes_nulls => (function.apply)(args),
+                _ if null() => Value::Null,
+                _ => self.apply_to_values(ty, args),
+            }),
+        }
+    }
+
+    fn apply_to_values(&self, ty: &Type, args: &[Value]) -> Value {
+        let word = |index: usize| args[index].word().unwrap_or_default();
+        match (self, args) {
+            (Func::Arithmetic(op), [Value::Float(a), Value::Float(b)]) => Value::float(op.floats(*a, *b)),
+            (Func::Arithmetic(Arithmetic::Remainder), [_, Value::Int(0)]) => Value::Null,
+            (Func::Arithmetic(op), _) => checked(ty, op.ints(word(0), word(1))),
+            (Func::Scale, [_, Value::Float(factor)]) => match word(0) as f64 * factor {
+                product if product.is_nan() => Value::Null,
+                product => checked(ty, cast::nearest_int(product)),
+            },
+            (Func::Compare(comparison), [a, b]) => Value::Bool(comparison.holds(a.cmp(b))),
+            (Func::Not, _) => Value::Bool(word(0) == 0),
+            (Func::Among(values), [value]) => Value::Bool(values.binary_search(value).is_ok()),
+            (Func::Latest, _) => args.iter().max().cloned().into(),
+            (Func::Cast(cast), [value]) => cast.apply(value, ty),
+            (Func::DayEnd(zone), _) => Value::Time(calendar::day_end(word(0), *zone)),
+            (Func::Shift { by, back: true, calendar }, _) => checked(ty, Some(by.before(word(0), *calendar))),
+            (Func::Shift { by, calendar, .. }, _) => Value::Time(by.after(word(0), *calendar).min(*time::RANGE.end())),
+            (Func::KeyText, [value]) => Value::text(&key::text(value)),
+            (Func::Named(function), _) => (function.apply)(args),
+            _ => unreachable!("the plan gives {self:?} arguments of the wrong types"),
+        }
+    }
+
+    /// Like [`Func::apply`], and a new fault is marked with the place of the expression.
+    pub fn apply_at(&self, span: &Span, ty: &Type, args: &[Value]) -> Value {
+        match self.apply(ty, args) {
+            Value::Fault(fault) if !args.iter().any(|arg| matches!(arg, Value::Fault(_))) => {
+                Value::Fault(Arc::new(Fault { message: fault.message.clone(), span: Some(span.clone()) }))
+            }
+            value => value,
+        }
+    }
+}
+
+/// Rows that one thread takes at a time.
+const BLOCK: usize = 1 << 16;
+
+/// Applies a function to `rows` rows. An argument of one row is a constant.
+pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
+    if let Some(column) = through_dictionary(func, span, ty, args, rows) {
+        return column;
+    }
+    let block = |start: usize| {
+        let end = rows.min(start + BLOCK);
+        let args: Vec<Column> = args.iter().map(|arg| if arg.len() == rows { arg.slice(start..end) } else { arg.clone() }).collect();
+        kernels::run(func, ty, &args, end - start).unwrap_or_else(|| row_by_row(func, span, ty, &args, end - start))
+    };
+    let blocks: Vec<Column> = (0..rows).into_par_iter().step_by(BLOCK).map(block).collect();
+    Column::concat(ty, &blocks)
+}
+
+fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
+    let mut values: Vec<Value> = args.iter().map(|arg| arg.get(0)).collect();
+    let row = |row| {
+        values.iter_mut().zip(args).filter(|(_, arg)| arg.len() > 1).for_each(|(value, arg)| *value = arg.get(row));
+        func.apply_at(span, ty, &values)
+    };
+    Column::from_values(ty.clone(), (0..rows).map(row))
+}
+
+/// A function of one string column and constants is computed once for each distinct string.
+fn through_dictionary(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Option<Column> {
+    let mut varying = args.iter().enumerate().filter(|(_, arg)| arg.len() > 1);
+    let (index, column) = varying.next().filter(|(_, arg)| arg.faults.is_empty())?;
+    let Data::Text(codes, dictionary) = &column.data else { return None };
+    if varying.next().is_some() || dictionary.len() >= rows / 2 {
+        return None;
+    }
+    let null = dictionary.len() as u32;
+    let entries = Column::from_codes((0..null).collect(), dictionary.clone(), None);
+    let mut args = args.to_vec();
+    args[index] = entries.take(&(0..null).chain([NONE]).collect::<Vec<_>>());
+    let results = evaluate(func, span, ty, &args, dictionary.len() + 1);
+    Some(results.take(&(0..rows).map(|row| if column.is_valid(row) { codes[row] } else { null }).collect::<Vec<_>>()))
+}
+
+/// The error for a fault in the row at `origin`.
+pub fn explain(fault: &Fault, origin: &str) -> Diagnostic {
+    let mut error = Diagnostic::new(format!("{origin}: {}", fault.message));
+    error.places.extend(fault.span.clone().map(|span| (span, "fails for that row".into())));
+    error.help(match fault.message.contains("CAST") {
+        true => "TRY_CAST gives null in place of this error",
+        false => "guard it with CASE or if(), or compute in floats with CAST(x AS float)",
+    })
+}

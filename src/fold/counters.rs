@@ -1,0 +1,114 @@
+//! The Bloom filter and the count-min sketch. Both give a value one counter in each of several rows, and answer with
+//! the least of them, so neither ever answers too low.
+//!
+//! | Sketch | Counters | Error |
+//! | --- | --- | --- |
+//! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
+//! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
+
+use super::encoding::mix;
+use super::{Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+
+pub type Bloom = Sketch<8, 16_384, true>;
+pub type CountMin = Sketch<4, 4096, false>;
+
+pub struct Sketch<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>;
+
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sketch<ROWS, WIDTH, YES_OR_NO> {
+    const ENTRIES: &'static [Entry] = if YES_OR_NO {
+        &[Entry::new(0, "bloom(x)", &[Form::Hashed], Returns::Bool, [
+            "A Bloom filter of keys, read where it is looked up with `might_contain(sketch, x)`.",
+            "might_contain(bloom(shop), 'cafe')",
+            "true",
+        ])
+        .probed(Probe::Reader("might_contain"))]
+    } else {
+        &[Entry::new(0, "count_min(x)", &[Form::Hashed], Returns::Int, [
+            "A count-min sketch of keys, read where it is looked up with `frequency(sketch, x)`.",
+            "frequency(count_min(shop), 'cafe')",
+            "3",
+        ])
+        .probed(Probe::Reader("frequency"))]
+    };
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        runner.tally(|| Counters::<ROWS, WIDTH, YES_OR_NO>::new(input.args[0].words));
+    }
+
+    #[cfg(test)]
+    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        use crate::value::{Value, key};
+        let places = |value| places::<ROWS, WIDTH>(super::encoding::hash(&key::text(value)) as i64);
+        let sharing = |place| seen.args[0].iter().filter(|value| places(value).contains(&place)).count() as i64;
+        let least = places(seen.probe).map(sharing).into_iter().min().filter(|_| !seen.probe.is_null());
+        least.map(|least| if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least) }).into()
+    }
+}
+
+fn places<const ROWS: usize, const WIDTH: usize>(hash: i64) -> [usize; ROWS] {
+    std::array::from_fn(|row| row * WIDTH + (mix((hash as u64).wrapping_add(row as u64)) % WIDTH as u64) as usize)
+}
+
+struct Counters<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> {
+    hashes: &'a [i64],
+    counts: Vec<u32>,
+}
+
+impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<'a, ROWS, WIDTH, YES_OR_NO> {
+    fn new(hashes: &'a [i64]) -> Self {
+        Counters { hashes, counts: vec![0; ROWS * WIDTH] }
+    }
+
+    fn least(&self, hash: i64) -> u32 {
+        places::<ROWS, WIDTH>(hash).iter().fold(u32::MAX, |least, place| least.min(self.counts[*place]))
+    }
+}
+
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Counters<'_, ROWS, WIDTH, YES_OR_NO> {
+    fn add(&mut self, event: usize) {
+        places::<ROWS, WIDTH>(self.hashes[event]).iter().for_each(|place| self.counts[*place] += 1);
+    }
+
+    fn remove(&mut self, event: usize) {
+        places::<ROWS, WIDTH>(self.hashes[event]).iter().for_each(|place| self.counts[*place] -= 1);
+    }
+
+    fn present(&mut self, _: &Call, probe: i64) -> Cell {
+        Cell::Word(self.least(probe).min(if YES_OR_NO { 1 } else { u32::MAX }).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fold::encoding::hash;
+
+    fn hashes(numbers: impl Iterator<Item = usize>) -> Vec<i64> {
+        numbers.map(|n| hash(&n.to_string()) as i64).collect()
+    }
+
+    #[test]
+    fn bloom_never_says_a_false_no_and_seldom_a_false_yes() {
+        for (held, most) in [(1000, 0.0), (10_000, 0.0025), (20_000, 0.065)] {
+            let (own, others) = (hashes(0..held), hashes(held..held + 100_000));
+            let mut bloom = Counters::<8, 16_384, true>::new(&own);
+            (0..held).for_each(|event| bloom.add(event));
+            assert!(own.iter().all(|hash| bloom.least(*hash) > 0));
+            let share = others.iter().filter(|hash| bloom.least(**hash) > 0).count() as f64 / others.len() as f64;
+            println!("false yes at {held}: {share}");
+            assert!(share <= most, "{share} at {held}");
+        }
+    }
+
+    #[test]
+    fn count_min_is_never_low_and_seldom_far_too_high() {
+        let occurs = |value: usize| 10_000 / value + 1;
+        let events = hashes((1..=30_000).flat_map(|value| std::iter::repeat_n(value, occurs(value))));
+        let mut sketch = Counters::<4, 4096, false>::new(&events);
+        (0..events.len()).for_each(|event| sketch.add(event));
+        let excess = |(value, hash): (usize, i64)| (sketch.least(hash) as usize).checked_sub(occurs(value)).unwrap() as f64 / events.len() as f64;
+        let excesses: Vec<f64> = (1..).zip(hashes(1..=30_000)).map(excess).collect();
+        println!("{} events, mean excess {}", events.len(), excesses.iter().sum::<f64>() / 30_000.0);
+        assert!(excesses.iter().filter(|excess| **excess > 0.0007).count() < 600);
+    }
+}

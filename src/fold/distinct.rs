@@ -1,0 +1,47 @@
+//! The exact count of distinct values. The state holds a count for each value in the window.
+
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry::Occupied;
+
+use super::{Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
+
+pub struct Distinct;
+
+impl Family for Distinct {
+    const ENTRIES: &'static [Entry] =
+        &[Entry::new(0, "count(DISTINCT x)", &[Form::Ordered], Returns::Int, ["The number of distinct values.", "count(DISTINCT amount)", "3"])];
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        runner.tally(|| Counts { words: input.args[0].words, counts: HashMap::new() });
+    }
+
+    #[cfg(test)]
+    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        crate::value::Value::Int(seen.args[0].iter().collect::<std::collections::BTreeSet<_>>().len() as i64)
+    }
+}
+
+struct Counts<'a> {
+    words: &'a [i64],
+    counts: HashMap<i64, u32>,
+}
+
+impl Tally for Counts<'_> {
+    #[inline]
+    fn add(&mut self, event: usize) {
+        *self.counts.entry(self.words[event]).or_default() += 1;
+    }
+
+    #[inline]
+    fn remove(&mut self, event: usize) {
+        match self.counts.entry(self.words[event]) {
+            Occupied(count) if *count.get() == 1 => drop(count.remove()),
+            count => *count.or_default() -= 1,
+        }
+    }
+
+    #[inline]
+    fn present(&mut self, _: &Call, _: i64) -> Cell {
+        Cell::Word(self.counts.len() as i64)
+    }
+}

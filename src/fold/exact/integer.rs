@@ -1,0 +1,219 @@
+//! Wide integers, and their correct rounding to a float.
+
+use num_bigint::{BigInt, Sign};
+use num_traits::ToPrimitive;
+
+pub trait Integer: Clone + Send + Sync {
+    const FIXED: bool;
+
+    fn zero() -> Self;
+    /// `mantissa · 2^shift`.
+    fn shifted(mantissa: i64, shift: u32) -> Self;
+    fn plus(&self, other: &Self) -> Self;
+    fn minus(&self, other: &Self) -> Self;
+    fn product(&self, other: &Self) -> Self;
+    fn times(&self, factor: u64) -> Self;
+    fn to_int(&self) -> Option<i64>;
+    /// The bits in its magnitude.
+    fn length(&self) -> i64;
+    /// The float nearest to `self · 2^exponent`, ties to even.
+    fn nearest(&self, exponent: i64) -> f64;
+}
+
+/// Two's complement in `N` words, least first. It wraps, and its users see to it that true results fit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wide<const N: usize>(pub [u64; N]);
+
+impl<const N: usize> Wide<N> {
+    #[inline]
+    fn is_negative(&self) -> bool {
+        (self.0[N - 1] as i64) < 0
+    }
+
+    #[inline]
+    fn magnitude(&self) -> [u64; N] {
+        if self.is_negative() { Self::zero().minus(self).0 } else { self.0 }
+    }
+
+    /// It as `n · 2^exponent`, where `n` has exactly `bits` bits (at most 127) and is cut towards zero.
+    pub fn leading(&self, bits: i64) -> (i128, i64) {
+        let (words, exponent) = (self.magnitude(), self.length() - bits);
+        let placed = |(index, word): (usize, &u64)| match 64 * index as i64 - exponent {
+            shift @ 0..128 => i128::from(*word) << shift,
+            shift @ -63..0 => i128::from(word >> -shift),
+            _ => 0,
+        };
+        let n: i128 = words.iter().enumerate().map(placed).sum();
+        (if self.is_negative() { -n } else { n }, exponent)
+    }
+
+    /// `n · 2^(64 · word)`.
+    #[inline]
+    pub fn placed(n: i128, word: usize) -> Self {
+        Wide(std::array::from_fn(|index| match index.wrapping_sub(word) {
+            0 => n as u64,
+            1 => (n >> 64) as u64,
+            _ if index < word => 0,
+            _ => (n >> 127) as u64,
+        }))
+    }
+}
+
+impl<const N: usize> Integer for Wide<N> {
+    const FIXED: bool = true;
+
+    #[inline]
+    fn zero() -> Self {
+        Wide([0; N])
+    }
+
+    #[inline]
+    fn shifted(mantissa: i64, shift: u32) -> Self {
+        Wide::placed(i128::from(mantissa) << (shift % 64), shift as usize / 64)
+    }
+
+    #[inline]
+    fn plus(&self, other: &Self) -> Self {
+        let (mut sum, mut carry) = (self.0, false);
+        for (word, other) in sum.iter_mut().zip(other.0) {
+            (*word, carry) = word.carrying_add(other, carry);
+        }
+        Wide(sum)
+    }
+
+    #[inline]
+    fn minus(&self, other: &Self) -> Self {
+        let (mut difference, mut borrow) = (self.0, false);
+        for (word, other) in difference.iter_mut().zip(other.0) {
+            (*word, borrow) = word.borrowing_sub(other, borrow);
+        }
+        Wide(difference)
+    }
+
+    #[inline]
+    fn product(&self, other: &Self) -> Self {
+        let mut product = [0; N];
+        for i in 0..N {
+            let mut carry = 0;
+            for j in 0..N - i {
+                (product[i + j], carry) = self.0[i].carrying_mul_add(other.0[j], product[i + j], carry);
+            }
+        }
+        Wide(product)
+    }
+
+    #[inline]
+    fn times(&self, factor: u64) -> Self {
+        let (mut product, mut carry) = (self.0, 0);
+        for word in &mut product {
+            (*word, carry) = word.carrying_mul(factor, carry);
+        }
+        Wide(product)
+    }
+
+    #[inline]
+    fn to_int(&self) -> Option<i64> {
+        let low = self.0[0] as i64;
+        self.0[1..].iter().all(|word| *word as i64 == low >> 63).then_some(low)
+    }
+
+    fn length(&self) -> i64 {
+        let words = self.magnitude();
+        words.iter().rposition(|word| *word != 0).map_or(0, |top| 64 * top as i64 + i64::from(words[top].ilog2()) + 1)
+    }
+
+    #[inline]
+    fn nearest(&self, exponent: i64) -> f64 {
+        round(self.is_negative(), &self.magnitude(), exponent)
+    }
+}
+
+impl Integer for BigInt {
+    const FIXED: bool = false;
+
+    fn zero() -> Self {
+        BigInt::ZERO
+    }
+
+    fn shifted(mantissa: i64, shift: u32) -> Self {
+        BigInt::from(mantissa) << shift
+    }
+
+    fn plus(&self, other: &Self) -> Self {
+        self + other
+    }
+
+    fn minus(&self, other: &Self) -> Self {
+        self - other
+    }
+
+    fn product(&self, other: &Self) -> Self {
+        self * other
+    }
+
+    fn times(&self, factor: u64) -> Self {
+        self * factor
+    }
+
+    fn to_int(&self) -> Option<i64> {
+        self.to_i64()
+    }
+
+    fn length(&self) -> i64 {
+        self.bits() as i64
+    }
+
+    fn nearest(&self, exponent: i64) -> f64 {
+        let (sign, words) = self.to_u64_digits();
+        round(sign == Sign::Minus, &words, exponent)
+    }
+}
+
+#[inline]
+fn round(negative: bool, words: &[u64], exponent: i64) -> f64 {
+    let Some(top) = words.iter().rposition(|word| *word != 0) else { return 0.0 };
+    let zeros = words[top].leading_zeros();
+    let pair = (u128::from(words[top]) << 64 | u128::from(if top > 0 { words[top - 1] } else { 0 })) << zeros;
+    // The leading 63 bits, the last of them set if any bit after them is: enough to round to 53 correctly.
+    let inexact = pair << 63 != 0 || words[..top.saturating_sub(1)].iter().any(|word| *word != 0);
+    let leading = (pair >> 65) as i64 | i64::from(inexact);
+    // The magnitude lies in [2^power, 2^(power + 1)).
+    let power = exponent.saturating_add(64 * top as i64 + 63 - i64::from(zeros));
+    let magnitude = match power {
+        1024.. => f64::INFINITY,
+        -1022..1024 => leading as f64 * f64::from_bits((1023 - 62) << 52) * f64::from_bits(((power + 1023) as u64) << 52),
+        -1075..-1022 => {
+            let dropped = (-1074 + 62 - power) as u32;
+            let (kept, rest, half) = (leading as u64 >> dropped, leading as u64 & ((1 << dropped) - 1), 1 << (dropped - 1));
+            f64::from_bits(kept + u64::from(rest > half || rest == half && kept & 1 == 1))
+        }
+        _ => 0.0,
+    };
+    if negative { -magnitude } else { magnitude }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fold::exact::plain;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn rounding_is_to_the_nearest_even_from_underflow_to_overflow(
+            high in prop_oneof![any::<i64>(), -4..4_i64, Just((1 << 53) + 1), Just((1 << 54) - 1)],
+            low in -1..2_i64,
+            shift in 0..120_u32,
+            exponent in prop_oneof![-1270..-1000_i64, -100..100_i64, 830..1030_i64],
+        ) {
+            let big = BigInt::shifted(high, shift) + low;
+            let want = plain::nearest(&big, exponent) + 0.0;
+            prop_assert_eq!(big.nearest(exponent) + 0.0, want);
+            prop_assert_eq!(Wide::<3>::shifted(high, shift).plus(&Wide::shifted(low, 0)).nearest(exponent) + 0.0, want);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Sums that are exact for any floats.
+//!
+//! A float is an integer times a power of two, so floats scaled by their smallest such power are integers, and add and
+//! multiply without loss. The integers are as wide as the values at hand need: two or three words nearly always, and
+//! unbounded otherwise. Every width is exact, so the choice never shows in a result.
+
+mod integer;
+
+use std::marker::PhantomData;
+
+pub use integer::{Integer, Wide};
+use num_bigint::BigInt;
+
+use super::{Arg, Call, Cell, Fold, Input, Runner, Subtract};
+
+/// A statistic that is computed from `N` sums of products of one or two arguments.
+pub trait Statistic<const N: usize> {
+    /// The most factors that are multiplied on the way to it.
+    const DEGREE: u32;
+
+    fn terms<T: Integer>(x: T, y: T) -> [T; N];
+    fn present<T: Integer>(sums: &Sums<T, N>, units: &Units, call: &Call) -> Cell;
+}
+
+#[derive(Clone)]
+pub struct Sums<T, const N: usize> {
+    pub count: u32,
+    /// How many were `-inf`, and how many `inf`. They add nothing to `sums`.
+    pub infinities: [u32; 2],
+    pub sums: [T; N],
+}
+
+impl<T: Integer, const N: usize> Sums<T, N> {
+    pub fn is_finite(&self) -> bool {
+        self.infinities == [0, 0]
+    }
+
+    /// `n·Σxy − Σx·Σy`, given the positions of those three sums.
+    #[inline]
+    pub fn comoment(&self, xy: usize, x: usize, y: usize) -> T {
+        self.sums[xy].times(self.count.into()).minus(&self.sums[x].product(&self.sums[y]))
+    }
+}
+
+pub struct Units {
+    /// Each argument is counted in units of 2 to this power.
+    pub exponents: [i64; 2],
+    pub floats: bool,
+}
+
+/// A finite number as `mantissa · 2^exponent`. `Err(true)` is `inf`, and `Err(false)` is `-inf`.
+#[inline]
+pub fn split(arg: Arg<'_>, event: usize) -> Result<(i64, i64), bool> {
+    let word = arg.words[event];
+    if !arg.floats {
+        return Ok((word, 0));
+    }
+    // The ordinal of a negative float is the complement of its magnitude's bits.
+    let magnitude = word ^ (word >> 63);
+    let (biased, fraction) = (magnitude >> 52, magnitude & ((1 << 52) - 1));
+    if biased == 0x7ff {
+        return Err(word > 0);
+    }
+    let mantissa = fraction | i64::from(biased != 0) << 52;
+    let zeros = mantissa.trailing_zeros() & 63;
+    Ok(((mantissa >> zeros) * (word >> 63 | 1), biased.max(1) - 1075 + i64::from(zeros)))
+}
+
+/// The exponent of an argument's unit, and the bits that its largest value then takes.
+fn measure(arg: Arg<'_>) -> (i64, u32) {
+    let (mut low, mut high) = (i64::MAX, i64::MIN);
+    for (mantissa, exponent) in (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0) {
+        low = low.min(exponent);
+        high = high.max(exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1);
+    }
+    if low > high { (0, 0) } else { (low, (high - low) as u32) }
+}
+
+/// Runs a statistic on the narrowest integers that cannot overflow.
+pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runner) {
+    let (x, y) = (input.args[0], input.args.get(1).copied());
+    let (first, second) = (measure(x), y.map_or((0, 0), measure));
+    let units = Units { exponents: [first.0, second.0], floats: x.floats };
+    // A sign, and four bits for the small factors in the statistics' formulas.
+    let bits = S::DEGREE * (first.1.max(second.1) + (input.events + 1).ilog2() + 1) + 5;
+    match bits {
+        ..=128 => runner.group(Exact::<S, Wide<2>, N> { x, y, units, kind: PhantomData }),
+        129..=192 => runner.group(Exact::<S, Wide<3>, N> { x, y, units, kind: PhantomData }),
+        193..=384 => runner.group(Exact::<S, Wide<6>, N> { x, y, units, kind: PhantomData }),
+        _ => runner.group(Exact::<S, BigInt, N> { x, y, units, kind: PhantomData }),
+    }
+}
+
+struct Exact<'a, S, T, const N: usize> {
+    x: Arg<'a>,
+    y: Option<Arg<'a>>,
+    units: Units,
+    kind: PhantomData<fn(S, T)>,
+}
+
+impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
+    type State = Sums<T, N>;
+
+    #[inline]
+    fn identity(&self) -> Sums<T, N> {
+        Sums { count: 0, infinities: [0, 0], sums: std::array::from_fn(|_| T::zero()) }
+    }
+
+    #[inline]
+    fn prepare(&self, event: usize) -> Sums<T, N> {
+        let scaled = |(mantissa, exponent): (i64, i64), unit: i64| T::shifted(mantissa, (exponent - unit).max(0) as u32);
+        match (split(self.x, event), self.y.map_or(Ok((0, 0)), |y| split(y, event))) {
+            (Ok(x), Ok(y)) => {
+                let sums = S::terms(scaled(x, self.units.exponents[0]), scaled(y, self.units.exponents[1]));
+                Sums { count: 1, infinities: [0, 0], sums }
+            }
+            (Err(positive), _) | (_, Err(positive)) => Sums { count: 1, infinities: [(!positive).into(), positive.into()], ..self.identity() },
+        }
+    }
+
+    #[inline]
+    fn combine(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
+        Sums {
+            count: a.count + b.count,
+            infinities: [a.infinities[0] + b.infinities[0], a.infinities[1] + b.infinities[1]],
+            sums: std::array::from_fn(|index| a.sums[index].plus(&b.sums[index])),
+        }
+    }
+
+    #[inline]
+    fn present(&self, state: &Sums<T, N>, call: &Call, _: i64) -> Cell {
+        S::present(state, &self.units, call)
+    }
+}
+
+impl<S: Statistic<N>, T: Integer, const N: usize> Subtract for Exact<'_, S, T, N> {
+    const SMALL: bool = T::FIXED;
+
+    #[inline]
+    fn subtract(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
+        Sums {
+            count: a.count - b.count,
+            infinities: [a.infinities[0] - b.infinities[0], a.infinities[1] - b.infinities[1]],
+            sums: std::array::from_fn(|index| a.sums[index].minus(&b.sums[index])),
+        }
+    }
+}
+
+/// Exact arithmetic for the folds' definitions. It shares nothing with the fast path: rounding goes through decimal
+/// text and the standard library's parser.
+#[cfg(test)]
+pub mod plain {
+    use num_bigint::BigInt;
+    use num_traits::float::FloatCore;
+
+    use crate::value::Value;
+
+    /// Every finite number is a whole multiple of 2 to this power.
+    pub const UNIT: i64 = -1075;
+
+    /// `None` if any is infinite.
+    pub fn multiples(values: &[Value]) -> Option<Vec<BigInt>> {
+        let multiple = |value: &Value| match value {
+            Value::Float(x) if x.is_infinite() => None,
+            Value::Float(x) => {
+                let (mantissa, exponent, sign) = x.integer_decode();
+                Some((BigInt::from(mantissa) * sign) << (i64::from(exponent) - UNIT))
+            }
+            other => Some(BigInt::from(other.word()?) << -UNIT),
+        };
+        values.iter().map(multiple).collect()
+    }
+
+    /// `n·Σxy − Σx·Σy`.
+    pub fn comoment(xs: &[BigInt], ys: &[BigInt]) -> BigInt {
+        let products: BigInt = xs.iter().zip(ys).map(|(x, y)| x * y).sum();
+        products * xs.len() - xs.iter().sum::<BigInt>() * ys.iter().sum::<BigInt>()
+    }
+
+    /// The float nearest to `n · 2^exponent`.
+    pub fn nearest(n: &BigInt, exponent: i64) -> f64 {
+        let zeros = n.trailing_zeros().unwrap_or(0);
+        let (n, exponent) = (n >> zeros, exponent + zeros as i64);
+        let text = match exponent {
+            0.. => (n << exponent).to_string(),
+            _ => format!("{}e{exponent}", n * BigInt::from(5).pow(-exponent as u32)),
+        };
+        text.parse().unwrap()
+    }
+}

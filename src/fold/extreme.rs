@@ -1,0 +1,58 @@
+//! The least and the greatest value.
+
+use super::Returns::Argument;
+use super::{Call, Cell, Entry, Family, Fold, Form, Input, Runner};
+
+pub type Least = Extreme<false>;
+pub type Greatest = Extreme<true>;
+
+pub struct Extreme<const GREATEST: bool>;
+
+impl<const GREATEST: bool> Family for Extreme<GREATEST> {
+    const ENTRIES: &'static [Entry] = if GREATEST {
+        &[
+            Entry::new(0, "max(x)", &[Form::Ordered], Argument, ["The greatest value.", "max(amount)", "70"]),
+            Entry::new(0, "bool_or(x)", &[Form::Bool], Argument, ["Whether any is true.", "bool_or(amount > 50)", "true"]),
+        ]
+    } else {
+        &[
+            Entry::new(0, "min(x)", &[Form::Ordered], Argument, ["The least value. Strings compare by code point.", "min(shop)", "bar"]),
+            Entry::new(0, "bool_and(x)", &[Form::Bool], Argument, ["Whether all are true.", "bool_and(amount > 50)", "false"]),
+        ]
+    };
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        runner.monoid(Best::<GREATEST>(input.args[0].words));
+    }
+
+    #[cfg(test)]
+    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        if GREATEST { seen.args[0].iter().max() } else { seen.args[0].iter().min() }.cloned().into()
+    }
+}
+
+struct Best<'a, const GREATEST: bool>(&'a [i64]);
+
+impl<const GREATEST: bool> Fold for Best<'_, GREATEST> {
+    /// The best word so far, and whether there has been one. Kept apart, the two combine without a branch.
+    type State = (i64, bool);
+
+    fn identity(&self) -> (i64, bool) {
+        (if GREATEST { i64::MIN } else { i64::MAX }, false)
+    }
+
+    #[inline]
+    fn prepare(&self, event: usize) -> (i64, bool) {
+        (self.0[event], true)
+    }
+
+    #[inline]
+    fn combine(&self, a: &(i64, bool), b: &(i64, bool)) -> (i64, bool) {
+        (if GREATEST { a.0.max(b.0) } else { a.0.min(b.0) }, a.1 | b.1)
+    }
+
+    #[inline]
+    fn present(&self, (best, any): &(i64, bool), _: &Call, _: i64) -> Cell {
+        any.then_some(*best).into()
+    }
+}

@@ -1,0 +1,295 @@
+//! The algebra of folds. Nothing here knows of windows, keys, files or specs.
+//!
+//! A [`Family`] is the folds that share one state, as `sum` and `avg` do. What that state can do is in its type:
+//! a [`Fold`] combines, a [`Subtract`] can also take a part away, and a [`Tally`] is one large state that events enter
+//! and leave. A family hands its state to a [`Runner`], which picks the window algorithm for that kind.
+
+mod encoding;
+mod exact;
+#[cfg(test)]
+mod laws;
+mod ranks;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+pub use encoding::Encoded;
+
+use crate::value::{Type, canonical, ordinal};
+
+/// Declares each file's module and lists its families.
+macro_rules! registry {
+    ($($module:ident: $($family:ident),+;)+) => {
+        $(mod $module;)+
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum FamilyId { $($($family),+),+ }
+
+        const FAMILIES: &[(FamilyId, &[Entry])] = &[$($((FamilyId::$family, $module::$family::ENTRIES)),+),+];
+
+        impl FamilyId {
+            pub fn run(self, input: &Input<'_>, runner: impl Runner) {
+                match self { $($(FamilyId::$family => $module::$family::run(input, runner)),+),+ }
+            }
+
+            #[cfg(test)]
+            pub fn define(self, call: &Call, seen: &Seen<'_>) -> crate::value::Value {
+                match self { $($(FamilyId::$family => $module::$family::define(call, seen)),+),+ }
+            }
+        }
+    };
+}
+
+registry! {
+    count: Count;
+    moments: Moments;
+    extreme: Least, Greatest;
+    ends: First, Last;
+    distinct: Distinct;
+    quantile: Quantile;
+    arg_extreme: ArgMin, ArgMax;
+    frequent: Frequent;
+    recent: Recent;
+    shape: Shape;
+    regression: Regression;
+    decayed: Decayed;
+    hyperloglog: HyperLogLog;
+    ddsketch: DdSketch;
+    counters: Bloom, CountMin;
+}
+
+/// Every fold, in the order of the reference page.
+pub fn all() -> impl Iterator<Item = (FamilyId, &'static Entry)> {
+    FAMILIES.iter().flat_map(|(family, entries)| entries.iter().map(|entry| (*family, entry)))
+}
+
+pub trait Family {
+    const ENTRIES: &'static [Entry];
+
+    fn run(input: &Input<'_>, runner: impl Runner);
+
+    /// The value as the docs define it, with no care for speed. The fast state is held against this.
+    #[cfg(test)]
+    fn define(call: &Call, seen: &Seen<'_>) -> crate::value::Value;
+}
+
+/// What a fold's definition is applied to.
+#[cfg(test)]
+pub struct Seen<'a> {
+    /// For each argument, its values in event order.
+    pub args: &'a [Vec<crate::value::Value>],
+    pub count: usize,
+    /// The first argument's type.
+    pub ty: &'a Type,
+    pub probe: &'a crate::value::Value,
+}
+
+/// An associative `combine` with an identity. Events are named by their position in the [`Input`].
+pub trait Fold: Sync {
+    type State: Clone + Send + Sync;
+
+    fn identity(&self) -> Self::State;
+    fn prepare(&self, event: usize) -> Self::State;
+    fn combine(&self, earlier: &Self::State, later: &Self::State) -> Self::State;
+    /// `probe` is what the lookup brings: see [`Probe`].
+    fn present(&self, state: &Self::State, call: &Call, probe: i64) -> Cell;
+}
+
+/// A fold in which order does not matter and any part can be taken away exactly.
+pub trait Subtract: Fold {
+    /// Whether a state is a few words, so that one can be stored for each event.
+    const SMALL: bool = true;
+
+    fn subtract(&self, whole: &Self::State, part: &Self::State) -> Self::State;
+}
+
+/// A state too large to copy. Its value depends on the events in it, never on the order in which they came and went.
+pub trait Tally {
+    fn add(&mut self, event: usize);
+    fn remove(&mut self, event: usize);
+    fn present(&mut self, call: &Call, probe: i64) -> Cell;
+}
+
+pub trait Runner {
+    fn monoid(self, fold: impl Fold);
+    fn group(self, fold: impl Subtract);
+    fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync);
+}
+
+/// The events that one state may be asked to hold, and the calls that will read it.
+pub struct Input<'a> {
+    pub events: usize,
+    pub args: Vec<Arg<'a>>,
+    pub calls: Vec<Call>,
+}
+
+/// One argument: a word for each event, in the [`Form`] that the fold asked for. A null is 0.
+#[derive(Clone, Copy)]
+pub struct Arg<'a> {
+    pub words: &'a [i64],
+    pub floats: bool,
+}
+
+impl Arg<'_> {
+    /// The number that one of its words stands for.
+    #[inline]
+    fn number(self, word: i64) -> f64 {
+        if self.floats { f64::from_bits(ordinal(word) as u64) } else { word as f64 }
+    }
+}
+
+/// A fold's value for one lookup.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    Null,
+    /// An int, a bool, a float's bits, or a word of the first argument, as [`Returns`] says.
+    Word(i64),
+    List(Vec<i64>),
+    Overflow,
+}
+
+impl Cell {
+    #[inline]
+    fn float(x: f64) -> Cell {
+        canonical(x).map(|x| x.to_bits() as i64).into()
+    }
+}
+
+impl From<Option<i64>> for Cell {
+    #[inline]
+    fn from(word: Option<i64>) -> Cell {
+        word.map_or(Cell::Null, Cell::Word)
+    }
+}
+
+/// What a fold needs of an argument, which decides the words that it gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Any value, only to be handed back: its row number.
+    Carried,
+    /// Words that compare as the values do.
+    Ordered,
+    /// `Ordered`, and an int, float or bool.
+    Number,
+    /// `Ordered`, and a bool.
+    Bool,
+    /// A hash of the key text.
+    Hashed,
+    /// Not written in the call: the event's time on the group's clock.
+    Clock,
+}
+
+/// A constant after the arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    /// From 0 to 1, held as a float's bits.
+    Share,
+    Length,
+    /// In microseconds. Calls share a state only if they agree on it.
+    HalfLife,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    None,
+    /// The asking instant.
+    Instant,
+    /// The second argument of this function, `Hashed`. Without it the fold has no value.
+    Reader(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returns {
+    Bool,
+    Int,
+    Float,
+    /// A float for floats, else an int.
+    Sum,
+    Argument,
+    ListOfArgument,
+}
+
+/// One fold of the language.
+#[derive(Debug)]
+pub struct Entry {
+    /// Tells a family's entries apart.
+    id: u8,
+    pub usage: &'static str,
+    pub args: &'static [Form],
+    pub returns: Returns,
+    pub setting: Option<Setting>,
+    pub probe: Probe,
+    pub may_respect_nulls: bool,
+    /// What it gives, an example over the reference page's log, and the example's value as CSV.
+    #[cfg_attr(not(test), expect(dead_code, reason = "read by the test that writes the reference page"))]
+    pub docs: [&'static str; 3],
+}
+
+impl Entry {
+    const fn new(id: u8, usage: &'static str, args: &'static [Form], returns: Returns, docs: [&'static str; 3]) -> Entry {
+        Entry { id, usage, args, returns, setting: None, probe: Probe::None, may_respect_nulls: false, docs }
+    }
+
+    const fn with(self, setting: Setting) -> Entry {
+        Entry { setting: Some(setting), ..self }
+    }
+
+    const fn probed(self, probe: Probe) -> Entry {
+        Entry { probe, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or(self.usage)
+    }
+
+    /// The result's type, given the first argument's.
+    pub fn result(&self, argument: &Type) -> Type {
+        match (self.returns, argument) {
+            (Returns::Bool, _) => Type::Bool,
+            (Returns::Float, _) => Type::Float,
+            (Returns::Argument, _) | (Returns::Sum, Type::Float | Type::Unknown) => argument.clone(),
+            (Returns::Int | Returns::Sum, _) => Type::Int,
+            (Returns::ListOfArgument, _) => Type::list(argument.clone()),
+        }
+    }
+}
+
+/// A fold with its constants.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub family: FamilyId,
+    pub entry: &'static Entry,
+    pub setting: i64,
+    pub respect_nulls: bool,
+}
+
+impl Call {
+    /// Calls over the same events and arguments share a state if these are equal.
+    pub fn state(&self) -> (FamilyId, i64, bool) {
+        (self.family, if self.entry.setting == Some(Setting::HalfLife) { self.setting } else { 0 }, self.respect_nulls)
+    }
+
+    fn identity(&self) -> (&'static str, i64, bool) {
+        (self.entry.usage, self.setting, self.respect_nulls)
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Call) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Call {}
+
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.identity().fmt(f)
+    }
+}

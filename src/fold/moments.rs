@@ -1,0 +1,93 @@
+//! Sum, mean and the variances, from the exact count, `Σx` and, only if a variance is asked for, `Σx²`.
+
+use super::Returns::{Float, Sum};
+use super::exact::{self, Integer, Statistic, Sums, Units};
+use super::{Call, Cell, Entry, Family, Form, Input, Runner};
+
+const SUM: u8 = 0;
+const AVG: u8 = 1;
+const VARIANCE: u8 = 2;
+const STDDEV: u8 = 3;
+const VAR_POP: u8 = 4;
+const STDDEV_POP: u8 = 5;
+
+const X: &[Form] = &[Form::Number];
+
+pub struct Moments;
+
+impl Family for Moments {
+    const ENTRIES: &'static [Entry] = &[
+        Entry::new(SUM, "sum(x)", X, Sum, [
+            "The exact sum, rounded once. Ints stay ints, and only the result can overflow. Infinities of both signs give null.",
+            "sum(amount)",
+            "120",
+        ]),
+        Entry::new(AVG, "avg(x)", X, Float, ["That sum as a float, divided by the count.", "avg(amount)", "30.0"]),
+        Entry::new(VARIANCE, "variance(x)", X, Float, ["`n·Σx² − (Σx)²`, exact and rounded once, divided by `n(n−1)`.", "variance(amount)", "800.0"]),
+        Entry::new(STDDEV, "stddev(x)", X, Float, ["The square root of `variance`.", "round(stddev(amount), 2)", "28.28"]),
+        Entry::new(VAR_POP, "var_pop(x)", X, Float, ["As `variance`, but divided by `n²`.", "var_pop(amount)", "600.0"]),
+        Entry::new(STDDEV_POP, "stddev_pop(x)", X, Float, ["The square root of `var_pop`.", "round(stddev_pop(amount), 2)", "24.49"]),
+    ];
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        if input.calls.iter().all(|call| call.entry.id <= AVG) {
+            exact::run::<Moments, 1>(input, runner);
+        } else {
+            exact::run::<Moments, 2>(input, runner);
+        }
+    }
+
+    #[cfg(test)]
+    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        use exact::plain::{UNIT, comoment, multiples, nearest};
+
+        use crate::value::{Type, Value};
+        let (id, n) = (call.entry.id, seen.count as f64);
+        let Some(xs) = multiples(&seen.args[0]) else {
+            let infinities = seen.args[0].iter().filter_map(Value::as_f64).filter(|x| x.is_infinite());
+            return if id <= AVG { Value::float(infinities.sum()) } else { Value::Null };
+        };
+        let sum: num_bigint::BigInt = xs.iter().sum();
+        let spread = || nearest(&comoment(&xs, &xs), 2 * UNIT);
+        match id {
+            SUM if *seen.ty != Type::Float => (sum >> -UNIT).try_into().map_or_else(|_| Value::fault("overflow"), Value::Int),
+            SUM => Value::float(nearest(&sum, UNIT)),
+            AVG => Value::float(nearest(&sum, UNIT) / n),
+            VARIANCE => Value::float(spread() / (n * (n - 1.0))),
+            STDDEV => Value::float((spread() / (n * (n - 1.0))).sqrt()),
+            VAR_POP => Value::float(spread() / (n * n)),
+            _ => Value::float((spread() / (n * n)).sqrt()),
+        }
+    }
+}
+
+impl<const N: usize> Statistic<N> for Moments {
+    const DEGREE: u32 = N as u32;
+
+    #[inline]
+    fn terms<T: Integer>(x: T, _: T) -> [T; N] {
+        std::array::from_fn(|index| if index == 0 { x.clone() } else { x.product(&x) })
+    }
+
+    #[inline]
+    fn present<T: Integer>(state: &Sums<T, N>, units: &Units, call: &Call) -> Cell {
+        let (id, n) = (call.entry.id, f64::from(state.count));
+        let sum = || match state.infinities {
+            [0, 0] => state.sums[0].nearest(units.exponents[0]),
+            [0, _] => f64::INFINITY,
+            [_, 0] => f64::NEG_INFINITY,
+            _ => f64::NAN,
+        };
+        match id {
+            SUM if units.floats => Cell::float(sum()),
+            SUM => state.sums[0].to_int().map_or(Cell::Overflow, Cell::Word),
+            AVG => Cell::float(sum() / n),
+            _ if !state.is_finite() => Cell::Null,
+            _ => {
+                let divisor = if id < VAR_POP { n * (n - 1.0) } else { n * n };
+                let variance = state.comoment(N - 1, 0, 0).nearest(2 * units.exponents[0]) / divisor;
+                Cell::float(if id == STDDEV || id == STDDEV_POP { variance.sqrt() } else { variance })
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Exact quantiles.
+//!
+//! The values are ranked once. The state counts each rank, and keeps a cursor at each quantile that is read. An event
+//! moves a quantile by at most one value, so a cursor catches up in O(1) steps an event.
+
+use super::Returns::Float;
+use super::ranks::Ranks;
+use super::{Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
+use crate::bit_tree::BitTree;
+
+pub struct Quantile;
+
+impl Family for Quantile {
+    const ENTRIES: &'static [Entry] = &[
+        Entry::new(0, "median(x)", &[Form::Number], Float, ["The same as `quantile(x, 0.5)`.", "median(amount)", "20.0"]),
+        Entry::new(0, "quantile(x, p)", &[Form::Number], Float, ["Exact, interpolated linearly at rank `p(n−1)`.", "quantile(amount, 0.75)", "40.0"])
+            .with(Setting::Share),
+    ];
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        let x = input.args[0];
+        run(&Ranks::new(x.words.iter().copied()), |word| x.number(word), input, runner);
+    }
+
+    #[cfg(test)]
+    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        define(call, seen.args[0].iter().filter_map(crate::value::Value::as_f64).collect())
+    }
+}
+
+#[cfg(test)]
+pub fn define(call: &Call, mut numbers: Vec<f64>) -> crate::value::Value {
+    numbers.sort_by(f64::total_cmp);
+    let rank = share(call) * (numbers.len() as f64 - 1.0);
+    let ends = numbers.get(rank.floor() as usize).zip(numbers.get(rank.ceil() as usize));
+    ends.map(|(low, high)| crate::value::Value::float(between(*low, *high, rank.fract()))).into()
+}
+
+/// Runs quantiles over ranked words. `number` gives the value that a word stands for.
+pub fn run(ranks: &Ranks, number: impl Fn(i64) -> f64 + Sync, input: &Input<'_>, runner: impl Runner) {
+    let mut shares: Vec<f64> = input.calls.iter().map(share).collect();
+    shares.sort_by(f64::total_cmp);
+    shares.dedup();
+    runner.tally(|| Ordered {
+        ranks,
+        number: &number,
+        counts: vec![0; ranks.words.len()],
+        held: BitTree::new(ranks.words.len()),
+        total: 0,
+        cursors: shares.iter().map(|share| Cursor { share: *share, rank: 0, below: 0 }).collect(),
+    });
+}
+
+fn share(call: &Call) -> f64 {
+    if call.entry.setting.is_some() { f64::from_bits(call.setting as u64) } else { 0.5 }
+}
+
+fn between(low: f64, high: f64, fraction: f64) -> f64 {
+    match high - low {
+        _ if low == high => low,
+        span if span.is_finite() => low + span * fraction,
+        _ => low * (1.0 - fraction) + high * fraction,
+    }
+}
+
+struct Cursor {
+    share: f64,
+    rank: usize,
+    /// How many of the window's values have a lower rank.
+    below: u32,
+}
+
+struct Ordered<'a, F> {
+    ranks: &'a Ranks,
+    number: &'a F,
+    counts: Vec<u32>,
+    /// The ranks whose count is not zero.
+    held: BitTree,
+    total: u32,
+    cursors: Vec<Cursor>,
+}
+
+impl<F> Ordered<'_, F> {
+    #[inline]
+    fn change(&mut self, event: usize, by: i32) {
+        let rank = self.ranks.of_event[event] as usize;
+        let before = self.counts[rank];
+        self.counts[rank] = before.wrapping_add_signed(by);
+        if before == 0 || self.counts[rank] == 0 {
+            self.held.flip(rank);
+        }
+        self.total = self.total.wrapping_add_signed(by);
+        self.cursors.iter_mut().for_each(|cursor| cursor.below = cursor.below.wrapping_add_signed(by * i32::from(rank < cursor.rank)));
+    }
+
+    /// The ranks of the two values that a quantile lies between, and how far along it lies.
+    fn seek(&mut self, share: f64) -> Option<(usize, usize, f64)> {
+        let place = share * f64::from(self.total.checked_sub(1)?);
+        let (cursor, before) = (self.cursors.iter_mut().find(|cursor| cursor.share == share)?, place as u32);
+        while cursor.below > before {
+            cursor.rank = self.held.previous(cursor.rank)?;
+            cursor.below -= self.counts[cursor.rank];
+        }
+        while cursor.below + self.counts[cursor.rank] <= before {
+            cursor.below += self.counts[cursor.rank];
+            cursor.rank = self.held.next(cursor.rank + 1)?;
+        }
+        let fraction = place - f64::from(before);
+        let is_last_of_its_rank = cursor.below + self.counts[cursor.rank] == before + 1;
+        let high = if fraction > 0.0 && is_last_of_its_rank { self.held.next(cursor.rank + 1)? } else { cursor.rank };
+        Some((cursor.rank, high, fraction))
+    }
+}
+
+impl<F: Fn(i64) -> f64> Tally for Ordered<'_, F> {
+    #[inline]
+    fn add(&mut self, event: usize) {
+        self.change(event, 1);
+    }
+
+    #[inline]
+    fn remove(&mut self, event: usize) {
+        self.change(event, -1);
+    }
+
+    fn present(&mut self, call: &Call, _: i64) -> Cell {
+        let Some((low, high, fraction)) = self.seek(share(call)) else { return Cell::Null };
+        Cell::float(between((self.number)(self.ranks.words[low]), (self.number)(self.ranks.words[high]), fraction))
+    }
+}

@@ -1,0 +1,41 @@
+//! The last few values, as a list. The state is the set of the window's events, so a list costs only its length.
+
+use super::{Call, Cell, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
+use crate::bit_tree::BitTree;
+
+pub struct Recent;
+
+impl Family for Recent {
+    const ENTRIES: &'static [Entry] =
+        &[Entry::new(0, "last_k(x, k)", &[Form::Carried], Returns::ListOfArgument, ["The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"])
+            .with(Setting::Length)];
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        runner.tally(|| Held { words: input.args[0].words, events: BitTree::new(input.events) });
+    }
+
+    #[cfg(test)]
+    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+        crate::value::Value::List(seen.args[0].iter().rev().take(call.setting as usize).cloned().collect())
+    }
+}
+
+struct Held<'a> {
+    words: &'a [i64],
+    events: BitTree,
+}
+
+impl Tally for Held<'_> {
+    fn add(&mut self, event: usize) {
+        self.events.flip(event);
+    }
+
+    fn remove(&mut self, event: usize) {
+        self.events.flip(event);
+    }
+
+    fn present(&mut self, call: &Call, _: i64) -> Cell {
+        let newest_first = std::iter::successors(self.events.previous(self.words.len()), |event| self.events.previous(*event));
+        Cell::List(newest_first.take(call.setting as usize).map(|event| self.words[event]).collect())
+    }
+}

@@ -1,0 +1,135 @@
+//! `build`: read, plan, fold, hash and write.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::Job;
+use crate::diagnostic::{Diagnostic, Doing, Result, excerpt};
+use crate::engine;
+use crate::matrix::manifest::Manifest;
+use crate::matrix::staged::{self, Staged};
+use crate::matrix::{Format, Matrix};
+use crate::plan::{Plan, Role};
+use crate::progress::Meter;
+use crate::source::{Log, files};
+use crate::value::Column;
+
+pub enum Destination<'a> {
+    File(&'a Path),
+    /// CSV, with no manifest and no rejects file.
+    Stream(&'a mut (dyn Write + Send)),
+}
+
+pub struct Built {
+    pub manifest: Manifest,
+    /// The CSV cells that got a leading `'`.
+    pub defused: u64,
+}
+
+/// `OUT.manifest.json` and its like.
+pub fn beside(out: &Path, suffix: &str) -> PathBuf {
+    out.with_added_extension(suffix)
+}
+
+pub const MANIFEST: &str = "manifest.json";
+pub const REJECTS: &str = "rejects.jsonl";
+
+impl Job {
+    /// `warnings` is filled whether or not the build succeeds.
+    pub fn build(&self, to: Destination<'_>, verbatim: bool, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Built> {
+        match to {
+            Destination::Stream(out) => {
+                let logs = self.read(|reader| reader.read(meter), warnings);
+                self.fold_and_write(logs, verbatim, meter, warnings, |write| write(Format::Csv { verbatim }, out).doing(|| "write the matrix".into()))
+            }
+            Destination::File(path) => {
+                let format = Format::of(path, verbatim)?;
+                [path.into(), beside(path, MANIFEST), beside(path, REJECTS)].iter().try_for_each(|path| self.refuse_input(path))?;
+                // Made first, so that a place which cannot be written fails before the work and not after it.
+                let (matrix, manifest) = (Staged::new(path)?, Staged::new(&beside(path, MANIFEST))?);
+                let logs = self.read(|reader| reader.read(meter), warnings);
+                let rejects = write_rejects(&logs, &beside(path, REJECTS))?;
+                let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| matrix.fill(|mut file| write(format, &mut file)));
+                let built = built.map_err(|mut error| {
+                    error.0.last_mut().into_iter().for_each(|last| last.notes.extend(rejects.clone()));
+                    error
+                })?;
+                manifest.fill(|mut file| file.write_all(format!("{}\n", serde_json::to_string_pretty(&built.manifest)?).as_bytes()))?;
+                staged::commit([matrix, manifest]).map(|()| built)
+            }
+        }
+    }
+
+    fn refuse_input(&self, path: &Path) -> Result<()> {
+        let real = path.canonicalize().ok();
+        for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs) {
+            let is_input = real.is_some() && catalog.files().any(|file| file.path.canonicalize().ok() == real);
+            if let Some(written) = source.paths.iter().find(|written| is_input || files::would_read(written, &self.root, path)) {
+                let harm = if is_input { "would overwrite an input of" } else { "would be picked up as an input of" };
+                let error = Diagnostic::new(format!("the output {} {harm} `{}`", path.display(), source.title()));
+                return Err(error.at(&written.span, "this path matches it").help("write to another folder, or narrow the path").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// `output` is handed the function that writes the matrix, and calls it with a format and a place.
+    fn fold_and_write(
+        &self,
+        mut logs: Vec<Log>,
+        verbatim: bool,
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+        output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
+    ) -> Result<Built> {
+        warnings.extend(self.reject_warnings(&logs));
+        let plan = self.plan(&logs)?;
+        for source in plan.outputs.iter().flat_map(|output| &output.waits_for) {
+            warnings.append(&mut logs[*source].completeness);
+        }
+        let (matrix, maturities) = self.fold(&plan, &mut logs, meter)?;
+        let hashes = matrix.hashes();
+        let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;
+        warnings.extend(flat_columns(&plan, &matrix));
+        Ok(Built { manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim), defused })
+    }
+
+    /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.
+    pub(super) fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<(Matrix, Vec<Option<Column>>)> {
+        let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
+        let wanted: Vec<_> = cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect();
+        let mut columns = engine::run(&plan.graph, logs, &wanted, self.settings, meter)?;
+        let mut rest = columns.split_off(plan.outputs.len()).into_iter();
+        let maturities = plan.outputs.iter().map(|output| output.mature.and_then(|_| rest.next())).collect();
+        Ok((Matrix { names: plan.outputs.iter().map(|output| output.name.clone()).collect(), columns }, maturities))
+    }
+}
+
+/// Writes the rejects file, or removes an earlier one if there are none. Gives a note that names the file.
+fn write_rejects(logs: &[Log], path: &Path) -> Result<Option<String>> {
+    if logs.iter().all(|log| log.rejects.count == 0) {
+        let removed = std::fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
+        return removed.map(|()| None).doing(|| format!("remove {}", path.display()));
+    }
+    let file = Staged::new(path)?;
+    file.fill(|file| {
+        let mut out = BufWriter::new(file);
+        logs.iter().try_for_each(|log| log.spool.copy(&log.rejects, &mut out))?;
+        out.flush()
+    })?;
+    staged::commit([file]).map(|()| Some(format!("every reject is in {}", path.display())))
+}
+
+/// Warns of the features and labels that a model can learn nothing from.
+fn flat_columns(plan: &Plan, matrix: &Matrix) -> Vec<Diagnostic> {
+    if matrix.rows() == 0 {
+        return vec![Diagnostic::new("the matrix has no rows")];
+    }
+    let columns = plan.outputs.iter().zip(&matrix.columns).filter(|(output, _)| matches!(output.role, Role::Feature | Role::Label));
+    let warning = |(output, column): (&crate::plan::Output, &Column)| {
+        let first = column.get(0);
+        let what = if first.is_null() { "all null".into() } else { format!("constant: always {}", excerpt(&first.to_string())) };
+        column.values().all(|value| value == first).then(|| Diagnostic::new(format!("`{}` is {what}", output.name)))
+    };
+    columns.filter_map(warning).collect()
+}

@@ -1,0 +1,110 @@
+//! Writes down what a build read and made, as its manifest.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value as Json};
+
+use super::Job;
+use crate::matrix::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
+use crate::matrix::{Hashes, Matrix};
+use crate::plan::{Output, Plan, Role};
+use crate::source::{Log, files};
+use crate::spec::Source;
+use crate::time;
+use crate::value::{Column, Type};
+
+impl Job {
+    pub(super) fn manifest(&self, plan: &Plan, logs: &[Log], matrix: &Matrix, maturities: &[Option<Column>], hashes: &Hashes, verbatim: bool) -> Manifest {
+        let mut spec = self.resolved_spec(logs);
+        let readings: Vec<String> = self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
+        let digests = plan.graph.digests(|source| readings[source].clone());
+        let column = |((output, column), hash): ((&Output, &Column), &blake3::Hash)| ColumnEntry {
+            name: output.name.clone(),
+            ty: column.ty.to_string(),
+            role: output.role.name(),
+            hash: hash.to_string(),
+            definition: digests[output.node.index()].to_string(),
+        };
+        let columns = || plan.outputs.iter().zip(&matrix.columns);
+        let label = |((output, column), mature): ((&Output, &Column), &Option<Column>)| {
+            let complete = |source: &usize| (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into());
+            LabelEntry {
+                name: output.name.clone(),
+                known: (column.len() - column.null_count()) as u64,
+                immature: mature.as_ref().map_or(0, |mature| mature.len() - mature.trues().count_set_bits()) as u64,
+                values: value_counts(column),
+                complete_until: output.waits_for.iter().map(complete).collect(),
+            }
+        };
+        let [as_of, since, until] = [self.cut.as_of, self.cut.since, self.cut.until].map(|time| time.map(time::show));
+        Manifest {
+            format: FORMAT,
+            hash: hashes.matrix.to_string(),
+            rows: matrix.rows() as u64,
+            columns: columns().zip(&hashes.columns).map(column).collect(),
+            inputs: self.inputs(logs),
+            labels: columns().zip(maturities).filter(|((output, _), _)| output.role == Role::Label).map(label).collect(),
+            splits: columns().find(|(output, _)| output.role == Role::Split).map(|(_, column)| value_counts(column)).unwrap_or_default(),
+            spec,
+            options: Options { as_of, since, until, verbatim },
+            versions: VERSIONS,
+        }
+    }
+
+    fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
+        let inputs = self.spec.sources.iter().zip(logs).flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
+        let entries = inputs.map(|(source, input)| InputEntry {
+            source: source.name.text.clone(),
+            path: files::relative(&input.file.path, &self.root),
+            format: input.file.format.name(),
+            bytes: input.file.bytes,
+            digest: input.digest.clone(),
+            rows: input.counts.rows,
+            kept: input.counts.kept(),
+            skipped: input.counts.skipped,
+            repeated: input.counts.repeated,
+            rejected: input.counts.rejected,
+            blanked: input.counts.blanked,
+        });
+        entries.collect()
+    }
+
+    /// The spec with its includes and overrides, with paths from the data root, and with the types that were inferred.
+    fn resolved_spec(&self, logs: &[Log]) -> Json {
+        let mut spec = self.document.to_json();
+        for (source, log) in self.spec.sources.iter().zip(logs) {
+            let section = section(&mut spec, source);
+            let path = |written| files::relative(&files::base(written, &self.root).join(&written.pattern), &self.root);
+            section["path"] = source.paths.iter().map(path).collect();
+            let declared = source.reading.types.iter().filter(|(name, _)| !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key()));
+            let types = log.types.iter().map(|(name, how)| (name, how)).chain(declared.map(|(name, how)| (&name.text, how)));
+            section["types"] = types.filter(|(_, how)| !matches!(how.ty(), Type::Null | Type::List(_))).map(|(name, how)| (name.clone(), how.to_string())).collect();
+        }
+        spec
+    }
+}
+
+fn section<'j>(spec: &'j mut Json, source: &Source) -> &'j mut Json {
+    &mut spec[source.kind()][&source.name.text]
+}
+
+/// What a source's values depend on, apart from its files and its columns' types.
+fn reading(section: &Json, source: &Source) -> String {
+    let keys = section.as_object().into_iter().flatten().filter(|(key, _)| !["path", "types", "max_rejects"].contains(&key.as_str()));
+    format!("{} {} {}", source.title(), source.reading.zone, Json::from_iter(keys.map(|(key, value)| (key, value.clone())).collect::<BTreeMap<_, _>>()))
+}
+
+/// The rows of each value, or nothing if the values are many or are measurements.
+fn value_counts(column: &Column) -> Map<String, Json> {
+    const MOST_VALUES: usize = 12;
+    let mut counts = BTreeMap::new();
+    if matches!(column.ty, Type::Bool | Type::Int | Type::Text) {
+        for value in column.values().filter(|value| !value.is_null()) {
+            *counts.entry(value).or_insert(0_u64) += 1;
+            if counts.len() > MOST_VALUES {
+                return Map::new();
+            }
+        }
+    }
+    counts.into_iter().map(|(value, rows)| (value.to_string(), rows.into())).collect()
+}

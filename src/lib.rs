@@ -1,0 +1,25 @@
+//! backfold builds point-in-time training data from event logs.
+//!
+//! The product is its command line, so the library's only public item is [`main`]. `docs/architecture.md` maps the
+//! modules.
+
+mod bit_tree;
+mod cli;
+mod diagnostic;
+mod engine;
+mod expr;
+mod fold;
+mod job;
+mod matrix;
+mod plan;
+mod progress;
+mod report;
+mod resolve;
+mod source;
+mod spec;
+#[cfg(test)]
+mod testing;
+mod time;
+mod value;
+
+pub use cli::main;

@@ -1,0 +1,110 @@
+//! The hash of a matrix's logical content. `docs/formats.md` defines the encoding, which never changes within a format.
+
+use arrow_buffer::ToByteSlice;
+use blake3::{Hash, Hasher};
+use rayon::prelude::*;
+
+use super::Matrix;
+use crate::value::{Column, Data, Value};
+
+const BLOCK_ROWS: usize = 1 << 16;
+
+pub struct Hashes {
+    pub matrix: Hash,
+    /// Without the names, so that a renamed column can be recognised.
+    pub columns: Vec<Hash>,
+}
+
+impl Matrix {
+    pub fn hashes(&self) -> Hashes {
+        let blocks = self.blocks(BLOCK_ROWS);
+        let column = |column: &Column| {
+            let hash = |bytes: &mut Vec<u8>, rows: &std::ops::Range<usize>| block(&column.slice(rows.clone()), bytes);
+            let hashes: Vec<Hash> = blocks.par_iter().map_init(Vec::new, hash).collect();
+            let mut bytes = Vec::new();
+            put_text(&mut bytes, &column.ty.to_string());
+            bytes.extend((self.rows() as u64).to_le_bytes());
+            bytes.extend(hashes.iter().flat_map(Hash::as_bytes));
+            blake3::hash(&bytes)
+        };
+        let columns: Vec<Hash> = self.columns.par_iter().map(column).collect();
+        let mut bytes = Vec::new();
+        put_text(&mut bytes, "backfold matrix 1");
+        for (name, hash) in self.names.iter().zip(&columns) {
+            put_text(&mut bytes, name);
+            bytes.extend(hash.as_bytes());
+        }
+        Hashes { matrix: blake3::hash(&bytes), columns }
+    }
+}
+
+/// `bytes` is a buffer to reuse.
+fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
+    let (rows, mut hasher) = (column.len(), Hasher::new());
+    // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
+    let mut present = column.nulls.as_ref().map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
+    present.last_mut().into_iter().for_each(|last| *last &= 0xff >> (rows.next_multiple_of(8) - rows));
+    hasher.update(&present);
+    bytes.clear();
+    let mut put_rows = |(start, end): (usize, usize)| match &column.data {
+        Data::Words(words) if cfg!(target_endian = "little") => bytes.extend_from_slice(words[start..end].to_byte_slice()),
+        Data::Text(codes, dictionary) => codes[start..end].iter().for_each(|code| put_text(bytes, dictionary.value(*code as usize))),
+        _ => (start..end).for_each(|row| put(bytes, &column.get(row))),
+    };
+    match &column.nulls {
+        Some(nulls) => nulls.valid_slices().for_each(put_rows),
+        None => put_rows((0, rows)),
+    }
+    hasher.update(bytes).finalize()
+}
+
+fn put_text(bytes: &mut Vec<u8>, text: &str) {
+    bytes.extend((text.len() as u32).to_le_bytes());
+    bytes.extend_from_slice(text.as_bytes());
+}
+
+fn put(bytes: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Bool(flag) => bytes.push((*flag).into()),
+        Value::Text(text) => put_text(bytes, text),
+        Value::List(items) => {
+            bytes.extend((items.len() as u32).to_le_bytes());
+            for item in &**items {
+                bytes.push((!item.is_null()).into());
+                put(bytes, item);
+            }
+        }
+        _ => bytes.extend(value.word().iter().flat_map(|word| word.to_le_bytes())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::Type;
+
+    fn hash(name: &str, column: Column) -> Hash {
+        Matrix { names: vec![name.into()], columns: vec![column] }.hashes().matrix
+    }
+
+    #[test]
+    fn names_types_nulls_and_the_cuts_between_strings_all_count() {
+        let texts = |a: Option<&str>, b: Option<&str>| Column::from_values(Type::Text, [a, b].map(|text| text.map(Value::text).into()));
+        let hashes = [
+            hash("x", texts(Some("ab"), Some(""))),
+            hash("y", texts(Some("ab"), Some(""))),
+            hash("x", texts(Some("a"), Some("b"))),
+            hash("x", texts(Some("ab"), None)),
+            hash("x", texts(None, Some("ab"))),
+            hash("x", Column::from_words(Type::Int, vec![0], None)),
+            hash("x", Column::from_words(Type::Float, vec![0], None)),
+        ];
+        assert!(hashes.iter().enumerate().all(|(at, hash)| !hashes[..at].contains(hash)));
+    }
+
+    #[test]
+    fn what_lies_under_a_null_does_not_count() {
+        let under = |word| Column::from_words(Type::Int, vec![word, 5], Some(vec![false, true].into()));
+        assert_eq!(hash("x", under(0)), hash("x", under(9)));
+    }
+}

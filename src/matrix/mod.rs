@@ -1,0 +1,81 @@
+//! The finished matrix: its hash, its files and its manifest.
+
+mod arrow;
+mod csv;
+mod hash;
+pub mod manifest;
+mod parquet;
+pub mod staged;
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
+
+pub use hash::Hashes;
+
+use crate::diagnostic::Diagnostic;
+use crate::progress::Meter;
+use crate::value::Column;
+
+pub struct Matrix {
+    pub names: Vec<String>,
+    /// At least one, all of the same length.
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// With `verbatim`, text that a spreadsheet would run is not defused.
+    Csv { verbatim: bool },
+    Parquet,
+    Arrow,
+}
+
+impl Format {
+    pub fn of(path: &Path, verbatim: bool) -> Result<Format, Diagnostic> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("csv") => Ok(Format::Csv { verbatim }),
+            Some("parquet") => Ok(Format::Parquet),
+            Some("arrow") => Ok(Format::Arrow),
+            _ => Err(Diagnostic::new(format!("the name {} does not tell a format to write", path.display()))
+                .help("end it in .parquet, .csv or .arrow, or give `-` for CSV on stdout")),
+        }
+    }
+}
+
+impl Matrix {
+    pub fn rows(&self) -> usize {
+        self.columns[0].len()
+    }
+
+    /// The rows, cut into runs of `size`.
+    fn blocks(&self, size: usize) -> Vec<Range<usize>> {
+        (0..self.rows()).step_by(size).map(|start| start..self.rows().min(start + size)).collect()
+    }
+
+    /// Tells how many cells were defused.
+    pub fn write(&self, format: Format, hashes: &Hashes, out: impl Write + Send, meter: &dyn Meter) -> io::Result<u64> {
+        meter.start("writing", self.rows() as u64);
+        let metadata = [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hashes.matrix.to_string())];
+        match format {
+            Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
+            Format::Parquet => parquet::write(self, metadata, out, meter).map(|()| 0),
+            Format::Arrow => arrow::write(self, metadata, out, meter).map(|()| 0),
+        }
+    }
+}
+
+/// Encodes each item while the one before it is being written.
+fn pipeline<I: Sync, T: Send, E: Send>(
+    items: &[I],
+    encode: impl Fn(usize, &I) -> Result<T, E> + Sync,
+    mut write: impl FnMut(T) -> Result<(), E> + Send,
+) -> Result<(), E> {
+    let mut ready = None;
+    for (number, item) in items.iter().enumerate() {
+        let (written, next) = rayon::join(|| ready.take().map_or(Ok(()), &mut write), || encode(number, item));
+        written?;
+        ready = Some(next?);
+    }
+    ready.map_or(Ok(()), write)
+}

@@ -1,0 +1,254 @@
+//! The plan: a typed graph of row sets and columns, which holds no data.
+//!
+//! The only way from one row to another is a [`Fold`], and a fold takes its instant from the asking row. Equal nodes
+//! are made once, and a node's inputs always come before it.
+
+mod digest;
+mod lineage;
+mod view;
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+
+use hashbrown::HashMap;
+pub use view::{Reach, View};
+
+use crate::diagnostic::Span;
+use crate::expr::Func;
+use crate::fold;
+use crate::spec::Window;
+use crate::time::Zone;
+use crate::time::calendar::Period;
+use crate::time::duration::Duration;
+use crate::value::{Type, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(u32);
+
+impl Id {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What a source gives for each row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    /// A column of the files, by its name in folded case.
+    Column(String),
+    /// The same for a column of times among which are bare dates, with those at their day's end.
+    Ceiling(String),
+    Time,
+    /// Where the event stands for the edges of windows: its time, or its day's end if it is dated.
+    Stands,
+    Known,
+    /// The known time of the version that replaces this one, or null.
+    Until,
+    /// False for a version that is a deletion.
+    Exists,
+    /// Whether this is its event's first version that is no deletion.
+    First,
+    /// The time that the `known_later` line for this column gives, or null for never.
+    Later(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The rows of a log or table, by its place in the spec, in event order.
+    Source(usize),
+    /// The kept rows of other row sets, by time and then by the list's order. With one input it is a filter.
+    Merge(Vec<Input>),
+    /// The rows of a snapshot stream.
+    Ticks(Box<Ticks>),
+    Const(Value),
+    CompleteUntil(usize),
+    Scan(Field),
+    /// For the rows of a `Merge` or `Ticks`, a column of each input.
+    Carry(Vec<Id>),
+    /// The time of each row of a `Ticks`.
+    Tick,
+    Call(Func, Vec<Id>),
+    Fold(Box<Fold>),
+    /// The number of the table's row whose keys match, or null.
+    Find { table: Id, keys: Vec<Id>, sought: Vec<Id> },
+    /// A table's column at the rows that a `Find` gives.
+    Pick { row: Id, column: Id },
+    /// True for the first known of the kept rows that are equal in `keys`.
+    FirstKnown { keys: Vec<Id>, keep: Option<Id>, known: Id },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Input {
+    pub time: Id,
+    pub keep: Option<Id>,
+}
+
+/// The events that a fold can see, and when.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Events {
+    pub keys: Vec<Id>,
+    pub keep: Option<Id>,
+    /// Events go by this and then by row. It ascends with the rows unless the clock is the known time.
+    pub stands: Id,
+    /// Never before `stands`. Null means never.
+    pub known: Id,
+    pub until: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fold {
+    pub events: Events,
+    pub call: fold::Call,
+    pub args: Vec<Id>,
+    pub filter: Option<Id>,
+    pub view: View,
+    pub window: Window,
+    /// The asking rows' instant, which ascends, and their keys.
+    pub at: Id,
+    pub sought: Vec<Id>,
+    pub probe: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ticks {
+    pub events: Events,
+    pub every: Period,
+    /// The first and last instant that may have a tick.
+    pub span: (i64, i64),
+    pub within: Option<Duration>,
+    pub zone: Zone,
+}
+
+impl Events {
+    fn inputs(&self) -> impl Iterator<Item = Id> {
+        self.keys.iter().copied().chain(self.keep).chain([self.stands, self.known]).chain(self.until)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub ty: Type,
+    /// The row set that a column belongs to. A constant or a row set has none.
+    pub rows: Option<Id>,
+    /// The first place in the spec that asked for it.
+    pub span: Span,
+}
+
+impl Node {
+    pub fn inputs(&self) -> Vec<Id> {
+        let mut inputs = match &self.op {
+            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => Vec::new(),
+            Op::Merge(inputs) => inputs.iter().flat_map(|input| [input.time].into_iter().chain(input.keep)).collect(),
+            Op::Ticks(ticks) => ticks.events.inputs().collect(),
+            Op::Carry(args) | Op::Call(_, args) => args.clone(),
+            Op::Fold(fold) => {
+                let asking = [fold.at].into_iter().chain(fold.sought.iter().copied()).chain(fold.probe);
+                fold.events.inputs().chain(fold.args.iter().copied()).chain(fold.filter).chain(asking).collect()
+            }
+            Op::Find { table, keys, sought } => [&[*table], &keys[..], sought].concat(),
+            Op::Pick { row, column } => vec![*row, *column],
+            Op::FirstKnown { keys, keep, known } => keys.iter().copied().chain(*keep).chain([*known]).collect(),
+        };
+        inputs.extend(self.rows);
+        inputs
+    }
+}
+
+#[derive(Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    made: HashMap<(Op, Type, Option<Id>), Id>,
+}
+
+impl Graph {
+    pub fn add(&mut self, op: Op, ty: Type, rows: Option<Id>, span: &Span) -> Id {
+        *self.made.entry((op, ty, rows)).or_insert_with_key(|(op, ty, rows)| {
+            self.nodes.push(Node { op: op.clone(), ty: ty.clone(), rows: *rows, span: span.clone() });
+            Id(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.nodes.len() as u32).map(Id)
+    }
+
+    /// The roots and all that they read, inputs first. A node that `enter` refuses is left out, with what only it reads.
+    pub fn closure(&self, roots: impl IntoIterator<Item = Id>, enter: impl Fn(Id) -> bool) -> Vec<Id> {
+        let mut seen = hashbrown::HashSet::new();
+        let mut pending: Vec<Id> = roots.into_iter().collect();
+        while let Some(id) = pending.pop() {
+            if enter(id) && seen.insert(id) {
+                pending.extend(self[id].inputs());
+            }
+        }
+        let mut ids: Vec<Id> = seen.into_iter().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// The source and the field, if the node is read straight from a source.
+    pub fn scanned(&self, id: Id) -> Option<(usize, &Field)> {
+        match (&self[id].op, &self[self[id].rows?].op) {
+            (Op::Scan(field), Op::Source(source)) => Some((*source, field)),
+            _ => None,
+        }
+    }
+
+    /// For each node, the most folds on any path to it.
+    pub fn depths(&self) -> Vec<usize> {
+        let mut depths = Vec::with_capacity(self.len());
+        for node in &self.nodes {
+            let deepest = node.inputs().iter().map(|input| depths[input.index()]).max().unwrap_or(0);
+            depths.push(deepest + usize::from(matches!(node.op, Op::Fold(_))));
+        }
+        depths
+    }
+}
+
+impl Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Time,
+    Id,
+    Feature,
+    Label,
+    Split,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["time", "id", "feature", "label", "split"][self as usize]
+    }
+}
+
+/// One column of the matrix.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub role: Role,
+    pub node: Id,
+    /// For a label that can be immature: whether it is mature, in the rows before any are dropped.
+    pub mature: Option<Id>,
+    /// The sources whose `complete_until` it waits for.
+    pub waits_for: Vec<usize>,
+}
+
+pub struct Plan {
+    pub graph: Graph,
+    /// `event_time` comes first.
+    pub outputs: Vec<Output>,
+    /// The titles of the sections that are looked up, each with that of a section that does so.
+    pub lookups: BTreeSet<(String, String)>,
+}

@@ -1,0 +1,72 @@
+//! Reports as text and as JSON. All that reaches a terminal is made here, and users' text in it is escaped.
+
+pub mod build;
+pub mod check;
+pub mod diagnostic;
+pub mod graph;
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::diagnostic::Diagnostic;
+use crate::matrix::manifest::FORMAT;
+
+/// A terminal acts on control characters, and the marks that reorder text can make one line pass for another.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells unsafe characters as JSON and TOML do, except those in `kept`.
+pub fn escape_but<'t>(text: &'t str, kept: &[char]) -> Cow<'t, str> {
+    let escaped = |c: char| is_unsafe(c) && !kept.contains(&c);
+    let spell = |c: char| match c {
+        _ if !escaped(c) => c.to_string(),
+        '\n' | '\r' | '\t' => c.escape_default().to_string(),
+        _ => format!("\\u{:04x}", u32::from(c)),
+    };
+    if text.contains(escaped) { text.chars().map(spell).collect() } else { text.into() }
+}
+
+pub fn escape(text: &str) -> Cow<'_, str> {
+    escape_but(text, &[])
+}
+
+/// One JSON object: `format`, the report's own fields, and `warnings`.
+pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
+    #[derive(Serialize)]
+    struct Envelope<'a, T> {
+        format: u32,
+        #[serde(flatten)]
+        report: T,
+        warnings: Vec<&'a str>,
+    }
+    let envelope = Envelope { format: FORMAT, report, warnings: warnings.iter().map(|warning| &*warning.message).collect() };
+    format!("{}\n", escape_but(&serde_json::to_string_pretty(&envelope).unwrap_or_default(), &['\n']))
+}
+
+/// Lines of aligned cells.
+pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<Cow<'_, str>>> = rows.iter().map(|row| row.iter().map(|cell| escape(cell)).collect()).collect();
+    let width = |column: usize| rows.iter().filter(|row| column + 1 < row.len()).map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let line = |row: &Vec<Cow<'_, str>>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(2 + width.saturating_sub(cell.width()))));
+        format!("{indent}{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escaped_json_is_still_the_same_json() {
+        let text = "a\u{1b}[2J\u{9b}\u{7f}\u{202e}\n";
+        let printed = json(serde_json::json!({ "cell": text }), &[]);
+        assert!(!printed.contains(|c| is_unsafe(c) && c != '\n'));
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap()["cell"], text);
+    }
+}

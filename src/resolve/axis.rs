@@ -1,0 +1,118 @@
+//! The rows of each stream, and the times that go with them.
+
+use std::rc::Rc;
+
+use super::streams::{Stream, Within};
+use super::Resolver;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::plan::{Events, Id, Input, Op, Ticks};
+use crate::spec::{At, Snapshots};
+use crate::time::duration::Duration;
+use crate::value::{Type, Value};
+
+/// A stream's rows and their times. The fields are those of [`crate::plan::Field`].
+#[derive(Clone)]
+pub struct Axis {
+    pub rows: Id,
+    pub time: Id,
+    pub stands: Id,
+    pub known: Id,
+    pub until: Option<Id>,
+    pub first: Option<Id>,
+    /// `None` until the types are known.
+    pub dated: Option<bool>,
+    pub snapshot: bool,
+    /// The logs behind it.
+    pub sources: Vec<usize>,
+}
+
+impl Axis {
+    /// Whether its lookups count days and months on the calendar.
+    pub fn has_calendar(&self) -> bool {
+        self.snapshot || self.dated != Some(false)
+    }
+}
+
+impl Resolver<'_> {
+    /// The matrix sets its own two axes before anything asks for them.
+    pub fn axis(&mut self, stream: Stream) -> Rc<Axis> {
+        if let Some(axis) = self.axes.get(&stream) {
+            return axis.clone();
+        }
+        let spec = self.spec;
+        let axis = match (stream, &self.inputs_of(stream).to_vec()[..]) {
+            (Stream::Source(source), _) if let Some(timing) = &spec.sources[source].timing => self.source_axis(source, timing),
+            (Stream::Snapshots(snapshots), [input]) => self.snapshot_axis(&spec.snapshots[snapshots], *input),
+            (Stream::Events(_), [input]) => (*self.axis(*input)).clone(),
+            (Stream::Events(events), inputs) => {
+                let parts: Vec<_> = inputs.iter().map(|input| (self.axis(*input), self.keep(*input))).collect();
+                self.refuse_mixed_dates(&spec.events[events].from, &parts);
+                self.merge(&parts, &spec.events[events].name.span)
+            }
+            _ => {
+                let id = self.typer.broken(&Span::whole("", ""));
+                Axis { rows: id, time: id, stands: id, known: id, until: None, first: None, dated: None, snapshot: false, sources: Vec::new() }
+            }
+        };
+        self.axes.entry(stream).or_insert(Rc::new(axis)).clone()
+    }
+
+    fn refuse_mixed_dates(&mut self, names: &[crate::spec::sql::Name], parts: &[(Rc<Axis>, Option<Id>)]) {
+        let find = |dated| names.iter().zip(parts).find(|(_, (axis, _))| axis.dated == Some(dated)).map(|(name, _)| name);
+        if let (Some(dated), Some(timed)) = (find(true), find(false)) {
+            let error = Diagnostic::new("a dated stream cannot be merged with a timed one").at(&dated.span, "its `time` is a date");
+            self.error(error.at(&timed.span, "its `time` has hours").help("make both dates, with time = \"date(t)\", or fold each on its own"));
+        }
+    }
+
+    /// The kept rows of each part, as new rows.
+    pub fn merge(&mut self, parts: &[(Rc<Axis>, Option<Id>)], span: &Span) -> Axis {
+        let inputs = parts.iter().map(|(axis, keep)| Input { time: axis.time, keep: *keep }).collect();
+        let rows = self.typer.graph.add(Op::Merge(inputs), Type::Null, None, span);
+        let (never, always) = (self.typer.null(Type::Time, span), self.typer.literal(Value::Bool(true), span));
+        let axes = || parts.iter().map(|(axis, _)| axis);
+        let versions = axes().any(|axis| axis.until.is_some());
+        let mut carry = |field: &dyn Fn(&Axis) -> Id| self.carry_to(rows, axes().map(|axis| field(axis)).collect(), span);
+        let mut sources: Vec<usize> = axes().flat_map(|axis| axis.sources.clone()).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        Axis {
+            rows,
+            time: carry(&|axis| axis.time),
+            stands: carry(&|axis| axis.stands),
+            known: carry(&|axis| axis.known),
+            until: versions.then(|| carry(&|axis| axis.until.unwrap_or(never))),
+            first: versions.then(|| carry(&|axis| axis.first.unwrap_or(always))),
+            dated: axes().find_map(|axis| axis.dated),
+            snapshot: axes().all(|axis| axis.snapshot),
+            sources,
+        }
+    }
+
+    fn snapshot_axis(&mut self, snapshots: &Snapshots, input: Stream) -> Axis {
+        let (from, span) = (self.axis(input), &snapshots.name.span);
+        let (keys, keep) = (self.key_columns(Within::all(input), &snapshots.key), self.keep(input));
+        let known = self.known_with(&from, keys.iter().copied().chain(keep), span);
+        let ticks = Ticks {
+            events: Events { keys, keep, stands: from.stands, known, until: from.until },
+            every: snapshots.every,
+            span: (snapshots.span.0, snapshots.span.1.min(self.cut.as_of.map_or(i64::MAX, |as_of| as_of - 1))),
+            within: snapshots.active_within.as_ref().map(|within| within.value),
+            zone: self.spec.zone,
+        };
+        let rows = self.typer.graph.add(Op::Ticks(ticks.into()), Type::Null, None, span);
+        let time = self.typer.graph.add(Op::Tick, Type::Time, Some(rows), span);
+        Axis { rows, time, stands: time, known: time, until: None, first: None, dated: Some(false), snapshot: true, sources: from.sources.clone() }
+    }
+
+    /// A duration that is counted from a stream's instants, or nothing if none is given.
+    pub fn counted_from(&mut self, calendar: bool, duration: Option<&At<Duration>>) -> Duration {
+        let Some(At { value, span }) = duration else { return Duration::default() };
+        if value.needs_calendar() && !calendar {
+            let error = Diagnostic::new(format!("`{value}` has no fixed length")).at(span, "asked by a stream of times");
+            let error = error.note("months and years count on the calendar, which only dated streams and snapshots ask by");
+            self.error(error.help("give it in days, such as `30d`, or use `this_month` or `prev_month`"));
+        }
+        *value
+    }
+}

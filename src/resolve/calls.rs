@@ -1,0 +1,66 @@
+//! Calls of named row functions, checked against the registry.
+
+use super::typing::{Term, Typer};
+use crate::diagnostic::{Diagnostic, Span, excerpt};
+use crate::expr::Func;
+use crate::expr::functions::{Check, Function, Param, Returns, ZONE};
+use crate::plan::Id;
+use crate::value::{Type, Value};
+
+impl Typer {
+    pub fn function(&mut self, function: &'static Function, terms: &[Term<'_>], span: &Span) -> Id {
+        let (fewest, most) = function.arity();
+        if !(fewest..=most).contains(&terms.len()) {
+            return self.fail(wrong_count(function.usage, terms.len(), span), span);
+        }
+        let param = |index: usize| function.params[index.min(function.params.len() - 1)];
+        let shared: Vec<Term<'_>> = (0..terms.len()).filter(|index| matches!(param(*index), Param::Shared)).map(|index| terms[index]).collect();
+        let (shared, mut generic) = self.unify(&shared, function.name() == "nullif");
+        let mut shared = shared.into_iter();
+        let mut args = Vec::new();
+        for (index, term) in terms.iter().copied().enumerate() {
+            args.push(match param(index) {
+                Param::Shared => shared.next().unwrap_or(term.id),
+                Param::Number => {
+                    let number = self.number(term);
+                    generic = self.ty(number).clone();
+                    number
+                }
+                Param::Float => self.float(term),
+                Param::Int => self.int(term),
+                Param::Bool => self.condition(term),
+                Param::Sequence if matches!(self.ty(term.id), Type::List(_)) => term.id,
+                Param::Text | Param::Sequence => self.text(term),
+                Param::Key => self.key(term),
+                Param::Moment => self.moment(term),
+                Param::Checked(check) => self.checked(term, check),
+                Param::Zone => self.checked(term, ZONE),
+            });
+        }
+        if matches!(function.params.get(terms.len()), Some(Param::Zone)) {
+            args.push(self.literal(Value::text(self.zone.name()), span));
+        }
+        let ty = if let Returns::Always(ty) = &function.returns { ty.clone() } else { generic };
+        // These two must not fail for an argument that they do not choose.
+        match function.name() {
+            "if" => self.call(Func::If, args, ty, span),
+            "coalesce" => self.join(&Func::Coalesce, &args, &ty, span).unwrap_or(args[0]),
+            _ => self.call(Func::Named(function), args, ty, span),
+        }
+    }
+
+    fn checked(&mut self, term: Term<'_>, check: Check) -> Id {
+        let text = self.text(term);
+        let Some(constant) = self.constant(text).and_then(Value::as_str) else { return text };
+        match check.0(constant) {
+            Ok(()) => text,
+            Err(expected) => self.fail(Diagnostic::new(format!("{} cannot stand here", excerpt(constant))).at(term.span, expected), term.span),
+        }
+    }
+}
+
+pub fn wrong_count(usage: &str, found: usize, span: &Span) -> Diagnostic {
+    let name = usage.split('(').next().unwrap_or(usage);
+    let found = crate::diagnostic::counted(found as u64, "argument");
+    Diagnostic::new(format!("`{name}` does not take {found}")).at(span, format!("expected {usage}"))
+}

@@ -1,0 +1,184 @@
+//! Walks an expression, and gives each name its meaning in the place where the expression stands.
+
+use super::groups::Asked;
+use super::streams::{Stream, Within};
+use super::typing::Term;
+use super::{Resolver, Target};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::expr::{Comparison, Func, functions};
+use crate::fold::{self, Probe};
+use crate::plan::Id;
+use crate::spec::sql::{Call, Expr, Kind, Name, Operator, joined};
+use crate::value::Type;
+
+/// Counting through the entries that an expression reads. It bounds the stack.
+const DEEPEST: usize = 20_000;
+
+#[derive(Clone, Copy)]
+pub enum Scope<'s> {
+    /// A source's own expressions, over the columns of its files. With `ceiling`, bare dates stand at their day's end.
+    Raw { source: usize, time: Option<Id>, ceiling: bool },
+    /// Over a stream's events.
+    Events(Within, Place<'s>),
+    /// Around the folds of a group's entry.
+    Around { asked: &'s Asked, entry: usize },
+}
+
+/// Where in the spec an expression over events stands.
+#[derive(Clone, Copy)]
+pub struct Place<'s> {
+    pub title: &'s str,
+    pub sees_labels: bool,
+}
+
+impl<'s> Scope<'s> {
+    /// Over all of a stream's columns, where no label may be read.
+    pub fn over(stream: Stream, title: &'s str) -> Scope<'s> {
+        Scope::Events(Within::all(stream), Place { title, sees_labels: false })
+    }
+}
+
+impl<'a> Resolver<'a> {
+    pub fn term(&mut self, expr: &'a Expr, scope: Scope<'_>) -> Term<'a> {
+        self.depth += 1;
+        let id = if self.depth > DEEPEST {
+            self.chain_too_long(&expr.span);
+            self.typer.broken(&expr.span)
+        } else {
+            self.node(expr, scope)
+        };
+        self.depth -= 1;
+        Term { id, span: &expr.span }
+    }
+
+    pub fn terms(&mut self, exprs: impl IntoIterator<Item = &'a Expr>, scope: Scope<'_>) -> Vec<Term<'a>> {
+        exprs.into_iter().map(|expr| self.term(expr, scope)).collect()
+    }
+
+    pub fn condition(&mut self, expr: &'a Expr, scope: Scope<'_>) -> Id {
+        let term = self.term(expr, scope);
+        self.typer.condition(term)
+    }
+
+    fn node(&mut self, expr: &'a Expr, scope: Scope<'_>) -> Id {
+        let span = &expr.span;
+        match &expr.kind {
+            Kind::Broken => self.typer.broken(span),
+            Kind::Literal(value) => self.typer.literal(value.clone(), span),
+            Kind::Path(parts) => self.path(parts, scope),
+            Kind::Lookup { group, keys, output } => self.lookup(group, Some(keys), output, scope, span),
+            Kind::Call(call) => self.call(call, scope, span),
+            Kind::Case { subject, branches, otherwise } => self.case(subject.as_deref(), branches, otherwise.as_deref(), scope, span),
+            _ => {
+                let operands = self.terms(expr.children(), scope);
+                self.operator(&expr.kind, &operands, span)
+            }
+        }
+    }
+
+    fn operator(&mut self, kind: &Kind, operands: &[Term<'_>], span: &Span) -> Id {
+        let (typer, first) = (&mut self.typer, operands[0]);
+        match kind {
+            Kind::Binary(operator, _) => typer.binary(*operator, first, operands[1], span),
+            Kind::Negate(_) => typer.negate(first, span),
+            Kind::Not(_) => {
+                let args = vec![typer.condition(first)];
+                typer.call(Func::Not, args, Type::Bool, span)
+            }
+            Kind::IsNull(_) => {
+                let value = typer.plain(first);
+                typer.is_null(value, span)
+            }
+            Kind::In(..) => typer.among(operands, span),
+            Kind::Cast { to, or_null, .. } => typer.cast(first, to, *or_null, span),
+            Kind::Between(_) => {
+                let from = typer.compare(Comparison::GreaterOrEqual, first, operands[1], span);
+                let to = typer.compare(Comparison::LessOrEqual, first, operands[2], span);
+                typer.call(Func::And, vec![from, to], Type::Bool, span)
+            }
+            _ => unreachable!("not an operator"),
+        }
+    }
+
+    fn case(&mut self, subject: Option<&'a Expr>, branches: &'a [(Expr, Expr)], otherwise: Option<&'a Expr>, scope: Scope<'_>, span: &Span) -> Id {
+        let subject = subject.map(|subject| self.term(subject, scope));
+        let whens = self.terms(branches.iter().map(|(when, _)| when), scope);
+        let condition = |when: Term<'_>| match subject {
+            Some(subject) => self.typer.binary(Operator::Equal, subject, when, when.span),
+            None => self.typer.condition(when),
+        };
+        let conditions: Vec<Id> = whens.into_iter().map(condition).collect();
+        let values = self.terms(branches.iter().map(|(_, then)| then).chain(otherwise), scope);
+        self.typer.case(&conditions, &values, span)
+    }
+
+    /// Whether a path is a lookup rather than a column.
+    pub fn is_lookup(&self, parts: &[Name], within: Within) -> bool {
+        parts.len() == 2 && self.targets.contains_key(&parts[0].key()) && !self.has_column(within, &joined(parts).key())
+    }
+
+    fn path(&mut self, parts: &'a [Name], scope: Scope<'_>) -> Id {
+        let name = joined(parts);
+        let target = self.targets.get(&parts[0].key()).copied().filter(|_| parts.len() == 2);
+        match (scope, target) {
+            (Scope::Raw { source, time, ceiling }, _) if target.is_none() || self.schemas[source].get(&name.key()).is_some() => {
+                self.raw_column(source, &name, time, ceiling)
+            }
+            (Scope::Around { asked, entry }, None) => self.earlier_entry(asked, entry, &name),
+            (Scope::Events(within, _), _) if !self.is_lookup(parts, within) => {
+                if target.is_some_and(|target: Target| self.has_output(target, &parts[1].key())) {
+                    let error = Diagnostic::new(format!("`{}` could be a nested field or a lookup", name.text)).at(&name.span, "both exist");
+                    let keyed = format!("{}(key).{}", parts[0].text, parts[1].text);
+                    return self.typer.fail(error.help(format!("write \"{}\" in double quotes for the field, or {keyed} for the lookup", name.text)), &name.span);
+                }
+                self.column(within, &name.key(), &name.span).unwrap_or_else(|| self.unknown_path(parts, within))
+            }
+            _ => self.lookup(&parts[0], None, &parts[1], scope, &name.span),
+        }
+    }
+
+    fn unknown_path(&mut self, parts: &[Name], within: Within) -> Id {
+        let name = joined(parts);
+        let nested = self.column_names(within).iter().any(|column| column.contains('.'));
+        if parts.len() == 2 && !nested {
+            self.unknown_group(&parts[0]);
+        } else {
+            self.unknown_column(&name, within);
+        }
+        self.typer.broken(&name.span)
+    }
+
+    fn call(&mut self, call: &'a Call, scope: Scope<'_>, span: &Span) -> Id {
+        let name = call.name.key();
+        if fold::all().any(|(_, entry)| entry.name() == name) {
+            if let Scope::Around { asked, entry } = scope {
+                return self.fold(call, asked, entry, span);
+            }
+            let error = Diagnostic::new(format!("the fold `{}` cannot stand here", call.name.text)).at(span, "expected a value of this one row");
+            let help = "a fold stands in the `select` of a [features] or [labels] group, outside other folds; elsewhere, look it up as `group.name`";
+            return self.typer.fail(error.help(help), span);
+        }
+        let terms = self.terms(&call.args, scope);
+        let readers = || fold::all().filter_map(|(_, entry)| if let Probe::Reader(reader) = entry.probe { Some((reader, entry)) } else { None });
+        let error = match (functions::find(&name), readers().find(|(reader, _)| *reader == name)) {
+            (None, None) => {
+                let error = Diagnostic::new(format!("unknown function `{}`", call.name.text)).at(&call.name.span, "expected a function or a fold");
+                let folds = fold::all().map(|(_, entry)| entry.name()).chain(readers().map(|(reader, _)| reader));
+                match name.as_str() {
+                    "now" | "random" | "rand" | "today" | "current_timestamp" | "uuid" => {
+                        error.help("nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)")
+                    }
+                    "mean" | "average" => error.help("did you mean `avg`?"),
+                    _ if self.targets.contains_key(&name) => error.help(format!("a lookup names an output: {}(key).name", call.name.text)),
+                    _ => error.suggest(&name, functions::all().map(functions::Function::name).chain(folds)),
+                }
+            }
+            _ if call.star || call.distinct || call.respect_nulls || call.filter.is_some() => {
+                Diagnostic::new(format!("`{}` is not a fold", call.name.text)).at(span, "only a fold takes `*`, DISTINCT, FILTER or RESPECT NULLS")
+            }
+            (Some(function), _) => return self.typer.function(function, &terms, span),
+            (_, Some((reader, entry))) => return self.read_sketch(reader, entry, &terms, span),
+        };
+        self.typer.fail(error, span)
+    }
+}

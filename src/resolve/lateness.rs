@@ -1,0 +1,188 @@
+//! When each value is known. Most come with their row. One that is computed from a late column or a label group has
+//! a [`Delay`] for each.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::Resolver;
+use super::axis::Axis;
+use super::sources::EVENT_TIME;
+use crate::diagnostic::Span;
+use crate::expr::{Comparison, Func};
+use crate::plan::{Field, Fold, Id, Op, Reach};
+use crate::spec::sql::Expr;
+use crate::spec::{Spec, Timing};
+use crate::value::{Type, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Delay {
+    /// When the value is known. Null means never.
+    pub known: Id,
+    /// Whether that is within the time that `sources` are complete until.
+    pub mature: Id,
+    pub sources: Vec<usize>,
+}
+
+pub struct Memory {
+    /// For each source and each of its late columns, the `known_later` lines that delay it.
+    pub columns: Vec<BTreeMap<String, Vec<usize>>>,
+    delays: HashMap<Id, Rc<[Delay]>>,
+    /// The first entry or condition that each node is the value of.
+    names: HashMap<Id, (String, Span)>,
+}
+
+impl Memory {
+    pub fn new(spec: &Spec) -> Memory {
+        let columns = spec.sources.iter().map(|source| source.timing.as_ref().map(late_columns).unwrap_or_default()).collect();
+        Memory { columns, delays: HashMap::new(), names: HashMap::new() }
+    }
+
+    pub fn name(&mut self, id: Id, title: String, span: &Span) {
+        self.names.entry(id).or_insert_with(|| (title, span.clone()));
+    }
+}
+
+fn late_columns(timing: &Timing) -> BTreeMap<String, Vec<usize>> {
+    let lines = || timing.known_later.iter().enumerate();
+    let own: BTreeMap<String, Vec<usize>> = lines().map(|(line, (name, _))| (name.key(), vec![line])).collect();
+    let on_time = timing.time.names().into_iter().chain(timing.known_at.iter().flat_map(Expr::names)).chain(timing.known_now.clone());
+    let on_time: Vec<String> = on_time.map(|name| name.key()).chain([EVENT_TIME.into()]).collect();
+    let mut late = own.clone();
+    for (line, key) in lines().flat_map(|(line, (_, expr))| expr.names().into_iter().map(move |name| (line, name.key()))) {
+        if !own.contains_key(&key) && !on_time.contains(&key) {
+            late.entry(key).or_default().push(line);
+        }
+    }
+    late
+}
+
+impl Resolver<'_> {
+    pub fn delays(&mut self, id: Id) -> Rc<[Delay]> {
+        if let Some(delays) = self.lateness.delays.get(&id) {
+            return delays.clone();
+        }
+        let node = self.typer.graph[id].clone();
+        let mut delays = match (&node.op, self.typer.graph.scanned(id), node.rows) {
+            (_, Some((source, Field::Column(key))), _) => self.column_delays(source, &key.clone(), &node.span),
+            (Op::Carry(parts), _, Some(rows)) => self.carried_delays(rows, parts, &node.span),
+            _ => self.delaying_inputs(id).into_iter().flat_map(|input| self.delays(input).to_vec()).collect(),
+        };
+        if let Op::Fold(fold) = &node.op {
+            delays.extend(self.label_delay(id, fold, &node.span));
+        }
+        delays.sort();
+        delays.dedup();
+        self.lateness.delays.entry(id).or_insert(delays.into()).clone()
+    }
+
+    /// The inputs that a node is as late as. A fold waits for its events by itself, so only its keys count.
+    fn delaying_inputs(&self, id: Id) -> Vec<Id> {
+        match &self.typer.graph[id].op {
+            Op::Call(_, inputs) | Op::Carry(inputs) | Op::Find { sought: inputs, .. } => inputs.clone(),
+            Op::Fold(fold) => fold.sought.iter().copied().chain(fold.probe).collect(),
+            Op::Pick { row, .. } => vec![*row],
+            _ => Vec::new(),
+        }
+    }
+
+    fn delay(&mut self, known: Id, sources: Vec<usize>, span: &Span) -> Delay {
+        let in_time = |source: &usize| {
+            let complete = self.typer.graph.add(Op::CompleteUntil(*source), Type::Time, None, span);
+            self.typer.call(Func::Compare(Comparison::LessOrEqual), vec![known, complete], Type::Bool, span)
+        };
+        let conditions: Vec<Id> = sources.iter().map(in_time).collect();
+        let mature = self.typer.all(conditions, span).unwrap_or_else(|| self.typer.broken(span));
+        Delay { known, mature, sources }
+    }
+
+    fn column_delays(&mut self, source: usize, key: &str, span: &Span) -> Vec<Delay> {
+        let Some((lines, timing)) = self.lateness.columns[source].get(key).cloned().zip(self.spec.sources[source].timing.as_ref()) else {
+            return Vec::new();
+        };
+        let delay = |line: usize| {
+            let known = self.scan(source, Field::Later(timing.known_later[line].0.key()), Type::Time, span);
+            self.delay(known, vec![source], span)
+        };
+        lines.into_iter().map(delay).collect()
+    }
+
+    fn carried_delays(&mut self, rows: Id, parts: &[Id], span: &Span) -> Vec<Delay> {
+        // A snapshot's keys were known at its tick.
+        let Op::Merge(inputs) = self.typer.graph[rows].op.clone() else { return Vec::new() };
+        let delays: Vec<Rc<[Delay]>> = parts.iter().map(|part| self.delays(*part)).collect();
+        if delays.iter().all(|delays| delays.is_empty()) {
+            return Vec::new();
+        }
+        let always = self.typer.literal(Value::Bool(true), span);
+        let united: Vec<Option<Delay>> = delays.iter().map(|delays| self.latest_delay(delays, span)).collect();
+        let known = united.iter().zip(&inputs).map(|(delay, input)| delay.as_ref().map_or(input.time, |delay| delay.known)).collect();
+        let mature = united.iter().map(|delay| delay.as_ref().map_or(always, |delay| delay.mature)).collect();
+        let sources = united.into_iter().flatten().flat_map(|delay| delay.sources).collect();
+        vec![Delay { known: self.carry_to(rows, known, span), mature: self.carry_to(rows, mature, span), sources }]
+    }
+
+    fn label_delay(&mut self, id: Id, fold: &Fold, span: &Span) -> Option<Delay> {
+        let Reach::Ahead { gap, horizon, grace, dated } = fold.view.reach else { return None };
+        let calendar = fold.view.calendar.then_some(fold.view.zone);
+        let steps = [gap, horizon, grace].into_iter().filter(|by| !by.is_zero());
+        let end = steps.fold(fold.at, |time, by| self.typer.call(Func::Shift { by, back: false, calendar }, vec![time], Type::Time, span));
+        let known = self.nudge(end, -i64::from(dated) - i64::from(!fold.view.closed.right), span);
+        let stream = self.stream_named(self.spec.groups[self.groups.of_fold[&id]].from.as_ref());
+        let sources = self.axis(stream).sources.clone();
+        Some(self.delay(known, sources, span))
+    }
+
+    /// The one delay that waits for all of these.
+    pub fn latest_delay(&mut self, delays: &[Delay], span: &Span) -> Option<Delay> {
+        let mut sources: Vec<usize> = delays.iter().flat_map(|delay| delay.sources.clone()).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        let known = self.typer.join(&Func::Latest, &delays.iter().map(|delay| delay.known).collect::<Vec<_>>(), &Type::Time, span)?;
+        Some(Delay { known, mature: self.typer.all(delays.iter().map(|delay| delay.mature), span)?, sources })
+    }
+
+    /// When an event is known to something that reads these of its values.
+    pub fn known_with(&mut self, axis: &Axis, reads: impl Iterator<Item = Id>, span: &Span) -> Id {
+        let mut times: Vec<Id> = reads.flat_map(|id| self.delays(id).to_vec()).map(|delay| delay.known).collect();
+        times.sort_unstable();
+        times.dedup();
+        // A source's `known_later` times already wait for their row.
+        if times.iter().all(|time| self.typer.graph.scanned(*time).is_none()) {
+            times.push(axis.known);
+        }
+        self.typer.join(&Func::Latest, &times, &Type::Time, span).unwrap_or(axis.known)
+    }
+
+    /// The way from a late column to a node that is late through it, which is the last on it.
+    fn late_path(&mut self, id: Id) -> Vec<Id> {
+        let mut path = vec![id];
+        while let Some(next) = self.delaying_inputs(path[path.len() - 1]).into_iter().find(|input| !self.delays(*input).is_empty()) {
+            path.push(next);
+        }
+        path.reverse();
+        path
+    }
+
+    /// The late column behind a node, and the line that makes it late.
+    pub fn late_column(&mut self, id: Id) -> (String, Span) {
+        let origin = self.late_path(id)[0];
+        let line = self.typer.graph.scanned(origin).and_then(|(source, field)| {
+            let (Field::Column(key), Some(timing)) = (field, &self.spec.sources[source].timing) else { return None };
+            let name = self.schemas[source].get(key).map_or(key, |column| &column.name);
+            Some((format!("{}.{name}", self.spec.sources[source].name.text), timing.known_later[self.lateness.columns[source][key][0]].1.span.clone()))
+        });
+        line.unwrap_or_else(|| ("a label".into(), self.typer.graph[origin].span.clone()))
+    }
+
+    pub fn late_cause(&mut self, id: Id) -> (Span, String) {
+        let (column, span) = self.late_column(id);
+        (span, format!("`{column}` is known only then"))
+    }
+
+    /// The entries and conditions through which a node is late, from the column on.
+    pub fn late_trail(&mut self, id: Id) -> Vec<(String, Span)> {
+        self.late_path(id).iter().filter_map(|id| self.lateness.names.get(id).cloned()).collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! The matrix: its rows, its columns, the maturity of its labels, and its splits.
+
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::Resolver;
+use super::axis::Axis;
+use super::expression::Scope;
+use super::lateness::Delay;
+use super::refusals::Use;
+use super::sources::EVENT_TIME;
+use super::streams::{Stream, Within};
+use super::typing::Term;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::expr::{Comparison, Func};
+use crate::plan::{Id, Op, Output, Role};
+use crate::spec::sql::Name;
+use crate::spec::{At, Matrix, Split};
+use crate::time::duration::Duration;
+use crate::value::{Type, Value};
+
+impl<'a> Resolver<'a> {
+    pub fn matrix(&mut self, matrix: &'a Matrix) -> Vec<Output> {
+        let span = &matrix.from.as_ref().map_or_else(|| Span::whole("", ""), |from| from.span.clone());
+        let mut inputs = self.matrix_rows(matrix, span);
+        let axis = self.axis(Stream::Matrix);
+        let mut columns = vec![(Name { text: EVENT_TIME.into(), span: span.clone() }, Role::Time, axis.time)];
+        for name in &matrix.ids {
+            let term = self.named_column(Within { stream: Stream::Matrix, entries: 0 }, name);
+            self.typer.want(term.id, super::Need::KEY);
+            self.refuse_late(&Use { id: term.id, title: "matrix.ids".into(), span: name.span.clone() });
+            columns.push((name.clone(), Role::Id, self.cell(term)));
+        }
+        let mut labels = Vec::new();
+        for (index, entry) in self.entries[&Stream::Matrix].clone().list.iter().enumerate() {
+            let id = self.entry(Stream::Matrix, index);
+            let id = self.cell(Term { id, span: entry.span });
+            let (list, role, uses) = if entry.is_label { ("labels", Role::Label, &mut labels) } else { ("select", Role::Feature, &mut inputs) };
+            uses.push(Use { id, title: format!("matrix.{list}.{}", entry.name.text), span: entry.span.clone() });
+            columns.push((entry.name.clone(), role, id));
+        }
+        inputs.iter().for_each(|used| self.refuse_late(used));
+        self.refuse_shared_columns(&labels, &inputs);
+        self.refuse_shared_instant(&labels, &inputs);
+
+        let mut delays: Vec<Delay> = labels.iter().flat_map(|label| self.delays(label.id).to_vec()).collect();
+        delays.sort();
+        delays.dedup();
+        let all_labels = self.latest_delay(&delays, span);
+        if let Some(split) = &matrix.split {
+            let id = self.split(split, &axis, all_labels.as_ref().map_or(axis.time, |delay| delay.known));
+            columns.push((Name { text: "split".into(), span: split.span.clone() }, Role::Split, id));
+        }
+        self.refuse_repeats(&columns);
+        let mut outputs: Vec<Output> = columns.into_iter().map(|(name, role, id)| self.output(name, role, id)).collect();
+        if let Some(delay) = all_labels.filter(|_| matrix.drop_immature) {
+            let rows = self.merge(&[(axis, Some(delay.mature))], span).rows;
+            outputs.iter_mut().for_each(|output| output.node = self.carry_to(rows, vec![output.node], span));
+        }
+        outputs
+    }
+
+    /// Sets the axes of [`Stream::Asking`] and [`Stream::Matrix`], and gives the filters that choose the rows.
+    fn matrix_rows(&mut self, matrix: &'a Matrix, span: &Span) -> Vec<Use> {
+        let from = self.inputs_of(Stream::Asking)[0];
+        let mut asking = (*self.axis(from)).clone();
+        if let Some(lead) = &matrix.lead {
+            self.apply_lead(&mut asking, from, lead);
+        }
+        let asking = Rc::new(asking);
+        self.axes.insert(Stream::Asking, asking.clone());
+        let mut filters: Vec<Use> = self.keep(from).map(|id| Use { id, title: "matrix.from".into(), span: span.clone() }).into_iter().collect();
+        if let Some(filter) = &matrix.filter {
+            let id = self.condition(filter, Scope::over(Stream::Asking, "matrix.where"));
+            filters.push(Use { id, title: "matrix.where".into(), span: filter.span.clone() });
+        }
+        let mut conditions: Vec<Id> = filters.iter().map(|filter| filter.id).chain(asking.first).collect();
+        conditions.extend(self.cut.since.map(|since| self.against(asking.time, Comparison::GreaterOrEqual, since, span)));
+        conditions.extend(self.cut.until.map(|until| self.against(asking.time, Comparison::Less, until, span)));
+        let keep = self.typer.all(conditions, span);
+        let kept = self.merge(&[(asking, keep)], span);
+        // Filters behind a merge are in no condition here, but they chose these rows all the same.
+        filters.push(Use { id: kept.rows, title: "matrix.from".into(), span: span.clone() });
+        self.axes.insert(Stream::Matrix, Rc::new(kept));
+        filters
+    }
+
+    fn apply_lead(&mut self, axis: &mut Axis, from: Stream, lead: &At<Duration>) {
+        for stream in self.streams_behind(from) {
+            let own = self.compile_stream(stream);
+            let graph = &self.typer.graph;
+            let lookup = graph.closure(own, |_| true).into_iter().find(|id| matches!(graph[*id].op, Op::Fold(_) | Op::Find { .. }));
+            let (what, cause, help) = match (stream, lookup) {
+                (Stream::Snapshots(snapshots), _) => ("snapshots", &self.spec.snapshots[snapshots].name.span, "give the label a `gap` instead"),
+                (_, Some(lookup)) => ("a stream that holds lookups", &graph[lookup].span, "move the lookup to matrix.select"),
+                _ => continue,
+            };
+            let error = Diagnostic::new(format!("`lead` cannot be used over {what}")).at(&lead.span, "asks before each event");
+            self.error(error.at(cause, "is settled at the event's own time").help(help));
+            break;
+        }
+        let (calendar, span) = (axis.has_calendar(), &lead.span);
+        let back = Func::Shift { by: self.counted_from(calendar, Some(lead)), back: true, calendar: calendar.then_some(self.spec.zone) };
+        axis.time = self.typer.call(back.clone(), vec![axis.time], Type::Time, span);
+        axis.stands = if axis.dated == Some(true) {
+            let next_midnight = self.nudge(axis.stands, 1, span);
+            let moved = self.typer.call(back, vec![next_midnight], Type::Time, span);
+            self.nudge(moved, -1, span)
+        } else {
+            axis.time
+        };
+    }
+
+    fn against(&mut self, time: Id, comparison: Comparison, instant: i64, span: &Span) -> Id {
+        let instant = self.typer.literal(Value::Time(instant), span);
+        self.typer.call(Func::Compare(comparison), vec![time, instant], Type::Bool, span)
+    }
+
+    /// A value as a column of the matrix. One that is only ever null is written as a string.
+    fn cell(&mut self, term: Term<'_>) -> Id {
+        let id = self.typer.plain(term);
+        match self.typer.ty(id) {
+            Type::Null => self.typer.convert(id, &Type::Text, term.span),
+            Type::List(item) if **item == Type::Null => self.typer.convert(id, &Type::list(Type::Text), term.span),
+            _ => id,
+        }
+    }
+
+    fn output(&mut self, name: Name, role: Role, id: Id) -> Output {
+        let delays = if role == Role::Label { self.delays(id) } else { Rc::default() };
+        let Some(delay) = self.latest_delay(&delays, &name.span) else {
+            return Output { name: name.text, role, node: id, mature: None, waits_for: Vec::new() };
+        };
+        let ty = self.typer.ty(id).clone();
+        let args = vec![delay.mature, id, self.typer.null(ty.clone(), &name.span)];
+        let node = self.typer.call(Func::If, args, ty, &name.span);
+        Output { name: name.text, role, node, mature: Some(delay.mature), waits_for: delay.sources }
+    }
+
+    /// `settled` is when each row's labels are all known.
+    fn split(&mut self, split: &Split, axis: &Axis, settled: Id) -> Id {
+        let (calendar, span) = (axis.has_calendar(), &split.span);
+        let embargo = Func::Shift { by: self.counted_from(calendar, split.embargo.as_ref()), back: false, calendar: calendar.then_some(self.spec.zone) };
+        let released = self.typer.call(embargo, vec![settled], Type::Time, span);
+        let starts: Vec<(&str, i64)> = [("train", Some(i64::MIN)), ("valid", split.valid), ("test", split.test)]
+            .into_iter()
+            .filter_map(|(name, start)| Some((name, start?)))
+            .collect();
+        let purged = self.typer.literal(Value::text("purged"), span);
+        let mut result = self.typer.literal(Value::text(starts[starts.len() - 1].0), span);
+        for pair in starts.windows(2).rev() {
+            let (name, next) = (self.typer.literal(Value::text(pair[0].0), span), pair[1].1);
+            let (clear, earlier) = (self.against(released, Comparison::Less, next, span), self.against(axis.time, Comparison::Less, next, span));
+            let own = self.typer.call(Func::If, vec![clear, name, purged], Type::Text, span);
+            result = self.typer.call(Func::If, vec![earlier, own, result], Type::Text, span);
+        }
+        result
+    }
+
+    fn refuse_repeats(&mut self, columns: &[(Name, Role, Id)]) {
+        let mut seen: HashMap<String, (&Name, Role)> = HashMap::new();
+        for (name, role, _) in columns {
+            let Some((first, first_role)) = seen.insert(name.key(), (name, *role)) else { continue };
+            let error = Diagnostic::new(format!("the matrix has two columns named `{}`", name.text)).at(&name.span, "again here");
+            self.error(match first_role {
+                Role::Time => error.help("`event_time` is always the first column: leave it out, or rename it with AS"),
+                _ => error.at(&first.span, "first here").help("rename one with AS"),
+            });
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The four ways to write a leak, each refused with the path from the outcome to the place that reads it.
+
+use hashbrown::HashSet;
+
+use super::Resolver;
+use super::expression::Place;
+use super::streams::Stream;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::plan::{Field, Fold, Id, Op, Reach};
+use crate::spec::Window;
+use crate::spec::sql::quote;
+
+/// A node of the matrix, and the place in the spec that asks for it.
+pub struct Use {
+    pub id: Id,
+    pub title: String,
+    pub span: Span,
+}
+
+impl Resolver<'_> {
+    /// A label group read anywhere but in `matrix.labels`.
+    pub fn refuse_label_read(&mut self, group: usize, place: Place<'_>, span: &Span) -> Id {
+        let group = &self.spec.groups[group];
+        let error = Diagnostic::new(format!("leak: `{}` reads the label group `{}`", place.title, group.name.text))
+            .at(span, "reads the future")
+            .at(&group.name.span, "looks ahead of the asking instant")
+            .note(format!("path: {} → {}", group.title(), place.title))
+            .help("only matrix.labels may read a label group; for past outcomes, fold the same stream in a [features] group");
+        self.typer.fail(error, span)
+    }
+
+    /// A late column reaching the matrix other than through a fold.
+    pub fn refuse_late(&mut self, used: &Use) {
+        if self.delays(used.id).is_empty() {
+            return;
+        }
+        let ((column, line), mut trail) = (self.late_column(used.id), self.late_trail(used.id));
+        trail.retain(|(title, _)| *title != used.title && !title.starts_with("matrix.labels"));
+        let steps: Vec<&str> = trail.iter().map(|(title, _)| title.as_str()).collect();
+        let mut error = Diagnostic::new(format!("leak: `{}` depends on `{column}`, which is known only later", used.title))
+            .at(&used.span, "needed at the asking instant")
+            .at(&line, "known only then")
+            .note(format!("path: {}", [&[column.as_str()], &steps[..], &[&used.title]].concat().join(" → ")))
+            .help("fold it in a [features] group, which sees each value once it is known, or move it to matrix.labels");
+        error.places.extend(trail.iter().take(4).map(|(_, span)| (span.clone(), "by way of this".into())));
+        self.error(error);
+    }
+
+    /// A label's own column, which nothing says is late, also read for a feature or to choose rows.
+    pub fn refuse_shared_columns(&mut self, labels: &[Use], inputs: &[Use]) {
+        let graph = &self.typer.graph;
+        let mut readers: Vec<(Id, String, &Span)> = inputs.iter().map(|used| (used.id, used.title.clone(), &used.span)).collect();
+        let mut folds: Vec<_> = self.groups.of_fold.iter().filter(|(_, group)| !self.spec.groups[**group].is_label()).collect();
+        folds.sort_unstable();
+        for (id, group) in folds {
+            // The keys that a group is looked up with count at the place that gives them.
+            let Op::Fold(fold) = &graph[*id].op else { continue };
+            let read = fold.args.iter().chain(&fold.filter).chain(&fold.events.keys).chain(&fold.events.keep);
+            readers.extend(read.map(|input| (*input, self.spec.groups[*group].title(), &graph[*id].span)));
+        }
+        let behind = self.streams_behind(Stream::Matrix);
+        let mut errors = Vec::new();
+        for label in labels {
+            for (scan, source, key) in self.own_columns(label.id) {
+                let (written, graph) = (&self.spec.sources[source], &self.typer.graph);
+                let Some(timing) = &written.timing else { continue };
+                let vouched = timing.time.names().iter().chain(&timing.known_now).any(|name| name.key() == key);
+                if vouched || self.lateness.columns[source].contains_key(&key) {
+                    continue;
+                }
+                let mut reaches = vec![false; graph.len()];
+                graph.ids().for_each(|id| reaches[id.index()] = id == scan || graph[id].inputs().iter().any(|input| reaches[input.index()]));
+                let filter = written.filter.as_ref().filter(|filter| behind.contains(&Stream::Source(source)) && filter.names().iter().any(|name| name.key() == key));
+                let reader = readers.iter().find(|(id, ..)| reaches[id.index()]).map(|(_, title, span)| (title.clone(), *span));
+                let Some((title, span)) = reader.or(filter.map(|filter| (format!("{}.where", written.title()), &filter.span))) else { continue };
+                let name = self.schemas[source].get(&key).map_or(key.as_str(), |column| &column.name);
+                errors.push(
+                    Diagnostic::new(format!("leak: `{title}` reads `{name}`, which is also a label, and nothing says when it became known"))
+                        .at(span, "reads it as if it came with its row")
+                        .at(&label.span, "the label")
+                        .note(format!("path: {} ← {}.{name} → {title}", label.title, written.name.text))
+                        .help(format!("add to [{}], with the true delay: known_later.{} = \"event_time + interval '7d'\"", written.title(), quote(name)))
+                        .help(format!("or, if it does come with its row: known_now = [\"{name}\"]")),
+                );
+            }
+        }
+        self.typer.errors.extend(errors);
+    }
+
+    /// The source columns that a node reads outside any lookup.
+    fn own_columns(&self, id: Id) -> Vec<(Id, usize, String)> {
+        let graph = &self.typer.graph;
+        let column = |id| match graph.scanned(id)? {
+            (source, Field::Column(key)) => Some((id, source, key.clone())),
+            _ => None,
+        };
+        graph.closure([id], |id| matches!(graph[id].op, Op::Call(..) | Op::Carry(_) | Op::Scan(_))).into_iter().filter_map(column).collect()
+    }
+
+    /// A label and a feature over one source that both hold the asking instant.
+    pub fn refuse_shared_instant(&mut self, labels: &[Use], inputs: &[Use]) {
+        let features = self.groups_holding_the_instant(inputs, |fold| {
+            matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) && fold.view.closed.right && !matches!(fold.window, Window::Previous(_))
+        });
+        let labels = self.groups_holding_the_instant(labels, |fold| matches!(fold.view.reach, Reach::Ahead { gap, .. } if gap.is_zero()) && fold.view.closed.left);
+        for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
+            let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
+            let (feature, label, source) = (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
+            self.error(
+                Diagnostic::new(format!("leak: `{}` and `{}` both hold the events of `{source}` at the asking instant", feature.title(), label.title()))
+                    .at(&feature.name.span, "its right edge is closed")
+                    .at(&label.name.span, "its left edge is closed")
+                    .note(format!("path: {} ← {source} → {}", label.title(), feature.title()))
+                    .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group"),
+            );
+        }
+    }
+
+    /// The groups, with their sources, of the folds that are asked at the matrix's instant and hold it.
+    fn groups_holding_the_instant(&mut self, uses: &[Use], holds: impl Fn(&Fold) -> bool) -> Vec<(usize, Vec<usize>)> {
+        let (mut pending, mut seen, mut groups): (Vec<Id>, _, _) = (uses.iter().map(|used| used.id).collect(), HashSet::new(), Vec::new());
+        while let Some(id) = pending.pop() {
+            match &self.typer.graph[id].op {
+                _ if !seen.insert(id) => {}
+                Op::Ticks(_) => {}
+                Op::Fold(fold) if !holds(fold) => pending.extend(fold.sought.iter().chain(&fold.probe)),
+                op => {
+                    groups.extend(matches!(op, Op::Fold(_)).then(|| self.groups.of_fold[&id]));
+                    pending.extend(self.typer.graph[id].inputs());
+                }
+            }
+        }
+        groups.sort_unstable();
+        groups.dedup();
+        let with_sources = |group: usize| {
+            let stream = self.stream_named(self.spec.groups[group].from.as_ref());
+            (group, self.axis(stream).sources.clone())
+        };
+        groups.into_iter().map(with_sources).collect()
+    }
+}

@@ -1,0 +1,107 @@
+//! What the resolver knows of a source's columns, and what it asks of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::BitOrAssign;
+
+use hashbrown::HashMap;
+
+use crate::spec::sql::fold_case;
+use crate::value::Type;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SchemaColumn {
+    /// As the first file that has it spells it.
+    pub name: String,
+    pub ty: Type,
+    /// Whether this is a column of times in which some cells are bare dates.
+    pub bare_dates: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    pub columns: Vec<SchemaColumn>,
+    places: HashMap<String, usize>,
+    /// The files could not be read, so no name is known to be wrong.
+    pub unreadable: bool,
+    /// Likely reasons for a column to be missing.
+    pub hints: Vec<String>,
+}
+
+impl Schema {
+    pub fn unreadable() -> Schema {
+        Schema { unreadable: true, ..Schema::default() }
+    }
+
+    /// The column of this name, added with no type if it is new.
+    pub fn entry(&mut self, name: &str) -> &mut SchemaColumn {
+        let place = *self.places.entry(fold_case(name)).or_insert(self.columns.len());
+        if place == self.columns.len() {
+            self.columns.push(SchemaColumn { name: name.trim().into(), ty: Type::Unknown, bare_dates: false });
+        }
+        &mut self.columns[place]
+    }
+
+    /// `key` is a name in folded case.
+    pub fn get(&self, key: &str) -> Option<&SchemaColumn> {
+        self.places.get(key).map(|place| &self.columns[*place])
+    }
+
+    /// With a stand-in type for each column of which one is needed.
+    pub(super) fn assuming(&self, needs: &Needs) -> Schema {
+        let mut schema = self.clone();
+        for (key, need) in &needs.columns {
+            let types = [(Need::TIME, Type::Time), (Need::NUMBER, Type::Float), (Need::BOOL, Type::Bool)];
+            let column = schema.entry(key);
+            if let (Type::Unknown, Some((_, ty))) = (&column.ty, types.into_iter().find(|(kind, _)| need.has(*kind))) {
+                column.ty = ty;
+            }
+        }
+        schema
+    }
+}
+
+/// The ways in which a spec uses a column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Need(u8);
+
+impl Need {
+    pub const NUMBER: Need = Need(1);
+    pub const TIME: Need = Need(2);
+    pub const BOOL: Need = Need(4);
+    pub const TEXT: Need = Need(8);
+    pub const KEY: Need = Need(16);
+    /// A number or a time, whichever its cells are: both can be subtracted.
+    pub const MEASURE: Need = Need(32);
+
+    pub fn has(self, other: Need) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Whether its cells must parse as something other than text.
+    pub fn is_strict(self) -> bool {
+        [Need::NUMBER, Need::TIME, Need::BOOL, Need::MEASURE].iter().any(|kind| self.has(*kind))
+    }
+}
+
+impl BitOrAssign for Need {
+    fn bitor_assign(&mut self, other: Need) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// Every column that the spec reads, by its name in folded case.
+    pub columns: BTreeMap<String, Need>,
+    /// Those that the matrix is computed from, beyond the source's own expressions.
+    pub kept: BTreeSet<String>,
+}
+
+impl Needs {
+    /// Tells whether anything was new.
+    pub(super) fn absorb(&mut self, more: &Needs) -> bool {
+        let before = self.columns.clone();
+        self.columns.iter_mut().for_each(|(key, need)| *need |= more.columns.get(key).copied().unwrap_or_default());
+        self.columns != before
+    }
+}

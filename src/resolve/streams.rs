@@ -1,0 +1,432 @@
+//! Streams: their rows and times, the rows that they keep, and their columns.
+//!
+//! A filter is a condition on the rows of the stream before it, so that a late column can decide it. Only a merge, a
+//! snapshot and the matrix make new rows.
+
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::expression::{Place, Scope};
+use super::sources::EVENT_TIME;
+use super::typing::Term;
+use super::{Resolver, Task};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::expr::Func;
+use crate::plan::{Field, Id, Op};
+use crate::spec::sql::{Expr, Item, Kind, Name, Selected, joined};
+use crate::spec::Events;
+use crate::value::{Type, Value};
+
+const EVENT_SOURCE: &str = "event_source";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stream {
+    Source(usize),
+    Events(usize),
+    Snapshots(usize),
+    /// `matrix.from`, at the asking instants.
+    Asking,
+    /// The rows of that which `matrix.where` keeps. Its entries are `select` and then `labels`.
+    Matrix,
+    /// A name that is reported as wrong. It has every column.
+    Broken,
+}
+
+/// A stream with only so many of its `select` entries.
+#[derive(Clone, Copy)]
+pub struct Within {
+    pub stream: Stream,
+    pub entries: usize,
+}
+
+impl Within {
+    pub fn all(stream: Stream) -> Within {
+        Within { stream, entries: usize::MAX }
+    }
+}
+
+/// One column that a `select` list adds.
+pub struct Entry<'a> {
+    pub name: Name,
+    pub what: What<'a>,
+    pub span: &'a Span,
+    pub is_label: bool,
+}
+
+pub enum What<'a> {
+    Expr(&'a Expr),
+    /// One output of a `.*`.
+    Output { group: &'a Name, keys: Option<&'a [Expr]>, output: Name },
+}
+
+#[derive(Default)]
+pub struct Entries<'a> {
+    pub list: Vec<Entry<'a>>,
+    /// For each name in folded case, the entries that have it.
+    places: HashMap<String, Vec<usize>>,
+    /// Whether an entry or a `.*` could not be named, so that no name is known to be wrong.
+    pub incomplete: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn stream_named(&mut self, name: Option<&Name>) -> Stream {
+        let Some(name) = name else { return Stream::Broken };
+        self.streams.get(&name.key()).copied().unwrap_or_else(|| {
+            let mut known: Vec<&str> = self.streams.values().map(|stream| self.stream_name(*stream)).collect();
+            known.sort_unstable();
+            let error = Diagnostic::new(format!("unknown stream `{}`", name.text)).at(&name.span, "expected a source, events or snapshots section");
+            self.error(error.suggest(&name.text, known));
+            Stream::Broken
+        })
+    }
+
+    pub fn stream_name(&self, stream: Stream) -> &'a str {
+        match stream {
+            Stream::Source(source) => &self.spec.sources[source].name.text,
+            Stream::Events(events) => &self.spec.events[events].name.text,
+            Stream::Snapshots(snapshots) => &self.spec.snapshots[snapshots].name.text,
+            Stream::Asking | Stream::Matrix => self.stream_name(self.inputs[&Stream::Asking][0]),
+            Stream::Broken => "",
+        }
+    }
+
+    /// Settles every `from`, and expands every `select`.
+    pub fn link_streams(&mut self) {
+        let spec = self.spec;
+        (0..spec.events.len()).for_each(|events| self.link(Stream::Events(events), &mut Vec::new()));
+        (0..spec.snapshots.len()).for_each(|snapshots| self.link(Stream::Snapshots(snapshots), &mut Vec::new()));
+        let from = self.stream_named(spec.matrix.as_ref().and_then(|matrix| matrix.from.as_ref()));
+        self.inputs.extend([(Stream::Asking, vec![from]), (Stream::Matrix, vec![Stream::Asking])]);
+        if let Some(matrix) = &spec.matrix {
+            self.expand(Stream::Matrix, &matrix.select, &matrix.labels);
+        }
+    }
+
+    fn link(&mut self, stream: Stream, path: &mut Vec<Stream>) {
+        let from: &[Name] = match stream {
+            Stream::Events(events) if !self.inputs.contains_key(&stream) => &self.spec.events[events].from,
+            Stream::Snapshots(snapshots) if !self.inputs.contains_key(&stream) => self.spec.snapshots[snapshots].from.as_slice(),
+            _ => return,
+        };
+        path.push(stream);
+        let mut inputs = Vec::new();
+        for name in from {
+            let mut input = self.stream_named(Some(name));
+            if let Some(start) = path.iter().position(|earlier| *earlier == input) {
+                let names: Vec<&str> = path[start..].iter().chain([&input]).map(|stream| self.stream_name(*stream)).collect();
+                self.error(Diagnostic::new(format!("a cycle of streams: {}", names.join(" → "))).at(&name.span, "is made from this stream"));
+                input = Stream::Broken;
+            } else if path.len() > super::LONGEST_CHAIN {
+                self.chain_too_long(&name.span);
+                input = Stream::Broken;
+            }
+            self.link(input, path);
+            inputs.push(input);
+        }
+        path.pop();
+        self.inputs.insert(stream, if inputs.is_empty() { vec![Stream::Broken] } else { inputs });
+        if let Stream::Events(events) = stream {
+            self.expand(stream, &self.spec.events[events].select, &[]);
+        }
+    }
+
+    fn expand(&mut self, stream: Stream, select: &'a [Item], labels: &'a [Item]) {
+        let mut entries = Entries::default();
+        for (item, is_label) in select.iter().map(|item| (item, false)).chain(labels.iter().map(|item| (item, true))) {
+            let named: Option<Vec<(Name, What<'a>)>> = match &item.what {
+                Selected::Expr(expr) => self.entry_name(item, expr, stream).map(|name| vec![(name, What::Expr(expr))]),
+                Selected::Star { group, keys } => self.star_outputs(group).map(|outputs| {
+                    let prefix = &item.alias.as_ref().unwrap_or(group).text;
+                    let name = |text| Name { text, span: item.span.clone() };
+                    let entry = |output| (name(format!("{prefix}_{output}")), What::Output { group, keys: keys.as_deref(), output: name(output) });
+                    outputs.into_iter().map(entry).collect()
+                }),
+            };
+            entries.incomplete |= named.is_none();
+            for (name, what) in named.into_iter().flatten() {
+                if entries.list.len() == super::MOST_COLUMNS {
+                    self.error(Diagnostic::new("the spec is past the limit of 20,000 columns").at(&item.span, "reached here"));
+                    self.entries.insert(stream, Rc::new(Entries { incomplete: true, ..Entries::default() }));
+                    return;
+                }
+                if stream != Stream::Matrix && name.key() == EVENT_TIME {
+                    let error = Diagnostic::new("`event_time` cannot be replaced").at(&name.span, "an event's time is fixed by its source");
+                    self.error(error.help("change the source's `time`, or use another name"));
+                    continue;
+                }
+                entries.places.entry(name.key()).or_default().push(entries.list.len());
+                entries.list.push(Entry { name, what, span: &item.span, is_label });
+            }
+        }
+        self.entries.insert(stream, Rc::new(entries));
+    }
+
+    fn entry_name(&mut self, item: &Item, expr: &'a Expr, stream: Stream) -> Option<Name> {
+        let lookup = |group: &Name, output: &Name| Name { text: format!("{}_{}", group.text, output.text), span: expr.span.clone() };
+        match (&item.alias, &expr.kind) {
+            (Some(alias), _) => Some(alias.clone()),
+            (_, Kind::Path(parts)) if self.is_lookup(parts, Within { stream, entries: 0 }) => Some(lookup(&parts[0], &parts[1])),
+            (_, Kind::Path(parts)) => Some(joined(parts)),
+            (_, Kind::Lookup { group, output, .. }) => Some(lookup(group, output)),
+            (_, Kind::Broken) => None,
+            _ => {
+                self.error(super::groups::unnamed(item));
+                None
+            }
+        }
+    }
+
+    pub fn inputs_of(&self, stream: Stream) -> &[Stream] {
+        self.inputs.get(&stream).map_or(&[], Vec::as_slice)
+    }
+
+    /// The stream and all that it is made from, each once.
+    pub fn streams_behind(&self, stream: Stream) -> Vec<Stream> {
+        self.streams_giving(stream, |_| true)
+    }
+
+    fn streams_giving(&self, stream: Stream, passes: impl Fn(Stream) -> bool) -> Vec<Stream> {
+        let (mut streams, mut next) = (vec![stream], 0);
+        while let Some(&stream) = streams.get(next) {
+            next += 1;
+            for input in self.inputs_of(stream).iter().filter(|_| passes(stream)) {
+                if !streams.contains(input) {
+                    streams.push(*input);
+                }
+            }
+        }
+        streams
+    }
+
+    /// The streams whose own columns this one has.
+    fn column_givers(&self, stream: Stream) -> Vec<Stream> {
+        self.streams_giving(stream, |stream| !matches!(stream, Stream::Snapshots(_)))
+    }
+
+    fn entry_named(&self, within: Within, key: &str) -> Option<usize> {
+        self.entries.get(&within.stream)?.places.get(key)?.iter().copied().rfind(|entry| *entry < within.entries)
+    }
+
+    fn adds_event_source(&self, stream: Stream, key: &str) -> bool {
+        key == EVENT_SOURCE && self.inputs_of(stream).len() > 1
+    }
+
+    pub fn has_column(&self, within: Within, key: &str) -> bool {
+        let gives = |stream| match stream {
+            Stream::Source(source) => self.schemas[source].get(key).is_some(),
+            Stream::Snapshots(snapshots) => self.spec.snapshots[snapshots].key.iter().any(|name| name.key() == key),
+            _ => self.adds_event_source(stream, key) || self.entry_named(if stream == within.stream { within } else { Within::all(stream) }, key).is_some(),
+        };
+        key == EVENT_TIME || self.column_givers(within.stream).into_iter().any(gives)
+    }
+
+    pub fn column_names(&self, within: Within) -> Vec<String> {
+        let mut names = Vec::new();
+        for stream in self.column_givers(within.stream).into_iter().rev() {
+            match stream {
+                Stream::Source(source) => names.extend(self.schemas[source].columns.iter().map(|column| column.name.clone())),
+                Stream::Snapshots(snapshots) => names.extend(self.spec.snapshots[snapshots].key.iter().map(|name| name.text.clone())),
+                _ => {
+                    let entries = self.entries.get(&stream).into_iter().flat_map(|entries| &entries.list);
+                    names.extend(entries.take(if stream == within.stream { within.entries } else { usize::MAX }).map(|entry| entry.name.text.clone()));
+                    names.extend(self.adds_event_source(stream, EVENT_SOURCE).then(|| EVENT_SOURCE.into()));
+                }
+            }
+        }
+        names.push(EVENT_TIME.into());
+        let mut seen = hashbrown::HashSet::new();
+        names.retain(|name| seen.insert(name.to_lowercase()));
+        names
+    }
+
+    /// Whether a mistake already reported may be why a column is missing.
+    pub fn may_lack_columns(&self, stream: Stream) -> bool {
+        self.column_givers(stream).into_iter().any(|giver| match giver {
+            Stream::Source(source) => self.schemas[source].unreadable,
+            Stream::Broken => true,
+            _ => giver != Stream::Matrix && self.entries.get(&giver).is_some_and(|entries| entries.incomplete),
+        })
+    }
+
+    pub fn unknown_column(&mut self, name: &Name, within: Within) {
+        if self.may_lack_columns(within.stream) {
+            return;
+        }
+        let error = Diagnostic::new(format!("`{}` has no column `{}`", self.stream_name(within.stream), name.text));
+        let mut error = error.at(&name.span, "no such column");
+        if self.entry_named(Within::all(within.stream), &name.key()).is_some_and(|entry| entry > within.entries) {
+            error = error.help("an entry can use only the entries before it");
+        } else if self.depth > 1 && name.span.as_str().ends_with('"') {
+            error = error.help("double quotes make a name; text goes in single quotes");
+        }
+        error = error.suggest(&name.text, self.column_names(within));
+        for giver in self.column_givers(within.stream) {
+            if let Stream::Source(source) = giver {
+                error.help.extend(self.schemas[source].hints.iter().cloned());
+            }
+        }
+        self.error(error);
+    }
+
+    /// A plain column name, as `key` and `ids` take them.
+    pub fn named_column<'n>(&mut self, within: Within, name: &'n Name) -> Term<'n> {
+        let id = self.column(within, &name.key(), &name.span).unwrap_or_else(|| {
+            self.unknown_column(name, within);
+            self.typer.broken(&name.span)
+        });
+        Term { id, span: &name.span }
+    }
+
+    pub fn key_columns(&mut self, within: Within, names: &[Name]) -> Vec<Id> {
+        let key = |name| {
+            let term = self.named_column(within, name);
+            self.typer.key(term)
+        };
+        names.iter().map(key).collect()
+    }
+
+    /// `key` is a name in folded case.
+    pub fn column(&mut self, within: Within, key: &str, span: &Span) -> Option<Id> {
+        let stream = within.stream;
+        if key == EVENT_TIME {
+            return Some(self.axis(stream).time);
+        }
+        if let Some(entry) = self.entry_named(within, key) {
+            return Some(self.entry(stream, entry));
+        }
+        if let Some(id) = self.columns.get(&(stream, key.to_string())) {
+            return Some(*id);
+        }
+        let id = match (stream, &self.inputs_of(stream).to_vec()[..]) {
+            (Stream::Source(source), _) => self.file_column(source, key, span)?,
+            (Stream::Snapshots(snapshots), [input]) => {
+                self.spec.snapshots[snapshots].key.iter().find(|name| name.key() == key)?;
+                let column = self.column(Within::all(*input), key, span)?;
+                // `42` and `42.0` are one key, and which of them came first must not show.
+                let ty = self.typer.ty(column).clone();
+                let column = if ty == Type::Text { self.typer.call(Func::KeyText, vec![column], ty, span) } else { column };
+                self.carry(stream, vec![column], span)
+            }
+            (Stream::Matrix, [input]) => {
+                let column = self.column(Within::all(*input), key, span)?;
+                self.carry(stream, vec![column], span)
+            }
+            (_, [input]) => self.column(Within::all(*input), key, span)?,
+            (_, []) => self.typer.broken(span),
+            (_, inputs) => self.merged_column(stream, inputs, key, span)?,
+        };
+        self.columns.insert((stream, key.into()), id);
+        Some(id)
+    }
+
+    fn merged_column(&mut self, stream: Stream, inputs: &[Stream], key: &str, span: &Span) -> Option<Id> {
+        let part = |input: &Stream| match key {
+            EVENT_SOURCE => Some(self.typer.literal(Value::text(self.stream_name(*input)), span)),
+            _ => self.column(Within::all(*input), key, span),
+        };
+        let parts: Vec<Option<Id>> = inputs.iter().map(part).collect();
+        let types: Vec<(Stream, Type)> = inputs.iter().zip(&parts).filter_map(|(input, part)| Some((*input, self.typer.ty((*part)?).clone()))).collect();
+        let ty = types[1.min(types.len())..].iter().try_fold(types.first()?.1.clone(), |united, (_, ty)| united.unite(ty));
+        let Some(ty) = ty else {
+            let found: Vec<String> = types.iter().map(|(input, ty)| format!("{} in `{}`", ty.with_article(), self.stream_name(*input))).collect();
+            let error = Diagnostic::new(format!("`{}` cannot merge the column `{key}`", self.stream_name(stream))).at(span, format!("it is {}", found.join(" and ")));
+            return Some(self.typer.fail(error.help("give it one type with `types` in the sources"), span));
+        };
+        let widen = |part: Option<Id>| match part {
+            Some(part) => self.typer.convert(part, &ty, span),
+            None => self.typer.null(ty.clone(), span),
+        };
+        let parts = parts.into_iter().map(widen).collect();
+        Some(self.carry(stream, parts, span))
+    }
+
+    fn carry(&mut self, stream: Stream, parts: Vec<Id>, span: &Span) -> Id {
+        let rows = self.axis(stream).rows;
+        self.carry_to(rows, parts, span)
+    }
+
+    /// The parts have one type, or it is not known yet.
+    pub fn carry_to(&mut self, rows: Id, parts: Vec<Id>, span: &Span) -> Id {
+        let ty = parts.iter().try_fold(Type::Null, |united, part| united.unite(self.typer.ty(*part))).unwrap_or(Type::Unknown);
+        self.typer.graph.add(Op::Carry(parts), ty, Some(rows), span)
+    }
+
+    fn section_title(&self, stream: Stream, is_label: bool) -> String {
+        match stream {
+            Stream::Matrix => if is_label { "matrix.labels" } else { "matrix.select" }.into(),
+            Stream::Snapshots(_) => format!("snapshots.{}", self.stream_name(stream)),
+            _ => format!("events.{}", self.stream_name(stream)),
+        }
+    }
+
+    pub fn entry(&mut self, stream: Stream, index: usize) -> Id {
+        let entries = self.entries[&stream].clone();
+        let (entry, title) = (&entries.list[index], self.section_title(stream, entries.list[index].is_label));
+        let scope = Scope::Events(Within { stream, entries: index }, Place { title: &title, sees_labels: entry.is_label });
+        let full_title = || format!("{title}.{}", entry.name.text);
+        let resolved = self.once(Task::Entry(stream, index), full_title, entry.span, |this| {
+            let id = match &entry.what {
+                What::Expr(expr) => this.term(expr, scope).id,
+                What::Output { group, keys, output } => this.lookup(group, *keys, output, scope, entry.span),
+            };
+            this.lateness.name(id, full_title(), entry.span);
+            vec![id]
+        });
+        resolved.map_or_else(|| self.typer.broken(entry.span), |ids| ids[0])
+    }
+
+    /// The condition for a row to be one of the stream's events, unless all are.
+    pub fn keep(&mut self, stream: Stream) -> Option<Id> {
+        match stream {
+            Stream::Source(source) => {
+                let deleted = self.spec.sources[source].timing.as_ref().filter(|timing| timing.versions)?.deleted.as_ref()?;
+                Some(self.scan(source, Field::Exists, Type::Bool, &deleted.span))
+            }
+            Stream::Events(index) => {
+                let events = &self.spec.events[index];
+                let title = format!("events.{}.where", events.name.text);
+                let span = events.filter.as_ref().map_or(&events.name.span, |filter| &filter.span);
+                self.once(Task::Keep(stream), || title.clone(), span, |this| this.events_keep(stream, events, &title).into_iter().collect())?.first().copied()
+            }
+            _ => None,
+        }
+    }
+
+    fn events_keep(&mut self, stream: Stream, events: &'a Events, title: &str) -> Option<Id> {
+        let span = &events.name.span;
+        let inherited: Vec<Option<Id>> = self.inputs_of(stream).to_vec().into_iter().map(|input| self.keep(input)).collect();
+        let inherited = match inherited[..] {
+            [only] => only,
+            // A merge holds only kept rows. Their conditions come along, all true, to say when that became known.
+            _ if inherited.iter().flatten().any(|keep| !self.delays(*keep).is_empty()) => {
+                let always = self.typer.literal(Value::Bool(true), span);
+                Some(self.carry(stream, inherited.iter().map(|keep| keep.unwrap_or(always)).collect(), span))
+            }
+            _ => None,
+        };
+        let own = events.filter.as_ref().map(|filter| {
+            let id = self.condition(filter, Scope::over(stream, title));
+            self.lateness.name(id, title.into(), &filter.span);
+            id
+        });
+        let keep = self.typer.all(inherited.into_iter().chain(own), span);
+        let Some(first) = events.distinct.first() else { return keep };
+        let (axis, keys) = (self.axis(stream), self.key_columns(Within::all(stream), &events.distinct));
+        let late = keys.iter().chain(&keep).any(|id| !self.delays(*id).is_empty());
+        if late || axis.until.is_some() {
+            let error = Diagnostic::new(format!("`distinct` cannot be used over {}", if late { "late columns" } else { "versions" }));
+            self.error(error.at(&first.span, "which row is the first would change after it had been read").help("count(DISTINCT x) works there"));
+        }
+        Some(self.typer.graph.add(Op::FirstKnown { keys, keep, known: axis.known }, Type::Bool, Some(axis.rows), span))
+    }
+
+    /// Resolves all of a stream, and gives the nodes of its own entries and conditions.
+    pub fn compile_stream(&mut self, stream: Stream) -> Vec<Id> {
+        self.axis(stream);
+        let entries = 0..self.entries.get(&stream).map_or(0, |entries| entries.list.len());
+        let mut ids: Vec<Id> = entries.map(|entry| self.entry(stream, entry)).collect();
+        ids.extend(self.keep(stream));
+        ids
+    }
+}

@@ -1,0 +1,278 @@
+//! Adds typed nodes to the graph, converting values where the language does and reporting where it does not.
+//!
+//! A node of unknown type passes every check, and what was wanted of it is noted for the columns behind it.
+
+use hashbrown::HashMap;
+
+use super::Need;
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::expr::{Cast, Func};
+use crate::fold::Returns;
+use crate::plan::{Graph, Id, Op};
+use crate::time::{Zone, iso};
+use crate::value::{Type, Value};
+
+/// A node, and the text in the spec that gave it.
+#[derive(Clone, Copy)]
+pub struct Term<'s> {
+    pub id: Id,
+    pub span: &'s Span,
+}
+
+pub struct Typer {
+    pub graph: Graph,
+    pub zone: Zone,
+    pub errors: Vec<Diagnostic>,
+    pub needs: HashMap<Id, Need>,
+    /// While set, a date that is widened to a time becomes its last microsecond.
+    pub dates_end: bool,
+}
+
+impl Typer {
+    pub fn new(zone: Zone) -> Typer {
+        Typer { graph: Graph::default(), zone, errors: Vec::new(), needs: HashMap::new(), dates_end: false }
+    }
+
+    pub fn finish(self) -> Result<Graph> {
+        if self.errors.is_empty() { Ok(self.graph) } else { Err(super::tidy(self.errors)) }
+    }
+
+    pub fn ty(&self, id: Id) -> &Type {
+        &self.graph[id].ty
+    }
+
+    /// Stands for an expression whose mistake is reported.
+    pub fn broken(&mut self, span: &Span) -> Id {
+        self.graph.add(Op::Const(Value::Null), Type::Unknown, None, span)
+    }
+
+    pub fn fail(&mut self, error: Diagnostic, span: &Span) -> Id {
+        self.errors.push(error);
+        self.broken(span)
+    }
+
+    pub fn literal(&mut self, value: Value, span: &Span) -> Id {
+        let ty = match value {
+            Value::Bool(_) => Type::Bool,
+            Value::Int(_) => Type::Int,
+            Value::Float(_) => Type::Float,
+            Value::Text(_) => Type::Text,
+            Value::Time(_) => Type::Time,
+            Value::Date(_) => Type::Date,
+            Value::Interval(_) => Type::Interval,
+            _ => Type::Null,
+        };
+        self.graph.add(Op::Const(value), ty, None, span)
+    }
+
+    pub fn null(&mut self, ty: Type, span: &Span) -> Id {
+        self.graph.add(Op::Const(Value::Null), ty, None, span)
+    }
+
+    pub fn constant(&self, id: Id) -> Option<&Value> {
+        match &self.graph[id].op {
+            Op::Const(value) if *self.ty(id) != Type::Unknown => Some(value),
+            _ => None,
+        }
+    }
+
+    /// A function of constants is computed here.
+    pub fn call(&mut self, func: Func, args: Vec<Id>, ty: Type, span: &Span) -> Id {
+        let constants: Option<Vec<Value>> = args.iter().map(|arg| self.constant(*arg).cloned()).collect();
+        match constants.map(|values| func.apply(&ty, &values)) {
+            None | Some(Value::Fault(_)) => {
+                let rows = args.iter().find_map(|arg| self.graph[*arg].rows);
+                self.graph.add(Op::Call(func, args), ty, rows, span)
+            }
+            Some(value) => self.graph.add(Op::Const(value), ty, None, span),
+        }
+    }
+
+    /// Joins nodes pairwise, in a balanced tree.
+    pub fn join(&mut self, func: &Func, ids: &[Id], ty: &Type, span: &Span) -> Option<Id> {
+        let (left, right) = match ids {
+            [] | [_] => return ids.first().copied(),
+            _ => ids.split_at(ids.len() / 2),
+        };
+        let args = vec![self.join(func, left, ty, span)?, self.join(func, right, ty, span)?];
+        Some(self.call(func.clone(), args, ty.clone(), span))
+    }
+
+    pub fn all(&mut self, conditions: impl IntoIterator<Item = Id>, span: &Span) -> Option<Id> {
+        self.join(&Func::And, &conditions.into_iter().collect::<Vec<_>>(), &Type::Bool, span)
+    }
+
+    /// Notes a need for the columns whose values a node of unknown type hands on unchanged.
+    pub fn want(&mut self, id: Id, need: Need) {
+        let mut pending = vec![id];
+        while let Some(id) = pending.pop() {
+            let node = &self.graph[id];
+            let noted = self.needs.entry(id).or_default();
+            if noted.has(need) || node.ty != Type::Unknown {
+                continue;
+            }
+            *noted |= need;
+            match &node.op {
+                Op::Call(Func::If, args) => pending.extend(&args[1..]),
+                Op::Call(Func::Named(function), args) if function.takes_nulls => pending.extend(args),
+                Op::Call(Func::Coalesce, args) | Op::Carry(args) => pending.extend(args),
+                Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => pending.extend(fold.args.first()),
+                Op::Pick { column, .. } => pending.push(*column),
+                _ => {}
+            }
+        }
+    }
+
+    /// Converts a node to a type that it widens or casts to.
+    pub fn convert(&mut self, id: Id, to: &Type, span: &Span) -> Id {
+        match (self.ty(id), to) {
+            (from, to) if from == to || *from == Type::Unknown || *to == Type::Unknown => id,
+            _ => self.call(Func::Cast(Cast { zone: self.zone, or_null: false }), vec![id], to.clone(), span),
+        }
+    }
+
+    /// A time as it is, and a date as its last microsecond.
+    pub fn day_end(&mut self, id: Id, span: &Span) -> Id {
+        match self.ty(id) {
+            Type::Date => self.call(Func::DayEnd(self.zone), vec![id], Type::Time, span),
+            _ => self.convert(id, &Type::Time, span),
+        }
+    }
+
+    pub fn mismatch(&mut self, term: Term<'_>, expected: &str) -> Id {
+        let (ty, text) = (self.ty(term.id).clone(), term.span.as_str());
+        let mut error = Diagnostic::new(format!("expected {expected}, but {} is {}", crate::diagnostic::excerpt(text), ty.with_article()));
+        error = error.at(term.span, format!("expected {expected}"));
+        error = match ty {
+            Type::Sketch => error.help("a sketch has a value only through its reader: might_contain or frequency"),
+            Type::Time | Type::Date if expected.contains("number") => error.help("epoch(x) gives seconds, and a time minus a time does too"),
+            _ if self.graph.scanned(term.id).is_some() => error.help("`types` in its source sets a column's type, and CAST converts a value"),
+            _ => error,
+        };
+        self.fail(error, term.span)
+    }
+
+    /// An int or a float. True is 1.
+    pub fn number(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::NUMBER);
+        match self.ty(term.id) {
+            Type::Unknown | Type::Int | Type::Float => term.id,
+            Type::Null | Type::Bool => self.convert(term.id, &Type::Int, term.span),
+            _ => self.mismatch(term, "a number"),
+        }
+    }
+
+    pub fn float(&mut self, term: Term<'_>) -> Id {
+        let number = self.number(term);
+        self.convert(number, &Type::Float, term.span)
+    }
+
+    pub fn int(&mut self, term: Term<'_>) -> Id {
+        let number = self.number(term);
+        if *self.ty(number) == Type::Float { self.mismatch(term, "an int") } else { number }
+    }
+
+    pub fn condition(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::BOOL);
+        match self.ty(term.id) {
+            Type::Unknown | Type::Bool | Type::Null => self.convert(term.id, &Type::Bool, term.span),
+            _ => self.mismatch(term, "true or false"),
+        }
+    }
+
+    /// Any value that can stand in a cell.
+    pub fn plain(&mut self, term: Term<'_>) -> Id {
+        match self.ty(term.id) {
+            Type::Sketch | Type::Interval => self.mismatch(term, "a number, string, bool, time, date or list"),
+            _ => term.id,
+        }
+    }
+
+    /// A value that can be compared and hashed.
+    pub fn scalar(&mut self, term: Term<'_>) -> Id {
+        match self.ty(term.id) {
+            Type::List(_) => self.mismatch(term, "a single value"),
+            _ => self.plain(term),
+        }
+    }
+
+    pub fn key(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::KEY);
+        self.scalar(term)
+    }
+
+    pub fn text(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::TEXT);
+        let plain = self.plain(term);
+        self.convert(plain, &Type::Text, term.span)
+    }
+
+    /// A time or a date. A string literal is read as one.
+    pub fn moment(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::TIME);
+        if let Some(Value::Text(text)) = self.constant(term.id) {
+            return match iso::parse(text.trim().as_bytes()) {
+                Some(stamp) if stamp.kind == iso::Kind::Date => self.literal(Value::Date(stamp.date()), term.span),
+                Some(stamp) => self.literal(Value::Time(stamp.instant(self.zone)), term.span),
+                None => {
+                    let error = Diagnostic::new(format!("{} is not a time", crate::diagnostic::excerpt(text)));
+                    self.fail(error.at(term.span, "expected a date or time such as '2025-03-14 10:00'"), term.span)
+                }
+            };
+        }
+        match self.ty(term.id) {
+            Type::Unknown | Type::Time | Type::Date => term.id,
+            Type::Null => self.convert(term.id, &Type::Time, term.span),
+            _ => self.mismatch(term, "a time"),
+        }
+    }
+
+    /// Widens values to one type. For a test of equality, a string literal that fits no other type makes them all text.
+    pub fn unify(&mut self, terms: &[Term<'_>], equality: bool) -> (Vec<Id>, Type) {
+        let quoted = |typer: &Typer, term: &Term<'_>| typer.constant(term.id).filter(|value| value.as_str().is_some()).cloned();
+        let settled = |ty: &&Type| !matches!(ty, Type::Unknown | Type::Null);
+        let others = terms.iter().filter(|term| quoted(self, term).is_none()).map(|term| self.ty(term.id));
+        let lead = others.filter(settled).max_by_key(|ty| **ty != Type::Bool).cloned();
+        let try_cast = Cast { zone: self.zone, or_null: true };
+        let reads_as = |typer: &Typer, ty: &Type| terms.iter().filter_map(|term| quoted(typer, term)).all(|text| !try_cast.apply(&text, ty).is_null());
+        let as_text = equality && matches!(lead, Some(Type::Int | Type::Float | Type::Bool)) && !reads_as(self, &Type::Float) && !reads_as(self, &Type::Bool);
+        let mut ids = Vec::with_capacity(terms.len());
+        for term in terms {
+            ids.push(match (&lead, quoted(self, term)) {
+                _ if as_text => self.text(*term),
+                (Some(Type::Time | Type::Date), _) => self.moment(*term),
+                (Some(Type::Int | Type::Float), Some(text)) => match text.as_str().and_then(|text| text.parse().ok()) {
+                    Some(n) => self.literal(Value::Int(n), term.span),
+                    None => self.cast_literal(*term, &text, &Type::Float),
+                },
+                (Some(Type::Int | Type::Float), None) => self.number(*term),
+                (Some(Type::Bool), Some(text)) => self.cast_literal(*term, &text, &Type::Bool),
+                (Some(Type::Bool), None) => self.condition(*term),
+                _ if *self.ty(term.id) == Type::Sketch => self.plain(*term),
+                _ => term.id,
+            });
+        }
+        if lead == Some(Type::Text) || lead.is_none() && ![Type::Float, Type::Time, Type::Bool].iter().any(|ty| reads_as(self, ty)) {
+            ids.iter().for_each(|id| self.want(*id, Need::TEXT));
+        }
+        let mut united = Type::Null;
+        for (term, id) in terms.iter().zip(&mut ids) {
+            united = united.unite(self.ty(*id)).unwrap_or_else(|| {
+                *id = self.mismatch(*term, &format!("{}, like the value beside it", united.with_article()));
+                Type::Unknown
+            });
+        }
+        let widen = |(term, id): (&Term<'_>, Id)| match united {
+            Type::Time if self.dates_end => self.day_end(id, term.span),
+            _ => self.convert(id, &united, term.span),
+        };
+        (terms.iter().zip(ids).map(widen).collect(), united)
+    }
+
+    fn cast_literal(&mut self, term: Term<'_>, text: &Value, to: &Type) -> Id {
+        match (Cast { zone: self.zone, or_null: true }).apply(text, to) {
+            Value::Null => self.mismatch(term, &format!("{}, like the value beside it", if *to == Type::Bool { "a bool" } else { "a number" })),
+            value => self.literal(value, term.span),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! From a column's cells to values of its type, gathering on the way the evidence for what its type is.
+//!
+//! A cell that does not parse becomes a fault with no span, which the row's judge turns into a reject.
+
+mod evidence;
+mod token;
+
+use std::borrow::Cow;
+
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+pub use evidence::{Decision, Evidence, Example};
+pub use token::advice;
+use token::Token;
+use unicode_normalization::UnicodeNormalization;
+
+use super::format::{Cells, Raw};
+use crate::diagnostic::excerpt;
+use crate::resolve::Need;
+use crate::spec::{Declared, Reading};
+use crate::time::calendar::{self, Occurs};
+use crate::time::iso::{self, Kind, Stamp};
+use crate::time::Zone;
+use crate::value::{Builder, Column, Data, Type, Value};
+
+/// Counts of the times that were not read just as they stand.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Notes {
+    pub floored: u64,
+    pub repeated: u64,
+    pub skipped: u64,
+}
+
+impl Notes {
+    #[inline]
+    pub fn locate(&mut self, stamp: Stamp, zone: Zone) -> i64 {
+        let (time, occurs) = stamp.locate(zone);
+        self.floored += u64::from(stamp.floored);
+        self.repeated += u64::from(occurs == Occurs::Twice && stamp.kind != Kind::Date);
+        self.skipped += u64::from(occurs == Occurs::Never && stamp.kind != Kind::Date);
+        time
+    }
+
+    fn add(&mut self, more: Notes) {
+        *self = Notes { floored: self.floored + more.floored, repeated: self.repeated + more.repeated, skipped: self.skipped + more.skipped };
+    }
+}
+
+/// How to read one column of one batch.
+pub struct Parser<'a> {
+    pub decision: &'a Decision,
+    pub need: Need,
+    pub reading: &'a Reading,
+    /// The spec's zone, in which dates begin and end.
+    pub zone: Zone,
+    pub file: usize,
+    /// The rows to look at. The others become null.
+    pub judged: Option<&'a BooleanBuffer>,
+    /// Whether a bad cell is worth its message.
+    pub explains: bool,
+}
+
+pub struct Parsed {
+    pub column: Column,
+    /// For times among which are bare dates: the same, with those at their day's end.
+    pub ceiling: Option<Column>,
+    pub evidence: Evidence,
+}
+
+impl Parser<'_> {
+    /// `same` is the text of every cell, if a `k=v` folder gives the column.
+    pub fn parse(&self, raw: &Raw, slot: usize, same: Option<&str>) -> Parsed {
+        match (&raw.columns[slot], same) {
+            (Cells::Typed(column, notes), _) => self.typed(raw, column, *notes),
+            (Cells::Text(cells), None) => self.texts(raw, |row| raw.text[cells[row].start as usize..cells[row].end as usize].into()),
+            (_, Some(text)) => self.texts(raw, |_| text.as_bytes().into()),
+            (Cells::Missing, None) => Parsed { column: Column::all_null(self.decision.how.ty().clone(), raw.lines.len()), ceiling: None, evidence: Evidence::default() },
+        }
+    }
+
+    fn typed(&self, raw: &Raw, column: &Column, notes: Notes) -> Parsed {
+        let column = column.clone().masked(self.judged.cloned().map(NullBuffer::new).as_ref());
+        let to = self.decision.how.ty();
+        // A string is judged by its text where something else is needed of it, and so is a number where a time or bool is.
+        let by_text = match &column.ty {
+            Type::Text => self.need.is_strict() || !matches!(to, Type::Text | Type::Null),
+            Type::Int | Type::Float => self.need.has(Need::TIME) || self.need.has(Need::BOOL),
+            _ => false,
+        };
+        let as_text = || {
+            let mut parsed = self.texts(raw, |row| match &column.data {
+                _ if !column.is_valid(row) => Cow::default(),
+                Data::Text(codes, dictionary) => dictionary.value(codes[row] as usize).as_bytes().into(),
+                _ => column.get(row).to_string().into_bytes().into(),
+            });
+            let mut faults = [&parsed.column.faults[..], &column.faults].concat();
+            faults.sort_by_key(|(row, _)| *row);
+            parsed.column.faults = faults.into();
+            parsed
+        };
+        if by_text {
+            let mut parsed = as_text();
+            parsed.evidence.from_text = true;
+            return parsed;
+        }
+        let mut evidence = Evidence::default();
+        evidence.notes = notes;
+        evidence.note_stored(&column.ty, (column.len() - column.null_count()) as u64);
+        let cast = crate::expr::Cast { zone: self.zone, or_null: true };
+        let widened = || Column::from_values(to.clone(), column.values().map(|value| if matches!(value, Value::Fault(_)) { value } else { cast.apply(&value, to) }));
+        match &column.ty {
+            from if from == to => Parsed { column, ceiling: None, evidence },
+            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => Parsed { column: widened(), ceiling: None, evidence },
+            _ => Parsed { evidence, ..as_text() },
+        }
+    }
+
+    #[inline]
+    fn texts<'t>(&self, raw: &Raw, cell: impl Fn(usize) -> Cow<'t, [u8]>) -> Parsed {
+        let (rows, ty) = (raw.lines.len(), self.decision.how.ty());
+        let (mut values, mut evidence) = (Builder::with_capacity(ty.clone(), rows), Evidence::default());
+        evidence.from_text = rows > 0;
+        let mut ceilings = self.decision.bare_dates.then(|| Vec::with_capacity(rows));
+        // A columnar file's numbers, put into text here, have a point whatever the source's text files have.
+        let decimal = self.reading.decimal.filter(|_| !raw.records.is_empty());
+        let unexplained = Value::fault("");
+        for row in 0..rows {
+            let cell = if self.judged.is_none_or(|judged| judged.value(row)) { cell(row) } else { Cow::default() };
+            let cell = clean(&cell);
+            let mut ceiling = 0;
+            if cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == &*cell) {
+                values.push_null();
+            } else {
+                let token = token::token(&cell, decimal);
+                evidence.note(token, &cell, self.need, || (self.file, raw.lines.get(row), String::from_utf8_lossy(&cell).into()));
+                match (ty, token) {
+                    (Type::Text, _) if let Ok(text) = str::from_utf8(&cell) => values.push_text(text),
+                    (_, Token::NullWord) => values.push_null(),
+                    _ => match self.word(token, &cell, &mut evidence.notes, &mut ceiling) {
+                        Some(word) => values.push_word(word),
+                        None if self.explains => values.push(Value::fault(self.complaint(&cell))),
+                        None => values.push(unexplained.clone()),
+                    },
+                }
+            }
+            ceilings.iter_mut().for_each(|ceilings| ceilings.push(ceiling));
+        }
+        let column = values.finish();
+        let ceiling = ceilings.map(|words| Column { data: Data::Words(words.into()), ..column.clone() });
+        Parsed { column, ceiling, evidence }
+    }
+
+    #[inline]
+    fn word(&self, token: Token, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
+        let float = |x: f64| Some(x.to_bits() as i64);
+        let stamp = match (&self.decision.how, token) {
+            (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
+            (Declared::Plain(Type::Int), Token::Float(x)) => return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64),
+            (Declared::Plain(Type::Float), Token::Int(n) | Token::CodedInt(n)) => return float(n as f64),
+            (Declared::Plain(Type::Float), Token::Float(x) | Token::CodedFloat(x)) => return float(x),
+            (Declared::Plain(Type::Bool), Token::Bool(flag) | Token::ShortBool(flag)) => return Some(flag.into()),
+            (Declared::Plain(Type::Bool), Token::Int(bit @ 0..=1)) => return Some(bit),
+            (Declared::Plain(Type::Bool), Token::Float(x)) => return (x == 0.0 || x == 1.0).then_some(x as i64),
+            (Declared::Plain(Type::Time | Type::Date), Token::Stamp(stamp)) => stamp,
+            (Declared::Plain(Type::Time), Token::Int(_) | Token::Float(_)) => iso::parse_epoch(cell, None)?,
+            (Declared::Epoch(unit), _) => iso::parse_epoch(cell, Some(*unit))?,
+            (Declared::Spelled(_, spelling), _) => spelling.parse(str::from_utf8(cell).ok()?)?,
+            _ => return None,
+        };
+        let zone = self.reading.zone;
+        if *self.decision.how.ty() == Type::Date {
+            return Some(if stamp.kind == Kind::Instant { calendar::date_of(stamp.micros, zone) } else { stamp.date() });
+        }
+        let time = notes.locate(stamp, zone);
+        *ceiling = if stamp.kind == Kind::Date { calendar::day_end(stamp.date(), zone) } else { time };
+        Some(time)
+    }
+
+    /// `expected …, found …`, and after a line break what to try.
+    fn complaint(&self, cell: &[u8]) -> String {
+        let Ok(text) = str::from_utf8(cell) else {
+            return format!("expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"", excerpt(&String::from_utf8_lossy(cell)));
+        };
+        let for_null = "if such cells mean null, list them in `nulls`";
+        let (expected, advice) = match &self.decision.how {
+            Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => ("an int".into(), "declare it as a float in `types`"),
+            Declared::Plain(Type::Int | Type::Float) => ("a number".into(), advice(text).unwrap_or(for_null)),
+            Declared::Plain(Type::Bool) => ("true or false".into(), for_null),
+            Declared::Plain(Type::Time | Type::Date) if text.parse::<f64>().is_ok() => {
+                ("a time".into(), "an epoch number must lie in the years 1971 to 2200, unless `types` gives its unit, as in \"time:s\"")
+            }
+            Declared::Plain(ty @ (Type::Time | Type::Date)) => (ty.with_article(), "`types` takes a format for other spellings than ISO 8601, as in \"time:%d/%m/%Y %H:%M\""),
+            Declared::Plain(ty) => (ty.with_article(), for_null),
+            other => (other.to_string(), for_null),
+        };
+        format!("expected {expected}, found {}\n{advice}", excerpt(text))
+    }
+}
+
+/// Trimmed, and normalised to NFC.
+#[inline]
+fn clean(cell: &[u8]) -> Cow<'_, [u8]> {
+    let cell = cell.trim_ascii();
+    match (!cell.is_ascii()).then(|| str::from_utf8(cell)) {
+        Some(Ok(text)) => {
+            let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}');
+            if unicode_normalization::is_nfc(text) { text.as_bytes().into() } else { text.nfc().collect::<String>().into_bytes().into() }
+        }
+        _ => cell.into(),
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads a text file as UTF-8, in blocks that end where a record does.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::source::files::{Compression, DataFile};
+use crate::spec::Reading;
+
+const BLOCK_BYTES: usize = 1 << 20;
+const LONGEST_RECORD: usize = 16 << 20;
+
+pub struct Block {
+    pub text: Vec<u8>,
+    pub first_line: u64,
+    /// How far reading it moved on in the file.
+    pub stored_bytes: u64,
+}
+
+/// How far some text holds whole records.
+pub struct Cut {
+    pub end: usize,
+    /// A quote after that which is not closed yet.
+    pub open_quote: Option<usize>,
+}
+
+pub type Cutter = Box<dyn Fn(&[u8]) -> Cut + Send>;
+
+pub struct Blocks {
+    name: String,
+    file: Arc<File>,
+    reader: Box<dyn Read + Send>,
+    pub cutter: Cutter,
+    pending: Vec<u8>,
+    pub line: u64,
+    position: u64,
+    ended: bool,
+}
+
+/// `\n`, `\r\n` and a lone `\r` each end a line.
+pub fn count_lines(text: &[u8]) -> u64 {
+    let lone_returns = memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+/// Where the line that ends at `end` is followed by the next.
+#[inline]
+pub fn after_line(text: &[u8], end: usize) -> usize {
+    (end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }).min(text.len())
+}
+
+/// The end of the line that `start` is in.
+#[inline]
+pub fn line_end(text: &[u8], start: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |length| start + length)
+}
+
+/// The end of the last whole line in `text[from..to]`. A final `\r` may be half of a `\r\n`, and does not count.
+pub fn whole_lines(text: &[u8], from: usize, to: usize) -> Option<usize> {
+    let to = if to == text.len() && text.ends_with(b"\r") { (to - 1).max(from) } else { to };
+    memchr::memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1)
+}
+
+impl Blocks {
+    /// Cuts at any line's end until `cutter` is replaced, and starts after `skip_rows`.
+    pub fn new(file: &DataFile, reading: &Reading) -> Result<Blocks> {
+        let reading_it = || format!("read {}", file.name());
+        let handle = Arc::new(File::open(&file.path).doing(reading_it)?);
+        let bytes: Box<dyn Read + Send> = match file.compression {
+            Compression::None => Box::new(handle.clone()),
+            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(handle.clone())),
+            Compression::Zstd => Box::new(zstd::Decoder::new(handle.clone()).doing(reading_it)?),
+        };
+        // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
+        let encoding = reading.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let reader = DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);
+        let cutter = Box::new(|text: &[u8]| Cut { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
+        let mut blocks = Blocks { name: file.name(), file: handle, reader: Box::new(reader), cutter, pending: Vec::new(), line: 1, position: 0, ended: false };
+        blocks.skip_to_line(reading.skip_rows + 1)?;
+        Ok(blocks)
+    }
+
+    pub fn skip_to_line(&mut self, line: u64) -> Result<()> {
+        while self.line < line {
+            let Some(mut block) = self.next().transpose()? else { break };
+            let mut start = 0;
+            while block.first_line < line && start < block.text.len() {
+                start = after_line(&block.text, line_end(&block.text, start));
+                block.first_line += 1;
+            }
+            block.text.drain(..start);
+            self.put_back(block);
+        }
+        Ok(())
+    }
+
+    pub fn put_back(&mut self, mut block: Block) {
+        block.text.append(&mut self.pending);
+        (self.pending, self.line) = (block.text, block.first_line);
+    }
+
+    fn read(&mut self) -> Result<Option<Block>> {
+        let mut text = std::mem::take(&mut self.pending);
+        let end = loop {
+            if !self.ended {
+                let wanted = BLOCK_BYTES.max(text.len()).min((LONGEST_RECORD + 2).saturating_sub(text.len())).max(1);
+                text.reserve(wanted);
+                let read = (&mut self.reader).take(wanted as u64).read_to_end(&mut text).map_err(|error| self.unreadable(&error))?;
+                self.ended = read < wanted;
+            }
+            let cut = (self.cutter)(&text);
+            let line_at = |at: usize| self.line + count_lines(&text[..at]);
+            let (at, problem) = match cut.open_quote {
+                None if self.ended && text.len() - cut.end <= LONGEST_RECORD => break text.len(),
+                _ if cut.end > 0 => break cut.end,
+                Some(quote) if self.ended => (quote, "the file ends inside the quote that opens here"),
+                Some(quote) if text.len() > LONGEST_RECORD => (quote, "the quote that opens here is not closed within the limit of 16 MiB for a record"),
+                None if text.len() > LONGEST_RECORD => (0, "the record is past the limit of 16 MiB"),
+                _ => continue,
+            };
+            let error = Diagnostic::new(format!("{}, line {}: {problem}", self.name, line_at(at)));
+            return Err(error.help("the file may be cut short, hold a stray quote, or be of another format").into());
+        };
+        self.pending = text.split_off(end);
+        let position = (&*self.file).stream_position().unwrap_or(self.position);
+        let stored_bytes = position - std::mem::replace(&mut self.position, position);
+        let first_line = self.line;
+        self.line += count_lines(&text);
+        Ok((!text.is_empty()).then_some(Block { text, first_line, stored_bytes }))
+    }
+
+    fn unreadable(&self, error: &std::io::Error) -> Diagnostic {
+        let message = Diagnostic::new(format!("cannot read {}: {error}", self.name));
+        if error.raw_os_error().is_none() { message.help("the file is cut short or damaged, or is not compressed as its name says") } else { message }
+    }
+}
+
+impl Iterator for Blocks {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Result<Block>> {
+        self.read().inspect_err(|_| self.ended = true).transpose()
+    }
+}

@@ -1,0 +1,243 @@
+//! Delimited text: commas, semicolons, tabs, bars or aligned columns.
+//!
+//! A quote opens a cell only at its start, so the quotes alone tell where records end. That lets one thread cut the
+//! file quickly and all threads split the blocks, even where a cell holds a line break.
+
+use std::ops::Range;
+
+use super::blocks::{Block, Blocks, Cut, after_line, count_lines, line_end, whole_lines};
+use super::{Cells, Raw};
+use crate::diagnostic::{Result, counted};
+use crate::source::files::DataFile;
+use crate::source::origins::Lines;
+use crate::spec::{Delimiter, Reading};
+use crate::time::iso;
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    delimiter: Delimiter,
+    width: usize,
+    first_line: u64,
+}
+
+pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<String>) -> Result<(Vec<String>, Layout)> {
+    let mut blocks = Blocks::new(file, reading)?;
+    let mut layout = Layout { delimiter: reading.delimiter.unwrap_or(Delimiter::Byte(b',')), width: 0, first_line: 0 };
+    let mut stated = reading.delimiter;
+    // Find the first line with anything in it.
+    let found = 'lines: loop {
+        let Some(block) = blocks.next().transpose()? else { break false };
+        for (number, line) in (block.first_line..).zip(lines(&block.text)) {
+            if let [b's', b'e', b'p', b'=', delimiter] = line {
+                stated = stated.or(Some(Delimiter::Byte(*delimiter)));
+            } else if line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)) {
+                layout = Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), width: 0, first_line: number };
+                break 'lines blocks_at(&mut blocks, Block { text: block.text.clone(), ..block }, number)?;
+            }
+        }
+    };
+    let mut names = reading.header.clone().unwrap_or_default();
+    if found && reading.header.is_none() {
+        blocks.cutter = Box::new(move |text| layout.cut(text));
+        let text = blocks.next().transpose()?.map(|block| block.text).unwrap_or_default();
+        let (mut cells, mut extra) = (Vec::new(), Vec::new());
+        let end = layout.record(&text, 0, &mut cells, &mut extra).end;
+        let whole = [&text[..], &extra].concat();
+        names = cells.iter().map(|cell| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into()).collect();
+        hints.extend(doubt(file, &names, &text, layout.first_line));
+        layout.first_line += count_lines(&text[..end]) + 1;
+    } else if !found {
+        hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()));
+    }
+    Ok((names.clone(), Layout { width: names.len(), ..layout }))
+}
+
+fn blocks_at(blocks: &mut Blocks, block: Block, line: u64) -> Result<bool> {
+    blocks.put_back(block);
+    blocks.skip_to_line(line).map(|()| true)
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let starts = std::iter::successors(Some(0), |start| Some(after_line(text, line_end(text, *start))));
+    starts.take_while(|start| *start < text.len()).map(|start| &text[start..line_end(text, start)])
+}
+
+/// How often a byte stands outside quotes.
+fn frequency(line: &[u8], delimiter: u8) -> usize {
+    line.split(|byte| *byte == b'"').step_by(2).flatten().filter(|byte| **byte == delimiter).count()
+}
+
+fn most_frequent(line: &[u8]) -> Delimiter {
+    Delimiter::Byte(DELIMITERS.into_iter().rev().max_by_key(|delimiter| frequency(line, *delimiter)).unwrap_or(b','))
+}
+
+/// What may be wrong with a header, for when a column is not in it.
+fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Option<String> {
+    let filled = |line: &[u8]| {
+        let cells = |delimiter| line.split(|byte| *byte == delimiter).filter(|cell| !cell.trim_ascii().is_empty()).count();
+        DELIMITERS.into_iter().map(cells).max().unwrap_or(0)
+    };
+    let counts: Vec<usize> = lines(text).take(50).map(filled).collect();
+    let usual = counts.iter().copied().filter(|count| *count > 0).max_by_key(|count| (counts.iter().filter(|other| *other == count).count(), *count))?;
+    let is_data = |name: &String| name.parse::<f64>().is_ok() || iso::parse(name.as_bytes()).is_some();
+    let file = file.name();
+    Some(match counts.iter().position(|count| *count >= usual) {
+        _ if names.iter().any(|name| name.contains('\0')) => format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\""),
+        Some(above @ 1..) => {
+            let line = first_line + above as u64;
+            format!("line {line} of {file} looks like the header, with a title above it: set skip_rows = {}", line - 1)
+        }
+        _ if names.iter().any(|name| name.contains('\u{fffd}')) => format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\""),
+        _ if names.iter().any(is_data) => format!("the first line of {file} looks like data: if it has no header, name the columns with header = [\"…\"]"),
+        _ if names.len() == 1 && names[0].contains(' ') => format!("{file} was read as one column: for aligned columns set delimiter = \"whitespace\""),
+        _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator"),
+        _ => return None,
+    })
+}
+
+/// The quote that closes the one at `open`.
+fn closing_quote(text: &[u8], open: usize) -> Option<usize> {
+    let mut at = open + 1;
+    loop {
+        at += memchr::memchr(b'"', &text[at..])?;
+        if text.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+struct Record {
+    end: usize,
+    /// The line breaks inside its cells.
+    breaks: u64,
+    /// Whether text follows the closing quote of a cell of several lines: a sign that a stray quote swallowed rows.
+    suspect: bool,
+}
+
+impl Layout {
+    pub fn blocks(self, file: &DataFile, reading: &Reading) -> Result<Blocks> {
+        let mut blocks = Blocks::new(file, reading)?;
+        blocks.skip_to_line(self.first_line)?;
+        blocks.cutter = Box::new(move |text| self.cut(text));
+        Ok(blocks)
+    }
+
+    #[inline]
+    fn separates(self, byte: u8) -> bool {
+        match self.delimiter {
+            Delimiter::Byte(delimiter) => byte == delimiter,
+            Delimiter::Whitespace => byte == b' ' || byte == b'\t',
+        }
+    }
+
+    #[inline]
+    fn ends_cell(self, byte: u8) -> bool {
+        self.separates(byte) || byte == b'\n' || byte == b'\r'
+    }
+
+    fn cut(self, text: &[u8]) -> Cut {
+        let (mut at, mut end) = (0, 0);
+        loop {
+            let quote = memchr::memchr(b'"', &text[at..]).map(|ahead| at + ahead);
+            end = whole_lines(text, at, quote.unwrap_or(text.len())).unwrap_or(end);
+            let Some(quote) = quote else { return Cut { end, open_quote: None } };
+            let before = text[..quote].iter().rfind(|byte| **byte != b' ' || self.separates(**byte));
+            at = match before.is_none_or(|byte| self.ends_cell(*byte)).then(|| closing_quote(text, quote)) {
+                None => quote + 1,
+                Some(Some(close)) => close + 1,
+                Some(None) => return Cut { end, open_quote: Some(quote) },
+            };
+        }
+    }
+
+    /// Splits the record at `start`. A cell that has to be unescaped goes to `extra`, which counts on from `text`.
+    #[inline]
+    fn record(self, text: &[u8], start: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> Record {
+        cells.clear();
+        let stop = memchr::memchr3(b'\n', b'\r', b'"', &text[start..]).map_or(text.len(), |length| start + length);
+        if let (Delimiter::Byte(delimiter), true) = (self.delimiter, text.get(stop) != Some(&b'"')) {
+            let mut from = start as u32;
+            for at in memchr::memchr_iter(delimiter, &text[start..stop]).map(|at| (start + at) as u32) {
+                cells.push(from..at);
+                from = at + 1;
+            }
+            cells.push(from..stop as u32);
+            return Record { end: stop, breaks: 0, suspect: false };
+        }
+        self.quoted_record(text, start, cells, extra)
+    }
+
+    fn quoted_record(self, text: &[u8], mut at: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> Record {
+        let aligned = self.delimiter == Delimiter::Whitespace;
+        let mut record = Record { end: 0, breaks: 0, suspect: false };
+        loop {
+            at += text[at..].iter().take_while(|byte| if aligned { self.separates(**byte) } else { **byte == b' ' && !self.separates(b' ') }).count();
+            let close = (text.get(at) == Some(&b'"')).then(|| closing_quote(text, at)).flatten();
+            let after = close.map_or(at, |close| close + 1);
+            record.end = after + text[after..].iter().take_while(|byte| !self.ends_cell(**byte)).count();
+            let breaks = close.map_or(0, |close| count_lines(&text[at..close]));
+            record.breaks += breaks;
+            match close.filter(|_| text[after..record.end].trim_ascii().is_empty()) {
+                Some(close) if text[at + 1..close].contains(&b'"') => {
+                    let start = (text.len() + extra.len()) as u32;
+                    unescape(&text[at..after], extra);
+                    cells.push(start..(text.len() + extra.len()) as u32);
+                }
+                Some(close) => cells.push(at as u32 + 1..close as u32),
+                None if aligned && at == record.end => {}
+                None => {
+                    record.suspect |= breaks > 0;
+                    cells.push(at as u32..record.end as u32);
+                }
+            }
+            if !text.get(record.end).is_some_and(|byte| self.separates(*byte)) {
+                return record;
+            }
+            at = record.end + 1;
+        }
+    }
+
+    /// `places` gives each wanted column's place in the header.
+    pub fn split(self, block: Block, places: &[Option<usize>]) -> Raw {
+        let Block { mut text, first_line: mut line, .. } = block;
+        let expected = count_lines(&text) as usize + 1;
+        let mut columns: Vec<Vec<Range<u32>>> = places.iter().map(|place| Vec::with_capacity(place.map_or(0, |_| expected))).collect();
+        let (mut lines, mut records, mut broken) = (Lines::default(), Vec::with_capacity(expected), Vec::new());
+        let (mut cells, mut extra, mut start) = (Vec::new(), Vec::new(), 0);
+        while start < text.len() {
+            let record = self.record(&text, start, &mut cells, &mut extra);
+            let blank = |cell: &Range<u32>| text.get(cell.start as usize..cell.end as usize).is_some_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"));
+            if !cells.iter().all(blank) {
+                if record.suspect {
+                    broken.push((records.len() as u32, format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line"))));
+                } else if cells.len() != self.width {
+                    broken.push((records.len() as u32, format!("expected {}, found {}", counted(self.width as u64, "cell"), cells.len())));
+                }
+                for (column, place) in columns.iter_mut().zip(places) {
+                    column.extend(place.map(|place| cells.get(place).cloned().unwrap_or(0..0)));
+                }
+                records.push(start as u32..record.end as u32);
+                lines.push(line);
+            }
+            (start, line) = (after_line(&text, record.end), line + record.breaks + 1);
+        }
+        text.append(&mut extra);
+        let columns = columns.into_iter().zip(places).map(|(cells, place)| place.map_or(Cells::Missing, |_| Cells::Text(cells)));
+        Raw { lines, columns: columns.collect(), text, records, broken }
+    }
+}
+
+/// Appends the content of one quoted cell.
+fn unescape(quoted: &[u8], out: &mut Vec<u8>) {
+    thread_local!(static READER: std::cell::RefCell<csv_core::Reader> = csv_core::Reader::new().into());
+    let start = out.len();
+    out.resize(start + quoted.len(), 0);
+    let written = READER.with_borrow_mut(|reader| {
+        reader.reset();
+        reader.read_field(quoted, &mut out[start..]).2
+    });
+    out.truncate(start + written);
+}

@@ -1,0 +1,39 @@
+//! Arrow IPC, as a file (Feather) or as a stream.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+
+use arrow_array::RecordBatchReader;
+use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_schema::SchemaRef;
+
+use super::columnar::decoding;
+use super::{Piece, Pieces};
+use crate::diagnostic::{Doing, Result};
+use crate::source::files::DataFile;
+
+fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
+    let reading = || format!("read {}", file.name());
+    let (mut handle, mut magic) = (BufReader::new(File::open(&file.path).doing(reading)?), [0; 6]);
+    handle.read_exact(&mut magic).and_then(|()| handle.rewind()).doing(reading)?;
+    Ok(match &magic {
+        b"ARROW1" => Box::new(decoding(file, || FileReader::try_new(handle, None))?),
+        _ => Box::new(decoding(file, || StreamReader::try_new(handle, None))?),
+    })
+}
+
+pub fn schema(file: &DataFile) -> Result<SchemaRef> {
+    Ok(reader(file)?.schema())
+}
+
+pub fn pieces(file: &DataFile) -> Result<Pieces<'_>> {
+    let (mut reader, mut row) = (reader(file)?, 1);
+    Ok(Box::new(std::iter::from_fn(move || {
+        let batch = decoding(file, || reader.next().transpose()).transpose()?;
+        Some(batch.map(|batch| {
+            let rows = batch.num_rows() as u64;
+            row += rows;
+            Piece::Batch(batch, row - rows)
+        }))
+    })))
+}

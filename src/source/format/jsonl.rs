@@ -1,0 +1,171 @@
+//! JSON Lines: an object a line. A nested field is the column `actor.id`, and a value is read like a cell of a CSV file.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use hashbrown::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::blocks::{Block, Blocks, after_line, line_end};
+use super::{Cells, Raw};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::source::files::DataFile;
+use crate::source::origins::Lines;
+use crate::spec::Reading;
+use crate::spec::sql::fold_case;
+
+const DEEPEST: usize = 64;
+
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's members, with each value as it is written, so that long integers keep their digits.
+struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+/// Calls `each` with the path and the text of every value that is no object.
+fn leaves<'a>(object: &'a str, path: &mut String, depth: usize, each: &mut impl FnMut(&str, &'a str)) -> Result<(), String> {
+    if depth == DEEPEST {
+        return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
+    }
+    let members: Members<'a> = serde_json::from_str(object).map_err(|error| format!("not a JSON object: {}", error.to_string().replace("line 1 ", "")))?;
+    let above = path.len();
+    for (key, value) in members.0 {
+        path.truncate(above);
+        path.push_str(&key.0);
+        if value.get().starts_with('{') {
+            path.push('.');
+            leaves(value.get(), path, depth + 1, each)?;
+        } else if value.get().starts_with('[') && depth + nesting(value.get()) >= DEEPEST {
+            return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
+        } else {
+            each(path, value.get());
+        }
+    }
+    Ok(())
+}
+
+/// How deep the brackets of valid JSON go.
+fn nesting(json: &str) -> usize {
+    let (mut depth, mut deepest, mut quoted, mut escaped) = (0, 0, false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b'[' | b'{' if !quoted => depth += 1,
+            b']' | b'}' if !quoted => depth -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+/// A line as valid text. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those are quoted, and so are read
+/// as they would be in a CSV file.
+fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
+    static BARE: std::sync::LazyLock<Option<regex::Regex>> =
+        std::sync::LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
+    let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_string())?;
+    let quote = |found: &regex::Captures<'_>| if found.get(1).is_some() { format!("\"{}\"", &found[0]) } else { found[0].to_string() };
+    Ok(match &*BARE {
+        Some(bare) if line.contains("NaN") || line.contains("Infinity") => bare.replace_all(line, quote),
+        _ => line.into(),
+    })
+}
+
+/// The lines with anything in them, each with its number.
+fn records(block: &Block) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let text = &block.text;
+    let starts = std::iter::successors(Some(0), |start| Some(after_line(text, line_end(text, *start))));
+    let lines = starts.take_while(|start| *start < text.len()).map(|start| start..line_end(text, start));
+    (block.first_line..).zip(lines).filter(|(_, line)| !text[line.clone()].trim_ascii().is_empty())
+}
+
+pub fn blocks(file: &DataFile, reading: &Reading) -> Result<Blocks> {
+    Blocks::new(file, reading)
+}
+
+/// Any line can bring a new field, so this reads the whole file.
+pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
+    const MOST_FIELDS: usize = 100_000;
+    let (mut blocks, mut names, mut seen) = (blocks(file, reading)?.peekable(), Vec::new(), HashSet::new());
+    if let Some(Ok(block)) = blocks.peek()
+        && let Some((line, first)) = records(block).next().map(|(line, range)| (line, block.text[range].trim_ascii()))
+        && (first.starts_with(b"[") || first == b"{")
+    {
+        let error = Diagnostic::new(format!("{}, line {line}: expected one JSON object a line, found one document for the whole file", file.name()));
+        return Err(error.help("convert it to JSON Lines, with jq -c '.[]' for a list, or jq -c . for indented objects").into());
+    }
+    let names_in = |block: &Block| {
+        let (mut names, mut seen, mut path) = (Vec::new(), HashSet::new(), String::new());
+        for line in records(block).filter_map(|(_, range)| readable(&block.text[range]).ok()) {
+            path.clear();
+            let mut note = |name: &str, _| names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()));
+            // A broken line is reported when the rows are read.
+            let _ = leaves(&line, &mut path, 0, &mut note);
+        }
+        names
+    };
+    while blocks.peek().is_some() {
+        let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
+        let found: Vec<String> = some.par_iter().flat_map_iter(names_in).collect();
+        names.extend(found.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(fold_case(name))));
+    }
+    Ok(names)
+}
+
+/// `wanted` holds column names in folded case.
+pub fn split(block: Block, wanted: &[String]) -> Raw {
+    let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
+    let (mut lines, mut ranges, mut broken) = (Lines::default(), Vec::new(), Vec::new());
+    let (mut slots, mut path, mut values) = (HashMap::<String, Option<usize>>::new(), String::new(), Vec::new());
+    for (line, range) in records(&block) {
+        let row = ranges.len();
+        columns.iter_mut().for_each(|column| column.push(0..0));
+        let mut problem = None;
+        let mut take = |name: &str, json: &str| {
+            let slot = *slots.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == fold_case(name)));
+            let Some(slot) = slot.filter(|_| json != "null") else { return };
+            let start = block.text.len() + values.len();
+            match json.starts_with('"').then(|| serde_json::from_str::<Text<'_>>(json)) {
+                None => values.extend_from_slice(json.as_bytes()),
+                Some(Ok(text)) => values.extend_from_slice(text.0.as_bytes()),
+                Some(Err(_)) => problem = Some(format!("`{name}` holds an escape that is no character")),
+            }
+            if std::mem::replace(&mut columns[slot][row], start as u32..(block.text.len() + values.len()) as u32) != (0..0) {
+                problem = Some(format!("`{name}` stands twice in the object"));
+            }
+        };
+        path.clear();
+        let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, 0, &mut take));
+        broken.extend(parsed.err().or(problem).map(|reason| (row as u32, reason)));
+        ranges.push(range.start as u32..range.end as u32);
+        lines.push(line);
+    }
+    Raw { lines, columns: columns.into_iter().map(Cells::Text).collect(), text: [block.text, values].concat(), records: ranges, broken }
+}

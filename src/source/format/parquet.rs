@@ -1,0 +1,73 @@
+//! Parquet, a row group at a time, with only the wanted columns decoded.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::columnar::decoding;
+use crate::diagnostic::{Doing, Result};
+use crate::source::files::DataFile;
+
+const BATCH_ROWS: usize = 1 << 16;
+
+pub struct Layout(ArrowReaderMetadata);
+
+pub fn open(file: &DataFile) -> Result<Layout> {
+    let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
+    // Parquet's own types say all that matters here, whichever program wrote the file.
+    let stored = decoding(file, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
+    let mut leaves = stored.parquet_schema().columns().iter();
+    let fields: Vec<FieldRef> = stored.schema().fields().iter().map(|field| preferred(field, &mut leaves)).collect();
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    // Old layouts of lists take no hints.
+    Ok(Layout(ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored)))
+}
+
+/// Strings are read as views of the pages, with no copy. INT96 times are instants, and are read in microseconds since
+/// nanoseconds would wrap around outside the years 1677 to 2262.
+fn preferred(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> FieldRef {
+    let ty = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| preferred(field, leaves)).collect()),
+        DataType::List(item) => DataType::List(preferred(item, leaves)),
+        DataType::Map(entries, sorted) => DataType::Map(preferred(entries, leaves), *sorted),
+        ty => match (ty, leaves.next().map(|leaf| leaf.physical_type())) {
+            (_, Some(Physical::INT96)) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            (DataType::Utf8, _) => DataType::Utf8View,
+            _ => ty.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(ty))
+}
+
+impl Layout {
+    pub fn schema(&self) -> &SchemaRef {
+        self.0.schema()
+    }
+
+    pub fn row_groups(&self) -> usize {
+        self.0.metadata().num_row_groups()
+    }
+
+    /// Hands each batch to `each`, with the number of its first row in the file.
+    pub fn read(&self, file: &DataFile, group: usize, names: &[Option<&str>], mut each: impl FnMut(RecordBatch, u64) -> Result<()>) -> Result<()> {
+        let holds = |path: String| names.iter().flatten().any(|name| path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
+        let leaves = self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
+        let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.map(|(place, _)| place));
+        let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
+        let mut reader = decoding(file, || builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(BATCH_ROWS).build())?;
+        let mut row = 1 + self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
+        while let Some(batch) = decoding(file, || reader.next().transpose())? {
+            let rows = batch.num_rows() as u64;
+            each(batch, row)?;
+            row += rows;
+        }
+        Ok(())
+    }
+}

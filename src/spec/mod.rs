@@ -1,0 +1,154 @@
+//! The spec as written, with spans. Nothing here reads data or knows what a name means.
+
+pub mod document;
+mod read;
+mod section;
+mod source;
+pub mod sql;
+
+pub use read::read;
+pub use source::{DataPath, Declared, Delimiter, Format, Quota, Reading, Source, Timing};
+use sql::{Expr, Item, Name};
+
+use crate::diagnostic::Span;
+use crate::time::calendar::{self, Period};
+use crate::time::duration::Duration;
+use crate::time::{Zone, iso};
+
+/// A value, and where the spec gives it.
+#[derive(Clone, Debug)]
+pub struct At<T> {
+    pub value: T,
+    pub span: Span,
+}
+
+/// A date or time in the spec or on the command line.
+#[derive(Clone, Copy, Debug)]
+pub struct When(pub iso::Stamp);
+
+impl When {
+    /// A date means its midnight.
+    pub fn start(self, zone: Zone) -> i64 {
+        self.0.instant(zone)
+    }
+
+    /// A date means its last microsecond.
+    pub fn end(self, zone: Zone) -> i64 {
+        if self.0.kind == iso::Kind::Date { calendar::day_end(self.0.date(), zone) } else { self.start(zone) }
+    }
+}
+
+pub struct Spec {
+    pub zone: Zone,
+    /// The logs, then the tables.
+    pub sources: Vec<Source>,
+    pub events: Vec<Events>,
+    pub snapshots: Vec<Snapshots>,
+    /// The feature groups, then the label groups.
+    pub groups: Vec<Group>,
+    pub matrix: Option<Matrix>,
+}
+
+pub struct Events {
+    pub name: Name,
+    pub from: Vec<Name>,
+    pub select: Vec<Item>,
+    pub filter: Option<Expr>,
+    pub distinct: Vec<Name>,
+}
+
+pub struct Snapshots {
+    pub name: Name,
+    pub from: Option<Name>,
+    pub key: Vec<Name>,
+    pub every: Period,
+    /// The first and last instant that may have a tick.
+    pub span: (i64, i64),
+    pub active_within: Option<At<Duration>>,
+}
+
+pub struct Group {
+    pub name: Name,
+    pub from: Option<Name>,
+    pub key: Vec<Name>,
+    pub filter: Option<Expr>,
+    pub select: Vec<Item>,
+    pub closed: Option<Closed>,
+    pub looks: Looks,
+    /// False if a key is unknown or wrong, in which case the group's outputs may not be the ones that were meant.
+    pub sound: bool,
+}
+
+pub enum Looks {
+    Back { windows: Vec<NamedWindow>, offset: Option<At<Duration>>, clock: Option<Clock> },
+    Ahead { gap: Option<At<Duration>>, horizon: Option<At<Duration>>, grace: Option<At<Duration>> },
+}
+
+impl Group {
+    pub fn is_label(&self) -> bool {
+        matches!(self.looks, Looks::Ahead { .. })
+    }
+
+    /// `features.card`.
+    pub fn title(&self) -> String {
+        format!("{}.{}", if self.is_label() { "labels" } else { "features" }, self.name.text)
+    }
+}
+
+pub struct NamedWindow {
+    pub name: Name,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Window {
+    Duration(Duration),
+    All,
+    Last(u32),
+    This(Period),
+    Previous(Period),
+    /// The longest gap within a session, in microseconds.
+    Session(i64),
+}
+
+/// Which edges of a window hold an event that lies exactly on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Closed {
+    pub left: bool,
+    pub right: bool,
+}
+
+impl Closed {
+    pub const LEFT: Closed = Closed { left: true, right: false };
+    pub const RIGHT: Closed = Closed { left: false, right: true };
+    pub const ALL: [(&str, Closed); 4] = [
+        ("left", Closed::LEFT),
+        ("right", Closed::RIGHT),
+        ("both", Closed { left: true, right: true }),
+        ("none", Closed { left: false, right: false }),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    Event,
+    Known,
+}
+
+pub struct Matrix {
+    pub from: Option<Name>,
+    pub filter: Option<Expr>,
+    pub lead: Option<At<Duration>>,
+    pub ids: Vec<Name>,
+    pub select: Vec<Item>,
+    pub labels: Vec<Item>,
+    pub drop_immature: bool,
+    pub split: Option<Split>,
+}
+
+pub struct Split {
+    pub span: Span,
+    pub valid: Option<i64>,
+    pub test: Option<i64>,
+    pub embargo: Option<At<Duration>>,
+}

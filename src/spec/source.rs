@@ -1,0 +1,260 @@
+//! The `[sources]` and `[tables]` sections.
+
+use encoding_rs::Encoding;
+
+use super::document::{Base, Content};
+use super::section::Section;
+use super::sql::{Expr, Name};
+use super::At;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::time::Zone;
+use crate::time::iso::EpochUnit;
+use crate::time::spelling::Spelling;
+use crate::value::Type;
+
+pub struct Source {
+    pub name: Name,
+    pub paths: Vec<DataPath>,
+    pub reading: Reading,
+    pub filter: Option<Expr>,
+    pub checks: Vec<Expr>,
+    pub max_rejects: Quota,
+    /// A log's `id`, or a table's `key`.
+    pub id: Vec<Name>,
+    /// A table has none.
+    pub timing: Option<Timing>,
+}
+
+pub struct DataPath {
+    pub pattern: String,
+    pub base: Base,
+    pub span: Span,
+}
+
+pub struct Timing {
+    pub time: Expr,
+    pub known_at: Option<Expr>,
+    pub known_later: Vec<(Name, Expr)>,
+    pub known_now: Vec<Name>,
+    pub order: Option<Expr>,
+    pub versions: bool,
+    pub deleted: Option<Expr>,
+    pub complete_until: Option<i64>,
+}
+
+pub struct Reading {
+    pub format: Option<Format>,
+    pub types: Vec<(Name, Declared)>,
+    pub zone: Zone,
+    pub delimiter: Option<Delimiter>,
+    pub header: Option<Vec<String>>,
+    pub skip_rows: u64,
+    pub nulls: Vec<String>,
+    /// Stating it also says that the other mark groups thousands.
+    pub decimal: Option<u8>,
+    pub encoding: Option<&'static Encoding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    JsonLines,
+    Parquet,
+    Arrow,
+}
+
+impl Format {
+    pub const ALL: [(&str, Format); 4] =
+        [("csv", Format::Csv), ("jsonl", Format::JsonLines), ("parquet", Format::Parquet), ("arrow", Format::Arrow)];
+
+    pub fn name(self) -> &'static str {
+        Format::ALL[self as usize].0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delimiter {
+    Byte(u8),
+    Whitespace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quota {
+    Count(u64),
+    Percent(f64),
+}
+
+impl Quota {
+    pub fn allows(self, rejected: u64, read: u64) -> bool {
+        match self {
+            Quota::Count(most) => rejected <= most,
+            // The small margin keeps 1 in 1,000 within "0.1%", which no float holds exactly.
+            Quota::Percent(share) => rejected as f64 * 100.0 <= share * read as f64 * (1.0 + 1e-12),
+        }
+    }
+}
+
+/// A column's type, with the spelling of its times.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Declared {
+    Plain(Type),
+    Spelled(Type, Spelling),
+    Epoch(EpochUnit),
+}
+
+impl Declared {
+    fn parse(text: &str) -> Result<Declared, String> {
+        let (name, format) = text.split_once(':').map_or((text, None), |(name, format)| (name, Some(format)));
+        let types = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
+        let ty = types.into_iter().find(|ty| ty.to_string() == name);
+        let ty = ty.ok_or("expected bool, int, float, string, time, date, time:FORMAT, date:FORMAT or time:s|ms|us|ns")?;
+        let Some(format) = format else { return Ok(Declared::Plain(ty)) };
+        match (&ty, EpochUnit::ALL.iter().find(|(name, _)| *name == format)) {
+            (Type::Time, Some((_, unit))) => Ok(Declared::Epoch(*unit)),
+            (Type::Time | Type::Date, _) => match Spelling::new(format).filter(|_| format.contains('%')) {
+                Some(spelling) => Ok(Declared::Spelled(ty, spelling)),
+                None => Err("expected a strftime format such as %d/%m/%Y %H:%M".into()),
+            },
+            _ => Err("only time and date take a format".into()),
+        }
+    }
+
+    pub fn ty(&self) -> &Type {
+        match self {
+            Declared::Plain(ty) | Declared::Spelled(ty, _) => ty,
+            Declared::Epoch(_) => &Type::Time,
+        }
+    }
+}
+
+impl std::fmt::Display for Declared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Declared::Plain(ty) => write!(f, "{ty}"),
+            Declared::Spelled(ty, spelling) => write!(f, "{ty}:{}", spelling.format),
+            Declared::Epoch(unit) => EpochUnit::ALL.iter().filter(|known| known.1 == *unit).try_for_each(|known| write!(f, "time:{}", known.0)),
+        }
+    }
+}
+
+impl Source {
+    pub fn kind(&self) -> &'static str {
+        if self.timing.is_some() { "sources" } else { "tables" }
+    }
+
+    /// `sources.payments` or `tables.shops`.
+    pub fn title(&self) -> String {
+        format!("{}.{}", self.kind(), self.name.text)
+    }
+
+    pub(super) fn log(name: Name, section: &Section<'_>, zone: Zone) -> Source {
+        let id = section.names("id");
+        let timing = timing(section, zone, !id.is_empty());
+        Source::common(name, section, zone, id, Some(timing))
+    }
+
+    pub(super) fn table(name: Name, section: &Section<'_>, zone: Zone) -> Source {
+        let key = section.require("key", "\"shop_id\"").names("key");
+        Source::common(name, section, zone, key, None)
+    }
+
+    fn common(name: Name, section: &Section<'_>, zone: Zone, id: Vec<Name>, timing: Option<Timing>) -> Source {
+        let path = |node| section.text_of(node).map(|text| (text, node));
+        let paths = section.require("path", "\"payments.csv\"").list("path").iter().filter_map(path);
+        if let Some(node) = section.get("path").filter(|node| node.items().is_empty()) {
+            section.error(Diagnostic::new("`path` is empty").at(&node.span, "expected at least one file"));
+        }
+        let source = Source {
+            name,
+            paths: paths.map(|(text, node)| DataPath { pattern: text.into(), base: node.base.clone(), span: node.span.clone() }).collect(),
+            reading: reading(section, zone),
+            filter: section.expr("where"),
+            checks: section.list("checks").iter().map(|node| section.expr_of(node)).collect(),
+            max_rejects: quota(section).unwrap_or(Quota::Count(0)),
+            id,
+            timing,
+        };
+        section.finish();
+        source
+    }
+}
+
+fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
+    let versions = section.flag("versions").filter(|flag| flag.value);
+    let timing = Timing {
+        time: section.require("time", "\"created_at\"").expr("time").unwrap_or_else(|| Expr::broken(&section.span)),
+        known_at: section.expr("known_at"),
+        known_later: section.by_column("known_later").into_iter().map(|(name, node)| (name, section.expr_of(node))).collect(),
+        known_now: section.names("known_now"),
+        order: section.expr("order"),
+        versions: versions.is_some(),
+        deleted: section.expr("deleted"),
+        complete_until: section.when("complete_until").map(|at| at.value.end(zone)),
+    };
+    let refuse = |message: &str, span: &Span, label: &str| section.error(Diagnostic::new(message).at(span, label));
+    if let Some(At { span, .. }) = &versions {
+        if !has_id {
+            refuse("`versions` needs `id`", span, "expected `id`: the columns that the versions of one event share");
+        }
+        if timing.known_at.is_none() {
+            refuse("`versions` needs `known_at`", span, "expected `known_at`: when each version was written");
+        }
+        if let Some((name, _)) = timing.known_later.first() {
+            refuse("`versions` excludes `known_later`", &name.span, "the versions already say when each value was known");
+        }
+    } else if let Some(deleted) = &timing.deleted {
+        refuse("`deleted` needs `versions = true`", &deleted.span, "only a change log has deletions; `where` skips rows");
+    }
+    for now in &timing.known_now {
+        if let Some((later, _)) = timing.known_later.iter().find(|(later, _)| later.key() == now.key()) {
+            let error = Diagnostic::new(format!("`{}` is in both `known_now` and `known_later`", now.text));
+            section.error(error.at(&now.span, "known with its row").at(&later.span, "known later"));
+        }
+    }
+    timing
+}
+
+fn reading(section: &Section<'_>, zone: Zone) -> Reading {
+    let declared = |(name, node)| Some((name, section.parse(node, "a type", Declared::parse)?.value));
+    let texts = |key| section.list(key).iter().filter_map(|node| section.text_of(node)).map(|text| text.trim().to_string());
+    let delimiter = |text: &str| match text.as_bytes() {
+        b"whitespace" => Ok(Delimiter::Whitespace),
+        b"\\t" | b"tab" => Ok(Delimiter::Byte(b'\t')),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(Delimiter::Byte(*byte)),
+        _ => Err("expected one ASCII character, or \"whitespace\"".to_string()),
+    };
+    let encoding = |text: &str| {
+        let found = Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
+        found.ok_or_else(|| "expected a name such as utf-8, utf-16le, windows-1252 or shift_jis".to_string())
+    };
+    let skip_rows = section.get("skip_rows").and_then(|node| match node.content {
+        Content::Int(count @ 0..) => Some(count as u64),
+        _ => section.wrong(node, "a count of lines"),
+    });
+    Reading {
+        format: section.choice("format", &Format::ALL),
+        types: section.by_column("types").into_iter().filter_map(declared).collect(),
+        zone: section.zone().unwrap_or(zone),
+        delimiter: section.get("delimiter").and_then(|node| section.parse(node, "a delimiter", delimiter)).map(|at| at.value),
+        header: section.get("header").map(|_| texts("header").collect()),
+        skip_rows: skip_rows.unwrap_or(0),
+        nulls: texts("nulls").collect(),
+        decimal: section.choice("decimal", &[(".", b'.'), (",", b',')]),
+        encoding: section.get("encoding").and_then(|node| section.parse(node, "an encoding", encoding)).map(|at| at.value),
+    }
+}
+
+fn quota(section: &Section<'_>) -> Option<Quota> {
+    const EXPECTED: &str = "a count, or a share such as \"0.1%\"";
+    let node = section.get("max_rejects")?;
+    let percent = |text: &str| {
+        let share = text.strip_suffix('%').and_then(|share| share.trim().parse().ok());
+        let quota = share.filter(|share| (0.0..=100.0).contains(share)).map(Quota::Percent);
+        quota.or(text.parse().map(Quota::Count).ok()).ok_or_else(|| format!("expected {EXPECTED}"))
+    };
+    match node.content {
+        Content::Int(count @ 0..) => Some(Quota::Count(count as u64)),
+        Content::Text(_) => section.parse(node, "a limit on rejects", percent).map(|at| at.value),
+        _ => section.wrong(node, EXPECTED),
+    }
+}

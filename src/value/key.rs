@@ -1,0 +1,158 @@
+//! When two values are the same key: by their text, once a fraction of only zeros is dropped from a whole number.
+
+use arrow_array::Array;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use super::{Column, Data, Interner, NONE, Type, Value};
+
+/// `42.00` as `42`.
+pub fn trim_fraction(text: &str) -> &str {
+    let Some(whole) = text.ends_with('0').then(|| text.trim_end_matches('0').strip_suffix('.')).flatten() else {
+        return text;
+    };
+    let digits = whole.strip_prefix('-').unwrap_or(whole);
+    if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) { whole } else { text }
+}
+
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::Float(x) if x.fract() == 0.0 => format!("{x:.0}"),
+        Value::Text(text) => trim_fraction(text).into(),
+        other => other.to_string(),
+    }
+}
+
+/// The 64-bit FNV-1a hash.
+pub fn fnv1a(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// Dense numbers for the keys of one set of rows, and the same numbers for the keys of the rows that look them up.
+pub struct Numbered {
+    /// [`NONE`] where any part of the key is null.
+    pub own: Vec<u32>,
+    /// Likewise, and `count` where the key is none of `own`.
+    pub sought: Vec<u32>,
+    pub count: u32,
+}
+
+/// Numbers keys of any count of columns. With none, every row has the one key.
+pub fn number(own: &[Column], own_rows: usize, sought: &[Column], sought_rows: usize) -> Numbered {
+    let columns = own.iter().zip(sought).map(|(own, sought)| number_column(own, sought));
+    let global = || Numbered { own: vec![0; own_rows], sought: vec![0; sought_rows], count: 1 };
+    columns.reduce(number_pairs).unwrap_or_else(global)
+}
+
+/// Numbers the keys of one set of rows. With `nulls_match`, null is a value like any other.
+pub fn number_alone(columns: &[Column], rows: usize, nulls_match: bool) -> Numbered {
+    let numbered = columns.iter().map(|column| {
+        let mut numbered = number_column(column, &column.slice(0..0));
+        if nulls_match {
+            numbered.own.iter_mut().for_each(|id| *id = (*id).min(numbered.count));
+            numbered.count += 1;
+        }
+        numbered
+    });
+    numbered.reduce(number_pairs).unwrap_or_else(|| number(&[], rows, &[], 0))
+}
+
+fn number_column(own: &Column, sought: &Column) -> Numbered {
+    if let (Data::Words(own_words), Data::Words(sought_words), true) = (&own.data, &sought.data, own.ty == sought.ty) {
+        let own_keys = (0..own.len()).map(|row| own.is_valid(row).then(|| own_words[row]));
+        return number_words(own_keys, sought.len(), |row| sought.is_valid(row).then(|| sought_words[row]));
+    }
+    // Only the dictionaries are hashed; the rows follow through their codes.
+    let mut interner = Interner::default();
+    let own = through_dictionary(own, |text| interner.intern(text));
+    let count = interner.len() as u32;
+    Numbered { own, sought: through_dictionary(sought, |text| interner.find(text).unwrap_or(count)), count }
+}
+
+fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u32> {
+    let Data::Text(codes, dictionary) = &column.data else {
+        let texts = column.values().map(|value| if value.is_null() { value } else { Value::text(&text(&value)) });
+        return through_dictionary(&Column::from_values(Type::Text, texts), id);
+    };
+    let ids: Vec<u32> = (0..dictionary.len()).map(|code| id(trim_fraction(dictionary.value(code)))).collect();
+    let row_id = |(row, code): (usize, &u32)| if column.is_valid(row) { ids[*code as usize] } else { NONE };
+    codes.par_iter().enumerate().with_min_len(1 << 15).map(row_id).collect()
+}
+
+fn number_words(
+    own: impl Iterator<Item = Option<i64>>,
+    sought_rows: usize,
+    sought: impl Fn(usize) -> Option<i64> + Sync,
+) -> Numbered {
+    let mut ids: HashMap<i64, u32> = HashMap::new();
+    let mut intern = |word| {
+        let next = ids.len() as u32;
+        *ids.entry(word).or_insert(next)
+    };
+    let own = own.map(|word| word.map_or(NONE, &mut intern)).collect();
+    let count = ids.len() as u32;
+    let find = |row| sought(row).map_or(NONE, |word| ids.get(&word).copied().unwrap_or(count));
+    Numbered { own, sought: (0..sought_rows).into_par_iter().with_min_len(1 << 15).map(find).collect(), count }
+}
+
+fn number_pairs(a: Numbered, b: Numbered) -> Numbered {
+    let pair = |a: u32, b: u32| (a != NONE && b != NONE).then_some(i64::from(a) << 32 | i64::from(b));
+    let own = a.own.iter().zip(&b.own).map(|(a, b)| pair(*a, *b));
+    number_words(own, a.sought.len(), |row| pair(a.sought[row], b.sought[row]))
+}
+
+/// Rows in the order of their keys, and in their own order within a key. Rows with a null key are left out.
+pub struct Grouped {
+    pub rows: Vec<u32>,
+    /// Key `k` has `rows[starts[k]..starts[k + 1]]`.
+    pub starts: Vec<u32>,
+}
+
+impl Grouped {
+    /// A counting sort of ids below `keys`.
+    pub fn new(ids: &[u32], keys: usize) -> Grouped {
+        let mut starts = vec![0; keys + 2];
+        ids.iter().filter(|id| **id != NONE).for_each(|id| starts[*id as usize + 2] += 1);
+        (2..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+        let mut rows = vec![0; starts[keys + 1] as usize];
+        // Each key's cursor sits one place after its start, and ends as the start of the next key.
+        for (row, id) in (0..).zip(ids).filter(|(_, id)| **id != NONE) {
+            let cursor = &mut starts[*id as usize + 1];
+            rows[*cursor as usize] = row;
+            *cursor += 1;
+        }
+        starts.pop();
+        Grouped { rows, starts }
+    }
+
+    pub fn keys(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn of(&self, key: usize) -> &[u32] {
+        &self.rows[self.starts[key] as usize..self.starts[key + 1] as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_number_loses_its_fraction() {
+        for (written, key) in [("42.00", "42"), ("-7.0", "-7"), ("042.0", "042"), ("42.50", "42.50"), ("v1.0", "v1.0"), (".0", ".0"), ("100", "100")] {
+            assert_eq!(trim_fraction(written), key);
+        }
+        assert_eq!(text(&Value::Float(1e18)), "1000000000000000000");
+    }
+
+    #[test]
+    fn keys_match_across_types() {
+        let own = Column::from_values(Type::Text, [Value::text("7.0"), Value::Null, Value::text("07"), Value::text("7")]);
+        let sought = Column::from_values(Type::Int, [Value::Int(7), Value::Int(8), Value::Null]);
+        let numbered = number(&[own], 4, &[sought], 3);
+        assert_eq!((numbered.own[1], numbered.own[3]), (NONE, numbered.own[0]));
+        assert_ne!(numbered.own[2], numbered.own[0]);
+        assert_eq!(numbered.sought, [numbered.own[0], numbered.count, NONE]);
+    }
+}
