@@ -12,6 +12,7 @@ mod fold;
 mod job;
 mod matrix;
 mod plan;
+mod printable;
 mod progress;
 mod report;
 mod resolve;

@@ -47,6 +47,25 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show the first rows of a stream or table as parsed, with types, event time and known time
+    Peek {
+        #[command(flatten)]
+        run: Run,
+        /// The name of a source, events, snapshots or tables section
+        stream: String,
+        /// How many rows to show
+        #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+        rows: usize,
+        /// Print the rows as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a commented spec for some logs, which builds as it stands
+    Init {
+        /// Files, folders or patterns
+        #[arg(required = true, value_name = "LOG")]
+        logs: Vec<String>,
+    },
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }
@@ -82,6 +101,6 @@ fn when(text: &str) -> Result<When, &'static str> {
 
 impl From<Run> for Request {
     fn from(Run { spec, overrides, data_dir, as_of, since, until, max_rows }: Run) -> Request {
-        Request { spec, overrides, data_dir, as_of, since, until, settings: Settings { most_snapshot_rows: max_rows, ..Settings::default() } }
+        Request { spec, overrides, data_dir, as_of, since, until, shown: None, settings: Settings { most_snapshot_rows: max_rows, ..Settings::default() } }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::progress::Meter;
-use crate::report::{escape, escape_but};
+use crate::printable::{escape, escape_but};
 
 /// One bar that each step takes over. It draws only on a terminal, and leaves no trace.
 pub struct Bar(ProgressBar);

@@ -15,7 +15,7 @@ use console::{Bar, Stdout};
 use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Error};
-use crate::job::Job;
+use crate::job::{Job, Request, init};
 use crate::job::build::Destination;
 use crate::report;
 
@@ -68,6 +68,11 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
                 (false, false) => report::check::text(&job.facts(&plan)),
             }
         }
+        Command::Peek { run, stream, rows, json } => {
+            let peeked = Job::open(&Request { shown: Some(stream), ..run.into() })?.peek(rows, &Bar::new(true), warnings)?;
+            if json { report::json(report::peek::data(&peeked), warnings) } else { report::peek::text(&peeked) }
+        }
+        Command::Init { logs } => init::draft(&logs, &Bar::new(true), warnings)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "backfold", &mut script);

@@ -16,7 +16,8 @@ use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
-use stage::{Index, group_by};
+use stage::Index;
+pub use stage::group_by;
 use values::{Rows, Slot, Values};
 
 use crate::diagnostic::Result;

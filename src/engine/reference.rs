@@ -1,0 +1,170 @@
+//! The slow, plain evaluator that the engine is held against.
+//!
+//! It computes a plan one value at a time. A fold looks at every event for every row, with the time rule as the docs
+//! state it, and then applies the fold's definition. It shares no window, key or column code with the engine.
+
+use std::collections::BTreeMap;
+
+use crate::fold::Seen;
+use crate::plan::{Events, Fold, Graph, Id, Op, Reach, Ticks};
+use crate::source::Log;
+use crate::spec::Window;
+use crate::value::{Type, Value, key};
+
+/// A row of a merge or snapshot stream: the input that it comes from, its row there, and its time.
+type Row = (usize, usize, i64);
+
+struct Reference<'a> {
+    graph: &'a Graph,
+    columns: BTreeMap<Id, Vec<Value>>,
+    rows: BTreeMap<Id, Vec<Row>>,
+}
+
+/// The wanted columns, each as long as the first.
+pub fn run(graph: &Graph, logs: &[Log], wanted: &[Id]) -> Vec<Vec<Value>> {
+    let mut reference = Reference { graph, columns: BTreeMap::new(), rows: BTreeMap::new() };
+    for id in graph.closure(wanted.iter().copied(), |_| true) {
+        let rows = match &graph[id].op {
+            Op::Source(source) => (0..logs[*source].rows).map(|row| (0, row, 0)).collect(),
+            Op::Merge(inputs) => {
+                let kept = |(place, input): (usize, &crate::plan::Input)| {
+                    let rows = reference.rows_of(input.time).filter(|row| reference.holds(input.keep, *row));
+                    rows.map(|row| (place, row, reference.time(input.time, row))).collect::<Vec<_>>()
+                };
+                let mut rows: Vec<Row> = inputs.iter().enumerate().flat_map(kept).collect();
+                rows.sort_by_key(|(place, row, time)| (*time, *place, *row));
+                rows
+            }
+            Op::Ticks(ticks) => reference.ticks(ticks),
+            _ => {
+                let column = reference.rows_of(id).map(|row| reference.cell(id, row, logs)).collect();
+                reference.columns.insert(id, column);
+                continue;
+            }
+        };
+        reference.rows.insert(id, rows);
+    }
+    wanted.iter().map(|id| reference.rows_of(wanted[0]).map(|row| reference.get(*id, row)).collect()).collect()
+}
+
+impl Reference<'_> {
+    fn rows_of(&self, column: Id) -> std::ops::Range<usize> {
+        0..self.graph[column].rows.map_or(1, |rows| self.rows[&rows].len())
+    }
+
+    fn get(&self, column: Id, row: usize) -> Value {
+        self.columns[&column][if self.graph[column].rows.is_some() { row } else { 0 }].clone()
+    }
+
+    /// Null is never.
+    fn time(&self, column: Id, row: usize) -> i64 {
+        self.get(column, row).word().unwrap_or(i64::MAX)
+    }
+
+    fn holds(&self, condition: Option<Id>, row: usize) -> bool {
+        condition.is_none_or(|condition| self.get(condition, row) == Value::Bool(true))
+    }
+
+    fn key_parts(&self, columns: &[Id], row: usize) -> Vec<Option<String>> {
+        columns.iter().map(|column| Some(self.get(*column, row)).filter(|value| !value.is_null()).map(|value| key::text(&value))).collect()
+    }
+
+    fn key(&self, columns: &[Id], row: usize) -> Option<Vec<String>> {
+        self.key_parts(columns, row).into_iter().collect()
+    }
+
+    fn cell(&self, id: Id, row: usize, logs: &[Log]) -> Value {
+        let node = &self.graph[id];
+        let own_row = || self.rows[&node.rows.unwrap()][row];
+        match &node.op {
+            Op::Const(value) => value.clone(),
+            Op::CompleteUntil(source) => logs[*source].complete_until.map(Value::Time).into(),
+            Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].get(row),
+            Op::Carry(parts) => self.get(parts[own_row().0], own_row().1),
+            Op::Tick => Value::Time(own_row().2),
+            Op::Call(func, args) => func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>()),
+            Op::Fold(fold) => self.fold(fold, row),
+            Op::Find { table, keys, sought } => {
+                let found = (0..self.rows[table].len()).find(|other| self.key(keys, *other) == self.key(sought, row));
+                found.map(|found| Value::Int(found as i64)).into()
+            }
+            Op::Pick { row: found, column } => self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into(),
+            Op::FirstKnown { keys, keep, known } => {
+                let equal = self.rows_of(id).filter(|other| self.holds(*keep, *other) && self.key_parts(keys, *other) == self.key_parts(keys, row));
+                Value::Bool(equal.min_by_key(|other| self.time(*known, *other)) == Some(row))
+            }
+            Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => unreachable!("not a column"),
+        }
+    }
+
+    /// The events that exist for someone who knows the moments that pass `knows`, in event order.
+    fn visible(&self, events: &Events, knows: impl Fn(i64) -> bool) -> Vec<usize> {
+        let replaced = |row| events.until.is_some_and(|until| knows(self.time(until, row)));
+        let exists = |row: &usize| self.holds(events.keep, *row) && knows(self.time(events.known, *row)) && !replaced(*row);
+        let mut rows: Vec<usize> = self.rows_of(events.stands).filter(exists).collect();
+        rows.sort_by_key(|row| self.time(events.stands, *row));
+        rows
+    }
+
+    fn ticks(&self, ticks: &Ticks) -> Vec<Row> {
+        let (mut rows, mut tick, events) = (Vec::new(), ticks.every.start(ticks.span.0, ticks.zone), &ticks.events);
+        while tick <= ticks.span.1 {
+            let start = ticks.within.map_or(i64::MIN, |within| within.before(tick, Some(ticks.zone)));
+            let active = self.visible(events, |known| known < tick).into_iter().filter(|row| (start..tick).contains(&self.time(events.stands, *row)));
+            let keys: BTreeMap<_, _> = active.filter_map(|row| Some((self.key(&events.keys, row)?, row))).collect();
+            rows.extend(keys.values().map(|row| (0, *row, tick)).filter(|_| tick >= ticks.span.0));
+            tick = ticks.every.next(tick, ticks.zone);
+        }
+        rows
+    }
+
+    fn fold(&self, fold: &Fold, row: usize) -> Value {
+        let Some(key) = self.key(&fold.sought, row) else { return Value::Null };
+        let mut events = self.window(fold, self.time(fold.at, row), &key);
+        events.retain(|event| self.holds(fold.filter, *event));
+        events.retain(|event| fold.call.respect_nulls || fold.args.iter().all(|arg| !self.get(*arg, *event).is_null()));
+        let args: Vec<Vec<Value>> = fold.args.iter().map(|arg| events.iter().map(|event| self.get(*arg, *event)).collect()).collect();
+        let ty = fold.args.first().map_or(&Type::Null, |arg| &self.graph[*arg].ty);
+        let probe = fold.probe.map(|probe| self.get(probe, row)).into();
+        fold.call.family.define(&fold.call, &Seen { args: &args, count: events.len(), ty, probe: &probe })
+    }
+
+    /// The time rule.
+    fn window(&self, fold: &Fold, t: i64, key: &[String]) -> Vec<usize> {
+        let (view, zone) = (fold.view, fold.view.zone);
+        let calendar = view.calendar.then_some(zone);
+        let after_left = |time: i64, edge: i64| time > edge || view.closed.left && time == edge;
+        let before_right = |time: i64, edge: i64| time < edge || view.closed.right && time == edge;
+        let time = |event: &usize| self.time(fold.events.stands, *event);
+        let known_by = |edge: i64| {
+            let visible = self.visible(&fold.events, |known| before_right(known, edge));
+            visible.into_iter().filter(|event| self.key(&fold.events.keys, *event).as_deref() == Some(key))
+        };
+        let end = match view.reach {
+            Reach::Back { offset } => offset.before(t, calendar),
+            Reach::Ahead { gap, horizon, grace, dated } => {
+                let start = gap.after(t, calendar);
+                let end = horizon.after(start, calendar);
+                let [start, end, last] = [start, end, grace.after(end, calendar)].map(|edge| edge - i64::from(dated));
+                return known_by(last).filter(|event| after_left(time(event), start) && before_right(time(event), end)).collect();
+            }
+        };
+        let mut events: Vec<usize> = known_by(t).filter(|event| before_right(time(event), end)).collect();
+        match fold.window {
+            Window::All => {}
+            Window::Duration(length) => events.retain(|event| after_left(time(event), length.before(end, calendar))),
+            Window::Last(count) => events = events.split_off(events.len().saturating_sub(count as usize)),
+            Window::This(period) => events.retain(|event| time(event) >= period.start(end, zone)),
+            Window::Previous(period) => {
+                let next = period.start(end, zone);
+                events.retain(|event| (period.start(next - 1, zone)..next).contains(&time(event)));
+            }
+            Window::Session(gap) => {
+                let mut later = end;
+                let run = events.iter().rev().take_while(|event| std::mem::replace(&mut later, time(event)) - time(event) <= gap).count();
+                events = events.split_off(events.len() - run);
+            }
+        }
+        events
+    }
+}

@@ -79,7 +79,7 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
             make(Data::Bits(yes.clone()), &yes | &(&falses(a, rows) & &falses(b, rows)))
         }
         (Func::Not, [a]) => make(Data::Bits(falses(a, rows)), all_valid()),
-        (Func::IsNull, [_]) => Some(Column::from_bits(!&all_valid())),
+        (Func::IsNull | Func::NoKey, _) => Some(Column::from_bits(!&all_valid())),
         (Func::If, [condition, then, otherwise]) => choose(ty, &trues(condition, rows), then, otherwise),
         (Func::Coalesce, [a, b]) => choose(ty, &valid(a, rows), a, b),
         (Func::Latest, [a, b]) => {

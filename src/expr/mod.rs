@@ -49,6 +49,8 @@ pub enum Func {
     Or,
     Not,
     IsNull,
+    /// Whether any part of a lookup's key is null. Unlike `IsNull` it is part of the lookup, and no read of the key.
+    NoKey,
     If,
     Coalesce,
     /// Whether the first argument is among these values, which are sorted and hold no null.
@@ -131,7 +133,7 @@ impl Func {
                 }
             }
             _ => fault().unwrap_or_else(|| match self {
-                Func::IsNull => Value::Bool(null()),
+                Func::IsNull | Func::NoKey => Value::Bool(null()),
                 Func::Named(function) if function.takes_nulls => (function.apply)(args),
                 _ if null() => Value::Null,
                 _ => self.apply_to_values(ty, args),

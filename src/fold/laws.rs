@@ -1,0 +1,150 @@
+//! The laws that every fold in the registry obeys, compared bit for bit.
+//!
+//! - Its state for some events presents what its definition gives for them.
+//! - A monoid: the identity changes nothing, and neither does the grouping of `combine`.
+//! - A group: nor does the order, and `subtract` undoes `combine`.
+//! - A tally: the order in which events come and go changes nothing.
+
+use proptest::prelude::*;
+
+use super::{Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Returns, Runner, Seen, Setting, Subtract, Tally, all};
+use crate::testing::{floats, seeded};
+use crate::value::{Column, Type, Value};
+
+#[derive(Clone, Debug)]
+struct Event {
+    floats: [f64; 2],
+    ints: [i64; 2],
+    /// Decides where runs are cut, and in what order events come.
+    dice: usize,
+}
+
+struct Laws<'a> {
+    events: &'a [Event],
+    call: Call,
+    probe: i64,
+    /// Checks a cell against the definition over the given events.
+    check: &'a dyn Fn(Cell, &[usize]),
+}
+
+impl Laws<'_> {
+    fn shuffled(&self) -> Vec<usize> {
+        let mut events: Vec<usize> = (0..self.events.len()).collect();
+        events.sort_by_key(|event| self.events[*event].dice);
+        events
+    }
+
+    /// Combines the events in a tree of random shape, with identities among them.
+    fn tree<F: Fold>(&self, fold: &F, events: &[usize]) -> F::State {
+        match events {
+            [] => fold.combine(&fold.identity(), &fold.identity()),
+            [event] => fold.combine(&fold.identity(), &fold.combine(&fold.prepare(*event), &fold.identity())),
+            _ => {
+                let (earlier, later) = events.split_at(1 + self.events[events[0]].dice % (events.len() - 1));
+                fold.combine(&self.tree(fold, earlier), &self.tree(fold, later))
+            }
+        }
+    }
+
+    fn associates(&self, fold: &impl Fold) {
+        let events: Vec<usize> = (0..self.events.len()).collect();
+        let in_turn = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
+        for state in [in_turn, self.tree(fold, &events)] {
+            (self.check)(fold.present(&state, &self.call, self.probe), &events);
+        }
+    }
+}
+
+impl Runner for Laws<'_> {
+    fn monoid(self, fold: impl Fold) {
+        self.associates(&fold);
+    }
+
+    fn group(self, fold: impl Subtract) {
+        self.associates(&fold);
+        let events = self.shuffled();
+        let (part, rest) = events.split_at(events.len() / 2);
+        let state = fold.subtract(&self.tree(&fold, &events), &self.tree(&fold, part));
+        (self.check)(fold.present(&state, &self.call, self.probe), rest);
+    }
+
+    fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
+        let (mut tally, mut held) = (empty(), Vec::new());
+        for event in self.shuffled().into_iter().chain(0..self.events.len()) {
+            if held.contains(&event) {
+                held.retain(|other| *other != event);
+                tally.remove(event);
+            } else {
+                held.push(event);
+                tally.add(event);
+            }
+            (self.check)(tally.present(&self.call, self.probe), &held);
+        }
+    }
+}
+
+/// An argument of the given type, unless its form needs another.
+fn argument(events: &[Event], place: usize, form: Form, ty: &Type) -> Column {
+    let ty = match (form, ty) {
+        (Form::Clock, _) => Type::Time,
+        (Form::Bool, _) | (Form::Number, Type::Text) => Type::Bool,
+        _ => ty.clone(),
+    };
+    let value = |(number, event): (i64, &Event)| match ty {
+        Type::Time => Value::Time(number * 700 + (event.dice % 700) as i64),
+        Type::Bool => Value::Bool(event.ints[place] % 2 == 0),
+        Type::Int => Value::Int(event.ints[place]),
+        Type::Float => Value::float(event.floats[place]),
+        _ => Value::text(&format!("k{}", event.ints[place] % 5)),
+    };
+    Column::from_values(ty.clone(), (0..).zip(events).map(value))
+}
+
+fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
+    let setting = match entry.setting {
+        Some(Setting::Share) => ((events.len() % 5) as f64 / 4.0 * 0.9).to_bits() as i64,
+        Some(Setting::Length) => 3,
+        Some(Setting::HalfLife) => [1, 30, 5000][events.len() % 3],
+        None => 0,
+    };
+    let call = Call { family, entry, setting, respect_nulls: false };
+    let encoded: Vec<Encoded> = entry.args.iter().enumerate().map(|(place, form)| Encoded::new(argument(events, place, *form, ty), *form)).collect();
+    let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&(0..events.len() as u32).collect::<Vec<_>>())).collect();
+    let (probe, probe_word) = match entry.probe {
+        Probe::Reader(_) if !events.is_empty() => (encoded[0].column.get(0), words[0][0]),
+        _ => (Value::Time(10_000), 10_000),
+    };
+    let first_type = encoded.first().map_or(Type::Null, |first| first.column.ty.clone());
+    let check = |cell: Cell, held: &[usize]| {
+        let held = || (0..events.len()).filter(|event| held.contains(event));
+        let args: Vec<Vec<Value>> = encoded.iter().map(|encoded| held().map(|event| encoded.column.get(event)).collect()).collect();
+        let want = family.define(&call, &Seen { args: &args, count: held().count(), ty: &first_type, probe: &probe });
+        let got = match (cell, entry.returns) {
+            (Cell::Null, _) => Value::Null,
+            (Cell::Overflow, _) => Value::fault("overflow"),
+            (Cell::List(words), _) => Value::List(encoded[0].decode(words, None).values().collect()),
+            (Cell::Word(word), Returns::Argument) => encoded[0].decode(vec![word], None).get(0),
+            (Cell::Word(word), _) => Value::from_word(&entry.result(&first_type), word),
+        };
+        assert_eq!(got, want, "{} of {args:?}", entry.usage);
+    };
+    let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
+    family.run(&Input { events: events.len(), args, calls: vec![call] }, Laws { events, call, probe: probe_word, check: &check });
+}
+
+fn events(wild: bool) -> impl Strategy<Value = Vec<Event>> {
+    let int = || if wild { prop_oneof![-3..4_i64, any::<i64>(), Just(i64::MIN), Just(i64::MAX)].boxed() } else { (-3..9_i64).boxed() };
+    let event = ([floats(wild), floats(wild)], [int(), int()], 0..10_000_usize).prop_map(|(floats, ints, dice)| Event { floats, ints, dice });
+    prop::collection::vec(event, 0..12)
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn every_fold_obeys_the_laws(events in any::<bool>().prop_flat_map(events)) {
+        for (family, entry) in all() {
+            [Type::Float, Type::Int, Type::Text].iter().for_each(|ty| obeys(family, entry, &events, ty));
+        }
+    }
+}

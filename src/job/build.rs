@@ -82,7 +82,6 @@ impl Job {
         warnings: &mut Vec<Diagnostic>,
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
-        warnings.extend(self.reject_warnings(&logs));
         let plan = self.plan(&logs)?;
         for source in plan.outputs.iter().flat_map(|output| &output.waits_for) {
             warnings.append(&mut logs[*source].completeness);

@@ -23,9 +23,7 @@ pub struct ColumnFacts {
 
 impl Job {
     pub fn check(&self, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Plan> {
-        let logs = self.read(|reader| reader.read_types(meter), warnings);
-        warnings.extend(self.reject_warnings(&logs));
-        self.plan(&logs)
+        self.plan(&self.read(|reader| reader.read_types(meter), warnings))
     }
 
     pub fn facts(&self, plan: &Plan) -> Vec<ColumnFacts> {

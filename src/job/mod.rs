@@ -2,19 +2,22 @@
 
 pub mod build;
 pub mod check;
+pub mod init;
+pub mod peek;
 #[cfg(test)]
 mod properties;
 mod record;
 
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::engine::Settings;
 use crate::plan::Plan;
 use crate::resolve::{self, Cut, Needs, Schema};
 use crate::source::{Catalog, Log, Reader};
 use crate::spec::document::{self, Node};
-use crate::spec::{self, Spec, When};
+use crate::spec::sql::Name;
+use crate::spec::{self, Source, Spec, When};
 
 /// A spec, and the options that it is run with.
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub struct Request {
     pub since: Option<When>,
     pub until: Option<When>,
     pub settings: Settings,
+    /// The stream or table to give in place of the matrix.
+    pub shown: Option<String>,
 }
 
 /// A spec with no mistake that shows without reading rows.
@@ -39,14 +44,20 @@ pub struct Job {
     needs: Vec<Needs>,
     cut: Cut,
     settings: Settings,
+    shown: Option<Name>,
 }
 
 impl Job {
     pub fn open(request: &Request) -> Result<Job> {
         let mut errors = Vec::new();
-        let mut document = document::load(&request.spec, &mut errors)?;
+        Job::new(document::load(&request.spec, &mut errors)?, errors, request)
+    }
+
+    /// `errors` holds the mistakes that were found in loading the document.
+    fn new(mut document: Node, mut errors: Vec<Diagnostic>, request: &Request) -> Result<Job> {
+        let shown = request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
         errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
-        let spec = spec::read(&document, &mut errors);
+        let spec = spec::read(&document, shown.is_none(), &mut errors);
         let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
         let open = |source| {
             Catalog::open(source, &root).unwrap_or_else(|Error(found)| {
@@ -56,7 +67,7 @@ impl Job {
         };
         let catalogs: Vec<Catalog> = spec.sources.iter().map(open).collect();
         let schemas: Vec<Schema> = catalogs.iter().map(|catalog| catalog.schema.clone()).collect();
-        let needs = resolve::survey(&spec, &schemas).unwrap_or_else(|Error(found)| {
+        let needs = resolve::survey(&spec, &schemas, shown.as_ref()).unwrap_or_else(|Error(found)| {
             errors.extend(found);
             Vec::new()
         });
@@ -67,15 +78,20 @@ impl Job {
         if !errors.is_empty() {
             return Err(resolve::tidy(errors));
         }
-        Ok(Job { spec, document, root, catalogs, needs, cut: Cut { as_of, since, until }, settings: request.settings })
+        Ok(Job { spec, document, root, catalogs, needs, cut: Cut { as_of, since, until }, settings: request.settings, shown })
     }
 
     /// Reads every source, even after one has failed, so that one run shows all that is wrong.
     fn read(&self, how: impl Fn(&Reader<'_>) -> Result<Log>, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
-        let read = |(index, (catalog, needs))| {
+        let read = |(index, (catalog, needs)): (usize, (&Catalog, &Needs))| {
+            if self.shown.is_some() && !needs.reached {
+                return Log { schema: catalog.schema.clone(), ..Log::default() };
+            }
             let log = how(&Reader::new(&self.spec, index, catalog, needs, self.cut.as_of));
             let mut log = log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
             warnings.append(&mut log.warnings);
+            let source = &self.spec.sources[index];
+            warnings.extend((log.rejects.count > 0 && !self.too_many_rejects(source, &log)).then(|| log.rejects.report(source, log.counts().rows)));
             log
         };
         self.catalogs.iter().zip(&self.needs).enumerate().map(read).collect()
@@ -86,16 +102,16 @@ impl Job {
         let mut errors = Vec::new();
         for (source, log) in self.spec.sources.iter().zip(logs) {
             errors.extend(log.error.iter().flat_map(|Error(found)| found.clone()));
-            errors.extend(log.rejects.past_quota(source, log.counts().rows));
+            errors.extend(self.too_many_rejects(source, log).then(|| log.rejects.report(source, log.counts().rows)));
         }
-        match resolve::plan(&self.spec, &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(), self.cut) {
+        match resolve::plan(&self.spec, &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(), self.cut, self.shown.as_ref()) {
             Ok(plan) if errors.is_empty() => Ok(plan),
             planned => Err(resolve::tidy([errors, planned.err().map(|Error(found)| found).unwrap_or_default()].concat())),
         }
     }
 
-    /// Warns of the rejects that are within their limits.
-    fn reject_warnings(&self, logs: &[Log]) -> impl Iterator<Item = Diagnostic> {
-        self.spec.sources.iter().zip(logs).filter_map(|(source, log)| log.rejects.within_quota(source, log.counts().rows))
+    /// A stream is shown whatever its rejects, since looking at it is how they get mended.
+    fn too_many_rejects(&self, source: &Source, log: &Log) -> bool {
+        self.shown.is_none() && !source.max_rejects.allows(log.rejects.count, log.counts().rows)
     }
 }

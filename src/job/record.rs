@@ -78,7 +78,7 @@ impl Job {
             section["path"] = source.paths.iter().map(path).collect();
             let declared = source.reading.types.iter().filter(|(name, _)| !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key()));
             let types = log.types.iter().map(|(name, how)| (name, how)).chain(declared.map(|(name, how)| (&name.text, how)));
-            section["types"] = types.filter(|(_, how)| !matches!(how.ty(), Type::Null | Type::List(_))).map(|(name, how)| (name.clone(), how.to_string())).collect();
+            section["types"] = types.filter(|(_, how)| how.is_declarable()).map(|(name, how)| (name.clone(), how.to_string())).collect();
         }
         spec
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{escape, table};
+use super::table;
+use crate::printable::escape;
 use crate::diagnostic::{counted, grouped};
 use crate::job::build::{Built, MANIFEST, REJECTS, beside};
 use crate::matrix::manifest::{InputEntry, LabelEntry};

@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::{escape, is_unsafe};
+use crate::printable::{escape, is_unsafe};
 use crate::diagnostic::{Diagnostic, Span, counted};
 
 /// A spec with more mistakes than this was most likely generated, and has one mistake many times.

@@ -4,6 +4,7 @@ pub mod build;
 pub mod check;
 pub mod diagnostic;
 pub mod graph;
+pub mod peek;
 
 use std::borrow::Cow;
 
@@ -12,26 +13,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::diagnostic::Diagnostic;
 use crate::matrix::manifest::FORMAT;
-
-/// A terminal acts on control characters, and the marks that reorder text can make one line pass for another.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells unsafe characters as JSON and TOML do, except those in `kept`.
-pub fn escape_but<'t>(text: &'t str, kept: &[char]) -> Cow<'t, str> {
-    let escaped = |c: char| is_unsafe(c) && !kept.contains(&c);
-    let spell = |c: char| match c {
-        _ if !escaped(c) => c.to_string(),
-        '\n' | '\r' | '\t' => c.escape_default().to_string(),
-        _ => format!("\\u{:04x}", u32::from(c)),
-    };
-    if text.contains(escaped) { text.chars().map(spell).collect() } else { text.into() }
-}
-
-pub fn escape(text: &str) -> Cow<'_, str> {
-    escape_but(text, &[])
-}
+use crate::printable::{escape, escape_but};
 
 /// One JSON object: `format`, the report's own fields, and `warnings`.
 pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
@@ -66,7 +48,7 @@ mod tests {
     fn escaped_json_is_still_the_same_json() {
         let text = "a\u{1b}[2J\u{9b}\u{7f}\u{202e}\n";
         let printed = json(serde_json::json!({ "cell": text }), &[]);
-        assert!(!printed.contains(|c| is_unsafe(c) && c != '\n'));
+        assert!(!printed.contains(|c| crate::printable::is_unsafe(c) && c != '\n'));
         assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap()["cell"], text);
     }
 }

@@ -245,11 +245,10 @@ impl<'a> Resolver<'a> {
     fn answer(&mut self, asked: &Asked, entry: usize, span: &Span) -> Id {
         let value = self.group_entry(asked, entry);
         let ty = self.typer.ty(value).clone();
-        if matches!(self.typer.graph[value].op, Op::Fold(_)) || ty == Type::Sketch {
+        if matches!(self.typer.graph[value].op, Op::Fold(_)) || ty == Type::Sketch || asked.keys.is_empty() {
             return value;
         }
-        let null_keys: Vec<Id> = asked.keys.iter().map(|key| self.typer.is_null(*key, span)).collect();
-        let Some(any_null) = self.typer.join(&Func::Or, &null_keys, &Type::Bool, span) else { return value };
+        let any_null = self.typer.call(Func::NoKey, asked.keys.clone(), Type::Bool, span);
         let null = self.typer.null(ty.clone(), span);
         self.typer.call(Func::If, vec![any_null, null, value], ty, span)
     }

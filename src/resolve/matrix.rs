@@ -76,8 +76,7 @@ impl<'a> Resolver<'a> {
             filters.push(Use { id, title: "matrix.where".into(), span: filter.span.clone() });
         }
         let mut conditions: Vec<Id> = filters.iter().map(|filter| filter.id).chain(asking.first).collect();
-        conditions.extend(self.cut.since.map(|since| self.against(asking.time, Comparison::GreaterOrEqual, since, span)));
-        conditions.extend(self.cut.until.map(|until| self.against(asking.time, Comparison::Less, until, span)));
+        conditions.extend(self.between_cuts(asking.time, span));
         let keep = self.typer.all(conditions, span);
         let kept = self.merge(&[(asking, keep)], span);
         // Filters behind a merge are in no condition here, but they chose these rows all the same.
@@ -110,6 +109,12 @@ impl<'a> Resolver<'a> {
         } else {
             axis.time
         };
+    }
+
+    /// The conditions that `--since` and `--until` put on a time.
+    pub fn between_cuts(&mut self, time: Id, span: &Span) -> Vec<Id> {
+        let edges = [(Comparison::GreaterOrEqual, self.cut.since), (Comparison::Less, self.cut.until)];
+        edges.into_iter().filter_map(|(comparison, edge)| Some(self.against(time, comparison, edge?, span))).collect()
     }
 
     fn against(&mut self, time: Id, comparison: Comparison, instant: i64, span: &Span) -> Id {

@@ -13,6 +13,7 @@ mod matrix;
 mod operators;
 mod refusals;
 mod schema;
+mod shown;
 mod sources;
 mod streams;
 mod typing;
@@ -21,14 +22,14 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-pub use schema::{Need, Needs, Schema};
+pub use schema::{Hint, Need, Needs, Schema};
 pub use sources::SourcePlan;
 use axis::Axis;
 use streams::Stream;
 use typing::Typer;
 
 use crate::diagnostic::{Diagnostic, Error, Result, Span};
-use crate::plan::{Field, Graph, Id, Output, Plan};
+use crate::plan::{Field, Graph, Id, Op, Output, Plan};
 use crate::spec::Spec;
 use crate::spec::sql::Name;
 
@@ -44,10 +45,15 @@ pub struct Cut {
 }
 
 /// Finds the mistakes that need no data, and for each source the columns to read and what they must parse as.
-pub fn survey(spec: &Spec, schemas: &[Schema]) -> Result<Vec<Needs>> {
+/// With `shown`, here and in [`plan`], the outputs are that stream's or table's columns in place of the matrix's.
+pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<Vec<Needs>> {
     let mut resolver = Resolver::new(spec, schemas, Cut::default());
     let outputs = resolver.everything();
     let mut needs = resolver.needs(&outputs);
+    if let Some(name) = shown {
+        let outputs = resolver.shown(name);
+        needs = resolver.needs(&outputs).into_iter().zip(needs).map(|(all, own)| all.beyond(&own)).collect();
+    }
     resolver.typer.finish()?;
     // What one column must be can tell what another must: in `a - b`, `b` is a time once `a` is.
     loop {
@@ -61,9 +67,10 @@ pub fn survey(spec: &Spec, schemas: &[Schema]) -> Result<Vec<Needs>> {
     }
 }
 
-pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut) -> Result<Plan> {
+pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut, shown: Option<&Name>) -> Result<Plan> {
     let mut resolver = Resolver::new(spec, schemas, cut);
     let outputs = resolver.everything();
+    let outputs = shown.map_or(outputs, |name| resolver.shown(name));
     Ok(Plan { graph: resolver.typer.finish()?, outputs, lookups: resolver.lookups })
 }
 
@@ -237,8 +244,12 @@ impl<'a> Resolver<'a> {
         for (id, source, key) in graph.ids().filter_map(column) {
             *needs[source].columns.entry(key).or_default() |= self.typer.needs.get(&id).copied().unwrap_or_default();
         }
-        for (_, source, key) in graph.closure(outputs.iter().map(|output| output.node), |_| true).into_iter().filter_map(column) {
-            needs[source].kept.insert(key);
+        for id in graph.closure(outputs.iter().map(|output| output.node), |_| true) {
+            match (&graph[id].op, column(id)) {
+                (Op::Source(source), _) => needs[*source].reached = true,
+                (_, Some((_, source, key))) => drop(needs[source].kept.insert(key)),
+                _ => {}
+            }
         }
         needs
     }

@@ -6,6 +6,7 @@ use super::Resolver;
 use super::expression::Place;
 use super::streams::Stream;
 use crate::diagnostic::{Diagnostic, Span};
+use crate::expr::Func;
 use crate::plan::{Field, Fold, Id, Op, Reach};
 use crate::spec::Window;
 use crate::spec::sql::quote;
@@ -94,7 +95,11 @@ impl Resolver<'_> {
             (source, Field::Column(key)) => Some((id, source, key.clone())),
             _ => None,
         };
-        graph.closure([id], |id| matches!(graph[id].op, Op::Call(..) | Op::Carry(_) | Op::Scan(_))).into_iter().filter_map(column).collect()
+        let is_own = |id| match &graph[id].op {
+            Op::Call(func, _) => *func != Func::NoKey,
+            op => matches!(op, Op::Carry(_) | Op::Scan(_)),
+        };
+        graph.closure([id], is_own).into_iter().filter_map(column).collect()
     }
 
     /// A label and a feature over one source that both hold the asking instant.

@@ -15,6 +15,8 @@ pub struct SchemaColumn {
     pub ty: Type,
     /// Whether this is a column of times in which some cells are bare dates.
     pub bare_dates: bool,
+    /// Whether reading it would fail: it has no name, shares its name, or is of a type that the language lacks.
+    pub unfit: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -24,7 +26,21 @@ pub struct Schema {
     /// The files could not be read, so no name is known to be wrong.
     pub unreadable: bool,
     /// Likely reasons for a column to be missing.
-    pub hints: Vec<String>,
+    pub hints: Vec<Hint>,
+}
+
+/// A likely reason for a column to be missing.
+#[derive(Clone, Debug)]
+pub struct Hint {
+    pub text: String,
+    /// The line of the spec that mends it, where the file leaves no doubt.
+    pub line: Option<String>,
+}
+
+impl From<String> for Hint {
+    fn from(text: String) -> Hint {
+        Hint { text, line: None }
+    }
 }
 
 impl Schema {
@@ -36,7 +52,7 @@ impl Schema {
     pub fn entry(&mut self, name: &str) -> &mut SchemaColumn {
         let place = *self.places.entry(fold_case(name)).or_insert(self.columns.len());
         if place == self.columns.len() {
-            self.columns.push(SchemaColumn { name: name.trim().into(), ty: Type::Unknown, bare_dates: false });
+            self.columns.push(SchemaColumn { name: name.trim().into(), ty: Type::Unknown, bare_dates: false, unfit: false });
         }
         &mut self.columns[place]
     }
@@ -95,9 +111,18 @@ pub struct Needs {
     pub columns: BTreeMap<String, Need>,
     /// Those that the matrix is computed from, beyond the source's own expressions.
     pub kept: BTreeSet<String>,
+    /// Those that are read only to be shown, and so must not decide a row's fate.
+    pub only_shown: BTreeSet<String>,
+    /// Whether any output is computed from its rows.
+    pub reached: bool,
 }
 
 impl Needs {
+    /// These needs, with the columns that `own` lacks marked as only shown.
+    pub fn beyond(self, own: &Needs) -> Needs {
+        Needs { only_shown: self.columns.keys().filter(|key| !own.columns.contains_key(*key)).cloned().collect(), ..self }
+    }
+
     /// Tells whether anything was new.
     pub(super) fn absorb(&mut self, more: &Needs) -> bool {
         let before = self.columns.clone();

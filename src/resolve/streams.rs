@@ -263,7 +263,7 @@ impl<'a> Resolver<'a> {
         error = error.suggest(&name.text, self.column_names(within));
         for giver in self.column_givers(within.stream) {
             if let Stream::Source(source) = giver {
-                error.help.extend(self.schemas[source].hints.iter().cloned());
+                error.help.extend(self.schemas[source].hints.iter().map(|hint| hint.text.clone()));
             }
         }
         self.error(error);

@@ -102,13 +102,14 @@ impl Typer {
         self.join(&Func::And, &conditions.into_iter().collect::<Vec<_>>(), &Type::Bool, span)
     }
 
-    /// Notes a need for the columns whose values a node of unknown type hands on unchanged.
+    /// Notes a need for the columns whose values a node of unknown type hands on unchanged. Being a key is
+    /// noted whatever the type, for the warnings about keys.
     pub fn want(&mut self, id: Id, need: Need) {
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             let node = &self.graph[id];
             let noted = self.needs.entry(id).or_default();
-            if noted.has(need) || node.ty != Type::Unknown {
+            if noted.has(need) || node.ty != Type::Unknown && need != Need::KEY {
                 continue;
             }
             *noted |= need;

@@ -218,11 +218,12 @@ impl Judge<'_> {
     fn charge_cells(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
         for key in &self.reader.keys {
             let (column, late) = (table.columns[&Field::Column(key.clone())].clone(), plan.late.contains(key));
-            for (row, fault) in column.faults.iter().filter(|(row, _)| judged.value(*row as usize)) {
+            let only_shown = self.reader.needs.only_shown.contains(key);
+            for (row, fault) in column.faults.iter().filter(|(row, _)| judged.value(*row as usize) && !only_shown) {
                 let (complaint, advice) = fault.message.split_once('\n').unwrap_or((&fault.message, ""));
                 charge(charges, *row, format!("`{}`: {complaint}", self.reader.name(key)), advice, !late);
             }
-            if late && !column.faults.is_empty() {
+            if (late || only_shown) && !column.faults.is_empty() {
                 table.blank(key, &faulty(&column));
             }
         }

@@ -48,6 +48,7 @@ impl Catalog {
                 schema.entry(name);
             }
         }
+        files.iter().flat_map(Opened::unfit).for_each(|name| schema.entry(name).unfit = true);
         source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
         schema.unreadable = files.is_empty();
@@ -57,6 +58,13 @@ impl Catalog {
     /// Stands for a source whose files could not be opened.
     pub fn unreadable() -> Catalog {
         Catalog { files: Vec::new(), schema: Schema::unreadable() }
+    }
+
+    /// For the commands that read every column that they can.
+    pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
+        let names: Vec<String> = self.schema.columns.iter().filter(|column| column.unfit).map(|column| format!("`{}`", column.name)).collect();
+        let warning = Diagnostic::new(format!("`{}` has columns that cannot be read, and are left out: {}", source.title(), names.join(", ")));
+        (!names.is_empty()).then(|| warning.note("a column needs a name of its own, and holds no maps or nested lists"))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
@@ -111,6 +119,8 @@ pub struct Log {
     pub schema: Schema,
     /// Those columns' names and how each was read.
     pub types: Vec<(String, Declared)>,
+    /// For each column that is read as text but mostly holds times, the `types` values that would read them.
+    pub time_readings: HashMap<String, Vec<String>>,
     pub inputs: Vec<InputFile>,
     pub rejects: Rejects,
     pub spool: Spool,
@@ -216,7 +226,7 @@ impl<'a> Reader<'a> {
         let mut evidence = scan::scan(self, &untyped, None, Extent::FirstPiece, &Silent)?.evidence;
         for pass in 0..MOST_PASSES {
             let decisions = self.decide(&evidence);
-            let log = self.typed(&decisions);
+            let mut log = self.typed(&decisions);
             let plan = resolve::source_plan(self.spec, self.index, &log.schema);
             meter.start(&format!("reading {}", self.source.name.text), self.catalog.files().map(|file| file.bytes).sum());
             let extent = if pass == 0 { Extent::Trial(&evidence) } else { Extent::Whole };
@@ -227,6 +237,8 @@ impl<'a> Reader<'a> {
                 if !undecided.is_empty() {
                     return Err(Error(undecided));
                 }
+                let texts = columns().filter(|((_, decision), _)| *decision.how.ty() == Type::Text);
+                log.time_readings = texts.filter_map(|((key, _), evidence)| Some((key.clone(), evidence.time_readings()?))).collect();
                 let warnings = columns().flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence)).collect();
                 return match plan {
                     Ok(plan) => self.assemble(Log { warnings, ..log }, scanned, &plan),
@@ -297,7 +309,7 @@ impl<'a> Reader<'a> {
         let timing = plan.timing.iter().flat_map(|timing| judge::columns_read(graph, timing.time)).collect::<Vec<_>>();
         let arrival = arrival.filter(|key| !timing.contains(key));
         let ignored: Vec<String> = arrival.chain(self.source.id.iter().map(|name| name.key())).collect();
-        let compared = self.keys.iter().filter(|key| !ignored.contains(key));
+        let compared = self.keys.iter().filter(|key| !ignored.contains(key) && !self.needs.only_shown.contains(*key));
         let compared: Compared = compared.map(|key| (self.name(key).into(), Slot::Field(Field::Column(key.clone())))).collect();
         match &self.source.timing {
             Some(timing) if timing.versions => Ok(rows.link_versions(self.source, &compared)),

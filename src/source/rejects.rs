@@ -101,23 +101,13 @@ impl Rejects {
         self.spooled.extend(later.spooled);
     }
 
-    /// The error for more rejects than the source's `max_rejects`, out of `read` rows.
-    pub fn past_quota(&self, source: &Source, read: u64) -> Option<Diagnostic> {
-        let limit = match source.max_rejects {
-            quota if quota.allows(self.count, read) => return None,
-            Quota::Count(most) => grouped(most),
-            Quota::Percent(share) => format!("{share}%"),
+    /// The first few, the count of each reason, and what to try. `read` counts the source's rows.
+    pub fn report(&self, source: &Source, read: u64) -> Diagnostic {
+        let verdict = match source.max_rejects {
+            quota if quota.allows(self.count, read) => String::new(),
+            Quota::Count(most) => format!(", and `max_rejects` is {}", grouped(most)),
+            Quota::Percent(share) => format!(", and `max_rejects` is {share}%"),
         };
-        let go_on = format!("to go on without them, add to [{}]: max_rejects = {}", source.title(), self.count);
-        Some(self.summary(source, read, &format!(", and `max_rejects` is {limit}")).help(go_on))
-    }
-
-    /// The warning for rejects that the source allows.
-    pub fn within_quota(&self, source: &Source, read: u64) -> Option<Diagnostic> {
-        (self.count > 0 && source.max_rejects.allows(self.count, read)).then(|| self.summary(source, read, ""))
-    }
-
-    fn summary(&self, source: &Source, read: u64, verdict: &str) -> Diagnostic {
         let mut summary = Diagnostic::new(format!("`{}` has {} in {}{verdict}", source.title(), counted(self.count, "reject"), counted(read, "row")));
         summary.notes.clone_from(&self.first);
         let mut kinds: Vec<_> = self.kinds.iter().collect();
@@ -126,6 +116,7 @@ impl Rejects {
             summary.notes.extend((self.count > 1).then(|| format!("{} in all: {kind}", counted(*rows, "row"))));
             summary.help.extend((!advice.is_empty() && !summary.help.contains(advice)).then(|| advice.clone()));
         }
+        summary.help.extend((!verdict.is_empty()).then(|| format!("to go on without them, set in [{}]: max_rejects = {}", source.title(), self.count)));
         summary
     }
 }

@@ -42,7 +42,7 @@ impl Reader<'_> {
         if let [first, rest @ ..] = &lacking.collect::<Vec<_>>()[..] {
             let others = if rest.is_empty() { String::new() } else { format!(" and {}", counted(rest.len() as u64, "other file")) };
             let mut warning = Diagnostic::new(format!("`{title}` is missing from {}{others}, and is null there", first.file.name()));
-            warning.help.extend(first.hints.iter().cloned());
+            warning.help.extend(first.hints.iter().map(|hint| hint.text.clone()));
             warnings.push(warning);
         }
         let is_text = *decision.how.ty() == Type::Text;

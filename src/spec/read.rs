@@ -12,12 +12,14 @@ use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 
 /// Reads as much as can be read, and adds every mistake to `errors`.
-pub fn read(document: &Node, errors: &mut Vec<Diagnostic>) -> Spec {
+pub fn read(document: &Node, needs_matrix: bool, errors: &mut Vec<Diagnostic>) -> Spec {
     let found = RefCell::new(Vec::new());
     let top = Section::new(String::new(), &document.span, document, &found);
     let zone = top.zone().unwrap_or(Zone::UTC);
     top.get("include");
-    top.require("matrix", "{ from = \"payments\", select = [\"amount\"] }");
+    if needs_matrix {
+        top.require("matrix", "{ from = \"payments\", select = [\"amount\"] }");
+    }
     if let Some(audit) = top.child("audit") {
         audit.get("allow");
         audit.finish();

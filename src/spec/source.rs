@@ -119,6 +119,11 @@ impl Declared {
         }
     }
 
+    /// Lists, and columns with no values, have no word in `types`.
+    pub fn is_declarable(&self) -> bool {
+        !matches!(self.ty(), Type::Null | Type::List(_))
+    }
+
     pub fn ty(&self) -> &Type {
         match self {
             Declared::Plain(ty) | Declared::Spelled(ty, _) => ty,

@@ -184,7 +184,7 @@ impl Value {
         }
     }
 
-    fn write_json(&self, out: &mut String) {
+    pub fn write_json(&self, out: &mut String) {
         match self {
             Value::Null => out.push_str("null"),
             // JSON has no word for infinity, but every reader rounds this number to it.

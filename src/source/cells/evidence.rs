@@ -211,6 +211,12 @@ impl Evidence {
         kinds.into_iter().find(|(count, _)| strays > 0 && 2 * count >= self.values && self.stored.is_none()).map(|(_, kind)| kind)
     }
 
+    /// The `types` values that would each read most cells as times.
+    pub fn time_readings(&self) -> Option<Vec<String>> {
+        let times = Some(self.as_times()).filter(|_| 2 * (self.dates + self.times + self.spelled) > self.values)?;
+        Some(times.undecided.unwrap_or_else(|| vec![times.how.to_string()])).filter(|readings| !readings.is_empty())
+    }
+
     /// The `types` values that would each read every cell as a time.
     pub fn readings(&self) -> Option<Vec<String>> {
         self.as_times().undecided.filter(|_| self.spelled == self.values)

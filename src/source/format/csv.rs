@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::blocks::{Block, Blocks, Cut, after_line, count_lines, line_end, whole_lines};
 use super::{Cells, Raw};
 use crate::diagnostic::{Result, counted};
+use crate::resolve::Hint;
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::spec::{Delimiter, Reading};
@@ -22,7 +23,7 @@ pub struct Layout {
     first_line: u64,
 }
 
-pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<String>) -> Result<(Vec<String>, Layout)> {
+pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result<(Vec<String>, Layout)> {
     let mut blocks = Blocks::new(file, reading)?;
     let mut layout = Layout { delimiter: reading.delimiter.unwrap_or(Delimiter::Byte(b',')), width: 0, first_line: 0 };
     let mut stated = reading.delimiter;
@@ -49,7 +50,7 @@ pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<String>) -> Resu
         hints.extend(doubt(file, &names, &text, layout.first_line));
         layout.first_line += count_lines(&text[..end]) + 1;
     } else if !found {
-        hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()));
+        hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()).into());
     }
     Ok((names.clone(), Layout { width: names.len(), ..layout }))
 }
@@ -74,7 +75,7 @@ fn most_frequent(line: &[u8]) -> Delimiter {
 }
 
 /// What may be wrong with a header, for when a column is not in it.
-fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Option<String> {
+fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Option<Hint> {
     let filled = |line: &[u8]| {
         let cells = |delimiter| line.split(|byte| *byte == delimiter).filter(|cell| !cell.trim_ascii().is_empty()).count();
         DELIMITERS.into_iter().map(cells).max().unwrap_or(0)
@@ -83,16 +84,20 @@ fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Opt
     let usual = counts.iter().copied().filter(|count| *count > 0).max_by_key(|count| (counts.iter().filter(|other| *other == count).count(), *count))?;
     let is_data = |name: &String| name.parse::<f64>().is_ok() || iso::parse(name.as_bytes()).is_some();
     let file = file.name();
+    let mended = |text: String, line: String| Hint { text: format!("{text}: set {line}"), line: Some(line) };
     Some(match counts.iter().position(|count| *count >= usual) {
-        _ if names.iter().any(|name| name.contains('\0')) => format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\""),
+        _ if names.iter().any(|name| name.contains('\0')) => format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\"").into(),
         Some(above @ 1..) => {
             let line = first_line + above as u64;
-            format!("line {line} of {file} looks like the header, with a title above it: set skip_rows = {}", line - 1)
+            mended(format!("line {line} of {file} looks like the header, with a title above it"), format!("skip_rows = {}", line - 1))
         }
-        _ if names.iter().any(|name| name.contains('\u{fffd}')) => format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\""),
-        _ if names.iter().any(is_data) => format!("the first line of {file} looks like data: if it has no header, name the columns with header = [\"…\"]"),
-        _ if names.len() == 1 && names[0].contains(' ') => format!("{file} was read as one column: for aligned columns set delimiter = \"whitespace\""),
-        _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator"),
+        _ if names.iter().any(|name| name.contains('\u{fffd}')) => format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\"").into(),
+        _ if names.iter().any(is_data) => {
+            let header: Vec<String> = (1..=names.len()).map(|place| format!("column{place}")).collect();
+            mended(format!("the first line of {file} looks like data; if it has no header, name its columns"), format!("header = {header:?}"))
+        }
+        _ if names.len() == 1 && names[0].contains(' ') => mended(format!("{file} was read as one column; if its columns are aligned"), "delimiter = \"whitespace\"".into()),
+        _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator").into(),
         _ => return None,
     })
 }

@@ -17,8 +17,10 @@ use super::cells::Notes;
 use super::files::DataFile;
 use super::origins::Lines;
 use crate::diagnostic::Result;
+use crate::resolve::Hint;
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Reading};
+use crate::time::Zone;
 use crate::value::Column;
 
 /// Rows as a file holds them, with only the wanted columns.
@@ -55,7 +57,7 @@ pub struct Opened {
     pub file: DataFile,
     pub names: Vec<String>,
     /// Likely reasons for a column to be missing.
-    pub hints: Vec<String>,
+    pub hints: Vec<Hint>,
     layout: Layout,
 }
 
@@ -76,6 +78,19 @@ impl Opened {
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
         };
         Ok(Opened { file, names, hints, layout })
+    }
+
+    /// The names of the columns that cannot be read.
+    pub fn unfit(&self) -> Vec<&str> {
+        let mut seen = hashbrown::HashSet::new();
+        let schema = match &self.layout {
+            Layout::Parquet(layout) => Some(layout.schema()),
+            Layout::Arrow(schema) => Some(schema),
+            _ => None,
+        };
+        let empty = schema.map(|schema| RecordBatch::new_empty(schema.clone()));
+        let refused = |name: &str| empty.as_ref().is_some_and(|empty| columnar::raw(empty, 1, &[Some(name)], &self.file, Zone::UTC).is_err());
+        self.names.iter().map(String::as_str).filter(|name| !seen.insert(fold_case(name)) || name.trim().is_empty() || refused(name)).collect()
     }
 
     /// The places in `names` of a column, which is given in folded case.

@@ -1,0 +1,97 @@
+//! Reads all the columns of a log that has no spec, and measures what the guesses go by.
+
+use rayon::prelude::*;
+
+use super::text::string;
+use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::plan::Field;
+use crate::progress::Meter;
+use crate::resolve::{Need, Needs};
+use crate::source::{Catalog, Reader};
+use crate::spec::sql::fold_case;
+use crate::spec::{self, Spec};
+use crate::value::{Column, Type, key};
+
+pub struct Profile {
+    pub name: String,
+    pub paths: Vec<String>,
+    /// The reading options that its header calls for, each with the reason.
+    pub options: Vec<(String, String)>,
+    pub rows: usize,
+    pub columns: Vec<Measured>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub struct Measured {
+    pub name: String,
+    pub values: Column,
+    /// Its value for `types`, unless it has no values or is a list.
+    pub declared: Option<String>,
+    /// If it is text that mostly holds times: the `types` values that would read them.
+    pub time_readings: Vec<String>,
+    /// Counted only for ints, bools and strings.
+    pub distinct: usize,
+}
+
+impl Measured {
+    pub fn filled(&self) -> usize {
+        self.values.len() - self.values.null_count()
+    }
+}
+
+/// Every row gets the same time, so the rows stay in the order of the files.
+fn bare_spec(name: &str, paths: &[String], options: &[(String, String)]) -> Result<Spec> {
+    let paths: Vec<String> = paths.iter().map(|path| string(path)).collect();
+    let options: String = options.iter().map(|(line, _)| format!("{line}\n")).collect();
+    let (text, mut errors) = (format!("[sources.{name}]\npath = [{}]\ntime = \"'2000-01-01T00:00Z'\"\n{options}", paths.join(", ")), Vec::new());
+    let spec = spec::read(&super::parse(&text)?, false, &mut errors);
+    if errors.is_empty() { Ok(spec) } else { Err(Error(errors)) }
+}
+
+impl Profile {
+    pub fn read(name: String, paths: &[&str], meter: &dyn Meter) -> Result<Profile> {
+        let (paths, mut options): (Vec<String>, Vec<(String, String)>) = (paths.iter().map(|path| path.to_string()).collect(), Vec::new());
+        let (spec, catalog) = loop {
+            let spec = bare_spec(&name, &paths, &options)?;
+            let catalog = Catalog::open(&spec.sources[0], "".as_ref()).map_err(|Error(errors)| {
+                Error(errors.into_iter().map(|error| Diagnostic { places: Vec::new(), notes: Vec::new(), ..error }).collect())
+            })?;
+            let is_new = |line: &String| options.iter().all(|(set, _)| set.split(' ').next() != line.split(' ').next());
+            match catalog.schema.hints.iter().find_map(|hint| Some((hint.line.clone().filter(is_new)?, hint.text.clone()))) {
+                Some(option) => options.push(option),
+                None => break (spec, catalog),
+            }
+        };
+        let fit = || catalog.schema.columns.iter().filter(|column| !column.unfit);
+        let keys = || fit().map(|column| fold_case(&column.name));
+        let needs = Needs { columns: keys().map(|key| (key, Need::default())).collect(), kept: keys().collect(), ..Needs::default() }.beyond(&Needs::default());
+        let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
+        log.error.take().map_or(Ok(()), Err)?;
+        let measure = |name: &String| {
+            let values = log.fields[&Field::Column(fold_case(name))].clone();
+            let declared = log.types.iter().find(|(typed, how)| typed == name && how.is_declarable()).map(|(_, how)| how.to_string());
+            Measured { name: name.clone(), declared, time_readings: log.time_readings.get(&fold_case(name)).cloned().unwrap_or_default(), distinct: distinct(&values), values }
+        };
+        let columns = fit().map(|column| &column.name).collect::<Vec<_>>().into_par_iter().map(measure).collect();
+        let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
+        let warnings = log.warnings.into_iter().chain(catalog.unfit_warning(&spec.sources[0])).chain(hints).collect();
+        Ok(Profile { name, paths, options, rows: log.rows, columns, warnings })
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Measured> {
+        self.columns.iter().find(|column| fold_case(&column.name) == fold_case(name))
+    }
+
+    pub fn listed(&self) -> String {
+        self.columns.iter().take(30).map(|column| format!("`{}`", column.name)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn distinct(column: &Column) -> usize {
+    if !matches!(column.ty, Type::Int | Type::Text | Type::Bool) {
+        return 0;
+    }
+    let numbered = key::number_alone(std::slice::from_ref(column), column.len(), false);
+    let mut seen = vec![false; numbered.count as usize];
+    numbered.own.iter().filter_map(|id| seen.get_mut(*id as usize).map(|seen| !std::mem::replace(seen, true))).filter(|new| *new).count()
+}

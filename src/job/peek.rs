@@ -1,0 +1,25 @@
+//! `peek`: the first rows of a stream, as a build sees them.
+
+use super::Job;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::matrix::Matrix;
+use crate::progress::Meter;
+
+pub struct Peeked {
+    pub first: Matrix,
+    /// The stream's rows.
+    pub rows: usize,
+}
+
+impl Job {
+    pub fn peek(&self, rows: usize, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Peeked> {
+        let mut logs = self.read(|reader| reader.read(meter), warnings);
+        for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs).zip(&self.needs).filter_map(|(pair, needs)| needs.reached.then_some(pair)) {
+            warnings.extend(catalog.unfit_warning(source));
+        }
+        let (mut first, _) = self.fold(&self.plan(&logs)?, &mut logs, meter)?;
+        let all = first.rows();
+        first.columns.iter_mut().for_each(|column| *column = column.slice(0..rows.min(all)));
+        Ok(Peeked { first, rows: all })
+    }
+}
