@@ -46,7 +46,9 @@ impl BitTree {
             let rest = level.get(at / 64)? >> (at % 64);
             if rest != 0 {
                 let below = self.levels[..height].iter().rev();
-                return Some(below.fold(at + rest.trailing_zeros() as usize, |at, level| at * 64 + level[at].trailing_zeros() as usize));
+                return Some(below.fold(at + rest.trailing_zeros() as usize, |at, level| {
+                    at * 64 + level[at].trailing_zeros() as usize
+                }));
             }
             at = at / 64 + 1;
         }
@@ -60,7 +62,9 @@ impl BitTree {
             let rest = level[at / 64] & ((1 << (at % 64)) - 1);
             if rest != 0 {
                 let below = self.levels[..height].iter().rev();
-                return Some(below.fold(at / 64 * 64 + rest.ilog2() as usize, |at, level| at * 64 + level[at].ilog2() as usize));
+                return Some(
+                    below.fold(at / 64 * 64 + rest.ilog2() as usize, |at, level| at * 64 + level[at].ilog2() as usize),
+                );
             }
             at /= 64;
         }

@@ -85,7 +85,9 @@ impl Diagnostic {
         match names.len() {
             0 => self,
             1..=MOST_LISTED => self.help(format!("expected one of: {}", names.join(", "))),
-            n => self.help(format!("expected one of: {}, and {} more", names[..MOST_LISTED].join(", "), n - MOST_LISTED)),
+            n => {
+                self.help(format!("expected one of: {}, and {} more", names[..MOST_LISTED].join(", "), n - MOST_LISTED))
+            }
         }
     }
 }

@@ -21,4 +21,3 @@ pub fn escape_but<'t>(text: &'t str, kept: &[char]) -> Cow<'t, str> {
 pub fn escape(text: &str) -> Cow<'_, str> {
     escape_but(text, &[])
 }
-

@@ -96,11 +96,22 @@ pub struct Run {
 }
 
 fn when(text: &str) -> Result<When, &'static str> {
-    iso::parse(text.trim().as_bytes()).map(When).ok_or("expected a date or a time, such as 2025-03-14 or 2025-03-14T10:00:00Z")
+    iso::parse(text.trim().as_bytes())
+        .map(When)
+        .ok_or("expected a date or a time, such as 2025-03-14 or 2025-03-14T10:00:00Z")
 }
 
 impl From<Run> for Request {
     fn from(Run { spec, overrides, data_dir, as_of, since, until, max_rows }: Run) -> Request {
-        Request { spec, overrides, data_dir, as_of, since, until, shown: None, settings: Settings { most_snapshot_rows: max_rows, ..Settings::default() } }
+        Request {
+            spec,
+            overrides,
+            data_dir,
+            as_of,
+            since,
+            until,
+            shown: None,
+            settings: Settings { most_snapshot_rows: max_rows, ..Settings::default() },
+        }
     }
 }

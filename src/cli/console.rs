@@ -4,15 +4,16 @@ use std::io::{self, IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::progress::Meter;
 use crate::printable::{escape, escape_but};
+use crate::progress::Meter;
 
 /// One bar that each step takes over. It draws only on a terminal, and leaves no trace.
 pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new(visible: bool) -> Bar {
-        let style = ProgressStyle::with_template("{msg:24!} {wide_bar} {percent:>3}% {elapsed:>4}").unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template("{msg:24!} {wide_bar} {percent:>3}% {elapsed:>4}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
         Bar(if visible { ProgressBar::no_length().with_style(style) } else { ProgressBar::hidden() })
     }
 }

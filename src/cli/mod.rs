@@ -15,8 +15,8 @@ use console::{Bar, Stdout};
 use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Error};
-use crate::job::{Job, Request, init};
 use crate::job::build::Destination;
+use crate::job::{Job, Request, init};
 use crate::report;
 
 /// Runs the command that the process's arguments name.
@@ -28,7 +28,9 @@ pub fn main() -> ExitCode {
         console::tell(&report::diagnostic::warnings(&warnings));
     }
     let done = report.and_then(|report| match report {
-        Report::Result(text) => stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout"),
+        Report::Result(text) => {
+            stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
+        }
         Report::Aside(text) => {
             console::tell(&text);
             Ok(())
@@ -55,8 +57,13 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             return Ok(Report::Aside(report::build::text(&built, None)));
         }
         Command::Build { run, output, verbatim, json } => {
-            let built = Job::open(&run.into())?.build(Destination::File(&output), verbatim, &Bar::new(true), warnings)?;
-            if json { report::json(report::build::data(&built, &output), warnings) } else { report::build::text(&built, Some(&output)) }
+            let built =
+                Job::open(&run.into())?.build(Destination::File(&output), verbatim, &Bar::new(true), warnings)?;
+            if json {
+                report::json(report::build::data(&built, &output), warnings)
+            } else {
+                report::build::text(&built, Some(&output))
+            }
         }
         Command::Check { run, graph, json } => {
             let job = Job::open(&run.into())?;
@@ -69,7 +76,8 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             }
         }
         Command::Peek { run, stream, rows, json } => {
-            let peeked = Job::open(&Request { shown: Some(stream), ..run.into() })?.peek(rows, &Bar::new(true), warnings)?;
+            let peeked =
+                Job::open(&Request { shown: Some(stream), ..run.into() })?.peek(rows, &Bar::new(true), warnings)?;
             if json { report::json(report::peek::data(&peeked), warnings) } else { report::peek::text(&peeked) }
         }
         Command::Init { logs } => init::draft(&logs, &Bar::new(true), warnings)?,

@@ -15,10 +15,14 @@ pub fn run<T: Send>(threads: Option<u16>, work: impl FnOnce() -> anyhow::Result<
     panic::set_hook(Box::new(|info| *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()));
     #[cfg(unix)]
     clean_up_on_signals().context("cannot handle signals")?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).stack_size(STACK_BYTES).build();
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).stack_size(STACK_BYTES).build();
     let pool = pool.context("cannot start threads")?;
     panic::catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|_| {
-        Err(anyhow!("this is a bug in backfold, and no output was changed: {}", LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner)))
+        Err(anyhow!(
+            "this is a bug in backfold, and no output was changed: {}",
+            LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner)
+        ))
     })
 }
 

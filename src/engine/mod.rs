@@ -53,7 +53,13 @@ struct Engine<'a> {
 }
 
 /// Computes the wanted columns. Each is paired with a column of its rows, over which it is spread if it is a constant.
-pub fn run(graph: &Graph, logs: &mut [Log], wanted: &[(Id, Id)], settings: Settings, meter: &dyn Meter) -> Result<Vec<Column>> {
+pub fn run(
+    graph: &Graph,
+    logs: &mut [Log],
+    wanted: &[(Id, Id)],
+    settings: Settings,
+    meter: &dyn Meter,
+) -> Result<Vec<Column>> {
     let roots = || wanted.iter().flat_map(|(id, beside)| [*id, *beside]);
     let (needed, depths) = (graph.closure(roots(), |_| true), graph.depths());
     let mut readers = vec![0; graph.len()];
@@ -74,8 +80,14 @@ pub fn run(graph: &Graph, logs: &mut [Log], wanted: &[(Id, Id)], settings: Setti
         engine.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
         let stages = group_by(level, |(_, fold)| pairing(graph, fold));
         let run = |stage: &Vec<&(Id, &Fold)>| {
-            let index = indexes[&pairing(graph, stage[0].1)].1.get_or_init(|| Index::new(&engine.values, stage[0].1, settings.bucket_rows));
-            let columns = stage::run(&engine.values, index, &stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect::<Vec<_>>());
+            let index = indexes[&pairing(graph, stage[0].1)]
+                .1
+                .get_or_init(|| Index::new(&engine.values, stage[0].1, settings.bucket_rows));
+            let columns = stage::run(
+                &engine.values,
+                index,
+                &stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect::<Vec<_>>(),
+            );
             meter.advance(stage.len() as u64);
             columns
         };
@@ -88,7 +100,10 @@ pub fn run(graph: &Graph, logs: &mut [Log], wanted: &[(Id, Id)], settings: Setti
     }
     engine.compute(roots())?;
     let values = &engine.values;
-    wanted.iter().map(|(id, beside)| values.check(*id, *beside, None).map(|()| values.spread(*id, values.rows_of(*beside)))).collect()
+    wanted
+        .iter()
+        .map(|(id, beside)| values.check(*id, *beside, None).map(|()| values.spread(*id, values.rows_of(*beside))))
+        .collect()
 }
 
 fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
@@ -121,17 +136,26 @@ impl Engine<'_> {
         let (node, rows) = (&graph[id], values.rows_of(id));
         let own_rows = || node.rows.map(|id| (&graph[id].op, values.rows(id)));
         Ok(Slot::Column(match (&node.op, own_rows()) {
-            (Op::Source(source), _) => return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() })),
+            (Op::Source(source), _) => {
+                return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() }));
+            }
             (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(Slot::Rows),
-            (Op::Ticks(ticks), _) => return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(Slot::Rows),
+            (Op::Ticks(ticks), _) => {
+                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(Slot::Rows);
+            }
             (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]),
-            (Op::CompleteUntil(source), _) => Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()]),
-            (Op::Scan(field), Some((Op::Source(source), _))) => {
-                self.fields[*source].remove(field).unwrap_or_else(|| unreachable!("the source was read without {field:?}"))
+            (Op::CompleteUntil(source), _) => {
+                Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()])
             }
-            (Op::Carry(columns), Some((Op::Merge(inputs), rows))) => {
-                rows::carry(values, rows, &node.ty, columns.iter().zip(inputs).map(|(column, input)| (*column, values.rows_of(input.time))))
-            }
+            (Op::Scan(field), Some((Op::Source(source), _))) => self.fields[*source]
+                .remove(field)
+                .unwrap_or_else(|| unreachable!("the source was read without {field:?}")),
+            (Op::Carry(columns), Some((Op::Merge(inputs), rows))) => rows::carry(
+                values,
+                rows,
+                &node.ty,
+                columns.iter().zip(inputs).map(|(column, input)| (*column, values.rows_of(input.time))),
+            ),
             (Op::Carry(columns), Some((Op::Ticks(ticks), rows))) => {
                 rows::carry(values, rows, &node.ty, [(columns[0], values.rows_of(ticks.events.stands))].into_iter())
             }
@@ -149,7 +173,11 @@ impl Engine<'_> {
 }
 
 /// Marks a lookup's result with its own faults, and with those of the columns that it was asked with.
-fn with_faults<'a>(result: Column, mut faults: Vec<(u32, Arc<Fault>)>, asked_with: impl Iterator<Item = &'a Column>) -> Column {
+fn with_faults<'a>(
+    result: Column,
+    mut faults: Vec<(u32, Arc<Fault>)>,
+    asked_with: impl Iterator<Item = &'a Column>,
+) -> Column {
     for column in asked_with.filter(|column| !column.faults.is_empty()) {
         faults.extend_from_slice(&column.spread(result.len()).faults);
     }

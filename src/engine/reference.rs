@@ -66,7 +66,10 @@ impl Reference<'_> {
     }
 
     fn key_parts(&self, columns: &[Id], row: usize) -> Vec<Option<String>> {
-        columns.iter().map(|column| Some(self.get(*column, row)).filter(|value| !value.is_null()).map(|value| key::text(&value))).collect()
+        columns
+            .iter()
+            .map(|column| Some(self.get(*column, row)).filter(|value| !value.is_null()).map(|value| key::text(&value)))
+            .collect()
     }
 
     fn key(&self, columns: &[Id], row: usize) -> Option<Vec<String>> {
@@ -82,15 +85,21 @@ impl Reference<'_> {
             Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].get(row),
             Op::Carry(parts) => self.get(parts[own_row().0], own_row().1),
             Op::Tick => Value::Time(own_row().2),
-            Op::Call(func, args) => func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>()),
+            Op::Call(func, args) => {
+                func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>())
+            }
             Op::Fold(fold) => self.fold(fold, row),
             Op::Find { table, keys, sought } => {
                 let found = (0..self.rows[table].len()).find(|other| self.key(keys, *other) == self.key(sought, row));
                 found.map(|found| Value::Int(found as i64)).into()
             }
-            Op::Pick { row: found, column } => self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into(),
+            Op::Pick { row: found, column } => {
+                self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into()
+            }
             Op::FirstKnown { keys, keep, known } => {
-                let equal = self.rows_of(id).filter(|other| self.holds(*keep, *other) && self.key_parts(keys, *other) == self.key_parts(keys, row));
+                let equal = self.rows_of(id).filter(|other| {
+                    self.holds(*keep, *other) && self.key_parts(keys, *other) == self.key_parts(keys, row)
+                });
                 Value::Bool(equal.min_by_key(|other| self.time(*known, *other)) == Some(row))
             }
             Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => unreachable!("not a column"),
@@ -100,7 +109,8 @@ impl Reference<'_> {
     /// The events that exist for someone who knows the moments that pass `knows`, in event order.
     fn visible(&self, events: &Events, knows: impl Fn(i64) -> bool) -> Vec<usize> {
         let replaced = |row| events.until.is_some_and(|until| knows(self.time(until, row)));
-        let exists = |row: &usize| self.holds(events.keep, *row) && knows(self.time(events.known, *row)) && !replaced(*row);
+        let exists =
+            |row: &usize| self.holds(events.keep, *row) && knows(self.time(events.known, *row)) && !replaced(*row);
         let mut rows: Vec<usize> = self.rows_of(events.stands).filter(exists).collect();
         rows.sort_by_key(|row| self.time(events.stands, *row));
         rows
@@ -110,7 +120,10 @@ impl Reference<'_> {
         let (mut rows, mut tick, events) = (Vec::new(), ticks.every.start(ticks.span.0, ticks.zone), &ticks.events);
         while tick <= ticks.span.1 {
             let start = ticks.within.map_or(i64::MIN, |within| within.before(tick, Some(ticks.zone)));
-            let active = self.visible(events, |known| known < tick).into_iter().filter(|row| (start..tick).contains(&self.time(events.stands, *row)));
+            let active = self
+                .visible(events, |known| known < tick)
+                .into_iter()
+                .filter(|row| (start..tick).contains(&self.time(events.stands, *row)));
             let keys: BTreeMap<_, _> = active.filter_map(|row| Some((self.key(&events.keys, row)?, row))).collect();
             rows.extend(keys.values().map(|row| (0, *row, tick)).filter(|_| tick >= ticks.span.0));
             tick = ticks.every.next(tick, ticks.zone);
@@ -123,7 +136,8 @@ impl Reference<'_> {
         let mut events = self.window(fold, self.time(fold.at, row), &key);
         events.retain(|event| self.holds(fold.filter, *event));
         events.retain(|event| fold.call.respect_nulls || fold.args.iter().all(|arg| !self.get(*arg, *event).is_null()));
-        let args: Vec<Vec<Value>> = fold.args.iter().map(|arg| events.iter().map(|event| self.get(*arg, *event)).collect()).collect();
+        let args: Vec<Vec<Value>> =
+            fold.args.iter().map(|arg| events.iter().map(|event| self.get(*arg, *event)).collect()).collect();
         let ty = fold.args.first().map_or(&Type::Null, |arg| &self.graph[*arg].ty);
         let probe = fold.probe.map(|probe| self.get(probe, row)).into();
         fold.call.family.define(&fold.call, &Seen { args: &args, count: events.len(), ty, probe: &probe })
@@ -146,7 +160,9 @@ impl Reference<'_> {
                 let start = gap.after(t, calendar);
                 let end = horizon.after(start, calendar);
                 let [start, end, last] = [start, end, grace.after(end, calendar)].map(|edge| edge - i64::from(dated));
-                return known_by(last).filter(|event| after_left(time(event), start) && before_right(time(event), end)).collect();
+                return known_by(last)
+                    .filter(|event| after_left(time(event), start) && before_right(time(event), end))
+                    .collect();
             }
         };
         let mut events: Vec<usize> = known_by(t).filter(|event| before_right(time(event), end)).collect();
@@ -161,7 +177,11 @@ impl Reference<'_> {
             }
             Window::Session(gap) => {
                 let mut later = end;
-                let run = events.iter().rev().take_while(|event| std::mem::replace(&mut later, time(event)) - time(event) <= gap).count();
+                let run = events
+                    .iter()
+                    .rev()
+                    .take_while(|event| std::mem::replace(&mut later, time(event)) - time(event) <= gap)
+                    .count();
                 events = events.split_off(events.len() - run);
             }
         }

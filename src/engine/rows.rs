@@ -25,7 +25,10 @@ pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
         base += rows;
     }
     if inputs.len() > 1 {
-        let times = Column::concat(&Type::Time, &inputs.iter().map(|input| values.column(input.time).clone()).collect::<Vec<_>>());
+        let times = Column::concat(
+            &Type::Time,
+            &inputs.iter().map(|input| values.column(input.time).clone()).collect::<Vec<_>>(),
+        );
         // A stable sort finds the inputs' sorted runs, and keeps the list's order among ties.
         picks.par_sort_by_key(|row| times.words()[*row as usize]);
     }

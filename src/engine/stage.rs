@@ -36,7 +36,12 @@ impl Index {
     pub fn new(values: &Values<'_>, fold: &Fold, bucket_rows: usize) -> Index {
         let (event_rows, ask_rows) = (values.rows_of(fold.events.stands), values.rows_of(fold.at));
         let columns = |ids: &[Id], rows| ids.iter().map(|id| values.spread(*id, rows)).collect::<Vec<_>>();
-        let numbered = key::number(&columns(&fold.events.keys, event_rows), event_rows, &columns(&fold.sought, ask_rows), ask_rows);
+        let numbered = key::number(
+            &columns(&fold.events.keys, event_rows),
+            event_rows,
+            &columns(&fold.sought, ask_rows),
+            ask_rows,
+        );
         // One more key, which has no events, takes the lookups of keys never seen.
         let keys = numbered.count as usize + 1;
         let (events, asks) = rayon::join(|| Grouped::new(&numbered.own, keys), || Grouped::new(&numbered.sought, keys));
@@ -101,13 +106,16 @@ struct Stage<'a> {
 type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
 
 pub fn run(values: &Values<'_>, index: &Index, folds: &[(&Node, &Fold)]) -> Result<Vec<Column>> {
-    let mut stage = Stage { values, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
+    let mut stage =
+        Stage { values, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
     let probe_form = |fold: &Fold| if fold.call.entry.probe == Probe::Instant { Form::Clock } else { Form::Hashed };
     stage.probes = folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, probe_form(fold), fold.at))).collect();
-    let lanes = group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
+    let lanes =
+        group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
     let lanes = lanes.into_iter().map(|columns| stage.lane(columns)).collect::<Result<Vec<_>>>()?;
 
-    let mut cells: Vec<_> = folds.iter().map(|_| (vec![0; index.asks.rows.len()], vec![Vec::new(); index.buckets.len()])).collect();
+    let mut cells: Vec<_> =
+        folds.iter().map(|_| (vec![0; index.asks.rows.len()], vec![Vec::new(); index.buckets.len()])).collect();
     let mut slots: Vec<Vec<Option<Slot<'_>>>> = index.buckets.iter().map(|_| Vec::new()).collect();
     for (words, others) in &mut cells {
         let mut words = &mut words[..];
@@ -115,9 +123,17 @@ pub fn run(values: &Values<'_>, index: &Index, folds: &[(&Node, &Fold)]) -> Resu
             slots.push(words.split_off_mut(..index.lookups(bucket).len()).map(|words| (words, others)));
         }
     }
-    let buckets = slots.into_par_iter().zip(&index.buckets).with_max_len(1).filter(|(_, bucket)| !index.lookups(bucket).is_empty());
+    let buckets = slots
+        .into_par_iter()
+        .zip(&index.buckets)
+        .with_max_len(1)
+        .filter(|(_, bucket)| !index.lookups(bucket).is_empty());
     buckets.for_each(|(mut slots, bucket)| lanes.iter().for_each(|lane| stage.sweep(lane, bucket, &mut slots)));
-    Ok(cells.into_par_iter().enumerate().map(|(column, (words, others))| stage.assemble(column, words, others)).collect())
+    Ok(cells
+        .into_par_iter()
+        .enumerate()
+        .map(|(column, (words, others))| stage.assemble(column, words, others))
+        .collect())
 }
 
 fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
@@ -149,7 +165,8 @@ impl<'a> Stage<'a> {
     fn lane(&mut self, columns: Vec<usize>) -> Result<Lane<'a>> {
         let (values, folds) = (self.values, self.folds);
         let fold = folds[columns[0]].1;
-        let mut lane = Lane { fold, times: values.times(&fold.events)?, windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
+        let mut lane =
+            Lane { fold, times: values.times(&fold.events)?, windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
         let beside = fold.events.stands;
         let state = |column: &usize| {
             let fold = folds[*column].1;
@@ -169,7 +186,8 @@ impl<'a> Stage<'a> {
             }
             columns.iter().for_each(|column| self.first_args[*column] = args.first().map(|arg| lane.args[*arg]));
             let panes = group_by(columns, |column| folds[*column].1.window).into_iter();
-            let panes = panes.map(|columns| (place_of(&mut lane.windows, folds[columns[0]].1.window), columns)).collect();
+            let panes =
+                panes.map(|columns| (place_of(&mut lane.windows, folds[columns[0]].1.window), columns)).collect();
             lane.jobs.push(Job { args, counted, panes });
         }
         Ok(lane)
@@ -189,19 +207,35 @@ impl<'a> Stage<'a> {
         );
         let mut sink = |column: &usize| {
             let (words, others) = slots[*column].take()?;
-            let probes = self.probes[*column].map(|probe| self.encoded[probe].1.gather(&index.asks.rows[index.lookups(bucket)]));
+            let probes =
+                self.probes[*column].map(|probe| self.encoded[probe].1.gather(&index.asks.rows[index.lookups(bucket)]));
             Some(Sink { call: self.folds[*column].1.call, probes: probes.unwrap_or_default(), words, others })
         };
-        let mut pane = |(window, columns): &(usize, Vec<usize>)| Pane { ranges: &ranges[*window], sinks: columns.iter().filter_map(&mut sink).collect() };
+        let mut pane = |(window, columns): &(usize, Vec<usize>)| Pane {
+            ranges: &ranges[*window],
+            sinks: columns.iter().filter_map(&mut sink).collect(),
+        };
         let panes: Vec<Vec<Pane<'_>>> = lane.jobs.iter().map(|job| job.panes.iter().map(&mut pane).collect()).collect();
         panes.into_par_iter().zip(&lane.jobs).for_each(|(panes, job)| {
-            let counted: Option<Vec<bool>> = job.counted.as_ref().map(|counted| timeline.rows.iter().map(|row| counted.value(*row as usize)).collect());
+            let counted: Option<Vec<bool>> = job
+                .counted
+                .as_ref()
+                .map(|counted| timeline.rows.iter().map(|row| counted.value(*row as usize)).collect());
             let input = Input {
                 events: timeline.rows.len(),
-                args: job.args.iter().map(|arg| Arg { words: &words[*arg], floats: self.encoded[lane.args[*arg]].1.floats() }).collect(),
+                args: job
+                    .args
+                    .iter()
+                    .map(|arg| Arg { words: &words[*arg], floats: self.encoded[lane.args[*arg]].1.floats() })
+                    .collect(),
                 calls: panes.iter().flat_map(|pane| &pane.sinks).map(|sink| sink.call).collect(),
             };
-            let line = Line { events: input.events, hot: input.events > index.hot_rows, counted: counted.as_deref(), flips: timeline.flips.as_ref() };
+            let line = Line {
+                events: input.events,
+                hot: input.events > index.hot_rows,
+                counted: counted.as_deref(),
+                flips: timeline.flips.as_ref(),
+            };
             input.calls[0].family.run(&input, Sweep { line, panes });
         });
     }
@@ -209,7 +243,8 @@ impl<'a> Stage<'a> {
     /// Puts one column's cells in the order of the asking rows, and gives them their type.
     fn assemble(&self, column: usize, by_key: Vec<i64>, others: Vec<Vec<(u32, Cell)>>) -> Column {
         let (index, (node, fold)) = (self.index, self.folds[column]);
-        let mut words: Vec<i64> = index.places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)).collect();
+        let mut words: Vec<i64> =
+            index.places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)).collect();
         drop(by_key);
         let mut valid = arrow_buffer::MutableBuffer::collect_bool(words.len(), |row| words[row] != BLANK);
         let (mut faults, mut items, mut lists) = (Vec::new(), Vec::new(), Vec::new());

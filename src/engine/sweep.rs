@@ -12,8 +12,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::bit_tree::BitTree;
 use super::timeline::Flips;
+use crate::bit_tree::BitTree;
 use crate::fold::{Call, Cell, Fold, Runner, Subtract, Tally};
 
 /// The word that stands for null, and for any cell that a word cannot hold.
@@ -165,7 +165,8 @@ fn segment_tree<F: Fold>(fold: &F, line: Line<'_>, flips: &Flips, panes: &mut [P
     fn height(panes: &[Pane<'_>]) -> u32 {
         panes.iter().flat_map(|pane| pane.ranges).map(|range| range.len()).max().unwrap_or(0).max(1).ilog2() + 1
     }
-    let mut levels: Vec<Vec<F::State>> = (0..height(panes)).map(|level| vec![fold.identity(); (line.events >> level) + 2]).collect();
+    let mut levels: Vec<Vec<F::State>> =
+        (0..height(panes)).map(|level| vec![fold.identity(); (line.events >> level) + 2]).collect();
     let (mut exists, mut done, mut stale) = (vec![false; line.events], 0, Vec::new());
     for lookup in 0..flips.upto.len() {
         stale.clear();

@@ -55,7 +55,14 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(times: &Times<'_>, view: &'a View, at: &[i64], events: &Grouped, asks: &Grouped, keys: Range<usize>) -> Timeline<'a> {
+    pub fn new(
+        times: &Times<'_>,
+        view: &'a View,
+        at: &[i64],
+        events: &Grouped,
+        asks: &Grouped,
+        keys: Range<usize>,
+    ) -> Timeline<'a> {
         let first_ask = asks.starts[keys.start] as usize;
         let at = asks.rows[first_ask..asks.starts[keys.end] as usize].iter().map(|row| at[*row as usize]).collect();
         let mut rows = Vec::with_capacity((events.starts[keys.end] - events.starts[keys.start]) as usize);
@@ -66,7 +73,10 @@ impl<'a> Timeline<'a> {
                 Some(present) => rows.extend(events.of(key).iter().filter(|row| present.value(**row as usize))),
                 None => rows.extend_from_slice(events.of(key)),
             }
-            spans.push((start..rows.len(), asks.starts[key] as usize - first_ask..asks.starts[key + 1] as usize - first_ask));
+            spans.push((
+                start..rows.len(),
+                asks.starts[key] as usize - first_ask..asks.starts[key + 1] as usize - first_ask,
+            ));
         }
         let mut stands = gather(times.stands, &rows);
         for (events, _) in &spans {
@@ -96,7 +106,9 @@ impl<'a> Timeline<'a> {
             let start = flips.len();
             flips.extend(events.clone().map(|event| (known[event], event as u32)));
             if let Some(until) = &until {
-                flips.extend(events.clone().filter(|event| until[*event] != i64::MAX).map(|event| (until[event], event as u32)));
+                flips.extend(
+                    events.clone().filter(|event| until[*event] != i64::MAX).map(|event| (until[event], event as u32)),
+                );
             }
             flips[start..].sort_by_key(|flip| flip.0);
             spans.push(start..flips.len());
@@ -107,7 +119,12 @@ impl<'a> Timeline<'a> {
 
     /// For each lookup, the first place in its key's span of `times` that is not before its edge.
     #[inline]
-    fn positions(&self, times: &[i64], spans: impl Iterator<Item = Range<usize>>, edge: impl Fn(i64) -> i64) -> Vec<u32> {
+    fn positions(
+        &self,
+        times: &[i64],
+        spans: impl Iterator<Item = Range<usize>>,
+        edge: impl Fn(i64) -> i64,
+    ) -> Vec<u32> {
         let mut positions = Vec::with_capacity(self.at.len());
         for (span, (_, asks)) in spans.zip(&self.keys) {
             let (times, mut position) = (&times[span.clone()], 0);
@@ -132,7 +149,8 @@ impl<'a> Timeline<'a> {
 
     /// For each lookup, where its window ends.
     pub fn ends(&self, window: Window) -> Vec<u32> {
-        let mut ends = self.positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.end(window, at));
+        let mut ends =
+            self.positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.end(window, at));
         ends.iter_mut().zip(self.known_ends.iter().flatten()).for_each(|(end, known)| *end = (*end).min(*known));
         ends
     }
@@ -143,7 +161,8 @@ impl<'a> Timeline<'a> {
             Window::All => self.key_starts().collect(),
             Window::Last(count) => self.last_starts(count, ends),
             Window::Session(gap) => self.session_starts(gap, ends),
-            _ => self.positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.start(window, at)),
+            _ => self
+                .positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.start(window, at)),
         };
         starts.into_iter().zip(ends).map(|(start, end)| start.min(*end)..*end).collect()
     }
@@ -188,7 +207,9 @@ impl<'a> Timeline<'a> {
         let flip = |event: usize, existing: &mut BitTree| {
             existing.flip(event);
             [Some(event), existing.next(event + 1)].map(|event| {
-                let follows = |event| existing.previous(event).is_some_and(|before| self.stands[event] - self.stands[before] <= gap);
+                let follows = |event| {
+                    existing.previous(event).is_some_and(|before| self.stands[event] - self.stands[before] <= gap)
+                };
                 event.map(|event| (event, existing.contains(event) && !follows(event)))
             })
         };
@@ -203,8 +224,12 @@ impl<'a> Timeline<'a> {
                 openers.set(event, opens);
             }
             let (end, anchor) = (ends[lookup], self.view.anchor(self.at[lookup]));
-            let last = existing.previous(end as usize).filter(|last| *last >= first as usize && anchor - self.stands[*last] <= gap);
-            starts.push(last.map_or(end, |_| openers.previous(end as usize).map_or(first, |opener| first.max(opener as u32))));
+            let last = existing
+                .previous(end as usize)
+                .filter(|last| *last >= first as usize && anchor - self.stands[*last] <= gap);
+            starts.push(
+                last.map_or(end, |_| openers.previous(end as usize).map_or(first, |opener| first.max(opener as u32))),
+            );
         }
         starts
     }

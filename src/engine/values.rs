@@ -79,7 +79,9 @@ impl Values<'_> {
         if let Some(nulls) = &known.nulls {
             present = Some(present.map_or_else(|| nulls.inner().clone(), |present| &present & nulls.inner()));
         }
-        let or_never = |until: &Column| (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { i64::MAX }).collect();
+        let or_never = |until: &Column| {
+            (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { i64::MAX }).collect()
+        };
         Ok(Times {
             present,
             stands: self.column(events.stands).words(),
@@ -109,7 +111,8 @@ impl Values<'_> {
                 unreachable!("a merged row comes from an input")
             }
             Op::Ticks(ticks) => {
-                let key_from = self.graph[ticks.events.stands].rows.map_or_else(String::new, |input| self.origin(input, from));
+                let key_from =
+                    self.graph[ticks.events.stands].rows.map_or_else(String::new, |input| self.origin(input, from));
                 format!("the snapshot at {} of the key in {key_from}", time::show(rows.ticks[row]))
             }
             _ => unreachable!("only a row set has origins"),

@@ -14,7 +14,9 @@ pub struct Cast {
 /// Every spelling of a bool, in any letter case.
 fn parse_bool(text: &[u8]) -> Option<bool> {
     let among = |words: [&[u8]; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    among([b"true", b"1", b"t", b"y", b"yes"]).then_some(true).or(among([b"false", b"0", b"f", b"n", b"no"]).then_some(false))
+    among([b"true", b"1", b"t", b"y", b"yes"])
+        .then_some(true)
+        .or(among([b"false", b"0", b"f", b"n", b"no"]).then_some(false))
 }
 
 /// Ties go to the even int.
@@ -42,7 +44,9 @@ impl Cast {
 
     fn convert(self, value: &Value, to: &Type) -> Option<Value> {
         Some(match (value, to) {
-            (Value::List(items), Type::List(to)) => Value::List(items.iter().map(|item| self.convert(item, to)).collect::<Option<_>>()?),
+            (Value::List(items), Type::List(to)) => {
+                Value::List(items.iter().map(|item| self.convert(item, to)).collect::<Option<_>>()?)
+            }
             (Value::Null, _) => Value::Null,
             (_, Type::Text) => Value::text(&value.to_string()),
             (Value::Text(text), _) => self.parse(text.trim(), to)?,
@@ -60,12 +64,14 @@ impl Cast {
         match to {
             Type::Bool => parse_bool(text.as_bytes()).map(Value::Bool),
             Type::Int => {
-                let rounded = || text.parse::<f64>().ok().filter(|x| x.abs() < 9e15).and_then(|x| nearest_int(x.round()));
+                let rounded =
+                    || text.parse::<f64>().ok().filter(|x| x.abs() < 9e15).and_then(|x| nearest_int(x.round()));
                 text.parse().ok().or_else(rounded).map(Value::Int)
             }
             Type::Float => text.parse().ok().map(Value::float),
             Type::Time => iso::parse(text.as_bytes()).map(|stamp| Value::Time(stamp.instant(self.zone))),
-            Type::Date => iso::parse(text.as_bytes()).map(|stamp| Value::Date(calendar::date_of(stamp.instant(self.zone), self.zone))),
+            Type::Date => iso::parse(text.as_bytes())
+                .map(|stamp| Value::Date(calendar::date_of(stamp.instant(self.zone), self.zone))),
             _ => None,
         }
     }

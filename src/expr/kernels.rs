@@ -59,15 +59,19 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
     match (func, args) {
         (Func::Arithmetic(op), [a, b]) if *ty == Type::Float => {
             let (a, b) = (Words::of(a)?, Words::of(b)?);
-            let words: Vec<i64> = (0..rows).map(|row| (op.floats(a.float(row), b.float(row)) + 0.0).to_bits() as i64).collect();
+            let words: Vec<i64> =
+                (0..rows).map(|row| (op.floats(a.float(row), b.float(row)) + 0.0).to_bits() as i64).collect();
             let numbers = BooleanBuffer::collect_bool(rows, |row| !f64::from_bits(words[row] as u64).is_nan());
             make(Data::Words(words.into()), &all_valid() & &numbers)
         }
-        (Func::Arithmetic(op), [a, b]) => make(Data::Words(ints(*op, ty, Words::of(a)?, Words::of(b)?, &all_valid())?.into()), all_valid()),
+        (Func::Arithmetic(op), [a, b]) => {
+            make(Data::Words(ints(*op, ty, Words::of(a)?, Words::of(b)?, &all_valid())?.into()), all_valid())
+        }
         (Func::Compare(comparison), [a, b]) => {
             let order = if a.ty == Type::Float { ordinal } else { std::convert::identity };
             let (a, b) = (Words::of(a)?, Words::of(b)?);
-            let bits = BooleanBuffer::collect_bool(rows, |row| comparison.holds(order(a.at(row)).cmp(&order(b.at(row)))));
+            let bits =
+                BooleanBuffer::collect_bool(rows, |row| comparison.holds(order(a.at(row)).cmp(&order(b.at(row)))));
             make(Data::Bits(bits), all_valid())
         }
         (Func::And, [a, b]) => {

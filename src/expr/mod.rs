@@ -61,7 +61,11 @@ pub enum Func {
     /// The last microsecond of a date.
     DayEnd(Zone),
     /// A time moved on or back, on a calendar if there is one.
-    Shift { by: Duration, back: bool, calendar: Option<Zone> },
+    Shift {
+        by: Duration,
+        back: bool,
+        calendar: Option<Zone>,
+    },
     KeyText,
     Named(&'static Function),
 }
@@ -108,7 +112,9 @@ impl Comparison {
 /// The result of integer arithmetic, or the fault of its overflow.
 fn checked(ty: &Type, word: Option<i64>) -> Value {
     match (ty, word) {
-        (Type::Time, _) => word.and_then(time::in_range).map_or_else(|| Value::fault("overflow: the time is outside the years 1 to 9999"), Value::Time),
+        (Type::Time, _) => word
+            .and_then(time::in_range)
+            .map_or_else(|| Value::fault("overflow: the time is outside the years 1 to 9999"), Value::Time),
         (_, Some(word)) => Value::from_word(ty, word),
         (_, None) => Value::fault("integer overflow"),
     }
@@ -186,7 +192,8 @@ pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usiz
     }
     let block = |start: usize| {
         let end = rows.min(start + BLOCK);
-        let args: Vec<Column> = args.iter().map(|arg| if arg.len() == rows { arg.slice(start..end) } else { arg.clone() }).collect();
+        let args: Vec<Column> =
+            args.iter().map(|arg| if arg.len() == rows { arg.slice(start..end) } else { arg.clone() }).collect();
         kernels::run(func, ty, &args, end - start).unwrap_or_else(|| row_by_row(func, span, ty, &args, end - start))
     };
     let blocks: Vec<Column> = (0..rows).into_par_iter().step_by(BLOCK).map(block).collect();

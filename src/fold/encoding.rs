@@ -42,7 +42,9 @@ impl Encoded {
                 let hashes: Vec<i64> = (0..dictionary.len()).into_par_iter().map(entry).collect();
                 How::Hashes(codes.iter().map(|code| hashes[*code as usize]).collect())
             }
-            (Form::Hashed, _) => How::Hashes((0..column.len()).into_par_iter().map(|row| hash(&key::text(&column.get(row))) as i64).collect()),
+            (Form::Hashed, _) => How::Hashes(
+                (0..column.len()).into_par_iter().map(|row| hash(&key::text(&column.get(row))) as i64).collect(),
+            ),
             (_, Data::Text(_, dictionary)) => {
                 let mut sorted: Vec<u32> = (0..dictionary.len() as u32).collect();
                 let text = |code: &u32| dictionary.value(*code as usize);
@@ -68,7 +70,9 @@ impl Encoded {
         let rows = rows.iter().map(|row| *row as usize);
         let mut words: Vec<i64> = match (&self.how, &self.column.data) {
             (How::Hashes(hashes), _) => rows.clone().map(|row| hashes[row]).collect(),
-            (How::Ranks(ranks, _), Data::Text(codes, _)) => rows.clone().map(|row| ranks[codes[row] as usize].into()).collect(),
+            (How::Ranks(ranks, _), Data::Text(codes, _)) => {
+                rows.clone().map(|row| ranks[codes[row] as usize].into()).collect()
+            }
             (How::Words, Data::Bits(bits)) => rows.clone().map(|row| bits.value(row).into()).collect(),
             (How::Words, Data::Words(words)) if self.floats() => rows.clone().map(|row| ordinal(words[row])).collect(),
             (How::Words, Data::Words(words)) => rows.clone().map(|row| words[row]).collect(),

@@ -7,7 +7,10 @@
 
 use proptest::prelude::*;
 
-use super::{Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Returns, Runner, Seen, Setting, Subtract, Tally, all};
+use super::{
+    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Returns, Runner, Seen, Setting, Subtract,
+    Tally, all,
+};
 use crate::testing::{floats, seeded};
 use crate::value::{Column, Type, Value};
 
@@ -108,8 +111,14 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         None => 0,
     };
     let call = Call { family, entry, setting, respect_nulls: false };
-    let encoded: Vec<Encoded> = entry.args.iter().enumerate().map(|(place, form)| Encoded::new(argument(events, place, *form, ty), *form)).collect();
-    let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&(0..events.len() as u32).collect::<Vec<_>>())).collect();
+    let encoded: Vec<Encoded> = entry
+        .args
+        .iter()
+        .enumerate()
+        .map(|(place, form)| Encoded::new(argument(events, place, *form, ty), *form))
+        .collect();
+    let words: Vec<Vec<i64>> =
+        encoded.iter().map(|encoded| encoded.gather(&(0..events.len() as u32).collect::<Vec<_>>())).collect();
     let (probe, probe_word) = match entry.probe {
         Probe::Reader(_) if !events.is_empty() => (encoded[0].column.get(0), words[0][0]),
         _ => (Value::Time(10_000), 10_000),
@@ -117,7 +126,8 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
     let first_type = encoded.first().map_or(Type::Null, |first| first.column.ty.clone());
     let check = |cell: Cell, held: &[usize]| {
         let held = || (0..events.len()).filter(|event| held.contains(event));
-        let args: Vec<Vec<Value>> = encoded.iter().map(|encoded| held().map(|event| encoded.column.get(event)).collect()).collect();
+        let args: Vec<Vec<Value>> =
+            encoded.iter().map(|encoded| held().map(|event| encoded.column.get(event)).collect()).collect();
         let want = family.define(&call, &Seen { args: &args, count: held().count(), ty: &first_type, probe: &probe });
         let got = match (cell, entry.returns) {
             (Cell::Null, _) => Value::Null,
@@ -129,12 +139,22 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         assert_eq!(got, want, "{} of {args:?}", entry.usage);
     };
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
-    family.run(&Input { events: events.len(), args, calls: vec![call] }, Laws { events, call, probe: probe_word, check: &check });
+    family.run(
+        &Input { events: events.len(), args, calls: vec![call] },
+        Laws { events, call, probe: probe_word, check: &check },
+    );
 }
 
 fn events(wild: bool) -> impl Strategy<Value = Vec<Event>> {
-    let int = || if wild { prop_oneof![-3..4_i64, any::<i64>(), Just(i64::MIN), Just(i64::MAX)].boxed() } else { (-3..9_i64).boxed() };
-    let event = ([floats(wild), floats(wild)], [int(), int()], 0..10_000_usize).prop_map(|(floats, ints, dice)| Event { floats, ints, dice });
+    let int = || {
+        if wild {
+            prop_oneof![-3..4_i64, any::<i64>(), Just(i64::MIN), Just(i64::MAX)].boxed()
+        } else {
+            (-3..9_i64).boxed()
+        }
+    };
+    let event = ([floats(wild), floats(wild)], [int(), int()], 0..10_000_usize)
+        .prop_map(|(floats, ints, dice)| Event { floats, ints, dice });
     prop::collection::vec(event, 0..12)
 }
 

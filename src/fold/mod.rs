@@ -226,7 +226,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    const fn new(id: u8, usage: &'static str, args: &'static [Form], returns: Returns, docs: [&'static str; 3]) -> Entry {
+    const fn new(
+        id: u8,
+        usage: &'static str,
+        args: &'static [Form],
+        returns: Returns,
+        docs: [&'static str; 3],
+    ) -> Entry {
         Entry { id, usage, args, returns, setting: None, probe: Probe::None, may_respect_nulls: false, docs }
     }
 

@@ -36,25 +36,39 @@ pub const REJECTS: &str = "rejects.jsonl";
 
 impl Job {
     /// `warnings` is filled whether or not the build succeeds.
-    pub fn build(&self, to: Destination<'_>, verbatim: bool, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Built> {
+    pub fn build(
+        &self,
+        to: Destination<'_>,
+        verbatim: bool,
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Built> {
         match to {
             Destination::Stream(out) => {
                 let logs = self.read(|reader| reader.read(meter), warnings);
-                self.fold_and_write(logs, verbatim, meter, warnings, |write| write(Format::Csv { verbatim }, out).doing(|| "write the matrix".into()))
+                self.fold_and_write(logs, verbatim, meter, warnings, |write| {
+                    write(Format::Csv { verbatim }, out).doing(|| "write the matrix".into())
+                })
             }
             Destination::File(path) => {
                 let format = Format::of(path, verbatim)?;
-                [path.into(), beside(path, MANIFEST), beside(path, REJECTS)].iter().try_for_each(|path| self.refuse_input(path))?;
+                [path.into(), beside(path, MANIFEST), beside(path, REJECTS)]
+                    .iter()
+                    .try_for_each(|path| self.refuse_input(path))?;
                 // Made first, so that a place which cannot be written fails before the work and not after it.
                 let (matrix, manifest) = (Staged::new(path)?, Staged::new(&beside(path, MANIFEST))?);
                 let logs = self.read(|reader| reader.read(meter), warnings);
                 let rejects = write_rejects(&logs, &beside(path, REJECTS))?;
-                let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| matrix.fill(|mut file| write(format, &mut file)));
+                let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| {
+                    matrix.fill(|mut file| write(format, &mut file))
+                });
                 let built = built.map_err(|mut error| {
                     error.0.last_mut().into_iter().for_each(|last| last.notes.extend(rejects.clone()));
                     error
                 })?;
-                manifest.fill(|mut file| file.write_all(format!("{}\n", serde_json::to_string_pretty(&built.manifest)?).as_bytes()))?;
+                manifest.fill(|mut file| {
+                    file.write_all(format!("{}\n", serde_json::to_string_pretty(&built.manifest)?).as_bytes())
+                })?;
                 staged::commit([matrix, manifest]).map(|()| built)
             }
         }
@@ -64,10 +78,15 @@ impl Job {
         let real = path.canonicalize().ok();
         for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs) {
             let is_input = real.is_some() && catalog.files().any(|file| file.path.canonicalize().ok() == real);
-            if let Some(written) = source.paths.iter().find(|written| is_input || files::would_read(written, &self.root, path)) {
+            if let Some(written) =
+                source.paths.iter().find(|written| is_input || files::would_read(written, &self.root, path))
+            {
                 let harm = if is_input { "would overwrite an input of" } else { "would be picked up as an input of" };
                 let error = Diagnostic::new(format!("the output {} {harm} `{}`", path.display(), source.title()));
-                return Err(error.at(&written.span, "this path matches it").help("write to another folder, or narrow the path").into());
+                return Err(error
+                    .at(&written.span, "this path matches it")
+                    .help("write to another folder, or narrow the path")
+                    .into());
             }
         }
         Ok(())
@@ -94,9 +113,15 @@ impl Job {
     }
 
     /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.
-    pub(super) fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<(Matrix, Vec<Option<Column>>)> {
+    pub(super) fn fold(
+        &self,
+        plan: &Plan,
+        logs: &mut [Log],
+        meter: &dyn Meter,
+    ) -> Result<(Matrix, Vec<Option<Column>>)> {
         let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
-        let wanted: Vec<_> = cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect();
+        let wanted: Vec<_> =
+            cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect();
         let mut columns = engine::run(&plan.graph, logs, &wanted, self.settings, meter)?;
         let mut rest = columns.split_off(plan.outputs.len()).into_iter();
         let maturities = plan.outputs.iter().map(|output| output.mature.and_then(|_| rest.next())).collect();
@@ -107,7 +132,8 @@ impl Job {
 /// Writes the rejects file, or removes an earlier one if there are none. Gives a note that names the file.
 fn write_rejects(logs: &[Log], path: &Path) -> Result<Option<String>> {
     if logs.iter().all(|log| log.rejects.count == 0) {
-        let removed = std::fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
+        let removed = std::fs::remove_file(path)
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
         return removed.map(|()| None).doing(|| format!("remove {}", path.display()));
     }
     let file = Staged::new(path)?;
@@ -124,10 +150,18 @@ fn flat_columns(plan: &Plan, matrix: &Matrix) -> Vec<Diagnostic> {
     if matrix.rows() == 0 {
         return vec![Diagnostic::new("the matrix has no rows")];
     }
-    let columns = plan.outputs.iter().zip(&matrix.columns).filter(|(output, _)| matches!(output.role, Role::Feature | Role::Label));
+    let columns = plan
+        .outputs
+        .iter()
+        .zip(&matrix.columns)
+        .filter(|(output, _)| matches!(output.role, Role::Feature | Role::Label));
     let warning = |(output, column): (&crate::plan::Output, &Column)| {
         let first = column.get(0);
-        let what = if first.is_null() { "all null".into() } else { format!("constant: always {}", excerpt(&first.to_string())) };
+        let what = if first.is_null() {
+            "all null".into()
+        } else {
+            format!("constant: always {}", excerpt(&first.to_string()))
+        };
         column.values().all(|value| value == first).then(|| Diagnostic::new(format!("`{}` is {what}", output.name)))
     };
     columns.filter_map(warning).collect()

@@ -30,7 +30,10 @@ impl Job {
         let scans = plan.graph.scans_behind();
         let facts = |output: &Output| {
             let scans = || scans[output.node.index()].iter().filter_map(|id: &Id| plan.graph.scanned(*id));
-            let waits = output.waits_for.iter().map(|source| format!("{}: complete_until", self.spec.sources[*source].name.text));
+            let waits = output
+                .waits_for
+                .iter()
+                .map(|source| format!("{}: complete_until", self.spec.sources[*source].name.text));
             ColumnFacts {
                 name: output.name.clone(),
                 ty: plan.graph[output.node].ty.to_string(),

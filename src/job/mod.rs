@@ -7,6 +7,8 @@ pub mod peek;
 #[cfg(test)]
 mod properties;
 mod record;
+#[cfg(test)]
+mod reference_page;
 
 use std::path::{Path, PathBuf};
 
@@ -55,7 +57,8 @@ impl Job {
 
     /// `errors` holds the mistakes that were found in loading the document.
     fn new(mut document: Node, mut errors: Vec<Diagnostic>, request: &Request) -> Result<Job> {
-        let shown = request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
+        let shown =
+            request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
         errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
         let spec = spec::read(&document, shown.is_none(), &mut errors);
         let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
@@ -71,14 +74,24 @@ impl Job {
             errors.extend(found);
             Vec::new()
         });
-        let [as_of, since, until] = [request.as_of, request.since, request.until].map(|when| when.map(|when| when.start(spec.zone)));
+        let [as_of, since, until] =
+            [request.as_of, request.since, request.until].map(|when| when.map(|when| when.start(spec.zone)));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             errors.push(Diagnostic::new("--since is after --until, which leaves no row"));
         }
         if !errors.is_empty() {
             return Err(resolve::tidy(errors));
         }
-        Ok(Job { spec, document, root, catalogs, needs, cut: Cut { as_of, since, until }, settings: request.settings, shown })
+        Ok(Job {
+            spec,
+            document,
+            root,
+            catalogs,
+            needs,
+            cut: Cut { as_of, since, until },
+            settings: request.settings,
+            shown,
+        })
     }
 
     /// Reads every source, even after one has failed, so that one run shows all that is wrong.
@@ -88,10 +101,14 @@ impl Job {
                 return Log { schema: catalog.schema.clone(), ..Log::default() };
             }
             let log = how(&Reader::new(&self.spec, index, catalog, needs, self.cut.as_of));
-            let mut log = log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
+            let mut log =
+                log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
             warnings.append(&mut log.warnings);
             let source = &self.spec.sources[index];
-            warnings.extend((log.rejects.count > 0 && !self.too_many_rejects(source, &log)).then(|| log.rejects.report(source, log.counts().rows)));
+            warnings.extend(
+                (log.rejects.count > 0 && !self.too_many_rejects(source, &log))
+                    .then(|| log.rejects.report(source, log.counts().rows)),
+            );
             log
         };
         self.catalogs.iter().zip(&self.needs).enumerate().map(read).collect()
@@ -104,9 +121,16 @@ impl Job {
             errors.extend(log.error.iter().flat_map(|Error(found)| found.clone()));
             errors.extend(self.too_many_rejects(source, log).then(|| log.rejects.report(source, log.counts().rows)));
         }
-        match resolve::plan(&self.spec, &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(), self.cut, self.shown.as_ref()) {
+        match resolve::plan(
+            &self.spec,
+            &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(),
+            self.cut,
+            self.shown.as_ref(),
+        ) {
             Ok(plan) if errors.is_empty() => Ok(plan),
-            planned => Err(resolve::tidy([errors, planned.err().map(|Error(found)| found).unwrap_or_default()].concat())),
+            planned => {
+                Err(resolve::tidy([errors, planned.err().map(|Error(found)| found).unwrap_or_default()].concat()))
+            }
         }
     }
 

@@ -14,7 +14,14 @@ pub struct Peeked {
 impl Job {
     pub fn peek(&self, rows: usize, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Peeked> {
         let mut logs = self.read(|reader| reader.read(meter), warnings);
-        for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs).zip(&self.needs).filter_map(|(pair, needs)| needs.reached.then_some(pair)) {
+        for (source, catalog) in self
+            .spec
+            .sources
+            .iter()
+            .zip(&self.catalogs)
+            .zip(&self.needs)
+            .filter_map(|(pair, needs)| needs.reached.then_some(pair))
+        {
             warnings.extend(catalog.unfit_warning(source));
         }
         let (mut first, _) = self.fold(&self.plan(&logs)?, &mut logs, meter)?;

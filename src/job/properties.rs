@@ -52,7 +52,11 @@ struct Case {
 fn cases() -> impl Strategy<Value = Case> {
     let event = |wild| {
         let (delays, often) = ((prop_oneof![Just(0), 0..8_i64], prop::option::weighted(0.9, 0..8_i64)), 0.85);
-        let cells = (prop::option::weighted(0.95, prop_oneof![Just(0), 0..3_u8]), prop::option::weighted(often, floats(wild)), prop::option::weighted(often, 0..4_i64));
+        let cells = (
+            prop::option::weighted(0.95, prop_oneof![Just(0), 0..3_u8]),
+            prop::option::weighted(often, floats(wild)),
+            prop::option::weighted(often, 0..4_i64),
+        );
         (0..20_i64, delays, 0..10_u8, cells, prop::bool::weighted(0.15))
             .prop_map(|(step, delays, id, (key, x, y), deleted)| Event { step, delays, id, key, x, y, deleted })
     };
@@ -70,7 +74,9 @@ impl Kind {
     fn time(self, step: i64) -> i64 {
         let at = |text: &str| iso::parse(text.as_bytes()).unwrap().micros;
         match self {
-            Kind::Dated | Kind::Snapshots => at("2025-02-26T23:00Z") + (step + step / 5 * 25 / 2) * DAY - step % 2 * HOUR,
+            Kind::Dated | Kind::Snapshots => {
+                at("2025-02-26T23:00Z") + (step + step / 5 * 25 / 2) * DAY - step % 2 * HOUR
+            }
             _ => at("2025-03-29T21:00Z") + step * 30 * MINUTE,
         }
     }
@@ -80,8 +86,16 @@ impl Kind {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
         let line = |event: &Event| {
-            let [t, arrived, settled] = [Some(0), Some(event.delays.0), event.delays.1].map(|delay| cell(delay.map(|delay| time::show(self.time(event.step + delay)))));
-            format!("{t},{arrived},{settled},{},{},{},{},{}\n", event.id, cell(event.key), cell(event.x.map(Value::float)), cell(event.y), event.deleted)
+            let [t, arrived, settled] = [Some(0), Some(event.delays.0), event.delays.1]
+                .map(|delay| cell(delay.map(|delay| time::show(self.time(event.step + delay)))));
+            format!(
+                "{t},{arrived},{settled},{},{},{},{},{}\n",
+                event.id,
+                cell(event.key),
+                cell(event.x.map(Value::float)),
+                cell(event.y),
+                event.deleted
+            )
         };
         format!("t,arrived,settled,id,k,x,y,gone\n{}", events.iter().map(line).collect::<String>())
     }
@@ -92,21 +106,32 @@ impl Kind {
             OnTime => "time = 't'",
             LateRows | LateRowsByKnown | Snapshots => "time = 't', known_at = 'arrived'",
             LateColumn | LateColumnByKnown => "time = 't', known_later.x = 'settled'",
-            Versions | VersionsByKnown => "time = 't', known_at = 'arrived', id = 'id', versions = true, deleted = 'gone'",
+            Versions | VersionsByKnown => {
+                "time = 't', known_at = 'arrived', id = 'id', versions = true, deleted = 'gone'"
+            }
             Dated => "time = 'date(t)'",
         };
-        let clock = if matches!(self, LateRowsByKnown | LateColumnByKnown | VersionsByKnown) { "known" } else { "event" };
+        let clock =
+            if matches!(self, LateRowsByKnown | LateColumnByKnown | VersionsByKnown) { "known" } else { "event" };
         let (mut windows, short, session) = match self.by_calendar() {
             true => (vec!["2d", "1mo", "this_week", "prev_month"], "1d", "session2d"),
             false => (vec!["1h", "4h", "this_hour", "prev_hour", "prev_day"], "30min", "session30min"),
         };
-        windows.extend(["all", "last3"].into_iter().chain((clock == "known" || matches!(self, OnTime | Dated)).then_some(session)));
+        windows.extend(
+            ["all", "last3"].into_iter().chain((clock == "known" || matches!(self, OnTime | Dated)).then_some(session)),
+        );
         let common = format!("from = 'e', key = 'k', closed = '{closed}'");
         let back = format!("{common}, clock = '{clock}', offset = '{}'", if offset { short } else { "0s" });
         let (windowed, decayed, labels) = (entries(false), entries(true), entries(false));
         let decayed = if matches!(self, Versions | VersionsByKnown) { vec!["count(*) AS n".into()] } else { decayed };
-        let readers = windows.iter().flat_map(|window| [format!("might_contain(f.bloom_{window}, k) AS m_{window}"), format!("frequency(f.count_min_{window}, 1) AS q_{window}")]);
-        let select: Vec<String> = ["f.*", "d.*", "chain.*", "both.*"].map(String::from).into_iter().chain(readers).collect();
+        let readers = windows.iter().flat_map(|window| {
+            [
+                format!("might_contain(f.bloom_{window}, k) AS m_{window}"),
+                format!("frequency(f.count_min_{window}, 1) AS q_{window}"),
+            ]
+        });
+        let select: Vec<String> =
+            ["f.*", "d.*", "chain.*", "both.*"].map(String::from).into_iter().chain(readers).collect();
         format!(
             "timezone = 'Europe/Oslo'
             sources.e = {{ path = 'e.csv', types = {{ x = 'float', y = 'int', k = 'int', settled = 'time' }}, complete_until = '2025-04-20', {timing} }}
@@ -128,7 +153,8 @@ impl Kind {
 
 /// A call of each fold in the registry that has a half-life, or of each that has none.
 fn entries(decayed: bool) -> Vec<String> {
-    let chosen = fold::all().map(|(_, entry)| entry).filter(|entry| (entry.setting == Some(Setting::HalfLife)) == decayed);
+    let chosen =
+        fold::all().map(|(_, entry)| entry).filter(|entry| (entry.setting == Some(Setting::HalfLife)) == decayed);
     let entry = |(number, entry): (usize, &fold::Entry)| {
         let argument = |(place, form): (usize, &Form)| match (form, place) {
             (Form::Clock, _) => None,
@@ -152,15 +178,27 @@ fn entries(decayed: bool) -> Vec<String> {
 fn for_each_edge(kind: Kind, check: impl Fn(&str, &Case)) {
     let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(3)));
     let all_edges = |cases: [Case; 4]| {
-        ["left", "right", "both", "none"].iter().zip(&cases).for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
+        ["left", "right", "both", "none"]
+            .iter()
+            .zip(&cases)
+            .for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
         Ok(())
     };
-    runner.run(&[cases(), cases(), cases(), cases()], all_edges).unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
+    runner
+        .run(&[cases(), cases(), cases(), cases()], all_edges)
+        .unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
 }
 
 /// The names, the engine's columns, and if asked for the reference's.
-fn build(spec: &str, log: &str, case: &Case, as_of: Option<When>, judged: bool) -> (Vec<String>, Vec<Vec<Value>>, Vec<Vec<Value>>) {
-    let (folder, settings) = (tempfile::tempdir().unwrap(), Settings { bucket_rows: case.bucket_rows, ..Settings::default() });
+fn build(
+    spec: &str,
+    log: &str,
+    case: &Case,
+    as_of: Option<When>,
+    judged: bool,
+) -> (Vec<String>, Vec<Vec<Value>>, Vec<Vec<Value>>) {
+    let (folder, settings) =
+        (tempfile::tempdir().unwrap(), Settings { bucket_rows: case.bucket_rows, ..Settings::default() });
     let job = open(folder.path(), spec, &[("e.csv", log)], Request { settings, as_of, ..Request::default() });
     let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
     let plan = job.plan(&logs).unwrap();
@@ -181,16 +219,22 @@ fn agrees_with_the_reference(kind: Kind) {
 /// The logs are cut twice: by hand, and by `--as-of`. Each row that is left must be a row of the whole matrix.
 fn does_not_read_the_future(kind: Kind) {
     for_each_edge(kind, |spec, case| {
-        let cut = if kind == Kind::Dated { kind.time(case.cut / 2 * 2 + 1).div_euclid(DAY) * DAY + 12 * HOUR } else { kind.time(case.cut) };
+        let cut = if kind == Kind::Dated {
+            kind.time(case.cut / 2 * 2 + 1).div_euclid(DAY) * DAY + 12 * HOUR
+        } else {
+            kind.time(case.cut)
+        };
         let features = |events: &[Event], as_of| {
             let (names, columns, _) = build(spec, &kind.log(events), case, as_of, false);
             let width = names.iter().take_while(|name| !name.starts_with("l_")).count();
-            let rows = (0..columns[0].len()).map(|row| columns[..width].iter().map(|column| column[row].clone()).collect::<Vec<_>>());
+            let rows = (0..columns[0].len())
+                .map(|row| columns[..width].iter().map(|column| column[row].clone()).collect::<Vec<_>>());
             rows.filter(|row| row[0] < Value::Time(cut)).collect::<Vec<_>>()
         };
         let arrives_late = !matches!(kind, Kind::OnTime | Kind::Dated | Kind::LateColumn | Kind::LateColumnByKnown);
         let as_known = |event: &Event| {
-            let unsettled = matches!(kind, Kind::LateColumn | Kind::LateColumnByKnown) && event.delays.1.is_none_or(|delay| kind.time(event.step + delay) >= cut);
+            let unsettled = matches!(kind, Kind::LateColumn | Kind::LateColumnByKnown)
+                && event.delays.1.is_none_or(|delay| kind.time(event.step + delay) >= cut);
             let known = kind.time(event.step + if arrives_late { event.delays.0 } else { 0 });
             (known < cut).then(|| if unsettled { Event { x: Some(-77.0), ..event.clone() } } else { event.clone() })
         };

@@ -14,9 +14,18 @@ use crate::time;
 use crate::value::{Column, Type};
 
 impl Job {
-    pub(super) fn manifest(&self, plan: &Plan, logs: &[Log], matrix: &Matrix, maturities: &[Option<Column>], hashes: &Hashes, verbatim: bool) -> Manifest {
+    pub(super) fn manifest(
+        &self,
+        plan: &Plan,
+        logs: &[Log],
+        matrix: &Matrix,
+        maturities: &[Option<Column>],
+        hashes: &Hashes,
+        verbatim: bool,
+    ) -> Manifest {
         let mut spec = self.resolved_spec(logs);
-        let readings: Vec<String> = self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
+        let readings: Vec<String> =
+            self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
         let digests = plan.graph.digests(|source| readings[source].clone());
         let column = |((output, column), hash): ((&Output, &Column), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
@@ -27,7 +36,9 @@ impl Job {
         };
         let columns = || plan.outputs.iter().zip(&matrix.columns);
         let label = |((output, column), mature): ((&Output, &Column), &Option<Column>)| {
-            let complete = |source: &usize| (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into());
+            let complete = |source: &usize| {
+                (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into())
+            };
             LabelEntry {
                 name: output.name.clone(),
                 known: (column.len() - column.null_count()) as u64,
@@ -43,8 +54,15 @@ impl Job {
             rows: matrix.rows() as u64,
             columns: columns().zip(&hashes.columns).map(column).collect(),
             inputs: self.inputs(logs),
-            labels: columns().zip(maturities).filter(|((output, _), _)| output.role == Role::Label).map(label).collect(),
-            splits: columns().find(|(output, _)| output.role == Role::Split).map(|(_, column)| value_counts(column)).unwrap_or_default(),
+            labels: columns()
+                .zip(maturities)
+                .filter(|((output, _), _)| output.role == Role::Label)
+                .map(label)
+                .collect(),
+            splits: columns()
+                .find(|(output, _)| output.role == Role::Split)
+                .map(|(_, column)| value_counts(column))
+                .unwrap_or_default(),
             spec,
             options: Options { as_of, since, until, verbatim },
             versions: VERSIONS,
@@ -52,7 +70,12 @@ impl Job {
     }
 
     fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
-        let inputs = self.spec.sources.iter().zip(logs).flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
+        let inputs = self
+            .spec
+            .sources
+            .iter()
+            .zip(logs)
+            .flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
         let entries = inputs.map(|(source, input)| InputEntry {
             source: source.name.text.clone(),
             path: files::relative(&input.file.path, &self.root),
@@ -76,9 +99,16 @@ impl Job {
             let section = section(&mut spec, source);
             let path = |written| files::relative(&files::base(written, &self.root).join(&written.pattern), &self.root);
             section["path"] = source.paths.iter().map(path).collect();
-            let declared = source.reading.types.iter().filter(|(name, _)| !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key()));
-            let types = log.types.iter().map(|(name, how)| (name, how)).chain(declared.map(|(name, how)| (&name.text, how)));
-            section["types"] = types.filter(|(_, how)| how.is_declarable()).map(|(name, how)| (name.clone(), how.to_string())).collect();
+            let declared =
+                source.reading.types.iter().filter(|(name, _)| {
+                    !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key())
+                });
+            let types =
+                log.types.iter().map(|(name, how)| (name, how)).chain(declared.map(|(name, how)| (&name.text, how)));
+            section["types"] = types
+                .filter(|(_, how)| how.is_declarable())
+                .map(|(name, how)| (name.clone(), how.to_string()))
+                .collect();
         }
         spec
     }
@@ -90,8 +120,17 @@ fn section<'j>(spec: &'j mut Json, source: &Source) -> &'j mut Json {
 
 /// What a source's values depend on, apart from its files and its columns' types.
 fn reading(section: &Json, source: &Source) -> String {
-    let keys = section.as_object().into_iter().flatten().filter(|(key, _)| !["path", "types", "max_rejects"].contains(&key.as_str()));
-    format!("{} {} {}", source.title(), source.reading.zone, Json::from_iter(keys.map(|(key, value)| (key, value.clone())).collect::<BTreeMap<_, _>>()))
+    let keys = section
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !["path", "types", "max_rejects"].contains(&key.as_str()));
+    format!(
+        "{} {} {}",
+        source.title(),
+        source.reading.zone,
+        Json::from_iter(keys.map(|(key, value)| (key, value.clone())).collect::<BTreeMap<_, _>>())
+    )
 }
 
 /// The rows of each value, or nothing if the values are many or are measurements.

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, LargeStringArray, ListArray, RecordBatch, TimestampMicrosecondArray,
+    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, LargeStringArray, ListArray, RecordBatch,
+    TimestampMicrosecondArray,
 };
 use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_ipc::writer::FileWriter;
@@ -21,19 +22,27 @@ pub fn array(column: &Column) -> ArrayRef {
     let nulls = column.nulls.clone();
     match (&column.data, &column.ty) {
         (Data::Bits(bits), _) => Arc::new(BooleanArray::new(bits.clone(), nulls)),
-        (Data::Words(words), Type::Float) => Arc::new(Float64Array::new(ScalarBuffer::new(words.inner().clone(), 0, words.len()), nulls)),
-        (Data::Words(words), Type::Time) => Arc::new(TimestampMicrosecondArray::new(words.clone(), nulls).with_timezone("UTC")),
-        (Data::Words(words), Type::Date) => Arc::new(Date32Array::new(words.iter().map(|days| *days as i32).collect(), nulls)),
+        (Data::Words(words), Type::Float) => {
+            Arc::new(Float64Array::new(ScalarBuffer::new(words.inner().clone(), 0, words.len()), nulls))
+        }
+        (Data::Words(words), Type::Time) => {
+            Arc::new(TimestampMicrosecondArray::new(words.clone(), nulls).with_timezone("UTC"))
+        }
+        (Data::Words(words), Type::Date) => {
+            Arc::new(Date32Array::new(words.iter().map(|days| *days as i32).collect(), nulls))
+        }
         (Data::Words(words), _) => Arc::new(Int64Array::new(words.clone(), nulls)),
         (Data::Text(codes, dictionary), _) => {
             let text = |row: usize| column.is_valid(row).then(|| dictionary.value(codes[row] as usize));
             Arc::new((0..codes.len()).map(text).collect::<LargeStringArray>())
         }
         (Data::Lists(lists), ty) => {
-            let items = || lists.iter().enumerate().map(|(row, list)| match list {
-                Value::List(items) if column.is_valid(row) => &items[..],
-                _ => &[],
-            });
+            let items = || {
+                lists.iter().enumerate().map(|(row, list)| match list {
+                    Value::List(items) if column.is_valid(row) => &items[..],
+                    _ => &[],
+                })
+            };
             let item = if let Type::List(item) = ty { (**item).clone() } else { Type::Text };
             let values = array(&Column::from_values(item, items().flatten().cloned()));
             let field = Arc::new(Field::new("element", values.data_type().clone(), true));
@@ -43,17 +52,28 @@ pub fn array(column: &Column) -> ArrayRef {
 }
 
 pub fn schema(matrix: &Matrix) -> Schema {
-    let field = |(name, column): (&String, &Column)| Field::new(name, array(&column.slice(0..0)).data_type().clone(), true);
+    let field =
+        |(name, column): (&String, &Column)| Field::new(name, array(&column.slice(0..0)).data_type().clone(), true);
     Schema::new(matrix.names.iter().zip(&matrix.columns).map(field).collect::<Vec<_>>())
 }
 
-pub fn write(matrix: &Matrix, metadata: [(String, String); 2], out: impl Write + Send, meter: &dyn Meter) -> io::Result<()> {
+pub fn write(
+    matrix: &Matrix,
+    metadata: [(String, String); 2],
+    out: impl Write + Send,
+    meter: &dyn Meter,
+) -> io::Result<()> {
     let schema = Arc::new(schema(matrix).with_metadata(metadata));
     let write = || {
         let mut writer = FileWriter::try_new_buffered(out, &schema)?;
         pipeline(
             &matrix.blocks(BATCH_ROWS),
-            |_, rows| RecordBatch::try_new(schema.clone(), matrix.columns.par_iter().map(|column| array(&column.slice(rows.clone()))).collect()),
+            |_, rows| {
+                RecordBatch::try_new(
+                    schema.clone(),
+                    matrix.columns.par_iter().map(|column| array(&column.slice(rows.clone()))).collect(),
+                )
+            },
             |batch| writer.write(&batch).map(|()| meter.advance(batch.num_rows() as u64)),
         )?;
         writer.finish()

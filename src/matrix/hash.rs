@@ -42,13 +42,20 @@ impl Matrix {
 fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
     let (rows, mut hasher) = (column.len(), Hasher::new());
     // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
-    let mut present = column.nulls.as_ref().map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
+    let mut present = column
+        .nulls
+        .as_ref()
+        .map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
     present.last_mut().into_iter().for_each(|last| *last &= 0xff >> (rows.next_multiple_of(8) - rows));
     hasher.update(&present);
     bytes.clear();
     let mut put_rows = |(start, end): (usize, usize)| match &column.data {
-        Data::Words(words) if cfg!(target_endian = "little") => bytes.extend_from_slice(words[start..end].to_byte_slice()),
-        Data::Text(codes, dictionary) => codes[start..end].iter().for_each(|code| put_text(bytes, dictionary.value(*code as usize))),
+        Data::Words(words) if cfg!(target_endian = "little") => {
+            bytes.extend_from_slice(words[start..end].to_byte_slice())
+        }
+        Data::Text(codes, dictionary) => {
+            codes[start..end].iter().for_each(|code| put_text(bytes, dictionary.value(*code as usize)))
+        }
         _ => (start..end).for_each(|row| put(bytes, &column.get(row))),
     };
     match &column.nulls {
@@ -89,7 +96,9 @@ mod tests {
 
     #[test]
     fn names_types_nulls_and_the_cuts_between_strings_all_count() {
-        let texts = |a: Option<&str>, b: Option<&str>| Column::from_values(Type::Text, [a, b].map(|text| text.map(Value::text).into()));
+        let texts = |a: Option<&str>, b: Option<&str>| {
+            Column::from_values(Type::Text, [a, b].map(|text| text.map(Value::text).into()))
+        };
         let hashes = [
             hash("x", texts(Some("ab"), Some(""))),
             hash("y", texts(Some("ab"), Some(""))),

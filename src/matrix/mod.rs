@@ -26,7 +26,9 @@ pub struct Matrix {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// With `verbatim`, text that a spreadsheet would run is not defused.
-    Csv { verbatim: bool },
+    Csv {
+        verbatim: bool,
+    },
     Parquet,
     Arrow,
 }
@@ -56,7 +58,10 @@ impl Matrix {
     /// Tells how many cells were defused.
     pub fn write(&self, format: Format, hashes: &Hashes, out: impl Write + Send, meter: &dyn Meter) -> io::Result<u64> {
         meter.start("writing", self.rows() as u64);
-        let metadata = [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hashes.matrix.to_string())];
+        let metadata = [
+            ("backfold.format".into(), manifest::FORMAT.to_string()),
+            ("backfold.hash".into(), hashes.matrix.to_string()),
+        ];
         match format {
             Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
             Format::Parquet => parquet::write(self, metadata, out, meter).map(|()| 0),

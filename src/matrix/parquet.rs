@@ -24,11 +24,20 @@ const GROUP_ROWS: (usize, usize) = (1 << 14, 1 << 20);
 /// A dictionary costs a hash lookup for each cell, which pays only where values repeat.
 fn repeats_often(column: &Column) -> bool {
     const SAMPLE: usize = 2048;
-    let sample: Vec<_> = (0..column.len()).step_by(column.len() / SAMPLE + 1).filter(|row| column.is_valid(*row)).map(|row| column.get(row)).collect();
+    let sample: Vec<_> = (0..column.len())
+        .step_by(column.len() / SAMPLE + 1)
+        .filter(|row| column.is_valid(*row))
+        .map(|row| column.get(row))
+        .collect();
     4 * sample.iter().collect::<HashSet<_>>().len() <= sample.len()
 }
 
-pub fn write(matrix: &Matrix, metadata: [(String, String); 2], out: impl Write + Send, meter: &dyn Meter) -> io::Result<()> {
+pub fn write(
+    matrix: &Matrix,
+    metadata: [(String, String); 2],
+    out: impl Write + Send,
+    meter: &dyn Meter,
+) -> io::Result<()> {
     let common = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -41,7 +50,8 @@ pub fn write(matrix: &Matrix, metadata: [(String, String); 2], out: impl Write +
     let schema = Arc::new(arrow::schema(matrix));
     let write = || {
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let (mut file, factory) = ArrowWriter::try_new_with_options(out, schema.clone(), options)?.into_serialized_writer()?;
+        let (mut file, factory) =
+            ArrowWriter::try_new_with_options(out, schema.clone(), options)?.into_serialized_writer()?;
         let encode = |number, rows: &Range<usize>| {
             let chunk = |(place, mut writer): (usize, ArrowColumnWriter)| {
                 for start in rows.clone().step_by(1 << 15) {
@@ -53,12 +63,18 @@ pub fn write(matrix: &Matrix, metadata: [(String, String); 2], out: impl Write +
             let chunks = factory.create_column_writers(number)?.into_par_iter().enumerate().with_max_len(1).map(chunk);
             chunks.collect::<Result<Vec<ArrowColumnChunk>, _>>()
         };
-        pipeline(&matrix.blocks((GROUP_CELLS / matrix.columns.len()).clamp(GROUP_ROWS.0, GROUP_ROWS.1)), encode, |chunks| {
-            let mut group = file.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-            group.close().map(|group| meter.advance(group.num_rows() as u64))
-        })?;
+        pipeline(
+            &matrix.blocks((GROUP_CELLS / matrix.columns.len()).clamp(GROUP_ROWS.0, GROUP_ROWS.1)),
+            encode,
+            |chunks| {
+                let mut group = file.next_row_group()?;
+                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+                group.close().map(|group| meter.advance(group.num_rows() as u64))
+            },
+        )?;
         file.close().map(drop)
     };
-    write().map_err(|error| if let ParquetError::External(error) = error { io::Error::other(error) } else { io::Error::other(error) })
+    write().map_err(|error| {
+        if let ParquetError::External(error) = error { io::Error::other(error) } else { io::Error::other(error) }
+    })
 }

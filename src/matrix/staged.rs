@@ -31,12 +31,19 @@ impl Staged {
     pub fn new(path: &Path) -> Result<Staged> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         if path.is_dir() || !folder.is_dir() {
-            let problem = if path.is_dir() { "it is a folder".into() } else { format!("there is no folder {}", folder.display()) };
+            let problem = if path.is_dir() {
+                "it is a folder".into()
+            } else {
+                format!("there is no folder {}", folder.display())
+            };
             return Err(Diagnostic::new(format!("cannot write {}: {problem}", path.display())).into());
         }
         let mut pending = pending();
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-        let hidden = tempfile::Builder::new().prefix(".backfold-").make_in(folder, create).doing(|| format!("write {}", path.display()))?;
+        let hidden = tempfile::Builder::new()
+            .prefix(".backfold-")
+            .make_in(folder, create)
+            .doing(|| format!("write {}", path.display()))?;
         pending.push(hidden.path().into());
         Ok(Staged { hidden, path: path.into() })
     }

@@ -26,7 +26,14 @@ fn describe(op: &Op, source: &impl Fn(usize) -> String) -> String {
         Op::Source(index) => format!("source {}", source(*index)),
         Op::CompleteUntil(index) => format!("complete {}", source(*index)),
         Op::Merge(inputs) => format!("merge {:?}", inputs.iter().map(|input| input.keep.is_some()).collect::<Vec<_>>()),
-        Op::Ticks(ticks) => format!("ticks {} {:?} {:?} {:?} {}", shape(&ticks.events), ticks.every, ticks.span, ticks.within, ticks.zone),
+        Op::Ticks(ticks) => format!(
+            "ticks {} {:?} {:?} {:?} {}",
+            shape(&ticks.events),
+            ticks.every,
+            ticks.span,
+            ticks.within,
+            ticks.zone
+        ),
         Op::Const(value) => format!("const {} {value}", value.is_null()),
         Op::Scan(field) => format!("scan {field:?}"),
         Op::Carry(_) => "carry".into(),

@@ -70,11 +70,22 @@ pub enum Op {
     Call(Func, Vec<Id>),
     Fold(Box<Fold>),
     /// The number of the table's row whose keys match, or null.
-    Find { table: Id, keys: Vec<Id>, sought: Vec<Id> },
+    Find {
+        table: Id,
+        keys: Vec<Id>,
+        sought: Vec<Id>,
+    },
     /// A table's column at the rows that a `Find` gives.
-    Pick { row: Id, column: Id },
+    Pick {
+        row: Id,
+        column: Id,
+    },
     /// True for the first known of the kept rows that are equal in `keys`.
-    FirstKnown { keys: Vec<Id>, keep: Option<Id>, known: Id },
+    FirstKnown {
+        keys: Vec<Id>,
+        keep: Option<Id>,
+        known: Id,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

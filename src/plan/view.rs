@@ -16,9 +16,16 @@ pub struct View {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
-    Back { offset: Duration },
+    Back {
+        offset: Duration,
+    },
     /// A dated row's label is asked at the next midnight, and each of its edges lies a microsecond earlier.
-    Ahead { gap: Duration, horizon: Duration, grace: Duration, dated: bool },
+    Ahead {
+        gap: Duration,
+        horizon: Duration,
+        grace: Duration,
+        dated: bool,
+    },
 }
 
 impl View {
@@ -31,7 +38,9 @@ impl View {
     pub fn anchor(&self, at: i64) -> i64 {
         match self.reach {
             Reach::Back { offset } => offset.before(at, self.calendar()),
-            Reach::Ahead { gap, horizon, dated, .. } => horizon.after(gap.after(at, self.calendar()), self.calendar()) - i64::from(dated),
+            Reach::Ahead { gap, horizon, dated, .. } => {
+                horizon.after(gap.after(at, self.calendar()), self.calendar()) - i64::from(dated)
+            }
         }
     }
 
@@ -40,7 +49,9 @@ impl View {
     pub fn known_before(&self, at: i64) -> i64 {
         let edge = match self.reach {
             Reach::Back { .. } => at,
-            Reach::Ahead { grace, dated, .. } => grace.after(self.anchor(at) + i64::from(dated), self.calendar()) - i64::from(dated),
+            Reach::Ahead { grace, dated, .. } => {
+                grace.after(self.anchor(at) + i64::from(dated), self.calendar()) - i64::from(dated)
+            }
         };
         edge + i64::from(self.closed.right)
     }

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::{Map, Value as Json, json};
 
 use super::table;
-use crate::printable::escape;
 use crate::diagnostic::{counted, grouped};
 use crate::job::build::{Built, MANIFEST, REJECTS, beside};
 use crate::matrix::manifest::{InputEntry, LabelEntry};
+use crate::printable::escape;
 
 fn rejects(built: &Built) -> u64 {
     built.manifest.inputs.iter().map(|input| input.rejected + input.blanked).sum()
@@ -34,14 +34,22 @@ pub fn data(built: &Built, out: &Path) -> Json {
 pub fn text(built: &Built, out: Option<&Path>) -> String {
     let manifest = &built.manifest;
     let of_role = |role| counted(manifest.columns.iter().filter(|column| column.role == role).count() as u64, role);
-    let (place, columns) = (out.map_or("stdout".into(), Path::to_string_lossy), counted(manifest.columns.len() as u64, "column"));
-    let title = format!("Wrote {}: {}, {columns} ({}, {})\n", escape(&place), counted(manifest.rows, "row"), of_role("feature"), of_role("label"));
+    let (place, columns) =
+        (out.map_or("stdout".into(), Path::to_string_lossy), counted(manifest.columns.len() as u64, "column"));
+    let title = format!(
+        "Wrote {}: {}, {columns} ({}, {})\n",
+        escape(&place),
+        counted(manifest.rows, "row"),
+        of_role("feature"),
+        of_role("label")
+    );
     let mut lines: Vec<Vec<String>> = Vec::new();
     let mut line = |head: &str, rest: String| lines.push(vec![head.into(), rest]);
     manifest.inputs.chunk_by(|a, b| a.source == b.source).for_each(|files| line("read", source(files)));
     manifest.labels.iter().for_each(|entry| line("label", label(entry)));
     if !manifest.splits.is_empty() {
-        let splits = ["train", "valid", "test", "purged"].into_iter().filter_map(|name| manifest.splits.get_key_value(name));
+        let splits =
+            ["train", "valid", "test", "purged"].into_iter().filter_map(|name| manifest.splits.get_key_value(name));
         line("split", shares(&splits.map(|(name, rows)| (name.clone(), rows.clone())).collect(), manifest.rows));
     }
     match (rejects(built), out) {
@@ -50,7 +58,13 @@ pub fn text(built: &Built, out: Option<&Path>) -> String {
         (count, None) => line("rejects", format!("{}; build to a file to have them all listed", grouped(count))),
     }
     if built.defused > 0 {
-        line("formulas", format!("{} that a spreadsheet would run got a leading '; --verbatim turns that off", counted(built.defused, "cell")));
+        line(
+            "formulas",
+            format!(
+                "{} that a spreadsheet would run got a leading '; --verbatim turns that off",
+                counted(built.defused, "cell")
+            ),
+        );
     }
     line("hash", manifest.hash.clone());
     title + &table("  ", &lines)
@@ -65,12 +79,20 @@ fn source(files: &[InputEntry]) -> String {
         (sum(|file| file.rejected), "rejected"),
         (sum(|file| file.blanked), "kept without a late cell"),
     ];
-    let losses: String = losses.iter().filter(|(rows, _)| *rows > 0).map(|(rows, what)| format!(", {} {what}", grouped(*rows))).collect();
+    let losses: String = losses
+        .iter()
+        .filter(|(rows, _)| *rows > 0)
+        .map(|(rows, what)| format!(", {} {what}", grouped(*rows)))
+        .collect();
     format!("{}: {}{spread}{losses}", files[0].source, counted(sum(|file| file.rows), "row"))
 }
 
 fn label(label: &LabelEntry) -> String {
-    let known = if label.values.is_empty() { format!("{} with a value", grouped(label.known)) } else { shares(&label.values, label.known) };
+    let known = if label.values.is_empty() {
+        format!("{} with a value", grouped(label.known))
+    } else {
+        shares(&label.values, label.known)
+    };
     if label.immature == 0 {
         return format!("{}: {known}", label.name);
     }

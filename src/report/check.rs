@@ -17,7 +17,9 @@ pub fn text(columns: &[ColumnFacts]) -> String {
 /// Nearly every column reads times, so they are named only for a source of which nothing else is read.
 fn reads(columns: &BTreeSet<String>) -> String {
     let worth_naming = |column: &&String| {
-        column.strip_suffix("event_time").is_none_or(|source| !columns.iter().any(|other| other != *column && other.starts_with(source)))
+        column
+            .strip_suffix("event_time")
+            .is_none_or(|source| !columns.iter().any(|other| other != *column && other.starts_with(source)))
     };
     columns.iter().filter(worth_naming).map(String::as_str).collect::<Vec<_>>().join(", ")
 }

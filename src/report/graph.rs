@@ -24,8 +24,14 @@ fn listed<'n>(what: &str, names: impl IntoIterator<Item = &'n Name>) -> Option<S
 
 fn sections(spec: &Spec) -> Vec<Section<'_>> {
     let section = |title, stream, from, brackets| Section { title, stream, from, details: Vec::new(), brackets };
-    let sources = spec.sources.iter().map(|source| section(source.title(), source.timing.as_ref().map(|_| &source.name), &[][..], ["[(", ")]"]));
-    let events = spec.events.iter().map(|events| section(format!("events.{}", events.name.text), Some(&events.name), &events.from, ["([", "])"]));
+    let sources = spec
+        .sources
+        .iter()
+        .map(|source| section(source.title(), source.timing.as_ref().map(|_| &source.name), &[][..], ["[(", ")]"]));
+    let events = spec
+        .events
+        .iter()
+        .map(|events| section(format!("events.{}", events.name.text), Some(&events.name), &events.from, ["([", "])"]));
     let snapshots = spec.snapshots.iter().map(|ticks| Section {
         details: listed("by", &ticks.key).into_iter().collect(),
         ..section(format!("snapshots.{}", ticks.name.text), Some(&ticks.name), ticks.from.as_slice(), ["([", "])"])
@@ -38,7 +44,12 @@ fn sections(spec: &Spec) -> Vec<Section<'_>> {
         let outputs = listed("gives", group.select.iter().filter_map(|item| item.alias.as_ref()));
         Section {
             details: [listed("by", &group.key), reach, outputs].into_iter().flatten().collect(),
-            ..section(group.title(), None, group.from.as_slice(), if group.is_label() { ["{{", "}}"] } else { ["[", "]"] })
+            ..section(
+                group.title(),
+                None,
+                group.from.as_slice(),
+                if group.is_label() { ["{{", "}}"] } else { ["[", "]"] },
+            )
         }
     });
     let matrix = spec.matrix.iter().map(|matrix| section("matrix".into(), None, matrix.from.as_slice(), ["[[", "]]"]));
@@ -47,18 +58,24 @@ fn sections(spec: &Spec) -> Vec<Section<'_>> {
 
 /// Mermaid reads markup in a label, so all but plain characters become its entity codes.
 fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_alphanumeric() || " _.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
+    text.chars()
+        .map(|c| if c.is_alphanumeric() || " _.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+        .collect()
 }
 
 pub fn mermaid(spec: &Spec, plan: &Plan) -> String {
     let (sections, mut text) = (sections(spec), String::from("flowchart LR\n"));
-    let by_title: HashMap<&str, usize> = sections.iter().enumerate().map(|(number, section)| (&*section.title, number)).collect();
-    let streams: HashMap<String, usize> = sections.iter().enumerate().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
+    let by_title: HashMap<&str, usize> =
+        sections.iter().enumerate().map(|(number, section)| (&*section.title, number)).collect();
+    let streams: HashMap<String, usize> =
+        sections.iter().enumerate().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
     for (number, Section { title, details, brackets: [open, close], .. }) in sections.iter().enumerate() {
         let lines: Vec<String> = [title].into_iter().chain(details).map(|line| plain(line)).collect();
         let _ = writeln!(text, "    n{number}{open}\"{}\"{close}", lines.join("<br>"));
     }
-    for (number, from) in sections.iter().enumerate().flat_map(|(number, section)| section.from.iter().map(move |from| (number, from))) {
+    for (number, from) in
+        sections.iter().enumerate().flat_map(|(number, section)| section.from.iter().map(move |from| (number, from)))
+    {
         let _ = writeln!(text, "    n{} --> n{number}", streams[&from.key()]);
     }
     for (read, reader) in &plan.lookups {

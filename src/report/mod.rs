@@ -24,17 +24,23 @@ pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
         report: T,
         warnings: Vec<&'a str>,
     }
-    let envelope = Envelope { format: FORMAT, report, warnings: warnings.iter().map(|warning| &*warning.message).collect() };
+    let envelope =
+        Envelope { format: FORMAT, report, warnings: warnings.iter().map(|warning| &*warning.message).collect() };
     format!("{}\n", escape_but(&serde_json::to_string_pretty(&envelope).unwrap_or_default(), &['\n']))
 }
 
 /// Lines of aligned cells.
 pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
     let rows: Vec<Vec<Cow<'_, str>>> = rows.iter().map(|row| row.iter().map(|cell| escape(cell)).collect()).collect();
-    let width = |column: usize| rows.iter().filter(|row| column + 1 < row.len()).map(|row| row[column].width()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter().filter(|row| column + 1 < row.len()).map(|row| row[column].width()).max().unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
     let line = |row: &Vec<Cow<'_, str>>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(2 + width.saturating_sub(cell.width()))));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(2 + width.saturating_sub(cell.width()))));
         format!("{indent}{}\n", cells.collect::<String>().trim_end())
     };
     rows.iter().map(line).collect()

@@ -12,7 +12,9 @@ use crate::value::Value;
 const WIDEST: usize = 40;
 
 fn rows<T>(peeked: &Peeked, cell: impl Fn(Value) -> T) -> Vec<Vec<T>> {
-    (0..peeked.first.rows()).map(|row| peeked.first.columns.iter().map(|column| cell(column.get(row))).collect()).collect()
+    (0..peeked.first.rows())
+        .map(|row| peeked.first.columns.iter().map(|column| cell(column.get(row))).collect())
+        .collect()
 }
 
 pub fn text(peeked: &Peeked) -> String {
@@ -22,8 +24,14 @@ pub fn text(peeked: &Peeked) -> String {
         text if text.chars().count() > WIDEST => text.chars().take(WIDEST - 1).chain(['…']).collect(),
         text => text,
     };
-    let head = vec![peeked.first.names.clone(), peeked.first.columns.iter().map(|column| column.ty.to_string()).collect()];
-    format!("{}{} of {}\n", table("", &[head, rows(peeked, cell)].concat()), grouped(peeked.first.rows() as u64), counted(peeked.rows as u64, "row"))
+    let head =
+        vec![peeked.first.names.clone(), peeked.first.columns.iter().map(|column| column.ty.to_string()).collect()];
+    format!(
+        "{}{} of {}\n",
+        table("", &[head, rows(peeked, cell)].concat()),
+        grouped(peeked.first.rows() as u64),
+        counted(peeked.rows as u64, "row")
+    )
 }
 
 #[derive(Serialize)]
@@ -39,6 +47,11 @@ pub fn data(peeked: &Peeked) -> Data {
         value.write_json(&mut text);
         RawValue::from_string(text).unwrap_or_default()
     };
-    let columns = peeked.first.names.iter().zip(&peeked.first.columns).map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
+    let columns = peeked
+        .first
+        .names
+        .iter()
+        .zip(&peeked.first.columns)
+        .map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
     Data { columns: columns.collect(), rows: peeked.rows, first: rows(peeked, cell) }
 }

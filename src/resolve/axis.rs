@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::streams::{Stream, Within};
 use super::Resolver;
+use super::streams::{Stream, Within};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::{Events, Id, Input, Op, Ticks};
 use crate::spec::{At, Snapshots};
@@ -41,7 +41,9 @@ impl Resolver<'_> {
         }
         let spec = self.spec;
         let axis = match (stream, &self.inputs_of(stream).to_vec()[..]) {
-            (Stream::Source(source), _) if let Some(timing) = &spec.sources[source].timing => self.source_axis(source, timing),
+            (Stream::Source(source), _) if let Some(timing) = &spec.sources[source].timing => {
+                self.source_axis(source, timing)
+            }
             (Stream::Snapshots(snapshots), [input]) => self.snapshot_axis(&spec.snapshots[snapshots], *input),
             (Stream::Events(_), [input]) => (*self.axis(*input)).clone(),
             (Stream::Events(events), inputs) => {
@@ -51,17 +53,33 @@ impl Resolver<'_> {
             }
             _ => {
                 let id = self.typer.broken(&Span::whole("", ""));
-                Axis { rows: id, time: id, stands: id, known: id, until: None, first: None, dated: None, snapshot: false, sources: Vec::new() }
+                Axis {
+                    rows: id,
+                    time: id,
+                    stands: id,
+                    known: id,
+                    until: None,
+                    first: None,
+                    dated: None,
+                    snapshot: false,
+                    sources: Vec::new(),
+                }
             }
         };
         self.axes.entry(stream).or_insert(Rc::new(axis)).clone()
     }
 
     fn refuse_mixed_dates(&mut self, names: &[crate::spec::sql::Name], parts: &[(Rc<Axis>, Option<Id>)]) {
-        let find = |dated| names.iter().zip(parts).find(|(_, (axis, _))| axis.dated == Some(dated)).map(|(name, _)| name);
+        let find =
+            |dated| names.iter().zip(parts).find(|(_, (axis, _))| axis.dated == Some(dated)).map(|(name, _)| name);
         if let (Some(dated), Some(timed)) = (find(true), find(false)) {
-            let error = Diagnostic::new("a dated stream cannot be merged with a timed one").at(&dated.span, "its `time` is a date");
-            self.error(error.at(&timed.span, "its `time` has hours").help("make both dates, with time = \"date(t)\", or fold each on its own"));
+            let error = Diagnostic::new("a dated stream cannot be merged with a timed one")
+                .at(&dated.span, "its `time` is a date");
+            self.error(
+                error
+                    .at(&timed.span, "its `time` has hours")
+                    .help("make both dates, with time = \"date(t)\", or fold each on its own"),
+            );
         }
     }
 
@@ -72,7 +90,8 @@ impl Resolver<'_> {
         let (never, always) = (self.typer.null(Type::Time, span), self.typer.literal(Value::Bool(true), span));
         let axes = || parts.iter().map(|(axis, _)| axis);
         let versions = axes().any(|axis| axis.until.is_some());
-        let mut carry = |field: &dyn Fn(&Axis) -> Id| self.carry_to(rows, axes().map(|axis| field(axis)).collect(), span);
+        let mut carry =
+            |field: &dyn Fn(&Axis) -> Id| self.carry_to(rows, axes().map(|axis| field(axis)).collect(), span);
         let mut sources: Vec<usize> = axes().flat_map(|axis| axis.sources.clone()).collect();
         sources.sort_unstable();
         sources.dedup();
@@ -102,15 +121,27 @@ impl Resolver<'_> {
         };
         let rows = self.typer.graph.add(Op::Ticks(ticks.into()), Type::Null, None, span);
         let time = self.typer.graph.add(Op::Tick, Type::Time, Some(rows), span);
-        Axis { rows, time, stands: time, known: time, until: None, first: None, dated: Some(false), snapshot: true, sources: from.sources.clone() }
+        Axis {
+            rows,
+            time,
+            stands: time,
+            known: time,
+            until: None,
+            first: None,
+            dated: Some(false),
+            snapshot: true,
+            sources: from.sources.clone(),
+        }
     }
 
     /// A duration that is counted from a stream's instants, or nothing if none is given.
     pub fn counted_from(&mut self, calendar: bool, duration: Option<&At<Duration>>) -> Duration {
         let Some(At { value, span }) = duration else { return Duration::default() };
         if value.needs_calendar() && !calendar {
-            let error = Diagnostic::new(format!("`{value}` has no fixed length")).at(span, "asked by a stream of times");
-            let error = error.note("months and years count on the calendar, which only dated streams and snapshots ask by");
+            let error =
+                Diagnostic::new(format!("`{value}` has no fixed length")).at(span, "asked by a stream of times");
+            let error =
+                error.note("months and years count on the calendar, which only dated streams and snapshots ask by");
             self.error(error.help("give it in days, such as `30d`, or use `this_month` or `prev_month`"));
         }
         *value

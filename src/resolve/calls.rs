@@ -14,7 +14,8 @@ impl Typer {
             return self.fail(wrong_count(function.usage, terms.len(), span), span);
         }
         let param = |index: usize| function.params[index.min(function.params.len() - 1)];
-        let shared: Vec<Term<'_>> = (0..terms.len()).filter(|index| matches!(param(*index), Param::Shared)).map(|index| terms[index]).collect();
+        let shared: Vec<Term<'_>> =
+            (0..terms.len()).filter(|index| matches!(param(*index), Param::Shared)).map(|index| terms[index]).collect();
         let (shared, mut generic) = self.unify(&shared, function.name() == "nullif");
         let mut shared = shared.into_iter();
         let mut args = Vec::new();
@@ -54,7 +55,10 @@ impl Typer {
         let Some(constant) = self.constant(text).and_then(Value::as_str) else { return text };
         match check.0(constant) {
             Ok(()) => text,
-            Err(expected) => self.fail(Diagnostic::new(format!("{} cannot stand here", excerpt(constant))).at(term.span, expected), term.span),
+            Err(expected) => self.fail(
+                Diagnostic::new(format!("{} cannot stand here", excerpt(constant))).at(term.span, expected),
+                term.span,
+            ),
         }
     }
 }

@@ -68,7 +68,9 @@ impl<'a> Resolver<'a> {
             Kind::Path(parts) => self.path(parts, scope),
             Kind::Lookup { group, keys, output } => self.lookup(group, Some(keys), output, scope, span),
             Kind::Call(call) => self.call(call, scope, span),
-            Kind::Case { subject, branches, otherwise } => self.case(subject.as_deref(), branches, otherwise.as_deref(), scope, span),
+            Kind::Case { subject, branches, otherwise } => {
+                self.case(subject.as_deref(), branches, otherwise.as_deref(), scope, span)
+            }
             _ => {
                 let operands = self.terms(expr.children(), scope);
                 self.operator(&expr.kind, &operands, span)
@@ -100,7 +102,14 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn case(&mut self, subject: Option<&'a Expr>, branches: &'a [(Expr, Expr)], otherwise: Option<&'a Expr>, scope: Scope<'_>, span: &Span) -> Id {
+    fn case(
+        &mut self,
+        subject: Option<&'a Expr>,
+        branches: &'a [(Expr, Expr)],
+        otherwise: Option<&'a Expr>,
+        scope: Scope<'_>,
+        span: &Span,
+    ) -> Id {
         let subject = subject.map(|subject| self.term(subject, scope));
         let whens = self.terms(branches.iter().map(|(when, _)| when), scope);
         let condition = |when: Term<'_>| match subject {
@@ -121,15 +130,24 @@ impl<'a> Resolver<'a> {
         let name = joined(parts);
         let target = self.targets.get(&parts[0].key()).copied().filter(|_| parts.len() == 2);
         match (scope, target) {
-            (Scope::Raw { source, time, ceiling }, _) if target.is_none() || self.schemas[source].get(&name.key()).is_some() => {
+            (Scope::Raw { source, time, ceiling }, _)
+                if target.is_none() || self.schemas[source].get(&name.key()).is_some() =>
+            {
                 self.raw_column(source, &name, time, ceiling)
             }
             (Scope::Around { asked, entry }, None) => self.earlier_entry(asked, entry, &name),
             (Scope::Events(within, _), _) if !self.is_lookup(parts, within) => {
                 if target.is_some_and(|target: Target| self.has_output(target, &parts[1].key())) {
-                    let error = Diagnostic::new(format!("`{}` could be a nested field or a lookup", name.text)).at(&name.span, "both exist");
+                    let error = Diagnostic::new(format!("`{}` could be a nested field or a lookup", name.text))
+                        .at(&name.span, "both exist");
                     let keyed = format!("{}(key).{}", parts[0].text, parts[1].text);
-                    return self.typer.fail(error.help(format!("write \"{}\" in double quotes for the field, or {keyed} for the lookup", name.text)), &name.span);
+                    return self.typer.fail(
+                        error.help(format!(
+                            "write \"{}\" in double quotes for the field, or {keyed} for the lookup",
+                            name.text
+                        )),
+                        &name.span,
+                    );
                 }
                 self.column(within, &name.key(), &name.span).unwrap_or_else(|| self.unknown_path(parts, within))
             }
@@ -154,27 +172,35 @@ impl<'a> Resolver<'a> {
             if let Scope::Around { asked, entry } = scope {
                 return self.fold(call, asked, entry, span);
             }
-            let error = Diagnostic::new(format!("the fold `{}` cannot stand here", call.name.text)).at(span, "expected a value of this one row");
+            let error = Diagnostic::new(format!("the fold `{}` cannot stand here", call.name.text))
+                .at(span, "expected a value of this one row");
             let help = "a fold stands in the `select` of a [features] or [labels] group, outside other folds; elsewhere, look it up as `group.name`";
             return self.typer.fail(error.help(help), span);
         }
         let terms = self.terms(&call.args, scope);
-        let readers = || fold::all().filter_map(|(_, entry)| if let Probe::Reader(reader) = entry.probe { Some((reader, entry)) } else { None });
+        let readers = || {
+            fold::all().filter_map(
+                |(_, entry)| if let Probe::Reader(reader) = entry.probe { Some((reader, entry)) } else { None },
+            )
+        };
         let error = match (functions::find(&name), readers().find(|(reader, _)| *reader == name)) {
             (None, None) => {
-                let error = Diagnostic::new(format!("unknown function `{}`", call.name.text)).at(&call.name.span, "expected a function or a fold");
+                let error = Diagnostic::new(format!("unknown function `{}`", call.name.text))
+                    .at(&call.name.span, "expected a function or a fold");
                 let folds = fold::all().map(|(_, entry)| entry.name()).chain(readers().map(|(reader, _)| reader));
                 match name.as_str() {
-                    "now" | "random" | "rand" | "today" | "current_timestamp" | "uuid" => {
-                        error.help("nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)")
-                    }
+                    "now" | "random" | "rand" | "today" | "current_timestamp" | "uuid" => error
+                        .help("nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)"),
                     "mean" | "average" => error.help("did you mean `avg`?"),
-                    _ if self.targets.contains_key(&name) => error.help(format!("a lookup names an output: {}(key).name", call.name.text)),
+                    _ if self.targets.contains_key(&name) => {
+                        error.help(format!("a lookup names an output: {}(key).name", call.name.text))
+                    }
                     _ => error.suggest(&name, functions::all().map(functions::Function::name).chain(folds)),
                 }
             }
             _ if call.star || call.distinct || call.respect_nulls || call.filter.is_some() => {
-                Diagnostic::new(format!("`{}` is not a fold", call.name.text)).at(span, "only a fold takes `*`, DISTINCT, FILTER or RESPECT NULLS")
+                Diagnostic::new(format!("`{}` is not a fold", call.name.text))
+                    .at(span, "only a fold takes `*`, DISTINCT, FILTER or RESPECT NULLS")
             }
             (Some(function), _) => return self.typer.function(function, &terms, span),
             (_, Some((reader, entry))) => return self.read_sketch(reader, entry, &terms, span),

@@ -24,9 +24,13 @@ const LONGEST_LIST: i64 = 100_000;
 fn entry_for(call: &Call, span: &Span) -> Result<(FamilyId, &'static Entry), Diagnostic> {
     let name = call.name.key();
     let named = || fold::all().filter(|(_, entry)| entry.name() == name);
-    let written = |entry: &Entry| entry.args.iter().filter(|form| **form != Form::Clock).count() + usize::from(entry.setting.is_some());
+    let written = |entry: &Entry| {
+        entry.args.iter().filter(|form| **form != Form::Clock).count() + usize::from(entry.setting.is_some())
+    };
     let fits = |entry: &Entry| {
-        written(entry) == call.args.len() && entry.usage.contains("DISTINCT") == call.distinct && (!call.star || entry.usage.contains('*'))
+        written(entry) == call.args.len()
+            && entry.usage.contains("DISTINCT") == call.distinct
+            && (!call.star || entry.usage.contains('*'))
     };
     let usages = || named().map(|(_, entry)| entry.usage).collect::<Vec<_>>().join(" or ");
     match named().find(|(_, entry)| fits(entry)) {
@@ -48,46 +52,74 @@ impl<'a> Resolver<'a> {
         let group = &self.spec.groups[index];
         let (stream, title) = (self.stream_named(group.from.as_ref()), format!("{}.where", group.title()));
         let span = group.filter.as_ref().map_or(&group.name.span, |filter| &filter.span);
-        self.once(Task::Group(index), || title.clone(), span, |this| {
-            let mut ids = this.key_columns(Within::all(stream), &group.key);
-            let conditions = [this.keep(stream), group.filter.as_ref().map(|filter| this.condition(filter, Scope::over(stream, &title)))];
-            ids.extend(this.typer.all(conditions.into_iter().flatten(), span));
-            ids
-        })
+        self.once(
+            Task::Group(index),
+            || title.clone(),
+            span,
+            |this| {
+                let mut ids = this.key_columns(Within::all(stream), &group.key);
+                let conditions = [
+                    this.keep(stream),
+                    group.filter.as_ref().map(|filter| this.condition(filter, Scope::over(stream, &title))),
+                ];
+                ids.extend(this.typer.all(conditions.into_iter().flatten(), span));
+                ids
+            },
+        )
     }
 
     /// A call's arguments and setting as written, and then its filter if it has one.
-    fn fold_arguments(&mut self, call: &'a Call, entry: &Entry, group: usize, title: String, span: &Span) -> Option<Rc<[Id]>> {
+    fn fold_arguments(
+        &mut self,
+        call: &'a Call,
+        entry: &Entry,
+        group: usize,
+        title: String,
+        span: &Span,
+    ) -> Option<Rc<[Id]>> {
         let stream = self.stream_named(self.spec.groups[group].from.as_ref());
-        self.once(Task::Fold(group, std::ptr::from_ref(call).addr()), || title.clone(), span, |this| {
-            let scope = Scope::over(stream, &title);
-            let terms = this.terms(&call.args, scope);
-            let convert = |(index, term): (usize, Term<'_>)| match (entry.args.get(index), this.typer.ty(term.id)) {
-                (Some(Form::Number), Type::Bool) | (None | Some(Form::Clock), _) => term.id,
-                (Some(Form::Number), _) => this.typer.number(term),
-                (Some(Form::Bool), _) => this.typer.condition(term),
-                (Some(Form::Ordered), _) => this.typer.scalar(term),
-                (Some(Form::Hashed), _) => this.typer.key(term),
-                (Some(Form::Carried), _) if entry.returns == fold::Returns::ListOfArgument => this.typer.scalar(term),
-                (Some(Form::Carried), _) => this.typer.plain(term),
-            };
-            let mut ids: Vec<Id> = terms.into_iter().enumerate().map(convert).collect();
-            ids.extend(call.filter.as_ref().map(|filter| this.condition(filter, scope)));
-            ids
-        })
+        self.once(
+            Task::Fold(group, std::ptr::from_ref(call).addr()),
+            || title.clone(),
+            span,
+            |this| {
+                let scope = Scope::over(stream, &title);
+                let terms = this.terms(&call.args, scope);
+                let convert = |(index, term): (usize, Term<'_>)| match (entry.args.get(index), this.typer.ty(term.id)) {
+                    (Some(Form::Number), Type::Bool) | (None | Some(Form::Clock), _) => term.id,
+                    (Some(Form::Number), _) => this.typer.number(term),
+                    (Some(Form::Bool), _) => this.typer.condition(term),
+                    (Some(Form::Ordered), _) => this.typer.scalar(term),
+                    (Some(Form::Hashed), _) => this.typer.key(term),
+                    (Some(Form::Carried), _) if entry.returns == fold::Returns::ListOfArgument => {
+                        this.typer.scalar(term)
+                    }
+                    (Some(Form::Carried), _) => this.typer.plain(term),
+                };
+                let mut ids: Vec<Id> = terms.into_iter().enumerate().map(convert).collect();
+                ids.extend(call.filter.as_ref().map(|filter| this.condition(filter, scope)));
+                ids
+            },
+        )
     }
 
     fn setting(&mut self, setting: Setting, term: Term<'_>) -> i64 {
         let value = self.typer.constant(term.id);
         let (word, expected) = match (setting, value) {
-            (Setting::Share, _) => (value.and_then(Value::as_f64).filter(|p| (0.0..=1.0).contains(p)).map(|p| p.to_bits() as i64), "a constant from 0 to 1"),
+            (Setting::Share, _) => (
+                value.and_then(Value::as_f64).filter(|p| (0.0..=1.0).contains(p)).map(|p| p.to_bits() as i64),
+                "a constant from 0 to 1",
+            ),
             (Setting::Length, Some(Value::Int(count @ 1..=LONGEST_LIST))) => return *count,
             (Setting::Length, _) => (None, "a whole number from 1 to 100,000"),
             (Setting::HalfLife, Some(Value::Interval(micros @ 1..))) => return *micros,
             (Setting::HalfLife, _) => (None, "a half-life such as interval '7d'"),
         };
         word.unwrap_or_else(|| {
-            self.error(Diagnostic::new(format!("expected {expected}, found `{}`", term.span.as_str())).at(term.span, format!("expected {expected}")));
+            self.error(
+                Diagnostic::new(format!("expected {expected}, found `{}`", term.span.as_str()))
+                    .at(term.span, format!("expected {expected}")),
+            );
             1
         })
     }
@@ -99,11 +131,16 @@ impl<'a> Resolver<'a> {
             Err(error) => return self.typer.fail(error, span),
         };
         let stream = self.stream_named(group.from.as_ref());
-        let title = format!("{}.{}", group.title(), group.select[entry_index].alias.as_ref().map_or("", |name| &name.text));
-        let (Some(written), Some(shared)) = (self.fold_arguments(call, entry, asked.group, title, span), self.group_events(asked.group)) else {
+        let title =
+            format!("{}.{}", group.title(), group.select[entry_index].alias.as_ref().map_or("", |name| &name.text));
+        let (Some(written), Some(shared)) =
+            (self.fold_arguments(call, entry, asked.group, title, span), self.group_events(asked.group))
+        else {
             return self.typer.broken(span);
         };
-        let setting = entry.setting.zip(call.args.last()).map_or(0, |(setting, last)| self.setting(setting, Term { id: written[call.args.len() - 1], span: &last.span }));
+        let setting = entry.setting.zip(call.args.last()).map_or(0, |(setting, last)| {
+            self.setting(setting, Term { id: written[call.args.len() - 1], span: &last.span })
+        });
 
         let from = self.axis(stream);
         let read = || written.iter().chain(shared.iter()).copied();
@@ -114,7 +151,12 @@ impl<'a> Resolver<'a> {
         self.refuse_window(group, asked.window, entry, &from, late, span);
 
         let clock = if by_known { known } else { from.time };
-        let args: Vec<Id> = entry.args.iter().enumerate().map(|(index, form)| if *form == Form::Clock { clock } else { written[index] }).collect();
+        let args: Vec<Id> = entry
+            .args
+            .iter()
+            .enumerate()
+            .map(|(index, form)| if *form == Form::Clock { clock } else { written[index] })
+            .collect();
         let ty = match entry.probe {
             Probe::Reader(_) => Type::Sketch,
             _ => entry.result(args.first().map_or(&Type::Null, |arg| self.typer.ty(*arg))),
@@ -156,7 +198,12 @@ impl<'a> Resolver<'a> {
         let mut length = |duration: &Option<At<Duration>>| self.counted_from(calendar, duration.as_ref());
         match &group.looks {
             Looks::Back { windows, offset, .. } => {
-                let view = View { closed: group.closed.unwrap_or(Closed::LEFT), reach: Reach::Back { offset: length(offset) }, zone, calendar };
+                let view = View {
+                    closed: group.closed.unwrap_or(Closed::LEFT),
+                    reach: Reach::Back { offset: length(offset) },
+                    zone,
+                    calendar,
+                };
                 let Some(named) = windows.get(asked.window) else { return (Window::All, view, asked.axis.time) };
                 if let Window::Duration(value) = named.window {
                     length(&Some(At { value, span: named.name.span.clone() }));
@@ -177,22 +224,42 @@ impl<'a> Resolver<'a> {
     /// A time, so many microseconds on.
     pub fn nudge(&mut self, time: Id, micros: i64, span: &Span) -> Id {
         let interval = self.typer.literal(Value::Interval(micros), span);
-        if micros == 0 { time } else { self.typer.call(Func::Arithmetic(Arithmetic::Add), vec![time, interval], Type::Time, span) }
+        if micros == 0 {
+            time
+        } else {
+            self.typer.call(Func::Arithmetic(Arithmetic::Add), vec![time, interval], Type::Time, span)
+        }
     }
 
     /// `late` is one of the nodes that the fold reads, if any of them is late.
-    fn refuse_window(&mut self, group: &Group, window: usize, entry: &Entry, from: &Axis, late: Option<Id>, span: &Span) {
+    fn refuse_window(
+        &mut self,
+        group: &Group,
+        window: usize,
+        entry: &Entry,
+        from: &Axis,
+        late: Option<Id>,
+        span: &Span,
+    ) {
         let title = group.title();
-        let known_at = from.sources.iter().find_map(|source| self.spec.sources[*source].timing.as_ref()?.known_at.as_ref());
+        let known_at =
+            from.sources.iter().find_map(|source| self.spec.sources[*source].timing.as_ref()?.known_at.as_ref());
         let cause = match (late, known_at) {
             (Some(late), _) => Some(self.late_cause(late)),
-            (_, Some(known_at)) if !from.snapshot || group.is_label() => Some((known_at.span.clone(), "rows can arrive late".into())),
+            (_, Some(known_at)) if !from.snapshot || group.is_label() => {
+                Some((known_at.span.clone(), "rows can arrive late".into()))
+            }
             _ => None,
         };
-        let named = if let Looks::Back { windows, .. } = &group.looks { windows.get(window).filter(|named| named.window != Window::All) } else { None };
+        let named = if let Looks::Back { windows, .. } = &group.looks {
+            windows.get(window).filter(|named| named.window != Window::All)
+        } else {
+            None
+        };
         if entry.setting == Some(Setting::HalfLife) && (named.is_some() || group.is_label() || from.until.is_some()) {
             let over = if named.is_some() || group.is_label() { "a window" } else { "versions" };
-            let error = Diagnostic::new(format!("`{}` cannot be taken over {over}", entry.name())).at(span, "it weighs all history");
+            let error = Diagnostic::new(format!("`{}` cannot be taken over {over}", entry.name()))
+                .at(span, "it weighs all history");
             self.error(error.help("put it in a feature group with no `windows`, over a source with no `versions`"));
         }
         let Some((cause, why)) = cause else { return };
@@ -200,14 +267,18 @@ impl<'a> Resolver<'a> {
             (Looks::Ahead { grace: None, .. }, _) => Diagnostic::new(format!("`{title}` must state its `grace`"))
                 .at(&group.name.span, "its events can become known after its horizon")
                 .help("say how long to wait for them, as in: grace = \"7d\""),
-            (Looks::Back { clock: None | Some(Clock::Event), .. }, Some(named)) if matches!(named.window, Window::Session(_)) => {
+            (Looks::Back { clock: None | Some(Clock::Event), .. }, Some(named))
+                if matches!(named.window, Window::Session(_)) =>
+            {
                 Diagnostic::new(format!("`{title}` needs clock = \"known\" for its session window"))
                     .at(&named.name.span, "a late event could join two sessions that were already read")
             }
-            (Looks::Back { clock: None, .. }, Some(_)) if late.is_some() => Diagnostic::new(format!("`{title}` must state its `clock`"))
-                .at(&group.name.span, "it folds a late column over a window")
-                .help("clock = \"known\" holds the values that became known in the window")
-                .help("clock = \"event\" holds the events that happened in it, if their values are known by then"),
+            (Looks::Back { clock: None, .. }, Some(_)) if late.is_some() => {
+                Diagnostic::new(format!("`{title}` must state its `clock`"))
+                    .at(&group.name.span, "it folds a late column over a window")
+                    .help("clock = \"known\" holds the values that became known in the window")
+                    .help("clock = \"event\" holds the events that happened in it, if their values are known by then")
+            }
             _ => return,
         };
         self.error(error.at(&cause, why));
@@ -215,7 +286,9 @@ impl<'a> Resolver<'a> {
 
     /// `might_contain(sketch, x)` and its like: the fold of the sketch, asked about `x`.
     pub fn read_sketch(&mut self, reader: &str, entry: &'static Entry, terms: &[Term<'_>], span: &Span) -> Id {
-        let [sketch, value] = terms else { return self.typer.fail(wrong_count(&format!("{reader}(sketch, x)"), terms.len(), span), span) };
+        let [sketch, value] = terms else {
+            return self.typer.fail(wrong_count(&format!("{reader}(sketch, x)"), terms.len(), span), span);
+        };
         let node = self.typer.graph[sketch.id].clone();
         self.typer.want(value.id, Need::KEY);
         match (node.op, node.rows) {

@@ -46,7 +46,11 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(spec: &Spec) -> Memory {
-        Memory { outputs: spec.groups.iter().map(|_| Outputs::default()).collect(), answers: HashMap::new(), of_fold: HashMap::new() }
+        Memory {
+            outputs: spec.groups.iter().map(|_| Outputs::default()).collect(),
+            answers: HashMap::new(),
+            of_fold: HashMap::new(),
+        }
     }
 }
 
@@ -57,7 +61,9 @@ pub fn unnamed(item: &Item) -> Diagnostic {
 
 fn suffixes(group: &Group) -> Vec<String> {
     match &group.looks {
-        Looks::Back { windows, .. } if !windows.is_empty() => windows.iter().map(|window| format!("_{}", window.name.text)).collect(),
+        Looks::Back { windows, .. } if !windows.is_empty() => {
+            windows.iter().map(|window| format!("_{}", window.name.text)).collect()
+        }
         _ => vec![String::new()],
     }
 }
@@ -66,8 +72,13 @@ fn suffixes(group: &Group) -> Vec<String> {
 fn is_sketch(group: &Group, entry: usize, outputs: &Outputs) -> bool {
     let Selected::Expr(expr) = &group.select[entry].what else { return false };
     match &expr.kind {
-        Kind::Call(call) => fold::all().any(|(_, fold)| matches!(fold.probe, Probe::Reader(_)) && fold.name() == call.name.key()),
-        Kind::Path(parts) => outputs.entries.get(&parts[0].key()).is_some_and(|earlier| *earlier < entry && is_sketch(group, *earlier, outputs)),
+        Kind::Call(call) => {
+            fold::all().any(|(_, fold)| matches!(fold.probe, Probe::Reader(_)) && fold.name() == call.name.key())
+        }
+        Kind::Path(parts) => outputs
+            .entries
+            .get(&parts[0].key())
+            .is_some_and(|earlier| *earlier < entry && is_sketch(group, *earlier, outputs)),
         _ => false,
     }
 }
@@ -80,7 +91,10 @@ impl<'a> Resolver<'a> {
             let (mut outputs, suffixes) = (Outputs::default(), suffixes(group));
             total += group.select.len() * suffixes.len();
             if total > super::MOST_COLUMNS {
-                self.error(Diagnostic::new("the spec is past the limit of 20,000 columns").at(&group.name.span, "reached here"));
+                self.error(
+                    Diagnostic::new("the spec is past the limit of 20,000 columns")
+                        .at(&group.name.span, "reached here"),
+                );
                 return false;
             }
             for (entry, item) in group.select.iter().enumerate() {
@@ -92,7 +106,10 @@ impl<'a> Resolver<'a> {
                         continue;
                     }
                     (Selected::Star { .. }, _) => {
-                        self.error(Diagnostic::new("`.*` cannot stand in a group").at(&item.span, "expected `fold(…) AS name`"));
+                        self.error(
+                            Diagnostic::new("`.*` cannot stand in a group")
+                                .at(&item.span, "expected `fold(…) AS name`"),
+                        );
                         continue;
                     }
                 };
@@ -122,7 +139,10 @@ impl<'a> Resolver<'a> {
     /// Whether a mistake already reported may be why an output is missing.
     fn may_lack_outputs(&self, target: Target) -> bool {
         match target {
-            Target::Folds(group) => !self.spec.groups[group].sound || self.groups.outputs[group].entries.len() < self.spec.groups[group].select.len(),
+            Target::Folds(group) => {
+                !self.spec.groups[group].sound
+                    || self.groups.outputs[group].entries.len() < self.spec.groups[group].select.len()
+            }
             Target::Table(table) => self.schemas[table].unreadable,
         }
     }
@@ -136,9 +156,11 @@ impl<'a> Resolver<'a> {
 
     pub fn unknown_group(&mut self, name: &Name) {
         let tables = self.spec.sources.iter().filter(|source| source.timing.is_none()).map(|table| &table.name.text);
-        let error = Diagnostic::new(format!("unknown group `{}`", name.text)).at(&name.span, "expected a features, labels or tables section");
+        let error = Diagnostic::new(format!("unknown group `{}`", name.text))
+            .at(&name.span, "expected a features, labels or tables section");
         self.error(match self.streams.contains_key(&name.key()) {
-            true => error.help(format!("`{}` is a stream: write its columns bare, or fold it in a [features] group", name.text)),
+            true => error
+                .help(format!("`{}` is a stream: write its columns bare, or fold it in a [features] group", name.text)),
             false => error.suggest(&name.text, self.spec.groups.iter().map(|group| &group.name.text).chain(tables)),
         });
     }
@@ -157,30 +179,57 @@ impl<'a> Resolver<'a> {
         let hidden = |(place, name): &(usize, String)| {
             name.starts_with('_')
                 || match target {
-                    Target::Folds(group) => is_sketch(&self.spec.groups[group], self.groups.outputs[group].list[*place].1, &self.groups.outputs[group]),
-                    Target::Table(table) => name.is_empty() || self.spec.sources[table].id.iter().any(|key| key.key() == fold_case(name)),
+                    Target::Folds(group) => is_sketch(
+                        &self.spec.groups[group],
+                        self.groups.outputs[group].list[*place].1,
+                        &self.groups.outputs[group],
+                    ),
+                    Target::Table(table) => {
+                        name.is_empty() || self.spec.sources[table].id.iter().any(|key| key.key() == fold_case(name))
+                    }
                 }
         };
-        Some(self.output_names(target).into_iter().enumerate().filter(|output| !hidden(output)).map(|(_, name)| name).collect())
+        Some(
+            self.output_names(target)
+                .into_iter()
+                .enumerate()
+                .filter(|output| !hidden(output))
+                .map(|(_, name)| name)
+                .collect(),
+        )
     }
 
-    pub fn lookup(&mut self, group: &Name, keys: Option<&'a [Expr]>, output: &Name, scope: Scope<'_>, span: &Span) -> Id {
+    pub fn lookup(
+        &mut self,
+        group: &Name,
+        keys: Option<&'a [Expr]>,
+        output: &Name,
+        scope: Scope<'_>,
+        span: &Span,
+    ) -> Id {
         let (within, place) = match scope {
             Scope::Events(within, place) => (within, place),
             Scope::Raw { .. } => {
-                let error = Diagnostic::new("a source's expressions hold no lookups").at(span, "expected a column of the source");
+                let error = Diagnostic::new("a source's expressions hold no lookups")
+                    .at(span, "expected a column of the source");
                 return self.typer.fail(error.help("put it in an [events] section over the source"), span);
             }
             Scope::Around { .. } => {
-                let error = Diagnostic::new("a lookup cannot stand around a fold").at(span, "expected a fold or an earlier entry");
-                return self.typer.fail(error.help("move it inside the fold, or combine the two groups in matrix.select"), span);
+                let error = Diagnostic::new("a lookup cannot stand around a fold")
+                    .at(span, "expected a fold or an earlier entry");
+                return self
+                    .typer
+                    .fail(error.help("move it inside the fold, or combine the two groups in matrix.select"), span);
             }
         };
         let Some(target) = self.target_named(group) else { return self.typer.broken(span) };
-        let Some(keys) = self.lookup_keys(target, group, keys, within, place, span) else { return self.typer.broken(span) };
+        let Some(keys) = self.lookup_keys(target, group, keys, within, place, span) else {
+            return self.typer.broken(span);
+        };
         if !self.has_output(target, &output.key()) {
             if !self.may_lack_outputs(target) {
-                let error = Diagnostic::new(format!("`{}` has no output `{}`", group.text, output.text)).at(&output.span, "no such output");
+                let error = Diagnostic::new(format!("`{}` has no output `{}`", group.text, output.text))
+                    .at(&output.span, "no such output");
                 self.error(error.suggest(&output.text, self.output_names(target)));
             }
             return self.typer.broken(span);
@@ -189,7 +238,9 @@ impl<'a> Resolver<'a> {
         let axis = self.axis(within.stream);
         match target {
             Target::Table(table) => self.table_lookup(table, keys, output, &axis, span),
-            Target::Folds(index) if self.spec.groups[index].is_label() && !place.sees_labels => self.refuse_label_read(index, place, span),
+            Target::Folds(index) if self.spec.groups[index].is_label() && !place.sees_labels => {
+                self.refuse_label_read(index, place, span)
+            }
             Target::Folds(index) => {
                 let outputs = &self.groups.outputs[index];
                 let (_, entry, window) = outputs.list[outputs.places[&output.key()]];
@@ -198,7 +249,15 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn lookup_keys(&mut self, target: Target, group: &Name, given: Option<&'a [Expr]>, within: Within, place: Place<'_>, span: &Span) -> Option<Vec<Id>> {
+    fn lookup_keys(
+        &mut self,
+        target: Target,
+        group: &Name,
+        given: Option<&'a [Expr]>,
+        within: Within,
+        place: Place<'_>,
+        span: &Span,
+    ) -> Option<Vec<Id>> {
         let own: &[Name] = match target {
             Target::Folds(group) => &self.spec.groups[group].key,
             Target::Table(table) => &self.spec.sources[table].id,
@@ -206,18 +265,31 @@ impl<'a> Resolver<'a> {
         let listed = || own.iter().map(|name| quote(&name.text)).collect::<Vec<_>>().join(", ");
         let terms = match given {
             Some(given) => self.terms(given, Scope::Events(within, place)),
-            None => own.iter().map_while(|name| Some(Term { id: self.column(within, &name.key(), span)?, span })).collect(),
+            None => {
+                own.iter().map_while(|name| Some(Term { id: self.column(within, &name.key(), span)?, span })).collect()
+            }
         };
         if terms.len() == own.len() {
             return Some(terms.into_iter().map(|term| self.typer.key(term)).collect());
         }
         if given.is_some() && !self.may_lack_outputs(target) {
-            let error = Diagnostic::new(format!("`{}` takes {}, not {}", group.text, counted(own.len() as u64, "key"), terms.len()));
+            let error = Diagnostic::new(format!(
+                "`{}` takes {}, not {}",
+                group.text,
+                counted(own.len() as u64, "key"),
+                terms.len()
+            ));
             self.error(error.at(span, format!("expected {}({})", group.text, listed())));
-        } else if given.is_none() && !self.may_lack_columns(within.stream) && self.group_has(target, &own[terms.len()]) {
+        } else if given.is_none() && !self.may_lack_columns(within.stream) && self.group_has(target, &own[terms.len()])
+        {
             let (stream, missing) = (self.stream_name(within.stream), &own[terms.len()].text);
-            let error = Diagnostic::new(format!("`{stream}` has no column `{missing}` to look `{}` up by", group.text)).at(&group.span, format!("its key is {}", listed()));
-            self.error(error.help(format!("give the key: {}(some_column).…", group.text)).suggest(missing, self.column_names(within)));
+            let error = Diagnostic::new(format!("`{stream}` has no column `{missing}` to look `{}` up by", group.text))
+                .at(&group.span, format!("its key is {}", listed()));
+            self.error(
+                error
+                    .help(format!("give the key: {}(some_column).…", group.text))
+                    .suggest(missing, self.column_names(within)),
+            );
         }
         None
     }
@@ -234,7 +306,11 @@ impl<'a> Resolver<'a> {
     }
 
     fn table_lookup(&mut self, table: usize, sought: Vec<Id>, output: &Name, axis: &Axis, span: &Span) -> Id {
-        let keys = self.spec.sources[table].id.iter().filter_map(|name| self.file_column(table, &name.key(), &name.span)).collect();
+        let keys = self.spec.sources[table]
+            .id
+            .iter()
+            .filter_map(|name| self.file_column(table, &name.key(), &name.span))
+            .collect();
         let find = Op::Find { table: self.source_rows(table), keys, sought };
         let row = self.typer.graph.add(find, Type::Int, Some(axis.rows), span);
         let Some(column) = self.file_column(table, &output.key(), span) else { return self.typer.broken(span) };
@@ -274,10 +350,12 @@ impl<'a> Resolver<'a> {
         }
         let stream = self.stream_named(group.from.as_ref());
         let error = if self.has_column(Within::all(stream), &name.key()) {
-            let error = Diagnostic::new(format!("the column `{}` stands outside any fold", name.text)).at(&name.span, "a group has many values of it");
+            let error = Diagnostic::new(format!("the column `{}` stands outside any fold", name.text))
+                .at(&name.span, "a group has many values of it");
             error.help(format!("say which, as in last({0}) or avg({0})", quote(&name.text)))
         } else {
-            let error = Diagnostic::new(format!("`{}` has no earlier entry `{}`", group.title(), name.text)).at(&name.span, "expected a fold or an earlier entry");
+            let error = Diagnostic::new(format!("`{}` has no earlier entry `{}`", group.title(), name.text))
+                .at(&name.span, "expected a fold or an earlier entry");
             error.suggest(&name.text, group.select[..entry].iter().filter_map(|item| Some(&item.alias.as_ref()?.text)))
         };
         self.typer.fail(error, &name.span)

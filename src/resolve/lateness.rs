@@ -35,7 +35,8 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(spec: &Spec) -> Memory {
-        let columns = spec.sources.iter().map(|source| source.timing.as_ref().map(late_columns).unwrap_or_default()).collect();
+        let columns =
+            spec.sources.iter().map(|source| source.timing.as_ref().map(late_columns).unwrap_or_default()).collect();
         Memory { columns, delays: HashMap::new(), names: HashMap::new() }
     }
 
@@ -47,10 +48,17 @@ impl Memory {
 fn late_columns(timing: &Timing) -> BTreeMap<String, Vec<usize>> {
     let lines = || timing.known_later.iter().enumerate();
     let own: BTreeMap<String, Vec<usize>> = lines().map(|(line, (name, _))| (name.key(), vec![line])).collect();
-    let on_time = timing.time.names().into_iter().chain(timing.known_at.iter().flat_map(Expr::names)).chain(timing.known_now.clone());
+    let on_time = timing
+        .time
+        .names()
+        .into_iter()
+        .chain(timing.known_at.iter().flat_map(Expr::names))
+        .chain(timing.known_now.clone());
     let on_time: Vec<String> = on_time.map(|name| name.key()).chain([EVENT_TIME.into()]).collect();
     let mut late = own.clone();
-    for (line, key) in lines().flat_map(|(line, (_, expr))| expr.names().into_iter().map(move |name| (line, name.key()))) {
+    for (line, key) in
+        lines().flat_map(|(line, (_, expr))| expr.names().into_iter().map(move |name| (line, name.key())))
+    {
         if !own.contains_key(&key) && !on_time.contains(&key) {
             late.entry(key).or_default().push(line);
         }
@@ -98,7 +106,9 @@ impl Resolver<'_> {
     }
 
     fn column_delays(&mut self, source: usize, key: &str, span: &Span) -> Vec<Delay> {
-        let Some((lines, timing)) = self.lateness.columns[source].get(key).cloned().zip(self.spec.sources[source].timing.as_ref()) else {
+        let Some((lines, timing)) =
+            self.lateness.columns[source].get(key).cloned().zip(self.spec.sources[source].timing.as_ref())
+        else {
             return Vec::new();
         };
         let delay = |line: usize| {
@@ -117,7 +127,11 @@ impl Resolver<'_> {
         }
         let always = self.typer.literal(Value::Bool(true), span);
         let united: Vec<Option<Delay>> = delays.iter().map(|delays| self.latest_delay(delays, span)).collect();
-        let known = united.iter().zip(&inputs).map(|(delay, input)| delay.as_ref().map_or(input.time, |delay| delay.known)).collect();
+        let known = united
+            .iter()
+            .zip(&inputs)
+            .map(|(delay, input)| delay.as_ref().map_or(input.time, |delay| delay.known))
+            .collect();
         let mature = united.iter().map(|delay| delay.as_ref().map_or(always, |delay| delay.mature)).collect();
         let sources = united.into_iter().flatten().flat_map(|delay| delay.sources).collect();
         vec![Delay { known: self.carry_to(rows, known, span), mature: self.carry_to(rows, mature, span), sources }]
@@ -127,7 +141,9 @@ impl Resolver<'_> {
         let Reach::Ahead { gap, horizon, grace, dated } = fold.view.reach else { return None };
         let calendar = fold.view.calendar.then_some(fold.view.zone);
         let steps = [gap, horizon, grace].into_iter().filter(|by| !by.is_zero());
-        let end = steps.fold(fold.at, |time, by| self.typer.call(Func::Shift { by, back: false, calendar }, vec![time], Type::Time, span));
+        let end = steps.fold(fold.at, |time, by| {
+            self.typer.call(Func::Shift { by, back: false, calendar }, vec![time], Type::Time, span)
+        });
         let known = self.nudge(end, -i64::from(dated) - i64::from(!fold.view.closed.right), span);
         let stream = self.stream_named(self.spec.groups[self.groups.of_fold[&id]].from.as_ref());
         let sources = self.axis(stream).sources.clone();
@@ -139,7 +155,12 @@ impl Resolver<'_> {
         let mut sources: Vec<usize> = delays.iter().flat_map(|delay| delay.sources.clone()).collect();
         sources.sort_unstable();
         sources.dedup();
-        let known = self.typer.join(&Func::Latest, &delays.iter().map(|delay| delay.known).collect::<Vec<_>>(), &Type::Time, span)?;
+        let known = self.typer.join(
+            &Func::Latest,
+            &delays.iter().map(|delay| delay.known).collect::<Vec<_>>(),
+            &Type::Time,
+            span,
+        )?;
         Some(Delay { known, mature: self.typer.all(delays.iter().map(|delay| delay.mature), span)?, sources })
     }
 
@@ -158,7 +179,9 @@ impl Resolver<'_> {
     /// The way from a late column to a node that is late through it, which is the last on it.
     fn late_path(&mut self, id: Id) -> Vec<Id> {
         let mut path = vec![id];
-        while let Some(next) = self.delaying_inputs(path[path.len() - 1]).into_iter().find(|input| !self.delays(*input).is_empty()) {
+        while let Some(next) =
+            self.delaying_inputs(path[path.len() - 1]).into_iter().find(|input| !self.delays(*input).is_empty())
+        {
             path.push(next);
         }
         path.reverse();
@@ -171,7 +194,10 @@ impl Resolver<'_> {
         let line = self.typer.graph.scanned(origin).and_then(|(source, field)| {
             let (Field::Column(key), Some(timing)) = (field, &self.spec.sources[source].timing) else { return None };
             let name = self.schemas[source].get(key).map_or(key, |column| &column.name);
-            Some((format!("{}.{name}", self.spec.sources[source].name.text), timing.known_later[self.lateness.columns[source][key][0]].1.span.clone()))
+            Some((
+                format!("{}.{name}", self.spec.sources[source].name.text),
+                timing.known_later[self.lateness.columns[source][key][0]].1.span.clone(),
+            ))
         });
         line.unwrap_or_else(|| ("a label".into(), self.typer.graph[origin].span.clone()))
     }

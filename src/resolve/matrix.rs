@@ -36,7 +36,11 @@ impl<'a> Resolver<'a> {
         for (index, entry) in self.entries[&Stream::Matrix].clone().list.iter().enumerate() {
             let id = self.entry(Stream::Matrix, index);
             let id = self.cell(Term { id, span: entry.span });
-            let (list, role, uses) = if entry.is_label { ("labels", Role::Label, &mut labels) } else { ("select", Role::Feature, &mut inputs) };
+            let (list, role, uses) = if entry.is_label {
+                ("labels", Role::Label, &mut labels)
+            } else {
+                ("select", Role::Feature, &mut inputs)
+            };
             uses.push(Use { id, title: format!("matrix.{list}.{}", entry.name.text), span: entry.span.clone() });
             columns.push((entry.name.clone(), role, id));
         }
@@ -53,7 +57,8 @@ impl<'a> Resolver<'a> {
             columns.push((Name { text: "split".into(), span: split.span.clone() }, Role::Split, id));
         }
         self.refuse_repeats(&columns);
-        let mut outputs: Vec<Output> = columns.into_iter().map(|(name, role, id)| self.output(name, role, id)).collect();
+        let mut outputs: Vec<Output> =
+            columns.into_iter().map(|(name, role, id)| self.output(name, role, id)).collect();
         if let Some(delay) = all_labels.filter(|_| matrix.drop_immature) {
             let rows = self.merge(&[(axis, Some(delay.mature))], span).rows;
             outputs.iter_mut().for_each(|output| output.node = self.carry_to(rows, vec![output.node], span));
@@ -70,7 +75,8 @@ impl<'a> Resolver<'a> {
         }
         let asking = Rc::new(asking);
         self.axes.insert(Stream::Asking, asking.clone());
-        let mut filters: Vec<Use> = self.keep(from).map(|id| Use { id, title: "matrix.from".into(), span: span.clone() }).into_iter().collect();
+        let mut filters: Vec<Use> =
+            self.keep(from).map(|id| Use { id, title: "matrix.from".into(), span: span.clone() }).into_iter().collect();
         if let Some(filter) = &matrix.filter {
             let id = self.condition(filter, Scope::over(Stream::Asking, "matrix.where"));
             filters.push(Use { id, title: "matrix.where".into(), span: filter.span.clone() });
@@ -89,18 +95,30 @@ impl<'a> Resolver<'a> {
         for stream in self.streams_behind(from) {
             let own = self.compile_stream(stream);
             let graph = &self.typer.graph;
-            let lookup = graph.closure(own, |_| true).into_iter().find(|id| matches!(graph[*id].op, Op::Fold(_) | Op::Find { .. }));
+            let lookup = graph
+                .closure(own, |_| true)
+                .into_iter()
+                .find(|id| matches!(graph[*id].op, Op::Fold(_) | Op::Find { .. }));
             let (what, cause, help) = match (stream, lookup) {
-                (Stream::Snapshots(snapshots), _) => ("snapshots", &self.spec.snapshots[snapshots].name.span, "give the label a `gap` instead"),
-                (_, Some(lookup)) => ("a stream that holds lookups", &graph[lookup].span, "move the lookup to matrix.select"),
+                (Stream::Snapshots(snapshots), _) => {
+                    ("snapshots", &self.spec.snapshots[snapshots].name.span, "give the label a `gap` instead")
+                }
+                (_, Some(lookup)) => {
+                    ("a stream that holds lookups", &graph[lookup].span, "move the lookup to matrix.select")
+                }
                 _ => continue,
             };
-            let error = Diagnostic::new(format!("`lead` cannot be used over {what}")).at(&lead.span, "asks before each event");
+            let error =
+                Diagnostic::new(format!("`lead` cannot be used over {what}")).at(&lead.span, "asks before each event");
             self.error(error.at(cause, "is settled at the event's own time").help(help));
             break;
         }
         let (calendar, span) = (axis.has_calendar(), &lead.span);
-        let back = Func::Shift { by: self.counted_from(calendar, Some(lead)), back: true, calendar: calendar.then_some(self.spec.zone) };
+        let back = Func::Shift {
+            by: self.counted_from(calendar, Some(lead)),
+            back: true,
+            calendar: calendar.then_some(self.spec.zone),
+        };
         axis.time = self.typer.call(back.clone(), vec![axis.time], Type::Time, span);
         axis.stands = if axis.dated == Some(true) {
             let next_midnight = self.nudge(axis.stands, 1, span);
@@ -146,7 +164,11 @@ impl<'a> Resolver<'a> {
     /// `settled` is when each row's labels are all known.
     fn split(&mut self, split: &Split, axis: &Axis, settled: Id) -> Id {
         let (calendar, span) = (axis.has_calendar(), &split.span);
-        let embargo = Func::Shift { by: self.counted_from(calendar, split.embargo.as_ref()), back: false, calendar: calendar.then_some(self.spec.zone) };
+        let embargo = Func::Shift {
+            by: self.counted_from(calendar, split.embargo.as_ref()),
+            back: false,
+            calendar: calendar.then_some(self.spec.zone),
+        };
         let released = self.typer.call(embargo, vec![settled], Type::Time, span);
         let starts: Vec<(&str, i64)> = [("train", Some(i64::MIN)), ("valid", split.valid), ("test", split.test)]
             .into_iter()
@@ -156,7 +178,10 @@ impl<'a> Resolver<'a> {
         let mut result = self.typer.literal(Value::text(starts[starts.len() - 1].0), span);
         for pair in starts.windows(2).rev() {
             let (name, next) = (self.typer.literal(Value::text(pair[0].0), span), pair[1].1);
-            let (clear, earlier) = (self.against(released, Comparison::Less, next, span), self.against(axis.time, Comparison::Less, next, span));
+            let (clear, earlier) = (
+                self.against(released, Comparison::Less, next, span),
+                self.against(axis.time, Comparison::Less, next, span),
+            );
             let own = self.typer.call(Func::If, vec![clear, name, purged], Type::Text, span);
             result = self.typer.call(Func::If, vec![earlier, own, result], Type::Text, span);
         }
@@ -167,7 +192,8 @@ impl<'a> Resolver<'a> {
         let mut seen: HashMap<String, (&Name, Role)> = HashMap::new();
         for (name, role, _) in columns {
             let Some((first, first_role)) = seen.insert(name.key(), (name, *role)) else { continue };
-            let error = Diagnostic::new(format!("the matrix has two columns named `{}`", name.text)).at(&name.span, "again here");
+            let error = Diagnostic::new(format!("the matrix has two columns named `{}`", name.text))
+                .at(&name.span, "again here");
             self.error(match first_role {
                 Role::Time => error.help("`event_time` is always the first column: leave it out, or rename it with AS"),
                 _ => error.at(&first.span, "first here").help("rename one with AS"),

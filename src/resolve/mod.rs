@@ -21,10 +21,10 @@ mod typing;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use axis::Axis;
 use hashbrown::HashMap;
 pub use schema::{Hint, Need, Needs, Schema};
 pub use sources::SourcePlan;
-use axis::Axis;
 use streams::Stream;
 use typing::Typer;
 
@@ -60,7 +60,8 @@ pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<V
         let assumed: Vec<Schema> = schemas.iter().zip(&needs).map(|(schema, needs)| schema.assuming(needs)).collect();
         let mut resolver = Resolver::new(spec, &assumed, Cut::default());
         resolver.everything();
-        let grew: Vec<bool> = needs.iter_mut().zip(resolver.needs(&[])).map(|(needs, more)| needs.absorb(&more)).collect();
+        let grew: Vec<bool> =
+            needs.iter_mut().zip(resolver.needs(&[])).map(|(needs, more)| needs.absorb(&more)).collect();
         if !grew.contains(&true) {
             return Ok(needs);
         }
@@ -150,11 +151,15 @@ impl<'a> Resolver<'a> {
     fn everything(&mut self) -> Vec<Output> {
         let spec = self.spec;
         let sources = spec.sources.iter().enumerate();
-        let logs = sources.clone().filter(|(_, source)| source.timing.is_some()).map(|(i, source)| (&source.name, Stream::Source(i)));
+        let logs = sources
+            .clone()
+            .filter(|(_, source)| source.timing.is_some())
+            .map(|(i, source)| (&source.name, Stream::Source(i)));
         let events = spec.events.iter().enumerate().map(|(i, events)| (&events.name, Stream::Events(i)));
         let snapshots = spec.snapshots.iter().enumerate().map(|(i, snapshots)| (&snapshots.name, Stream::Snapshots(i)));
         self.streams = self.namespace("sources, events and snapshots", logs.chain(events).chain(snapshots));
-        let tables = sources.filter(|(_, source)| source.timing.is_none()).map(|(i, source)| (&source.name, Target::Table(i)));
+        let tables =
+            sources.filter(|(_, source)| source.timing.is_none()).map(|(i, source)| (&source.name, Target::Table(i)));
         let groups = spec.groups.iter().enumerate().map(|(i, group)| (&group.name, Target::Folds(i)));
         self.targets = self.namespace("features, labels and tables", groups.chain(tables));
         if !self.check_groups() {
@@ -188,7 +193,11 @@ impl<'a> Resolver<'a> {
         for (name, value) in names {
             if let Some((first, _)) = found.get(&name.key()) {
                 let error = Diagnostic::new(format!("`{}` is defined twice", name.text)).at(&name.span, "again here");
-                self.error(error.at(&first.span, "first here").note(format!("{kinds} share one set of names, and names ignore case")));
+                self.error(
+                    error
+                        .at(&first.span, "first here")
+                        .note(format!("{kinds} share one set of names, and names ignore case")),
+                );
             } else {
                 found.insert(name.key(), (name, value));
             }
@@ -197,7 +206,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves a task once. If it needs itself the cycle is reported, and there is no result.
-    fn once(&mut self, task: Task, title: impl FnOnce() -> String, span: &Span, run: impl FnOnce(&mut Self) -> Vec<Id>) -> Option<Rc<[Id]>> {
+    fn once(
+        &mut self,
+        task: Task,
+        title: impl FnOnce() -> String,
+        span: &Span,
+        run: impl FnOnce(&mut Self) -> Vec<Id>,
+    ) -> Option<Rc<[Id]>> {
         if let Some(done) = self.done.get(&task) {
             return Some(done.clone());
         }
@@ -205,7 +220,13 @@ impl<'a> Resolver<'a> {
             let cycle = &self.under_way[start..];
             let titles: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|(_, title, _)| title.as_str()).collect();
             let mut error = Diagnostic::new(format!("a cycle: {}", titles.join(" → ")));
-            error.places.extend(cycle.iter().zip(&titles[1..]).take(8).map(|((.., span), next)| (span.clone(), format!("needs {next}"))));
+            error.places.extend(
+                cycle
+                    .iter()
+                    .zip(&titles[1..])
+                    .take(8)
+                    .map(|((.., span), next)| (span.clone(), format!("needs {next}"))),
+            );
             self.error(error.help("an entry may look up its own group, but nothing that is computed from itself"));
             return None;
         }
@@ -224,7 +245,9 @@ impl<'a> Resolver<'a> {
     fn note_lookup(&mut self, target: Target) {
         let reader = match self.under_way.last().map(|(task, ..)| *task) {
             Some(Task::Group(group) | Task::Fold(group, _)) => self.spec.groups[group].title(),
-            Some(Task::Entry(stream @ Stream::Events(_), _) | Task::Keep(stream)) => format!("events.{}", self.stream_name(stream)),
+            Some(Task::Entry(stream @ Stream::Events(_), _) | Task::Keep(stream)) => {
+                format!("events.{}", self.stream_name(stream))
+            }
             _ => "matrix".into(),
         };
         let read = match target {

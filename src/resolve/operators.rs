@@ -85,7 +85,8 @@ impl Typer {
             (Arithmetic::Subtract, Time | Date, Unknown | Time | Date | Type::Text | Type::Null)
             | (Arithmetic::Subtract, Unknown | Type::Text | Type::Null, Time | Date) => self.elapsed(a, b, span),
             (_, Time | Date, _) => {
-                let error = Diagnostic::new("only an interval can be added to a time or taken from it").at(b.span, "expected an interval");
+                let error = Diagnostic::new("only an interval can be added to a time or taken from it")
+                    .at(b.span, "expected an interval");
                 self.fail(error.help(format!("give the unit, as in: {} * interval '1d'", b.span.as_str())), span)
             }
             (Arithmetic::Subtract, Unknown, Unknown) => {
@@ -111,7 +112,8 @@ impl Typer {
             (Type::Time, _) | (_, Type::Time) => {
                 let times = vec![self.convert(a, &Type::Time, span), self.convert(b, &Type::Time, span)];
                 let micros = self.call(subtract, times, Type::Int, span);
-                let args = vec![self.convert(micros, &Type::Float, span), self.literal(Value::Float(SECOND as f64), span)];
+                let args =
+                    vec![self.convert(micros, &Type::Float, span), self.literal(Value::Float(SECOND as f64), span)];
                 self.call(Func::Arithmetic(Arithmetic::Divide), args, Type::Float, span)
             }
             _ => self.call(subtract, vec![a, b], Type::Unknown, span),
@@ -154,16 +156,25 @@ impl Typer {
         let (values, ty) = self.unify(values, false);
         let otherwise = values.get(conditions.len()).copied().unwrap_or_else(|| self.null(ty.clone(), span));
         let branches = conditions.iter().zip(values).rev();
-        branches.fold(otherwise, |otherwise, (condition, then)| self.call(Func::If, vec![*condition, then, otherwise], ty.clone(), span))
+        branches.fold(otherwise, |otherwise, (condition, then)| {
+            self.call(Func::If, vec![*condition, then, otherwise], ty.clone(), span)
+        })
     }
 
     pub fn cast(&mut self, value: Term<'_>, to: &Type, or_null: bool, span: &Span) -> Id {
         match self.ty(value.id) {
             from if from == to => value.id,
-            from if Cast::exists(from, to) => self.call(Func::Cast(Cast { zone: self.zone, or_null }), vec![value.id], to.clone(), span),
+            from if Cast::exists(from, to) => {
+                self.call(Func::Cast(Cast { zone: self.zone, or_null }), vec![value.id], to.clone(), span)
+            }
             from => {
-                let error = Diagnostic::new(format!("there is no CAST from {from} to {to}")).at(value.span, format!("this is {}", from.with_article()));
-                self.fail(error.help("epoch(x) turns a time into seconds, and `types.x = \"time:s\"` reads seconds as a time"), span)
+                let error = Diagnostic::new(format!("there is no CAST from {from} to {to}"))
+                    .at(value.span, format!("this is {}", from.with_article()));
+                self.fail(
+                    error
+                        .help("epoch(x) turns a time into seconds, and `types.x = \"time:s\"` reads seconds as a time"),
+                    span,
+                )
             }
         }
     }

@@ -38,11 +38,14 @@ impl Resolver<'_> {
         let ((column, line), mut trail) = (self.late_column(used.id), self.late_trail(used.id));
         trail.retain(|(title, _)| *title != used.title && !title.starts_with("matrix.labels"));
         let steps: Vec<&str> = trail.iter().map(|(title, _)| title.as_str()).collect();
-        let mut error = Diagnostic::new(format!("leak: `{}` depends on `{column}`, which is known only later", used.title))
-            .at(&used.span, "needed at the asking instant")
-            .at(&line, "known only then")
-            .note(format!("path: {}", [&[column.as_str()], &steps[..], &[&used.title]].concat().join(" → ")))
-            .help("fold it in a [features] group, which sees each value once it is known, or move it to matrix.labels");
+        let mut error = Diagnostic::new(format!(
+            "leak: `{}` depends on `{column}`, which is known only later",
+            used.title
+        ))
+        .at(&used.span, "needed at the asking instant")
+        .at(&line, "known only then")
+        .note(format!("path: {}", [&[column.as_str()], &steps[..], &[&used.title]].concat().join(" → ")))
+        .help("fold it in a [features] group, which sees each value once it is known, or move it to matrix.labels");
         error.places.extend(trail.iter().take(4).map(|(_, span)| (span.clone(), "by way of this".into())));
         self.error(error);
     }
@@ -50,8 +53,10 @@ impl Resolver<'_> {
     /// A label's own column, which nothing says is late, also read for a feature or to choose rows.
     pub fn refuse_shared_columns(&mut self, labels: &[Use], inputs: &[Use]) {
         let graph = &self.typer.graph;
-        let mut readers: Vec<(Id, String, &Span)> = inputs.iter().map(|used| (used.id, used.title.clone(), &used.span)).collect();
-        let mut folds: Vec<_> = self.groups.of_fold.iter().filter(|(_, group)| !self.spec.groups[**group].is_label()).collect();
+        let mut readers: Vec<(Id, String, &Span)> =
+            inputs.iter().map(|used| (used.id, used.title.clone(), &used.span)).collect();
+        let mut folds: Vec<_> =
+            self.groups.of_fold.iter().filter(|(_, group)| !self.spec.groups[**group].is_label()).collect();
         folds.sort_unstable();
         for (id, group) in folds {
             // The keys that a group is looked up with count at the place that gives them.
@@ -70,18 +75,33 @@ impl Resolver<'_> {
                     continue;
                 }
                 let mut reaches = vec![false; graph.len()];
-                graph.ids().for_each(|id| reaches[id.index()] = id == scan || graph[id].inputs().iter().any(|input| reaches[input.index()]));
-                let filter = written.filter.as_ref().filter(|filter| behind.contains(&Stream::Source(source)) && filter.names().iter().any(|name| name.key() == key));
-                let reader = readers.iter().find(|(id, ..)| reaches[id.index()]).map(|(_, title, span)| (title.clone(), *span));
-                let Some((title, span)) = reader.or(filter.map(|filter| (format!("{}.where", written.title()), &filter.span))) else { continue };
+                graph.ids().for_each(|id| {
+                    reaches[id.index()] = id == scan || graph[id].inputs().iter().any(|input| reaches[input.index()])
+                });
+                let filter = written.filter.as_ref().filter(|filter| {
+                    behind.contains(&Stream::Source(source)) && filter.names().iter().any(|name| name.key() == key)
+                });
+                let reader =
+                    readers.iter().find(|(id, ..)| reaches[id.index()]).map(|(_, title, span)| (title.clone(), *span));
+                let Some((title, span)) =
+                    reader.or(filter.map(|filter| (format!("{}.where", written.title()), &filter.span)))
+                else {
+                    continue;
+                };
                 let name = self.schemas[source].get(&key).map_or(key.as_str(), |column| &column.name);
                 errors.push(
-                    Diagnostic::new(format!("leak: `{title}` reads `{name}`, which is also a label, and nothing says when it became known"))
-                        .at(span, "reads it as if it came with its row")
-                        .at(&label.span, "the label")
-                        .note(format!("path: {} ← {}.{name} → {title}", label.title, written.name.text))
-                        .help(format!("add to [{}], with the true delay: known_later.{} = \"event_time + interval '7d'\"", written.title(), quote(name)))
-                        .help(format!("or, if it does come with its row: known_now = [\"{name}\"]")),
+                    Diagnostic::new(format!(
+                        "leak: `{title}` reads `{name}`, which is also a label, and nothing says when it became known"
+                    ))
+                    .at(span, "reads it as if it came with its row")
+                    .at(&label.span, "the label")
+                    .note(format!("path: {} ← {}.{name} → {title}", label.title, written.name.text))
+                    .help(format!(
+                        "add to [{}], with the true delay: known_later.{} = \"event_time + interval '7d'\"",
+                        written.title(),
+                        quote(name)
+                    ))
+                    .help(format!("or, if it does come with its row: known_now = [\"{name}\"]")),
                 );
             }
         }
@@ -105,25 +125,35 @@ impl Resolver<'_> {
     /// A label and a feature over one source that both hold the asking instant.
     pub fn refuse_shared_instant(&mut self, labels: &[Use], inputs: &[Use]) {
         let features = self.groups_holding_the_instant(inputs, |fold| {
-            matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) && fold.view.closed.right && !matches!(fold.window, Window::Previous(_))
+            matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero())
+                && fold.view.closed.right
+                && !matches!(fold.window, Window::Previous(_))
         });
-        let labels = self.groups_holding_the_instant(labels, |fold| matches!(fold.view.reach, Reach::Ahead { gap, .. } if gap.is_zero()) && fold.view.closed.left);
+        let labels = self.groups_holding_the_instant(labels, |fold| {
+            matches!(fold.view.reach, Reach::Ahead { gap, .. } if gap.is_zero()) && fold.view.closed.left
+        });
         for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
             let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
-            let (feature, label, source) = (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
+            let (feature, label, source) =
+                (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
             self.error(
-                Diagnostic::new(format!("leak: `{}` and `{}` both hold the events of `{source}` at the asking instant", feature.title(), label.title()))
-                    .at(&feature.name.span, "its right edge is closed")
-                    .at(&label.name.span, "its left edge is closed")
-                    .note(format!("path: {} ← {source} → {}", label.title(), feature.title()))
-                    .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group"),
+                Diagnostic::new(format!(
+                    "leak: `{}` and `{}` both hold the events of `{source}` at the asking instant",
+                    feature.title(),
+                    label.title()
+                ))
+                .at(&feature.name.span, "its right edge is closed")
+                .at(&label.name.span, "its left edge is closed")
+                .note(format!("path: {} ← {source} → {}", label.title(), feature.title()))
+                .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group"),
             );
         }
     }
 
     /// The groups, with their sources, of the folds that are asked at the matrix's instant and hold it.
     fn groups_holding_the_instant(&mut self, uses: &[Use], holds: impl Fn(&Fold) -> bool) -> Vec<(usize, Vec<usize>)> {
-        let (mut pending, mut seen, mut groups): (Vec<Id>, _, _) = (uses.iter().map(|used| used.id).collect(), HashSet::new(), Vec::new());
+        let (mut pending, mut seen, mut groups): (Vec<Id>, _, _) =
+            (uses.iter().map(|used| used.id).collect(), HashSet::new(), Vec::new());
         while let Some(id) = pending.pop() {
             match &self.typer.graph[id].op {
                 _ if !seen.insert(id) => {}

@@ -52,7 +52,12 @@ impl Schema {
     pub fn entry(&mut self, name: &str) -> &mut SchemaColumn {
         let place = *self.places.entry(fold_case(name)).or_insert(self.columns.len());
         if place == self.columns.len() {
-            self.columns.push(SchemaColumn { name: name.trim().into(), ty: Type::Unknown, bare_dates: false, unfit: false });
+            self.columns.push(SchemaColumn {
+                name: name.trim().into(),
+                ty: Type::Unknown,
+                bare_dates: false,
+                unfit: false,
+            });
         }
         &mut self.columns[place]
     }
@@ -120,7 +125,10 @@ pub struct Needs {
 impl Needs {
     /// These needs, with the columns that `own` lacks marked as only shown.
     pub fn beyond(self, own: &Needs) -> Needs {
-        Needs { only_shown: self.columns.keys().filter(|key| !own.columns.contains_key(*key)).cloned().collect(), ..self }
+        Needs {
+            only_shown: self.columns.keys().filter(|key| !own.columns.contains_key(*key)).cloned().collect(),
+            ..self
+        }
     }
 
     /// Tells whether anything was new.

@@ -12,11 +12,18 @@ impl Resolver<'_> {
         let columns = match self.targets.get(&name.key()).copied().filter(|_| !self.streams.contains_key(&name.key())) {
             Some(Target::Table(table)) => {
                 let columns = self.schemas[table].columns.iter().filter(|column| !column.unfit);
-                columns.filter_map(|column| Some((column.name.clone(), self.file_column(table, &fold_case(&column.name), &name.span)?))).collect()
+                columns
+                    .filter_map(|column| {
+                        Some((column.name.clone(), self.file_column(table, &fold_case(&column.name), &name.span)?))
+                    })
+                    .collect()
             }
             _ => self.shown_stream(name),
         };
-        columns.into_iter().map(|(name, node)| Output { name, role: Role::Id, node, mature: None, waits_for: Vec::new() }).collect()
+        columns
+            .into_iter()
+            .map(|(name, node)| Output { name, role: Role::Id, node, mature: None, waits_for: Vec::new() })
+            .collect()
     }
 
     fn shown_stream(&mut self, name: &Name) -> Vec<(String, Id)> {
@@ -24,7 +31,9 @@ impl Resolver<'_> {
         let axis = self.axis(stream);
         let mut columns = vec![(EVENT_TIME.to_string(), axis.time), ("known_time".into(), axis.known)];
         columns.extend(axis.until.map(|until| ("replaced_at".into(), until)));
-        let unfit = |key: &str| axis.sources.iter().any(|source| self.schemas[*source].get(key).is_some_and(|column| column.unfit));
+        let unfit = |key: &str| {
+            axis.sources.iter().any(|source| self.schemas[*source].get(key).is_some_and(|column| column.unfit))
+        };
         let mut names = self.column_names(Within::all(stream));
         names.retain(|name| fold_case(name) != EVENT_TIME && !unfit(&fold_case(name)));
         for name in names {
@@ -32,7 +41,11 @@ impl Resolver<'_> {
             let errors = self.typer.errors.len();
             let id = self.column(Within::all(stream), &fold_case(&name), span);
             self.typer.errors.truncate(errors);
-            let Some(id) = id.filter(|id| *self.typer.ty(*id) != Type::Sketch && self.typer.graph[*id].ty != Type::Interval) else { continue };
+            let Some(id) =
+                id.filter(|id| *self.typer.ty(*id) != Type::Sketch && self.typer.graph[*id].ty != Type::Interval)
+            else {
+                continue;
+            };
             let delays = self.delays(id);
             let known = self.latest_delay(&delays, span).map(|delay| (format!("known_later.{name}"), delay.known));
             columns.extend([(name, id)].into_iter().chain(known));

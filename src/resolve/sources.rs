@@ -1,8 +1,8 @@
 //! A source's own expressions, which are evaluated as its files are read, and its columns as the plan sees them.
 
 use super::Resolver;
-use super::expression::Scope;
 use super::axis::Axis;
+use super::expression::Scope;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use crate::diagnostic::{Diagnostic, Span};
@@ -122,7 +122,8 @@ impl<'a> Resolver<'a> {
         }
         let line = |(name, expr): &'a (Name, Expr)| {
             let microsecond = self.typer.literal(Value::Interval(1), span);
-            let just_after = self.typer.call(Func::Arithmetic(Arithmetic::Add), vec![time, microsecond], Type::Time, span);
+            let just_after =
+                self.typer.call(Func::Arithmetic(Arithmetic::Add), vec![time, microsecond], Type::Time, span);
             let bounds = [self.knowing(source, expr, Some(time)), known, just_after];
             (name.key(), self.typer.join(&Func::Latest, &bounds, &Type::Time, span).unwrap_or(known))
         };
@@ -144,8 +145,14 @@ impl<'a> Resolver<'a> {
         ] {
             for name in names {
                 if let Some(lines) = self.lateness.columns[source].get(&name.key()) {
-                    let error = Diagnostic::new(format!("`{}.{key}` reads `{}`, which is known only later", written.title(), name.text));
-                    let error = error.at(&name.span, "read when the row arrives").at(&timing.known_later[lines[0]].0.span, "late by this line");
+                    let error = Diagnostic::new(format!(
+                        "`{}.{key}` reads `{}`, which is known only later",
+                        written.title(),
+                        name.text
+                    ));
+                    let error = error
+                        .at(&name.span, "read when the row arrives")
+                        .at(&timing.known_later[lines[0]].0.span, "late by this line");
                     self.error(error.help("a late column can be read in folds and labels; if it comes with its row, list it in `known_now`"));
                 }
             }

@@ -14,8 +14,8 @@ use super::{Resolver, Task};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
 use crate::plan::{Field, Id, Op};
-use crate::spec::sql::{Expr, Item, Kind, Name, Selected, joined};
 use crate::spec::Events;
+use crate::spec::sql::{Expr, Item, Kind, Name, Selected, joined};
 use crate::value::{Type, Value};
 
 const EVENT_SOURCE: &str = "event_source";
@@ -57,7 +57,11 @@ pub struct Entry<'a> {
 pub enum What<'a> {
     Expr(&'a Expr),
     /// One output of a `.*`.
-    Output { group: &'a Name, keys: Option<&'a [Expr]>, output: Name },
+    Output {
+        group: &'a Name,
+        keys: Option<&'a [Expr]>,
+        output: Name,
+    },
 }
 
 #[derive(Default)]
@@ -75,7 +79,8 @@ impl<'a> Resolver<'a> {
         self.streams.get(&name.key()).copied().unwrap_or_else(|| {
             let mut known: Vec<&str> = self.streams.values().map(|stream| self.stream_name(*stream)).collect();
             known.sort_unstable();
-            let error = Diagnostic::new(format!("unknown stream `{}`", name.text)).at(&name.span, "expected a source, events or snapshots section");
+            let error = Diagnostic::new(format!("unknown stream `{}`", name.text))
+                .at(&name.span, "expected a source, events or snapshots section");
             self.error(error.suggest(&name.text, known));
             Stream::Broken
         })
@@ -106,7 +111,9 @@ impl<'a> Resolver<'a> {
     fn link(&mut self, stream: Stream, path: &mut Vec<Stream>) {
         let from: &[Name] = match stream {
             Stream::Events(events) if !self.inputs.contains_key(&stream) => &self.spec.events[events].from,
-            Stream::Snapshots(snapshots) if !self.inputs.contains_key(&stream) => self.spec.snapshots[snapshots].from.as_slice(),
+            Stream::Snapshots(snapshots) if !self.inputs.contains_key(&stream) => {
+                self.spec.snapshots[snapshots].from.as_slice()
+            }
             _ => return,
         };
         path.push(stream);
@@ -114,8 +121,12 @@ impl<'a> Resolver<'a> {
         for name in from {
             let mut input = self.stream_named(Some(name));
             if let Some(start) = path.iter().position(|earlier| *earlier == input) {
-                let names: Vec<&str> = path[start..].iter().chain([&input]).map(|stream| self.stream_name(*stream)).collect();
-                self.error(Diagnostic::new(format!("a cycle of streams: {}", names.join(" → "))).at(&name.span, "is made from this stream"));
+                let names: Vec<&str> =
+                    path[start..].iter().chain([&input]).map(|stream| self.stream_name(*stream)).collect();
+                self.error(
+                    Diagnostic::new(format!("a cycle of streams: {}", names.join(" → ")))
+                        .at(&name.span, "is made from this stream"),
+                );
                 input = Stream::Broken;
             } else if path.len() > super::LONGEST_CHAIN {
                 self.chain_too_long(&name.span);
@@ -139,19 +150,27 @@ impl<'a> Resolver<'a> {
                 Selected::Star { group, keys } => self.star_outputs(group).map(|outputs| {
                     let prefix = &item.alias.as_ref().unwrap_or(group).text;
                     let name = |text| Name { text, span: item.span.clone() };
-                    let entry = |output| (name(format!("{prefix}_{output}")), What::Output { group, keys: keys.as_deref(), output: name(output) });
+                    let entry = |output| {
+                        (
+                            name(format!("{prefix}_{output}")),
+                            What::Output { group, keys: keys.as_deref(), output: name(output) },
+                        )
+                    };
                     outputs.into_iter().map(entry).collect()
                 }),
             };
             entries.incomplete |= named.is_none();
             for (name, what) in named.into_iter().flatten() {
                 if entries.list.len() == super::MOST_COLUMNS {
-                    self.error(Diagnostic::new("the spec is past the limit of 20,000 columns").at(&item.span, "reached here"));
+                    self.error(
+                        Diagnostic::new("the spec is past the limit of 20,000 columns").at(&item.span, "reached here"),
+                    );
                     self.entries.insert(stream, Rc::new(Entries { incomplete: true, ..Entries::default() }));
                     return;
                 }
                 if stream != Stream::Matrix && name.key() == EVENT_TIME {
-                    let error = Diagnostic::new("`event_time` cannot be replaced").at(&name.span, "an event's time is fixed by its source");
+                    let error = Diagnostic::new("`event_time` cannot be replaced")
+                        .at(&name.span, "an event's time is fixed by its source");
                     self.error(error.help("change the source's `time`, or use another name"));
                     continue;
                 }
@@ -163,10 +182,15 @@ impl<'a> Resolver<'a> {
     }
 
     fn entry_name(&mut self, item: &Item, expr: &'a Expr, stream: Stream) -> Option<Name> {
-        let lookup = |group: &Name, output: &Name| Name { text: format!("{}_{}", group.text, output.text), span: expr.span.clone() };
+        let lookup = |group: &Name, output: &Name| Name {
+            text: format!("{}_{}", group.text, output.text),
+            span: expr.span.clone(),
+        };
         match (&item.alias, &expr.kind) {
             (Some(alias), _) => Some(alias.clone()),
-            (_, Kind::Path(parts)) if self.is_lookup(parts, Within { stream, entries: 0 }) => Some(lookup(&parts[0], &parts[1])),
+            (_, Kind::Path(parts)) if self.is_lookup(parts, Within { stream, entries: 0 }) => {
+                Some(lookup(&parts[0], &parts[1]))
+            }
             (_, Kind::Path(parts)) => Some(joined(parts)),
             (_, Kind::Lookup { group, output, .. }) => Some(lookup(group, output)),
             (_, Kind::Broken) => None,
@@ -216,7 +240,12 @@ impl<'a> Resolver<'a> {
         let gives = |stream| match stream {
             Stream::Source(source) => self.schemas[source].get(key).is_some(),
             Stream::Snapshots(snapshots) => self.spec.snapshots[snapshots].key.iter().any(|name| name.key() == key),
-            _ => self.adds_event_source(stream, key) || self.entry_named(if stream == within.stream { within } else { Within::all(stream) }, key).is_some(),
+            _ => {
+                self.adds_event_source(stream, key)
+                    || self
+                        .entry_named(if stream == within.stream { within } else { Within::all(stream) }, key)
+                        .is_some()
+            }
         };
         key == EVENT_TIME || self.column_givers(within.stream).into_iter().any(gives)
     }
@@ -225,11 +254,19 @@ impl<'a> Resolver<'a> {
         let mut names = Vec::new();
         for stream in self.column_givers(within.stream).into_iter().rev() {
             match stream {
-                Stream::Source(source) => names.extend(self.schemas[source].columns.iter().map(|column| column.name.clone())),
-                Stream::Snapshots(snapshots) => names.extend(self.spec.snapshots[snapshots].key.iter().map(|name| name.text.clone())),
+                Stream::Source(source) => {
+                    names.extend(self.schemas[source].columns.iter().map(|column| column.name.clone()))
+                }
+                Stream::Snapshots(snapshots) => {
+                    names.extend(self.spec.snapshots[snapshots].key.iter().map(|name| name.text.clone()))
+                }
                 _ => {
                     let entries = self.entries.get(&stream).into_iter().flat_map(|entries| &entries.list);
-                    names.extend(entries.take(if stream == within.stream { within.entries } else { usize::MAX }).map(|entry| entry.name.text.clone()));
+                    names.extend(
+                        entries
+                            .take(if stream == within.stream { within.entries } else { usize::MAX })
+                            .map(|entry| entry.name.text.clone()),
+                    );
                     names.extend(self.adds_event_source(stream, EVENT_SOURCE).then(|| EVENT_SOURCE.into()));
                 }
             }
@@ -305,7 +342,8 @@ impl<'a> Resolver<'a> {
                 let column = self.column(Within::all(*input), key, span)?;
                 // `42` and `42.0` are one key, and which of them came first must not show.
                 let ty = self.typer.ty(column).clone();
-                let column = if ty == Type::Text { self.typer.call(Func::KeyText, vec![column], ty, span) } else { column };
+                let column =
+                    if ty == Type::Text { self.typer.call(Func::KeyText, vec![column], ty, span) } else { column };
                 self.carry(stream, vec![column], span)
             }
             (Stream::Matrix, [input]) => {
@@ -326,11 +364,20 @@ impl<'a> Resolver<'a> {
             _ => self.column(Within::all(*input), key, span),
         };
         let parts: Vec<Option<Id>> = inputs.iter().map(part).collect();
-        let types: Vec<(Stream, Type)> = inputs.iter().zip(&parts).filter_map(|(input, part)| Some((*input, self.typer.ty((*part)?).clone()))).collect();
-        let ty = types[1.min(types.len())..].iter().try_fold(types.first()?.1.clone(), |united, (_, ty)| united.unite(ty));
+        let types: Vec<(Stream, Type)> = inputs
+            .iter()
+            .zip(&parts)
+            .filter_map(|(input, part)| Some((*input, self.typer.ty((*part)?).clone())))
+            .collect();
+        let ty =
+            types[1.min(types.len())..].iter().try_fold(types.first()?.1.clone(), |united, (_, ty)| united.unite(ty));
         let Some(ty) = ty else {
-            let found: Vec<String> = types.iter().map(|(input, ty)| format!("{} in `{}`", ty.with_article(), self.stream_name(*input))).collect();
-            let error = Diagnostic::new(format!("`{}` cannot merge the column `{key}`", self.stream_name(stream))).at(span, format!("it is {}", found.join(" and ")));
+            let found: Vec<String> = types
+                .iter()
+                .map(|(input, ty)| format!("{} in `{}`", ty.with_article(), self.stream_name(*input)))
+                .collect();
+            let error = Diagnostic::new(format!("`{}` cannot merge the column `{key}`", self.stream_name(stream)))
+                .at(span, format!("it is {}", found.join(" and ")));
             return Some(self.typer.fail(error.help("give it one type with `types` in the sources"), span));
         };
         let widen = |part: Option<Id>| match part {
@@ -348,7 +395,10 @@ impl<'a> Resolver<'a> {
 
     /// The parts have one type, or it is not known yet.
     pub fn carry_to(&mut self, rows: Id, parts: Vec<Id>, span: &Span) -> Id {
-        let ty = parts.iter().try_fold(Type::Null, |united, part| united.unite(self.typer.ty(*part))).unwrap_or(Type::Unknown);
+        let ty = parts
+            .iter()
+            .try_fold(Type::Null, |united, part| united.unite(self.typer.ty(*part)))
+            .unwrap_or(Type::Unknown);
         self.typer.graph.add(Op::Carry(parts), ty, Some(rows), span)
     }
 
@@ -363,7 +413,8 @@ impl<'a> Resolver<'a> {
     pub fn entry(&mut self, stream: Stream, index: usize) -> Id {
         let entries = self.entries[&stream].clone();
         let (entry, title) = (&entries.list[index], self.section_title(stream, entries.list[index].is_label));
-        let scope = Scope::Events(Within { stream, entries: index }, Place { title: &title, sees_labels: entry.is_label });
+        let scope =
+            Scope::Events(Within { stream, entries: index }, Place { title: &title, sees_labels: entry.is_label });
         let full_title = || format!("{title}.{}", entry.name.text);
         let resolved = self.once(Task::Entry(stream, index), full_title, entry.span, |this| {
             let id = match &entry.what {
@@ -380,14 +431,22 @@ impl<'a> Resolver<'a> {
     pub fn keep(&mut self, stream: Stream) -> Option<Id> {
         match stream {
             Stream::Source(source) => {
-                let deleted = self.spec.sources[source].timing.as_ref().filter(|timing| timing.versions)?.deleted.as_ref()?;
+                let deleted =
+                    self.spec.sources[source].timing.as_ref().filter(|timing| timing.versions)?.deleted.as_ref()?;
                 Some(self.scan(source, Field::Exists, Type::Bool, &deleted.span))
             }
             Stream::Events(index) => {
                 let events = &self.spec.events[index];
                 let title = format!("events.{}.where", events.name.text);
                 let span = events.filter.as_ref().map_or(&events.name.span, |filter| &filter.span);
-                self.once(Task::Keep(stream), || title.clone(), span, |this| this.events_keep(stream, events, &title).into_iter().collect())?.first().copied()
+                self.once(
+                    Task::Keep(stream),
+                    || title.clone(),
+                    span,
+                    |this| this.events_keep(stream, events, &title).into_iter().collect(),
+                )?
+                .first()
+                .copied()
             }
             _ => None,
         }
@@ -395,7 +454,8 @@ impl<'a> Resolver<'a> {
 
     fn events_keep(&mut self, stream: Stream, events: &'a Events, title: &str) -> Option<Id> {
         let span = &events.name.span;
-        let inherited: Vec<Option<Id>> = self.inputs_of(stream).to_vec().into_iter().map(|input| self.keep(input)).collect();
+        let inherited: Vec<Option<Id>> =
+            self.inputs_of(stream).to_vec().into_iter().map(|input| self.keep(input)).collect();
         let inherited = match inherited[..] {
             [only] => only,
             // A merge holds only kept rows. Their conditions come along, all true, to say when that became known.
@@ -415,8 +475,15 @@ impl<'a> Resolver<'a> {
         let (axis, keys) = (self.axis(stream), self.key_columns(Within::all(stream), &events.distinct));
         let late = keys.iter().chain(&keep).any(|id| !self.delays(*id).is_empty());
         if late || axis.until.is_some() {
-            let error = Diagnostic::new(format!("`distinct` cannot be used over {}", if late { "late columns" } else { "versions" }));
-            self.error(error.at(&first.span, "which row is the first would change after it had been read").help("count(DISTINCT x) works there"));
+            let error = Diagnostic::new(format!(
+                "`distinct` cannot be used over {}",
+                if late { "late columns" } else { "versions" }
+            ));
+            self.error(
+                error
+                    .at(&first.span, "which row is the first would change after it had been read")
+                    .help("count(DISTINCT x) works there"),
+            );
         }
         Some(self.typer.graph.add(Op::FirstKnown { keys, keep, known: axis.known }, Type::Bool, Some(axis.rows), span))
     }

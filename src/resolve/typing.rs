@@ -142,12 +142,20 @@ impl Typer {
 
     pub fn mismatch(&mut self, term: Term<'_>, expected: &str) -> Id {
         let (ty, text) = (self.ty(term.id).clone(), term.span.as_str());
-        let mut error = Diagnostic::new(format!("expected {expected}, but {} is {}", crate::diagnostic::excerpt(text), ty.with_article()));
+        let mut error = Diagnostic::new(format!(
+            "expected {expected}, but {} is {}",
+            crate::diagnostic::excerpt(text),
+            ty.with_article()
+        ));
         error = error.at(term.span, format!("expected {expected}"));
         error = match ty {
             Type::Sketch => error.help("a sketch has a value only through its reader: might_contain or frequency"),
-            Type::Time | Type::Date if expected.contains("number") => error.help("epoch(x) gives seconds, and a time minus a time does too"),
-            _ if self.graph.scanned(term.id).is_some() => error.help("`types` in its source sets a column's type, and CAST converts a value"),
+            Type::Time | Type::Date if expected.contains("number") => {
+                error.help("epoch(x) gives seconds, and a time minus a time does too")
+            }
+            _ if self.graph.scanned(term.id).is_some() => {
+                error.help("`types` in its source sets a column's type, and CAST converts a value")
+            }
             _ => error,
         };
         self.fail(error, term.span)
@@ -230,13 +238,19 @@ impl Typer {
 
     /// Widens values to one type. For a test of equality, a string literal that fits no other type makes them all text.
     pub fn unify(&mut self, terms: &[Term<'_>], equality: bool) -> (Vec<Id>, Type) {
-        let quoted = |typer: &Typer, term: &Term<'_>| typer.constant(term.id).filter(|value| value.as_str().is_some()).cloned();
+        let quoted =
+            |typer: &Typer, term: &Term<'_>| typer.constant(term.id).filter(|value| value.as_str().is_some()).cloned();
         let settled = |ty: &&Type| !matches!(ty, Type::Unknown | Type::Null);
         let others = terms.iter().filter(|term| quoted(self, term).is_none()).map(|term| self.ty(term.id));
         let lead = others.filter(settled).max_by_key(|ty| **ty != Type::Bool).cloned();
         let try_cast = Cast { zone: self.zone, or_null: true };
-        let reads_as = |typer: &Typer, ty: &Type| terms.iter().filter_map(|term| quoted(typer, term)).all(|text| !try_cast.apply(&text, ty).is_null());
-        let as_text = equality && matches!(lead, Some(Type::Int | Type::Float | Type::Bool)) && !reads_as(self, &Type::Float) && !reads_as(self, &Type::Bool);
+        let reads_as = |typer: &Typer, ty: &Type| {
+            terms.iter().filter_map(|term| quoted(typer, term)).all(|text| !try_cast.apply(&text, ty).is_null())
+        };
+        let as_text = equality
+            && matches!(lead, Some(Type::Int | Type::Float | Type::Bool))
+            && !reads_as(self, &Type::Float)
+            && !reads_as(self, &Type::Bool);
         let mut ids = Vec::with_capacity(terms.len());
         for term in terms {
             ids.push(match (&lead, quoted(self, term)) {
@@ -253,7 +267,9 @@ impl Typer {
                 _ => term.id,
             });
         }
-        if lead == Some(Type::Text) || lead.is_none() && ![Type::Float, Type::Time, Type::Bool].iter().any(|ty| reads_as(self, ty)) {
+        if lead == Some(Type::Text)
+            || lead.is_none() && ![Type::Float, Type::Time, Type::Bool].iter().any(|ty| reads_as(self, ty))
+        {
             ids.iter().for_each(|id| self.want(*id, Need::TEXT));
         }
         let mut united = Type::Null;
@@ -272,7 +288,10 @@ impl Typer {
 
     fn cast_literal(&mut self, term: Term<'_>, text: &Value, to: &Type) -> Id {
         match (Cast { zone: self.zone, or_null: true }).apply(text, to) {
-            Value::Null => self.mismatch(term, &format!("{}, like the value beside it", if *to == Type::Bool { "a bool" } else { "a number" })),
+            Value::Null => self.mismatch(
+                term,
+                &format!("{}, like the value beside it", if *to == Type::Bool { "a bool" } else { "a number" }),
+            ),
             value => self.literal(value, term.span),
         }
     }

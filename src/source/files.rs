@@ -9,7 +9,8 @@ use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::spec::document::Base;
 use crate::spec::{DataPath, Format, Source};
 
-const MATCHING: MatchOptions = MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+const MATCHING: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -77,14 +78,22 @@ fn matches(written: &DataPath, base: &Path) -> Result<Vec<PathBuf>> {
     if path.exists() || !is_glob(&written.pattern) {
         if !path.exists() && path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let mut beside: Vec<String> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+            let mut beside: Vec<String> = fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name().to_string_lossy().into())
+                .collect();
             beside.sort();
-            let error = Diagnostic::new(format!("no such file: {}", path.display())).note("a path starts from the spec's folder, or from --data-dir");
+            let error = Diagnostic::new(format!("no such file: {}", path.display()))
+                .note("a path starts from the spec's folder, or from --data-dir");
             return Err(error.suggest(&path.file_name().unwrap_or_default().to_string_lossy(), beside).into());
         }
         walk(&path, 0, &mut found)?;
     } else {
-        for entry in glob::glob_with(&glob_in(base, &written.pattern), MATCHING).doing(|| format!("read the pattern {}", written.pattern))? {
+        for entry in glob::glob_with(&glob_in(base, &written.pattern), MATCHING)
+            .doing(|| format!("read the pattern {}", written.pattern))?
+        {
             let entry = entry.doing(|| format!("list {}", path.display()))?;
             if !is_hidden(&entry) || is_hidden(&path) {
                 walk(&entry, 0, &mut found)?;
@@ -92,7 +101,9 @@ fn matches(written: &DataPath, base: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     if found.is_empty() {
-        return Err(Diagnostic::new(format!("no file matches {}", path.display())).note("names that start with `.` or `_` are skipped").into());
+        return Err(Diagnostic::new(format!("no file matches {}", path.display()))
+            .note("names that start with `.` or `_` are skipped")
+            .into());
     }
     Ok(found)
 }
@@ -108,7 +119,9 @@ fn walk(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
         return Ok(());
     }
     if depth > DEEPEST {
-        return Err(Diagnostic::new(format!("{} lies over {DEEPEST} folders deep", path.display())).help("look for a link that points at its own folder").into());
+        return Err(Diagnostic::new(format!("{} lies over {DEEPEST} folders deep", path.display()))
+            .help("look for a link that points at its own folder")
+            .into());
     }
     for entry in fs::read_dir(path).doing(|| format!("list {}", path.display()))? {
         let entry = entry.doing(|| format!("list {}", path.display()))?.path();
@@ -122,7 +135,9 @@ fn walk(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
 fn describe(path: PathBuf, base: &Path, source: &Source) -> Result<DataFile> {
     let metadata = fs::metadata(&path).doing(|| format!("read {}", path.display()))?;
     if !metadata.is_file() {
-        return Err(Diagnostic::new(format!("{} is not a regular file", path.display())).help("a log is read more than once, so save a pipe to a file first").into());
+        return Err(Diagnostic::new(format!("{} is not a regular file", path.display()))
+            .help("a log is read more than once, so save a pipe to a file first")
+            .into());
     }
     let (format, compression) = by_extension(&path);
     let Some(format) = source.reading.format.or(format) else {
@@ -135,7 +150,13 @@ fn describe(path: PathBuf, base: &Path, source: &Source) -> Result<DataFile> {
         let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
         Some((key.to_string(), if value == "__HIVE_DEFAULT_PARTITION__" { String::new() } else { value.into() }))
     };
-    Ok(DataFile { partitions: folders.filter_map(partition).collect(), bytes: metadata.len(), path, format, compression })
+    Ok(DataFile {
+        partitions: folders.filter_map(partition).collect(),
+        bytes: metadata.len(),
+        path,
+        format,
+        compression,
+    })
 }
 
 pub fn by_extension(path: &Path) -> (Option<Format>, Compression) {
@@ -164,7 +185,9 @@ fn natural_key(path: &Path) -> (Vec<Vec<(u8, usize, Vec<u8>)>>, PathBuf) {
         }
         byte => (byte, 0, Vec::new()),
     };
-    let part = |part: Component<'_>| part.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(run).collect();
+    let part = |part: Component<'_>| {
+        part.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(run).collect()
+    };
     (path.components().map(part).collect(), path.into())
 }
 
@@ -194,14 +217,23 @@ pub fn would_read(written: &DataPath, root: &Path, candidate: &Path) -> bool {
     // Links are followed as far as the paths exist, so that a second name for a folder changes nothing.
     let real = |path: &Path| {
         let path = absolute(path);
-        path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?))).unwrap_or(path).components().collect::<PathBuf>()
+        path.ancestors()
+            .find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)))
+            .unwrap_or(path)
+            .components()
+            .collect::<PathBuf>()
     };
     let (whole, candidate) = (base(written, root).join(&written.pattern), real(candidate));
     let parts: Vec<_> = Path::new(&written.pattern).components().collect();
-    let fixed = if whole.exists() { parts.len() } else { parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count() };
+    let fixed = if whole.exists() {
+        parts.len()
+    } else {
+        parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count()
+    };
     let start = real(&base(written, root).join(parts[..fixed].iter().collect::<PathBuf>()));
     let rest = parts[fixed..].iter().collect::<PathBuf>();
     let pattern = Pattern::new(glob_in(&start, &rest.to_string_lossy()).trim_end_matches('/'));
-    let mut reachable = candidate.ancestors().scan(true, |open, path| std::mem::replace(open, !is_hidden(path)).then_some(path));
+    let mut reachable =
+        candidate.ancestors().scan(true, |open, path| std::mem::replace(open, !is_hidden(path)).then_some(path));
     pattern.is_ok_and(|pattern| reachable.any(|path| pattern.matches_path_with(path, MATCHING)))
 }

@@ -59,7 +59,9 @@ impl Table<'_> {
             let node = &self.graph[id];
             let column = match &node.op {
                 Op::Const(value) => Column::from_values(node.ty.clone(), [value.clone()]),
-                Op::Scan(Field::Ceiling(key)) if !self.columns.contains_key(&Field::Ceiling(key.clone())) => self.columns[&Field::Column(key.clone())].clone(),
+                Op::Scan(Field::Ceiling(key)) if !self.columns.contains_key(&Field::Ceiling(key.clone())) => {
+                    self.columns[&Field::Column(key.clone())].clone()
+                }
                 Op::Scan(field) => self.columns[field].clone(),
                 Op::Call(func, args) => {
                     let args: Vec<Column> = args.iter().map(|arg| self.computed[arg].clone()).collect();
@@ -79,7 +81,9 @@ impl Table<'_> {
     /// Makes some cells of a column null.
     fn blank(&mut self, key: &str, rows: &BooleanBuffer) {
         for field in [Field::Column(key.into()), Field::Ceiling(key.into())] {
-            self.columns.entry(field).and_modify(|column| *column = column.clone().masked(Some(&NullBuffer::new(!rows))));
+            self.columns
+                .entry(field)
+                .and_modify(|column| *column = column.clone().masked(Some(&NullBuffer::new(!rows))));
         }
         self.computed.clear();
     }
@@ -87,7 +91,9 @@ impl Table<'_> {
 
 /// The columns that one of a source's expressions reads.
 pub fn columns_read(graph: &Graph, root: Id) -> Vec<String> {
-    let key = |id| if let Op::Scan(Field::Column(key) | Field::Ceiling(key)) = &graph[id].op { Some(key.clone()) } else { None };
+    let key = |id| {
+        if let Op::Scan(Field::Column(key) | Field::Ceiling(key)) = &graph[id].op { Some(key.clone()) } else { None }
+    };
     graph.closure([root], |_| true).into_iter().filter_map(key).collect()
 }
 
@@ -110,12 +116,19 @@ impl Judge<'_> {
     /// `wanted` is asked once the cells are parsed, with their evidence: if it says no, only that is given.
     pub fn judge(&self, raw: &Raw, explains: bool, wanted: impl FnOnce(&[Evidence]) -> bool) -> Result<Batch> {
         let (keys, rows, no_graph) = (&self.reader.keys, raw.lines.len(), Graph::default());
-        let mut table = Table { graph: self.plan.map_or(&no_graph, |(graph, _)| graph), rows, columns: HashMap::new(), computed: HashMap::new() };
+        let mut table = Table {
+            graph: self.plan.map_or(&no_graph, |(graph, _)| graph),
+            rows,
+            columns: HashMap::new(),
+            computed: HashMap::new(),
+        };
         let mut evidence = vec![Evidence::default(); keys.len()];
         let mut judged = !&rows_among(rows, raw.broken.iter().map(|(row, _)| *row));
         let mut parse = |table: &mut Table<'_>, judged: &BooleanBuffer, chosen: &dyn Fn(&String) -> bool| {
             for (slot, key) in keys.iter().enumerate().filter(|(_, key)| chosen(key)) {
-                let parsed = self.parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains).parse(raw, slot, self.folder_value(key));
+                let parsed = self
+                    .parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains)
+                    .parse(raw, slot, self.folder_value(key));
                 evidence[slot] = parsed.evidence;
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
@@ -139,7 +152,15 @@ impl Judge<'_> {
     fn parser<'p>(&'p self, slot: usize, judged: Option<&'p BooleanBuffer>, explains: bool) -> Parser<'p> {
         let reader = self.reader;
         let need = reader.needs.columns[&reader.keys[slot]];
-        Parser { decision: &self.decisions[slot], need, reading: &reader.source.reading, zone: reader.spec.zone, file: self.file, judged, explains }
+        Parser {
+            decision: &self.decisions[slot],
+            need,
+            reading: &reader.source.reading,
+            zone: reader.spec.zone,
+            file: self.file,
+            judged,
+            explains,
+        }
     }
 
     /// The value that a `k=v` folder gives a column which the file itself lacks.
@@ -153,15 +174,23 @@ impl Judge<'_> {
         let (rows, mut charges) = (table.rows, Charges::new());
         if let (Some(as_of), Some(timing)) = (self.reader.as_of, &plan.timing) {
             let known = table.compute(timing.known);
-            judged = &judged & &BooleanBuffer::collect_bool(rows, |row| !known.is_valid(row) || known.words()[row] < as_of);
+            judged =
+                &judged & &BooleanBuffer::collect_bool(rows, |row| !known.is_valid(row) || known.words()[row] < as_of);
         }
         for (row, reason) in &raw.broken {
-            let advice = if reason.contains("cell") { "a cell that holds the delimiter needs quotes; a title or a footer needs `skip_rows` or `max_rejects`" } else { "" };
+            let advice = if reason.contains("cell") {
+                "a cell that holds the delimiter needs quotes; a title or a footer needs `skip_rows` or `max_rejects`"
+            } else {
+                ""
+            };
             charge(&mut charges, *row, reason.clone(), advice, true);
         }
         self.charge_cells(plan, &mut table, &judged, &mut charges);
         self.charge_checks(plan, &mut table, &judged, &mut charges);
-        let required = plan.timing.iter().flat_map(|timing| [("time", timing.time)].into_iter().chain(timing.known_at.map(|id| ("known_at", id))));
+        let required = plan
+            .timing
+            .iter()
+            .flat_map(|timing| [("time", timing.time)].into_iter().chain(timing.known_at.map(|id| ("known_at", id))));
         for (key, id) in required.chain(plan.id.iter().map(|id| ("id", *id))) {
             let column = table.compute(id);
             let Some(nulls) = &column.nulls else { continue };
@@ -171,21 +200,44 @@ impl Judge<'_> {
                 judged = &judged & &!&missing;
                 continue;
             }
-            let text = format!("`{key}` is null ({})", table.reads(id).iter().map(|key| self.reader.name(key)).collect::<Vec<_>>().join(", "));
-            missing.set_indices_u32().for_each(|row| charge(&mut charges, row, text.clone(), "`where` can skip such rows, a totals row for one", true));
+            let text = format!(
+                "`{key}` is null ({})",
+                table.reads(id).iter().map(|key| self.reader.name(key)).collect::<Vec<_>>().join(", ")
+            );
+            missing.set_indices_u32().for_each(|row| {
+                charge(&mut charges, row, text.clone(), "`where` can skip such rows, a totals row for one", true)
+            });
         }
 
         let set_aside = rows_among(rows, charges.iter().filter(|(_, (_, fatal))| *fatal).map(|(row, _)| *row));
         let kept = &judged & &!&set_aside;
-        let mut batch = Batch { columns: self.reader.slots(plan).into_iter().map(|(slot, id)| (slot.clone(), self.fill(&mut table, &slot, id))).collect(), ..Batch::default() };
+        let mut batch = Batch {
+            columns: self
+                .reader
+                .slots(plan)
+                .into_iter()
+                .map(|(slot, id)| (slot.clone(), self.fill(&mut table, &slot, id)))
+                .collect(),
+            ..Batch::default()
+        };
         let conditions: Vec<Column> = plan.filter.iter().chain(&plan.checks).map(|id| table.compute(*id)).collect();
         for column in conditions.iter().chain(batch.columns.iter().map(|(_, column)| column)) {
             if let Some((row, fault)) = column.faults.iter().find(|(row, _)| kept.value(*row as usize)) {
-                return Err(expr::explain(fault, &format!("{} {}", super::place_in(&self.opened().file), raw.lines.get(*row as usize))).into());
+                return Err(expr::explain(
+                    fault,
+                    &format!("{} {}", super::place_in(&self.opened().file), raw.lines.get(*row as usize)),
+                )
+                .into());
             }
         }
         let (kept_rows, rejected) = (kept.count_set_bits() as u64, set_aside.count_set_bits() as u64);
-        batch.counts = Counts { rows: rows as u64, skipped: rows as u64 - kept_rows - rejected, rejected, blanked: charges.len() as u64 - rejected, repeated: 0 };
+        batch.counts = Counts {
+            rows: rows as u64,
+            skipped: rows as u64 - kept_rows - rejected,
+            rejected,
+            blanked: charges.len() as u64 - rejected,
+            repeated: 0,
+        };
         batch.lines = raw.lines.clone();
         if kept_rows < rows as u64 {
             let picks: Vec<u32> = kept.set_indices_u32().collect();
@@ -193,8 +245,13 @@ impl Judge<'_> {
             batch.lines = raw.lines.take(&picks);
         }
         for (row, (reasons, _)) in charges {
-            let (source, file, line) = (self.reader.source.name.text.clone(), self.opened().file.name(), raw.lines.get(row as usize));
-            batch.rejects.push(&super::place_in(&self.opened().file), Reject { source, file, line, raw: self.raw_text(raw, row as usize), reasons: Vec::new() }, reasons);
+            let (source, file, line) =
+                (self.reader.source.name.text.clone(), self.opened().file.name(), raw.lines.get(row as usize));
+            batch.rejects.push(
+                &super::place_in(&self.opened().file),
+                Reject { source, file, line, raw: self.raw_text(raw, row as usize), reasons: Vec::new() },
+                reasons,
+            );
         }
         Ok(batch)
     }
@@ -207,7 +264,9 @@ impl Judge<'_> {
         };
         match (slot, self.reader.as_of) {
             (Slot::Field(Field::Later(_)), Some(as_of)) => {
-                let in_time = NullBuffer::from_iter((0..column.len()).map(|row| !column.is_valid(row) || column.words()[row] < as_of));
+                let in_time = NullBuffer::from_iter(
+                    (0..column.len()).map(|row| !column.is_valid(row) || column.words()[row] < as_of),
+                );
                 column.masked(Some(&in_time))
             }
             _ => column,
@@ -235,7 +294,9 @@ impl Judge<'_> {
             let verdict = table.compute(*check);
             let failed = &(judged & &!&verdict.trues()) & verdict.nulls.as_ref().map_or(judged, NullBuffer::inner);
             let late: Vec<String> = table.reads(*check).into_iter().filter(|key| plan.late.contains(key)).collect();
-            failed.set_indices_u32().for_each(|row| charge(charges, row, format!("the check `{}` is false", written.span.as_str()), "", late.is_empty()));
+            failed.set_indices_u32().for_each(|row| {
+                charge(charges, row, format!("the check `{}` is false", written.span.as_str()), "", late.is_empty())
+            });
             blanks.extend(late.into_iter().map(|key| (key, failed.clone())));
         }
         blanks.iter().for_each(|(key, rows)| table.blank(key, rows));
@@ -247,7 +308,12 @@ impl Judge<'_> {
             return String::from_utf8_lossy(&raw.text[record.start as usize..record.end as usize]).into();
         }
         let member = |(key, cells): (&String, &Cells)| match cells {
-            Cells::Typed(column, _) => Some((self.reader.name(key).to_string(), Some(column.get(row)).filter(|value| !matches!(value, Value::Null | Value::Fault(_))).map(|value| value.to_string()))),
+            Cells::Typed(column, _) => Some((
+                self.reader.name(key).to_string(),
+                Some(column.get(row))
+                    .filter(|value| !matches!(value, Value::Null | Value::Fault(_)))
+                    .map(|value| value.to_string()),
+            )),
             _ => None,
         };
         self.reader.keys.iter().zip(&raw.columns).filter_map(member).collect::<serde_json::Value>().to_string()

@@ -41,7 +41,8 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
-        let opened: Vec<Result<Opened>> = files::list(source, root)?.into_par_iter().map(|file| Opened::new(file, &source.reading)).collect();
+        let opened: Vec<Result<Opened>> =
+            files::list(source, root)?.into_par_iter().map(|file| Opened::new(file, &source.reading)).collect();
         let (files, mut schema) = (opened.into_iter().collect::<Result<Vec<_>>>()?, Schema::default());
         for opened in &files {
             for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
@@ -62,8 +63,18 @@ impl Catalog {
 
     /// For the commands that read every column that they can.
     pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
-        let names: Vec<String> = self.schema.columns.iter().filter(|column| column.unfit).map(|column| format!("`{}`", column.name)).collect();
-        let warning = Diagnostic::new(format!("`{}` has columns that cannot be read, and are left out: {}", source.title(), names.join(", ")));
+        let names: Vec<String> = self
+            .schema
+            .columns
+            .iter()
+            .filter(|column| column.unfit)
+            .map(|column| format!("`{}`", column.name))
+            .collect();
+        let warning = Diagnostic::new(format!(
+            "`{}` has columns that cannot be read, and are left out: {}",
+            source.title(),
+            names.join(", ")
+        ));
         (!names.is_empty()).then(|| warning.note("a column needs a name of its own, and holds no maps or nested lists"))
     }
 
@@ -161,7 +172,15 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(spec: &'a Spec, index: usize, catalog: &'a Catalog, needs: &'a Needs, as_of: Option<i64>) -> Reader<'a> {
-        Reader { spec, index, source: &spec.sources[index], catalog, needs, keys: needs.columns.keys().cloned().collect(), as_of }
+        Reader {
+            spec,
+            index,
+            source: &spec.sources[index],
+            catalog,
+            needs,
+            keys: needs.columns.keys().cloned().collect(),
+            as_of,
+        }
     }
 
     fn name<'n>(&'n self, key: &'n str) -> &'n str {
@@ -173,7 +192,11 @@ impl<'a> Reader<'a> {
     }
 
     fn decide(&self, evidence: &[Evidence]) -> Vec<Decision> {
-        self.keys.iter().zip(evidence).map(|(key, evidence)| evidence.decide(self.needs.columns[key], self.declared(key))).collect()
+        self.keys
+            .iter()
+            .zip(evidence)
+            .map(|(key, evidence)| evidence.decide(self.needs.columns[key], self.declared(key)))
+            .collect()
     }
 
     /// A log with types and no rows yet.
@@ -228,18 +251,26 @@ impl<'a> Reader<'a> {
             let decisions = self.decide(&evidence);
             let mut log = self.typed(&decisions);
             let plan = resolve::source_plan(self.spec, self.index, &log.schema);
-            meter.start(&format!("reading {}", self.source.name.text), self.catalog.files().map(|file| file.bytes).sum());
+            meter.start(
+                &format!("reading {}", self.source.name.text),
+                self.catalog.files().map(|file| file.bytes).sum(),
+            );
             let extent = if pass == 0 { Extent::Trial(&evidence) } else { Extent::Whole };
             let scanned = scan::scan(self, &decisions, plan.as_ref().ok(), extent, meter)?;
             if self.decide(&scanned.evidence) == decisions && (scanned.complete || plan.is_err()) {
                 let columns = || self.keys.iter().zip(&decisions).zip(&scanned.evidence);
-                let undecided: Vec<_> = columns().filter_map(|((key, decision), evidence)| self.undecided(key, decision, evidence)).collect();
+                let undecided: Vec<_> = columns()
+                    .filter_map(|((key, decision), evidence)| self.undecided(key, decision, evidence))
+                    .collect();
                 if !undecided.is_empty() {
                     return Err(Error(undecided));
                 }
                 let texts = columns().filter(|((_, decision), _)| *decision.how.ty() == Type::Text);
-                log.time_readings = texts.filter_map(|((key, _), evidence)| Some((key.clone(), evidence.time_readings()?))).collect();
-                let warnings = columns().flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence)).collect();
+                log.time_readings =
+                    texts.filter_map(|((key, _), evidence)| Some((key.clone(), evidence.time_readings()?))).collect();
+                let warnings = columns()
+                    .flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence))
+                    .collect();
                 return match plan {
                     Ok(plan) => self.assemble(Log { warnings, ..log }, scanned, &plan),
                     Err(error) => Ok(Log { warnings, error: Some(error), ..log }),
@@ -251,20 +282,34 @@ impl<'a> Reader<'a> {
     }
 
     fn refuse_repeated_names(&self) -> Result<()> {
-        for (opened, key) in self.catalog.files.iter().flat_map(|opened| self.keys.iter().map(move |key| (opened, key))) {
+        for (opened, key) in self.catalog.files.iter().flat_map(|opened| self.keys.iter().map(move |key| (opened, key)))
+        {
             if let [first, second, ..] = opened.places(key).collect::<Vec<_>>()[..] {
-                let message = format!("{}: columns {} and {} are both named `{}`", opened.file.name(), first + 1, second + 1, self.name(key));
-                return Err(Diagnostic::new(message).help("rename one; for a text file, `header` with skip_rows = 1 gives all new names").into());
+                let message = format!(
+                    "{}: columns {} and {} are both named `{}`",
+                    opened.file.name(),
+                    first + 1,
+                    second + 1,
+                    self.name(key)
+                );
+                return Err(Diagnostic::new(message)
+                    .help("rename one; for a text file, `header` with skip_rows = 1 gives all new names")
+                    .into());
             }
         }
         Ok(())
     }
 
     fn assemble(&self, mut log: Log, scanned: Scanned, (graph, plan): &(Graph, SourcePlan)) -> Result<Log> {
-        let input = |(file, digest): (&DataFile, String)| InputFile { file: file.clone(), digest, counts: Counts::default() };
+        let input =
+            |(file, digest): (&DataFile, String)| InputFile { file: file.clone(), digest, counts: Counts::default() };
         (log.inputs, log.spool) = (self.catalog.files().zip(scanned.digests).map(input).collect(), scanned.spool);
         let slots = self.slots(plan);
-        let mut rows = Rows { count: 0, columns: HashMap::new(), origins: Origins { files: self.catalog.files().map(place_in).collect(), ..Origins::default() } };
+        let mut rows = Rows {
+            count: 0,
+            columns: HashMap::new(),
+            origins: Origins { files: self.catalog.files().map(place_in).collect(), ..Origins::default() },
+        };
         let mut parts: Vec<Vec<Column>> = vec![Vec::new(); slots.len()];
         for (file, batch) in scanned.batches {
             log.inputs[file].counts.add(&batch.counts);
@@ -275,7 +320,9 @@ impl<'a> Reader<'a> {
             rows.origins.batches.push((first, file, batch.lines));
         }
         if rows.count >= NONE as usize {
-            return Err(Diagnostic::new(format!("`{}` is past the limit of 4,294,967,294 rows", self.source.title())).into());
+            return Err(
+                Diagnostic::new(format!("`{}` is past the limit of 4,294,967,294 rows", self.source.title())).into()
+            );
         }
         for ((slot, id), parts) in slots.into_iter().zip(parts) {
             let ty = match (&slot, id) {
@@ -298,19 +345,29 @@ impl<'a> Reader<'a> {
             Slot::Field(field) => Some((field, column)),
             _ => None,
         };
-        Ok(Log { rows: rows.count, fields: rows.columns.into_iter().filter_map(field).collect(), origins: rows.origins, ..log })
+        Ok(Log {
+            rows: rows.count,
+            fields: rows.columns.into_iter().filter_map(field).collect(),
+            origins: rows.origins,
+            ..log
+        })
     }
 
     fn drop_repeats(&self, rows: &mut Rows, graph: &Graph, plan: &SourcePlan) -> Result<Vec<usize>> {
         if self.source.id.is_empty() && self.source.timing.is_some() {
             return Ok(Vec::new());
         }
-        let arrival = plan.timing.iter().filter_map(|timing| timing.known_at).flat_map(|known_at| judge::columns_read(graph, known_at));
+        let arrival = plan
+            .timing
+            .iter()
+            .filter_map(|timing| timing.known_at)
+            .flat_map(|known_at| judge::columns_read(graph, known_at));
         let timing = plan.timing.iter().flat_map(|timing| judge::columns_read(graph, timing.time)).collect::<Vec<_>>();
         let arrival = arrival.filter(|key| !timing.contains(key));
         let ignored: Vec<String> = arrival.chain(self.source.id.iter().map(|name| name.key())).collect();
         let compared = self.keys.iter().filter(|key| !ignored.contains(key) && !self.needs.only_shown.contains(*key));
-        let compared: Compared = compared.map(|key| (self.name(key).into(), Slot::Field(Field::Column(key.clone())))).collect();
+        let compared: Compared =
+            compared.map(|key| (self.name(key).into(), Slot::Field(Field::Column(key.clone())))).collect();
         match &self.source.timing {
             Some(timing) if timing.versions => Ok(rows.link_versions(self.source, &compared)),
             _ => rows.drop_repeats(self.source, &compared),

@@ -70,7 +70,9 @@ impl Rejects {
     /// `reject` is given without its reasons. `place` is the file, for the line's number to follow.
     pub fn push(&mut self, place: &str, mut reject: Reject, reasons: Vec<Reason>) {
         for reason in reasons {
-            let kind = [", found ", ": EOF", " at column"].iter().fold(&*reason.text, |text, cut| text.split(cut).next().unwrap_or(text));
+            let kind = [", found ", ": EOF", " at column"]
+                .iter()
+                .fold(&*reason.text, |text, cut| text.split(cut).next().unwrap_or(text));
             self.count_kind(kind.into(), 1, reason.advice);
             reject.reasons.push(reason.text);
         }
@@ -78,11 +80,14 @@ impl Rejects {
         let _ = serde_json::to_writer(&mut self.unspooled, &reject);
         self.unspooled.push(b'\n');
         self.count += 1;
-        self.first.extend((self.first.len() < MOST_SHOWN).then(|| format!("{place} {}: {}", reject.line, reject.reasons.join("; "))));
+        self.first.extend(
+            (self.first.len() < MOST_SHOWN).then(|| format!("{place} {}: {}", reject.line, reject.reasons.join("; "))),
+        );
     }
 
     fn count_kind(&mut self, kind: String, rows: u64, advice: String) {
-        let kind = if self.kinds.len() < MOST_KINDS || self.kinds.contains_key(&kind) { kind } else { "other reasons".into() };
+        let kind =
+            if self.kinds.len() < MOST_KINDS || self.kinds.contains_key(&kind) { kind } else { "other reasons".into() };
         self.kinds.entry(kind).or_insert((0, advice)).0 += rows;
     }
 
@@ -108,7 +113,12 @@ impl Rejects {
             Quota::Count(most) => format!(", and `max_rejects` is {}", grouped(most)),
             Quota::Percent(share) => format!(", and `max_rejects` is {share}%"),
         };
-        let mut summary = Diagnostic::new(format!("`{}` has {} in {}{verdict}", source.title(), counted(self.count, "reject"), counted(read, "row")));
+        let mut summary = Diagnostic::new(format!(
+            "`{}` has {} in {}{verdict}",
+            source.title(),
+            counted(self.count, "reject"),
+            counted(read, "row")
+        ));
         summary.notes.clone_from(&self.first);
         let mut kinds: Vec<_> = self.kinds.iter().collect();
         kinds.sort_by_key(|(_, (rows, _))| std::cmp::Reverse(*rows));
@@ -116,7 +126,10 @@ impl Rejects {
             summary.notes.extend((self.count > 1).then(|| format!("{} in all: {kind}", counted(*rows, "row"))));
             summary.help.extend((!advice.is_empty() && !summary.help.contains(advice)).then(|| advice.clone()));
         }
-        summary.help.extend((!verdict.is_empty()).then(|| format!("to go on without them, set in [{}]: max_rejects = {}", source.title(), self.count)));
+        summary.help.extend(
+            (!verdict.is_empty())
+                .then(|| format!("to go on without them, set in [{}]: max_rejects = {}", source.title(), self.count)),
+        );
         summary
     }
 }

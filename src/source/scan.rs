@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_array::{Array, StringViewArray};
 use rayon::prelude::*;
 
+use super::Reader;
 use super::cells::{Decision, Evidence};
 use super::format::Piece;
 use super::judge::{Batch, Judge};
 use super::rejects::Spool;
-use super::Reader;
 use crate::diagnostic::{Doing, Result};
 use crate::plan::Graph;
 use crate::progress::Meter;
@@ -62,13 +62,29 @@ struct Scan<'a> {
     spool: Spool,
 }
 
-pub fn scan(reader: &Reader<'_>, decisions: &[Decision], plan: Option<&(Graph, SourcePlan)>, extent: Extent<'_>, meter: &dyn Meter) -> Result<Scanned> {
+pub fn scan(
+    reader: &Reader<'_>,
+    decisions: &[Decision],
+    plan: Option<&(Graph, SourcePlan)>,
+    extent: Extent<'_>,
+    meter: &dyn Meter,
+) -> Result<Scanned> {
     let whole = matches!(extent, Extent::Trial(_) | Extent::Whole);
-    let scan = Scan { reader, decisions, plan, extent, keeps_rows: AtomicBool::new(whole && plan.is_some()), spool: Spool::default() };
-    let files = reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
+    let scan = Scan {
+        reader,
+        decisions,
+        plan,
+        extent,
+        keeps_rows: AtomicBool::new(whole && plan.is_some()),
+        spool: Spool::default(),
+    };
+    let files =
+        reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
     let tasks = files.flat_map(|(file, opened)| {
         let types_only = matches!(extent, Extent::StoredTypes) || !whole && !opened.file.is_text();
-        let pieces = opened.pieces(&reader.source.reading, types_only).unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+        let pieces = opened
+            .pieces(&reader.source.reading, types_only)
+            .unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
         let pieces = pieces.take(if whole { usize::MAX } else { 1 }).map(|piece| piece.map(Task::Piece));
         whole.then_some(Ok(Task::Digest)).into_iter().chain(pieces).map(move |task| (file, task))
     });
@@ -82,7 +98,8 @@ pub fn scan(reader: &Reader<'_>, decisions: &[Decision], plan: Option<&(Graph, S
         }
         Ok(share.settle())
     };
-    let shares: Vec<Result<Share, _>> = (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).map(work).collect();
+    let shares: Vec<Result<Share, _>> =
+        (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).map(work).collect();
     // Tasks start in order and all that start finish, so the first error is the same for any number of threads.
     if let Some((_, error)) = shares.iter().filter_map(|share| share.as_ref().err()).min_by_key(|(number, _)| *number) {
         return Err(error.clone());
@@ -95,7 +112,9 @@ pub fn scan(reader: &Reader<'_>, decisions: &[Decision], plan: Option<&(Graph, S
     batches.sort_by_key(|(number, ..)| *number);
     digests.sort();
     let mut evidence = vec![Evidence::default(); decisions.len()];
-    batches.iter().for_each(|(.., batch)| evidence.iter_mut().zip(&batch.evidence).for_each(|(all, more)| all.add(more)));
+    batches
+        .iter()
+        .for_each(|(.., batch)| evidence.iter_mut().zip(&batch.evidence).for_each(|(all, more)| all.add(more)));
     Ok(Scanned {
         batches: batches.into_iter().map(|(_, file, batch)| (file, batch)).collect(),
         evidence,
@@ -109,16 +128,23 @@ impl Scan<'_> {
     fn run(&self, task: Task, number: usize, file: usize, share: &mut Share, meter: &dyn Meter) -> Result<()> {
         let opened = &self.reader.catalog.files[file];
         let Task::Piece(piece) = task else {
-            let digest = File::open(&opened.file.path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+            let digest = File::open(&opened.file.path)
+                .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
             share.digests.push((number, digest.doing(|| format!("read {}", opened.file.name()))?.to_hex().to_string()));
             return Ok(());
         };
-        let (weight, judge) = (opened.weight(&piece), Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, file });
+        let (weight, judge) =
+            (opened.weight(&piece), Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, file });
         opened.decode(piece, &self.reader.keys, &self.reader.source.reading, |raw| {
-            let mut batch = judge.judge(&raw, self.keeps_rows.load(Relaxed), |evidence| self.still_keeps_rows(evidence))?;
+            let mut batch =
+                judge.judge(&raw, self.keeps_rows.load(Relaxed), |evidence| self.still_keeps_rows(evidence))?;
             batch.rejects.flush(&self.spool).doing(|| "write rejected rows to the temporary folder".into())?;
             share.interners.resize_with(share.interners.len().max(batch.columns.len()), Interner::default);
-            batch.columns.iter_mut().zip(&mut share.interners).for_each(|((_, column), interner)| intern(column, interner));
+            batch
+                .columns
+                .iter_mut()
+                .zip(&mut share.interners)
+                .for_each(|((_, column), interner)| intern(column, interner));
             share.batches.push((number, file, batch));
             Ok(())
         })?;
@@ -140,7 +166,9 @@ impl Scan<'_> {
 /// interner's.
 fn intern(column: &mut Column, interner: &mut Interner) {
     let Data::Text(codes, dictionary) = &column.data else { return };
-    let code = |(row, code): (usize, &u32)| if column.is_valid(row) { interner.intern(dictionary.value(*code as usize)) } else { 0 };
+    let code = |(row, code): (usize, &u32)| {
+        if column.is_valid(row) { interner.intern(dictionary.value(*code as usize)) } else { 0 }
+    };
     column.data = Data::Text(codes.iter().enumerate().map(code).collect(), StringViewArray::new_null(0));
 }
 

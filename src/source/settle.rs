@@ -3,8 +3,8 @@
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
-use super::origins::Origins;
 use super::Slot;
+use super::origins::Origins;
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::fold::{Encoded, Form};
 use crate::plan::Field;
@@ -29,7 +29,10 @@ impl Rows {
 
     /// Each row's known time.
     pub fn known(&self) -> &[i64] {
-        [Field::Known, Field::Stands, Field::Time].into_iter().find_map(|field| self.field(field)).map_or(&[], Column::words)
+        [Field::Known, Field::Stands, Field::Time]
+            .into_iter()
+            .find_map(|field| self.field(field))
+            .map_or(&[], Column::words)
     }
 
     fn take(&mut self, rows: Vec<u32>) {
@@ -49,16 +52,23 @@ impl Rows {
     pub fn sort(&mut self) {
         let (Some(times), order) = (self.field(Field::Time).map(Column::words), self.order()) else { return };
         let rank = |row: usize| order.as_ref().map(|order| order[row]);
-        if (1..self.count).into_par_iter().with_min_len(1 << 16).all(|row| times[row - 1] < times[row] || (times[row - 1], rank(row - 1)) <= (times[row], rank(row))) {
+        if (1..self.count)
+            .into_par_iter()
+            .with_min_len(1 << 16)
+            .all(|row| times[row - 1] < times[row] || (times[row - 1], rank(row - 1)) <= (times[row], rank(row)))
+        {
             return;
         }
         let mut pairs: Vec<(i64, u32)> = times.iter().copied().zip(0..).collect();
-        pairs.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (rank(a.1 as usize), a.1).cmp(&(rank(b.1 as usize), b.1))));
+        pairs.par_sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| (rank(a.1 as usize), a.1).cmp(&(rank(b.1 as usize), b.1)))
+        });
         self.take(pairs.into_iter().map(|(_, row)| row).collect());
     }
 
     fn by_id(&self, source: &Source) -> Grouped {
-        let columns: Vec<Column> = source.id.iter().filter_map(|name| self.field(Field::Column(name.key())).cloned()).collect();
+        let columns: Vec<Column> =
+            source.id.iter().filter_map(|name| self.field(Field::Column(name.key())).cloned()).collect();
         let numbered = key::number_alone(&columns, self.count, false);
         Grouped::new(&numbered.own, numbered.count as usize)
     }
@@ -69,7 +79,10 @@ impl Rows {
     }
 
     fn id_text(&self, source: &Source, row: u32) -> String {
-        let parts = source.id.iter().filter_map(|name| Some(self.field(Field::Column(name.key()))?.get(row as usize).to_string()));
+        let parts = source
+            .id
+            .iter()
+            .filter_map(|name| Some(self.field(Field::Column(name.key()))?.get(row as usize).to_string()));
         excerpt(&parts.collect::<Vec<_>>().join(", "))
     }
 
@@ -97,7 +110,8 @@ impl Rows {
             dropped.extend(rows.iter().filter(|row| Some(*row) != first));
         }
         let Some((later, earlier)) = clash else { return Ok(self.drop_rows(dropped)) };
-        let places = format!("{} and {}", self.origins.describe(earlier as usize), self.origins.describe(later as usize));
+        let places =
+            format!("{} and {}", self.origins.describe(earlier as usize), self.origins.describe(later as usize));
         let (title, id) = (source.title(), self.id_text(source, later));
         let error = match self.difference(compared, earlier, later).filter(|_| source.timing.is_some()) {
             Some((name, slot)) => {
@@ -106,24 +120,28 @@ impl Rows {
                     .note(format!("`{name}` is {a} in one and {b} in the other"))
                     .help("if rows get corrected, set versions = true with `known_at`; if they are two events, add a column to `id`")
             }
-            None => Diagnostic::new(format!("`{title}` has two rows with the key {id}: {places}"))
-                .help("a table has one row a key; if its facts change over time, make it a source and fold it with last(x)"),
+            None => Diagnostic::new(format!("`{title}` has two rows with the key {id}: {places}")).help(
+                "a table has one row a key; if its facts change over time, make it a source and fold it with last(x)",
+            ),
         };
         Err(error.at(&source.id[0].span, "expected one row for each").into())
     }
 
     /// Drops each version that repeats the one before it, and gives the others the time at which they are replaced.
     pub fn link_versions(&mut self, source: &Source, compared: &Compared) -> Vec<usize> {
-        let (by_id, order, known, written) = (self.by_id(source), self.order(), self.known(), self.columns[&Slot::KnownAt].words());
+        let (by_id, order, known, written) =
+            (self.by_id(source), self.order(), self.known(), self.columns[&Slot::KnownAt].words());
         let deleted = self.columns.get(&Slot::Deleted).map(Column::trues);
         let exists = |row: u32| deleted.as_ref().is_none_or(|deleted| !deleted.value(row as usize));
-        let (mut until, mut first, mut dropped, mut versions) = (vec![None; self.count], vec![false; self.count], Vec::new(), Vec::new());
+        let (mut until, mut first, mut dropped, mut versions) =
+            (vec![None; self.count], vec![false; self.count], Vec::new(), Vec::new());
         for id in 0..by_id.keys() {
             versions.clear();
             versions.extend_from_slice(by_id.of(id));
             versions.sort_by_key(|row| (written[*row as usize], order.as_ref().map(|order| order[*row as usize])));
             versions.dedup_by(|later, earlier| {
-                let repeats = exists(*later) == exists(*earlier) && self.difference(compared, *earlier, *later).is_none();
+                let repeats =
+                    exists(*later) == exists(*earlier) && self.difference(compared, *earlier, *later).is_none();
                 dropped.extend(repeats.then_some(*later));
                 repeats
             });
@@ -136,7 +154,10 @@ impl Rows {
             }
         }
         let added = [
-            (Field::Until, Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into()))),
+            (
+                Field::Until,
+                Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into())),
+            ),
             (Field::First, Column::from_bits(first.into())),
             (Field::Exists, Column::from_bits((0..self.count as u32).map(exists).collect())),
         ];

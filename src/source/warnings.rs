@@ -21,14 +21,24 @@ impl Reader<'_> {
 
     /// The error for a column whose times have several readings, or no one reading.
     pub fn undecided(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Option<Diagnostic> {
-        let (readings, example, name) = (decision.undecided.as_ref()?, evidence.first_spelled.as_ref()?, self.name(key));
+        let (readings, example, name) =
+            (decision.undecided.as_ref()?, evidence.first_spelled.as_ref()?, self.name(key));
         let (place, text) = (self.place(example), excerpt(&example.2));
         let mut error = match readings.len() {
-            0 => Diagnostic::new(format!("{place}: the times in `{name}`, such as {text}, are not all spelled in one way"))
-                .help(self.types_line(name, "time:%d/%m/%Y %H:%M") + ", or whichever format is right; cells that do not fit it are rejected"),
-            ways => Diagnostic::new(format!("{place}: the times in `{name}`, such as {text}, can be read in {ways} ways")),
+            0 => Diagnostic::new(format!(
+                "{place}: the times in `{name}`, such as {text}, are not all spelled in one way"
+            ))
+            .help(
+                self.types_line(name, "time:%d/%m/%Y %H:%M")
+                    + ", or whichever format is right; cells that do not fit it are rejected",
+            ),
+            ways => {
+                Diagnostic::new(format!("{place}: the times in `{name}`, such as {text}, can be read in {ways} ways"))
+            }
         };
-        error.help.extend(readings.iter().enumerate().map(|(index, reading)| format!("{} {}", if index == 0 { "either" } else { "or" }, self.types_line(name, reading))));
+        error.help.extend(readings.iter().enumerate().map(|(index, reading)| {
+            format!("{} {}", if index == 0 { "either" } else { "or" }, self.types_line(name, reading))
+        }));
         Some(error.at(&self.source.name.span, ""))
     }
 
@@ -37,11 +47,19 @@ impl Reader<'_> {
         let title = format!("{}.{name}", self.source.name.text);
         let lacking = self.catalog.files.iter().filter(|opened| {
             let in_folder = opened.file.partitions.iter().any(|(name, _)| fold_case(name) == key);
-            opened.file.format != Format::JsonLines && !opened.names.is_empty() && !in_folder && opened.places(key).next().is_none()
+            opened.file.format != Format::JsonLines
+                && !opened.names.is_empty()
+                && !in_folder
+                && opened.places(key).next().is_none()
         });
         if let [first, rest @ ..] = &lacking.collect::<Vec<_>>()[..] {
-            let others = if rest.is_empty() { String::new() } else { format!(" and {}", counted(rest.len() as u64, "other file")) };
-            let mut warning = Diagnostic::new(format!("`{title}` is missing from {}{others}, and is null there", first.file.name()));
+            let others = if rest.is_empty() {
+                String::new()
+            } else {
+                format!(" and {}", counted(rest.len() as u64, "other file"))
+            };
+            let mut warning =
+                Diagnostic::new(format!("`{title}` is missing from {}{others}, and is null there", first.file.name()));
             warning.help.extend(first.hints.iter().map(|hint| hint.text.clone()));
             warnings.push(warning);
         }
@@ -63,13 +81,22 @@ impl Reader<'_> {
             (notes.repeated, format!("that the clocks of {zone} show twice, read as the earlier")),
             (notes.skipped, format!("that the clocks of {zone} skip, moved forward by the gap")),
         ] {
-            warnings.extend((count > 0).then(|| Diagnostic::new(format!("`{title}` has {} {what}", counted(count, "time")))));
+            warnings.extend(
+                (count > 0).then(|| Diagnostic::new(format!("`{title}` has {} {what}", counted(count, "time")))),
+            );
         }
         warnings
     }
 
     /// The warning for a column that is read as text although it looks like something else.
-    fn text_warning(&self, name: &str, title: &str, example: &Example, evidence: &Evidence, need: Need) -> Option<Diagnostic> {
+    fn text_warning(
+        &self,
+        name: &str,
+        title: &str,
+        example: &Example,
+        evidence: &Evidence,
+        need: Need,
+    ) -> Option<Diagnostic> {
         let (place, text) = (self.place(example), excerpt(&example.2));
         let warning = |why: String| Diagnostic::new(format!("`{title}` is read as text: {why}"));
         let keep = format!("to keep it as text, {}", self.types_line(name, "string"));
@@ -83,7 +110,11 @@ impl Reader<'_> {
             (_, Some(advice), _) if example.2.contains(|c: char| !c.is_ascii_digit() && c != '+') => {
                 Some(warning(format!("{text} at {place} is not a plain number")).help(advice).help(keep))
             }
-            (.., Some(kind)) => Some(warning(format!("it mostly holds {kind}, but {place} has {text}")).help("if such cells mean null, list them in `nulls`").help(keep)),
+            (.., Some(kind)) => Some(
+                warning(format!("it mostly holds {kind}, but {place} has {text}"))
+                    .help("if such cells mean null, list them in `nulls`")
+                    .help(keep),
+            ),
             _ => None,
         }
     }
@@ -91,13 +122,26 @@ impl Reader<'_> {
     /// The latest known time, with a warning if that row lies further from the rest than they span.
     pub fn latest_known(&self, rows: &Rows, warnings: &mut Vec<Diagnostic>) -> Option<i64> {
         let known = rows.known();
-        let (earliest, latest) = known.iter().fold((i64::MAX, i64::MIN), |(low, high), time| (low.min(*time), high.max(*time)));
+        let (earliest, latest) =
+            known.iter().fold((i64::MAX, i64::MIN), |(low, high), time| (low.min(*time), high.max(*time)));
         let before = known.iter().fold(i64::MIN, |high, time| high.max(if *time < latest { *time } else { i64::MIN }));
         if before > earliest && latest - before > before - earliest {
             let (title, row) = (self.source.title(), known.iter().position(|time| *time == latest)?);
-            let message = format!("`{title}` counts as complete until {}, for the sake of {}", time::show(latest), rows.origins.describe(row));
-            let rest = format!("the {} others end at {}", grouped(known.iter().filter(|time| **time < latest).count() as u64), time::show(before));
-            warnings.push(Diagnostic::new(message).note(rest).help("if that time is wrong, unsettled labels pass as mature: set `complete_until`"));
+            let message = format!(
+                "`{title}` counts as complete until {}, for the sake of {}",
+                time::show(latest),
+                rows.origins.describe(row)
+            );
+            let rest = format!(
+                "the {} others end at {}",
+                grouped(known.iter().filter(|time| **time < latest).count() as u64),
+                time::show(before)
+            );
+            warnings.push(
+                Diagnostic::new(message)
+                    .note(rest)
+                    .help("if that time is wrong, unsettled labels pass as mature: set `complete_until`"),
+            );
         }
         (!known.is_empty()).then_some(latest)
     }

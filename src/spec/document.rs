@@ -100,16 +100,25 @@ fn entries(table: &DeTable<'_>, file: &Span, base: &Base) -> Vec<Entry> {
 pub fn parse(file: &Span, base: &Base) -> Result<Node> {
     const MOST_REPORTED: usize = 10;
     let (table, errors) = DeTable::parse_recoverable(file.as_str());
-    let mut errors: Vec<_> = errors.iter().take(100).map(|error| (error.span().unwrap_or(0..0), error.message())).collect();
+    let mut errors: Vec<_> =
+        errors.iter().take(100).map(|error| (error.span().unwrap_or(0..0), error.message())).collect();
     errors.sort_by_key(|(range, _)| range.start);
     errors.dedup_by_key(|(range, _)| file.as_str().bytes().take(range.start).filter(|byte| *byte == b'\n').count());
     if errors.is_empty() {
-        return Ok(Node { content: Content::Table(entries(table.get_ref(), file, base)), span: file.at(0..0), base: base.clone() });
+        return Ok(Node {
+            content: Content::Table(entries(table.get_ref(), file, base)),
+            span: file.at(0..0),
+            base: base.clone(),
+        });
     }
     let report = |(range, message): (std::ops::Range<usize>, &str)| {
         let near = file.as_str().get(range.start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
         let error = Diagnostic::new("the spec is not valid TOML").at(&file.at(range), message);
-        if near.contains(['“', '”', '‘', '’']) { error.help("use straight quotes, not curly ones") } else { error }
+        if near.contains(['“', '”', '‘', '’']) {
+            error.help("use straight quotes, not curly ones")
+        } else {
+            error
+        }
     };
     Err(crate::diagnostic::Error(errors.into_iter().take(MOST_REPORTED).map(report).collect()))
 }
@@ -122,7 +131,9 @@ pub fn load(path: &Path, errors: &mut Vec<Diagnostic>) -> Result<Node> {
     let mut pending = take_includes(&mut whole);
     while let Some(include) = pending.pop() {
         let (Content::Text(name), Base::Spec(folder)) = (&include.content, &include.base) else {
-            errors.push(Diagnostic::new("`include` takes paths").at(&include.span, format!("found {}", include.describe())));
+            errors.push(
+                Diagnostic::new("`include` takes paths").at(&include.span, format!("found {}", include.describe())),
+            );
             continue;
         };
         let relative = folder.join(name);
@@ -158,7 +169,8 @@ impl Loader<'_> {
         self.room = self.room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
         let text = String::from_utf8(bytes).map_err(|error| {
             let line = 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count();
-            Diagnostic::new(format!("{}, line {line}: the spec is not UTF-8 text", path.display())).help("save it as UTF-8")
+            Diagnostic::new(format!("{}, line {line}: the spec is not UTF-8 text", path.display()))
+                .help("save it as UTF-8")
         })?;
         self.seen.push(path.canonicalize().unwrap_or_else(|_| self.root.join(path)));
         parse(&Span::whole(path.display().to_string(), text), &Base::Spec(folder))
@@ -182,7 +194,9 @@ fn merge(into: &mut Node, from: Node, path: &[&str], errors: &mut Vec<Diagnostic
         };
         let path = [path, &[&entry.key]].concat();
         match (&path[..], &mut ours.node.content, &entry.node.content) {
-            ([kind], Content::Table(_), Content::Table(_)) if *kind != "matrix" => merge(&mut ours.node, entry.node, &path, errors),
+            ([kind], Content::Table(_), Content::Table(_)) if *kind != "matrix" => {
+                merge(&mut ours.node, entry.node, &path, errors)
+            }
             (["audit", "allow"], Content::List(ours), Content::List(theirs)) => ours.extend_from_slice(theirs),
             (["timezone"], Content::Text(ours), Content::Text(theirs)) if ours == theirs => {}
             _ => errors.push(
@@ -197,11 +211,16 @@ fn merge(into: &mut Node, from: Node, path: &[&str], errors: &mut Vec<Diagnostic
 /// Applies one `KEY=VALUE`. The value is TOML, or else a string.
 pub fn set(document: &mut Node, setting: &str) -> Result<(), Diagnostic> {
     let whole = Span::whole("--set", setting);
-    let malformed = |label: &str| Diagnostic::new("`--set` takes KEY=VALUE").at(&whole, label).help("for example: --set sources.payments.path=march.csv");
+    let malformed = |label: &str| {
+        Diagnostic::new("`--set` takes KEY=VALUE")
+            .at(&whole, label)
+            .help("for example: --set sources.payments.path=march.csv")
+    };
     let (key, text) = setting.split_once('=').ok_or_else(|| malformed("expected an `=`"))?;
     let base = Base::WorkingDirectory;
     let mut keys = Vec::new();
-    let mut probe = parse(&Span::whole("--set", format!("{key}=0")), &base).map_err(|_| malformed("expected a dotted key"))?;
+    let mut probe =
+        parse(&Span::whole("--set", format!("{key}=0")), &base).map_err(|_| malformed("expected a dotted key"))?;
     while let Content::Table(mut entries) = probe.content {
         let entry = entries.pop().ok_or_else(|| malformed("expected a dotted key"))?;
         keys.push((entry.key, whole.at(entry.key_span.range)));
@@ -212,13 +231,18 @@ pub fn set(document: &mut Node, setting: &str) -> Result<(), Diagnostic> {
             Content::Table(mut entries) if !entries.is_empty() => entries.remove(0).node,
             _ => node,
         }),
-        Err(_) => Node { content: Content::Text(text.into()), span: whole.at(key.len() + 1..setting.len()), base: base.clone() },
+        Err(_) => Node {
+            content: Content::Text(text.into()),
+            span: whole.at(key.len() + 1..setting.len()),
+            base: base.clone(),
+        },
     };
     let mut node = document;
     for (key, key_span) in keys {
         let found = node.describe();
         let Content::Table(entries) = &mut node.content else {
-            return Err(Diagnostic::new(format!("`--set` cannot put `{key}` inside {found}")).at(&key_span, "expected a table before this"));
+            return Err(Diagnostic::new(format!("`--set` cannot put `{key}` inside {found}"))
+                .at(&key_span, "expected a table before this"));
         };
         let index = entries.iter().position(|entry| entry.key.eq_ignore_ascii_case(&key)).unwrap_or_else(|| {
             let node = Node { content: Content::Table(Vec::new()), span: key_span.clone(), base: base.clone() };

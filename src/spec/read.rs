@@ -63,7 +63,9 @@ fn snapshots(name: Name, section: &Section<'_>, zone: Zone) -> Snapshots {
     let end = section.require("end", "\"2025-12-31\"").when("end");
     let span = match (start, end) {
         (Some(start), Some(end)) if start.value.start(zone) > end.value.start(zone) => {
-            section.error(Diagnostic::new("`end` is before `start`").at(&end.span, "expected a later time").at(&start.span, ""));
+            section.error(
+                Diagnostic::new("`end` is before `start`").at(&end.span, "expected a later time").at(&start.span, ""),
+            );
             (0, 0)
         }
         (Some(start), Some(end)) => (start.value.start(zone), end.value.start(zone)),
@@ -91,7 +93,9 @@ fn features(name: Name, section: &Section<'_>) -> Group {
         };
         match windows.iter().find(|earlier| earlier.name.text == name.text) {
             Some(earlier) => section.error(
-                Diagnostic::new(format!("the window `{}` is listed twice", name.text)).at(&name.span, "again here").at(&earlier.name.span, ""),
+                Diagnostic::new(format!("the window `{}` is listed twice", name.text))
+                    .at(&name.span, "again here")
+                    .at(&earlier.name.span, ""),
             ),
             None => windows.push(NamedWindow { name, window }),
         }
@@ -162,7 +166,11 @@ fn split(section: &Section<'_>, zone: Zone) -> Split {
     if let (Some(valid), Some(test)) = (&valid, &test)
         && test.value.start(zone) <= valid.value.start(zone)
     {
-        section.error(Diagnostic::new("`test` must start after `valid`").at(&test.span, "expected a later time").at(&valid.span, ""));
+        section.error(
+            Diagnostic::new("`test` must start after `valid`")
+                .at(&test.span, "expected a later time")
+                .at(&valid.span, ""),
+        );
     }
     let split = Split {
         span: section.span.clone(),

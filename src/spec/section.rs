@@ -22,7 +22,14 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn new(title: String, span: &Span, node: &'a Node, errors: &'a RefCell<Vec<Diagnostic>>) -> Section<'a> {
-        let mut section = Section { title, span: span.clone(), entries: &[], known: RefCell::default(), missing: RefCell::default(), errors };
+        let mut section = Section {
+            title,
+            span: span.clone(),
+            entries: &[],
+            known: RefCell::default(),
+            missing: RefCell::default(),
+            errors,
+        };
         match &node.content {
             Content::Table(entries) => section.entries = entries,
             _ => {
@@ -124,7 +131,8 @@ impl<'a> Section<'a> {
     pub fn duration(&self, key: &'static str) -> Option<At<Duration>> {
         let node = self.get(key)?;
         // A wrong duration still counts as stated, so that nothing asks for it again.
-        self.parse(node, "a duration", Duration::parse).or(Some(At { value: Duration::default(), span: node.span.clone() }))
+        self.parse(node, "a duration", Duration::parse)
+            .or(Some(At { value: Duration::default(), span: node.span.clone() }))
     }
 
     pub fn when(&self, key: &'static str) -> Option<At<When>> {
@@ -179,7 +187,9 @@ impl<'a> Section<'a> {
                 self.error(error);
                 // Keeping the name of an entry that did not parse spares its readers an error each.
                 let alias = match text.split_whitespace().collect::<Vec<_>>()[..] {
-                    [.., word, name] if word.eq_ignore_ascii_case("as") => Some(Name { text: name.into(), span: node.span.clone() }),
+                    [.., word, name] if word.eq_ignore_ascii_case("as") => {
+                        Some(Name { text: name.into(), span: node.span.clone() })
+                    }
                     _ => None,
                 };
                 Item { what: Selected::Expr(Expr::broken(&node.span)), alias, span: node.span.clone() }
@@ -193,7 +203,8 @@ impl<'a> Section<'a> {
         let mut known = self.known.take();
         known.sort_unstable();
         known.dedup();
-        let place = if self.title.is_empty() { "at the top of the spec".into() } else { format!("in `{}`", self.title) };
+        let place =
+            if self.title.is_empty() { "at the top of the spec".into() } else { format!("in `{}`", self.title) };
         let mut missing = self.missing.take();
         let mut sound = missing.is_empty();
         for entry in self.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
@@ -204,7 +215,8 @@ impl<'a> Section<'a> {
             sound = false;
         }
         for (key, example) in missing {
-            let error = Diagnostic::new(format!("`{key}` is missing {place}")).at(&self.span, format!("expected `{key}` here"));
+            let error =
+                Diagnostic::new(format!("`{key}` is missing {place}")).at(&self.span, format!("expected `{key}` here"));
             self.error(error.help(format!("add a line such as: {key} = {example}")));
         }
         sound

@@ -2,10 +2,10 @@
 
 use encoding_rs::Encoding;
 
+use super::At;
 use super::document::{Base, Content};
 use super::section::Section;
 use super::sql::{Expr, Name};
-use super::At;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::time::Zone;
 use crate::time::iso::EpochUnit;
@@ -107,7 +107,8 @@ impl Declared {
         let (name, format) = text.split_once(':').map_or((text, None), |(name, format)| (name, Some(format)));
         let types = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
         let ty = types.into_iter().find(|ty| ty.to_string() == name);
-        let ty = ty.ok_or("expected bool, int, float, string, time, date, time:FORMAT, date:FORMAT or time:s|ms|us|ns")?;
+        let ty =
+            ty.ok_or("expected bool, int, float, string, time, date, time:FORMAT, date:FORMAT or time:s|ms|us|ns")?;
         let Some(format) = format else { return Ok(Declared::Plain(ty)) };
         match (&ty, EpochUnit::ALL.iter().find(|(name, _)| *name == format)) {
             (Type::Time, Some((_, unit))) => Ok(Declared::Epoch(*unit)),
@@ -137,7 +138,10 @@ impl std::fmt::Display for Declared {
         match self {
             Declared::Plain(ty) => write!(f, "{ty}"),
             Declared::Spelled(ty, spelling) => write!(f, "{ty}:{}", spelling.format),
-            Declared::Epoch(unit) => EpochUnit::ALL.iter().filter(|known| known.1 == *unit).try_for_each(|known| write!(f, "time:{}", known.0)),
+            Declared::Epoch(unit) => EpochUnit::ALL
+                .iter()
+                .filter(|known| known.1 == *unit)
+                .try_for_each(|known| write!(f, "time:{}", known.0)),
         }
     }
 }
@@ -171,7 +175,9 @@ impl Source {
         }
         let source = Source {
             name,
-            paths: paths.map(|(text, node)| DataPath { pattern: text.into(), base: node.base.clone(), span: node.span.clone() }).collect(),
+            paths: paths
+                .map(|(text, node)| DataPath { pattern: text.into(), base: node.base.clone(), span: node.span.clone() })
+                .collect(),
             reading: reading(section, zone),
             filter: section.expr("where"),
             checks: section.list("checks").iter().map(|node| section.expr_of(node)).collect(),
@@ -189,7 +195,11 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
     let timing = Timing {
         time: section.require("time", "\"created_at\"").expr("time").unwrap_or_else(|| Expr::broken(&section.span)),
         known_at: section.expr("known_at"),
-        known_later: section.by_column("known_later").into_iter().map(|(name, node)| (name, section.expr_of(node))).collect(),
+        known_later: section
+            .by_column("known_later")
+            .into_iter()
+            .map(|(name, node)| (name, section.expr_of(node)))
+            .collect(),
         known_now: section.names("known_now"),
         order: section.expr("order"),
         versions: versions.is_some(),
@@ -205,10 +215,18 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
             refuse("`versions` needs `known_at`", span, "expected `known_at`: when each version was written");
         }
         if let Some((name, _)) = timing.known_later.first() {
-            refuse("`versions` excludes `known_later`", &name.span, "the versions already say when each value was known");
+            refuse(
+                "`versions` excludes `known_later`",
+                &name.span,
+                "the versions already say when each value was known",
+            );
         }
     } else if let Some(deleted) = &timing.deleted {
-        refuse("`deleted` needs `versions = true`", &deleted.span, "only a change log has deletions; `where` skips rows");
+        refuse(
+            "`deleted` needs `versions = true`",
+            &deleted.span,
+            "only a change log has deletions; `where` skips rows",
+        );
     }
     for now in &timing.known_now {
         if let Some((later, _)) = timing.known_later.iter().find(|(later, _)| later.key() == now.key()) {
@@ -221,7 +239,8 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
 
 fn reading(section: &Section<'_>, zone: Zone) -> Reading {
     let declared = |(name, node)| Some((name, section.parse(node, "a type", Declared::parse)?.value));
-    let texts = |key| section.list(key).iter().filter_map(|node| section.text_of(node)).map(|text| text.trim().to_string());
+    let texts =
+        |key| section.list(key).iter().filter_map(|node| section.text_of(node)).map(|text| text.trim().to_string());
     let delimiter = |text: &str| match text.as_bytes() {
         b"whitespace" => Ok(Delimiter::Whitespace),
         b"\\t" | b"tab" => Ok(Delimiter::Byte(b'\t')),
@@ -229,7 +248,8 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
         _ => Err("expected one ASCII character, or \"whitespace\"".to_string()),
     };
     let encoding = |text: &str| {
-        let found = Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
+        let found =
+            Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
         found.ok_or_else(|| "expected a name such as utf-8, utf-16le, windows-1252 or shift_jis".to_string())
     };
     let skip_rows = section.get("skip_rows").and_then(|node| match node.content {
@@ -240,12 +260,18 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
         format: section.choice("format", &Format::ALL),
         types: section.by_column("types").into_iter().filter_map(declared).collect(),
         zone: section.zone().unwrap_or(zone),
-        delimiter: section.get("delimiter").and_then(|node| section.parse(node, "a delimiter", delimiter)).map(|at| at.value),
+        delimiter: section
+            .get("delimiter")
+            .and_then(|node| section.parse(node, "a delimiter", delimiter))
+            .map(|at| at.value),
         header: section.get("header").map(|_| texts("header").collect()),
         skip_rows: skip_rows.unwrap_or(0),
         nulls: texts("nulls").collect(),
         decimal: section.choice("decimal", &[(".", b'.'), (",", b',')]),
-        encoding: section.get("encoding").and_then(|node| section.parse(node, "an encoding", encoding)).map(|at| at.value),
+        encoding: section
+            .get("encoding")
+            .and_then(|node| section.parse(node, "an encoding", encoding))
+            .map(|at| at.value),
     }
 }
 

@@ -166,7 +166,14 @@ mod tests {
         ] {
             assert_eq!(show(parse(text.as_bytes()).unwrap().instant(Zone::UTC)), want);
         }
-        for text in ["2025-02-30", "2025-03-14T24:01", "2025-03-14T10:60", "2025-03-14T10:00 EST", "0000-01-01", "2025-03-14T10:00:00."] {
+        for text in [
+            "2025-02-30",
+            "2025-03-14T24:01",
+            "2025-03-14T10:60",
+            "2025-03-14T10:00 EST",
+            "0000-01-01",
+            "2025-03-14T10:00:00.",
+        ] {
             assert_eq!(parse(text.as_bytes()), None, "{text}");
         }
     }

@@ -60,16 +60,47 @@ impl Spelling {
 /// The spellings that are recognised without being declared. Two fit one cell only if they read it differently.
 pub static COMMON: LazyLock<Vec<Spelling>> = LazyLock::new(|| {
     const DATES: [&str; 22] = [
-        "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d/%m/%y",
-        "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y",
-        "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d-%m-%Y",
+        "%m-%d-%Y",
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y-%m-%d",
+        "%d/%m/%y",
+        "%m/%d/%y",
+        "%y/%m/%d",
+        "%d.%m.%y",
+        "%d-%m-%y",
+        "%m-%d-%y",
+        "%y-%m-%d",
+        "%d %B %Y",
+        "%d-%b-%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%B %d %Y",
+        "%a, %d %b %Y",
+        "%A, %B %d, %Y",
     ];
     const CLOCKS: [&str; 9] = [
-        "", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f %#z", " %H:%M:%S GMT", ", %H:%M:%S",
+        "",
+        " %H:%M",
+        " %H:%M:%S%.f",
+        " %I:%M %p",
+        " %I:%M:%S %p",
+        " %H:%M:%S%.f %#z",
+        " %H:%M:%S GMT",
+        ", %H:%M:%S",
         ", %I:%M:%S %p",
     ];
     const OTHERS: [&str; 7] = [
-        "%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M%S%.f%#z", "%d/%b/%Y:%H:%M:%S %z",
+        "%Y%m%d",
+        "%Y%m%d%H%M",
+        "%Y%m%d%H%M%S",
+        "%Y%m%dT%H%M%S%.f",
+        "%Y%m%dT%H%M%S%.f%#z",
+        "%d/%b/%Y:%H:%M:%S %z",
         "%a %b %d %H:%M:%S %Y",
     ];
     let joined = DATES.iter().flat_map(|date| CLOCKS.map(|clock| format!("{date}{clock}")));

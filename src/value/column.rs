@@ -147,7 +147,8 @@ impl Column {
             Data::Lists(lists) => Data::Lists(lists[rows.clone()].into()),
         };
         let from = |row: usize| self.faults.partition_point(|(at, _)| (*at as usize) < row);
-        let faults = self.faults[from(start)..from(rows.end)].iter().map(|(at, fault)| (at - start as u32, fault.clone()));
+        let faults =
+            self.faults[from(start)..from(rows.end)].iter().map(|(at, fault)| (at - start as u32, fault.clone()));
         let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(start, len));
         Column { faults: faults.collect(), ..Column::new(self.ty.clone(), data, nulls) }
     }
@@ -161,7 +162,9 @@ impl Column {
             Data::Bits(bits) => Data::Bits(bit(bits)),
             Data::Words(words) => Data::Words(gather(words, rows)),
             Data::Text(codes, dictionary) => Data::Text(gather(codes, rows), dictionary.clone()),
-            Data::Lists(lists) => Data::Lists(rows.iter().map(|row| lists.get(*row as usize).cloned().into()).collect()),
+            Data::Lists(lists) => {
+                Data::Lists(rows.iter().map(|row| lists.get(*row as usize).cloned().into()).collect())
+            }
         };
         let valid = match &self.nulls {
             Some(nulls) => Some(bit(nulls.inner())),

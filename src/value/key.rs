@@ -140,7 +140,15 @@ mod tests {
 
     #[test]
     fn only_a_whole_number_loses_its_fraction() {
-        for (written, key) in [("42.00", "42"), ("-7.0", "-7"), ("042.0", "042"), ("42.50", "42.50"), ("v1.0", "v1.0"), (".0", ".0"), ("100", "100")] {
+        for (written, key) in [
+            ("42.00", "42"),
+            ("-7.0", "-7"),
+            ("042.0", "042"),
+            ("42.50", "42.50"),
+            ("v1.0", "v1.0"),
+            (".0", ".0"),
+            ("100", "100"),
+        ] {
             assert_eq!(trim_fraction(written), key);
         }
         assert_eq!(text(&Value::Float(1e18)), "1000000000000000000");
@@ -148,7 +156,8 @@ mod tests {
 
     #[test]
     fn keys_match_across_types() {
-        let own = Column::from_values(Type::Text, [Value::text("7.0"), Value::Null, Value::text("07"), Value::text("7")]);
+        let own =
+            Column::from_values(Type::Text, [Value::text("7.0"), Value::Null, Value::text("07"), Value::text("7")]);
         let sought = Column::from_values(Type::Int, [Value::Int(7), Value::Int(8), Value::Null]);
         let numbered = number(&[own], 4, &[sought], 3);
         assert_eq!((numbered.own[1], numbered.own[3]), (NONE, numbered.own[0]));

@@ -75,11 +75,22 @@ pub struct Function {
 pub type Docs = [&'static str; 3];
 
 impl Function {
-    const fn new(usage: &'static str, params: &'static [Param], returns: Type, docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
+    const fn new(
+        usage: &'static str,
+        params: &'static [Param],
+        returns: Type,
+        docs: Docs,
+        apply: fn(&[Value]) -> Value,
+    ) -> Function {
         Function { usage, params, returns: Returns::Always(returns), takes_nulls: false, apply, docs }
     }
 
-    const fn generic(usage: &'static str, params: &'static [Param], docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
+    const fn generic(
+        usage: &'static str,
+        params: &'static [Param],
+        docs: Docs,
+        apply: fn(&[Value]) -> Value,
+    ) -> Function {
         Function { usage, params, returns: Returns::Argument, takes_nulls: false, apply, docs }
     }
 

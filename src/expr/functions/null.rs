@@ -6,12 +6,20 @@ use crate::expr::Func;
 use crate::value::{Type, Value};
 
 pub const FUNCTIONS: &[Function] = &[
-    Function::generic("coalesce(x, …)", &[Shared], ["The first argument that is not null.", "coalesce(NULL, 2, 3)", "2"], |args| {
-        Func::Coalesce.apply(&Type::Unknown, args)
-    }),
-    Function::generic("nullif(x, y)", &[Shared, Shared], ["Null if `x` equals `y`, else `x`.", "nullif(3, 0)", "3"], |args| {
-        if args[0] == args[1] { Value::Null } else { args[0].clone() }
-    })
+    Function::generic(
+        "coalesce(x, …)",
+        &[Shared],
+        ["The first argument that is not null.", "coalesce(NULL, 2, 3)", "2"],
+        |args| Func::Coalesce.apply(&Type::Unknown, args),
+    ),
+    Function::generic(
+        "nullif(x, y)",
+        &[Shared, Shared],
+        ["Null if `x` equals `y`, else `x`.", "nullif(3, 0)", "3"],
+        |args| {
+            if args[0] == args[1] { Value::Null } else { args[0].clone() }
+        },
+    )
     .taking_nulls(),
     Function::generic(
         "if(condition, x, y)",
@@ -19,12 +27,18 @@ pub const FUNCTIONS: &[Function] = &[
         ["`x` if the condition is true, else `y`.", "if(NULL, 'yes', 'no')", "no"],
         |args| Func::If.apply(&Type::Unknown, args),
     ),
-    Function::generic("least(x, …)", &[Shared], ["The least argument, nulls aside.", "least(3, NULL, 2.5)", "2.5"], |args| {
-        args.iter().min().cloned().into()
-    })
+    Function::generic(
+        "least(x, …)",
+        &[Shared],
+        ["The least argument, nulls aside.", "least(3, NULL, 2.5)", "2.5"],
+        |args| args.iter().min().cloned().into(),
+    )
     .taking_nulls(),
-    Function::generic("greatest(x, …)", &[Shared], ["The greatest argument, nulls aside.", "greatest(3, NULL, 2)", "3"], |args| {
-        args.iter().filter(|arg| !arg.is_null()).max().cloned().into()
-    })
+    Function::generic(
+        "greatest(x, …)",
+        &[Shared],
+        ["The greatest argument, nulls aside.", "greatest(3, NULL, 2)", "3"],
+        |args| args.iter().filter(|arg| !arg.is_null()).max().cloned().into(),
+    )
     .taking_nulls(),
 ];

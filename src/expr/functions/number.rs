@@ -30,11 +30,17 @@ pub const FUNCTIONS: &[Function] = &[
     of_float("floor(x)", ["Rounds down.", "floor(-2.5)", "-3.0"], |args| on(args, libm::floor)),
     of_float("ceil(x)", ["Rounds up.", "ceil(2.1)", "3.0"], |args| on(args, libm::ceil)),
     of_float("sqrt(x)", ["The square root; null below zero.", "sqrt(6.25)", "2.5"], |args| on(args, libm::sqrt)),
-    Function::new("pow(x, y)", &[Float, Float], Type::Float, ["`x` to the power `y`.", "pow(2, 10)", "1024.0"], |args| {
-        Value::float(libm::pow(args.float(0), args.float(1)))
-    }),
+    Function::new(
+        "pow(x, y)",
+        &[Float, Float],
+        Type::Float,
+        ["`x` to the power `y`.", "pow(2, 10)", "1024.0"],
+        |args| Value::float(libm::pow(args.float(0), args.float(1))),
+    ),
     of_float("exp(x)", ["e to the power `x`.", "exp(0)", "1.0"], |args| on(args, libm::exp)),
-    of_float("ln(x)", ["The natural logarithm; `-inf` at zero, and null below.", "ln(0)", "-inf"], |args| on(args, libm::log)),
+    of_float("ln(x)", ["The natural logarithm; `-inf` at zero, and null below.", "ln(0)", "-inf"], |args| {
+        on(args, libm::log)
+    }),
     of_float("log1p(x)", ["`ln(1 + x)`, accurate near zero.", "log1p(1e-20)", "1e-20"], |args| on(args, libm::log1p)),
     of_float("log10(x)", ["The logarithm to base 10.", "log10(1000)", "3.0"], |args| on(args, libm::log10)),
     of_float("sin(x)", ["The sine of radians.", "sin(0)", "0.0"], |args| on(args, libm::sin)),
@@ -43,7 +49,11 @@ pub const FUNCTIONS: &[Function] = &[
         "haversine_km(lat1, lon1, lat2, lon2)",
         &[Float, Float, Float, Float],
         Type::Float,
-        ["The distance between two places given in degrees, on a sphere of radius 6,371 km.", "round(haversine_km(0, 0, 0, 90))", "10008.0"],
+        [
+            "The distance between two places given in degrees, on a sphere of radius 6,371 km.",
+            "round(haversine_km(0, 0, 0, 90))",
+            "10008.0",
+        ],
         haversine,
     ),
 ];

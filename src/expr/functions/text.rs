@@ -12,22 +12,31 @@ use crate::value::{Type, Value, key};
 const LONGEST_PADDED: i64 = 16 << 20;
 const OPERATOR: Docs = ["", "", ""];
 
-const PATTERN: Check = Check(|pattern| Regex::new(pattern).map(drop).map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "")));
+const PATTERN: Check = Check(|pattern| {
+    Regex::new(pattern)
+        .map(drop)
+        .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))
+});
 
-pub static CONCATENATE: Function =
-    Function::new("||(a, b)", &[Text, Text], Type::Text, OPERATOR, |args| Value::text(&[args.text(0), args.text(1)].concat()));
-pub static LIKE: Function =
-    Function::new("LIKE(text, pattern)", &[Text, Text], Type::Bool, OPERATOR, |args| Value::Bool(like(args.text(0), args.text(1))));
+pub static CONCATENATE: Function = Function::new("||(a, b)", &[Text, Text], Type::Text, OPERATOR, |args| {
+    Value::text(&[args.text(0), args.text(1)].concat())
+});
+pub static LIKE: Function = Function::new("LIKE(text, pattern)", &[Text, Text], Type::Bool, OPERATOR, |args| {
+    Value::Bool(like(args.text(0), args.text(1)))
+});
 pub static ILIKE: Function = Function::new("ILIKE(text, pattern)", &[Text, Text], Type::Bool, OPERATOR, |args| {
     Value::Bool(like(&lower(args.text(0)), &lower(args.text(1))))
 });
-pub static ELEMENT: Function = Function::generic("element(list, index)", &[Sequence, Int], OPERATOR, |args| match &args[0] {
-    Value::List(items) => nth(items.iter().cloned().collect(), args.int(1)).into(),
-    _ => Value::Null,
-});
+pub static ELEMENT: Function =
+    Function::generic("element(list, index)", &[Sequence, Int], OPERATOR, |args| match &args[0] {
+        Value::List(items) => nth(items.iter().cloned().collect(), args.int(1)).into(),
+        _ => Value::Null,
+    });
 
 pub const FUNCTIONS: &[Function] = &[
-    Function::new("lower(text)", &[Text], Type::Text, ["In lower case.", "lower('Zoé')", "zoé"], |args| Value::text(&lower(args.text(0)))),
+    Function::new("lower(text)", &[Text], Type::Text, ["In lower case.", "lower('Zoé')", "zoé"], |args| {
+        Value::text(&lower(args.text(0)))
+    }),
     Function::new("upper(text)", &[Text], Type::Text, ["In upper case.", "upper('Zoé')", "ZOÉ"], |args| {
         let upper = |c: char| match c.to_uppercase() {
             _ if c == 'ß' => 'ẞ',
@@ -46,9 +55,15 @@ pub const FUNCTIONS: &[Function] = &[
             Value::text(args.text(0).trim_matches(|c| if args.len() > 1 { args.text(1).contains(c) } else { space(c) }))
         },
     ),
-    Function::new("length(x)", &[Sequence], Type::Int, ["The code points of a string, or the items of a list.", "length('Zoé')", "3"], |args| {
-        Value::Int(if let Value::List(items) = &args[0] { items.len() } else { args.text(0).chars().count() } as i64)
-    }),
+    Function::new(
+        "length(x)",
+        &[Sequence],
+        Type::Int,
+        ["The code points of a string, or the items of a list.", "length('Zoé')", "3"],
+        |args| {
+            Value::Int(if let Value::List(items) = &args[0] { items.len() } else { args.text(0).chars().count() } as i64)
+        },
+    ),
     Function::new(
         "substr(text, start[, length])",
         &[Text, Int, Int],
@@ -56,22 +71,40 @@ pub const FUNCTIONS: &[Function] = &[
         ["A negative start counts from the end, and a negative length goes back.", "substr('hello', -4, 3)", "ell"],
         substr,
     ),
-    Function::new("replace(text, old, new)", &[Text, Text, Text], Type::Text, ["Replaces every occurrence.", "replace('a.b.c', '.', '_')", "a_b_c"], |args| {
-        if args.text(1).is_empty() { args[0].clone() } else { Value::text(&args.text(0).replace(args.text(1), args.text(2))) }
-    }),
+    Function::new(
+        "replace(text, old, new)",
+        &[Text, Text, Text],
+        Type::Text,
+        ["Replaces every occurrence.", "replace('a.b.c', '.', '_')", "a_b_c"],
+        |args| {
+            if args.text(1).is_empty() {
+                args[0].clone()
+            } else {
+                Value::text(&args.text(0).replace(args.text(1), args.text(2)))
+            }
+        },
+    ),
     Function::new(
         "split_part(text, separator, index)",
         &[Text, Text, Int],
         Type::Text,
-        ["One part, or the empty string. A negative index counts from the end.", "split_part('ann@mail.org', '@', -1)", "mail.org"],
+        [
+            "One part, or the empty string. A negative index counts from the end.",
+            "split_part('ann@mail.org', '@', -1)",
+            "mail.org",
+        ],
         |args| {
             let parts = args.text(0).split(args.text(1)).filter(|part| !part.is_empty() || !args.text(1).is_empty());
             Value::text(nth(parts.collect(), args.int(2)).unwrap_or_default())
         },
     ),
-    Function::new("concat(x, …)", &[Text], Type::Text, ["Joins its arguments, nulls aside.", "concat('n', NULL, 7)", "n7"], |args| {
-        Value::text(&args.iter().filter_map(Value::as_str).collect::<String>())
-    })
+    Function::new(
+        "concat(x, …)",
+        &[Text],
+        Type::Text,
+        ["Joins its arguments, nulls aside.", "concat('n', NULL, 7)", "n7"],
+        |args| Value::text(&args.iter().filter_map(Value::as_str).collect::<String>()),
+    )
     .taking_nulls(),
     Function::new(
         "lpad(text, length, padding)",
@@ -88,19 +121,29 @@ pub const FUNCTIONS: &[Function] = &[
             Value::text(&padded.take(length as usize).collect::<String>())
         },
     ),
-    Function::new("starts_with(text, prefix)", &[Text, Text], Type::Bool, ["Whether it starts so.", "starts_with('card_7', 'card')", "true"], |args| {
-        Value::Bool(args.text(0).starts_with(args.text(1)))
-    }),
-    Function::new("ends_with(text, suffix)", &[Text, Text], Type::Bool, ["Whether it ends so.", "ends_with('a.org', '.com')", "false"], |args| {
-        Value::Bool(args.text(0).ends_with(args.text(1)))
-    }),
+    Function::new(
+        "starts_with(text, prefix)",
+        &[Text, Text],
+        Type::Bool,
+        ["Whether it starts so.", "starts_with('card_7', 'card')", "true"],
+        |args| Value::Bool(args.text(0).starts_with(args.text(1))),
+    ),
+    Function::new(
+        "ends_with(text, suffix)",
+        &[Text, Text],
+        Type::Bool,
+        ["Whether it ends so.", "ends_with('a.org', '.com')", "false"],
+        |args| Value::Bool(args.text(0).ends_with(args.text(1))),
+    ),
     Function::new(
         "contains(x, part)",
         &[Sequence, Text],
         Type::Bool,
         ["Whether a string holds the part, or a list holds it as a key.", "contains('hello', 'ell')", "true"],
         |args| match &args[0] {
-            Value::List(items) => Value::Bool(items.iter().any(|item| !item.is_null() && key::text(item) == key::text(&args[1]))),
+            Value::List(items) => {
+                Value::Bool(items.iter().any(|item| !item.is_null() && key::text(item) == key::text(&args[1])))
+            }
             _ => Value::Bool(args.text(0).contains(args.text(1))),
         },
     ),
@@ -115,11 +158,20 @@ pub const FUNCTIONS: &[Function] = &[
         "regexp_extract(text, pattern[, group])",
         &[Text, Checked(PATTERN), Int],
         Type::Text,
-        ["The first match, or a group of it; the empty string if there is none.", "regexp_extract('ab12', '([a-z])[0-9]', 1)", "b"],
+        [
+            "The first match, or a group of it; the empty string if there is none.",
+            "regexp_extract('ab12', '([a-z])[0-9]', 1)",
+            "b",
+        ],
         |args| {
             let Ok(group) = usize::try_from(args.int(2)) else { return Value::Null };
             with_regex(args.text(1), |regex| {
-                Value::text(regex.captures(args.text(0)).and_then(|groups| groups.get(group)).map_or("", |found| found.as_str()))
+                Value::text(
+                    regex
+                        .captures(args.text(0))
+                        .and_then(|groups| groups.get(group))
+                        .map_or("", |found| found.as_str()),
+                )
             })
         },
     ),
@@ -191,14 +243,23 @@ mod tests {
 
     #[test]
     fn like_backtracks_to_the_last_percent() {
-        for (text, pattern, want) in [("abcabd", "%abd", true), ("", "%", true), ("é", "_", true), ("ab", "a", false), ("ab", "a%b%_", false), ("a%", "a\\%", false)] {
+        for (text, pattern, want) in [
+            ("abcabd", "%abd", true),
+            ("", "%", true),
+            ("é", "_", true),
+            ("ab", "a", false),
+            ("ab", "a%b%_", false),
+            ("a%", "a\\%", false),
+        ] {
             assert_eq!(like(text, pattern), want, "{text} LIKE {pattern}");
         }
     }
 
     #[test]
     fn substr_counts_as_duckdb_does() {
-        for (start, length, want) in [(0, 3, "he"), (3, -2, "he"), (-7, 4, "he"), (-2, -2, "el"), (9, -6, "llo"), (i64::MIN, i64::MIN, "")] {
+        for (start, length, want) in
+            [(0, 3, "he"), (3, -2, "he"), (-7, 4, "he"), (-2, -2, "el"), (9, -6, "llo"), (i64::MIN, i64::MIN, "")]
+        {
             assert_eq!(substr(&[Value::text("hello"), Value::Int(start), Value::Int(length)]), Value::text(want));
         }
     }

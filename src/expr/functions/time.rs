@@ -9,10 +9,14 @@ use crate::time::spelling::Spelling;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::value::{Type, Value};
 
-pub const ZONE: Check = Check(|name| name.parse::<Zone>().map(drop).map_err(|_| "expected an IANA zone such as America/New_York".into()));
-const FORMAT: Check = Check(|format| Spelling::new(format).map(drop).ok_or_else(|| "expected a strftime format such as %d/%m/%Y".into()));
+pub const ZONE: Check =
+    Check(|name| name.parse::<Zone>().map(drop).map_err(|_| "expected an IANA zone such as America/New_York".into()));
+const FORMAT: Check =
+    Check(|format| Spelling::new(format).map(drop).ok_or_else(|| "expected a strftime format such as %d/%m/%Y".into()));
 const PART: Check = Check(|part| {
-    truncate(part, 0, Zone::UTC).map(drop).ok_or_else(|| "expected second, minute, hour, day, week, month, quarter or year".into())
+    truncate(part, 0, Zone::UTC)
+        .map(drop)
+        .ok_or_else(|| "expected second, minute, hour, day, week, month, quarter or year".into())
 });
 
 const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
@@ -21,15 +25,25 @@ const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) ->
 
 pub const FUNCTIONS: &[Function] = &[
     field("year(time[, zone])", ["The year.", "year('2025-03-14')", "2025"], |args| read(args, |at| at.year() as u32)),
-    field("month(time[, zone])", ["The month, 1 to 12.", "month('2025-03-14')", "3"], |args| read(args, |at| at.month())),
+    field("month(time[, zone])", ["The month, 1 to 12.", "month('2025-03-14')", "3"], |args| {
+        read(args, |at| at.month())
+    }),
     field("day(time[, zone])", ["The day of the month.", "day('2025-03-14')", "14"], |args| read(args, |at| at.day())),
-    field("hour(time[, zone])", ["The hour, 0 to 23.", "hour('2025-03-14T10:00Z', 'Asia/Tokyo')", "19"], |args| read(args, |at| at.hour())),
-    field("minute(time[, zone])", ["The minute.", "minute('2025-03-14T10:05Z')", "5"], |args| read(args, |at| at.minute())),
-    field("second(time[, zone])", ["The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"], |args| read(args, |at| at.second())),
+    field("hour(time[, zone])", ["The hour, 0 to 23.", "hour('2025-03-14T10:00Z', 'Asia/Tokyo')", "19"], |args| {
+        read(args, |at| at.hour())
+    }),
+    field("minute(time[, zone])", ["The minute.", "minute('2025-03-14T10:05Z')", "5"], |args| {
+        read(args, |at| at.minute())
+    }),
+    field("second(time[, zone])", ["The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"], |args| {
+        read(args, |at| at.second())
+    }),
     field("isodow(time[, zone])", ["The day of the week: Monday is 1.", "isodow('2025-03-16')", "7"], |args| {
         read(args, |at| at.weekday().number_from_monday())
     }),
-    field("dayofyear(time[, zone])", ["The day of the year, from 1.", "dayofyear('2025-02-01')", "32"], |args| read(args, |at| at.ordinal())),
+    field("dayofyear(time[, zone])", ["The day of the year, from 1.", "dayofyear('2025-02-01')", "32"], |args| {
+        read(args, |at| at.ordinal())
+    }),
     Function::new(
         "date(time[, zone])",
         &[Moment, Param::Zone],
@@ -41,25 +55,43 @@ pub const FUNCTIONS: &[Function] = &[
         "date_trunc(part, time[, zone])",
         &[Checked(PART), Moment, Param::Zone],
         Type::Time,
-        ["The start of the second, minute, hour, day, week, month, quarter or year.", "date_trunc('week', '2025-03-14')", "2025-03-10T00:00:00Z"],
+        [
+            "The start of the second, minute, hour, day, week, month, quarter or year.",
+            "date_trunc('week', '2025-03-14')",
+            "2025-03-10T00:00:00Z",
+        ],
         |args| instant(moment(args, 1).and_then(|(time, zone)| truncate(args.text(0), time, zone))),
     ),
-    Function::new("epoch(time[, zone])", &[Moment, Param::Zone], Type::Float, ["Seconds since 1970.", "epoch('1970-01-02')", "86400.0"], |args| {
-        moment(args, 0).map(|(time, _)| Value::float(time::seconds(time))).into()
-    }),
+    Function::new(
+        "epoch(time[, zone])",
+        &[Moment, Param::Zone],
+        Type::Float,
+        ["Seconds since 1970.", "epoch('1970-01-02')", "86400.0"],
+        |args| moment(args, 0).map(|(time, _)| Value::float(time::seconds(time))).into(),
+    ),
     Function::new(
         "make_timestamp(year, month, day, hour, minute, second[, zone])",
         &[Int, Int, Int, Int, Int, Float, Param::Zone],
         Type::Time,
-        ["The time that the zone's clocks show so.", "make_timestamp(2025, 3, 14, 9, 30, 0.5, 'Europe/Oslo')", "2025-03-14T08:30:00.5Z"],
+        [
+            "The time that the zone's clocks show so.",
+            "make_timestamp(2025, 3, 14, 9, 30, 0.5, 'Europe/Oslo')",
+            "2025-03-14T08:30:00.5Z",
+        ],
         |args| instant(make_timestamp(args)),
     ),
     Function::new(
         "strptime(text, format[, zone])",
         &[Text, Checked(FORMAT), Param::Zone],
         Type::Time,
-        ["Reads a time by a strftime format; null if it does not fit.", "strptime('14/03/2025', '%d/%m/%Y')", "2025-03-14T00:00:00Z"],
-        |args| instant(zone(args).and_then(|zone| Some(Spelling::new(args.text(1))?.parse(args.text(0))?.instant(zone)))),
+        [
+            "Reads a time by a strftime format; null if it does not fit.",
+            "strptime('14/03/2025', '%d/%m/%Y')",
+            "2025-03-14T00:00:00Z",
+        ],
+        |args| {
+            instant(zone(args).and_then(|zone| Some(Spelling::new(args.text(1))?.parse(args.text(0))?.instant(zone))))
+        },
     ),
 ];
 

@@ -181,10 +181,13 @@ fn round(negative: bool, words: &[u64], exponent: i64) -> f64 {
     let power = exponent.saturating_add(64 * top as i64 + 63 - i64::from(zeros));
     let magnitude = match power {
         1024.. => f64::INFINITY,
-        -1022..1024 => leading as f64 * f64::from_bits((1023 - 62) << 52) * f64::from_bits(((power + 1023) as u64) << 52),
+        -1022..1024 => {
+            leading as f64 * f64::from_bits((1023 - 62) << 52) * f64::from_bits(((power + 1023) as u64) << 52)
+        }
         -1075..-1022 => {
             let dropped = (-1074 + 62 - power) as u32;
-            let (kept, rest, half) = (leading as u64 >> dropped, leading as u64 & ((1 << dropped) - 1), 1 << (dropped - 1));
+            let (kept, rest, half) =
+                (leading as u64 >> dropped, leading as u64 & ((1 << dropped) - 1), 1 << (dropped - 1));
             f64::from_bits(kept + u64::from(rest > half || rest == half && kept & 1 == 1))
         }
         _ => 0.0,

@@ -69,7 +69,9 @@ pub fn split(arg: Arg<'_>, event: usize) -> Result<(i64, i64), bool> {
 /// The exponent of an argument's unit, and the bits that its largest value then takes.
 fn measure(arg: Arg<'_>) -> (i64, u32) {
     let (mut low, mut high) = (i64::MAX, i64::MIN);
-    for (mantissa, exponent) in (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0) {
+    for (mantissa, exponent) in
+        (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0)
+    {
         low = low.min(exponent);
         high = high.max(exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1);
     }
@@ -108,13 +110,16 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
 
     #[inline]
     fn prepare(&self, event: usize) -> Sums<T, N> {
-        let scaled = |(mantissa, exponent): (i64, i64), unit: i64| T::shifted(mantissa, (exponent - unit).max(0) as u32);
+        let scaled =
+            |(mantissa, exponent): (i64, i64), unit: i64| T::shifted(mantissa, (exponent - unit).max(0) as u32);
         match (split(self.x, event), self.y.map_or(Ok((0, 0)), |y| split(y, event))) {
             (Ok(x), Ok(y)) => {
                 let sums = S::terms(scaled(x, self.units.exponents[0]), scaled(y, self.units.exponents[1]));
                 Sums { count: 1, infinities: [0, 0], sums }
             }
-            (Err(positive), _) | (_, Err(positive)) => Sums { count: 1, infinities: [(!positive).into(), positive.into()], ..self.identity() },
+            (Err(positive), _) | (_, Err(positive)) => {
+                Sums { count: 1, infinities: [(!positive).into(), positive.into()], ..self.identity() }
+            }
         }
     }
 

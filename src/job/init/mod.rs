@@ -26,17 +26,31 @@ pub fn draft(paths: &[String], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>
     let profiles = families(paths).into_iter().map(profile).collect::<Result<Vec<_>>>()?;
     let mut guesses: Vec<Guess<'_>> = profiles.iter().map(|profile| Guess::new(profile, &profiles)).collect();
     let Some(main) = guess::main_log(&guesses) else {
-        let mut error = Diagnostic::new("no column of these files looks like a time, and a matrix needs a log of timed events");
-        error.notes.extend(profiles.iter().map(|profile| format!("{} has the columns {}", profile.paths[0], profile.listed())));
-        error.help.extend(profiles.iter().flat_map(|profile| profile.warnings.iter().map(|warning| warning.message.clone())));
-        return Err(error.help("write the source by hand: its `time` may be any expression, and `types` takes a format").into());
+        let mut error =
+            Diagnostic::new("no column of these files looks like a time, and a matrix needs a log of timed events");
+        error.notes.extend(
+            profiles.iter().map(|profile| format!("{} has the columns {}", profile.paths[0], profile.listed())),
+        );
+        error
+            .help
+            .extend(profiles.iter().flat_map(|profile| profile.warnings.iter().map(|warning| warning.message.clone())));
+        return Err(error
+            .help("write the source by hand: its `time` may be any expression, and `types` takes a format")
+            .into());
     };
     let job = Job::new(parse(&text::spec(&guesses, main))?, Vec::new(), &Request::default())?;
     for (source, log) in job.spec.sources.iter().zip(job.read(|reader| reader.read(meter), &mut Vec::new())) {
-        let Some(guess) = guesses.iter_mut().find(|guess| guess.profile.name == source.name.text && log.rejects.count > 0) else { continue };
+        let Some(guess) =
+            guesses.iter_mut().find(|guess| guess.profile.name == source.name.text && log.rejects.count > 0)
+        else {
+            continue;
+        };
         let mut report = log.rejects.report(source, log.counts().rows);
         report.help.pop();
-        warnings.push(Diagnostic::new(format!("the spec lets `{}` reject rows: see the note at its `max_rejects`", source.title())));
+        warnings.push(Diagnostic::new(format!(
+            "the spec lets `{}` reject rows: see the note at its `max_rejects`",
+            source.title()
+        )));
         guess.rejects = Some((log.rejects.count, report));
     }
     warnings.extend(guesses.iter().filter_map(Guess::doubt));
@@ -55,7 +69,12 @@ fn stem(path: &str) -> String {
 
 /// Paths that differ only in their digits are one log, as when a shell has expanded a pattern.
 fn families(paths: &[String]) -> Vec<Vec<&str>> {
-    let shape = |path: &&str| (stem(path), Path::new(path).parent().map(|folder| folder.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")));
+    let shape = |path: &&str| {
+        (
+            stem(path),
+            Path::new(path).parent().map(|folder| folder.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")),
+        )
+    };
     crate::engine::group_by(paths.iter().map(String::as_str), shape)
 }
 

@@ -43,34 +43,63 @@ impl Measured {
 fn bare_spec(name: &str, paths: &[String], options: &[(String, String)]) -> Result<Spec> {
     let paths: Vec<String> = paths.iter().map(|path| string(path)).collect();
     let options: String = options.iter().map(|(line, _)| format!("{line}\n")).collect();
-    let (text, mut errors) = (format!("[sources.{name}]\npath = [{}]\ntime = \"'2000-01-01T00:00Z'\"\n{options}", paths.join(", ")), Vec::new());
+    let (text, mut errors) = (
+        format!("[sources.{name}]\npath = [{}]\ntime = \"'2000-01-01T00:00Z'\"\n{options}", paths.join(", ")),
+        Vec::new(),
+    );
     let spec = spec::read(&super::parse(&text)?, false, &mut errors);
     if errors.is_empty() { Ok(spec) } else { Err(Error(errors)) }
 }
 
 impl Profile {
     pub fn read(name: String, paths: &[&str], meter: &dyn Meter) -> Result<Profile> {
-        let (paths, mut options): (Vec<String>, Vec<(String, String)>) = (paths.iter().map(|path| path.to_string()).collect(), Vec::new());
+        let (paths, mut options): (Vec<String>, Vec<(String, String)>) =
+            (paths.iter().map(|path| path.to_string()).collect(), Vec::new());
         let (spec, catalog) = loop {
             let spec = bare_spec(&name, &paths, &options)?;
             let catalog = Catalog::open(&spec.sources[0], "".as_ref()).map_err(|Error(errors)| {
-                Error(errors.into_iter().map(|error| Diagnostic { places: Vec::new(), notes: Vec::new(), ..error }).collect())
+                Error(
+                    errors
+                        .into_iter()
+                        .map(|error| Diagnostic { places: Vec::new(), notes: Vec::new(), ..error })
+                        .collect(),
+                )
             })?;
             let is_new = |line: &String| options.iter().all(|(set, _)| set.split(' ').next() != line.split(' ').next());
-            match catalog.schema.hints.iter().find_map(|hint| Some((hint.line.clone().filter(is_new)?, hint.text.clone()))) {
+            match catalog
+                .schema
+                .hints
+                .iter()
+                .find_map(|hint| Some((hint.line.clone().filter(is_new)?, hint.text.clone())))
+            {
                 Some(option) => options.push(option),
                 None => break (spec, catalog),
             }
         };
         let fit = || catalog.schema.columns.iter().filter(|column| !column.unfit);
         let keys = || fit().map(|column| fold_case(&column.name));
-        let needs = Needs { columns: keys().map(|key| (key, Need::default())).collect(), kept: keys().collect(), ..Needs::default() }.beyond(&Needs::default());
+        let needs = Needs {
+            columns: keys().map(|key| (key, Need::default())).collect(),
+            kept: keys().collect(),
+            ..Needs::default()
+        }
+        .beyond(&Needs::default());
         let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
         log.error.take().map_or(Ok(()), Err)?;
         let measure = |name: &String| {
             let values = log.fields[&Field::Column(fold_case(name))].clone();
-            let declared = log.types.iter().find(|(typed, how)| typed == name && how.is_declarable()).map(|(_, how)| how.to_string());
-            Measured { name: name.clone(), declared, time_readings: log.time_readings.get(&fold_case(name)).cloned().unwrap_or_default(), distinct: distinct(&values), values }
+            let declared = log
+                .types
+                .iter()
+                .find(|(typed, how)| typed == name && how.is_declarable())
+                .map(|(_, how)| how.to_string());
+            Measured {
+                name: name.clone(),
+                declared,
+                time_readings: log.time_readings.get(&fold_case(name)).cloned().unwrap_or_default(),
+                distinct: distinct(&values),
+                values,
+            }
         };
         let columns = fit().map(|column| &column.name).collect::<Vec<_>>().into_par_iter().map(measure).collect();
         let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
@@ -93,5 +122,10 @@ fn distinct(column: &Column) -> usize {
     }
     let numbered = key::number_alone(std::slice::from_ref(column), column.len(), false);
     let mut seen = vec![false; numbered.count as usize];
-    numbered.own.iter().filter_map(|id| seen.get_mut(*id as usize).map(|seen| !std::mem::replace(seen, true))).filter(|new| *new).count()
+    numbered
+        .own
+        .iter()
+        .filter_map(|id| seen.get_mut(*id as usize).map(|seen| !std::mem::replace(seen, true)))
+        .filter(|new| *new)
+        .count()
 }

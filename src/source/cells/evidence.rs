@@ -71,7 +71,9 @@ impl Evidence {
             }
         }
         self.values += 1;
-        if matches!(token, Token::Other | Token::ShortBool(_) | Token::CodedInt(_) | Token::CodedFloat(_)) && self.first_other.is_none() {
+        if matches!(token, Token::Other | Token::ShortBool(_) | Token::CodedInt(_) | Token::CodedFloat(_))
+            && self.first_other.is_none()
+        {
             self.first_other = Some(example());
         }
         let as_time = need.has(Need::TIME) || need.has(Need::MEASURE);
@@ -96,7 +98,8 @@ impl Evidence {
         let fits = |index: &usize| spelling::fits(*index, text).is_some();
         let mut still: Vec<usize> = self.spellings.iter().flatten().copied().filter(fits).collect();
         if still.is_empty() {
-            let worth_trying = self.unspelled < PATIENCE && text.len() < 64 && text.bytes().any(|byte| byte.is_ascii_digit());
+            let worth_trying =
+                self.unspelled < PATIENCE && text.len() < 64 && text.bytes().any(|byte| byte.is_ascii_digit());
             let any: Vec<usize> = (0..if worth_trying { COMMON.len() } else { 0 }).filter(fits).collect();
             if any.is_empty() {
                 self.unspelled += 1;
@@ -125,7 +128,8 @@ impl Evidence {
     }
 
     fn store(&mut self, ty: &Type) {
-        self.stored = Some(self.stored.as_ref().map_or(Some(ty.clone()), |stored| stored.unite(ty)).unwrap_or(Type::Text));
+        self.stored =
+            Some(self.stored.as_ref().map_or(Some(ty.clone()), |stored| stored.unite(ty)).unwrap_or(Type::Text));
     }
 
     /// Adds the evidence of later rows.
@@ -133,7 +137,21 @@ impl Evidence {
         macro_rules! sum {
             ($($count:ident),+) => { $(self.$count += later.$count;)+ };
         }
-        sum!(values, ints, bits, floats, coded_ints, coded_floats, bools, short_bools, dates, times, spelled, unspelled, null_words);
+        sum!(
+            values,
+            ints,
+            bits,
+            floats,
+            coded_ints,
+            coded_floats,
+            bools,
+            short_bools,
+            dates,
+            times,
+            spelled,
+            unspelled,
+            null_words
+        );
         self.from_text |= later.from_text;
         later.stored.iter().for_each(|ty| self.store(ty));
         if let Some(theirs) = &later.spellings {
@@ -155,7 +173,11 @@ impl Evidence {
         let mut decision = match declared {
             Some(declared) => Decision { how: declared.clone(), ..plain(Type::Null) },
             _ if matches!(self.stored, Some(Type::List(_))) => plain(self.stored.clone().unwrap_or(Type::Text)),
-            _ if need.has(Need::TIME) || need.has(Need::MEASURE) && self.dates + self.times + self.spelled > self.numbers() => self.as_times(),
+            _ if need.has(Need::TIME)
+                || need.has(Need::MEASURE) && self.dates + self.times + self.spelled > self.numbers() =>
+            {
+                self.as_times()
+            }
             _ if need.has(Need::BOOL) && (only_bits || !need.has(Need::NUMBER)) => plain(Type::Bool),
             _ if need.is_strict() && only_bits && self.bools + self.short_bools > 0 => plain(Type::Bool),
             _ if need.is_strict() => plain(if self.floats + self.coded_floats > 0 { Type::Float } else { Type::Int }),
@@ -192,23 +214,37 @@ impl Evidence {
 
     fn as_times(&self) -> Decision {
         let standard = self.dates + self.times;
-        let declared = |index: &usize| Declared::Spelled(if COMMON[*index].has_clock() { Type::Time } else { Type::Date }, COMMON[*index].clone());
+        let declared = |index: &usize| {
+            Declared::Spelled(if COMMON[*index].has_clock() { Type::Time } else { Type::Date }, COMMON[*index].clone())
+        };
         let mut readings: Vec<Declared> = self.spellings.iter().flatten().map(declared).collect();
-        let unpadded_iso = matches!(&readings[..], [Declared::Spelled(_, spelling)] if spelling.format.starts_with("%Y-"));
+        let unpadded_iso =
+            matches!(&readings[..], [Declared::Spelled(_, spelling)] if spelling.format.starts_with("%Y-"));
         if self.spelled == 0 || standard > self.spelled && !unpadded_iso {
             readings = vec![Declared::Plain(if self.dates > 0 && self.times == 0 { Type::Date } else { Type::Time })];
         } else if self.times == self.values {
             readings.push(Declared::Epoch(iso::EpochUnit::MILLISECONDS));
         }
         let undecided = (readings.len() != 1).then(|| readings.iter().map(ToString::to_string).collect());
-        Decision { how: readings.into_iter().next().unwrap_or(Declared::Plain(Type::Time)), bare_dates: false, undecided }
+        Decision {
+            how: readings.into_iter().next().unwrap_or(Declared::Plain(Type::Time)),
+            bare_dates: false,
+            undecided,
+        }
     }
 
     /// What a column that is read as text mostly holds, if that is not text.
     pub fn mostly(&self) -> Option<&'static str> {
-        let kinds = [(self.ints + self.floats, "numbers"), (self.dates + self.times + self.spelled, "times"), (self.bools, "bools")];
+        let kinds = [
+            (self.ints + self.floats, "numbers"),
+            (self.dates + self.times + self.spelled, "times"),
+            (self.bools, "bools"),
+        ];
         let strays = self.values - (self.numbers() + self.dates + self.times + self.bools).min(self.values);
-        kinds.into_iter().find(|(count, _)| strays > 0 && 2 * count >= self.values && self.stored.is_none()).map(|(_, kind)| kind)
+        kinds
+            .into_iter()
+            .find(|(count, _)| strays > 0 && 2 * count >= self.values && self.stored.is_none())
+            .map(|(_, kind)| kind)
     }
 
     /// The `types` values that would each read most cells as times.

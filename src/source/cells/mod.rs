@@ -9,17 +9,17 @@ use std::borrow::Cow;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 pub use evidence::{Decision, Evidence, Example};
-pub use token::advice;
 use token::Token;
+pub use token::advice;
 use unicode_normalization::UnicodeNormalization;
 
 use super::format::{Cells, Raw};
 use crate::diagnostic::excerpt;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
+use crate::time::Zone;
 use crate::time::calendar::{self, Occurs};
 use crate::time::iso::{self, Kind, Stamp};
-use crate::time::Zone;
 use crate::value::{Builder, Column, Data, Type, Value};
 
 /// Counts of the times that were not read just as they stand.
@@ -41,7 +41,11 @@ impl Notes {
     }
 
     fn add(&mut self, more: Notes) {
-        *self = Notes { floored: self.floored + more.floored, repeated: self.repeated + more.repeated, skipped: self.skipped + more.skipped };
+        *self = Notes {
+            floored: self.floored + more.floored,
+            repeated: self.repeated + more.repeated,
+            skipped: self.skipped + more.skipped,
+        };
     }
 }
 
@@ -71,9 +75,15 @@ impl Parser<'_> {
     pub fn parse(&self, raw: &Raw, slot: usize, same: Option<&str>) -> Parsed {
         match (&raw.columns[slot], same) {
             (Cells::Typed(column, notes), _) => self.typed(raw, column, *notes),
-            (Cells::Text(cells), None) => self.texts(raw, |row| raw.text[cells[row].start as usize..cells[row].end as usize].into()),
+            (Cells::Text(cells), None) => {
+                self.texts(raw, |row| raw.text[cells[row].start as usize..cells[row].end as usize].into())
+            }
             (_, Some(text)) => self.texts(raw, |_| text.as_bytes().into()),
-            (Cells::Missing, None) => Parsed { column: Column::all_null(self.decision.how.ty().clone(), raw.lines.len()), ceiling: None, evidence: Evidence::default() },
+            (Cells::Missing, None) => Parsed {
+                column: Column::all_null(self.decision.how.ty().clone(), raw.lines.len()),
+                ceiling: None,
+                evidence: Evidence::default(),
+            },
         }
     }
 
@@ -106,10 +116,19 @@ impl Parser<'_> {
         evidence.notes = notes;
         evidence.note_stored(&column.ty, (column.len() - column.null_count()) as u64);
         let cast = crate::expr::Cast { zone: self.zone, or_null: true };
-        let widened = || Column::from_values(to.clone(), column.values().map(|value| if matches!(value, Value::Fault(_)) { value } else { cast.apply(&value, to) }));
+        let widened = || {
+            Column::from_values(
+                to.clone(),
+                column
+                    .values()
+                    .map(|value| if matches!(value, Value::Fault(_)) { value } else { cast.apply(&value, to) }),
+            )
+        };
         match &column.ty {
             from if from == to => Parsed { column, ceiling: None, evidence },
-            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => Parsed { column: widened(), ceiling: None, evidence },
+            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => {
+                Parsed { column: widened(), ceiling: None, evidence }
+            }
             _ => Parsed { evidence, ..as_text() },
         }
     }
@@ -131,7 +150,9 @@ impl Parser<'_> {
                 values.push_null();
             } else {
                 let token = token::token(&cell, decimal);
-                evidence.note(token, &cell, self.need, || (self.file, raw.lines.get(row), String::from_utf8_lossy(&cell).into()));
+                evidence.note(token, &cell, self.need, || {
+                    (self.file, raw.lines.get(row), String::from_utf8_lossy(&cell).into())
+                });
                 match (ty, token) {
                     (Type::Text, _) if let Ok(text) = str::from_utf8(&cell) => values.push_text(text),
                     (_, Token::NullWord) => values.push_null(),
@@ -154,7 +175,9 @@ impl Parser<'_> {
         let float = |x: f64| Some(x.to_bits() as i64);
         let stamp = match (&self.decision.how, token) {
             (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
-            (Declared::Plain(Type::Int), Token::Float(x)) => return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64),
+            (Declared::Plain(Type::Int), Token::Float(x)) => {
+                return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64);
+            }
             (Declared::Plain(Type::Float), Token::Int(n) | Token::CodedInt(n)) => return float(n as f64),
             (Declared::Plain(Type::Float), Token::Float(x) | Token::CodedFloat(x)) => return float(x),
             (Declared::Plain(Type::Bool), Token::Bool(flag) | Token::ShortBool(flag)) => return Some(flag.into()),
@@ -168,7 +191,11 @@ impl Parser<'_> {
         };
         let zone = self.reading.zone;
         if *self.decision.how.ty() == Type::Date {
-            return Some(if stamp.kind == Kind::Instant { calendar::date_of(stamp.micros, zone) } else { stamp.date() });
+            return Some(if stamp.kind == Kind::Instant {
+                calendar::date_of(stamp.micros, zone)
+            } else {
+                stamp.date()
+            });
         }
         let time = notes.locate(stamp, zone);
         *ceiling = if stamp.kind == Kind::Date { calendar::day_end(stamp.date(), zone) } else { time };
@@ -178,17 +205,26 @@ impl Parser<'_> {
     /// `expected …, found …`, and after a line break what to try.
     fn complaint(&self, cell: &[u8]) -> String {
         let Ok(text) = str::from_utf8(cell) else {
-            return format!("expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"", excerpt(&String::from_utf8_lossy(cell)));
+            return format!(
+                "expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"",
+                excerpt(&String::from_utf8_lossy(cell))
+            );
         };
         let for_null = "if such cells mean null, list them in `nulls`";
         let (expected, advice) = match &self.decision.how {
-            Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => ("an int".into(), "declare it as a float in `types`"),
+            Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
+                ("an int".into(), "declare it as a float in `types`")
+            }
             Declared::Plain(Type::Int | Type::Float) => ("a number".into(), advice(text).unwrap_or(for_null)),
             Declared::Plain(Type::Bool) => ("true or false".into(), for_null),
-            Declared::Plain(Type::Time | Type::Date) if text.parse::<f64>().is_ok() => {
-                ("a time".into(), "an epoch number must lie in the years 1971 to 2200, unless `types` gives its unit, as in \"time:s\"")
-            }
-            Declared::Plain(ty @ (Type::Time | Type::Date)) => (ty.with_article(), "`types` takes a format for other spellings than ISO 8601, as in \"time:%d/%m/%Y %H:%M\""),
+            Declared::Plain(Type::Time | Type::Date) if text.parse::<f64>().is_ok() => (
+                "a time".into(),
+                "an epoch number must lie in the years 1971 to 2200, unless `types` gives its unit, as in \"time:s\"",
+            ),
+            Declared::Plain(ty @ (Type::Time | Type::Date)) => (
+                ty.with_article(),
+                "`types` takes a format for other spellings than ISO 8601, as in \"time:%d/%m/%Y %H:%M\"",
+            ),
             Declared::Plain(ty) => (ty.with_article(), for_null),
             other => (other.to_string(), for_null),
         };
@@ -203,7 +239,11 @@ fn clean(cell: &[u8]) -> Cow<'_, [u8]> {
     match (!cell.is_ascii()).then(|| str::from_utf8(cell)) {
         Some(Ok(text)) => {
             let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}');
-            if unicode_normalization::is_nfc(text) { text.as_bytes().into() } else { text.nfc().collect::<String>().into_bytes().into() }
+            if unicode_normalization::is_nfc(text) {
+                text.as_bytes().into()
+            } else {
+                text.nfc().collect::<String>().into_bytes().into()
+            }
         }
         _ => cell.into(),
     }

@@ -59,8 +59,10 @@ fn number(text: &[u8]) -> Token {
     let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let padded = whole > 1 && digits[0] == b'0';
     if whole == digits.len() && whole > 0 {
-        let magnitude = digits.iter().try_fold(0_u64, |sum, digit| sum.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
-        let signed = magnitude.and_then(|n| if text[0] == b'-' { 0_i64.checked_sub_unsigned(n) } else { n.try_into().ok() });
+        let magnitude =
+            digits.iter().try_fold(0_u64, |sum, digit| sum.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
+        let signed =
+            magnitude.and_then(|n| if text[0] == b'-' { 0_i64.checked_sub_unsigned(n) } else { n.try_into().ok() });
         return match signed {
             Some(n) if padded || text[0] == b'+' => Token::CodedInt(n),
             Some(n) => Token::Int(n),
@@ -80,13 +82,17 @@ fn number(text: &[u8]) -> Token {
 /// not stand between groups of three digits.
 pub fn ungrouped(text: &[u8], decimal: u8) -> Option<Vec<u8>> {
     let text = str::from_utf8(text).ok()?;
-    let (whole, fraction) = text.split_once(char::from(decimal)).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
+    let (whole, fraction) =
+        text.split_once(char::from(decimal)).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
     let mut groups = whole.split([if decimal == b',' { '.' } else { ',' }, ' ', '\'', '’', '\u{a0}', '\u{202f}']);
     let mut plain = groups.next()?.to_string();
     let lead = plain.trim_start_matches(['-', '+']);
     let may_group = (1..=3).contains(&lead.len()) && !lead.starts_with('0');
     for group in groups {
-        plain.push_str(Some(group).filter(|group| may_group && group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit()))?);
+        plain.push_str(
+            Some(group)
+                .filter(|group| may_group && group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit()))?,
+        );
     }
     plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
     Some(plain.into_bytes())
@@ -94,13 +100,19 @@ pub fn ungrouped(text: &[u8], decimal: u8) -> Option<Vec<u8>> {
 
 /// The line of the spec that would make a number of a cell that is none, or what else stands in its way.
 pub fn advice(text: &str) -> Option<&'static str> {
-    let reads = |text: &str, mark| !text.is_empty() && matches!(token(text.as_bytes(), Some(mark)), Token::Int(_) | Token::Float(_));
+    let reads = |text: &str, mark| {
+        !text.is_empty() && matches!(token(text.as_bytes(), Some(mark)), Token::Int(_) | Token::Float(_))
+    };
     let bare = text.trim_matches(|c: char| c.is_whitespace() || "$€£¥%()'−-".contains(c));
     match (reads(text, b'.'), reads(text, b',')) {
-        (true, true) => Some("set decimal = \".\" if a comma there groups thousands, or decimal = \",\" if it marks decimals"),
+        (true, true) => {
+            Some("set decimal = \".\" if a comma there groups thousands, or decimal = \",\" if it marks decimals")
+        }
         (true, false) => Some("set decimal = \".\", which also lets a comma or a space group thousands"),
         (false, true) => Some("set decimal = \",\", which also lets a point or a space group thousands"),
-        _ if reads(bare, b'.') || reads(bare, b',') => Some("a number has no unit, currency sign or brackets: export it plain, or CAST it after replace()"),
+        _ if reads(bare, b'.') || reads(bare, b',') => {
+            Some("a number has no unit, currency sign or brackets: export it plain, or CAST it after replace()")
+        }
         _ => None,
     }
 }

@@ -76,9 +76,24 @@ impl Blocks {
         };
         // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
         let encoding = reading.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let reader = DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);
-        let cutter = Box::new(|text: &[u8]| Cut { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
-        let mut blocks = Blocks { name: file.name(), file: handle, reader: Box::new(reader), cutter, pending: Vec::new(), line: 1, position: 0, ended: false };
+        let reader = DecodeReaderBytesBuilder::new()
+            .encoding(encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
+        let cutter =
+            Box::new(|text: &[u8]| Cut { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
+        let mut blocks = Blocks {
+            name: file.name(),
+            file: handle,
+            reader: Box::new(reader),
+            cutter,
+            pending: Vec::new(),
+            line: 1,
+            position: 0,
+            ended: false,
+        };
         blocks.skip_to_line(reading.skip_rows + 1)?;
         Ok(blocks)
     }
@@ -108,7 +123,10 @@ impl Blocks {
             if !self.ended {
                 let wanted = BLOCK_BYTES.max(text.len()).min((LONGEST_RECORD + 2).saturating_sub(text.len())).max(1);
                 text.reserve(wanted);
-                let read = (&mut self.reader).take(wanted as u64).read_to_end(&mut text).map_err(|error| self.unreadable(&error))?;
+                let read = (&mut self.reader)
+                    .take(wanted as u64)
+                    .read_to_end(&mut text)
+                    .map_err(|error| self.unreadable(&error))?;
                 self.ended = read < wanted;
             }
             let cut = (self.cutter)(&text);
@@ -117,7 +135,9 @@ impl Blocks {
                 None if self.ended && text.len() - cut.end <= LONGEST_RECORD => break text.len(),
                 _ if cut.end > 0 => break cut.end,
                 Some(quote) if self.ended => (quote, "the file ends inside the quote that opens here"),
-                Some(quote) if text.len() > LONGEST_RECORD => (quote, "the quote that opens here is not closed within the limit of 16 MiB for a record"),
+                Some(quote) if text.len() > LONGEST_RECORD => {
+                    (quote, "the quote that opens here is not closed within the limit of 16 MiB for a record")
+                }
                 None if text.len() > LONGEST_RECORD => (0, "the record is past the limit of 16 MiB"),
                 _ => continue,
             };
@@ -134,7 +154,11 @@ impl Blocks {
 
     fn unreadable(&self, error: &std::io::Error) -> Diagnostic {
         let message = Diagnostic::new(format!("cannot read {}: {error}", self.name));
-        if error.raw_os_error().is_none() { message.help("the file is cut short or damaged, or is not compressed as its name says") } else { message }
+        if error.raw_os_error().is_none() {
+            message.help("the file is cut short or damaged, or is not compressed as its name says")
+        } else {
+            message
+        }
     }
 }
 

@@ -44,30 +44,45 @@ pub fn names(schema: &Schema) -> Vec<String> {
 
 /// The array of a column, and the nulls of the structs around it.
 fn find<'a>(fields: &Fields, arrays: &'a [ArrayRef], name: &str) -> Option<(&'a ArrayRef, Option<NullBuffer>)> {
-    fields.iter().zip(arrays).find_map(|(field, array)| match (name.strip_prefix(field.name().as_str())?, array.as_struct_opt()) {
-        ("", None) => Some((array, None)),
-        (rest, Some(inner)) => {
-            let (array, nulls) = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
-            Some((array, NullBuffer::union(nulls.as_ref(), inner.nulls())))
+    fields.iter().zip(arrays).find_map(|(field, array)| {
+        match (name.strip_prefix(field.name().as_str())?, array.as_struct_opt()) {
+            ("", None) => Some((array, None)),
+            (rest, Some(inner)) => {
+                let (array, nulls) = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
+                Some((array, NullBuffer::union(nulls.as_ref(), inner.nulls())))
+            }
+            _ => None,
         }
-        _ => None,
     })
 }
 
 pub fn raw(batch: &RecordBatch, first_row: u64, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
     let cells = |name: &Option<&str>| {
-        let Some((name, (array, nulls))) = name.and_then(|name| Some((name, find(batch.schema_ref().fields(), batch.columns(), name)?))) else {
+        let Some((name, (array, nulls))) =
+            name.and_then(|name| Some((name, find(batch.schema_ref().fields(), batch.columns(), name)?)))
+        else {
             return Ok(Cells::Missing);
         };
         let mut notes = Notes::default();
         let column = column(array, zone, &mut notes).map_err(|error| {
-            let problem = if let ArrowError::NotYetImplemented(what) = error { format!("it holds {what}") } else { error.to_string() };
-            Diagnostic::new(format!("cannot read the column `{name}` of {}: {problem}", file.name())).help("leave it out of the spec, or convert it first")
+            let problem = if let ArrowError::NotYetImplemented(what) = error {
+                format!("it holds {what}")
+            } else {
+                error.to_string()
+            };
+            Diagnostic::new(format!("cannot read the column `{name}` of {}: {problem}", file.name()))
+                .help("leave it out of the spec, or convert it first")
         })?;
         Ok(Cells::Typed(column.masked(nulls.as_ref()), notes))
     };
     let columns = names.iter().map(cells).collect::<Result<_>>()?;
-    Ok(Raw { lines: Lines::run(first_row, batch.num_rows()), columns, text: Vec::new(), records: Vec::new(), broken: Vec::new() })
+    Ok(Raw {
+        lines: Lines::run(first_row, batch.num_rows()),
+        columns,
+        text: Vec::new(),
+        records: Vec::new(),
+        broken: Vec::new(),
+    })
 }
 
 fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {
@@ -91,12 +106,19 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
             }
         }
         ty if ty.is_integer() => Column::new(Type::Int, Data::Words(ints()?), nulls),
-        ty if ty.is_floating() => floats(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values(), nulls),
-        DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => {
+        ty if ty.is_floating() => {
+            floats(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values(), nulls)
+        }
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale)
+        | DataType::Decimal256(_, scale) => {
             // By way of text, a decimal becomes the float nearest to it.
             let texts = texts()?;
             match *scale {
-                0 if texts.iter().flatten().all(|text| text.parse::<i64>().is_ok()) => by_row(Type::Int, &mut |row| texts.value(row).parse().ok().map(Value::Int).into()),
+                0 if texts.iter().flatten().all(|text| text.parse::<i64>().is_ok()) => {
+                    by_row(Type::Int, &mut |row| texts.value(row).parse().ok().map(Value::Int).into())
+                }
                 0 => by_row(Type::Text, &mut |row| Value::text(texts.value(row))),
                 _ => by_row(Type::Float, &mut |row| texts.value(row).parse().ok().map(Value::float).into()),
             }
@@ -107,33 +129,55 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             let bytes = cast(array, &DataType::LargeBinary)?;
             let text = |row| str::from_utf8(bytes.as_binary::<i64>().value(row));
-            by_row(Type::Text, &mut |row| text(row).map_or_else(|_| Value::fault("its bytes are not text"), Value::text))
+            by_row(Type::Text, &mut |row| {
+                text(row).map_or_else(|_| Value::fault("its bytes are not text"), Value::text)
+            })
         }
         DataType::Date32 | DataType::Date64 => {
             let (counts, per_day) = (ints()?, if *array.data_type() == DataType::Date32 { 1 } else { DAY / 1000 });
-            let date = |row: usize| Some(counts[row].div_euclid(per_day)).filter(|date| time::RANGE.contains(&date.saturating_mul(DAY)));
+            let date = |row: usize| {
+                Some(counts[row].div_euclid(per_day)).filter(|date| time::RANGE.contains(&date.saturating_mul(DAY)))
+            };
             by_row(Type::Date, &mut |row| date(row).map_or_else(out_of_range, Value::Date))
         }
         DataType::Timestamp(unit, stored_zone) => {
-            let (counts, kind) = (ints()?, if stored_zone.is_some() || zone == Zone::UTC { Kind::Instant } else { Kind::WallClock });
-            let unit = EpochUnit::ALL[[TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond].iter().position(|known| known == unit).unwrap_or(3)].1;
-            if unit == EpochUnit::MICROSECONDS && kind == Kind::Instant && counts.iter().fold(true, |all, count| all & time::RANGE.contains(count)) {
+            let (counts, kind) =
+                (ints()?, if stored_zone.is_some() || zone == Zone::UTC { Kind::Instant } else { Kind::WallClock });
+            let unit = EpochUnit::ALL[[TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond]
+                .iter()
+                .position(|known| known == unit)
+                .unwrap_or(3)]
+            .1;
+            if unit == EpochUnit::MICROSECONDS
+                && kind == Kind::Instant
+                && counts.iter().fold(true, |all, count| all & time::RANGE.contains(count))
+            {
                 return Ok(Column::new(Type::Time, Data::Words(counts), nulls));
             }
-            by_row(Type::Time, &mut |row| unit.stamp(counts[row], kind).map_or_else(out_of_range, |stamp| Value::Time(notes.locate(stamp, zone))))
+            by_row(Type::Time, &mut |row| {
+                unit.stamp(counts[row], kind).map_or_else(out_of_range, |stamp| Value::Time(notes.locate(stamp, zone)))
+            })
         }
         DataType::Duration(_) => Column::new(Type::Int, Data::Words(ints()?), nulls),
         DataType::Dictionary(_, values) => column(&cast(array, values)?, zone, notes)?,
         DataType::RunEndEncoded(_, values) => column(&cast(array, values.data_type())?, zone, notes)?,
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) if !item.data_type().is_nested() => {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
+            if !item.data_type().is_nested() =>
+        {
             let lists = cast(array, &DataType::LargeList(item.clone()))?;
-            let (items, offsets) = (column(lists.as_list::<i64>().values(), zone, notes)?, lists.as_list::<i64>().offsets());
+            let (items, offsets) =
+                (column(lists.as_list::<i64>().values(), zone, notes)?, lists.as_list::<i64>().offsets());
             by_row(Type::list(items.ty.clone()), &mut |row| {
                 let list: Vec<Value> = (offsets[row]..offsets[row + 1]).map(|item| items.get(item as usize)).collect();
-                list.iter().find(|item| matches!(item, Value::Fault(_))).cloned().unwrap_or_else(|| Value::List(list.into()))
+                list.iter()
+                    .find(|item| matches!(item, Value::Fault(_)))
+                    .cloned()
+                    .unwrap_or_else(|| Value::List(list.into()))
             })
         }
-        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => return Err(ArrowError::NotYetImplemented("nested lists".into())),
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            return Err(ArrowError::NotYetImplemented("nested lists".into()));
+        }
         DataType::Map(..) => return Err(ArrowError::NotYetImplemented("maps".into())),
         other => return Err(ArrowError::NotYetImplemented(format!("values of the type {other}"))),
     })
@@ -141,7 +185,11 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
 
 fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>) -> Column {
     if values.iter().fold(true, |all, x| all & !x.is_nan() & (x.to_bits() != (-0.0_f64).to_bits())) {
-        return Column::new(Type::Float, Data::Words(ScalarBuffer::new(values.inner().clone(), 0, values.len())), nulls);
+        return Column::new(
+            Type::Float,
+            Data::Words(ScalarBuffer::new(values.inner().clone(), 0, values.len())),
+            nulls,
+        );
     }
     let numbers = NullBuffer::from_iter(values.iter().map(|x| !x.is_nan()));
     let words = values.iter().map(|x| canonical(*x).unwrap_or_default().to_bits() as i64).collect();

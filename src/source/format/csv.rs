@@ -34,7 +34,8 @@ pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result
             if let [b's', b'e', b'p', b'=', delimiter] = line {
                 stated = stated.or(Some(Delimiter::Byte(*delimiter)));
             } else if line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)) {
-                layout = Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), width: 0, first_line: number };
+                layout =
+                    Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), width: 0, first_line: number };
                 break 'lines blocks_at(&mut blocks, Block { text: block.text.clone(), ..block }, number)?;
             }
         }
@@ -46,7 +47,10 @@ pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result
         let (mut cells, mut extra) = (Vec::new(), Vec::new());
         let end = layout.record(&text, 0, &mut cells, &mut extra).end;
         let whole = [&text[..], &extra].concat();
-        names = cells.iter().map(|cell| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into()).collect();
+        names = cells
+            .iter()
+            .map(|cell| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into())
+            .collect();
         hints.extend(doubt(file, &names, &text, layout.first_line));
         layout.first_line += count_lines(&text[..end]) + 1;
     } else if !found {
@@ -77,26 +81,44 @@ fn most_frequent(line: &[u8]) -> Delimiter {
 /// What may be wrong with a header, for when a column is not in it.
 fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Option<Hint> {
     let filled = |line: &[u8]| {
-        let cells = |delimiter| line.split(|byte| *byte == delimiter).filter(|cell| !cell.trim_ascii().is_empty()).count();
+        let cells =
+            |delimiter| line.split(|byte| *byte == delimiter).filter(|cell| !cell.trim_ascii().is_empty()).count();
         DELIMITERS.into_iter().map(cells).max().unwrap_or(0)
     };
     let counts: Vec<usize> = lines(text).take(50).map(filled).collect();
-    let usual = counts.iter().copied().filter(|count| *count > 0).max_by_key(|count| (counts.iter().filter(|other| *other == count).count(), *count))?;
+    let usual = counts
+        .iter()
+        .copied()
+        .filter(|count| *count > 0)
+        .max_by_key(|count| (counts.iter().filter(|other| *other == count).count(), *count))?;
     let is_data = |name: &String| name.parse::<f64>().is_ok() || iso::parse(name.as_bytes()).is_some();
     let file = file.name();
     let mended = |text: String, line: String| Hint { text: format!("{text}: set {line}"), line: Some(line) };
     Some(match counts.iter().position(|count| *count >= usual) {
-        _ if names.iter().any(|name| name.contains('\0')) => format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\"").into(),
+        _ if names.iter().any(|name| name.contains('\0')) => {
+            format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\"").into()
+        }
         Some(above @ 1..) => {
             let line = first_line + above as u64;
-            mended(format!("line {line} of {file} looks like the header, with a title above it"), format!("skip_rows = {}", line - 1))
+            mended(
+                format!("line {line} of {file} looks like the header, with a title above it"),
+                format!("skip_rows = {}", line - 1),
+            )
         }
-        _ if names.iter().any(|name| name.contains('\u{fffd}')) => format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\"").into(),
+        _ if names.iter().any(|name| name.contains('\u{fffd}')) => {
+            format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\"").into()
+        }
         _ if names.iter().any(is_data) => {
             let header: Vec<String> = (1..=names.len()).map(|place| format!("column{place}")).collect();
-            mended(format!("the first line of {file} looks like data; if it has no header, name its columns"), format!("header = {header:?}"))
+            mended(
+                format!("the first line of {file} looks like data; if it has no header, name its columns"),
+                format!("header = {header:?}"),
+            )
         }
-        _ if names.len() == 1 && names[0].contains(' ') => mended(format!("{file} was read as one column; if its columns are aligned"), "delimiter = \"whitespace\"".into()),
+        _ if names.len() == 1 && names[0].contains(' ') => mended(
+            format!("{file} was read as one column; if its columns are aligned"),
+            "delimiter = \"whitespace\"".into(),
+        ),
         _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator").into(),
         _ => return None,
     })
@@ -179,7 +201,12 @@ impl Layout {
         let aligned = self.delimiter == Delimiter::Whitespace;
         let mut record = Record { end: 0, breaks: 0, suspect: false };
         loop {
-            at += text[at..].iter().take_while(|byte| if aligned { self.separates(**byte) } else { **byte == b' ' && !self.separates(b' ') }).count();
+            at += text[at..]
+                .iter()
+                .take_while(
+                    |byte| if aligned { self.separates(**byte) } else { **byte == b' ' && !self.separates(b' ') },
+                )
+                .count();
             let close = (text.get(at) == Some(&b'"')).then(|| closing_quote(text, at)).flatten();
             let after = close.map_or(at, |close| close + 1);
             record.end = after + text[after..].iter().take_while(|byte| !self.ends_cell(**byte)).count();
@@ -209,17 +236,27 @@ impl Layout {
     pub fn split(self, block: Block, places: &[Option<usize>]) -> Raw {
         let Block { mut text, first_line: mut line, .. } = block;
         let expected = count_lines(&text) as usize + 1;
-        let mut columns: Vec<Vec<Range<u32>>> = places.iter().map(|place| Vec::with_capacity(place.map_or(0, |_| expected))).collect();
+        let mut columns: Vec<Vec<Range<u32>>> =
+            places.iter().map(|place| Vec::with_capacity(place.map_or(0, |_| expected))).collect();
         let (mut lines, mut records, mut broken) = (Lines::default(), Vec::with_capacity(expected), Vec::new());
         let (mut cells, mut extra, mut start) = (Vec::new(), Vec::new(), 0);
         while start < text.len() {
             let record = self.record(&text, start, &mut cells, &mut extra);
-            let blank = |cell: &Range<u32>| text.get(cell.start as usize..cell.end as usize).is_some_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"));
+            let blank = |cell: &Range<u32>| {
+                text.get(cell.start as usize..cell.end as usize)
+                    .is_some_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"))
+            };
             if !cells.iter().all(blank) {
                 if record.suspect {
-                    broken.push((records.len() as u32, format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line"))));
+                    broken.push((
+                        records.len() as u32,
+                        format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line")),
+                    ));
                 } else if cells.len() != self.width {
-                    broken.push((records.len() as u32, format!("expected {}, found {}", counted(self.width as u64, "cell"), cells.len())));
+                    broken.push((
+                        records.len() as u32,
+                        format!("expected {}, found {}", counted(self.width as u64, "cell"), cells.len()),
+                    ));
                 }
                 for (column, place) in columns.iter_mut().zip(places) {
                     column.extend(place.map(|place| cells.get(place).cloned().unwrap_or(0..0)));
@@ -230,7 +267,8 @@ impl Layout {
             (start, line) = (after_line(&text, record.end), line + record.breaks + 1);
         }
         text.append(&mut extra);
-        let columns = columns.into_iter().zip(places).map(|(cells, place)| place.map_or(Cells::Missing, |_| Cells::Text(cells)));
+        let columns =
+            columns.into_iter().zip(places).map(|(cells, place)| place.map_or(Cells::Missing, |_| Cells::Text(cells)));
         Raw { lines, columns: columns.collect(), text, records, broken }
     }
 }

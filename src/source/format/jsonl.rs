@@ -47,11 +47,17 @@ impl<'de> Visitor<'de> for Members<'de> {
 }
 
 /// Calls `each` with the path and the text of every value that is no object.
-fn leaves<'a>(object: &'a str, path: &mut String, depth: usize, each: &mut impl FnMut(&str, &'a str)) -> Result<(), String> {
+fn leaves<'a>(
+    object: &'a str,
+    path: &mut String,
+    depth: usize,
+    each: &mut impl FnMut(&str, &'a str),
+) -> Result<(), String> {
     if depth == DEEPEST {
         return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
     }
-    let members: Members<'a> = serde_json::from_str(object).map_err(|error| format!("not a JSON object: {}", error.to_string().replace("line 1 ", "")))?;
+    let members: Members<'a> = serde_json::from_str(object)
+        .map_err(|error| format!("not a JSON object: {}", error.to_string().replace("line 1 ", "")))?;
     let above = path.len();
     for (key, value) in members.0 {
         path.truncate(above);
@@ -91,7 +97,9 @@ fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
     static BARE: std::sync::LazyLock<Option<regex::Regex>> =
         std::sync::LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
     let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_string())?;
-    let quote = |found: &regex::Captures<'_>| if found.get(1).is_some() { format!("\"{}\"", &found[0]) } else { found[0].to_string() };
+    let quote = |found: &regex::Captures<'_>| {
+        if found.get(1).is_some() { format!("\"{}\"", &found[0]) } else { found[0].to_string() }
+    };
     Ok(match &*BARE {
         Some(bare) if line.contains("NaN") || line.contains("Infinity") => bare.replace_all(line, quote),
         _ => line.into(),
@@ -118,14 +126,21 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
         && let Some((line, first)) = records(block).next().map(|(line, range)| (line, block.text[range].trim_ascii()))
         && (first.starts_with(b"[") || first == b"{")
     {
-        let error = Diagnostic::new(format!("{}, line {line}: expected one JSON object a line, found one document for the whole file", file.name()));
-        return Err(error.help("convert it to JSON Lines, with jq -c '.[]' for a list, or jq -c . for indented objects").into());
+        let error = Diagnostic::new(format!(
+            "{}, line {line}: expected one JSON object a line, found one document for the whole file",
+            file.name()
+        ));
+        return Err(error
+            .help("convert it to JSON Lines, with jq -c '.[]' for a list, or jq -c . for indented objects")
+            .into());
     }
     let names_in = |block: &Block| {
         let (mut names, mut seen, mut path) = (Vec::new(), HashSet::new(), String::new());
         for line in records(block).filter_map(|(_, range)| readable(&block.text[range]).ok()) {
             path.clear();
-            let mut note = |name: &str, _| names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()));
+            let mut note = |name: &str, _| {
+                names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()))
+            };
             // A broken line is reported when the rows are read.
             let _ = leaves(&line, &mut path, 0, &mut note);
         }
@@ -157,7 +172,9 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
                 Some(Ok(text)) => values.extend_from_slice(text.0.as_bytes()),
                 Some(Err(_)) => problem = Some(format!("`{name}` holds an escape that is no character")),
             }
-            if std::mem::replace(&mut columns[slot][row], start as u32..(block.text.len() + values.len()) as u32) != (0..0) {
+            if std::mem::replace(&mut columns[slot][row], start as u32..(block.text.len() + values.len()) as u32)
+                != (0..0)
+            {
                 problem = Some(format!("`{name}` stands twice in the object"));
             }
         };
@@ -167,5 +184,11 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
         ranges.push(range.start as u32..range.end as u32);
         lines.push(line);
     }
-    Raw { lines, columns: columns.into_iter().map(Cells::Text).collect(), text: [block.text, values].concat(), records: ranges, broken }
+    Raw {
+        lines,
+        columns: columns.into_iter().map(Cells::Text).collect(),
+        text: [block.text, values].concat(),
+        records: ranges,
+        broken,
+    }
 }

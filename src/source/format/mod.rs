@@ -74,7 +74,9 @@ impl Opened {
         let (names, layout) = match file.format {
             Format::Csv => csv::open(&file, reading, &mut hints).map(|(names, layout)| (names, Layout::Csv(layout)))?,
             Format::JsonLines => (jsonl::names(&file, reading)?, Layout::JsonLines),
-            Format::Parquet => parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?,
+            Format::Parquet => {
+                parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?
+            }
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
         };
         Ok(Opened { file, names, hints, layout })
@@ -89,8 +91,14 @@ impl Opened {
             _ => None,
         };
         let empty = schema.map(|schema| RecordBatch::new_empty(schema.clone()));
-        let refused = |name: &str| empty.as_ref().is_some_and(|empty| columnar::raw(empty, 1, &[Some(name)], &self.file, Zone::UTC).is_err());
-        self.names.iter().map(String::as_str).filter(|name| !seen.insert(fold_case(name)) || name.trim().is_empty() || refused(name)).collect()
+        let refused = |name: &str| {
+            empty.as_ref().is_some_and(|empty| columnar::raw(empty, 1, &[Some(name)], &self.file, Zone::UTC).is_err())
+        };
+        self.names
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !seen.insert(fold_case(name)) || name.trim().is_empty() || refused(name))
+            .collect()
     }
 
     /// The places in `names` of a column, which is given in folded case.
@@ -104,7 +112,9 @@ impl Opened {
         let (schema, rest): (_, Pieces<'a>) = match &self.layout {
             Layout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
             Layout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
-            Layout::Parquet(layout) => (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group))))),
+            Layout::Parquet(layout) => {
+                (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
+            }
             Layout::Arrow(schema) => (schema, ipc::pieces(&self.file)?),
         };
         let empty = Ok(Piece::Batch(RecordBatch::new_empty(schema.clone()), 1));
@@ -112,10 +122,18 @@ impl Opened {
     }
 
     /// Hands a piece's rows to `each`, in one or more parts. `wanted` holds column names in folded case.
-    pub fn decode(&self, piece: Piece, wanted: &[String], reading: &Reading, mut each: impl FnMut(Raw) -> Result<()>) -> Result<()> {
+    pub fn decode(
+        &self,
+        piece: Piece,
+        wanted: &[String],
+        reading: &Reading,
+        mut each: impl FnMut(Raw) -> Result<()>,
+    ) -> Result<()> {
         let places: Vec<Option<usize>> = wanted.iter().map(|key| self.places(key).next()).collect();
-        let names: Vec<Option<&str>> = places.iter().map(|place| place.map(|place| self.names[place].as_str())).collect();
-        let mut batch = |batch: RecordBatch, first| each(columnar::raw(&batch, first, &names, &self.file, reading.zone)?);
+        let names: Vec<Option<&str>> =
+            places.iter().map(|place| place.map(|place| self.names[place].as_str())).collect();
+        let mut batch =
+            |batch: RecordBatch, first| each(columnar::raw(&batch, first, &names, &self.file, reading.zone)?);
         match (piece, &self.layout) {
             (Piece::Batch(rows, first), _) => batch(rows, first),
             (Piece::RowGroup(group), Layout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),

@@ -21,7 +21,9 @@ pub struct Layout(ArrowReaderMetadata);
 pub fn open(file: &DataFile) -> Result<Layout> {
     let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
     // Parquet's own types say all that matters here, whichever program wrote the file.
-    let stored = decoding(file, || ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
+    let stored = decoding(file, || {
+        ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true))
+    })?;
     let mut leaves = stored.parquet_schema().columns().iter();
     let fields: Vec<FieldRef> = stored.schema().fields().iter().map(|field| preferred(field, &mut leaves)).collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
@@ -55,14 +57,29 @@ impl Layout {
     }
 
     /// Hands each batch to `each`, with the number of its first row in the file.
-    pub fn read(&self, file: &DataFile, group: usize, names: &[Option<&str>], mut each: impl FnMut(RecordBatch, u64) -> Result<()>) -> Result<()> {
-        let holds = |path: String| names.iter().flatten().any(|name| path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
-        let leaves = self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
+    pub fn read(
+        &self,
+        file: &DataFile,
+        group: usize,
+        names: &[Option<&str>],
+        mut each: impl FnMut(RecordBatch, u64) -> Result<()>,
+    ) -> Result<()> {
+        let holds = |path: String| {
+            names
+                .iter()
+                .flatten()
+                .any(|name| path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+        };
+        let leaves =
+            self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
         let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.map(|(place, _)| place));
         let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
-        let mut reader = decoding(file, || builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(BATCH_ROWS).build())?;
-        let mut row = 1 + self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
+        let mut reader = decoding(file, || {
+            builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(BATCH_ROWS).build()
+        })?;
+        let mut row =
+            1 + self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
         while let Some(batch) = decoding(file, || reader.next().transpose())? {
             let rows = batch.num_rows() as u64;
             each(batch, row)?;

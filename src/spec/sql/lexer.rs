@@ -45,7 +45,10 @@ pub fn tokenize(text: &str, written: &Span) -> Result<Vec<(Token, Span)>, Diagno
         } else if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
             (Token::Number(rest[..number_len(rest)].into()), number_len(rest))
         } else if first == '\'' || first == '"' {
-            let unclosed = || Diagnostic::new("a quote is never closed").at(&place(start..text.len()), format!("expected a closing {first}"));
+            let unclosed = || {
+                Diagnostic::new("a quote is never closed")
+                    .at(&place(start..text.len()), format!("expected a closing {first}"))
+            };
             let (content, len) = quoted(rest, first).ok_or_else(unclosed)?;
             (if first == '"' { Token::Quoted(content) } else { Token::Text(content) }, len)
         } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
@@ -61,7 +64,8 @@ pub fn tokenize(text: &str, written: &Span) -> Result<Vec<(Token, Span)>, Diagno
 }
 
 fn stray(found: char, span: &Span) -> Diagnostic {
-    let error = Diagnostic::new(format!("unexpected character `{found}`")).at(span, "expected a name, a value or an operator");
+    let error =
+        Diagnostic::new(format!("unexpected character `{found}`")).at(span, "expected a name, a value or an operator");
     match found {
         '‘' | '’' | '“' | '”' | '`' => error.help("use straight quotes: 'text' and \"a name\""),
         '&' | '|' | '!' => error.help("write AND, OR and NOT"),

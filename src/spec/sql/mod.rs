@@ -49,7 +49,11 @@ pub enum Kind {
     /// `amount`, `actor.id` or `card.mean_7d`.
     Path(Vec<Name>),
     /// `card(payer).mean_7d`.
-    Lookup { group: Name, keys: Vec<Expr>, output: Name },
+    Lookup {
+        group: Name,
+        keys: Vec<Expr>,
+        output: Name,
+    },
     Call(Box<Call>),
     Negate(Box<Expr>),
     Not(Box<Expr>),
@@ -58,8 +62,16 @@ pub enum Kind {
     In(Box<Expr>, Vec<Expr>),
     Between(Box<[Expr; 3]>),
     /// `CASE subject WHEN a THEN b … ELSE otherwise END`.
-    Case { subject: Option<Box<Expr>>, branches: Vec<(Expr, Expr)>, otherwise: Option<Box<Expr>> },
-    Cast { value: Box<Expr>, to: Type, or_null: bool },
+    Case {
+        subject: Option<Box<Expr>>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    Cast {
+        value: Box<Expr>,
+        to: Type,
+        or_null: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +118,10 @@ pub struct Item {
 pub enum Selected {
     Expr(Expr),
     /// `card.*` or `card(payer).*`.
-    Star { group: Name, keys: Option<Vec<Expr>> },
+    Star {
+        group: Name,
+        keys: Option<Vec<Expr>>,
+    },
 }
 
 impl Expr {

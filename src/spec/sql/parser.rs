@@ -123,14 +123,19 @@ impl Parser {
     fn unexpected(&self, expected: &str) -> Diagnostic {
         let span = self.span();
         let found = if *self.peek(0) == Token::End { "the end".into() } else { format!("`{}`", span.as_str()) };
-        let error = Diagnostic::new(format!("expected {expected}, found {found}")).at(&span, format!("expected {expected}"));
+        let error =
+            Diagnostic::new(format!("expected {expected}, found {found}")).at(&span, format!("expected {expected}"));
         match self.peek(0) {
-            _ if self.sees(0, "over") => error.help("there is no OVER: put the fold in a [features] group, and look it up"),
+            _ if self.sees(0, "over") => {
+                error.help("there is no OVER: put the fold in a [features] group, and look it up")
+            }
             _ if self.at > 0 && self.tokens[self.at - 1].1.as_str().eq_ignore_ascii_case("select") => {
                 error.help("there are no subqueries: fold other rows in a [features] group, and look it up")
             }
             Token::Symbol(",") if self.depth == 0 => error.help("give each entry a string of its own: [\"a\", \"b\"]"),
-            Token::Word(_) if self.depth == 0 => error.help("a name with spaces needs double quotes, and a new name needs AS"),
+            Token::Word(_) if self.depth == 0 => {
+                error.help("a name with spaces needs double quotes, and a new name needs AS")
+            }
             _ => error,
         }
     }
@@ -201,7 +206,8 @@ impl Parser {
         loop {
             let infix = INFIX.iter().find(|(text, _, binding)| *binding > floor && self.sees(0, text));
             let negated = self.sees(0, "not");
-            let membership = ["in", "between", "like", "ilike"].iter().any(|word| self.sees(usize::from(negated), word));
+            let membership =
+                ["in", "between", "like", "ilike"].iter().any(|word| self.sees(usize::from(negated), word));
             let (kind, negated) = if let Some((_, operator, binding)) = infix {
                 self.at += 1;
                 (Kind::Binary(*operator, Box::new([left, self.expression(*binding)?])), false)
@@ -302,8 +308,13 @@ impl Parser {
     }
 
     fn number(&mut self, text: &str) -> Parsed<Value> {
-        let value = if text.contains(['.', 'e', 'E']) { text.parse().map(Value::float).ok() } else { text.parse().map(Value::Int).ok() };
-        let error = || Diagnostic::new(format!("`{text}` does not fit an int")).at(&self.span(), "expected 64 bits at most");
+        let value = if text.contains(['.', 'e', 'E']) {
+            text.parse().map(Value::float).ok()
+        } else {
+            text.parse().map(Value::Int).ok()
+        };
+        let error =
+            || Diagnostic::new(format!("`{text}` does not fit an int")).at(&self.span(), "expected 64 bits at most");
         let value = value.ok_or_else(|| error().help(format!("write {text}.0 for a float, or '{text}' for text")))?;
         self.at += 1;
         Ok(value)
@@ -346,7 +357,8 @@ impl Parser {
             text = format!("{text} {unit}");
             self.at += 1;
         }
-        let error = |expected| Diagnostic::new(format!("`{text}` is not an interval")).at(&self.since(&start), expected);
+        let error =
+            |expected| Diagnostic::new(format!("`{text}` is not an interval")).at(&self.since(&start), expected);
         Duration::parse_interval(&text).map(|micros| Kind::Literal(Value::Interval(micros))).map_err(error)
     }
 
@@ -405,7 +417,9 @@ impl Parser {
 
     fn output_name(&mut self) -> Parsed<Name> {
         let star = self.sees(0, "*");
-        let explain = |error: Diagnostic| if star { error.help("`.*` stands only as a whole entry of a select list") } else { error };
+        let explain = |error: Diagnostic| {
+            if star { error.help("`.*` stands only as a whole entry of a select list") } else { error }
+        };
         self.name("a name after `.`").map_err(explain)
     }
 }

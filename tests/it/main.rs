@@ -1,0 +1,10 @@
+//! Tests of the real binary. They share one executable, since linking is most of what an edit costs.
+#![cfg(unix)]
+#![expect(clippy::disallowed_methods, reason = "the harness reads PATH and BLESS")]
+
+mod cases;
+mod determinism;
+mod failures;
+mod limits;
+mod project;
+mod transcripts;
