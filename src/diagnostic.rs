@@ -93,7 +93,7 @@ impl Diagnostic {
 }
 
 /// The name that a third or less of edits turns `found` into, or else one that starts with it.
-fn nearest<'a>(found: &str, names: &[&'a str]) -> Option<&'a str> {
+pub fn nearest<'a>(found: &str, names: &[&'a str]) -> Option<&'a str> {
     const LONGEST_COMPARED: usize = 200;
     if found.len() > LONGEST_COMPARED {
         return None;

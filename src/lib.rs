@@ -24,3 +24,5 @@ mod time;
 mod value;
 
 pub use cli::main;
+#[cfg(fuzzing)]
+pub use job::fuzz;

@@ -130,3 +130,59 @@ fn widen(value: &Column, to: &Type) -> Option<Data> {
         _ => return None,
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::{Cast, Comparison, evaluate};
+    use super::*;
+    use crate::diagnostic::Span;
+    use crate::testing::{floats, seeded};
+    use crate::value::Value;
+
+    const ROWS: usize = 9;
+
+    /// A column or a constant of each type, with nulls.
+    fn columns() -> impl Strategy<Value = [Column; 3]> {
+        let column = |ty: Type, values: BoxedStrategy<Value>| {
+            let cells = prop_oneof![Just(1), Just(ROWS)]
+                .prop_flat_map(move |rows| prop::collection::vec(prop::option::of(values.clone()), rows));
+            cells.prop_map(move |cells| Column::from_values(ty.clone(), cells.into_iter().map(Value::from)))
+        };
+        let ints = prop_oneof![9 => -3..4_i64, 1 => prop::sample::select(&[i64::MIN, i64::MAX][..])];
+        [
+            column(Type::Bool, any::<bool>().prop_map(Value::Bool).boxed()),
+            column(Type::Int, ints.prop_map(Value::Int).boxed()),
+            column(Type::Float, floats(true).prop_map(Value::float).boxed()),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn a_kernel_gives_what_its_function_gives_row_by_row(left in columns(), right in columns()) {
+            use Arithmetic::*;
+            use Comparison::*;
+            let widen = Func::Cast(Cast { zone: time::Zone::UTC, or_null: false });
+            let mut calls = [Func::And, Func::Or].map(|func| (func, Type::Bool, vec![&left[0], &right[0]])).to_vec();
+            calls.push((Func::Not, Type::Bool, vec![&left[0]]));
+            for (a, b) in left.iter().zip(&right) {
+                let comparisons = [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual];
+                calls.extend(comparisons.map(|comparison| (Func::Compare(comparison), Type::Bool, vec![a, b])));
+                calls.extend([(Func::If, a.ty.clone(), vec![&left[0], a, b]), (Func::Coalesce, a.ty.clone(), vec![a, b])]);
+                calls.extend([(Func::IsNull, Type::Bool, vec![a]), (widen.clone(), Type::Float, vec![a])]);
+                let operators = [Add, Subtract, Multiply, Remainder, Divide].into_iter();
+                let taken = match a.ty { Type::Bool => 0, Type::Int => 4, _ => 5 };
+                calls.extend(operators.take(taken).map(|op| (Func::Arithmetic(op), a.ty.clone(), vec![a, b])));
+            }
+            for (func, ty, args) in calls {
+                let args: Vec<Column> = args.into_iter().cloned().collect();
+                let row = |row| func.apply(&ty, &args.iter().map(|arg| arg.spread(ROWS).get(row)).collect::<Vec<_>>());
+                let got = evaluate(&func, &Span::whole("", ""), &ty, &args, ROWS);
+                prop_assert_eq!(got.values().collect::<Vec<_>>(), (0..ROWS).map(row).collect::<Vec<_>>(), "{:?}", func);
+            }
+        }
+    }
+}

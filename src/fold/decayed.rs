@@ -24,9 +24,9 @@ impl Family for Decayed {
         entry(SUM, "decayed_sum(x, half_life)", [
             "The sum with weights `2^(−age / half_life)`. Over all history only, and not over versions.",
             "decayed_sum(amount, interval '1h')",
-            "39.6875",
+            "43.4375",
         ]),
-        entry(AVG, "decayed_avg(x, half_life)", ["That sum, divided by the sum of the weights.", "round(decayed_avg(amount, interval '1h'), 2)", "55.22"]),
+        entry(AVG, "decayed_avg(x, half_life)", ["That sum, divided by the sum of the weights.", "round(decayed_avg(amount, interval '1h'), 2)", "51.48"]),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {

@@ -2,6 +2,8 @@
 
 pub mod build;
 pub mod check;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod init;
 pub mod peek;
 #[cfg(test)]
@@ -94,13 +96,17 @@ impl Job {
         })
     }
 
+    fn reader(&self, source: usize) -> Reader<'_> {
+        Reader::new(&self.spec, source, &self.catalogs[source], &self.needs[source], self.cut.as_of)
+    }
+
     /// Reads every source, even after one has failed, so that one run shows all that is wrong.
     fn read(&self, how: impl Fn(&Reader<'_>) -> Result<Log>, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
-        let read = |(index, (catalog, needs)): (usize, (&Catalog, &Needs))| {
-            if self.shown.is_some() && !needs.reached {
-                return Log { schema: catalog.schema.clone(), ..Log::default() };
+        let read = |index: usize| {
+            if self.shown.is_some() && !self.needs[index].reached {
+                return Log { schema: self.catalogs[index].schema.clone(), ..Log::default() };
             }
-            let log = how(&Reader::new(&self.spec, index, catalog, needs, self.cut.as_of));
+            let log = how(&self.reader(index));
             let mut log =
                 log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
             warnings.append(&mut log.warnings);
@@ -111,7 +117,7 @@ impl Job {
             );
             log
         };
-        self.catalogs.iter().zip(&self.needs).enumerate().map(read).collect()
+        (0..self.catalogs.len()).map(read).collect()
     }
 
     /// Compiles the spec for the logs' types. It fails too if a log did, or has more rejects than it may.

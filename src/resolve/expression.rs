@@ -4,7 +4,7 @@ use super::groups::Asked;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, Span, nearest};
 use crate::expr::{Comparison, Func, functions};
 use crate::fold::{self, Probe};
 use crate::plan::Id;
@@ -13,6 +13,20 @@ use crate::value::Type;
 
 /// Counting through the entries that an expression reads. It bounds the stack.
 const DEEPEST: usize = 20_000;
+
+/// Names that pandas, Polars and other SQL dialects use, each with ours.
+const ELSEWHERE: [(&str, &str); 10] = [
+    ("mean", "avg"),
+    ("average", "avg"),
+    ("std", "stddev"),
+    ("stddev_samp", "stddev"),
+    ("var", "variance"),
+    ("n_unique", "count(DISTINCT x)"),
+    ("count_distinct", "count(DISTINCT x)"),
+    ("count_if", "count(*) FILTER (WHERE x)"),
+    ("ifnull", "coalesce"),
+    ("percentile", "quantile"),
+];
 
 #[derive(Clone, Copy)]
 pub enum Scope<'s> {
@@ -177,7 +191,6 @@ impl<'a> Resolver<'a> {
             let help = "a fold stands in the `select` of a [features] or [labels] group, outside other folds; elsewhere, look it up as `group.name`";
             return self.typer.fail(error.help(help), span);
         }
-        let terms = self.terms(&call.args, scope);
         let readers = || {
             fold::all().filter_map(
                 |(_, entry)| if let Probe::Reader(reader) = entry.probe { Some((reader, entry)) } else { None },
@@ -191,20 +204,38 @@ impl<'a> Resolver<'a> {
                 match name.as_str() {
                     "now" | "random" | "rand" | "today" | "current_timestamp" | "uuid" => error
                         .help("nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)"),
-                    "mean" | "average" => error.help("did you mean `avg`?"),
                     _ if self.targets.contains_key(&name) => {
                         error.help(format!("a lookup names an output: {}(key).name", call.name.text))
                     }
-                    _ => error.suggest(&name, functions::all().map(functions::Function::name).chain(folds)),
+                    _ => {
+                        let names = functions::all().map(functions::Function::name).chain(folds);
+                        let names: Vec<&str> = names.chain(ELSEWHERE.map(|(theirs, _)| theirs)).collect();
+                        let ours =
+                            |near| ELSEWHERE.iter().find(|(theirs, _)| *theirs == near).map_or(near, |pair| pair.1);
+                        error.help(match nearest(&name, &names) {
+                            Some(near) => format!("did you mean `{}`?", ours(near)),
+                            None => "docs/reference.md lists the folds and functions".into(),
+                        })
+                    }
                 }
             }
             _ if call.star || call.distinct || call.respect_nulls || call.filter.is_some() => {
                 Diagnostic::new(format!("`{}` is not a fold", call.name.text))
                     .at(span, "only a fold takes `*`, DISTINCT, FILTER or RESPECT NULLS")
             }
-            (Some(function), _) => return self.typer.function(function, &terms, span),
-            (_, Some((reader, entry))) => return self.read_sketch(reader, entry, &terms, span),
+            (Some(function), _) => {
+                let terms = self.terms(&call.args, scope);
+                return self.typer.function(function, &terms, span);
+            }
+            (_, Some((reader, entry))) => {
+                let terms = self.terms(&call.args, scope);
+                return self.read_sketch(reader, entry, &terms, span);
+            }
         };
+        // Around folds it may have been meant as one, and then its bare columns are no second mistake.
+        if !matches!(scope, Scope::Around { .. }) {
+            self.terms(&call.args, scope);
+        }
         self.typer.fail(error, span)
     }
 }

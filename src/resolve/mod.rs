@@ -5,6 +5,7 @@
 
 mod axis;
 mod calls;
+mod columns;
 mod expression;
 mod folds;
 mod groups;

@@ -15,6 +15,7 @@ mod warnings;
 
 use std::path::Path;
 
+pub use cells::reads_as_number;
 use cells::{Decision, Evidence};
 use files::DataFile;
 use format::Opened;

@@ -31,6 +31,8 @@ pub struct Guess<'p> {
     /// Each with the reason to think so.
     pub outcomes: Vec<(&'p Measured, String)>,
     pub rejects: Option<(u64, Diagnostic)>,
+    /// The warnings that reading it gives.
+    pub notes: Vec<Diagnostic>,
 }
 
 pub struct Time<'p> {
@@ -200,7 +202,10 @@ impl<'p> Guess<'p> {
             })
         };
         let shared = |column: &Measured| all.iter().filter(|other| other.column(&column.name).is_some()).count() > 1;
-        let identifies = |column: &Measured| column.is_named_as_id() || column.is_named(ENTITIES);
+        let identifies = |column: &Measured| {
+            let names_its_rows = profile.name.strip_suffix('s').is_some_and(|singular| snake(&column.name) == singular);
+            names_its_rows || column.is_named_as_id() || column.is_named(ENTITIES)
+        };
 
         let unique = plain().filter(|column| {
             column.distinct == profile.rows && column.filled() == profile.rows && column.values.ty != Type::Bool
@@ -234,6 +239,11 @@ impl<'p> Guess<'p> {
             (!column.is_named("amount price value total distance"), column.values.ty != Type::Float)
         });
         measures.truncate(2);
+        // The time gets its format in the draft, so how it was read with none is of no interest.
+        let about_time = time_column.map(|time| format!("`{}.{}` is read as text", profile.name, time.name));
+        let is_moot =
+            |warning: &&Diagnostic| about_time.as_ref().is_some_and(|start| warning.message.starts_with(start));
+        let notes = profile.warnings.iter().filter(|warning| !is_moot(warning)).cloned().collect();
         Guess {
             profile,
             id,
@@ -243,6 +253,7 @@ impl<'p> Guess<'p> {
             outcomes,
             time,
             rejects: None,
+            notes,
         }
     }
 

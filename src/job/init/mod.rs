@@ -12,7 +12,7 @@ use guess::Guess;
 use profile::Profile;
 
 use super::{Job, Request};
-use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::progress::Meter;
 use crate::spec::document::{self, Base, Node};
 
@@ -39,19 +39,18 @@ pub fn draft(paths: &[String], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>
             .into());
     };
     let job = Job::new(parse(&text::spec(&guesses, main))?, Vec::new(), &Request::default())?;
-    for (source, log) in job.spec.sources.iter().zip(job.read(|reader| reader.read(meter), &mut Vec::new())) {
-        let Some(guess) =
-            guesses.iter_mut().find(|guess| guess.profile.name == source.name.text && log.rejects.count > 0)
-        else {
-            continue;
-        };
-        let mut report = log.rejects.report(source, log.counts().rows);
-        report.help.pop();
-        warnings.push(Diagnostic::new(format!(
-            "the spec lets `{}` reject rows: see the note at its `max_rejects`",
-            source.title()
-        )));
-        guess.rejects = Some((log.rejects.count, report));
+    for (index, source) in job.spec.sources.iter().enumerate() {
+        let Some(guess) = guesses.iter_mut().find(|guess| guess.profile.name == source.name.text) else { continue };
+        let log = job.reader(index).read(meter)?;
+        guess.notes.extend(log.warnings.iter().filter(|warning| !guess.profile.warnings.contains(warning)).cloned());
+        if log.rejects.count > 0 {
+            let mut report = log.rejects.report(source, log.counts().rows);
+            report.message = format!("{} cannot be read, and will be left out", counted(log.rejects.count, "row"));
+            report.help.pop();
+            let warning = format!("the spec lets `{}` reject rows: see the note at its `max_rejects`", source.title());
+            warnings.push(Diagnostic::new(warning));
+            guess.rejects = Some((log.rejects.count, report));
+        }
     }
     warnings.extend(guesses.iter().filter_map(Guess::doubt));
     Ok(text::spec(&guesses, main))

@@ -7,15 +7,15 @@ use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::plan::Field;
 use crate::progress::Meter;
 use crate::resolve::{Need, Needs};
-use crate::source::{Catalog, Reader};
+use crate::source::{Catalog, Reader, reads_as_number};
 use crate::spec::sql::fold_case;
 use crate::spec::{self, Spec};
-use crate::value::{Column, Type, key};
+use crate::value::{Column, Type, Value, key};
 
 pub struct Profile {
     pub name: String,
     pub paths: Vec<String>,
-    /// The reading options that its header calls for, each with the reason.
+    /// The reading options that its files call for, each with the reason.
     pub options: Vec<(String, String)>,
     pub rows: usize,
     pub columns: Vec<Measured>,
@@ -52,30 +52,51 @@ fn bare_spec(name: &str, paths: &[String], options: &[(String, String)]) -> Resu
 }
 
 impl Profile {
+    /// Reads again with each option that the files turn out to call for.
     pub fn read(name: String, paths: &[&str], meter: &dyn Meter) -> Result<Profile> {
-        let (paths, mut options): (Vec<String>, Vec<(String, String)>) =
-            (paths.iter().map(|path| path.to_string()).collect(), Vec::new());
-        let (spec, catalog) = loop {
+        let paths: Vec<String> = paths.iter().map(ToString::to_string).collect();
+        let mut options: Vec<(String, String)> = Vec::new();
+        loop {
             let spec = bare_spec(&name, &paths, &options)?;
-            let catalog = Catalog::open(&spec.sources[0], "".as_ref()).map_err(|Error(errors)| {
-                Error(
-                    errors
-                        .into_iter()
-                        .map(|error| Diagnostic { places: Vec::new(), notes: Vec::new(), ..error })
-                        .collect(),
-                )
-            })?;
+            let unplaced = |error| Diagnostic { places: Vec::new(), notes: Vec::new(), ..error };
+            let catalog = Catalog::open(&spec.sources[0], "".as_ref());
+            let catalog = catalog.map_err(|Error(errors)| Error(errors.into_iter().map(unplaced).collect()))?;
             let is_new = |line: &String| options.iter().all(|(set, _)| set.split(' ').next() != line.split(' ').next());
-            match catalog
-                .schema
-                .hints
-                .iter()
-                .find_map(|hint| Some((hint.line.clone().filter(is_new)?, hint.text.clone())))
-            {
-                Some(option) => options.push(option),
-                None => break (spec, catalog),
+            let mut hinted =
+                catalog.schema.hints.iter().filter_map(|hint| Some((hint.line.clone()?, hint.text.clone())));
+            if let Some(option) = hinted.find(|(line, _)| is_new(line)) {
+                options.push(option);
+                continue;
             }
+            let profile = Profile::measure(&spec, &catalog, &options, meter)?;
+            match profile.decimal_mark().filter(|(line, _)| is_new(line)) {
+                Some(option) => options.push(option),
+                None => return Ok(profile),
+            }
+        }
+    }
+
+    /// The `decimal` line that makes numbers of a column of text, if just one does and it spoils no other column.
+    fn decimal_mark(&self) -> Option<(String, String)> {
+        let fits = |column: &Measured, mark| {
+            let is_number = |value: Value| value.as_str().is_none_or(|text| reads_as_number(text, mark));
+            column.values.ty == Type::Text && column.values.values().all(is_number)
         };
+        let has_points = self.columns.iter().any(|column| column.values.ty == Type::Float);
+        self.columns.iter().find_map(|column| {
+            let mark = match (fits(column, b'.'), fits(column, b',')) {
+                (true, false) => '.',
+                (false, true) if !has_points => ',',
+                _ => return None,
+            };
+            Some((
+                format!("decimal = \"{mark}\""),
+                format!("`{}` holds numbers only with this decimal mark", column.name),
+            ))
+        })
+    }
+
+    fn measure(spec: &Spec, catalog: &Catalog, options: &[(String, String)], meter: &dyn Meter) -> Result<Profile> {
         let fit = || catalog.schema.columns.iter().filter(|column| !column.unfit);
         let keys = || fit().map(|column| fold_case(&column.name));
         let needs = Needs {
@@ -84,7 +105,7 @@ impl Profile {
             ..Needs::default()
         }
         .beyond(&Needs::default());
-        let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
+        let mut log = Reader::new(spec, 0, catalog, &needs, None).read(meter)?;
         log.error.take().map_or(Ok(()), Err)?;
         let measure = |name: &String| {
             let values = log.fields[&Field::Column(fold_case(name))].clone();
@@ -104,7 +125,15 @@ impl Profile {
         let columns = fit().map(|column| &column.name).collect::<Vec<_>>().into_par_iter().map(measure).collect();
         let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
         let warnings = log.warnings.into_iter().chain(catalog.unfit_warning(&spec.sources[0])).chain(hints).collect();
-        Ok(Profile { name, paths, options, rows: log.rows, columns, warnings })
+        let (name, paths) = (&spec.sources[0].name.text, spec.sources[0].paths.iter().map(|path| path.pattern.clone()));
+        Ok(Profile {
+            name: name.clone(),
+            paths: paths.collect(),
+            options: options.into(),
+            rows: log.rows,
+            columns,
+            warnings,
+        })
     }
 
     pub fn column(&self, name: &str) -> Option<&Measured> {

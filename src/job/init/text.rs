@@ -126,7 +126,7 @@ impl Draft {
             self.explain(report);
             self.line(format!("max_rejects = {count}"));
         }
-        profile.warnings.iter().for_each(|warning| self.explain(warning));
+        guess.notes.iter().for_each(|warning| self.explain(warning));
         profile.columns.iter().for_each(|column| self.declare(column, guess));
     }
 

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 pub use evidence::{Decision, Evidence, Example};
 use token::Token;
-pub use token::advice;
+pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
 use super::format::{Cells, Raw};

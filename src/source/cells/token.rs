@@ -98,19 +98,20 @@ pub fn ungrouped(text: &[u8], decimal: u8) -> Option<Vec<u8>> {
     Some(plain.into_bytes())
 }
 
+pub fn reads_as_number(text: &str, decimal: u8) -> bool {
+    !text.is_empty() && matches!(token(text.as_bytes(), Some(decimal)), Token::Int(_) | Token::Float(_))
+}
+
 /// The line of the spec that would make a number of a cell that is none, or what else stands in its way.
 pub fn advice(text: &str) -> Option<&'static str> {
-    let reads = |text: &str, mark| {
-        !text.is_empty() && matches!(token(text.as_bytes(), Some(mark)), Token::Int(_) | Token::Float(_))
-    };
     let bare = text.trim_matches(|c: char| c.is_whitespace() || "$€£¥%()'−-".contains(c));
-    match (reads(text, b'.'), reads(text, b',')) {
+    match (reads_as_number(text, b'.'), reads_as_number(text, b',')) {
         (true, true) => {
             Some("set decimal = \".\" if a comma there groups thousands, or decimal = \",\" if it marks decimals")
         }
         (true, false) => Some("set decimal = \".\", which also lets a comma or a space group thousands"),
         (false, true) => Some("set decimal = \",\", which also lets a point or a space group thousands"),
-        _ if reads(bare, b'.') || reads(bare, b',') => {
+        _ if reads_as_number(bare, b'.') || reads_as_number(bare, b',') => {
             Some("a number has no unit, currency sign or brackets: export it plain, or CAST it after replace()")
         }
         _ => None,

@@ -13,9 +13,9 @@ use crate::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
 
 fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
-    let reading = || format!("read {}", file.name());
-    let (mut handle, mut magic) = (BufReader::new(File::open(&file.path).doing(reading)?), [0; 6]);
-    handle.read_exact(&mut magic).and_then(|()| handle.rewind()).doing(reading)?;
+    let (mut handle, mut magic) =
+        (BufReader::new(File::open(&file.path).doing(|| format!("read {}", file.name()))?), [0; 6]);
+    decoding(file, || handle.read_exact(&mut magic).and_then(|()| handle.rewind()))?;
     Ok(match &magic {
         b"ARROW1" => Box::new(decoding(file, || FileReader::try_new(handle, None))?),
         _ => Box::new(decoding(file, || StreamReader::try_new(handle, None))?),

@@ -1,0 +1,194 @@
+//! Finds a stream's column by name, through the streams that it is made from.
+
+use super::Resolver;
+use super::sources::EVENT_TIME;
+use super::streams::{Stream, Within};
+use super::typing::Term;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::expr::Func;
+use crate::plan::{Id, Op};
+use crate::spec::sql::Name;
+use crate::value::{Type, Value};
+
+const EVENT_SOURCE: &str = "event_source";
+
+impl Resolver<'_> {
+    /// The streams whose own columns this one has.
+    fn column_givers(&self, stream: Stream) -> Vec<Stream> {
+        self.streams_giving(stream, |stream| !matches!(stream, Stream::Snapshots(_)))
+    }
+
+    fn entry_named(&self, within: Within, key: &str) -> Option<usize> {
+        self.entries.get(&within.stream)?.places.get(key)?.iter().copied().rfind(|entry| *entry < within.entries)
+    }
+
+    fn adds_event_source(&self, stream: Stream, key: &str) -> bool {
+        key == EVENT_SOURCE && self.inputs_of(stream).len() > 1
+    }
+
+    pub fn has_column(&self, within: Within, key: &str) -> bool {
+        let gives = |stream| match stream {
+            Stream::Source(source) => self.schemas[source].get(key).is_some(),
+            Stream::Snapshots(snapshots) => self.spec.snapshots[snapshots].key.iter().any(|name| name.key() == key),
+            _ => {
+                self.adds_event_source(stream, key)
+                    || self
+                        .entry_named(if stream == within.stream { within } else { Within::all(stream) }, key)
+                        .is_some()
+            }
+        };
+        key == EVENT_TIME || self.column_givers(within.stream).into_iter().any(gives)
+    }
+
+    pub fn column_names(&self, within: Within) -> Vec<String> {
+        let mut names = Vec::new();
+        for stream in self.column_givers(within.stream).into_iter().rev() {
+            match stream {
+                Stream::Source(source) => {
+                    names.extend(self.schemas[source].columns.iter().map(|column| column.name.clone()))
+                }
+                Stream::Snapshots(snapshots) => {
+                    names.extend(self.spec.snapshots[snapshots].key.iter().map(|name| name.text.clone()))
+                }
+                _ => {
+                    let entries = self.entries.get(&stream).into_iter().flat_map(|entries| &entries.list);
+                    names.extend(
+                        entries
+                            .take(if stream == within.stream { within.entries } else { usize::MAX })
+                            .map(|entry| entry.name.text.clone()),
+                    );
+                    names.extend(self.adds_event_source(stream, EVENT_SOURCE).then(|| EVENT_SOURCE.into()));
+                }
+            }
+        }
+        names.push(EVENT_TIME.into());
+        let mut seen = hashbrown::HashSet::new();
+        names.retain(|name| seen.insert(name.to_lowercase()));
+        names
+    }
+
+    /// Whether a mistake already reported may be why a column is missing.
+    pub fn may_lack_columns(&self, stream: Stream) -> bool {
+        self.column_givers(stream).into_iter().any(|giver| match giver {
+            Stream::Source(source) => self.schemas[source].unreadable,
+            Stream::Broken => true,
+            _ => giver != Stream::Matrix && self.entries.get(&giver).is_some_and(|entries| entries.incomplete),
+        })
+    }
+
+    pub fn unknown_column(&mut self, name: &Name, within: Within) {
+        if self.may_lack_columns(within.stream) {
+            return;
+        }
+        let error = Diagnostic::new(format!("`{}` has no column `{}`", self.stream_name(within.stream), name.text));
+        let mut error = error.at(&name.span, "no such column");
+        if self.entry_named(Within::all(within.stream), &name.key()).is_some_and(|entry| entry > within.entries) {
+            error = error.help("an entry can use only the entries before it");
+        } else if self.depth > 1 && name.span.as_str().ends_with('"') {
+            error = error.help("double quotes make a name; text goes in single quotes");
+        }
+        error = error.suggest(&name.text, self.column_names(within));
+        for giver in self.column_givers(within.stream) {
+            if let Stream::Source(source) = giver {
+                error.help.extend(self.schemas[source].hints.iter().map(|hint| hint.text.clone()));
+            }
+        }
+        self.error(error);
+    }
+
+    /// A plain column name, as `key` and `ids` take them.
+    pub fn named_column<'n>(&mut self, within: Within, name: &'n Name) -> Term<'n> {
+        let id = self.column(within, &name.key(), &name.span).unwrap_or_else(|| {
+            self.unknown_column(name, within);
+            self.typer.broken(&name.span)
+        });
+        Term { id, span: &name.span }
+    }
+
+    pub fn key_columns(&mut self, within: Within, names: &[Name]) -> Vec<Id> {
+        let key = |name| {
+            let term = self.named_column(within, name);
+            self.typer.key(term)
+        };
+        names.iter().map(key).collect()
+    }
+
+    /// `key` is a name in folded case.
+    pub fn column(&mut self, within: Within, key: &str, span: &Span) -> Option<Id> {
+        let stream = within.stream;
+        if key == EVENT_TIME {
+            return Some(self.axis(stream).time);
+        }
+        if let Some(entry) = self.entry_named(within, key) {
+            return Some(self.entry(stream, entry));
+        }
+        if let Some(id) = self.columns.get(&(stream, key.to_string())) {
+            return Some(*id);
+        }
+        let id = match (stream, &self.inputs_of(stream).to_vec()[..]) {
+            (Stream::Source(source), _) => self.file_column(source, key, span)?,
+            (Stream::Snapshots(snapshots), [input]) => {
+                self.spec.snapshots[snapshots].key.iter().find(|name| name.key() == key)?;
+                let column = self.column(Within::all(*input), key, span)?;
+                // `42` and `42.0` are one key, and which of them came first must not show.
+                let ty = self.typer.ty(column).clone();
+                let column =
+                    if ty == Type::Text { self.typer.call(Func::KeyText, vec![column], ty, span) } else { column };
+                self.carry(stream, vec![column], span)
+            }
+            (Stream::Matrix, [input]) => {
+                let column = self.column(Within::all(*input), key, span)?;
+                self.carry(stream, vec![column], span)
+            }
+            (_, [input]) => self.column(Within::all(*input), key, span)?,
+            (_, []) => self.typer.broken(span),
+            (_, inputs) => self.merged_column(stream, inputs, key, span)?,
+        };
+        self.columns.insert((stream, key.into()), id);
+        Some(id)
+    }
+
+    fn merged_column(&mut self, stream: Stream, inputs: &[Stream], key: &str, span: &Span) -> Option<Id> {
+        let part = |input: &Stream| match key {
+            EVENT_SOURCE => Some(self.typer.literal(Value::text(self.stream_name(*input)), span)),
+            _ => self.column(Within::all(*input), key, span),
+        };
+        let parts: Vec<Option<Id>> = inputs.iter().map(part).collect();
+        let types: Vec<(Stream, Type)> = inputs
+            .iter()
+            .zip(&parts)
+            .filter_map(|(input, part)| Some((*input, self.typer.ty((*part)?).clone())))
+            .collect();
+        let ty =
+            types[1.min(types.len())..].iter().try_fold(types.first()?.1.clone(), |united, (_, ty)| united.unite(ty));
+        let Some(ty) = ty else {
+            let found: Vec<String> = types
+                .iter()
+                .map(|(input, ty)| format!("{} in `{}`", ty.with_article(), self.stream_name(*input)))
+                .collect();
+            let error = Diagnostic::new(format!("`{}` cannot merge the column `{key}`", self.stream_name(stream)))
+                .at(span, format!("it is {}", found.join(" and ")));
+            return Some(self.typer.fail(error.help("give it one type with `types` in the sources"), span));
+        };
+        let widen = |part: Option<Id>| match part {
+            Some(part) => self.typer.convert(part, &ty, span),
+            None => self.typer.null(ty.clone(), span),
+        };
+        let parts = parts.into_iter().map(widen).collect();
+        Some(self.carry(stream, parts, span))
+    }
+
+    pub fn carry(&mut self, stream: Stream, parts: Vec<Id>, span: &Span) -> Id {
+        let rows = self.axis(stream).rows;
+        self.carry_to(rows, parts, span)
+    }
+
+    /// The parts have one type, or it is not known yet.
+    pub fn carry_to(&mut self, rows: Id, parts: Vec<Id>, span: &Span) -> Id {
+        let ty = parts
+            .iter()
+            .try_fold(Type::Null, |united, part| united.unite(self.typer.ty(*part)))
+            .unwrap_or(Type::Unknown);
+        self.typer.graph.add(Op::Carry(parts), ty, Some(rows), span)
+    }
+}

@@ -1,0 +1,68 @@
+"""Parquet and Arrow files that another library wrote."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import feather
+
+WHEN = datetime(2025, 3, 14, 10, tzinfo=UTC)
+
+# Each column's array, and the value that its first row must become. The second row is null.
+COLUMNS = {
+    "small": (pa.array([-7, None], pa.int8()), -7),
+    "unsigned": (pa.array([2**32 - 1, None], pa.uint32()), 2**32 - 1),
+    "huge": (pa.array([2**64 - 1, None], pa.uint64()), str(2**64 - 1)),
+    "single": (pa.array([0.5, float("nan")], pa.float32()), 0.5),
+    "money": (pa.array([Decimal("19.99"), None], pa.decimal128(9, 2)), 19.99),
+    "whole": (pa.array([Decimal(12), None], pa.decimal256(50, 0)), 12),
+    "digits": (pa.array(["007", None]), "007"),
+    "category": (pa.array(["a", None]).dictionary_encode(), "a"),
+    "bytes": (pa.array(["é".encode(), None]), "é"),
+    "day": (pa.array([date(2025, 3, 14), None]), date(2025, 3, 14)),
+    "millis": (pa.array([WHEN, None], pa.timestamp("ms", "Asia/Tokyo")), WHEN),
+    "nanos": (pa.array([WHEN, None], pa.timestamp("ns", "UTC")), WHEN),
+    "tags": (pa.array([["x", None], None]), ["x", None]),
+}
+
+WRITERS = {
+    **{
+        f"{codec}.parquet": lambda table, path, codec=codec: pq.write_table(table, path, compression=codec)
+        for codec in ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
+    },
+    "int96.parquet": lambda table, path: pq.write_table(table, path, use_deprecated_int96_timestamps=True),
+    "v2.parquet": lambda table, path: pq.write_table(table, path, data_page_version="2.0", row_group_size=1),
+    "lz4.arrow": lambda table, path: feather.write_feather(table, path, compression="lz4"),
+}
+
+
+def spec(path, columns):
+    return f"sources.e = {{ path = '{path}', time = 't' }}\nmatrix = {{ from = 'e', select = {columns!r} }}"
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_types_and_codecs(build, tmp_path, name):
+    arrays = {column: array for column, (array, _) in COLUMNS.items()}
+    WRITERS[name](pa.table({"t": [WHEN, WHEN], "actor": [{"id": 4}, None], **arrays}), tmp_path / name)
+    build(spec(name, ["actor.id", *COLUMNS]), "out.arrow")
+    first, second = feather.read_table(tmp_path / "out.arrow").to_pylist()
+    assert first == {"event_time": WHEN, "actor.id": 4} | {column: value for column, (_, value) in COLUMNS.items()}
+    assert second == dict.fromkeys(first) | {"event_time": WHEN}
+
+
+@pytest.mark.parametrize(
+    ("array", "words"),
+    [
+        (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64())), "maps"),
+        (pa.array([[[1]]]), "nested lists"),
+        (pa.array([b"\xff"]), "not text"),
+        (pa.array([2**62], pa.timestamp("us")), "outside the years"),
+    ],
+)
+def test_what_has_no_counterpart_is_refused_by_name_only_if_read(build, tmp_path, array, words):
+    pq.write_table(pa.table({"t": [WHEN], "odd": array}), tmp_path / "e.parquet")
+    error = build(spec("e.parquet", ["odd"]), status=2)
+    assert "`odd`" in error and words in error
+    assert build(spec("e.parquet", []))["rows"] == 1
