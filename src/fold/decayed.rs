@@ -152,7 +152,7 @@ mod tests {
         let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life };
         let (values, ..) = (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
         let (factor, exponent) = growth(now, half_life);
-        let want: f64 = x.iter().zip(&times).map(|(x, time)| *x as f64 * ((time - now) as f64 / half_life as f64).exp2()).sum();
+        let want: f64 = x.iter().zip(&times).map(|(x, time)| *x as f64 * libm::exp2((time - now) as f64 / half_life as f64)).sum();
         assert!((values.over(&Bins::of(factor.into(), exponent)) / want - 1.0).abs() < 1e-14);
     }
 }

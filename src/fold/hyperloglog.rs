@@ -113,7 +113,7 @@ mod tests {
             for event in 0..hashes.len() {
                 registers.add(event);
                 if let Some(size) = sizes.iter().position(|size| *size == event + 1) {
-                    squares[size] += (estimate(&registers.histogram) as f64 / sizes[size] as f64 - 1.0).powi(2);
+                    squares[size] += libm::pow(estimate(&registers.histogram) as f64 / sizes[size] as f64 - 1.0, 2.0);
                 }
             }
         }

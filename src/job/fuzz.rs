@@ -104,8 +104,8 @@ pub fn jsonl(bytes: &[u8]) {
 
 #[test]
 fn every_seed_runs() {
-    let targets: [(&str, fn(&[u8])); 6] = [
-        ("spec", spec),
+    let targets = [
+        ("spec", spec as fn(&[u8])),
         ("expression", expression),
         ("duration", duration),
         ("time", time),

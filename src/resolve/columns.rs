@@ -87,13 +87,13 @@ impl Resolver<'_> {
         } else if self.depth > 1 && name.span.as_str().ends_with('"') {
             error = error.help("double quotes make a name; text goes in single quotes");
         }
-        error = error.suggest(&name.text, self.column_names(within));
         for giver in self.column_givers(within.stream) {
             if let Stream::Source(source) = giver {
                 error.help.extend(self.schemas[source].hints.iter().map(|hint| hint.text.clone()));
             }
         }
-        self.error(error);
+        let names = self.column_names(within).into_iter().filter(|name| !name.is_empty());
+        self.error(error.suggest(&name.text, names));
     }
 
     /// A plain column name, as `key` and `ids` take them.

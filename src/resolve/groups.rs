@@ -36,10 +36,12 @@ struct Outputs {
     entries: HashMap<String, usize>,
 }
 
+/// A group, an entry, a window, the asking instant, whether it has a calendar, and the keys.
+type Question = (usize, usize, usize, Id, bool, Vec<Id>);
+
 pub struct Memory {
     outputs: Vec<Outputs>,
-    /// By group, entry, window, asking instant, calendar and keys.
-    answers: HashMap<(usize, usize, usize, Id, bool, Vec<Id>), Id>,
+    answers: HashMap<Question, Id>,
     /// The group that first made each fold.
     pub of_fold: HashMap<Id, usize>,
 }

@@ -177,7 +177,7 @@ pub fn by_extension(path: &Path) -> (Option<Format>, Compression) {
 }
 
 /// Compares runs of digits as numbers, so that `part9` comes before `part10`.
-fn natural_key(path: &Path) -> (Vec<Vec<(u8, usize, Vec<u8>)>>, PathBuf) {
+fn natural_key(path: &Path) -> impl Ord + use<> {
     let run = |run: &[u8]| match run[0] {
         b'0'..=b'9' => {
             let digits = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
@@ -186,9 +186,13 @@ fn natural_key(path: &Path) -> (Vec<Vec<(u8, usize, Vec<u8>)>>, PathBuf) {
         byte => (byte, 0, Vec::new()),
     };
     let part = |part: Component<'_>| {
-        part.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(run).collect()
+        part.as_os_str()
+            .as_encoded_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit())
+            .map(run)
+            .collect::<Vec<_>>()
     };
-    (path.components().map(part).collect(), path.into())
+    (path.components().map(part).collect::<Vec<_>>(), path.to_path_buf())
 }
 
 /// The path from the root, without `.` and `..`. Links are not followed.

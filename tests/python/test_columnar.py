@@ -66,3 +66,12 @@ def test_what_has_no_counterpart_is_refused_by_name_only_if_read(build, tmp_path
     error = build(spec("e.parquet", ["odd"]), status=2)
     assert "`odd`" in error and words in error
     assert build(spec("e.parquet", []))["rows"] == 1
+
+
+def test_a_footer_that_counts_no_rows_loses_none(build, tmp_path):
+    path = tmp_path / "e.parquet"
+    pq.write_table(pa.table({"t": [WHEN] * 61}), path)
+    # In Thrift's compact form, the file's count of rows is the i64 field just before the list of one row group.
+    path.write_bytes(path.read_bytes().replace(b"\x16\x7a\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(path).num_rows == 0
+    assert build(spec("e.parquet", []))["rows"] == 61

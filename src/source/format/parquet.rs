@@ -8,6 +8,7 @@ use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as Physical;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::columnar::decoding;
@@ -20,15 +21,21 @@ pub struct Layout(ArrowReaderMetadata);
 
 pub fn open(file: &DataFile) -> Result<Layout> {
     let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
-    // Parquet's own types say all that matters here, whichever program wrote the file.
-    let stored = decoding(file, || {
-        ArrowReaderMetadata::load(&handle, ArrowReaderOptions::new().with_skip_arrow_metadata(true))
-    })?;
+    let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
     let mut leaves = stored.parquet_schema().columns().iter();
     let fields: Vec<FieldRef> = stored.schema().fields().iter().map(|field| preferred(field, &mut leaves)).collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     // Old layouts of lists take no hints.
     Ok(Layout(ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored)))
+}
+
+/// Some writers leave the file's count of rows at 0, and the decoder would then give none. The row groups know better.
+/// An Arrow schema in the metadata is dropped, as Parquet's own types say all that matters here.
+fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let (file, groups) = (stored.file_metadata(), stored.row_groups());
+    let rows = groups.iter().map(|group| group.num_rows()).sum();
+    let file = FileMetaData::new(file.version(), rows, None, None, file.schema_descr_ptr(), None);
+    ArrowReaderMetadata::try_new(ParquetMetaData::new(file, groups.to_vec()).into(), ArrowReaderOptions::new())
 }
 
 /// Strings are read as views of the pages, with no copy. INT96 times are instants, and are read in microseconds since
@@ -78,13 +85,18 @@ impl Layout {
         let mut reader = decoding(file, || {
             builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(BATCH_ROWS).build()
         })?;
-        let mut row =
-            1 + self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
+        let rows_before =
+            |group| self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
+        let mut row = rows_before(group);
         while let Some(batch) = decoding(file, || reader.next().transpose())? {
             let rows = batch.num_rows() as u64;
-            each(batch, row)?;
+            each(batch, row + 1)?;
             row += rows;
         }
-        Ok(())
+        decoding(file, || {
+            (row == rows_before(group + 1))
+                .then_some(())
+                .ok_or("its pages hold another number of rows than its metadata says")
+        })
     }
 }
