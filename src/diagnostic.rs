@@ -34,6 +34,14 @@ impl Span {
         self.at(self.range.start..end.range.end.max(self.range.end))
     }
 
+    /// The number and the text of the line that it starts in.
+    pub fn line(&self) -> (usize, &str) {
+        let (before, after) = self.text.content.split_at(self.text.content.floor_char_boundary(self.range.start));
+        let start = before.rfind('\n').map_or(0, |at| at + 1);
+        let end = before.len() + after.find('\n').unwrap_or(after.len());
+        (1 + before.matches('\n').count(), self.text.content[start..end].trim())
+    }
+
     pub fn as_str(&self) -> &str {
         self.text.content.get(self.range.clone()).unwrap_or_default()
     }
@@ -52,11 +60,13 @@ pub struct Diagnostic {
     pub places: Vec<(Span, String)>,
     pub notes: Vec<String>,
     pub help: Vec<String>,
+    /// If this refuses a leak: the matrix's columns that it would reach.
+    pub leak: Option<Vec<String>>,
 }
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Diagnostic {
-        Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new() }
+        Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new(), leak: None }
     }
 
     pub fn at(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
@@ -72,6 +82,10 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Diagnostic {
         self.help.push(help.into());
         self
+    }
+
+    pub fn leaking(self, columns: impl IntoIterator<Item = String>) -> Diagnostic {
+        Diagnostic { leak: Some(columns.into_iter().collect()), ..self }
     }
 
     /// Names the nearest of the names that would have been right, or else lists some of them.
@@ -151,6 +165,33 @@ pub fn excerpt(text: &str) -> String {
 /// `1234567` as `1,234,567`.
 pub fn grouped(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
+}
+
+/// A share from 0 to 1 as `12.5%`. Only none and all are shown as 0% and 100%.
+pub fn percent(share: f64) -> String {
+    match 100.0 * share {
+        exact @ (0.0 | 100.0) => format!("{exact}%"),
+        ..0.05 => "under 0.1%".into(),
+        99.95.. => "over 99.9%".into(),
+        rounded => format!("{rounded:.1}%"),
+    }
+}
+
+/// `30 of 2,000 rows (1.5%)`.
+pub fn part_of(part: usize, whole: usize, noun: &str) -> String {
+    format!("{} of {} ({})", grouped(part as u64), counted(whole as u64, noun), percent(part as f64 / whole.max(1) as f64))
+}
+
+/// `` `a`, `b` and 7 more ``.
+pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const MOST: usize = 6;
+    let mut names: Vec<String> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
+    let last = match names.len() {
+        0 | 1 => return names.concat(),
+        2..=MOST => names.pop().unwrap_or_default(),
+        _ => format!("{} more", names.drain(MOST - 1..).count()),
+    };
+    format!("{} and {last}", names.join(", "))
 }
 
 /// `1 row`, `2,000 rows`.

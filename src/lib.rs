@@ -3,6 +3,7 @@
 //! The product is its command line, so the library's only public item is [`main`]. `docs/architecture.md` maps the
 //! modules.
 
+mod audit;
 mod bit_tree;
 mod cli;
 mod diagnostic;
@@ -11,6 +12,7 @@ mod expr;
 mod fold;
 mod job;
 mod matrix;
+mod naming;
 mod plan;
 mod printable;
 mod progress;

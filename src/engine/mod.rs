@@ -6,10 +6,12 @@
 #[cfg(test)]
 pub mod reference;
 mod rows;
+pub mod rule;
 mod snapshot;
 mod stage;
 mod sweep;
 mod timeline;
+mod trace;
 mod values;
 
 use std::sync::{Arc, OnceLock};
@@ -18,6 +20,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 use stage::Index;
 pub use stage::group_by;
+pub use trace::Trace;
 use values::{Rows, Slot, Values};
 
 use crate::diagnostic::Result;
@@ -25,7 +28,7 @@ use crate::expr;
 use crate::plan::{Field, Fold, Graph, Id, Op};
 use crate::progress::Meter;
 use crate::source::Log;
-use crate::value::{Column, Fault, Type, Value};
+use crate::value::{Column, Fault, Series, Type, Value};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -41,7 +44,7 @@ impl Default for Settings {
 }
 
 /// What the folds of one [`Index`] have in common: each side's rows and keys.
-type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
+pub type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
 
 struct Engine<'a> {
     values: Values<'a>,
@@ -53,52 +56,17 @@ struct Engine<'a> {
 }
 
 /// Computes the wanted columns. Each is paired with a column of its rows, over which it is spread if it is a constant.
+/// The logs lose their columns, so that each can be freed after its last reader.
 pub fn run(
     graph: &Graph,
     logs: &mut [Log],
     wanted: &[(Id, Id)],
     settings: Settings,
     meter: &dyn Meter,
-) -> Result<Vec<Column>> {
-    let roots = || wanted.iter().flat_map(|(id, beside)| [*id, *beside]);
-    let (needed, depths) = (graph.closure(roots(), |_| true), graph.depths());
-    let mut readers = vec![0; graph.len()];
-    needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots()).for_each(|id| readers[id.index()] += 1);
+) -> Result<Vec<Series>> {
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
-    let slots = graph.ids().map(|_| Slot::Empty).collect();
-    let mut engine = Engine { values: Values { graph, logs, slots }, fields, readers, settings };
-
-    let as_fold = |id: &Id| if let Op::Fold(fold) = &graph[*id].op { Some((*id, &**fold)) } else { None };
-    let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(as_fold).collect();
-    folds.sort_by_key(|(id, _)| depths[id.index()]);
-    meter.start("folding", folds.len() as u64);
-    // Each index is made by the first stage that needs it, and dropped after the last level that does.
-    let mut indexes: HashMap<Pairing<'_>, (usize, OnceLock<Index>)> =
-        folds.iter().map(|(id, fold)| (pairing(graph, fold), (depths[id.index()], OnceLock::new()))).collect();
-    for level in folds.chunk_by(|a, b| depths[a.0.index()] == depths[b.0.index()]) {
-        let depth = depths[level[0].0.index()];
-        engine.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
-        let stages = group_by(level, |(_, fold)| pairing(graph, fold));
-        let run = |stage: &Vec<&(Id, &Fold)>| {
-            let index = indexes[&pairing(graph, stage[0].1)]
-                .1
-                .get_or_init(|| Index::new(&engine.values, stage[0].1, settings.bucket_rows));
-            let columns = stage::run(
-                &engine.values,
-                index,
-                &stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect::<Vec<_>>(),
-            );
-            meter.advance(stage.len() as u64);
-            columns
-        };
-        let results: Vec<Result<Vec<Column>>> = stages.par_iter().map(run).collect();
-        for (stage, columns) in stages.iter().zip(results) {
-            stage.iter().zip(columns?).for_each(|((id, _), column)| engine.store(*id, Slot::Column(column)));
-        }
-        indexes.retain(|_, (last_level, _)| *last_level > depth);
-        engine.compute(roots().filter(|id| depths[id.index()] <= depth))?;
-    }
-    engine.compute(roots())?;
+    let mut engine = Engine { fields, ..Engine::new(graph, logs, Vec::new(), settings) };
+    engine.run(&wanted.iter().flat_map(|(id, beside)| [*id, *beside]).collect::<Vec<_>>(), meter)?;
     let values = &engine.values;
     wanted
         .iter()
@@ -106,14 +74,55 @@ pub fn run(
         .collect()
 }
 
-fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
+pub fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
     [(graph[fold.events.stands].rows, &fold.events.keys), (graph[fold.at].rows, &fold.sought)]
 }
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
+    /// `slots` holds what is already computed of the graph's first nodes.
+    fn new(graph: &'a Graph, logs: &'a [Log], mut slots: Vec<Slot>, settings: Settings) -> Engine<'a> {
+        slots.resize(graph.len(), Slot::Empty);
+        let fields = logs.iter().map(|log| log.fields.clone()).collect();
+        Engine { values: Values { graph, logs, slots }, fields, readers: vec![0; graph.len()], settings }
+    }
+
+    fn missing(&self, roots: impl IntoIterator<Item = Id>) -> Vec<Id> {
+        self.values.graph.closure(roots, |id| matches!(self.values.slots[id.index()], Slot::Empty))
+    }
+
+    fn run(&mut self, roots: &[Id], meter: &dyn Meter) -> Result<()> {
+        let (graph, roots) = (self.values.graph, || roots.iter().copied());
+        let (needed, depths) = (self.missing(roots()), graph.depths());
+        needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots()).for_each(|id| self.readers[id.index()] += 1);
+        let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(|id| Some((*id, graph.fold(*id)?))).collect();
+        folds.sort_by_key(|(id, _)| depths[id.index()]);
+        meter.start("folding", folds.len() as u64);
+        // Each index is made by the first stage that needs it, and dropped after the last level that does.
+        let mut indexes: HashMap<Pairing<'_>, (usize, OnceLock<Index>)> =
+            folds.iter().map(|(id, fold)| (pairing(graph, fold), (depths[id.index()], OnceLock::new()))).collect();
+        for level in folds.chunk_by(|a, b| depths[a.0.index()] == depths[b.0.index()]) {
+            let depth = depths[level[0].0.index()];
+            self.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
+            let stages = group_by(level, |(_, fold)| pairing(graph, fold));
+            let run = |stage: &Vec<&(Id, &Fold)>| {
+                let new = || Index::new(&self.values, stage[0].1, self.settings.bucket_rows);
+                let index = indexes[&pairing(graph, stage[0].1)].1.get_or_init(new);
+                let folds: Vec<_> = stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect();
+                stage::run(&self.values, index, &folds).inspect(|_| meter.advance(stage.len() as u64))
+            };
+            let results: Vec<Result<Vec<Column>>> = stages.par_iter().map(run).collect();
+            for (stage, columns) in stages.iter().zip(results) {
+                stage.iter().zip(columns?).for_each(|((id, _), column)| self.store(*id, Slot::Column(column)));
+            }
+            indexes.retain(|_, (last_level, _)| *last_level > depth);
+            self.compute(roots().filter(|id| depths[id.index()] <= depth))?;
+        }
+        self.compute(roots())
+    }
+
     /// Computes nodes whose folds are all done.
     fn compute(&mut self, roots: impl Iterator<Item = Id>) -> Result<()> {
-        for id in self.values.graph.closure(roots, |id| matches!(self.values.slots[id.index()], Slot::Empty)) {
+        for id in self.missing(roots) {
             let slot = self.make(id)?;
             self.store(id, slot);
         }
@@ -137,11 +146,11 @@ impl Engine<'_> {
         let own_rows = || node.rows.map(|id| (&graph[id].op, values.rows(id)));
         Ok(Slot::Column(match (&node.op, own_rows()) {
             (Op::Source(source), _) => {
-                return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() }));
+                return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() }.into()));
             }
-            (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(Slot::Rows),
+            (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(|rows| Slot::Rows(rows.into())),
             (Op::Ticks(ticks), _) => {
-                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(Slot::Rows);
+                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(|rows| Slot::Rows(rows.into()));
             }
             (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]),
             (Op::CompleteUntil(source), _) => {

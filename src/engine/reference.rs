@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use super::rule::{Edges, Moments, Verdict};
 use crate::fold::Seen;
-use crate::plan::{Events, Fold, Graph, Id, Op, Reach, Ticks};
+use crate::plan::{Events, Fold, Graph, Id, Op, Ticks};
 use crate::source::Log;
-use crate::spec::Window;
 use crate::value::{Type, Value, key};
 
 /// A row of a merge or snapshot stream: the input that it comes from, its row there, and its time.
@@ -143,48 +143,18 @@ impl Reference<'_> {
         fold.call.family.define(&fold.call, &Seen { args: &args, count: events.len(), ty, probe: &probe })
     }
 
-    /// The time rule.
     fn window(&self, fold: &Fold, t: i64, key: &[String]) -> Vec<usize> {
-        let (view, zone) = (fold.view, fold.view.zone);
-        let calendar = view.calendar.then_some(zone);
-        let after_left = |time: i64, edge: i64| time > edge || view.closed.left && time == edge;
-        let before_right = |time: i64, edge: i64| time < edge || view.closed.right && time == edge;
-        let time = |event: &usize| self.time(fold.events.stands, *event);
-        let known_by = |edge: i64| {
-            let visible = self.visible(&fold.events, |known| before_right(known, edge));
-            visible.into_iter().filter(|event| self.key(&fold.events.keys, *event).as_deref() == Some(key))
+        let events = &fold.events;
+        let mut rows: Vec<usize> =
+            self.rows_of(events.stands).filter(|row| self.key(&events.keys, *row).as_deref() == Some(key)).collect();
+        rows.sort_by_key(|row| self.time(events.stands, *row));
+        let moments = |row: &usize| Moments {
+            stands: self.time(events.stands, *row),
+            known: self.time(events.known, *row),
+            replaced: events.until.map_or(i64::MAX, |until| self.time(until, *row)),
+            kept: self.holds(events.keep, *row),
         };
-        let end = match view.reach {
-            Reach::Back { offset } => offset.before(t, calendar),
-            Reach::Ahead { gap, horizon, grace, dated } => {
-                let start = gap.after(t, calendar);
-                let end = horizon.after(start, calendar);
-                let [start, end, last] = [start, end, grace.after(end, calendar)].map(|edge| edge - i64::from(dated));
-                return known_by(last)
-                    .filter(|event| after_left(time(event), start) && before_right(time(event), end))
-                    .collect();
-            }
-        };
-        let mut events: Vec<usize> = known_by(t).filter(|event| before_right(time(event), end)).collect();
-        match fold.window {
-            Window::All => {}
-            Window::Duration(length) => events.retain(|event| after_left(time(event), length.before(end, calendar))),
-            Window::Last(count) => events = events.split_off(events.len().saturating_sub(count as usize)),
-            Window::This(period) => events.retain(|event| time(event) >= period.start(end, zone)),
-            Window::Previous(period) => {
-                let next = period.start(end, zone);
-                events.retain(|event| (period.start(next - 1, zone)..next).contains(&time(event)));
-            }
-            Window::Session(gap) => {
-                let mut later = end;
-                let run = events
-                    .iter()
-                    .rev()
-                    .take_while(|event| std::mem::replace(&mut later, time(event)) - time(event) <= gap)
-                    .count();
-                events = events.split_off(events.len() - run);
-            }
-        }
-        events
+        let verdicts = Edges::of(fold, t).judge(fold.window, &rows.iter().map(moments).collect::<Vec<_>>());
+        rows.into_iter().zip(verdicts).filter(|(_, verdict)| *verdict == Verdict::Inside).map(|(row, _)| row).collect()
     }
 }

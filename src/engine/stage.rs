@@ -15,7 +15,7 @@ use super::Values;
 use super::sweep::{BLANK, Line, Pane, Sink, Sweep};
 use super::timeline::{Timeline, Times};
 use crate::diagnostic::Result;
-use crate::fold::{Arg, Cell, Encoded, Form, Input, Probe, Returns};
+use crate::fold::{Arg, Cell, Encoded, Form, Input, Returns};
 use crate::plan::{Fold, Id, Node};
 use crate::spec::Window;
 use crate::value::key::{self, Grouped};
@@ -108,8 +108,7 @@ type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
 pub fn run(values: &Values<'_>, index: &Index, folds: &[(&Node, &Fold)]) -> Result<Vec<Column>> {
     let mut stage =
         Stage { values, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
-    let probe_form = |fold: &Fold| if fold.call.entry.probe == Probe::Instant { Form::Clock } else { Form::Hashed };
-    stage.probes = folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, probe_form(fold), fold.at))).collect();
+    stage.probes = folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, fold.call.probe_form(), fold.at))).collect();
     let lanes =
         group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
     let lanes = lanes.into_iter().map(|columns| stage.lane(columns)).collect::<Result<Vec<_>>>()?;

@@ -19,10 +19,11 @@ pub struct Rows {
     pub ticks: Vec<i64>,
 }
 
+#[derive(Clone)]
 pub enum Slot {
     Empty,
     Column(Column),
-    Rows(Rows),
+    Rows(std::sync::Arc<Rows>),
 }
 
 pub struct Values<'a> {
@@ -35,6 +36,10 @@ impl Values<'_> {
     pub fn column(&self, id: Id) -> &Column {
         let Slot::Column(column) = &self.slots[id.index()] else { unreachable!("a column is read before it is made") };
         column
+    }
+
+    pub fn series(&self, id: Id) -> &Column {
+        self.column(id)
     }
 
     pub fn rows(&self, id: Id) -> &Rows {
@@ -95,26 +100,29 @@ impl Values<'_> {
         crate::expr::explain(fault, &origin)
     }
 
+    /// Where a row comes from: the place of its input in the list, that input's row set, and its row there.
+    pub fn parent(&self, id: Id, row: usize) -> Option<(usize, Id, usize)> {
+        let inputs = match &self.graph[id].op {
+            Op::Merge(inputs) => inputs.iter().map(|input| input.time).collect(),
+            Op::Ticks(ticks) => vec![ticks.events.stands],
+            _ => Vec::new(),
+        };
+        let mut from = self.rows(id).picks.as_ref().map_or(row, |picks| picks[row] as usize);
+        inputs.into_iter().enumerate().find_map(|(place, input)| {
+            let found = (from < self.rows_of(input)).then_some((place, self.graph.rows(input), from));
+            from = from.saturating_sub(self.rows_of(input));
+            found
+        })
+    }
+
     /// Where a row comes from, as a person would look for it.
-    fn origin(&self, id: Id, row: usize) -> String {
-        let rows = self.rows(id);
-        let mut from = rows.picks.as_ref().map_or(row, |picks| picks[row] as usize);
-        match &self.graph[id].op {
-            Op::Source(source) => self.logs[*source].origins.describe(row),
-            Op::Merge(inputs) => {
-                for input in inputs.iter().filter_map(|input| self.graph[input.time].rows) {
-                    match from.checked_sub(self.rows(input).count) {
-                        Some(later) => from = later,
-                        None => return self.origin(input, from),
-                    }
-                }
-                unreachable!("a merged row comes from an input")
+    pub fn origin(&self, id: Id, row: usize) -> String {
+        match (&self.graph[id].op, self.parent(id, row)) {
+            (Op::Source(source), _) => self.logs[*source].origins.describe(row),
+            (Op::Ticks(_), Some((_, input, from))) => {
+                format!("the snapshot at {} of the key in {}", time::show(self.rows(id).ticks[row]), self.origin(input, from))
             }
-            Op::Ticks(ticks) => {
-                let key_from =
-                    self.graph[ticks.events.stands].rows.map_or_else(String::new, |input| self.origin(input, from));
-                format!("the snapshot at {} of the key in {key_from}", time::show(rows.ticks[row]))
-            }
+            (_, Some((_, input, from))) => self.origin(input, from),
             _ => unreachable!("only a row set has origins"),
         }
     }

@@ -6,8 +6,8 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
-use super::encoding::mix;
 use super::{Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use crate::value::key::mix;
 
 pub type Bloom = Sketch<8, 16_384, true>;
 pub type CountMin = Sketch<4, 4096, false>;

@@ -22,15 +22,7 @@ enum How {
 
 /// The sketches' hash: FNV-1a of the key text, mixed so that every bit is usable.
 pub fn hash(key_text: &str) -> u64 {
-    mix(key::fnv1a(key_text))
-}
-
-/// The last steps of SplitMix64.
-#[inline]
-pub fn mix(hash: u64) -> u64 {
-    let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    hash ^ hash >> 31
+    key::mix(key::fnv1a(key_text))
 }
 
 impl Encoded {

@@ -8,7 +8,7 @@
 use proptest::prelude::*;
 
 use super::{
-    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Returns, Runner, Seen, Setting, Subtract,
+    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract,
     Tally, all,
 };
 use crate::testing::{floats, seeded};
@@ -129,13 +129,7 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         let args: Vec<Vec<Value>> =
             encoded.iter().map(|encoded| held().map(|event| encoded.column.get(event)).collect()).collect();
         let want = family.define(&call, &Seen { args: &args, count: held().count(), ty: &first_type, probe: &probe });
-        let got = match (cell, entry.returns) {
-            (Cell::Null, _) => Value::Null,
-            (Cell::Overflow, _) => Value::fault("overflow"),
-            (Cell::List(words), _) => Value::List(encoded[0].decode(words, None).values().collect()),
-            (Cell::Word(word), Returns::Argument) => encoded[0].decode(vec![word], None).get(0),
-            (Cell::Word(word), _) => Value::from_word(&entry.result(&first_type), word),
-        };
+        let got = call.value(cell, encoded.first());
         assert_eq!(got, want, "{} of {args:?}", entry.usage);
     };
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();

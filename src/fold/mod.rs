@@ -8,6 +8,7 @@ mod encoding;
 mod exact;
 #[cfg(test)]
 mod laws;
+mod once;
 mod ranks;
 
 use std::fmt;

@@ -2,8 +2,10 @@
 
 mod arrow;
 mod csv;
+pub mod frames;
 mod hash;
 pub mod manifest;
+pub mod pairing;
 mod parquet;
 pub mod staged;
 

@@ -3,17 +3,36 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Graph, Id, Op};
+use super::{Fold, Graph, Id, Op};
 
 impl Graph {
-    /// For each node, the scans that its values depend on. The filters that choose the matrix's rows change no value,
-    /// and are left out.
+    /// A filter chooses rows and changes no value, so nothing depends on what it reads.
+    fn is_filter(&self, id: Id) -> bool {
+        matches!(&self[id].op, Op::Merge(inputs) if inputs.len() == 1)
+    }
+
+    /// The nodes that the roots' values depend on, inputs first.
+    pub fn behind(&self, roots: impl IntoIterator<Item = Id>) -> Vec<Id> {
+        self.closure(roots, |id| !self.is_filter(id))
+    }
+
+    /// For each node, whether it is one of the origins or its values depend on one.
+    pub fn reaching(&self, is_origin: impl Fn(Id) -> bool) -> Vec<bool> {
+        let mut reaches = Vec::with_capacity(self.len());
+        for id in self.ids() {
+            let inherits = || !self.is_filter(id) && self[id].inputs().iter().any(|input| reaches[input.index()]);
+            reaches.push(is_origin(id) || inherits());
+        }
+        reaches
+    }
+
+    /// For each node, the scans that its values depend on.
     pub fn scans_behind(&self) -> Vec<Rc<BTreeSet<Id>>> {
         let mut scans: Vec<Rc<BTreeSet<Id>>> = Vec::with_capacity(self.len());
         for id in self.ids() {
             let (own, inputs) = match &self[id].op {
                 Op::Scan(_) => (BTreeSet::from([id]), Vec::new()),
-                Op::Merge(inputs) if inputs.len() == 1 => (BTreeSet::new(), Vec::new()),
+                _ if self.is_filter(id) => (BTreeSet::new(), Vec::new()),
                 _ => (BTreeSet::new(), self[id].inputs()),
             };
             let unite = |all: Rc<BTreeSet<Id>>, input: &Id| match &scans[input.index()] {
@@ -24,5 +43,33 @@ impl Graph {
             scans.push(inputs.iter().fold(Rc::new(own), unite));
         }
         scans
+    }
+
+    pub fn fold(&self, id: Id) -> Option<&Fold> {
+        if let Op::Fold(fold) = &self[id].op { Some(fold) } else { None }
+    }
+
+    /// The scans, folds and table cells that a node is a function of, all in one row.
+    pub fn leaves(&self, root: Id) -> Vec<Id> {
+        let (mut pending, mut seen, mut leaves) = (vec![root], hashbrown::HashSet::new(), Vec::new());
+        while let Some(id) = pending.pop() {
+            match &self[id].op {
+                _ if !seen.insert(id) => {}
+                Op::Call(_, args) | Op::Carry(args) => pending.extend(args.iter().rev()),
+                Op::Scan(_) | Op::Fold(_) | Op::Pick { .. } => leaves.push(id),
+                _ => {}
+            }
+        }
+        leaves
+    }
+
+    /// The folds among a node's leaves: those that are asked at its own instant.
+    pub fn asked(&self, root: Id) -> Vec<(Id, &Fold)> {
+        self.leaves(root).into_iter().filter_map(|id| Some((id, self.fold(id)?))).collect()
+    }
+
+    /// The row set of a column that is no constant.
+    pub fn rows(&self, column: Id) -> Id {
+        self[column].rows.unwrap_or_else(|| unreachable!("a constant has no rows"))
     }
 }

@@ -5,6 +5,7 @@
 
 mod digest;
 mod lineage;
+mod rewrite;
 mod view;
 
 use std::collections::BTreeSet;
@@ -166,7 +167,7 @@ impl Node {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
     made: HashMap<(Op, Type, Option<Id>), Id>,
@@ -250,16 +251,31 @@ pub struct Output {
     pub name: String,
     pub role: Role,
     pub node: Id,
+    /// The same before any immature row is dropped.
+    pub whole: Id,
+    /// Where the spec asks for it.
+    pub span: Span,
     /// For a label that can be immature: whether it is mature, in the rows before any are dropped.
     pub mature: Option<Id>,
     /// The sources whose `complete_until` it waits for.
     pub waits_for: Vec<usize>,
 }
 
+impl Output {
+    /// A column that is never immature.
+    pub fn new(name: String, role: Role, node: Id, span: &Span) -> Output {
+        Output { name, role, node, whole: node, span: span.clone(), mature: None, waits_for: Vec::new() }
+    }
+}
+
 pub struct Plan {
     pub graph: Graph,
     /// `event_time` comes first.
     pub outputs: Vec<Output>,
+    /// When each of the matrix's rows was known, before any is dropped.
+    pub known: Option<Id>,
+    /// For each fold, the first of the spec's groups that has it.
+    pub groups: HashMap<Id, usize>,
     /// The titles of the sections that are looked up, each with that of a section that does so.
     pub lookups: BTreeSet<(String, String)>,
 }

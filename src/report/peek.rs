@@ -1,15 +1,12 @@
 //! A stream's first rows.
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::table;
 use crate::diagnostic::{counted, grouped};
 use crate::job::peek::Peeked;
 use crate::value::Value;
-
-const WIDEST: usize = 40;
 
 fn rows<T>(peeked: &Peeked, cell: impl Fn(Value) -> T) -> Vec<Vec<T>> {
     (0..peeked.first.rows())
@@ -18,17 +15,11 @@ fn rows<T>(peeked: &Peeked, cell: impl Fn(Value) -> T) -> Vec<Vec<T>> {
 }
 
 pub fn text(peeked: &Peeked) -> String {
-    let cell = |value: Value| match value.to_string() {
-        _ if value.is_null() => "null".into(),
-        text if text.is_empty() || text == "null" => format!("\"{text}\""),
-        text if text.chars().count() > WIDEST => text.chars().take(WIDEST - 1).chain(['…']).collect(),
-        text => text,
-    };
     let head =
         vec![peeked.first.names.clone(), peeked.first.columns.iter().map(|column| column.ty.to_string()).collect()];
     format!(
         "{}{} of {}\n",
-        table("", &[head, rows(peeked, cell)].concat()),
+        table("", &[head, rows(peeked, |value| value.shown())].concat()),
         grouped(peeked.first.rows() as u64),
         counted(peeked.rows as u64, "row")
     )
@@ -38,20 +29,11 @@ pub fn text(peeked: &Peeked) -> String {
 pub struct Data {
     columns: Vec<Json>,
     rows: usize,
-    first: Vec<Vec<Box<RawValue>>>,
+    first: Vec<Vec<Value>>,
 }
 
 pub fn data(peeked: &Peeked) -> Data {
-    let cell = |value: Value| {
-        let mut text = String::new();
-        value.write_json(&mut text);
-        RawValue::from_string(text).unwrap_or_default()
-    };
-    let columns = peeked
-        .first
-        .names
-        .iter()
-        .zip(&peeked.first.columns)
-        .map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
-    Data { columns: columns.collect(), rows: peeked.rows, first: rows(peeked, cell) }
+    let columns = peeked.first.names.iter().zip(&peeked.first.columns);
+    let columns = columns.map(|(name, column)| json!({ "name": name, "type": column.ty.to_string() }));
+    Data { columns: columns.collect(), rows: peeked.rows, first: rows(peeked, |value| value) }
 }

@@ -26,7 +26,7 @@ pub struct Delay {
 }
 
 pub struct Memory {
-    /// For each source and each of its late columns, the `known_later` lines that delay it.
+    /// Each source's [`late_columns`].
     pub columns: Vec<BTreeMap<String, Vec<usize>>>,
     delays: HashMap<Id, Rc<[Delay]>>,
     /// The first entry or condition that each node is the value of.
@@ -45,7 +45,8 @@ impl Memory {
     }
 }
 
-fn late_columns(timing: &Timing) -> BTreeMap<String, Vec<usize>> {
+/// For each late column, by its name in folded case, the `known_later` lines that delay it.
+pub fn late_columns(timing: &Timing) -> BTreeMap<String, Vec<usize>> {
     let lines = || timing.known_later.iter().enumerate();
     let own: BTreeMap<String, Vec<usize>> = lines().map(|(line, (name, _))| (name.key(), vec![line])).collect();
     let on_time = timing

@@ -153,12 +153,12 @@ impl<'a> Resolver<'a> {
     fn output(&mut self, name: Name, role: Role, id: Id) -> Output {
         let delays = if role == Role::Label { self.delays(id) } else { Rc::default() };
         let Some(delay) = self.latest_delay(&delays, &name.span) else {
-            return Output { name: name.text, role, node: id, mature: None, waits_for: Vec::new() };
+            return Output::new(name.text, role, id, &name.span);
         };
         let ty = self.typer.ty(id).clone();
         let args = vec![delay.mature, id, self.typer.null(ty.clone(), &name.span)];
         let node = self.typer.call(Func::If, args, ty, &name.span);
-        Output { name: name.text, role, node, mature: Some(delay.mature), waits_for: delay.sources }
+        Output { mature: Some(delay.mature), waits_for: delay.sources, ..Output::new(name.text, role, node, &name.span) }
     }
 
     /// `settled` is when each row's labels are all known.

@@ -24,6 +24,7 @@ use std::rc::Rc;
 
 use axis::Axis;
 use hashbrown::HashMap;
+pub use lateness::late_columns;
 pub use schema::{Hint, Need, Needs, Schema};
 pub use sources::SourcePlan;
 use streams::Stream;
@@ -73,7 +74,8 @@ pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut, shown: Option<&Name>) -> 
     let mut resolver = Resolver::new(spec, schemas, cut);
     let outputs = resolver.everything();
     let outputs = shown.map_or(outputs, |name| resolver.shown(name));
-    Ok(Plan { graph: resolver.typer.finish()?, outputs, lookups: resolver.lookups })
+    let known = resolver.axes.get(&Stream::Matrix).map(|axis| axis.known);
+    Ok(Plan { graph: resolver.typer.finish()?, outputs, known, groups: resolver.groups.of_fold, lookups: resolver.lookups })
 }
 
 /// One source's own expressions, for the given types of its columns.

@@ -18,6 +18,12 @@ pub struct Use {
     pub span: Span,
 }
 
+impl Use {
+    fn column(&self) -> Option<String> {
+        self.title.strip_prefix("matrix.select.").map(String::from)
+    }
+}
+
 impl Resolver<'_> {
     /// A label group read anywhere but in `matrix.labels`.
     pub fn refuse_label_read(&mut self, group: usize, place: Place<'_>, span: &Span) -> Id {
@@ -27,6 +33,8 @@ impl Resolver<'_> {
             .at(&group.name.span, "looks ahead of the asking instant")
             .note(format!("path: {} → {}", group.title(), place.title))
             .help("only matrix.labels may read a label group; for past outcomes, fold the same stream in a [features] group");
+        let entries = self.under_way.iter().filter_map(|(_, title, _)| title.strip_prefix("matrix.select."));
+        let error = error.leaking(entries.map(String::from));
         self.typer.fail(error, span)
     }
 
@@ -47,7 +55,7 @@ impl Resolver<'_> {
         .note(format!("path: {}", [&[column.as_str()], &steps[..], &[&used.title]].concat().join(" → ")))
         .help("fold it in a [features] group, which sees each value once it is known, or move it to matrix.labels");
         error.places.extend(trail.iter().take(4).map(|(_, span)| (span.clone(), "by way of this".into())));
-        self.error(error);
+        self.error(error.leaking(used.column()));
     }
 
     /// A label's own column, which nothing says is late, also read for a feature or to choose rows.
@@ -101,7 +109,8 @@ impl Resolver<'_> {
                         written.title(),
                         quote(name)
                     ))
-                    .help(format!("or, if it does come with its row: known_now = [\"{name}\"]")),
+                    .help(format!("or, if it does come with its row: known_now = [\"{name}\"]"))
+                    .leaking(inputs.iter().filter(|used| reaches[used.id.index()]).filter_map(Use::column)),
                 );
             }
         }
@@ -134,6 +143,7 @@ impl Resolver<'_> {
         });
         for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
             let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
+            let reaches = self.typer.graph.reaching(|id| self.groups.of_fold.get(&id) == Some(&feature.0));
             let (feature, label, source) =
                 (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
             self.error(
@@ -145,7 +155,8 @@ impl Resolver<'_> {
                 .at(&feature.name.span, "its right edge is closed")
                 .at(&label.name.span, "its left edge is closed")
                 .note(format!("path: {} ← {source} → {}", label.title(), feature.title()))
-                .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group"),
+                .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group")
+                .leaking(inputs.iter().filter(|used| reaches[used.id.index()]).filter_map(Use::column)),
             );
         }
     }

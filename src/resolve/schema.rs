@@ -131,6 +131,16 @@ impl Needs {
         }
     }
 
+    /// These needs, and every other column that can be read, which is kept but decides no row's fate.
+    pub fn and_the_rest(&self, schema: &Schema) -> Needs {
+        let mut all = self.clone();
+        for key in schema.columns.iter().filter(|column| !column.unfit).map(|column| fold_case(&column.name)) {
+            all.columns.entry(key.clone()).or_default();
+            all.kept.insert(key);
+        }
+        all.beyond(self)
+    }
+
     /// Tells whether anything was new.
     pub(super) fn absorb(&mut self, more: &Needs) -> bool {
         let before = self.columns.clone();

@@ -22,7 +22,7 @@ impl Resolver<'_> {
         };
         columns
             .into_iter()
-            .map(|(name, node)| Output { name, role: Role::Id, node, mature: None, waits_for: Vec::new() })
+            .map(|(column, node)| Output::new(column, Role::Id, node, &name.span))
             .collect()
     }
 

@@ -11,6 +11,7 @@ mod origins;
 pub mod rejects;
 mod scan;
 mod settle;
+pub mod table;
 mod warnings;
 
 use std::path::Path;
@@ -31,7 +32,7 @@ use crate::plan::{Field, Graph, Id};
 use crate::progress::{Meter, Silent};
 use crate::resolve::{self, Needs, Schema, SourcePlan};
 use crate::spec::{Declared, Source, Spec};
-use crate::value::{Column, NONE, Type};
+use crate::value::{Column, NONE, Series, Type};
 
 /// A source's files and the names of their columns.
 pub struct Catalog {
@@ -124,7 +125,7 @@ pub struct InputFile {
 #[derive(Default)]
 pub struct Log {
     pub rows: usize,
-    pub fields: HashMap<Field, Column>,
+    pub fields: HashMap<Field, Series>,
     pub origins: Origins,
     pub complete_until: Option<i64>,
     /// With the type of every column that the spec reads.
@@ -169,6 +170,8 @@ pub struct Reader<'a> {
     /// The columns to read, in folded case.
     keys: Vec<String>,
     as_of: Option<i64>,
+    /// Whether to say nothing of the columns that the spec does not read.
+    pub quiet: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -181,6 +184,7 @@ impl<'a> Reader<'a> {
             needs,
             keys: needs.columns.keys().cloned().collect(),
             as_of,
+            quiet: false,
         }
     }
 
@@ -270,6 +274,7 @@ impl<'a> Reader<'a> {
                 log.time_readings =
                     texts.filter_map(|((key, _), evidence)| Some((key.clone(), evidence.time_readings()?))).collect();
                 let warnings = columns()
+                    .filter(|((key, _), _)| !self.quiet || !self.needs.only_shown.contains(*key))
                     .flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence))
                     .collect();
                 return match plan {
@@ -355,7 +360,7 @@ impl<'a> Reader<'a> {
     }
 
     fn drop_repeats(&self, rows: &mut Rows, graph: &Graph, plan: &SourcePlan) -> Result<Vec<usize>> {
-        if self.source.id.is_empty() && self.source.timing.is_some() {
+        if self.source.id.is_empty() {
             return Ok(Vec::new());
         }
         let arrival = plan

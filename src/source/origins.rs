@@ -36,7 +36,7 @@ impl Lines {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Origins {
     /// Each file as `payments.csv, line` or `payments.parquet, row`.
     pub files: Vec<String>,

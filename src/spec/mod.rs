@@ -38,6 +38,7 @@ impl When {
     }
 }
 
+#[derive(Default)]
 pub struct Spec {
     pub zone: Zone,
     /// The logs, then the tables.
@@ -47,6 +48,14 @@ pub struct Spec {
     /// The feature groups, then the label groups.
     pub groups: Vec<Group>,
     pub matrix: Option<Matrix>,
+    pub waivers: Vec<Waiver>,
+}
+
+/// An `[[audit.allow]]` entry. With no column it covers all of a check's findings.
+pub struct Waiver {
+    pub check: Name,
+    pub column: Option<Name>,
+    pub reason: String,
 }
 
 pub struct Events {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::document::Node;
 use super::section::Section;
 use super::sql::Name;
-use super::{Clock, Closed, Events, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Window};
+use super::{Clock, Closed, Events, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Waiver, Window};
 use crate::diagnostic::Diagnostic;
 use crate::time::Zone;
 use crate::time::calendar::Period;
@@ -20,10 +20,6 @@ pub fn read(document: &Node, needs_matrix: bool, errors: &mut Vec<Diagnostic>) -
     if needs_matrix {
         top.require("matrix", "{ from = \"payments\", select = [\"amount\"] }");
     }
-    if let Some(audit) = top.child("audit") {
-        audit.get("allow");
-        audit.finish();
-    }
     let logs = top.named("sources").into_iter().map(|(name, section)| Source::log(name, &section, zone));
     let tables = top.named("tables").into_iter().map(|(name, section)| Source::table(name, &section, zone));
     let features = top.named("features").into_iter().map(|(name, section)| features(name, &section));
@@ -35,6 +31,7 @@ pub fn read(document: &Node, needs_matrix: bool, errors: &mut Vec<Diagnostic>) -
         snapshots: top.named("snapshots").into_iter().map(|(name, section)| snapshots(name, &section, zone)).collect(),
         groups: features.chain(labels).collect(),
         matrix: top.child("matrix").map(|section| matrix(&section, zone)),
+        waivers: top.child("audit").map(|section| waivers(&section)).unwrap_or_default(),
     };
     top.finish();
     errors.extend(found.take());
@@ -159,6 +156,20 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
     };
     section.finish();
     matrix
+}
+
+fn waivers(audit: &Section<'_>) -> Vec<Waiver> {
+    let waiver = |section: Section<'_>| {
+        let (check, column) = (section.require("check", "\"proxy\"").name("check"), section.name("column"));
+        let stated = |text: &str| if text.trim().is_empty() { Err("say why the finding is no leak".into()) } else { Ok(text.into()) };
+        let reason = section.require("reason", "\"Large payments are blocked by rule.\"").get("reason");
+        let reason = reason.and_then(|node| section.parse(node, "a reason", stated));
+        section.finish();
+        Some(Waiver { check: check?, column, reason: reason?.value })
+    };
+    let waivers = audit.children("allow").into_iter().filter_map(waiver).collect();
+    audit.finish();
+    waivers
 }
 
 fn split(section: &Section<'_>, zone: Zone) -> Split {

@@ -71,6 +71,11 @@ impl<'a> Section<'a> {
         self.entry(key).map(|entry| self.enter(entry))
     }
 
+    /// A list of tables.
+    pub fn children(&self, key: &'static str) -> Vec<Section<'a>> {
+        self.list(key).iter().map(|node| Section::new(format!("{}.{key}", self.title), &node.span, node, self.errors)).collect()
+    }
+
     pub fn enter(&self, entry: &'a Entry) -> Section<'a> {
         let title = if self.title.is_empty() { entry.key.clone() } else { format!("{}.{}", self.title, entry.key) };
         Section::new(title, &entry.key_span, &entry.node, self.errors)

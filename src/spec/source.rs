@@ -1,5 +1,7 @@
 //! The `[sources]` and `[tables]` sections.
 
+use std::path::Path;
+
 use encoding_rs::Encoding;
 
 use super::At;
@@ -42,6 +44,7 @@ pub struct Timing {
     pub complete_until: Option<i64>,
 }
 
+#[derive(Default)]
 pub struct Reading {
     pub format: Option<Format>,
     pub types: Vec<(Name, Declared)>,
@@ -164,7 +167,25 @@ impl Source {
 
     pub(super) fn table(name: Name, section: &Section<'_>, zone: Zone) -> Source {
         let key = section.require("key", "\"shop_id\"").names("key");
+        if let Some(node) = section.get("key").filter(|node| node.items().is_empty()) {
+            section.error(Diagnostic::new("`key` is empty").at(&node.span, "expected at least one column"));
+        }
         Source::common(name, section, zone, key, None)
+    }
+
+    /// A file that the command line names: a table with no key and no options.
+    pub fn loose(path: &Path, zone: Zone) -> Source {
+        let (pattern, span) = (path.to_string_lossy().into(), Span::whole("", ""));
+        Source {
+            name: Name { text: path.file_stem().unwrap_or_default().to_string_lossy().into(), span: span.clone() },
+            paths: vec![DataPath { pattern, base: Base::WorkingDirectory, span }],
+            reading: Reading { zone, ..Reading::default() },
+            filter: None,
+            checks: Vec::new(),
+            max_rejects: Quota::Count(0),
+            id: Vec::new(),
+            timing: None,
+        }
     }
 
     fn common(name: Name, section: &Section<'_>, zone: Zone, id: Vec<Name>, timing: Option<Timing>) -> Source {

@@ -54,6 +54,13 @@ pub fn write_time(out: &mut String, time: i64) {
     out.push('Z');
 }
 
+/// A length of time in its largest unit, as `45s`, `2.5h` or `30d`.
+pub fn lasting(micros: i64) -> String {
+    let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s")];
+    let (length, unit) = units.into_iter().find(|(length, _)| micros.abs() >= *length).unwrap_or((SECOND / 1000, "ms"));
+    format!("{}{unit}", format!("{:.1}", micros as f64 / length as f64).trim_end_matches(".0"))
+}
+
 pub fn show(time: i64) -> String {
     let mut text = String::new();
     write_time(&mut text, time);

@@ -82,6 +82,21 @@ impl Column {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
     }
 
+    /// The rows that are not null.
+    pub fn valid(&self) -> BooleanBuffer {
+        self.nulls.as_ref().map_or_else(|| BooleanBuffer::new_set(self.len()), |nulls| nulls.inner().clone())
+    }
+
+    /// The same column, with no more entries in its dictionary than it has rows.
+    pub fn compact(&self) -> Column {
+        let Data::Text(codes, dictionary) = &self.data else { return self.clone() };
+        if dictionary.len() <= codes.len() {
+            return self.clone();
+        }
+        let entries = StringViewArray::from_iter_values(codes.iter().map(|code| dictionary.value(*code as usize)));
+        Column { faults: self.faults.clone(), ..Column::from_codes((0..codes.len() as u32).collect(), entries, self.nulls.clone()) }
+    }
+
     pub fn null_count(&self) -> usize {
         self.nulls.as_ref().map_or(0, NullBuffer::null_count)
     }

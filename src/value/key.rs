@@ -28,6 +28,14 @@ pub fn fnv1a(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
+/// The last steps of SplitMix64.
+#[inline]
+pub fn mix(hash: u64) -> u64 {
+    let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    hash ^ hash >> 31
+}
+
 /// Dense numbers for the keys of one set of rows, and the same numbers for the keys of the rows that look them up.
 pub struct Numbered {
     /// [`NONE`] where any part of the key is null.

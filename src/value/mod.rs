@@ -4,6 +4,8 @@ mod builder;
 mod column;
 mod interner;
 pub mod key;
+mod marks;
+mod series;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -13,6 +15,8 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub use column::{Column, Data, NONE};
 pub use interner::Interner;
+pub use marks::Marks;
+pub use series::{BLOCK_ROWS, Series};
 
 use crate::diagnostic::Span;
 use crate::time;
@@ -184,9 +188,20 @@ impl Value {
         }
     }
 
+    /// For a person to read in a report: null and the empty string show, and a long value is cut.
+    pub fn shown(&self) -> String {
+        const WIDEST: usize = 40;
+        match self.to_string() {
+            _ if matches!(self, Value::Null | Value::Fault(_)) => "null".into(),
+            text if text.is_empty() || text == "null" => format!("\"{text}\""),
+            text if text.chars().count() > WIDEST => text.chars().take(WIDEST - 1).chain(['…']).collect(),
+            text => text,
+        }
+    }
+
     pub fn write_json(&self, out: &mut String) {
         match self {
-            Value::Null => out.push_str("null"),
+            Value::Null | Value::Fault(_) => out.push_str("null"),
             // JSON has no word for infinity, but every reader rounds this number to it.
             Value::Float(x) if x.is_infinite() => out.push_str(if *x > 0.0 { "1e999" } else { "-1e999" }),
             Value::Text(_) | Value::Time(_) | Value::Date(_) => {
@@ -217,6 +232,14 @@ impl fmt::Display for Value {
         let mut text = String::new();
         self.write(&mut text);
         f.write_str(&text)
+    }
+}
+
+impl serde::Serialize for Value {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut text = String::new();
+        self.write_json(&mut text);
+        serde_json::value::RawValue::from_string(text).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 

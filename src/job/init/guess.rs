@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 
 use super::profile::{Measured, Profile};
 use crate::diagnostic::Diagnostic;
+use crate::naming::{self, ARRIVALS, TIMES};
 use crate::spec::sql::quote;
 use crate::time::{DAY, iso};
 use crate::value::{Type, Value};
 
 // Each list holds the beginnings of words.
-const TIMES: &str = "time ts date created occurred happened epoch stamp when";
-const ARRIVALS: &str =
-    "ingest load receiv updat modif insert sync etl process recorded posted import arrived_at written logged publish";
 const OUTCOMES: &str = "fraud label target churn default chargeback disput refund cancel delay outcome status result convert returned \
                         resolved closed settled deliver landed shipped late";
 const FIXED_DATES: &str = "birth dob signup signed registered joined expir due since";
@@ -43,30 +41,13 @@ pub struct Time<'p> {
     pub span: Option<i64>,
 }
 
-/// `createdAt` and `actor.created_at` in lower case, with `_` between all words.
-pub fn snake(name: &str) -> String {
-    let spaced = name
-        .chars()
-        .zip(" ".chars().chain(name.chars()))
-        .flat_map(|(c, before)| [(c.is_uppercase() && before.is_lowercase()).then_some(' '), Some(c)]);
-    let spaced = spaced.flatten().collect::<String>().to_lowercase();
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
-}
-
 impl Measured {
     fn is_named(&self, beginnings: &str) -> bool {
-        let name = format!("_{}_", snake(&self.name));
-        // A short beginning must be the whole word: `ts` is no part of `tsunami`, nor `late` of `latency`.
-        beginnings.split_whitespace().any(|start| {
-            name.contains(&format!("_{start}{}", if start.len() < 4 || start == "late" { "_" } else { "" }))
-        })
+        naming::suggests(&self.name, beginnings)
     }
 
     fn is_named_as_id(&self) -> bool {
-        self.is_named("id uuid guid key no")
-            || ["id", "num", "number"]
-                .iter()
-                .any(|end| snake(&self.name).ends_with(end) && !self.is_named("paid valid"))
+        naming::suggests_id(&self.name)
     }
 
     /// A row's value as an instant, if it is a time, a date or an epoch number.

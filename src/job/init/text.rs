@@ -1,6 +1,7 @@
 //! Writes the guesses out as a commented spec. Users' text goes in only as a TOML string or an escaped comment.
 
-use super::guess::{Guess, snake};
+use super::guess::Guess;
+use crate::naming::snake;
 use super::profile::Measured;
 use crate::diagnostic::{Diagnostic, counted};
 use crate::printable::escape;

@@ -1,0 +1,69 @@
+//! Ranges of an id, or of the row's position, that predict the label beyond what time explains.
+
+use crate::audit::finding::{Finding, Outcome};
+use crate::audit::stats::{Power, Ranked, Study, Target};
+use crate::naming;
+use crate::plan::Role;
+use crate::value::{Column, Type};
+
+/// The least power beyond that of time: 0.1 of AUC.
+const BEYOND_TIME: f64 = 0.2;
+/// With no time, a file's order may just be that of time. Only a file that is sorted by its label gets this far.
+const UNTIMED: f64 = 0.5;
+
+/// An id names one row or a few. With fewer values, its ranges are customers or shops, which differ honestly.
+fn is_id(study: &Study<'_>, column: usize) -> bool {
+    let (member, share) = (study.member(column), study.ranked[column].distinct as f64 / study.rows.len() as f64);
+    let named = member.role == Role::Id || naming::suggests_id(&member.name);
+    matches!(member.role, Role::Id | Role::Feature)
+        && !member.folded
+        && match member.series.ty {
+            Type::Int | Type::Text if named => share > 0.2,
+            Type::Int => share > 0.999 && study.rows.len() > 1000,
+            Type::Text => share > 0.9,
+            _ => false,
+        }
+}
+
+pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
+    outcome.unchecked.extend(study.lacks_targets());
+    let by_ranges = |ranked: &Ranked| {
+        let ranges = ranked.ranges();
+        study.targets.iter().map(|target| target.predict(&ranges).1).collect::<Vec<Power>>()
+    };
+    let of_time = study.frame.time().map(|time| by_ranges(&study.ranked[time]));
+    let sigmas = study.surety(1).sigmas();
+    let beyond = |ranked: &Ranked, least: f64| -> Option<(&Target, String)> {
+        by_ranges(ranked).iter().enumerate().find_map(|(target, power)| {
+            let time = of_time.as_ref().map(|powers| powers[target]);
+            let explained = time.map_or(0.0, |time| time.value.max(0.0));
+            let against = time.map_or("no time is given to set against it".into(), |time| format!("ranges of time reach {time}"));
+            (power.value - explained > least && power.least(sigmas) > explained)
+                .then(|| (&study.targets[target], format!("its ranges reach {power} on held-out rows; {against}")))
+        })
+    };
+    let telling = |target: &Target, ranked: &Ranked| {
+        let scores = target.predict(&ranked.ranges()).0;
+        let mut order: Vec<usize> = (0..scores.len()).collect();
+        order.sort_by(|a, b| (scores[*b] * target.y[*b]).total_cmp(&(scores[*a] * target.y[*a])));
+        order.into_iter().map(|at| target.rows[at]).take(3).collect::<Vec<_>>()
+    };
+    for column in (0..study.ranked.len()).filter(|column| is_id(study, *column)) {
+        let (member, ranked) = (study.member(column), &study.ranked[column]);
+        let Some((target, evidence)) = beyond(ranked, BEYOND_TIME) else { continue };
+        let finding = Finding::warn([&member.name], format!("ranges of the id `{}` predict `{}`", member.name, target.title))
+            .evidence([evidence])
+            .examples(study.examples(telling(target, ranked), &[column, target.label]))
+            .fix("keep it out of the features, and find out whether some rows were entered or collected after their outcome");
+        outcome.findings.push(finding.at(member.span.as_ref()));
+    }
+    let position = Ranked::new(&Column::from_words(Type::Int, study.rows.iter().map(|row| i64::from(*row)).collect(), None));
+    let least = if of_time.is_some() { BEYOND_TIME } else { UNTIMED };
+    if let Some((target, evidence)) = study.frame.from_file.then(|| beyond(&position, least)).flatten() {
+        let finding = Finding::warn(None::<String>, format!("a row's position in the file predicts `{}`", target.title))
+            .evidence([evidence])
+            .examples(study.examples(telling(target, &position), &[target.label]))
+            .fix("use no row number as a feature, split by time and not by position, and find out why the classes lie apart");
+        outcome.findings.push(finding);
+    }
+}

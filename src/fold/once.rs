@@ -1,0 +1,60 @@
+//! A fold of one list of events, taken in order, with no window algorithm.
+
+use super::{Arg, Call, Cell, Encoded, Fold, Form, Input, Probe, Returns, Runner, Subtract, Tally};
+use crate::value::{Column, Type, Value};
+
+struct Once<'a> {
+    input: &'a Input<'a>,
+    probe: i64,
+    cell: &'a mut Cell,
+}
+
+impl Runner for Once<'_> {
+    fn monoid(self, fold: impl Fold) {
+        let state = (0..self.input.events).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
+        *self.cell = fold.present(&state, &self.input.calls[0], self.probe);
+    }
+
+    fn group(self, fold: impl Subtract) {
+        self.monoid(fold);
+    }
+
+    fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
+        let mut tally = empty();
+        (0..self.input.events).for_each(|event| tally.add(event));
+        *self.cell = tally.present(&self.input.calls[0], self.probe);
+    }
+}
+
+impl Call {
+    /// The form in which a lookup's probe reaches the fold.
+    pub fn probe_form(&self) -> Form {
+        if self.entry.probe == Probe::Instant { Form::Clock } else { Form::Hashed }
+    }
+
+    /// The fold of so many events, all of which count. `probe` has one row.
+    pub fn apply(&self, events: usize, args: &[Column], probe: Option<Column>) -> Value {
+        if probe.as_ref().is_some_and(|probe| !probe.is_valid(0)) {
+            return Value::Null;
+        }
+        let encoded: Vec<Encoded> = args.iter().zip(self.entry.args).map(|(arg, form)| Encoded::new(arg.compact(), *form)).collect();
+        let all: Vec<u32> = (0..events as u32).collect();
+        let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
+        let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
+        let (input, mut cell) = (Input { events, args: args.collect(), calls: vec![*self] }, Cell::Null);
+        let probe = probe.map_or(0, |probe| Encoded::new(probe.compact(), self.probe_form()).gather(&[0])[0]);
+        self.family.run(&input, Once { input: &input, probe, cell: &mut cell });
+        self.value(cell, encoded.first())
+    }
+
+    /// The value that a cell stands for, given the first argument.
+    pub(super) fn value(&self, cell: Cell, first: Option<&Encoded>) -> Value {
+        match (cell, self.entry.returns, first) {
+            (Cell::Overflow, ..) => Value::fault("integer overflow"),
+            (Cell::List(words), _, Some(first)) => Value::List(first.decode(words, None).values().collect()),
+            (Cell::Word(word), Returns::Argument, Some(first)) => first.decode(vec![word], None).get(0),
+            (Cell::Word(word), ..) => Value::from_word(&self.entry.result(first.map_or(&Type::Null, |first| &first.column.ty)), word),
+            _ => Value::Null,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Adds nodes to a finished graph, to ask what its columns would be if its folds saw their events otherwise.
+
+use hashbrown::HashMap;
+
+use super::{Events, Field, Fold, Graph, Id, Op};
+use crate::expr::{Arithmetic, Func};
+use crate::value::{Type, Value};
+
+impl Graph {
+    /// A node that takes its rows and its place in the spec from another.
+    pub fn add_beside(&mut self, beside: Id, op: Op, ty: Type) -> Id {
+        let (rows, span) = (self[beside].rows.filter(|_| !matches!(op, Op::Const(_))), self[beside].span.clone());
+        self.add(op, ty, rows, &span)
+    }
+
+    /// The arguments must have the types that the function takes.
+    pub fn call(&mut self, func: Func, args: &[Id], ty: Type) -> Id {
+        let beside = args.iter().find(|arg| self[**arg].rows.is_some()).unwrap_or(&args[0]);
+        self.add_beside(*beside, Op::Call(func, args.into()), ty)
+    }
+
+    /// A time, so many microseconds on.
+    pub fn nudged(&mut self, time: Id, micros: i64) -> Id {
+        let interval = self.add_beside(time, Op::Const(Value::Interval(micros)), Type::Interval);
+        self.call(Func::Arithmetic(Arithmetic::Add), &[time, interval], Type::Time)
+    }
+
+    /// The rows of a source. Every source of a spec has them.
+    pub fn source(&self, source: usize) -> Id {
+        self.made[&(Op::Source(source), Type::Null, None)]
+    }
+
+    pub fn scan(&mut self, source: usize, field: Field, ty: Type) -> Id {
+        let rows = self.source(source);
+        self.add(Op::Scan(field), ty, Some(rows), &self[rows].span.clone())
+    }
+
+    /// The event time of a stream's rows. A table has none.
+    pub fn time_of(&self, rows: Id) -> Option<Id> {
+        let op = match &self[rows].op {
+            Op::Merge(inputs) => Op::Carry(inputs.iter().map(|input| input.time).collect()),
+            Op::Ticks(_) => Op::Tick,
+            _ => Op::Scan(Field::Time),
+        };
+        self.made.get(&(op, Type::Time, Some(rows))).copied()
+    }
+
+    /// A column in the rows that are merged or filtered from its own. It is null in those that come from elsewhere.
+    pub fn carried(&mut self, column: Id, to: Id) -> Option<Id> {
+        if self[column].rows == Some(to) {
+            return Some(column);
+        }
+        let (Op::Merge(inputs), ty) = (self[to].op.clone(), self[column].ty.clone()) else { return None };
+        let parts: Vec<Option<Id>> = inputs.iter().map(|input| self.carried(column, self[input.time].rows?)).collect();
+        parts.iter().flatten().next()?;
+        let null = self.add_beside(column, Op::Const(Value::Null), ty.clone());
+        let parts = parts.into_iter().map(|part| part.unwrap_or(null)).collect();
+        Some(self.add(Op::Carry(parts), ty, Some(to), &self[column].span.clone()))
+    }
+
+    /// The roots as they would be if each fold behind them were edited. No row set changes, so the cells line up.
+    pub fn rewrite(&mut self, roots: &[Id], mut edit: impl FnMut(&mut Graph, Id, &mut Fold)) -> Vec<Id> {
+        let mut moved: HashMap<Id, Id> = HashMap::new();
+        for id in self.closure(roots.iter().copied(), |id| self[id].rows.is_some()) {
+            let mut op = self[id].op.clone();
+            op.columns_mut().into_iter().for_each(|input| *input = moved.get(input).copied().unwrap_or(*input));
+            if let Op::Fold(fold) = &mut op {
+                edit(self, id, fold);
+            }
+            moved.insert(id, self.add_beside(id, op, self[id].ty.clone()));
+        }
+        roots.iter().map(|root| moved.get(root).copied().unwrap_or(*root)).collect()
+    }
+
+    /// Changes what a node does and nothing else, as a fault in the engine would.
+    #[cfg(test)]
+    pub fn tamper(&mut self, id: Id, edit: impl FnOnce(&mut Op)) {
+        edit(&mut self.nodes[id.index()].op);
+    }
+}
+
+impl Op {
+    /// The columns that a column is computed from.
+    fn columns_mut(&mut self) -> Vec<&mut Id> {
+        match self {
+            Op::Carry(args) | Op::Call(_, args) | Op::Find { sought: args, .. } => args.iter_mut().collect(),
+            Op::Fold(fold) => {
+                let Fold { events: Events { keys, keep, stands, known, until }, args, filter, at, sought, probe, .. } =
+                    &mut **fold;
+                let lists = keys.iter_mut().chain(args).chain(sought);
+                lists.chain([keep, until, filter, probe].into_iter().flatten()).chain([stands, known, at]).collect()
+            }
+            Op::Pick { row, .. } => vec![row],
+            Op::FirstKnown { keys, keep, known } => keys.iter_mut().chain(keep).chain([known]).collect(),
+            _ => Vec::new(),
+        }
+    }
+}

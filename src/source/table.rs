@@ -1,0 +1,67 @@
+//! Reads a file that no spec describes, such as a matrix that another tool made, by the rules for logs.
+
+use std::path::Path;
+
+use super::origins::Origins;
+use super::{Catalog, Reader};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::plan::Field;
+use crate::progress::Meter;
+use crate::resolve::{Need, Needs};
+use crate::spec::sql::fold_case;
+use crate::spec::{Source, Spec};
+use crate::time::Zone;
+use crate::value::Series;
+
+pub struct Table {
+    pub name: String,
+    pub rows: usize,
+    pub columns: Vec<(String, Series)>,
+    pub origins: Origins,
+}
+
+impl Table {
+    /// `needs` says what some columns must parse as, if they exist. Any bad row is an error.
+    pub fn read(path: &Path, zone: Zone, needs: &[(&str, Need)], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Table> {
+        let spec = Spec { zone, sources: vec![Source::loose(path, zone)], ..Spec::default() };
+        let (source, name) = (&spec.sources[0], path.display().to_string());
+        let catalog = Catalog::open(source, Path::new(""))?;
+        // The folders above a single file are no part of it.
+        let is_own = |key: &str| path.is_dir() || catalog.files.iter().any(|opened| opened.places(key).next().is_some());
+        let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&fold_case(&column.name)));
+        let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), fold_case(&column.name))).collect();
+        if names.is_empty() {
+            return Err(Diagnostic::new(format!("{name} has no columns")).into());
+        }
+        let need = |key: &String| needs.iter().find(|(name, _)| fold_case(name) == *key).map(|(_, need)| *need);
+        let needs = Needs {
+            columns: names.iter().map(|(_, key)| (key.clone(), need(key).unwrap_or_default())).collect(),
+            kept: names.iter().map(|(_, key)| key.clone()).collect(),
+            ..Needs::default()
+        };
+        let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
+        if log.rejects.count > 0 {
+            let mut error = log.rejects.report(source, log.counts().rows);
+            error.message = format!("{name} has rows that cannot be read");
+            error.help = vec!["mend them, or save the table as Parquet".into()];
+            return Err(error.into());
+        }
+        // A pandas index is a column with no name, and nobody misses it.
+        let unfit = catalog.schema.columns.iter().filter(|column| column.unfit && !column.name.is_empty());
+        warnings.extend(unfit.map(|column| Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name))));
+        warnings.extend(log.warnings.drain(..).map(|warning| Diagnostic::new(warning.message)));
+        let column = |(name, key): (String, String)| Some((name, log.fields.remove(&Field::Column(key))?));
+        let columns = names.into_iter().filter_map(column).collect();
+        log.error.map_or(Ok(Table { name, rows: log.rows, columns, origins: log.origins }), Err)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Series> {
+        self.columns.iter().find(|(own, _)| fold_case(own) == fold_case(name)).map(|(_, series)| series)
+    }
+
+    /// A column that an option names.
+    pub fn named(&self, option: &str, name: &str) -> Result<&Series, Diagnostic> {
+        let error = || Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name));
+        self.find(name).ok_or_else(|| error().suggest(name, self.columns.iter().map(|(name, _)| name)))
+    }
+}

@@ -1,0 +1,54 @@
+//! Finds the rows of long columns that differ or meet a condition, and keeps only their count and the first few.
+
+use arrow_buffer::BooleanBuffer;
+use rayon::prelude::*;
+
+use super::{BLOCK_ROWS, Column, Data, Series};
+
+#[derive(Default)]
+pub struct Marks {
+    pub count: usize,
+    pub first: Vec<usize>,
+}
+
+impl Marks {
+    const KEPT: usize = 3;
+
+    /// `marked` tells the rows of each block of `series`, by its number.
+    pub fn find(series: &Series, marked: impl Fn(usize) -> BooleanBuffer + Sync) -> Marks {
+        let block = |block: usize| {
+            let marked = marked(block);
+            let first = marked.set_indices().take(Marks::KEPT).map(|row| block * BLOCK_ROWS + row);
+            Marks { count: marked.count_set_bits(), first: first.collect() }
+        };
+        (0..series.block_count()).into_par_iter().map(block).reduce(Marks::default, |mut all, more| {
+            all.first.extend(more.first.iter().take(Marks::KEPT - all.first.len()));
+            Marks { count: all.count + more.count, ..all }
+        })
+    }
+
+    pub fn where_true(condition: &Series) -> Marks {
+        Marks::find(condition, |block| condition.block(block).trues())
+    }
+
+    pub fn where_different(a: &Series, b: &Series) -> Marks {
+        Marks::find(a, |block| a.block(block).differs_from(&b.block(block)))
+    }
+}
+
+impl Column {
+    /// The rows that are not equal in every bit. Null equals null.
+    pub fn differs_from(&self, other: &Column) -> BooleanBuffer {
+        let rows = self.len();
+        let unequal = match (&self.data, &other.data) {
+            (Data::Words(a), Data::Words(b)) if self.ty == other.ty => BooleanBuffer::collect_bool(rows, |row| a[row] != b[row]),
+            (Data::Bits(a), Data::Bits(b)) => a ^ b,
+            (Data::Text(a, ours), Data::Text(b, theirs)) => {
+                BooleanBuffer::collect_bool(rows, |row| ours.value(a[row] as usize) != theirs.value(b[row] as usize))
+            }
+            _ => BooleanBuffer::collect_bool(rows, |row| self.get(row) != other.get(row)),
+        };
+        let (ours, theirs) = (self.valid(), other.valid());
+        &(&unequal & &ours) | &(&ours ^ &theirs)
+    }
+}
