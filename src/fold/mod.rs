@@ -271,6 +271,9 @@ pub struct Call {
 }
 
 impl Call {
+    /// `count(*)`.
+    pub const COUNT: Call = Call { family: FamilyId::Count, entry: &count::Count::ENTRIES[0], setting: 0, respect_nulls: false };
+
     /// Calls over the same events and arguments share a state if these are equal.
     pub fn state(&self) -> (FamilyId, i64, bool) {
         (self.family, if self.entry.setting == Some(Setting::HalfLife) { self.setting } else { 0 }, self.respect_nulls)

@@ -68,6 +68,11 @@ impl Graph {
         self.leaves(root).into_iter().filter_map(|id| Some((id, self.fold(id)?))).collect()
     }
 
+    /// Whether some rows are those of another set, or are merged or filtered from them.
+    pub fn descends(&self, rows: Id, from: Id) -> bool {
+        rows == from || matches!(&self[rows].op, Op::Merge(inputs) if inputs.iter().any(|input| self.descends(self.rows(input.time), from)))
+    }
+
     /// The row set of a column that is no constant.
     pub fn rows(&self, column: Id) -> Id {
         self[column].rows.unwrap_or_else(|| unreachable!("a constant has no rows"))

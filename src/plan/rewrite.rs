@@ -19,6 +19,21 @@ impl Graph {
         self.add_beside(*beside, Op::Call(func, args.into()), ty)
     }
 
+    pub fn constant(&mut self, beside: Id, value: Value, ty: Type) -> Id {
+        self.add_beside(beside, Op::Const(value), ty)
+    }
+
+    /// A table's column at the rows that a `Find` gives.
+    pub fn pick(&mut self, row: Id, column: Id) -> Id {
+        self.add_beside(row, Op::Pick { row, column }, self[column].ty.clone())
+    }
+
+    /// The number of events in a fold's window that pass its filter.
+    pub fn count(&mut self, beside: Id, fold: Fold) -> Id {
+        let fold = Fold { call: crate::fold::Call::COUNT, args: Vec::new(), probe: None, ..fold };
+        self.add_beside(beside, Op::Fold(fold.into()), Type::Int)
+    }
+
     /// A time, so many microseconds on.
     pub fn nudged(&mut self, time: Id, micros: i64) -> Id {
         let interval = self.add_beside(time, Op::Const(Value::Interval(micros)), Type::Interval);

@@ -59,6 +59,13 @@ impl Origins {
         format!("{} {line}", self.files[file])
     }
 
+    /// The origins of the rows in which a condition is true.
+    pub fn filter(&self, condition: &crate::value::Series) -> Origins {
+        let mut kept = self.clone();
+        kept.take(condition.true_rows().collect());
+        kept
+    }
+
     pub fn take(&mut self, rows: Vec<u32>) {
         self.picks = Some(match &self.picks {
             Some(picks) => rows.iter().map(|row| picks[*row as usize]).collect(),

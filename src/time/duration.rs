@@ -39,6 +39,9 @@ pub struct Duration {
 }
 
 impl Duration {
+    /// Longer than any log.
+    pub const CENTURY: Duration = Duration { count: 36_525, unit: Unit::Day };
+
     /// Reads `7d`. The error says what was expected.
     pub fn parse(text: &str) -> Result<Duration, String> {
         let (digits, unit) = split(text);

@@ -29,6 +29,12 @@ impl Series {
         Column::concat(ty, &(0..rows.div_ceil(BLOCK_ROWS)).into_par_iter().map(block).collect::<Vec<_>>())
     }
 
+    /// The rows of a bool column that are true.
+    pub fn true_rows(&self) -> impl Iterator<Item = u32> {
+        let rows = |(block, column): (usize, Column)| Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row));
+        self.blocks().enumerate().flat_map(rows)
+    }
+
     /// The rows in which a condition is true.
     pub fn filter(&self, condition: &Series) -> Series {
         self.take(&condition.trues().set_indices_u32().collect::<Vec<_>>())

@@ -1,0 +1,97 @@
+//! One fold's lookups done by hand: the time rule judges each event of the key, and those inside are folded in order.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+
+use super::history::History;
+use crate::engine::Trace;
+use crate::engine::rule::{Edges, Moments, Verdict};
+use crate::plan::{Fold, Id};
+use crate::value::{Column, Value};
+
+pub struct Replay<'a> {
+    pub fold: &'a Fold,
+    pub lookups: Vec<Lookup>,
+    /// The events' rows, key after key. All that follows goes by places in this.
+    pub rows: Vec<u32>,
+    pub moments: Vec<Moments>,
+    /// When each happened, whatever the group's clock.
+    pub times: Vec<i64>,
+    /// Whether each passes the fold's own filter, and has its arguments.
+    pub counted: Vec<bool>,
+    pub args: Vec<Column>,
+}
+
+pub struct Lookup {
+    pub row: u32,
+    pub at: i64,
+    /// Its key's events in the order of the group's clock, or `None` if the key is null.
+    pub events: Option<Range<usize>>,
+    probe: Option<Column>,
+}
+
+impl<'a> Replay<'a> {
+    /// `asks` are some of the history's. Those that could see an event which it left out are dropped.
+    pub fn new(trace: &Trace<'_>, fold: &'a Fold, history: &History, asks: &[(u32, Option<usize>)]) -> Replay<'a> {
+        let instants = |id: Id, rows: &[u32]| -> Vec<i64> { trace.take(id, rows).values().map(|time| time.word().unwrap_or(i64::MAX)).collect() };
+        let ask_rows: Vec<u32> = asks.iter().map(|(row, _)| *row).collect();
+        let probes = fold.probe.map(|probe| trace.take(probe, &ask_rows));
+        let (mut rows, mut spans, mut lookups) = (Vec::new(), HashMap::new(), Vec::new());
+        for (place, ((row, key), at)) in asks.iter().zip(instants(fold.at, &ask_rows)).enumerate() {
+            if history.cut.is_none_or(|cut| Edges::of(fold, at).end <= cut) {
+                let span = |key: usize| {
+                    let add = || {
+                        rows.extend_from_slice(&history.events[key]);
+                        rows.len() - history.events[key].len()..rows.len()
+                    };
+                    spans.entry(key).or_insert_with(add).clone()
+                };
+                let probe = probes.as_ref().map(|probes| probes.slice(place..place + 1));
+                lookups.push(Lookup { row: *row, at, events: key.map(span), probe });
+            }
+        }
+        let events = &fold.events;
+        let mut placed: Vec<(i64, u32)> = instants(events.stands, &rows).into_iter().zip(rows).collect();
+        spans.into_values().for_each(|span| placed[span].sort());
+        let rows: Vec<u32> = placed.iter().map(|(_, row)| *row).collect();
+
+        let holds = |id: Option<Id>| id.map(|id| trace.take(id, &rows).trues());
+        let (known, until) = (instants(events.known, &rows), events.until.map(|until| instants(until, &rows)));
+        let (kept, passes) = (holds(events.keep), holds(fold.filter));
+        let moments = |event: usize| Moments {
+            stands: placed[event].0,
+            known: known[event],
+            replaced: until.as_ref().map_or(i64::MAX, |until| until[event]),
+            kept: kept.as_ref().is_none_or(|kept| kept.value(event)),
+        };
+        let args: Vec<Column> = fold.args.iter().map(|arg| trace.take(*arg, &rows)).collect();
+        let counted = |event: usize| {
+            passes.as_ref().is_none_or(|passes| passes.value(event)) && (fold.call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
+        };
+        let time = trace.graph().time_of(trace.graph().rows(events.stands)).unwrap_or(events.stands);
+        Replay {
+            moments: (0..rows.len()).map(moments).collect(),
+            counted: (0..rows.len()).map(counted).collect(),
+            times: instants(time, &rows),
+            fold,
+            lookups,
+            rows,
+            args,
+        }
+    }
+
+    /// Each event of the lookup's key, with what the time rule says of it.
+    pub fn judge(&self, lookup: &Lookup) -> Vec<(usize, Verdict)> {
+        let events = lookup.events.clone().unwrap_or_default();
+        events.clone().zip(Edges::of(self.fold, lookup.at).judge(self.fold.window, &self.moments[events])).collect()
+    }
+
+    /// The fold of the events that are judged to be inside, in the order given.
+    pub fn value(&self, lookup: &Lookup, verdicts: impl IntoIterator<Item = (usize, Verdict)>) -> Value {
+        let inside = verdicts.into_iter().filter(|(event, verdict)| *verdict == Verdict::Inside && self.counted[*event]);
+        let inside: Vec<u32> = inside.map(|(event, _)| event as u32).collect();
+        let args: Vec<Column> = self.args.iter().map(|arg| arg.take(&inside)).collect();
+        lookup.events.as_ref().map(|_| self.fold.call.apply(inside.len(), &args, lookup.probe.clone())).into()
+    }
+}
