@@ -11,7 +11,7 @@ use crate::time::iso;
 
 /// Point-in-time training data from event logs.
 #[derive(Parser)]
-#[command(name = "backfold", version, after_help = "Exit status: 0 when done, 2 when the job could not be done.")]
+#[command(name = "backfold", version, after_help = "Exit status: 0 when done or the same, 1 on findings or a difference, 2 when the job could not be done.")]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -36,6 +36,10 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Look for leaks in a spec's logs, in a matrix that another tool made, or in any table
+    Audit(Audit),
+    /// Show the events behind a row's cells, and the nearest ones left out
+    Explain(Explain),
     /// Compile a spec, and list each column with its type, what it reads and what delays it
     Check {
         #[command(flatten)]
@@ -70,11 +74,74 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The options of every command that runs a spec.
+#[derive(Args)]
+pub struct Audit {
+    /// The spec, a TOML file. Without one, only the statistical checks run on --matrix
+    #[arg(required_unless_present = "matrix")]
+    pub spec: Option<PathBuf>,
+    /// A matrix to hold against the spec's point-in-time values, or to audit by itself
+    #[arg(long, value_name = "FILE")]
+    pub matrix: Option<PathBuf>,
+    /// Without a spec: the label's column
+    #[arg(long, value_name = "COLUMN", required_unless_present = "spec", conflicts_with_all = ["spec", "impact", "RunOptions"])]
+    pub label: Vec<String>,
+    /// The time column of --matrix [default: event_time]
+    #[arg(long, value_name = "COLUMN", requires = "matrix")]
+    pub time: Option<String>,
+    /// The columns that identify a row of --matrix [default: the source's id, or else the time and ids]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',', requires = "matrix")]
+    pub key: Vec<String>,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    pub strict: bool,
+    /// Count the cells that would differ if every declared delay were ignored
+    #[arg(long)]
+    pub impact: bool,
+    /// Also write the report as one page with plots
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: RunOptions,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub run: Run,
+    /// The row of the matrix, from 1
+    #[arg(long, value_name = "N", required_unless_present = "id", value_parser = value_parser!(u64).range(1..))]
+    pub row: Option<u64>,
+    /// Find the row by its ids, with commas between them
+    #[arg(long, value_name = "VALUE", conflicts_with = "row", allow_hyphen_values = true)]
+    pub id: Option<String>,
+    /// A column to explain [default: every feature and label]
+    #[arg(long, value_name = "NAME")]
+    pub column: Vec<String>,
+    /// How many of a window's events to list [default: 20 with --column, else 3]
+    #[arg(long, value_name = "N")]
+    pub events: Option<usize>,
+    /// How many links of a chain to follow [default: 3 with --column, else 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=10))]
+    pub depth: Option<u8>,
+    /// Print the explanation as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 #[derive(Args)]
 pub struct Run {
     /// The spec, a TOML file
     spec: PathBuf,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+/// The options of every command that runs a spec.
+#[derive(Args)]
+pub struct RunOptions {
     /// Override one key of the spec, as in sources.payments.path=march.csv
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
@@ -101,17 +168,16 @@ fn when(text: &str) -> Result<When, &'static str> {
         .ok_or("expected a date or a time, such as 2025-03-14 or 2025-03-14T10:00:00Z")
 }
 
+impl RunOptions {
+    pub fn request(self, spec: PathBuf) -> Request {
+        let RunOptions { overrides, data_dir, as_of, since, until, max_rows } = self;
+        let settings = Settings { most_snapshot_rows: max_rows, ..Settings::default() };
+        Request { spec, overrides, data_dir, as_of, since, until, shown: None, settings }
+    }
+}
+
 impl From<Run> for Request {
-    fn from(Run { spec, overrides, data_dir, as_of, since, until, max_rows }: Run) -> Request {
-        Request {
-            spec,
-            overrides,
-            data_dir,
-            as_of,
-            since,
-            until,
-            shown: None,
-            settings: Settings { most_snapshot_rows: max_rows, ..Settings::default() },
-        }
+    fn from(Run { spec, options }: Run) -> Request {
+        options.request(spec)
     }
 }

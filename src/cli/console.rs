@@ -47,6 +47,12 @@ impl Stdout {
         Stdout { is_terminal: io::stdout().is_terminal(), closed: false }
     }
 
+    /// Colours are kept only on a terminal.
+    pub fn write_styled(&mut self, text: &str) -> io::Result<()> {
+        let mut out = anstream::stdout();
+        self.watch(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+    }
+
     fn watch(&mut self, result: io::Result<()>) -> io::Result<()> {
         result.inspect_err(|error| self.closed |= error.kind() == io::ErrorKind::BrokenPipe)
     }

@@ -9,14 +9,17 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use args::{Arguments, Command};
+use args::{Arguments, Command, Explain};
 use clap::{CommandFactory, Parser};
 use console::{Bar, Stdout};
 use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Error};
 use crate::job::build::Destination;
-use crate::job::{Job, Request, init};
+use crate::audit::Level;
+use crate::audit::explain::Extent;
+use crate::job::audit::Which;
+use crate::job::{self, Job, Request, init};
 use crate::report;
 
 /// Runs the command that the process's arguments name.
@@ -27,16 +30,16 @@ pub fn main() -> ExitCode {
     if !stdout.closed {
         console::tell(&report::diagnostic::warnings(&warnings));
     }
+    let status = ExitCode::from(u8::from(matches!(report, Ok(Report::Verdict { bad: true, .. }))));
     let done = report.and_then(|report| match report {
-        Report::Result(text) => {
-            stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
-        }
+        Report::Result(text) => stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout"),
+        Report::Verdict { text, .. } => stdout.write_styled(&text).context("cannot write to stdout"),
         Report::Aside(text) => {
             console::tell(&text);
             Ok(())
         }
     });
-    let Some(error) = done.err().filter(|_| !stdout.closed) else { return ExitCode::SUCCESS };
+    let Some(error) = done.err().filter(|_| !stdout.closed) else { return status };
     let Error(errors) = error.downcast().unwrap_or_else(|error| Diagnostic::new(format!("{error:#}")).into());
     console::tell(&report::diagnostic::errors(&errors));
     ExitCode::from(2)
@@ -44,6 +47,8 @@ pub fn main() -> ExitCode {
 
 enum Report {
     Result(String),
+    /// A report in which all of users' text is escaped, and which may have colours.
+    Verdict { text: String, bad: bool },
     /// For stderr, since stdout holds the matrix.
     Aside(String),
 }
@@ -64,6 +69,14 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             } else {
                 report::build::text(&built, Some(&output))
             }
+        }
+        Command::Audit(arguments) => return audit(arguments, warnings),
+        Command::Explain(Explain { run, row, id, column, events, depth, json }) => {
+            let (usual_events, usual_depth) = if column.is_empty() { (3, 1) } else { (20, 3) };
+            let extent = Extent { events: events.unwrap_or(usual_events), depth: depth.unwrap_or(usual_depth).into() };
+            let which = id.map_or(Which::Row(row.unwrap_or(1)), Which::Id);
+            let row = Job::open(&run.into())?.explain(&which, &column, extent, &Bar::new(true), warnings)?;
+            if json { report::json(row, warnings) } else { report::explain::text(&row) }
         }
         Command::Check { run, graph, json } => {
             let job = Job::open(&run.into())?;
@@ -87,4 +100,15 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             String::from_utf8(script)?
         }
     }))
+}
+
+fn audit(arguments: args::Audit, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
+    let args::Audit { spec, matrix, label, time, key, strict, impact, html, json, options } = arguments;
+    let subject = matrix.iter().chain(&spec).map(|path| path.display().to_string()).collect::<Vec<_>>().join(" against ");
+    let request = spec.map(|spec| options.request(spec));
+    let options = job::audit::Options { matrix, labels: label, time, keys: key, impact, html };
+    let draw = |audited: &_| report::audit::html::page(audited, &subject);
+    let found = job::audit::run(request.as_ref(), &options, draw, &Bar::new(true), warnings)?.report;
+    let text = if json { report::json(&found, warnings) } else { report::audit::text::text(&found) };
+    Ok(Report::Verdict { text, bad: found.verdict >= if strict { Level::Warn } else { Level::Fail } })
 }

@@ -11,6 +11,10 @@ const STACK_BYTES: usize = 128 << 20;
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
 pub fn run<T: Send>(threads: Option<u16>, work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    if let Some(threads) = threads {
+        // SAFETY: no other thread exists yet. Polars takes the size of its pool from nowhere else.
+        unsafe { std::env::set_var("POLARS_MAX_THREADS", threads.to_string()) };
+    }
     // A decoder can panic on a damaged file, which its caller reports as such. So a panic is told only if none does.
     panic::set_hook(Box::new(|info| *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()));
     #[cfg(unix)]

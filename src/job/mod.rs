@@ -1,5 +1,6 @@
 //! What the commands do, from a spec's path to a report as data. Nothing here prints.
 
+pub mod audit;
 pub mod build;
 pub mod check;
 #[cfg(any(test, fuzzing))]

@@ -8,7 +8,9 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::frames;
-use crate::value::{BLOCK_ROWS, Column, Data, NONE, Series, key};
+use crate::expr::Cast;
+use crate::time::Zone;
+use crate::value::{BLOCK_ROWS, Column, Data, NONE, Series, Type, key};
 
 pub struct Pairing {
     /// For each row on the left, its row on the right or [`NONE`].
@@ -43,6 +45,17 @@ fn numbered(prints: &[u64], skipped: usize) -> (Vec<u64>, Vec<u32>) {
         print ^ key::mix((*repeats).into())
     };
     (prints[skipped..].iter().map(unique).collect(), (skipped as u32..prints.len() as u32).collect())
+}
+
+impl Series {
+    /// Where one table has times and the other dates or text, the column as the other's type. Else it is as it was.
+    pub fn like(&self, ty: &Type, zone: Zone) -> Series {
+        if self.ty == *ty || !matches!((&self.ty, ty), (Type::Date | Type::Text, Type::Time) | (Type::Time | Type::Text, Type::Date)) {
+            return self.clone();
+        }
+        let cast = |value| Cast { zone, or_null: true }.apply(&value, ty);
+        Series::from_fn(ty, self.len(), |block| Column::from_values(ty.clone(), self.block(block).values().map(cast)))
+    }
 }
 
 impl Pairing {

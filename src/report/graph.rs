@@ -8,12 +8,12 @@ use crate::plan::Plan;
 use crate::spec::sql::Name;
 use crate::spec::{Looks, Spec};
 
-struct Section<'s> {
-    title: String,
+pub struct Section<'s> {
+    pub title: String,
     /// A stream's name.
     stream: Option<&'s Name>,
     from: &'s [Name],
-    details: Vec<String>,
+    pub details: Vec<String>,
     brackets: [&'static str; 2],
 }
 
@@ -22,7 +22,7 @@ fn listed<'n>(what: &str, names: impl IntoIterator<Item = &'n Name>) -> Option<S
     (!names.is_empty()).then(|| format!("{what} {}", names.join(", ")))
 }
 
-fn sections(spec: &Spec) -> Vec<Section<'_>> {
+pub fn sections(spec: &Spec) -> Vec<Section<'_>> {
     let section = |title, stream, from, brackets| Section { title, stream, from, details: Vec::new(), brackets };
     let sources = spec
         .sources
@@ -63,23 +63,24 @@ fn plain(text: &str) -> String {
         .collect()
 }
 
+/// Each is the places of two sections, and whether the second looks the first up or takes its events.
+pub fn arrows(sections: &[Section<'_>], plan: &Plan) -> Vec<(usize, usize, bool)> {
+    let numbered = || sections.iter().enumerate();
+    let by_title: HashMap<&str, usize> = numbered().map(|(number, section)| (&*section.title, number)).collect();
+    let streams: HashMap<String, usize> = numbered().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
+    let events = numbered().flat_map(|(number, section)| section.from.iter().map(move |from| (from, number)));
+    let lookups = plan.lookups.iter().map(|(read, reader)| (by_title[&**read], by_title[&**reader], true));
+    events.map(|(from, number)| (streams[&from.key()], number, false)).chain(lookups).collect()
+}
+
 pub fn mermaid(spec: &Spec, plan: &Plan) -> String {
     let (sections, mut text) = (sections(spec), String::from("flowchart LR\n"));
-    let by_title: HashMap<&str, usize> =
-        sections.iter().enumerate().map(|(number, section)| (&*section.title, number)).collect();
-    let streams: HashMap<String, usize> =
-        sections.iter().enumerate().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
     for (number, Section { title, details, brackets: [open, close], .. }) in sections.iter().enumerate() {
         let lines: Vec<String> = [title].into_iter().chain(details).map(|line| plain(line)).collect();
         let _ = writeln!(text, "    n{number}{open}\"{}\"{close}", lines.join("<br>"));
     }
-    for (number, from) in
-        sections.iter().enumerate().flat_map(|(number, section)| section.from.iter().map(move |from| (number, from)))
-    {
-        let _ = writeln!(text, "    n{} --> n{number}", streams[&from.key()]);
-    }
-    for (read, reader) in &plan.lookups {
-        let _ = writeln!(text, "    n{} -.-> n{}", by_title[&**read], by_title[&**reader]);
+    for (from, to, lookup) in arrows(&sections, plan) {
+        let _ = writeln!(text, "    n{from} {} n{to}", if lookup { "-.->" } else { "-->" });
     }
     text
 }

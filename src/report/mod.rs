@@ -1,8 +1,10 @@
 //! Reports as text and as JSON. All that reaches a terminal is made here, and users' text in it is escaped.
 
+pub mod audit;
 pub mod build;
 pub mod check;
 pub mod diagnostic;
+pub mod explain;
 pub mod graph;
 pub mod peek;
 
@@ -27,6 +29,21 @@ pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
     let envelope =
         Envelope { format: FORMAT, report, warnings: warnings.iter().map(|warning| &*warning.message).collect() };
     format!("{}\n", escape_but(&serde_json::to_string_pretty(&envelope).unwrap_or_default(), &['\n']))
+}
+
+/// Bold, and perhaps a colour. The command line drops both unless it writes to a terminal.
+#[derive(Clone, Copy)]
+enum Tone {
+    Plain,
+    Good,
+    Warn,
+    Bad,
+}
+
+impl Tone {
+    fn paint(self, text: &str) -> String {
+        format!("\x1b[1{}m{}\x1b[0m", ["", ";32", ";33", ";31"][self as usize], escape(text))
+    }
 }
 
 /// Lines of aligned cells.

@@ -165,13 +165,13 @@ pub struct Reader<'a> {
     spec: &'a Spec,
     index: usize,
     source: &'a Source,
-    catalog: &'a Catalog,
-    needs: &'a Needs,
+    pub catalog: &'a Catalog,
+    pub needs: &'a Needs,
     /// The columns to read, in folded case.
     keys: Vec<String>,
     as_of: Option<i64>,
     /// Whether to say nothing of the columns that the spec does not read.
-    pub quiet: bool,
+    quiet: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -186,6 +186,11 @@ impl<'a> Reader<'a> {
             as_of,
             quiet: false,
         }
+    }
+
+    /// The same reader for more columns, of which it says nothing.
+    pub fn widened<'w>(&'w self, needs: &'w Needs) -> Reader<'w> {
+        Reader { quiet: true, ..Reader::new(self.spec, self.index, self.catalog, needs, self.as_of) }
     }
 
     fn name<'n>(&'n self, key: &'n str) -> &'n str {

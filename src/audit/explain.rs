@@ -1,0 +1,198 @@
+//! Why a cell has its value: each fold's window, the events in it, and the nearest ones left out.
+
+use serde::Serialize;
+
+use super::build::Build;
+use super::history::History;
+use super::replay::Replay;
+use crate::engine::rule::{Edges, Verdict};
+use crate::plan::{Field, Fold, Id, Op, Output, Reach};
+use crate::spec::{Looks, Window};
+use crate::value::Value;
+
+/// The events that are listed of each reason for being left out.
+const NEAREST: usize = 2;
+/// Of the listed events, those whose own lookups are followed.
+const FOLLOWED: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// The links of a chain to follow.
+    pub depth: usize,
+    /// The events to list of those in a window.
+    pub events: usize,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub row: usize,
+    pub place: String,
+    pub event_time: Value,
+    pub columns: Vec<Cell>,
+}
+
+#[derive(Serialize)]
+pub struct Cell {
+    pub name: String,
+    pub value: Value,
+    pub definition: String,
+    /// For a label that is null since it is not settled.
+    pub immature: bool,
+    pub reads: Vec<Read>,
+}
+
+/// One of the values that a cell is computed from.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Read {
+    Column { name: String, value: Value },
+    Table { name: String, key: Vec<Value>, value: Value, place: Option<String> },
+    Fold(Box<Lookup>),
+}
+
+#[derive(Serialize)]
+pub struct Lookup {
+    pub group: String,
+    pub fold: String,
+    pub window: String,
+    pub key: Vec<Value>,
+    pub value: Value,
+    /// The window's edges, each with whether an event on it is inside. A window with no start has null.
+    pub start: (Value, bool),
+    pub end: (Value, bool),
+    pub known_by: (Value, bool),
+    /// The events that count, of which `events` lists the latest.
+    pub count: usize,
+    pub events: Vec<Event>,
+    pub left_out: Vec<Event>,
+}
+
+#[derive(Serialize)]
+pub struct Event {
+    pub place: String,
+    pub time: Value,
+    /// Null for never.
+    pub known: Value,
+    /// The fold's arguments.
+    pub values: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    /// The lookups that its arguments were computed from.
+    pub reads: Vec<Read>,
+}
+
+impl Build<'_> {
+    pub fn explain(&self, row: usize, columns: &[&Output], extent: Extent) -> Row {
+        let cell = |output: &&Output| {
+            let whole_row = if output.node == output.whole { row } else { self.trace.parent(self.rows, row).map_or(row, |(.., row)| row) };
+            let mature = output.mature.map(|mature| self.cell(mature, whole_row));
+            Cell {
+                name: output.name.clone(),
+                value: self.cell(output.node, row),
+                definition: output.span.as_str().into(),
+                immature: mature.is_some_and(|mature| mature != Value::Bool(true)),
+                reads: self.reads(&[output.node], row, extent),
+            }
+        };
+        let (place, event_time) = (self.trace.origin(self.rows, row), self.cell(self.plan.outputs[0].node, row));
+        Row { row: row + 1, place, event_time, columns: columns.iter().map(cell).collect() }
+    }
+
+    fn cell(&self, id: Id, row: usize) -> Value {
+        self.trace.take(id, &[row as u32]).get(0)
+    }
+
+    /// What some columns read in one row, as the spec has them from left to right.
+    fn reads(&self, roots: &[Id], row: usize, extent: Extent) -> Vec<Read> {
+        let mut pending: Vec<(Id, usize)> = roots.iter().rev().map(|root| (*root, row)).collect();
+        let (mut seen, mut reads) = (hashbrown::HashSet::new(), Vec::new());
+        let name = |scan: Id| match self.graph.scanned(scan)? {
+            (source, Field::Column(key)) => Some(format!("{}.{}", self.spec.sources[source].name.text, self.logs[source].schema.get(key)?.name)),
+            _ => None,
+        };
+        while let Some((id, row)) = pending.pop() {
+            match &self.graph[id].op {
+                _ if !seen.insert(id) => {}
+                Op::Call(_, args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
+                Op::Carry(parts) => pending.extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
+                Op::Scan(_) => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
+                Op::Pick { row: found, column } if let Op::Find { table, sought, .. } = &self.graph[*found].op => {
+                    let place = self.cell(*found, row).word().map(|found| self.trace.origin(*table, found as usize));
+                    let key = sought.iter().map(|part| self.cell(*part, row)).collect();
+                    reads.push(Read::Table { name: name(*column).unwrap_or_default(), key, value: self.cell(id, row), place });
+                    pending.extend(sought.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                }
+                Op::Fold(fold) => {
+                    reads.push(Read::Fold(self.lookup(id, fold, row, extent).into()));
+                    pending.extend(fold.sought.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                }
+                _ => {}
+            }
+        }
+        reads
+    }
+
+    fn looks_up(&self, id: Id) -> bool {
+        self.graph.leaves(id).iter().any(|leaf| self.graph.scanned(*leaf).is_none())
+    }
+
+    fn lookup(&self, id: Id, fold: &Fold, row: usize, extent: Extent) -> Lookup {
+        let history = History::new(&self.trace, fold, &[row as u32], usize::MAX);
+        let replay = Replay::new(&self.trace, fold, &history, &history.asks);
+        let (lookup, rows) = (&replay.lookups[0], self.graph.rows(fold.events.stands));
+        let reason = |(event, verdict): (usize, Verdict)| match verdict {
+            Verdict::Inside if replay.counted[event] => None,
+            Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some("null"),
+            Verdict::Inside | Verdict::Filtered => Some("filtered"),
+            Verdict::TooOld => Some("too old"),
+            Verdict::TooNew if replay.times[event] >= lookup.at && matches!(fold.view.reach, Reach::Back { .. }) => Some("not yet known"),
+            Verdict::TooNew if replay.moments[event].known < Edges::of(fold, lookup.at).known_before || self.group(id).is_label() => Some("too new"),
+            Verdict::TooNew | Verdict::NotYetKnown => Some("not yet known"),
+            Verdict::Replaced => Some("replaced"),
+        };
+        let judged: Vec<(usize, Option<&str>)> = replay.judge(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
+        let chained: Vec<Id> = fold.args.iter().chain(&fold.filter).copied().filter(|arg| extent.depth > 0 && self.looks_up(*arg)).collect();
+        let event = |(event, reason): (usize, Option<&'static str>), follow: bool| {
+            let (row, known) = (replay.rows[event] as usize, replay.moments[event].known);
+            let written = replay.args.iter().zip(fold.call.entry.args).filter(|(_, form)| **form != crate::fold::Form::Clock);
+            Event {
+                place: self.trace.origin(rows, row),
+                time: Value::Time(replay.times[event]),
+                known: (known != i64::MAX).then_some(Value::Time(known)).into(),
+                values: written.map(|(arg, _)| arg.get(event)).collect(),
+                reads: if follow { self.reads(&chained, row, Extent { depth: extent.depth - 1, ..extent }) } else { Vec::new() },
+                reason,
+            }
+        };
+        let inside: Vec<_> = judged.iter().filter(|(_, reason)| reason.is_none()).copied().collect();
+        let listed = inside.iter().enumerate().skip(inside.len().saturating_sub(extent.events));
+        // The nearest are the last before the window's end, and the first after it.
+        let edges = Edges::of(fold, lookup.at);
+        let (before, after) = judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].stands < edges.end));
+        let mut left_out: Vec<(usize, Option<&str>)> = after.iter().take(NEAREST).copied().collect();
+        for reason in ["too old", "not yet known", "replaced", "filtered", "null"] {
+            left_out.extend(before.iter().rev().filter(|(_, own)| *own == Some(reason)).take(NEAREST));
+        }
+        left_out.sort_unstable();
+
+        let (closed, by_period) = (fold.view.closed, matches!(fold.window, Window::This(_) | Window::Previous(_)));
+        let right = |edge: i64, closed: bool| (Value::Time(edge - i64::from(closed)), closed);
+        let left = closed.left || by_period;
+        Lookup {
+            group: self.group(id).title(),
+            fold: self.graph[id].span.as_str().into(),
+            window: match &self.group(id).looks {
+                Looks::Back { windows, .. } => windows.iter().find(|named| named.window == fold.window).map_or("all".into(), |named| named.name.text.clone()),
+                Looks::Ahead { horizon, .. } => horizon.as_ref().map(|horizon| format!("{} ahead", horizon.value)).unwrap_or_default(),
+            },
+            key: fold.sought.iter().map(|part| self.cell(*part, row)).collect(),
+            value: self.cell(id, row),
+            start: ((edges.start != i64::MIN).then(|| Value::Time(edges.start - i64::from(!left))).into(), left),
+            end: right(edges.end, closed.right && !matches!(fold.window, Window::Previous(_))),
+            known_by: right(edges.known_before, closed.right),
+            count: inside.len(),
+            events: listed.map(|(at, judged)| event(*judged, !chained.is_empty() && at + FOLLOWED >= inside.len())).collect(),
+            left_out: left_out.into_iter().map(|judged| event(judged, false)).collect(),
+        }
+    }
+}

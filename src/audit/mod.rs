@@ -1,0 +1,181 @@
+//! The leakage audit, and `explain`. Both give their reports as data.
+//!
+//! The engine cannot read the future, but the data can hold it. The timing checks ask a finished [`Build`] what its
+//! cells would be if a time were declared otherwise. The statistical checks see only a [`Frame`] of columns.
+
+mod arrival;
+mod build;
+mod checks;
+pub mod explain;
+mod finding;
+mod foreign;
+mod frame;
+mod history;
+mod impact;
+mod replay;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod times;
+pub mod trends;
+mod waivers;
+
+pub use build::Build;
+use checks::Run;
+use finding::Outcome;
+pub use finding::{Example, Finding, Level};
+pub use foreign::Foreign;
+pub use frame::{Frame, Member};
+use serde::Serialize;
+use stats::Study;
+use trends::Trends;
+pub use waivers::validate as validate_waivers;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::plan::Role;
+use crate::progress::Meter;
+use crate::spec::Waiver;
+
+const STRONGEST: usize = 10;
+
+#[derive(Serialize)]
+pub struct Report {
+    /// The worst level.
+    pub verdict: Level,
+    pub rows: usize,
+    pub features: usize,
+    /// The rows that the statistics were taken on.
+    pub sampled: usize,
+    /// Failures first.
+    pub findings: Vec<Finding>,
+    pub waived: Vec<waivers::Waived>,
+    pub unused_waivers: Vec<waivers::Unused>,
+    pub checks: Vec<Status>,
+    pub strongest: Vec<Strength>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub impact: Option<Vec<impact::Impact>>,
+    pub assumptions: Vec<String>,
+    #[serde(skip)]
+    pub trends: Trends,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    pub check: &'static str,
+    /// Waived findings aside.
+    pub level: Level,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Strength {
+    pub column: String,
+    pub target: String,
+    pub measure: &'static str,
+    pub score: f64,
+}
+
+/// All three forms of the audit.
+pub struct Subject<'a> {
+    pub frame: &'a Frame<'a>,
+    pub build: Option<&'a Build<'a>>,
+    pub foreign: Option<&'a Foreign>,
+    pub impact: bool,
+}
+
+pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn Meter) -> Result<Report> {
+    meter.start("auditing", checks::ALL.len() as u64);
+    let (study, mut outcomes) = (Study::new(frame), Vec::new());
+    for check in checks::ALL {
+        let mut outcome = Outcome::default();
+        match (check.run, build, foreign) {
+            (Run::Table(run), ..) => run(&study, &mut outcome),
+            (Run::Foreign, Some(build), Some(foreign)) => foreign::run(build, &study, foreign, &mut outcome)?,
+            (Run::Foreign, ..) => continue,
+            (_, None, _) => outcome.unchecked.push("it needs a spec and its logs".into()),
+            (Run::Lineage, ..) => {}
+            // A supposition can reach a cell that fails, where the build itself does not.
+            (Run::Spec(run), Some(build), _) => {
+                outcome.unchecked.extend(run(build, &study, &mut outcome).err().map(|error| error.to_string().trim().to_string()));
+            }
+        }
+        outcomes.push((check.name, outcome));
+        meter.advance(1);
+    }
+    let mut report = Report::new(outcomes, build.map_or(&[], |build| &build.spec.waivers));
+    report.assumptions.push(match build {
+        Some(_) => "A labeled row's own columns, but for those in `known_later`, were there at its time.".into(),
+        None => "Nothing says when any value became known. A leak that is no stronger than an honest column is not found.".into(),
+    });
+    Ok(Report {
+        rows: frame.rows,
+        features: frame.of_role(Role::Feature).count(),
+        sampled: study.rows.len(),
+        strongest: strongest(&study),
+        impact: build.filter(|_| impact).map(impact::measure).transpose()?,
+        trends: Trends::new(&study, build),
+        ..report
+    })
+}
+
+/// The report on a spec whose only mistakes are leaks, which is `None` if it has others.
+pub fn refused(errors: &[Diagnostic]) -> Option<Report> {
+    let outcome = |check: &checks::Check| match check.run {
+        Run::Lineage => Some((check.name, Outcome { findings: errors.iter().map(checks::lineage::finding).collect(), ..Outcome::default() })),
+        Run::Foreign => None,
+        _ => Some((check.name, Outcome { unchecked: vec!["the spec is refused".into()], ..Outcome::default() })),
+    };
+    errors.iter().all(|error| error.leak.is_some()).then(|| Report::new(checks::ALL.iter().filter_map(outcome).collect(), &[]))
+}
+
+impl Report {
+    fn new(outcomes: Vec<(&'static str, Outcome)>, waivers: &[Waiver]) -> Report {
+        let (mut findings, mut waived, mut used) = (Vec::new(), Vec::new(), vec![false; waivers.len()]);
+        let (mut checks, mut assumptions) = (Vec::new(), Vec::new());
+        for (check, mut outcome) in outcomes {
+            outcome.findings.iter_mut().for_each(|finding| finding.check = check);
+            for (waiver, used) in waivers.iter().zip(&mut used) {
+                let covered = waivers::apply(waiver, &mut outcome.findings);
+                *used |= !covered.is_empty();
+                waived.extend(covered);
+            }
+            let quiet = if outcome.unchecked.is_empty() { Level::Pass } else { Level::NotCheckable };
+            let level = outcome.findings.iter().map(|finding| finding.level).max().unwrap_or(quiet);
+            checks.push(Status { check, level, notes: [outcome.unchecked, outcome.notes].concat() });
+            findings.extend(outcome.findings);
+            outcome.assumptions.retain(|assumption| !assumptions.contains(assumption));
+            outcome.assumptions.dedup();
+            assumptions.extend(outcome.assumptions);
+        }
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+        // A waiver of `foreign-matrix` has nothing to match when no matrix is given.
+        let ran = |waiver: &Waiver| checks.iter().any(|status: &Status| status.check == waiver.check.text);
+        let unused = waivers.iter().zip(used).filter(|(waiver, used)| !used && ran(waiver));
+        Report {
+            verdict: findings.first().map_or(Level::Pass, |finding| finding.level),
+            unused_waivers: unused.map(|(waiver, _)| waiver.into()).collect(),
+            rows: 0,
+            features: 0,
+            sampled: 0,
+            strongest: Vec::new(),
+            impact: None,
+            trends: Trends::default(),
+            findings,
+            waived,
+            checks,
+            assumptions,
+        }
+    }
+}
+
+fn strongest(study: &Study<'_>) -> Vec<Strength> {
+    let mut best: Vec<_> = study.features.iter().filter_map(|(column, powers)| Some((*column, study.best(powers)?))).collect();
+    best.sort_by(|a, b| b.1.1.value.total_cmp(&a.1.1.value));
+    let strength = |(column, (target, power)): (usize, (&stats::Target, stats::Power))| Strength {
+        column: study.member(column).name.clone(),
+        target: target.title.clone(),
+        measure: power.measure(),
+        score: (power.score() * 1e4).round() / 1e4,
+    };
+    best.into_iter().take(STRONGEST).map(strength).collect()
+}
