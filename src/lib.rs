@@ -7,6 +7,7 @@ mod audit;
 mod bit_tree;
 mod cli;
 mod diagnostic;
+mod diff;
 mod engine;
 mod expr;
 mod fold;

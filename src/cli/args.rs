@@ -32,6 +32,9 @@ pub enum Command {
         /// In CSV, leave text that a spreadsheet would run as it is
         #[arg(long)]
         verbatim: bool,
+        /// Build even if the output is up to date
+        #[arg(long)]
+        force: bool,
         /// Print the summary as JSON
         #[arg(long)]
         json: bool,
@@ -40,6 +43,22 @@ pub enum Command {
     Audit(Audit),
     /// Show the events behind a row's cells, and the nearest ones left out
     Explain(Explain),
+    /// Compare two matrices, and say why they differ
+    Diff(Diff),
+    /// Recompute a matrix's hash, and name the columns that were altered
+    Verify {
+        /// A matrix with its manifest beside it
+        matrix: PathBuf,
+        /// Also check the inputs, and build again from the spec in the manifest
+        #[arg(long)]
+        rebuild: bool,
+        /// The folder that the inputs' paths start from [default: the matrix's, or else the working directory]
+        #[arg(long, value_name = "DIR", requires = "rebuild")]
+        data_dir: Option<PathBuf>,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Compile a spec, and list each column with its type, what it reads and what delays it
     Check {
         #[command(flatten)]
@@ -105,6 +124,36 @@ pub struct Audit {
     pub json: bool,
     #[command(flatten)]
     pub options: RunOptions,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The older matrix: a .parquet, .csv or .arrow file
+    pub a: PathBuf,
+    /// The newer matrix
+    pub b: PathBuf,
+    /// The columns that identify a row [default: event_time and the ids]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub key: Vec<String>,
+    /// The labels, where no manifest names them
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub label: Vec<String>,
+    /// Take floats as equal within this much: absolute up to 1, and relative beyond
+    #[arg(long, value_name = "X", default_value_t = 0.0, hide_default_value = true, value_parser = tolerance, allow_negative_numbers = true)]
+    pub tolerance: f64,
+    /// Exit with 0 if rows were appended or labels matured, and nothing else changed
+    #[arg(long)]
+    pub allow_append: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print the report as Markdown
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|tolerance| (0.0..f64::INFINITY).contains(tolerance)).ok_or("expected a number from 0 up, such as 1e-9")
 }
 
 #[derive(Args)]

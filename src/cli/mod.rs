@@ -20,7 +20,7 @@ use crate::audit::Level;
 use crate::audit::explain::Extent;
 use crate::job::audit::Which;
 use crate::job::{self, Job, Request, init};
-use crate::report;
+use crate::{diff, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -55,15 +55,15 @@ enum Report {
 
 fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
     Ok(Report::Result(match command {
-        Command::Build { run, output, verbatim, json } if output == Path::new("-") => {
+        Command::Build { run, output, verbatim, json, .. } if output == Path::new("-") => {
             anyhow::ensure!(!json, "--json and `-o -` cannot share stdout: write the matrix to a file");
             let bar = Bar::new(!stdout.is_terminal);
             let built = Job::open(&run.into())?.build(Destination::Stream(stdout), verbatim, &bar, warnings)?;
             return Ok(Report::Aside(report::build::text(&built, None)));
         }
-        Command::Build { run, output, verbatim, json } => {
+        Command::Build { run, output, verbatim, force, json } => {
             let built =
-                Job::open(&run.into())?.build(Destination::File(&output), verbatim, &Bar::new(true), warnings)?;
+                Job::open(&run.into())?.build(Destination::File { path: &output, force }, verbatim, &Bar::new(true), warnings)?;
             if json {
                 report::json(report::build::data(&built, &output), warnings)
             } else {
@@ -77,6 +77,21 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             let which = id.map_or(Which::Row(row.unwrap_or(1)), Which::Id);
             let row = Job::open(&run.into())?.explain(&which, &column, extent, &Bar::new(true), warnings)?;
             if json { report::json(row, warnings) } else { report::explain::text(&row) }
+        }
+        Command::Diff(args::Diff { a, b, key, label, tolerance, allow_append, json, markdown }) => {
+            let found = job::diff::run([&a, &b], &diff::Options { keys: key, labels: label, tolerance }, &Bar::new(true), warnings)?;
+            let text = match (json, markdown) {
+                (true, _) => report::json(&found, warnings),
+                (_, true) => report::diff::markdown(&found),
+                _ => report::diff::text(&found),
+            };
+            let allowed = found.verdict == diff::Verdict::Same || allow_append && found.verdict == diff::Verdict::Appended;
+            return Ok(Report::Verdict { text, bad: !allowed });
+        }
+        Command::Verify { matrix, rebuild, data_dir, json } => {
+            let found = job::verify::verify(&matrix, rebuild.then(|| (data_dir, Default::default())), &Bar::new(true), warnings)?;
+            let text = if json { report::json(&found, warnings) } else { report::verify::text(&found) };
+            return Ok(Report::Verdict { text, bad: !found.ok });
         }
         Command::Check { run, graph, json } => {
             let job = Job::open(&run.into())?;

@@ -15,7 +15,8 @@ use crate::source::{Log, files};
 use crate::value::Column;
 
 pub enum Destination<'a> {
-    File(&'a Path),
+    /// With `force`, it is built even if it is up to date.
+    File { path: &'a Path, force: bool },
     /// CSV, with no manifest and no rejects file.
     Stream(&'a mut (dyn Write + Send)),
 }
@@ -24,6 +25,8 @@ pub struct Built {
     pub manifest: Manifest,
     /// The CSV cells that got a leading `'`.
     pub defused: u64,
+    /// Whether the output was already there, so that nothing was written.
+    pub up_to_date: bool,
 }
 
 /// `OUT.manifest.json` and its like.
@@ -50,11 +53,15 @@ impl Job {
                     write(Format::Csv { verbatim }, out).doing(|| "write the matrix".into())
                 })
             }
-            Destination::File(path) => {
+            Destination::File { path, force } => {
                 let format = Format::of(path, verbatim)?;
                 [path.into(), beside(path, MANIFEST), beside(path, REJECTS)]
                     .iter()
                     .try_for_each(|path| self.refuse_input(path))?;
+                staged::clear_leftovers(path);
+                if let Some(manifest) = (!force).then(|| self.up_to_date(path, verbatim, meter)).flatten() {
+                    return Ok(Built { manifest, defused: 0, up_to_date: true });
+                }
                 // Made first, so that a place which cannot be written fails before the work and not after it.
                 let (matrix, manifest) = (Staged::new(path)?, Staged::new(&beside(path, MANIFEST))?);
                 let logs = self.read(|reader| reader.read(meter), warnings);
@@ -109,7 +116,7 @@ impl Job {
         let hashes = matrix.hashes();
         let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;
         warnings.extend(flat_columns(&plan, &matrix));
-        Ok(Built { manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim), defused })
+        Ok(Built { manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim), defused, up_to_date: false })
     }
 
     /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.

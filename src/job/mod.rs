@@ -3,6 +3,8 @@
 pub mod audit;
 pub mod build;
 pub mod check;
+pub mod diff;
+mod fresh;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod init;
@@ -12,6 +14,8 @@ mod properties;
 mod record;
 #[cfg(test)]
 mod reference_page;
+mod stored;
+pub mod verify;
 
 use std::path::{Path, PathBuf};
 
@@ -108,6 +112,8 @@ impl Job {
                 return Log { schema: self.catalogs[index].schema.clone(), ..Log::default() };
             }
             let log = how(&self.reader(index));
+            // A file that changed may also have failed to parse, and the change is the cause to name.
+            let log = self.catalogs[index].files().try_for_each(|file| file.check_unchanged()).and(log);
             let mut log =
                 log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
             warnings.append(&mut log.warnings);

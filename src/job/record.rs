@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 use super::Job;
 use crate::matrix::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
 use crate::matrix::{Hashes, Matrix};
-use crate::plan::{Output, Plan, Role};
+use crate::plan::{Output, Plan, Role, Section};
 use crate::source::{Log, files};
 use crate::spec::Source;
 use crate::time;
@@ -24,13 +24,16 @@ impl Job {
         verbatim: bool,
     ) -> Manifest {
         let mut spec = self.resolved_spec(logs);
+        let reads = plan.sections_behind();
         let readings: Vec<String> =
             self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
         let digests = plan.graph.digests(|source| readings[source].clone());
         let column = |((output, column), hash): ((&Output, &Column), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
             ty: column.ty.to_string(),
-            role: output.role.name(),
+            role: output.role.name().into(),
+            entry: output.span.as_str().into(),
+            reads: reads[output.node.index()].iter().map(|section| self.section_title(*section)).collect(),
             hash: hash.to_string(),
             definition: digests[output.node.index()].to_string(),
         };
@@ -47,7 +50,6 @@ impl Job {
                 complete_until: output.waits_for.iter().map(complete).collect(),
             }
         };
-        let [as_of, since, until] = [self.cut.as_of, self.cut.since, self.cut.until].map(|time| time.map(time::show));
         Manifest {
             format: FORMAT,
             hash: hashes.matrix.to_string(),
@@ -64,8 +66,26 @@ impl Job {
                 .map(|(_, column)| value_counts(column))
                 .unwrap_or_default(),
             spec,
-            options: Options { as_of, since, until, verbatim },
-            versions: VERSIONS,
+            spec_digest: self.spec_digest(),
+            options: self.options(verbatim),
+            versions: VERSIONS.clone(),
+        }
+    }
+
+    pub(super) fn options(&self, verbatim: bool) -> Options {
+        let [as_of, since, until] = [self.cut.as_of, self.cut.since, self.cut.until].map(|time| time.map(time::show));
+        Options { as_of, since, until, verbatim }
+    }
+
+    pub(super) fn spec_digest(&self) -> String {
+        let unread: Vec<Log> = self.spec.sources.iter().map(|_| Log::default()).collect();
+        blake3::hash(self.resolved_spec(&unread).to_string().as_bytes()).to_string()
+    }
+
+    fn section_title(&self, section: Section) -> String {
+        match section {
+            Section::Source(source) => self.spec.sources[source].title(),
+            Section::Group(group) => self.spec.groups[group].title(),
         }
     }
 
@@ -78,8 +98,9 @@ impl Job {
             .flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
         let entries = inputs.map(|(source, input)| InputEntry {
             source: source.name.text.clone(),
+            section: source.title(),
             path: files::relative(&input.file.path, &self.root),
-            format: input.file.format.name(),
+            format: input.file.format.name().into(),
             bytes: input.file.bytes,
             digest: input.digest.clone(),
             rows: input.counts.rows,
@@ -124,7 +145,7 @@ fn reading(section: &Json, source: &Source) -> String {
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(key, _)| !["path", "types", "max_rejects"].contains(&key.as_str()));
+        .filter(|(key, _)| !["path", "types", "max_rejects", "complete_until"].contains(&key.as_str()));
     format!(
         "{} {} {}",
         source.title(),

@@ -28,6 +28,11 @@ fn is_formula(text: &str) -> bool {
     }
 }
 
+/// Takes off the `'` that writing put on.
+pub fn restore(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|_| is_formula(text)).unwrap_or(text)
+}
+
 impl Lines {
     fn push_text(&mut self, text: &str) {
         let defuse = !self.verbatim && is_formula(text);

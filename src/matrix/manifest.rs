@@ -1,12 +1,17 @@
 //! The manifest: all that a matrix was built from, and nothing of when or where. `docs/formats.md` describes it.
 
-use serde::Serialize;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
+
+use crate::diagnostic::Diagnostic;
 
 /// The version of the manifest, of the hash's encoding, and of the JSON reports.
 pub const FORMAT: u32 = 1;
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub hash: String,
@@ -17,26 +22,34 @@ pub struct Manifest {
     /// The rows of each split, if the matrix has splits.
     pub splits: Map<String, Json>,
     pub spec: Json,
+    /// Of the spec before any type was inferred.
+    pub spec_digest: String,
     pub options: Options,
     pub versions: Versions,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ColumnEntry {
     pub name: String,
     #[serde(rename = "type")]
     pub ty: String,
-    pub role: &'static str,
+    pub role: String,
     pub hash: String,
     pub definition: String,
+    /// The entry of the matrix that asks for it, as written.
+    pub entry: String,
+    /// The sources, tables and groups behind it.
+    pub reads: Vec<String>,
 }
 
 /// `rows` is always the sum of `kept`, `skipped`, `repeated` and `rejected`.
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct InputEntry {
     pub source: String,
+    /// `sources.NAME` or `tables.NAME`.
+    pub section: String,
     pub path: String,
-    pub format: &'static str,
+    pub format: String,
     pub bytes: u64,
     pub digest: String,
     pub rows: u64,
@@ -48,7 +61,7 @@ pub struct InputEntry {
     pub blanked: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct LabelEntry {
     pub name: String,
     /// The matrix's rows that have a value.
@@ -61,7 +74,7 @@ pub struct LabelEntry {
     pub complete_until: Map<String, Json>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     pub as_of: Option<String>,
     pub since: Option<String>,
@@ -69,10 +82,33 @@ pub struct Options {
     pub verbatim: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Versions {
-    backfold: &'static str,
-    tzdata: &'static str,
+    pub backfold: String,
+    pub tzdata: String,
 }
 
-pub const VERSIONS: Versions = Versions { backfold: env!("CARGO_PKG_VERSION"), tzdata: chrono_tz::IANA_TZDB_VERSION };
+pub static VERSIONS: LazyLock<Versions> = LazyLock::new(|| Versions { backfold: env!("CARGO_PKG_VERSION").into(), tzdata: chrono_tz::IANA_TZDB_VERSION.into() });
+
+impl std::fmt::Display for Versions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "backfold {} with the time zones of {}", self.backfold, self.tzdata)
+    }
+}
+
+impl Manifest {
+    pub fn read(path: &Path) -> Result<Manifest, Diagnostic> {
+        let unreadable = |error: &dyn std::fmt::Display| Diagnostic::new(format!("cannot read the manifest {}: {error}", path.display()));
+        let text = std::fs::read_to_string(path).map_err(|error| unreadable(&error))?;
+        let json: Json = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
+        if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
+            return Err(unreadable(&format!("it is of format {format}, and this release knows {FORMAT}")).help("use a later backfold"));
+        }
+        serde_json::from_value(json).map_err(|error| unreadable(&error))
+    }
+
+    /// The lines of the rejects file.
+    pub fn rejects(&self) -> u64 {
+        self.inputs.iter().fold(0, |all, input| all.saturating_add(input.rejected).saturating_add(input.blanked))
+    }
+}

@@ -1,7 +1,7 @@
 //! The finished matrix: its hash, its files and its manifest.
 
 mod arrow;
-mod csv;
+pub mod csv;
 pub mod frames;
 mod hash;
 pub mod manifest;

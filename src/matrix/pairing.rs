@@ -48,9 +48,15 @@ fn numbered(prints: &[u64], skipped: usize) -> (Vec<u64>, Vec<u32>) {
 }
 
 impl Series {
-    /// Where one table has times and the other dates or text, the column as the other's type. Else it is as it was.
+    /// The column as another table's times or dates, if it holds those in another form. Else it is as it was.
     pub fn like(&self, ty: &Type, zone: Zone) -> Series {
-        if self.ty == *ty || !matches!((&self.ty, ty), (Type::Date | Type::Text, Type::Time) | (Type::Time | Type::Text, Type::Date)) {
+        let timely = matches!((&self.ty, ty), (Type::Date | Type::Text, Type::Time) | (Type::Text, Type::Date));
+        Some(self.as_type(if timely { ty } else { &self.ty }, zone)).filter(|cast| !timely || cast.null_count() == self.null_count()).unwrap_or_else(|| self.clone())
+    }
+
+    /// Null where a value cannot be cast.
+    pub fn as_type(&self, ty: &Type, zone: Zone) -> Series {
+        if self.ty == *ty {
             return self.clone();
         }
         let cast = |value| Cast { zone, or_null: true }.apply(&value, ty);
@@ -80,6 +86,11 @@ impl Pairing {
             }
         }
         Pairing { partners, spare: (same as u32..).zip(taken).filter(|(_, taken)| !taken).map(|(row, _)| row).collect() }
+    }
+
+    /// Whether each row on the left has the row of its own number.
+    pub fn keeps_places(&self) -> bool {
+        self.partners.iter().copied().eq(0..self.partners.len() as u32)
     }
 
     /// The rows on the left that have no partner.

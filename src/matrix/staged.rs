@@ -1,4 +1,8 @@
 //! Files that appear whole or not at all: each is written under a hidden name beside its place, and then renamed.
+//!
+//! Its writer holds a lock on each hidden file, so one that can be locked was left by a process that was killed.
+//! Making, clearing and renaming them happens under a lock on the folder, so two builds' files are never mixed. Where
+//! a file system has no locks, nothing is cleared, and a mixed pair shows in its hash.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,6 +11,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::NamedTempFile;
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
+
+const PREFIX: &str = ".backfold-";
+const SUFFIX: &str = ".tmp";
 
 /// The hidden files that may exist.
 static PENDING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -22,6 +29,34 @@ pub fn abandon(exit: impl FnOnce()) {
     exit();
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The lock lasts as long as the handle. A build holds it for moments, so after a while the holder is taken for
+/// someone else, such as a `flock` around this very command.
+fn lock_folder(path: &Path) -> Option<File> {
+    let folder = File::open(folder_of(path)).ok()?;
+    for _ in 0..200 {
+        match folder.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            locked => return locked.ok().map(|()| folder),
+        }
+    }
+    None
+}
+
+/// Removes what killed builds left in the folder of a path.
+pub fn clear_leftovers(path: &Path) {
+    let _lock = lock_folder(path);
+    for entry in fs::read_dir(folder_of(path)).into_iter().flatten().flatten() {
+        let is_ours = entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX));
+        if is_ours && entry.file_type().is_ok_and(|kind| kind.is_file()) && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
 pub struct Staged {
     hidden: NamedTempFile,
     path: PathBuf,
@@ -29,21 +64,15 @@ pub struct Staged {
 
 impl Staged {
     pub fn new(path: &Path) -> Result<Staged> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder_of(path);
         if path.is_dir() || !folder.is_dir() {
-            let problem = if path.is_dir() {
-                "it is a folder".into()
-            } else {
-                format!("there is no folder {}", folder.display())
-            };
+            let problem = if path.is_dir() { "it is a folder".into() } else { format!("there is no folder {}", folder.display()) };
             return Err(Diagnostic::new(format!("cannot write {}: {problem}", path.display())).into());
         }
-        let mut pending = pending();
+        let (_lock, mut pending) = (lock_folder(path), pending());
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-        let hidden = tempfile::Builder::new()
-            .prefix(".backfold-")
-            .make_in(folder, create)
-            .doing(|| format!("write {}", path.display()))?;
+        let hidden = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create).doing(|| format!("write {}", path.display()))?;
+        let _ = hidden.as_file().try_lock();
         pending.push(hidden.path().into());
         Ok(Staged { hidden, path: path.into() })
     }
@@ -53,9 +82,9 @@ impl Staged {
     }
 }
 
-/// Puts the files in their places, with no signal handled between the renames.
-pub fn commit(files: impl IntoIterator<Item = Staged>) -> Result<()> {
-    let _pending = pending();
+/// Puts the files of one folder in their places, with no signal handled between the renames.
+pub fn commit<const N: usize>(files: [Staged; N]) -> Result<()> {
+    let _locks = (lock_folder(&files[0].path), pending());
     files.into_iter().try_for_each(|Staged { hidden, path }| {
         // A matrix that its owner has made private stays so.
         if let Ok(earlier) = fs::metadata(&path) {

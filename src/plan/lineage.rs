@@ -3,7 +3,25 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Fold, Graph, Id, Op};
+use super::{Fold, Graph, Id, Op, Plan};
+
+/// A section of the spec, by its place among those of its kind.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Source(usize),
+    Group(usize),
+}
+
+impl Plan {
+    /// For each node, the sources, tables and groups that its values depend on.
+    pub fn sections_behind(&self) -> Vec<Rc<BTreeSet<Section>>> {
+        let section = |id: Id| match self.graph[id].op {
+            Op::Source(source) | Op::CompleteUntil(source) => Some(Section::Source(source)),
+            _ => self.groups.get(&id).copied().map(Section::Group),
+        };
+        self.graph.inherit(section, |id| !self.graph.is_filter(id))
+    }
+}
 
 impl Graph {
     /// A filter chooses rows and changes no value, so nothing depends on what it reads.
@@ -28,21 +46,22 @@ impl Graph {
 
     /// For each node, the scans that its values depend on.
     pub fn scans_behind(&self) -> Vec<Rc<BTreeSet<Id>>> {
-        let mut scans: Vec<Rc<BTreeSet<Id>>> = Vec::with_capacity(self.len());
+        self.inherit(|id| matches!(self[id].op, Op::Scan(_)).then_some(id), |id| !self.is_filter(id))
+    }
+
+    /// For each node, its own mark and, if it is entered, those of its inputs.
+    fn inherit<T: Ord + Clone>(&self, mark: impl Fn(Id) -> Option<T>, enter: impl Fn(Id) -> bool) -> Vec<Rc<BTreeSet<T>>> {
+        let mut marks: Vec<Rc<BTreeSet<T>>> = Vec::with_capacity(self.len());
         for id in self.ids() {
-            let (own, inputs) = match &self[id].op {
-                Op::Scan(_) => (BTreeSet::from([id]), Vec::new()),
-                _ if self.is_filter(id) => (BTreeSet::new(), Vec::new()),
-                _ => (BTreeSet::new(), self[id].inputs()),
-            };
-            let unite = |all: Rc<BTreeSet<Id>>, input: &Id| match &scans[input.index()] {
+            let unite = |all: Rc<BTreeSet<T>>, input: &Id| match &marks[input.index()] {
                 more if all.is_subset(more) => more.clone(),
                 more if more.is_subset(&all) => all,
                 more => Rc::new(&*all | &**more),
             };
-            scans.push(inputs.iter().fold(Rc::new(own), unite));
+            let inputs = if enter(id) { self[id].inputs() } else { Vec::new() };
+            marks.push(inputs.iter().fold(Rc::new(mark(id).into_iter().collect()), unite));
         }
-        scans
+        marks
     }
 
     pub fn fold(&self, id: Id) -> Option<&Fold> {

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::ops::Index;
 
 use hashbrown::HashMap;
+pub use lineage::Section;
 pub use view::{Reach, View};
 
 use crate::diagnostic::Span;

@@ -10,10 +10,6 @@ use crate::job::build::{Built, MANIFEST, REJECTS, beside};
 use crate::matrix::manifest::{InputEntry, LabelEntry};
 use crate::printable::escape;
 
-fn rejects(built: &Built) -> u64 {
-    built.manifest.inputs.iter().map(|input| input.rejected + input.blanked).sum()
-}
-
 pub fn data(built: &Built, out: &Path) -> Json {
     let manifest = &built.manifest;
     json!({
@@ -23,10 +19,11 @@ pub fn data(built: &Built, out: &Path) -> Json {
         "rows": manifest.rows,
         "columns": manifest.columns,
         "inputs": manifest.inputs,
-        "rejected": rejects(built),
+        "rejected": manifest.rejects(),
         "labels": manifest.labels,
         "splits": manifest.splits,
         "defused": built.defused,
+        "up_to_date": built.up_to_date,
     })
 }
 
@@ -37,8 +34,8 @@ pub fn text(built: &Built, out: Option<&Path>) -> String {
     let (place, columns) =
         (out.map_or("stdout".into(), Path::to_string_lossy), counted(manifest.columns.len() as u64, "column"));
     let title = format!(
-        "Wrote {}: {}, {columns} ({}, {})\n",
-        escape(&place),
+        "{}: {}, {columns} ({}, {})\n",
+        escape(&if built.up_to_date { format!("{place} is up to date") } else { format!("Wrote {place}") }),
         counted(manifest.rows, "row"),
         of_role("feature"),
         of_role("label")
@@ -52,7 +49,7 @@ pub fn text(built: &Built, out: Option<&Path>) -> String {
             ["train", "valid", "test", "purged"].into_iter().filter_map(|name| manifest.splits.get_key_value(name));
         line("split", shares(&splits.map(|(name, rows)| (name.clone(), rows.clone())).collect(), manifest.rows));
     }
-    match (rejects(built), out) {
+    match (manifest.rejects(), out) {
         (0, _) => line("rejects", "none".into()),
         (count, Some(out)) => line("rejects", format!("{}, in {}", grouped(count), beside(out, REJECTS).display())),
         (count, None) => line("rejects", format!("{}; build to a file to have them all listed", grouped(count))),

@@ -4,9 +4,11 @@ pub mod audit;
 pub mod build;
 pub mod check;
 pub mod diagnostic;
+pub mod diff;
 pub mod explain;
 pub mod graph;
 pub mod peek;
+pub mod verify;
 
 use std::borrow::Cow;
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use glob::{MatchOptions, Pattern};
 
@@ -23,6 +24,7 @@ pub enum Compression {
 pub struct DataFile {
     pub path: PathBuf,
     pub bytes: u64,
+    modified: Option<SystemTime>,
     pub format: Format,
     pub compression: Compression,
     /// The columns that its `k=v` folders add.
@@ -34,9 +36,24 @@ impl DataFile {
         self.path.display().to_string()
     }
 
+    /// Fails if the file was written to, replaced or removed since it was listed.
+    pub fn check_unchanged(&self) -> Result<()> {
+        if fs::metadata(&self.path).is_ok_and(|now| (now.len(), now.modified().ok()) == (self.bytes, self.modified)) {
+            return Ok(());
+        }
+        let error = Diagnostic::new(format!("{} changed while it was being read", self.name()));
+        Err(error.help("run again once its writer is done, or read a copy").into())
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(self.format, Format::Csv | Format::JsonLines)
     }
+}
+
+/// The BLAKE3 hash of a file's bytes.
+pub fn digest(path: &Path) -> Result<String> {
+    let hash = fs::File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+    Ok(hash.doing(|| format!("read {}", path.display()))?.to_string())
 }
 
 /// The folder that a path in the spec starts from. `root` is `--data-dir`, or else the spec's folder.
@@ -132,7 +149,7 @@ fn walk(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn describe(path: PathBuf, base: &Path, source: &Source) -> Result<DataFile> {
+pub fn describe(path: PathBuf, base: &Path, source: &Source) -> Result<DataFile> {
     let metadata = fs::metadata(&path).doing(|| format!("read {}", path.display()))?;
     if !metadata.is_file() {
         return Err(Diagnostic::new(format!("{} is not a regular file", path.display()))
@@ -153,6 +170,7 @@ fn describe(path: PathBuf, base: &Path, source: &Source) -> Result<DataFile> {
     Ok(DataFile {
         partitions: folders.filter_map(partition).collect(),
         bytes: metadata.len(),
+        modified: metadata.modified().ok(),
         path,
         format,
         compression,

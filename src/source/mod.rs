@@ -4,6 +4,7 @@
 //! first piece, and the pass that parses it also gathers the evidence. Only if that overturns a guess is it read again.
 
 mod cells;
+pub mod exact;
 pub mod files;
 mod format;
 mod judge;

@@ -1,6 +1,5 @@
 //! One pass over a source's files, with every thread taking the next piece in turn.
 
-use std::fs::File;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -128,9 +127,7 @@ impl Scan<'_> {
     fn run(&self, task: Task, number: usize, file: usize, share: &mut Share, meter: &dyn Meter) -> Result<()> {
         let opened = &self.reader.catalog.files[file];
         let Task::Piece(piece) = task else {
-            let digest = File::open(&opened.file.path)
-                .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-            share.digests.push((number, digest.doing(|| format!("read {}", opened.file.name()))?.to_hex().to_string()));
+            share.digests.push((number, super::files::digest(&opened.file.path)?));
             return Ok(());
         };
         let (weight, judge) =

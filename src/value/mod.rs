@@ -44,6 +44,13 @@ impl Type {
         Type::List(Box::new(of))
     }
 
+    /// The type of a matrix's column, from its name.
+    pub fn named(name: &str) -> Option<Type> {
+        let item = name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>'));
+        let plain = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
+        plain.into_iter().find(|ty| ty.to_string() == item.unwrap_or(name)).map(|ty| if item.is_some() { Type::list(ty) } else { ty })
+    }
+
     /// The type that both widen to.
     pub fn unite(&self, other: &Type) -> Option<Type> {
         use Type::*;

@@ -28,6 +28,8 @@ pub struct Notes {
     pub floored: u64,
     pub repeated: u64,
     pub skipped: u64,
+    /// The NaNs and negative zeros of a columnar file.
+    pub recast: u64,
 }
 
 impl Notes {
@@ -45,6 +47,7 @@ impl Notes {
             floored: self.floored + more.floored,
             repeated: self.repeated + more.repeated,
             skipped: self.skipped + more.skipped,
+            recast: self.recast + more.recast,
         };
     }
 }

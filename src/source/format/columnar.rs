@@ -107,7 +107,7 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
         }
         ty if ty.is_integer() => Column::new(Type::Int, Data::Words(ints()?), nulls),
         ty if ty.is_floating() => {
-            floats(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values(), nulls)
+            floats(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values(), nulls, notes)
         }
         DataType::Decimal32(_, scale)
         | DataType::Decimal64(_, scale)
@@ -183,14 +183,16 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
     })
 }
 
-fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>) -> Column {
-    if values.iter().fold(true, |all, x| all & !x.is_nan() & (x.to_bits() != (-0.0_f64).to_bits())) {
+fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>, notes: &mut Notes) -> Column {
+    let is_odd = |x: &f64| x.is_nan() | (x.to_bits() == (-0.0_f64).to_bits());
+    if !values.iter().fold(false, |any, x| any | is_odd(x)) {
         return Column::new(
             Type::Float,
             Data::Words(ScalarBuffer::new(values.inner().clone(), 0, values.len())),
             nulls,
         );
     }
+    notes.recast += values.iter().enumerate().filter(|(row, x)| is_odd(x) && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))).count() as u64;
     let numbers = NullBuffer::from_iter(values.iter().map(|x| !x.is_nan()));
     let words = values.iter().map(|x| canonical(*x).unwrap_or_default().to_bits() as i64).collect();
     Column::from_words(Type::Float, words, nulls).masked(Some(&numbers))

@@ -201,6 +201,7 @@ impl Layout {
         let aligned = self.delimiter == Delimiter::Whitespace;
         let mut record = Record { end: 0, breaks: 0, suspect: false };
         loop {
+            let start = at;
             at += text[at..]
                 .iter()
                 .take_while(
@@ -222,7 +223,7 @@ impl Layout {
                 None if aligned && at == record.end => {}
                 None => {
                     record.suspect |= breaks > 0;
-                    cells.push(at as u32..record.end as u32);
+                    cells.push(if aligned { at } else { start } as u32..record.end as u32);
                 }
             }
             if !text.get(record.end).is_some_and(|byte| self.separates(*byte)) {

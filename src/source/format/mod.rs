@@ -102,6 +102,15 @@ impl Opened {
             .collect()
     }
 
+    /// A value of a columnar file's own metadata.
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        match &self.layout {
+            Layout::Parquet(layout) => layout.schema().metadata().get(key).cloned(),
+            Layout::Arrow(schema) => schema.metadata().get(key).cloned(),
+            _ => None,
+        }
+    }
+
     /// The places in `names` of a column, which is given in folded case.
     pub fn places(&self, key: &str) -> impl Iterator<Item = usize> {
         self.names.iter().enumerate().filter(move |(_, name)| fold_case(name) == key).map(|(place, _)| place)

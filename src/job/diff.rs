@@ -1,0 +1,42 @@
+//! `diff`: reads two matrices and their manifests.
+
+use std::path::Path;
+
+use super::build::{MANIFEST, beside};
+use super::stored::{Stored, manifest_of};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::diff::{self, Diff, Options, Side};
+use crate::matrix::manifest::Manifest;
+use crate::progress::Meter;
+use crate::source::exact::{Expected, MatrixFile};
+
+pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Diff> {
+    let mut open = |path: &Path| -> Result<(MatrixFile, Option<Manifest>)> {
+        MatrixFile::find(path)?;
+        let manifest = manifest_of(path).unwrap_or_else(|error| {
+            warnings.push(error.note("it is not used"));
+            None
+        });
+        Ok((MatrixFile::open(path)?, manifest))
+    };
+    let opened = [open(paths[0])?, open(paths[1])?];
+    // A CSV file with no manifest is read with the other's types, so the other comes first.
+    let knows_types = |side: usize| opened[side].0.has_types() || opened[side].1.is_some();
+    let first = usize::from(!knows_types(0));
+    let mut read = |side: usize, other: Option<&Side>| -> Result<Side> {
+        let ((file, manifest), path) = (&opened[side], paths[side]);
+        let borrowed = other.map(|other| other.matrix.names.iter().cloned().zip(other.matrix.columns.iter().map(|column| column.ty.clone())).collect());
+        let expected = manifest.as_ref().map_or_else(|| Expected { columns: borrowed.unwrap_or_default(), verbatim: false }, Expected::from);
+        let stored = Stored::read(path, file, &expected, meter)?;
+        let trusted = manifest.clone().filter(|manifest| stored.matches(manifest));
+        if manifest.is_some() && trusted.is_none() {
+            let warning = Diagnostic::new(format!("{} does not match {}, and is not used", beside(path, MANIFEST).display(), path.display()));
+            warnings.push(warning.help("`backfold verify` names what was altered"));
+        }
+        let Stored { path, matrix, hashes, .. } = stored;
+        Ok(Side { name: path.display().to_string(), typed: file.has_types() || trusted.is_some(), manifest: trusted, matrix, hashes })
+    };
+    let one = read(first, None)?;
+    let other = read(1 - first, Some(&one))?;
+    diff::compare(&if first == 0 { [one, other] } else { [other, one] }, options, meter)
+}

@@ -1,0 +1,32 @@
+//! Whether a build would only write again what is already there.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use super::Job;
+use super::build::{REJECTS, beside};
+use super::stored::{Stored, manifest_of};
+use super::verify::changed_inputs;
+use crate::matrix::manifest::{Manifest, VERSIONS};
+use crate::progress::Meter;
+use crate::source::exact::MatrixFile;
+use crate::source::files;
+
+impl Job {
+    /// The output's manifest, if the spec, options, versions, inputs and output all match it. The cheap tests come first.
+    pub(super) fn up_to_date(&self, out: &Path, verbatim: bool, meter: &dyn Meter) -> Option<Manifest> {
+        let manifest = manifest_of(out).ok()??;
+        let files = self.spec.sources.iter().zip(&self.catalogs).flat_map(|(source, catalog)| {
+            catalog.files().map(|file| (source.title(), files::relative(&file.path, &self.root), file.bytes))
+        });
+        let listed = std::fs::File::open(beside(out, REJECTS)).map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(Result::ok).count());
+        let same = manifest.versions == *VERSIONS
+            && manifest.options == self.options(verbatim)
+            && manifest.spec_digest == self.spec_digest()
+            && manifest.rejects() == listed as u64
+            && files.eq(manifest.inputs.iter().map(|input| (input.section.clone(), input.path.clone(), input.bytes)))
+            && changed_inputs(&manifest.inputs, &self.root).ok()?.is_empty()
+            && Stored::read(out, &MatrixFile::open(out).ok()?, &(&manifest).into(), meter).ok()?.matches(&manifest);
+        same.then_some(manifest)
+    }
+}

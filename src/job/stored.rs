@@ -1,0 +1,52 @@
+//! A matrix that is read back from its file, with its manifest if the two belong together.
+
+use std::path::{Path, PathBuf};
+
+use super::build::{MANIFEST, beside};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::matrix::manifest::Manifest;
+use crate::matrix::{Hashes, Matrix};
+use crate::progress::Meter;
+use crate::source::exact::{Exact, Expected, MatrixFile};
+use crate::value::Type;
+
+pub struct Stored {
+    pub path: PathBuf,
+    pub matrix: Matrix,
+    pub hashes: Hashes,
+    /// See [`Exact::recast`].
+    pub recast: Vec<String>,
+}
+
+/// The manifest beside a matrix, if there is one.
+pub fn manifest_of(path: &Path) -> Result<Option<Manifest>, Diagnostic> {
+    let path = beside(path, MANIFEST);
+    path.exists().then(|| Manifest::read(&path)).transpose()
+}
+
+impl From<&Manifest> for Expected {
+    fn from(manifest: &Manifest) -> Expected {
+        let columns = manifest.columns.iter().map(|column| (column.name.clone(), Type::named(&column.ty).unwrap_or(Type::Null)));
+        Expected { columns: columns.collect(), verbatim: manifest.options.verbatim }
+    }
+}
+
+impl Stored {
+    pub fn read(path: &Path, file: &MatrixFile, expected: &Expected, meter: &dyn Meter) -> Result<Stored> {
+        let Exact { matrix, recast } = file.read(expected, meter)?;
+        Ok(Stored { path: path.into(), hashes: matrix.hashes(), matrix, recast })
+    }
+
+    pub fn has_hash(&self, hash: &str) -> bool {
+        self.recast.is_empty() && self.hashes.matrix.to_string() == hash
+    }
+
+    /// Whether a manifest says just what the file holds.
+    pub fn matches(&self, manifest: &Manifest) -> bool {
+        let own = self.matrix.names.iter().zip(&self.matrix.columns).zip(&self.hashes.columns);
+        let own = own.map(|((name, column), hash)| (name, column.ty.to_string(), hash.to_string()));
+        self.has_hash(&manifest.hash)
+            && manifest.rows == self.matrix.rows() as u64
+            && own.eq(manifest.columns.iter().map(|column| (&column.name, column.ty.clone(), column.hash.clone())))
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads a matrix back with every value as it is stored. A log's rules would trim text, and take some for null.
+//!
+//! CSV holds no types. Each column is read as the type that is expected of it, or else as the first that fits.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde_json::value::RawValue;
+
+use super::files;
+use super::format::{Cells, Opened, Raw};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::matrix::{Matrix, csv};
+use crate::progress::Meter;
+use crate::spec::sql::fold_case;
+use crate::spec::{Format, Source};
+use crate::time::{Zone, iso};
+use crate::value::{Builder, Column, Series, Type, Value, canonical};
+
+/// How to read the text of a CSV matrix.
+#[derive(Clone, Default)]
+pub struct Expected {
+    pub columns: Vec<(String, Type)>,
+    pub verbatim: bool,
+}
+
+pub struct Exact {
+    pub matrix: Matrix,
+    /// The columns that hold what no matrix does, such as NaN, which was read as the nearest value that one can.
+    pub recast: Vec<String>,
+}
+
+pub struct MatrixFile {
+    opened: Opened,
+    source: Source,
+}
+
+impl MatrixFile {
+    pub fn open(path: &Path) -> Result<MatrixFile> {
+        let (source, name) = (Source::loose(path, Zone::UTC), path.display());
+        let opened = Opened::new(files::describe(path.into(), path.parent().unwrap_or(path), &source)?, &source.reading)?;
+        let problem = match opened.unfit().into_iter().find(|name| !name.is_empty()) {
+            Some(column) => format!("the column `{column}` of {name} shares its name, or holds maps or nested lists"),
+            None if opened.names.iter().all(String::is_empty) => format!("{name} has no columns"),
+            None => return Ok(MatrixFile { opened, source }),
+        };
+        Err(Diagnostic::new(problem).into())
+    }
+
+    /// Fails unless there is a file whose name tells a matrix's format.
+    pub fn find(path: &Path) -> Result<()> {
+        let problem = match (std::fs::File::open(path), files::by_extension(path).0) {
+            (Err(error), _) => error.to_string(),
+            _ if path.is_dir() => "it is a folder".into(),
+            (_, Some(Format::Csv | Format::Parquet | Format::Arrow)) => return Ok(()),
+            _ => "a matrix's name ends in .parquet, .csv or .arrow".into(),
+        };
+        Err(Diagnostic::new(format!("cannot read {}: {problem}", path.display())).into())
+    }
+
+    pub fn has_types(&self) -> bool {
+        !self.opened.file.is_text()
+    }
+
+    /// The hash that a build put in the file's metadata.
+    pub fn stated_hash(&self) -> Option<String> {
+        self.opened.metadata("backfold.hash")
+    }
+
+    pub fn read(&self, expected: &Expected, meter: &dyn Meter) -> Result<Exact> {
+        // A pandas index is a column with no name.
+        let stored: Vec<&String> = self.opened.names.iter().filter(|name| !name.is_empty()).collect();
+        let column = |name: &&String| {
+            let name = if expected.verbatim || self.has_types() { name } else { csv::restore(name) };
+            let known = expected.columns.iter().find(|(known, _)| known == name || !self.has_types() && known.trim() == name);
+            known.cloned().unwrap_or((name.into(), Type::Null))
+        };
+        let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
+        let keys: Vec<String> = stored.iter().map(|name| fold_case(name)).collect();
+        loop {
+            meter.start(&format!("reading {}", self.opened.file.name()), self.opened.file.bytes);
+            let parts = self.pass(&keys, &types, expected.verbatim, meter)?;
+            let of_column = |column: usize| parts.iter().map(move |part| &part[column]);
+            let widest = |column: usize| {
+                let wider = |a: Type, b: Type| a.unite(&b).filter(|_| a == b || a != Type::Bool && b != Type::Bool || a == Type::Null || b == Type::Null);
+                let found = of_column(column).map(|(series, _)| series.ty.clone());
+                found.reduce(|a, b| wider(a, b).unwrap_or(Type::Text)).unwrap_or(types[column].clone())
+            };
+            types = (0..keys.len()).map(widest).collect();
+            if (0..keys.len()).all(|column| of_column(column).all(|(series, _)| series.ty == types[column])) || self.has_types() {
+                // Of a columnar file, only batches of long integers can differ in type.
+                let joined = |column: usize| Series::concat(&types[column], &Vec::from_iter(of_column(column).map(|(series, _)| series.as_type(&types[column], Zone::UTC))));
+                let recast = (0..keys.len()).filter(|column| of_column(*column).any(|(_, recast)| *recast)).map(|column| names[column].clone());
+                return Ok(Exact { recast: recast.collect(), matrix: Matrix { columns: (0..keys.len()).map(joined).collect(), names } });
+            }
+        }
+    }
+
+    /// For each batch and column, its values and whether any was recast.
+    fn pass(&self, keys: &[String], types: &[Type], verbatim: bool, meter: &dyn Meter) -> Result<Vec<Vec<(Series, bool)>>> {
+        let (opened, reading) = (&self.opened, &self.source.reading);
+        let batch = |raw: &Raw| {
+            if let Some((row, reason)) = raw.broken.first() {
+                return Err(Diagnostic::new(format!("{} {}: {reason}", super::place_in(&opened.file), raw.lines.get(*row as usize))).into());
+            }
+            let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
+                let (column, recast) = match cells {
+                    Cells::Typed(column, notes) => (column.compact(), notes.floored + notes.recast > 0),
+                    Cells::Text(cells) => (text_column(&raw.text, cells, ty, verbatim), false),
+                    Cells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),
+                };
+                match column.faults.first() {
+                    Some((row, fault)) => {
+                        let place = format!("{} {}", super::place_in(&opened.file), raw.lines.get(*row as usize));
+                        Err(Diagnostic::new(format!("{place}: `{key}`: {}", fault.message)).into())
+                    }
+                    None => Ok((column.into(), recast)),
+                }
+            };
+            raw.columns.iter().zip(types).zip(keys).map(column).collect::<Result<Vec<_>>>()
+        };
+        let piece = |(number, piece): (usize, Result<_>)| {
+            let mut batches = Vec::new();
+            let decoded = piece.and_then(|piece| {
+                meter.advance(opened.weight(&piece));
+                opened.decode(piece, keys, reading, |raw| batch(&raw).map(|batch| batches.push(batch)))
+            });
+            (number, decoded.map(|()| batches))
+        };
+        let mut pieces: Vec<_> = opened.pieces(reading, false)?.enumerate().par_bridge().map(piece).collect();
+        pieces.sort_by_key(|(number, _)| *number);
+        Ok(pieces.into_iter().map(|(_, batches)| batches).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+fn text_column(text: &[u8], cells: &[std::ops::Range<u32>], expected: &Type, verbatim: bool) -> Column {
+    // A quote just before an empty cell makes it the empty string.
+    let cell = |cell: &std::ops::Range<u32>| {
+        let (start, end) = (cell.start as usize, cell.end as usize);
+        (start < end || text[..start].ends_with(b"\"")).then(|| str::from_utf8(&text[start..end]))
+    };
+    let read_as = |ty: &Type| {
+        let mut builder = Builder::with_capacity(ty.clone(), cells.len());
+        for cell in cells.iter().map(cell) {
+            match (cell, ty) {
+                (None, _) => builder.push_null(),
+                (Some(Ok(text)), Type::Text) => builder.push_text(if verbatim { text } else { csv::restore(text) }),
+                (Some(Ok("")), _) => builder.push_null(),
+                (Some(Ok(text)), _) => builder.push(parse(text, ty)?),
+                (Some(Err(_)), _) => builder.push(Value::fault("its bytes are not UTF-8 text")),
+            }
+        }
+        Some(builder.finish())
+    };
+    // The empty string is a value only in text, and a column that may be text must keep it.
+    let has_empty = || cells.iter().map(cell).any(|cell| cell == Some(Ok("")));
+    let others = [Type::Int, Type::Float, Type::Bool, Type::Date, Type::Time];
+    let candidates = [expected].into_iter().chain(&others).filter(|ty| **ty == Type::Text || !has_empty());
+    candidates.chain([&Type::Text]).find_map(read_as).unwrap_or_else(|| unreachable!("any cell can be text"))
+}
+
+/// The value that a cell spells, unless reading it as this type would lose something.
+fn parse(text: &str, ty: &Type) -> Option<Value> {
+    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let is_padded = matches!(digits, [b'0', b'0'..=b'9', ..] | [b'+', ..]);
+    let stamp = || iso::parse(text.as_bytes()).filter(|stamp| !stamp.floored);
+    match ty {
+        Type::Int if !is_padded => text.parse().ok().map(Value::Int),
+        Type::Float if !is_padded && !(digits.len() > 15 && digits.iter().all(u8::is_ascii_digit)) => {
+            let number: f64 = fast_float2::parse(text).ok()?;
+            canonical(number).filter(|kept| kept.to_bits() == number.to_bits()).map(Value::Float)
+        }
+        Type::Bool => ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|flag| Value::Bool(flag == 1)),
+        Type::Date => stamp().filter(|stamp| stamp.kind == iso::Kind::Date).map(|stamp| Value::Date(stamp.date())),
+        Type::Time => stamp().map(|stamp| Value::Time(stamp.instant(Zone::UTC))),
+        Type::List(item) => {
+            let item = |raw: &&RawValue| match (serde_json::from_str::<Option<String>>(raw.get()), &**item) {
+                (Ok(None), _) => Some(Value::Null),
+                (Ok(Some(text)), Type::Text) => Some(Value::text(&text)),
+                (Ok(Some(text)), Type::Time | Type::Date) => parse(&text, item),
+                _ => parse(raw.get(), item),
+            };
+            serde_json::from_str::<Vec<&RawValue>>(text).ok()?.iter().map(item).collect::<Option<_>>().map(Value::List)
+        }
+        _ => None,
+    }
+}
