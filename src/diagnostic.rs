@@ -179,7 +179,12 @@ pub fn percent(share: f64) -> String {
 
 /// `30 of 2,000 rows (1.5%)`.
 pub fn part_of(part: usize, whole: usize, noun: &str) -> String {
-    format!("{} of {} ({})", grouped(part as u64), counted(whole as u64, noun), percent(part as f64 / whole.max(1) as f64))
+    format!(
+        "{} of {} ({})",
+        grouped(part as u64),
+        counted(whole as u64, noun),
+        percent(part as f64 / whole.max(1) as f64)
+    )
 }
 
 /// `` `a`, `b` and 7 more ``.

@@ -15,24 +15,26 @@ use crate::value::Type;
 const LEAST_FILLED: f64 = 0.9;
 const MOST_EARLY: f64 = 0.01;
 
-pub struct Arrival<'a> {
+pub struct Arrival {
     pub source: usize,
     pub column: TimeColumn,
     /// Whether it is the update time of a source that keeps only one row for each key.
     pub overwrites: bool,
-    changes: Vec<Change<'a>>,
+    changes: Vec<Change>,
     later: usize,
     median_lag: i64,
 }
 
 impl<'a> Build<'a> {
-    pub fn arrivals(&self) -> Result<&[Arrival<'a>]> {
+    pub fn arrivals(&self) -> Result<&[Arrival]> {
         let find = || {
             let mut arrivals = Vec::new();
             for source in self.folded_sources() {
                 let (mut graph, timing) = (self.graph.clone(), self.spec.sources[source].timing.as_ref());
                 if timing.is_some_and(|timing| timing.known_at.is_none()) {
-                    for column in self.time_columns(&mut graph, source).into_iter().filter(|column| !column.is_planned()) {
+                    for column in
+                        self.time_columns(&mut graph, source).into_iter().filter(|column| !column.is_planned())
+                    {
                         arrivals.extend(self.arrival(graph.clone(), source, column)?);
                     }
                 }
@@ -47,18 +49,24 @@ impl<'a> Build<'a> {
         self.folds().flat_map(|(_, fold)| self.sources(fold.events.stands)).collect()
     }
 
-    fn arrival(&self, mut graph: Graph, source: usize, column: TimeColumn) -> Result<Option<Arrival<'a>>> {
-        let (rows, time, known) = (self.logs[source].rows, graph.scan(source, Field::Time, Type::Time), self.known(&mut graph, source));
+    fn arrival(&self, mut graph: Graph, source: usize, column: TimeColumn) -> Result<Option<Arrival>> {
+        let (rows, time, known) =
+            (self.logs[source].rows, graph.scan(source, Field::Time, Type::Time), self.known(&mut graph, source));
         let sampled = sample(rows, 4096);
-        let [written, stamped] = [self.one(&graph, column.earliest)?, self.one(&graph, time)?].map(|series| series.take(&sampled));
-        let pairs = || written.values().zip(stamped.values()).filter_map(|(written, time)| written.word().zip(time.word()));
+        let [written, stamped] =
+            [self.one(&graph, column.earliest)?, self.one(&graph, time)?].map(|series| series.take(&sampled));
+        let pairs =
+            || written.values().zip(stamped.values()).filter_map(|(written, time)| written.word().zip(time.word()));
         let mut lags: Vec<i64> = pairs().map(|(written, time)| written - time).collect();
         lags.sort_unstable();
         let overwrites = column.is_update() && self.has_one_row_a_key(source);
         // One value in every row is the time of an export.
         let varies = rows < 2 || pairs().any(|(written, _)| Some(written) != pairs().next().map(|first| first.0));
         let filled = lags.len() as f64 >= LEAST_FILLED * sampled.len() as f64;
-        if lags.is_empty() || !(overwrites || filled && varies) || self.after(&mut graph, time, column.latest)?.count as f64 > MOST_EARLY * rows as f64 {
+        if lags.is_empty()
+            || !(overwrites || filled && varies)
+            || self.after(&mut graph, time, column.latest)?.count as f64 > MOST_EARLY * rows as f64
+        {
             return Ok(None);
         }
         let later = self.after(&mut graph, column.earliest, known)?.count;
@@ -72,7 +80,7 @@ impl<'a> Build<'a> {
     }
 
     /// What would change if the chosen folds knew a source's rows no sooner than a time in each.
-    pub fn known_no_sooner(&self, graph: Graph, time: Id, mut chosen: impl FnMut(Id) -> bool) -> Result<Vec<Change<'a>>> {
+    pub fn known_no_sooner(&self, graph: Graph, time: Id, mut chosen: impl FnMut(Id) -> bool) -> Result<Vec<Change>> {
         self.changes(graph, self.outputs(Role::Feature), |graph, id, fold| {
             if let Some(time) = graph.carried(time, graph.rows(fold.events.stands)).filter(|_| chosen(id)) {
                 let time = graph.call(Func::Coalesce, &[time, fold.events.known], Type::Time);
@@ -88,13 +96,16 @@ impl<'a> Build<'a> {
     }
 }
 
-impl Arrival<'_> {
+impl Arrival {
     pub fn finding(&self, build: &Build<'_>, message: String) -> Finding {
         let (source, name) = (&build.spec.sources[self.source], &self.column.name);
         let (changes, examples) = build.describe(&self.changes, "if declared");
         let later = part_of(self.later, build.logs[self.source].rows, "row");
         Finding::warn(self.changes.iter().map(|change| &change.output.name), message)
-            .evidence([format!("`{name}` is after the row's time in {later}, typically by {}", lasting(self.median_lag))])
+            .evidence([format!(
+                "`{name}` is after the row's time in {later}, typically by {}",
+                lasting(self.median_lag)
+            )])
             .evidence(changes)
             .examples(examples)
             .at(source.timing.as_ref().map(|timing| &timing.time.span))

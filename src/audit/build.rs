@@ -23,13 +23,13 @@ pub struct Build<'a> {
     pub rows: Id,
     /// The nodes that features are computed from, inputs first.
     pub behind: Vec<Id>,
-    pub(super) histories: OnceLock<Histories<'a>>,
-    pub(super) arrivals: OnceLock<Result<Vec<Arrival<'a>>>>,
+    pub(super) histories: OnceLock<Histories>,
+    pub(super) arrivals: OnceLock<Result<Vec<Arrival>>>,
 }
 
 /// A feature, as it would be under some supposition.
-pub struct Change<'a> {
-    pub output: &'a Output,
+pub struct Change {
+    pub output: Output,
     pub supposed: Series,
     pub cells: Marks,
 }
@@ -119,20 +119,22 @@ impl<'a> Build<'a> {
         mut graph: Graph,
         features: impl Iterator<Item = &'a Output>,
         edit: impl FnMut(&mut Graph, Id, &mut Fold),
-    ) -> Result<Vec<Change<'a>>> {
+    ) -> Result<Vec<Change>> {
         let features: Vec<&Output> = features.collect();
         let edited = graph.rewrite(&features.iter().map(|output| output.node).collect::<Vec<_>>(), edit);
-        let (features, edited): (Vec<_>, Vec<_>) = features.into_iter().zip(edited).filter(|(output, id)| output.node != *id).unzip();
+        let (features, edited): (Vec<_>, Vec<_>) =
+            features.into_iter().zip(edited).filter(|(output, id)| output.node != *id).unzip();
         let change = |(output, supposed): (&'a Output, Series)| {
             let cells = Marks::where_different(&self.series(output), &supposed);
-            (cells.count > 0).then_some(Change { output, supposed, cells })
+            (cells.count > 0).then(|| Change { output: output.clone(), supposed, cells })
         };
         Ok(features.into_iter().zip(self.trace.suppose(&graph, &edited)?).filter_map(change).collect())
     }
 
     /// A row of any stream, with its time and some values.
     pub fn example(&self, rows: Id, row: usize, values: &[(&str, &Series)]) -> Example {
-        let time = self.graph.time_of(rows).filter(|time| self.trace.has(*time)).map(|time| self.trace.series(time, rows));
+        let time =
+            self.graph.time_of(rows).filter(|time| self.trace.has(*time)).map(|time| self.trace.series(time, rows));
         let time = if rows == self.rows { Some(self.series(&self.plan.outputs[0])) } else { time };
         let values = time.iter().map(|time| ("event_time", time)).chain(values.iter().copied());
         Example {
@@ -143,17 +145,20 @@ impl<'a> Build<'a> {
     }
 
     /// How many cells of each feature would change, and the first rows of the one that changes most.
-    pub fn describe(&self, changes: &[Change<'_>], otherwise: &str) -> (Vec<String>, Vec<Example>) {
+    pub fn describe(&self, changes: &[Change], otherwise: &str) -> (Vec<String>, Vec<Example>) {
         const MOST_LISTED: usize = 4;
-        let mut changes: Vec<&Change<'_>> = changes.iter().collect();
+        let mut changes: Vec<&Change> = changes.iter().collect();
         changes.sort_by_key(|change| std::cmp::Reverse(change.cells.count));
         let (listed_alone, rest) = changes.split_at(changes.len().min(MOST_LISTED));
-        let line = |change: &&Change<'_>| {
+        let line = |change: &&Change| {
             format!("`{}` would change in {}", change.output.name, part_of(change.cells.count, self.count(), "row"))
         };
-        let rest = (!rest.is_empty()).then(|| format!("so would {}", listed(rest.iter().map(|change| &change.output.name))));
+        let rest =
+            (!rest.is_empty()).then(|| format!("so would {}", listed(rest.iter().map(|change| &change.output.name))));
         let examples = changes.iter().take(1).flat_map(|Change { output, supposed, cells }| {
-            cells.first.iter().map(|row| self.example(self.rows, *row, &[(&output.name, &self.series(output)), (otherwise, supposed)]))
+            cells.first.iter().map(|row| {
+                self.example(self.rows, *row, &[(&output.name, &self.series(output)), (otherwise, supposed)])
+            })
         });
         (listed_alone.iter().map(line).chain(rest).collect(), examples.collect())
     }

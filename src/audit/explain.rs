@@ -84,7 +84,11 @@ pub struct Event {
 impl Build<'_> {
     pub fn explain(&self, row: usize, columns: &[&Output], extent: Extent) -> Row {
         let cell = |output: &&Output| {
-            let whole_row = if output.node == output.whole { row } else { self.trace.parent(self.rows, row).map_or(row, |(.., row)| row) };
+            let whole_row = if output.node == output.whole {
+                row
+            } else {
+                self.trace.parent(self.rows, row).map_or(row, |(.., row)| row)
+            };
             let mature = output.mature.map(|mature| self.cell(mature, whole_row));
             Cell {
                 name: output.name.clone(),
@@ -107,19 +111,27 @@ impl Build<'_> {
         let mut pending: Vec<(Id, usize)> = roots.iter().rev().map(|root| (*root, row)).collect();
         let (mut seen, mut reads) = (hashbrown::HashSet::new(), Vec::new());
         let name = |scan: Id| match self.graph.scanned(scan)? {
-            (source, Field::Column(key)) => Some(format!("{}.{}", self.spec.sources[source].name.text, self.logs[source].schema.get(key)?.name)),
+            (source, Field::Column(key)) => {
+                Some(format!("{}.{}", self.spec.sources[source].name.text, self.logs[source].schema.get(key)?.name))
+            }
             _ => None,
         };
         while let Some((id, row)) = pending.pop() {
             match &self.graph[id].op {
                 _ if !seen.insert(id) => {}
                 Op::Call(_, args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
-                Op::Carry(parts) => pending.extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
+                Op::Carry(parts) => pending
+                    .extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
                 Op::Scan(_) => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
                 Op::Pick { row: found, column } if let Op::Find { table, sought, .. } = &self.graph[*found].op => {
                     let place = self.cell(*found, row).word().map(|found| self.trace.origin(*table, found as usize));
                     let key = sought.iter().map(|part| self.cell(*part, row)).collect();
-                    reads.push(Read::Table { name: name(*column).unwrap_or_default(), key, value: self.cell(id, row), place });
+                    reads.push(Read::Table {
+                        name: name(*column).unwrap_or_default(),
+                        key,
+                        value: self.cell(id, row),
+                        place,
+                    });
                     pending.extend(sought.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
                 }
                 Op::Fold(fold) => {
@@ -145,22 +157,41 @@ impl Build<'_> {
             Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some("null"),
             Verdict::Inside | Verdict::Filtered => Some("filtered"),
             Verdict::TooOld => Some("too old"),
-            Verdict::TooNew if replay.times[event] >= lookup.at && matches!(fold.view.reach, Reach::Back { .. }) => Some("not yet known"),
-            Verdict::TooNew if replay.moments[event].known < Edges::of(fold, lookup.at).known_before || self.group(id).is_label() => Some("too new"),
+            Verdict::TooNew if replay.times[event] >= lookup.at && matches!(fold.view.reach, Reach::Back { .. }) => {
+                Some("not yet known")
+            }
+            Verdict::TooNew
+                if replay.moments[event].known < Edges::of(fold, lookup.at).known_before
+                    || self.group(id).is_label() =>
+            {
+                Some("too new")
+            }
             Verdict::TooNew | Verdict::NotYetKnown => Some("not yet known"),
             Verdict::Replaced => Some("replaced"),
         };
-        let judged: Vec<(usize, Option<&str>)> = replay.judge(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
-        let chained: Vec<Id> = fold.args.iter().chain(&fold.filter).copied().filter(|arg| extent.depth > 0 && self.looks_up(*arg)).collect();
+        let judged: Vec<(usize, Option<&str>)> =
+            replay.judge(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
+        let chained: Vec<Id> = fold
+            .args
+            .iter()
+            .chain(&fold.filter)
+            .copied()
+            .filter(|arg| extent.depth > 0 && self.looks_up(*arg))
+            .collect();
         let event = |(event, reason): (usize, Option<&'static str>), follow: bool| {
             let (row, known) = (replay.rows[event] as usize, replay.moments[event].known);
-            let written = replay.args.iter().zip(fold.call.entry.args).filter(|(_, form)| **form != crate::fold::Form::Clock);
+            let written =
+                replay.args.iter().zip(fold.call.entry.args).filter(|(_, form)| **form != crate::fold::Form::Clock);
             Event {
                 place: self.trace.origin(rows, row),
                 time: Value::Time(replay.times[event]),
                 known: (known != i64::MAX).then_some(Value::Time(known)).into(),
                 values: written.map(|(arg, _)| arg.get(event)).collect(),
-                reads: if follow { self.reads(&chained, row, Extent { depth: extent.depth - 1, ..extent }) } else { Vec::new() },
+                reads: if follow {
+                    self.reads(&chained, row, Extent { depth: extent.depth - 1, ..extent })
+                } else {
+                    Vec::new()
+                },
                 reason,
             }
         };
@@ -168,7 +199,8 @@ impl Build<'_> {
         let listed = inside.iter().enumerate().skip(inside.len().saturating_sub(extent.events));
         // The nearest are the last before the window's end, and the first after it.
         let edges = Edges::of(fold, lookup.at);
-        let (before, after) = judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].stands < edges.end));
+        let (before, after) =
+            judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].stands < edges.end));
         let mut left_out: Vec<(usize, Option<&str>)> = after.iter().take(NEAREST).copied().collect();
         for reason in ["too old", "not yet known", "replaced", "filtered", "null"] {
             left_out.extend(before.iter().rev().filter(|(_, own)| *own == Some(reason)).take(NEAREST));
@@ -182,8 +214,13 @@ impl Build<'_> {
             group: self.group(id).title(),
             fold: self.graph[id].span.as_str().into(),
             window: match &self.group(id).looks {
-                Looks::Back { windows, .. } => windows.iter().find(|named| named.window == fold.window).map_or("all".into(), |named| named.name.text.clone()),
-                Looks::Ahead { horizon, .. } => horizon.as_ref().map(|horizon| format!("{} ahead", horizon.value)).unwrap_or_default(),
+                Looks::Back { windows, .. } => windows
+                    .iter()
+                    .find(|named| named.window == fold.window)
+                    .map_or("all".into(), |named| named.name.text.clone()),
+                Looks::Ahead { horizon, .. } => {
+                    horizon.as_ref().map(|horizon| format!("{} ahead", horizon.value)).unwrap_or_default()
+                }
             },
             key: fold.sought.iter().map(|part| self.cell(*part, row)).collect(),
             value: self.cell(id, row),
@@ -191,7 +228,9 @@ impl Build<'_> {
             end: right(edges.end, closed.right && !matches!(fold.window, Window::Previous(_))),
             known_by: right(edges.known_before, closed.right),
             count: inside.len(),
-            events: listed.map(|(at, judged)| event(*judged, !chained.is_empty() && at + FOLLOWED >= inside.len())).collect(),
+            events: listed
+                .map(|(at, judged)| event(*judged, !chained.is_empty() && at + FOLLOWED >= inside.len()))
+                .collect(),
             left_out: left_out.into_iter().map(|judged| event(judged, false)).collect(),
         }
     }

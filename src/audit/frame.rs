@@ -40,7 +40,9 @@ impl Frame<'_> {
     pub fn remedy(&self) -> &'static str {
         match self.from_file {
             true => "find out when it is written, and if that is after the row's time, leave it out",
-            false => "find out when it is written: if after the row's time, declare that in `known_later`, or leave it out",
+            false => {
+                "find out when it is written: if after the row's time, declare that in `known_later`, or leave it out"
+            }
         }
     }
 

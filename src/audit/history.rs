@@ -5,16 +5,17 @@ use rayon::prelude::*;
 
 use super::build::Build;
 use super::stats::sample;
-use crate::engine::{self, Pairing, Trace};
+use crate::engine::{self, Trace};
 use crate::matrix::pairing::fingerprints;
-use crate::plan::Fold;
+use crate::plan::{Fold, Id};
 use crate::value::{BLOCK_ROWS, Series};
 
 /// The lookups that are sampled for each set of keys, and the most events that are gathered for them.
 const LOOKUPS: usize = 512;
 const MOST_EVENTS: usize = 1 << 19;
 
-pub type Histories<'a> = HashMap<Pairing<'a>, History>;
+/// By the rows and keys of a fold's two sides.
+pub type Histories = HashMap<[(Option<Id>, Vec<Id>); 2], History>;
 
 pub struct History {
     /// Each asking row with its key's place in `events`, or `None` if the key is null.
@@ -32,7 +33,8 @@ impl History {
         let sought: Vec<Series> = fold.sought.iter().map(|id| trace.take(*id, asks).into()).collect();
         let own: Vec<Series> = fold.events.keys.iter().map(|id| trace.series(*id, rows)).collect();
         let prints = |side: &[Series], block: usize, rows: usize| {
-            let columns = side.iter().zip(sought.iter().zip(&own)).map(|(series, (sought, own))| (series, sought.ty == own.ty));
+            let columns =
+                side.iter().zip(sought.iter().zip(&own)).map(|(series, (sought, own))| (series, sought.ty == own.ty));
             let rows = (rows - block * BLOCK_ROWS).min(BLOCK_ROWS);
             if side.is_empty() { vec![0; rows] } else { fingerprints(&columns.collect::<Vec<_>>(), block) }
         };
@@ -50,7 +52,9 @@ impl History {
             let prints = (block * BLOCK_ROWS..).zip(prints(&own, *block, count));
             prints.filter_map(|(row, print)| Some((row as u32, *places.get(&print)?))).collect::<Vec<_>>()
         };
-        for (row, key) in blocks.chunks(8).flat_map(|blocks| blocks.par_iter().flat_map_iter(matches).collect::<Vec<_>>()) {
+        for (row, key) in
+            blocks.chunks(8).flat_map(|blocks| blocks.par_iter().flat_map_iter(matches).collect::<Vec<_>>())
+        {
             if gathered == most_events {
                 history.cut = graph.time_of(rows).and_then(|time| trace.take(time, &[row]).get(0).word());
                 break;
@@ -73,17 +77,18 @@ impl History {
     }
 }
 
-impl<'a> Build<'a> {
+impl Build<'_> {
     /// A seeded sample of the lookups of a fold that is behind the matrix.
-    pub fn history(&self, fold: &'a Fold) -> &History {
+    pub fn history(&self, fold: &Fold) -> &History {
+        let sides = |fold: &Fold| engine::pairing(self.graph, fold).map(|(rows, keys)| (rows, keys.to_vec()));
         let gather = || {
             let mut histories = Histories::new();
             for fold in self.graph.ids().filter(|id| self.trace.has(*id)).filter_map(|id| self.graph.fold(id)) {
                 let asks = || sample(self.trace.count(self.graph.rows(fold.at)), LOOKUPS);
-                histories.entry(engine::pairing(self.graph, fold)).or_insert_with(|| History::new(&self.trace, fold, &asks(), MOST_EVENTS));
+                histories.entry(sides(fold)).or_insert_with(|| History::new(&self.trace, fold, &asks(), MOST_EVENTS));
             }
             histories
         };
-        &self.histories.get_or_init(gather)[&engine::pairing(self.graph, fold)]
+        &self.histories.get_or_init(gather)[&sides(fold)]
     }
 }

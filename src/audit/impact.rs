@@ -27,6 +27,10 @@ pub fn measure(build: &Build<'_>) -> Result<Vec<Impact>> {
         }
         fold.args.iter_mut().filter(|arg| **arg == clock).for_each(|arg| *arg = time);
     })?;
-    let cells = |name: &str| changes.iter().find(|change| change.output.name == name).map_or(0, |change| change.cells.count);
-    Ok(build.outputs(Role::Feature).map(|output| Impact { column: output.name.clone(), cells: cells(&output.name) }).collect())
+    let cells =
+        |name: &str| changes.iter().find(|change| change.output.name == name).map_or(0, |change| change.cells.count);
+    Ok(build
+        .outputs(Role::Feature)
+        .map(|output| Impact { column: output.name.clone(), cells: cells(&output.name) })
+        .collect())
 }

@@ -96,7 +96,8 @@ pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn M
             (Run::Lineage, ..) => {}
             // A supposition can reach a cell that fails, where the build itself does not.
             (Run::Spec(run), Some(build), _) => {
-                outcome.unchecked.extend(run(build, &study, &mut outcome).err().map(|error| error.to_string().trim().to_string()));
+                let failed = run(build, &study, &mut outcome).err();
+                outcome.unchecked.extend(failed.map(|error| error.to_string().trim().to_string()));
             }
         }
         outcomes.push((check.name, outcome));
@@ -105,7 +106,10 @@ pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn M
     let mut report = Report::new(outcomes, build.map_or(&[], |build| &build.spec.waivers));
     report.assumptions.push(match build {
         Some(_) => "A labeled row's own columns, but for those in `known_later`, were there at its time.".into(),
-        None => "Nothing says when any value became known. A leak that is no stronger than an honest column is not found.".into(),
+        None => {
+            "Nothing says when any value became known. A leak that is no stronger than an honest column is not found."
+                .into()
+        }
     });
     Ok(Report {
         rows: frame.rows,
@@ -121,11 +125,17 @@ pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn M
 /// The report on a spec whose only mistakes are leaks, which is `None` if it has others.
 pub fn refused(errors: &[Diagnostic]) -> Option<Report> {
     let outcome = |check: &checks::Check| match check.run {
-        Run::Lineage => Some((check.name, Outcome { findings: errors.iter().map(checks::lineage::finding).collect(), ..Outcome::default() })),
+        Run::Lineage => Some((
+            check.name,
+            Outcome { findings: errors.iter().map(checks::lineage::finding).collect(), ..Outcome::default() },
+        )),
         Run::Foreign => None,
         _ => Some((check.name, Outcome { unchecked: vec!["the spec is refused".into()], ..Outcome::default() })),
     };
-    errors.iter().all(|error| error.leak.is_some()).then(|| Report::new(checks::ALL.iter().filter_map(outcome).collect(), &[]))
+    errors
+        .iter()
+        .all(|error| error.leak.is_some())
+        .then(|| Report::new(checks::ALL.iter().filter_map(outcome).collect(), &[]))
 }
 
 impl Report {
@@ -169,7 +179,8 @@ impl Report {
 }
 
 fn strongest(study: &Study<'_>) -> Vec<Strength> {
-    let mut best: Vec<_> = study.features.iter().filter_map(|(column, powers)| Some((*column, study.best(powers)?))).collect();
+    let mut best: Vec<_> =
+        study.features.iter().filter_map(|(column, powers)| Some((*column, study.best(powers)?))).collect();
     best.sort_by(|a, b| b.1.1.value.total_cmp(&a.1.1.value));
     let strength = |(column, (target, power)): (usize, (&stats::Target, stats::Power))| Strength {
         column: study.member(column).name.clone(),

@@ -34,7 +34,9 @@ pub struct Lookup {
 impl<'a> Replay<'a> {
     /// `asks` are some of the history's. Those that could see an event which it left out are dropped.
     pub fn new(trace: &Trace<'_>, fold: &'a Fold, history: &History, asks: &[(u32, Option<usize>)]) -> Replay<'a> {
-        let instants = |id: Id, rows: &[u32]| -> Vec<i64> { trace.take(id, rows).values().map(|time| time.word().unwrap_or(i64::MAX)).collect() };
+        let instants = |id: Id, rows: &[u32]| -> Vec<i64> {
+            trace.take(id, rows).values().map(|time| time.word().unwrap_or(i64::MAX)).collect()
+        };
         let ask_rows: Vec<u32> = asks.iter().map(|(row, _)| *row).collect();
         let probes = fold.probe.map(|probe| trace.take(probe, &ask_rows));
         let (mut rows, mut spans, mut lookups) = (Vec::new(), HashMap::new(), Vec::new());
@@ -67,7 +69,8 @@ impl<'a> Replay<'a> {
         };
         let args: Vec<Column> = fold.args.iter().map(|arg| trace.take(*arg, &rows)).collect();
         let counted = |event: usize| {
-            passes.as_ref().is_none_or(|passes| passes.value(event)) && (fold.call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
+            passes.as_ref().is_none_or(|passes| passes.value(event))
+                && (fold.call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
         };
         let time = trace.graph().time_of(trace.graph().rows(events.stands)).unwrap_or(events.stands);
         Replay {
@@ -89,7 +92,8 @@ impl<'a> Replay<'a> {
 
     /// The fold of the events that are judged to be inside, in the order given.
     pub fn value(&self, lookup: &Lookup, verdicts: impl IntoIterator<Item = (usize, Verdict)>) -> Value {
-        let inside = verdicts.into_iter().filter(|(event, verdict)| *verdict == Verdict::Inside && self.counted[*event]);
+        let inside =
+            verdicts.into_iter().filter(|(event, verdict)| *verdict == Verdict::Inside && self.counted[*event]);
         let inside: Vec<u32> = inside.map(|(event, _)| event as u32).collect();
         let args: Vec<Column> = self.args.iter().map(|arg| arg.take(&inside)).collect();
         lookup.events.as_ref().map(|_| self.fold.call.apply(inside.len(), &args, lookup.probe.clone())).into()

@@ -30,15 +30,23 @@ labels = ["bad"]
 
 /// Audits the plan, with the engine running a graph in which `damage` has changed some nodes.
 fn audit(damage: impl Fn(&Graph, &mut Op)) -> Report {
-    let line = |row: usize| format!("2025-01-01T{:02}:{:02}:00Z,u{},{},{}\n", row / 6, row % 6 * 10, row % 3, row * 7 % 11, row * 5 % 7 % 2);
-    let (folder, log) = (tempfile::tempdir().unwrap(), format!("t,user,x,bad\n{}", (0..120).map(line).collect::<String>()));
+    let line = |row: usize| {
+        format!("2025-01-01T{:02}:{:02}:00Z,u{},{},{}\n", row / 6, row % 6 * 10, row % 3, row * 7 % 11, row * 5 % 7 % 2)
+    };
+    let (folder, log) =
+        (tempfile::tempdir().unwrap(), format!("t,user,x,bad\n{}", (0..120).map(line).collect::<String>()));
     let job = testing::open(folder.path(), SPEC, &[("log.csv", &log)], Request::default());
     let logs = job.read_all(&Silent, &mut Vec::new());
     let plan = job.check(&Silent, &mut Vec::new()).unwrap();
     let mut broken = plan.graph.clone();
     plan.graph.ids().for_each(|id| broken.tamper(id, |op| damage(&plan.graph, op)));
     let outputs: Vec<Id> = plan.outputs.iter().map(|output| output.node).collect();
-    let build = Build::new(&job.spec, &plan, &logs, Trace::new(&broken, &logs, &outputs, Settings::default(), &Silent).unwrap());
+    let build = Build::new(
+        &job.spec,
+        &plan,
+        &logs,
+        Trace::new(&broken, &logs, &outputs, Settings::default(), &Silent).unwrap(),
+    );
     let frame = build.frame().unwrap();
     super::run(Subject { frame: &frame, build: Some(&build), foreign: None, impact: false }, &Silent).unwrap()
 }
@@ -68,7 +76,8 @@ fn an_engine_that_ignores_known_times_fails_truncation_and_replay() {
 
 #[test]
 fn an_engine_with_a_wrong_edge_or_window_fails_replay() {
-    let damages: [fn(&mut crate::plan::Fold); 2] = [|fold| fold.view.closed = Closed::RIGHT, |fold| fold.window = Window::All];
+    let damages: [fn(&mut crate::plan::Fold); 2] =
+        [|fold| fold.view.closed = Closed::RIGHT, |fold| fold.window = Window::All];
     for damage in damages {
         let report = audit(|_, op| {
             if let Op::Fold(fold) = op {

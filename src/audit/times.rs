@@ -12,11 +12,11 @@ use crate::time::iso;
 use crate::value::{Marks, Series, Type, Value};
 
 /// A time that is fixed in advance lies in the future honestly.
-const PLANNED: &str = "expir due deadline sched plan valid_to valid_until until eta estimat expect promis renew matur target forecast";
+const PLANNED: &str =
+    "expir due deadline sched plan valid_to valid_until until eta estimat expect promis renew matur target forecast";
 
 pub struct TimeColumn {
     pub name: String,
-    pub key: String,
     /// As it is in the files.
     pub scan: Id,
     /// The first and the last instant that it may mean. They differ for a date.
@@ -53,10 +53,16 @@ impl Build<'_> {
             let scan = (unit.is_some() || matches!(series.ty, Type::Time | Type::Date))
                 .then(|| graph.scan(source, Field::Column(key.clone()), series.ty.clone()))?;
             let (earliest, latest) = match (&series.ty, unit) {
-                (Type::Date, _) => (graph.call(cast.clone(), &[scan], Type::Time), graph.call(Func::DayEnd(zone), &[scan], Type::Time)),
+                (Type::Date, _) => {
+                    (graph.call(cast.clone(), &[scan], Type::Time), graph.call(Func::DayEnd(zone), &[scan], Type::Time))
+                }
                 (_, Some(micros)) => {
-                    let [unit, tick, epoch] = [(Value::Float(micros), Type::Float), (Value::Interval(1), Type::Interval), (Value::Time(0), Type::Time)]
-                        .map(|(value, ty)| graph.constant(scan, value, ty));
+                    let [unit, tick, epoch] = [
+                        (Value::Float(micros), Type::Float),
+                        (Value::Interval(1), Type::Interval),
+                        (Value::Time(0), Type::Time),
+                    ]
+                    .map(|(value, ty)| graph.constant(scan, value, ty));
                     let count = graph.call(cast.clone(), &[scan], Type::Float);
                     let ticks = graph.call(Func::Arithmetic(Arithmetic::Multiply), &[count, unit], Type::Float);
                     let since = graph.call(Func::Scale, &[tick, ticks], Type::Interval);
@@ -65,7 +71,7 @@ impl Build<'_> {
                 }
                 _ => (scan, scan),
             };
-            Some(TimeColumn { name: name.clone(), key, scan, earliest, latest })
+            Some(TimeColumn { name: name.clone(), scan, earliest, latest })
         };
         log.schema.columns.iter().map(|column| &column.name).filter_map(column).collect()
     }
@@ -83,15 +89,19 @@ impl Build<'_> {
 
     /// When each row of a log is known.
     pub fn known(&self, graph: &mut Graph, source: usize) -> Id {
-        let field = [Field::Known, Field::Stands].into_iter().find(|field| self.logs[source].fields.contains_key(field));
+        let field =
+            [Field::Known, Field::Stands].into_iter().find(|field| self.logs[source].fields.contains_key(field));
         graph.scan(source, field.unwrap_or(Field::Time), Type::Time)
     }
 }
 
 /// The microseconds in one unit of a column of numbers, if its name and all sampled values say that it is a time.
 fn epoch_unit(name: &str, series: &Series) -> Option<f64> {
-    let timely = naming::suggests(name, naming::TIMES) || naming::suggests(name, naming::ARRIVALS) || naming::suggests(name, "at on");
-    let values = (timely && matches!(series.ty, Type::Int | Type::Float)).then(|| series.take(&sample(series.len(), 1024)))?;
+    let timely = naming::suggests(name, naming::TIMES)
+        || naming::suggests(name, naming::ARRIVALS)
+        || naming::suggests(name, "at on");
+    let values =
+        (timely && matches!(series.ty, Type::Int | Type::Float)).then(|| series.take(&sample(series.len(), 1024)))?;
     let unit = |count: f64| {
         let instant = iso::parse_epoch(format!("{count:.0}").as_bytes(), None)?.instant(crate::time::Zone::UTC);
         [1e6, 1e3, 1.0, 1e-3].into_iter().find(|unit| (count * unit / instant as f64 - 1.0).abs() < 0.01)

@@ -36,7 +36,9 @@ impl Trends {
             let timed = places.partition_point(|place| (*place as usize) < times.len());
             let size = timed.div_ceil((timed / ROWS_A_POINT).clamp(1, POINTS)).max(1);
             let stretches = places[..timed].chunks(size).zip(values.chunks(size));
-            stretches.map(|(places, values)| (times[places[places.len() / 2] as usize], summary(&mut values.to_vec()))).collect::<Vec<_>>()
+            stretches
+                .map(|(places, values)| (times[places[places.len() / 2] as usize], summary(&mut values.to_vec())))
+                .collect::<Vec<_>>()
         };
         let mean = |values: &mut [f64]| values.iter().sum::<f64>() / values.len() as f64;
         for target in &study.targets {
@@ -55,7 +57,10 @@ impl Trends {
         gappy.sort_by_cached_key(|column| std::cmp::Reverse(nulls(column)));
         for column in study.frame.of_role(Role::Label).take(1).chain(gappy).take(MOST_LINES) {
             let filled: Vec<f64> = study.ranked[column].ranks.iter().map(|rank| f64::from(*rank > 0)).collect();
-            trends.fill_rates.push((study.member(column).name.clone(), curve(&Vec::from_iter(0..times.len() as u32), &filled, mean)));
+            trends.fill_rates.push((
+                study.member(column).name.clone(),
+                curve(&Vec::from_iter(0..times.len() as u32), &filled, mean),
+            ));
         }
         if let Some(split) = study.frame.of_role(Role::Split).next() {
             // Purged rows lie among the others, so each is drawn from its first row to its last before the next split.
@@ -78,13 +83,30 @@ impl Trends {
 fn lags(build: &Build<'_>) -> Vec<(String, [i64; 5])> {
     let mut all = Vec::new();
     for (source, log) in build.spec.sources.iter().zip(build.logs) {
-        let (Some(timing), Some(times), rows) = (&source.timing, log.fields.get(&Field::Time), sample(log.rows, 10_000)) else { continue };
-        let late = timing.known_later.iter().map(|(name, _)| (format!("{}.{}", source.name.text, name.text), Field::Later(name.key())));
+        let (Some(timing), Some(times), rows) =
+            (&source.timing, log.fields.get(&Field::Time), sample(log.rows, 10_000))
+        else {
+            continue;
+        };
+        let late = timing
+            .known_later
+            .iter()
+            .map(|(name, _)| (format!("{}.{}", source.name.text, name.text), Field::Later(name.key())));
         for (title, field) in [(source.name.text.clone(), Field::Known)].into_iter().chain(late) {
-            let (Some(known), times) = (log.fields.get(&field).map(|known| known.take(&rows)), times.take(&rows)) else { continue };
-            let mut lags: Vec<i64> = known.values().zip(times.values()).filter_map(|(known, time)| Some(known.word()? - time.word()?)).collect();
+            let (Some(known), times) = (log.fields.get(&field).map(|known| known.take(&rows)), times.take(&rows))
+            else {
+                continue;
+            };
+            let mut lags: Vec<i64> = known
+                .values()
+                .zip(times.values())
+                .filter_map(|(known, time)| Some(known.word()? - time.word()?))
+                .collect();
             lags.sort_unstable();
-            all.extend((!lags.is_empty()).then(|| (title, [5, 25, 50, 75, 95].map(|percentile| lags[lags.len() * percentile / 100]))));
+            all.extend(
+                (!lags.is_empty())
+                    .then(|| (title, [5, 25, 50, 75, 95].map(|percentile| lags[lags.len() * percentile / 100]))),
+            );
         }
     }
     all

@@ -25,9 +25,13 @@ pub struct Unused {
 pub fn validate(waivers: &[Waiver]) -> Result<()> {
     let mistake = |Waiver { check: name, .. }: &Waiver| match checks::ALL.iter().find(|check| check.name == name.text) {
         Some(check) if !check.is_proof => None,
-        Some(_) => Some(Diagnostic::new(format!("`{}` is a proof, and cannot be waived", name.text)).at(&name.span, "expected a check that warns")),
+        Some(_) => Some(
+            Diagnostic::new(format!("`{}` is a proof, and cannot be waived", name.text))
+                .at(&name.span, "expected a check that warns"),
+        ),
         None => {
-            let error = Diagnostic::new(format!("unknown check `{}`", name.text)).at(&name.span, "expected the name of a check");
+            let error = Diagnostic::new(format!("unknown check `{}`", name.text))
+                .at(&name.span, "expected the name of a check");
             Some(error.suggest(&name.text, checks::ALL.iter().filter(|check| !check.is_proof).map(|check| check.name)))
         }
     };
@@ -52,6 +56,10 @@ pub fn apply(waiver: &Waiver, findings: &mut Vec<Finding>) -> Vec<Waived> {
 
 impl From<&Waiver> for Unused {
     fn from(Waiver { check, column, reason }: &Waiver) -> Unused {
-        Unused { check: check.text.clone(), column: column.as_ref().map(|name| name.text.clone()), reason: reason.clone() }
+        Unused {
+            check: check.text.clone(),
+            column: column.as_ref().map(|name| name.text.clone()),
+            reason: reason.clone(),
+        }
     }
 }

@@ -11,7 +11,11 @@ use crate::time::iso;
 
 /// Point-in-time training data from event logs.
 #[derive(Parser)]
-#[command(name = "backfold", version, after_help = "Exit status: 0 when done or the same, 1 on findings or a difference, 2 when the job could not be done.")]
+#[command(
+    name = "backfold",
+    version,
+    after_help = "Exit status: 0 when done or the same, 1 on findings or a difference, 2 when the job could not be done."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -153,7 +157,10 @@ pub struct Diff {
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|tolerance| (0.0..f64::INFINITY).contains(tolerance)).ok_or("expected a number from 0 up, such as 1e-9")
+    text.parse()
+        .ok()
+        .filter(|tolerance| (0.0..f64::INFINITY).contains(tolerance))
+        .ok_or("expected a number from 0 up, such as 1e-9")
 }
 
 #[derive(Args)]

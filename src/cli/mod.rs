@@ -14,11 +14,11 @@ use clap::{CommandFactory, Parser};
 use console::{Bar, Stdout};
 use serde_json::json;
 
-use crate::diagnostic::{Diagnostic, Error};
-use crate::job::build::Destination;
 use crate::audit::Level;
 use crate::audit::explain::Extent;
+use crate::diagnostic::{Diagnostic, Error};
 use crate::job::audit::Which;
+use crate::job::build::Destination;
 use crate::job::{self, Job, Request, init};
 use crate::{diff, report};
 
@@ -32,7 +32,9 @@ pub fn main() -> ExitCode {
     }
     let status = ExitCode::from(u8::from(matches!(report, Ok(Report::Verdict { bad: true, .. }))));
     let done = report.and_then(|report| match report {
-        Report::Result(text) => stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout"),
+        Report::Result(text) => {
+            stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
+        }
         Report::Verdict { text, .. } => stdout.write_styled(&text).context("cannot write to stdout"),
         Report::Aside(text) => {
             console::tell(&text);
@@ -48,7 +50,10 @@ pub fn main() -> ExitCode {
 enum Report {
     Result(String),
     /// A report in which all of users' text is escaped, and which may have colours.
-    Verdict { text: String, bad: bool },
+    Verdict {
+        text: String,
+        bad: bool,
+    },
     /// For stderr, since stdout holds the matrix.
     Aside(String),
 }
@@ -62,8 +67,12 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             return Ok(Report::Aside(report::build::text(&built, None)));
         }
         Command::Build { run, output, verbatim, force, json } => {
-            let built =
-                Job::open(&run.into())?.build(Destination::File { path: &output, force }, verbatim, &Bar::new(true), warnings)?;
+            let built = Job::open(&run.into())?.build(
+                Destination::File { path: &output, force },
+                verbatim,
+                &Bar::new(true),
+                warnings,
+            )?;
             if json {
                 report::json(report::build::data(&built, &output), warnings)
             } else {
@@ -79,17 +88,28 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             if json { report::json(row, warnings) } else { report::explain::text(&row) }
         }
         Command::Diff(args::Diff { a, b, key, label, tolerance, allow_append, json, markdown }) => {
-            let found = job::diff::run([&a, &b], &diff::Options { keys: key, labels: label, tolerance }, &Bar::new(true), warnings)?;
+            let found = job::diff::run(
+                [&a, &b],
+                &diff::Options { keys: key, labels: label, tolerance },
+                &Bar::new(true),
+                warnings,
+            )?;
             let text = match (json, markdown) {
                 (true, _) => report::json(&found, warnings),
                 (_, true) => report::diff::markdown(&found),
                 _ => report::diff::text(&found),
             };
-            let allowed = found.verdict == diff::Verdict::Same || allow_append && found.verdict == diff::Verdict::Appended;
+            let allowed =
+                found.verdict == diff::Verdict::Same || allow_append && found.verdict == diff::Verdict::Appended;
             return Ok(Report::Verdict { text, bad: !allowed });
         }
         Command::Verify { matrix, rebuild, data_dir, json } => {
-            let found = job::verify::verify(&matrix, rebuild.then(|| (data_dir, Default::default())), &Bar::new(true), warnings)?;
+            let found = job::verify::verify(
+                &matrix,
+                rebuild.then(|| (data_dir, Default::default())),
+                &Bar::new(true),
+                warnings,
+            )?;
             let text = if json { report::json(&found, warnings) } else { report::verify::text(&found) };
             return Ok(Report::Verdict { text, bad: !found.ok });
         }
@@ -119,7 +139,8 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
 
 fn audit(arguments: args::Audit, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
     let args::Audit { spec, matrix, label, time, key, strict, impact, html, json, options } = arguments;
-    let subject = matrix.iter().chain(&spec).map(|path| path.display().to_string()).collect::<Vec<_>>().join(" against ");
+    let subject =
+        matrix.iter().chain(&spec).map(|path| path.display().to_string()).collect::<Vec<_>>().join(" against ");
     let request = spec.map(|spec| options.request(spec));
     let options = job::audit::Options { matrix, labels: label, time, keys: key, impact, html };
     let draw = |audited: &_| report::audit::html::page(audited, &subject);

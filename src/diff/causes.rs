@@ -69,10 +69,21 @@ pub fn between(a: &Manifest, b: &Manifest) -> Vec<Cause> {
     let mut causes = inputs(a, b);
     definitions(&mut Vec::new(), Some(&a.spec), Some(&b.spec), &mut causes);
     let [old, new] = [&a.options, &b.options];
-    let options = [("--as-of", &old.as_of, &new.as_of, Reach::Maturity), ("--since", &old.since, &new.since, Reach::Rows), ("--until", &old.until, &new.until, Reach::Rows)];
-    causes.extend(options.into_iter().filter_map(|(name, old, new, reach)| cause(Kind::Option, name.into(), old.clone(), new.clone(), reach)));
-    let versions = [("backfold", &a.versions.backfold, &b.versions.backfold), ("tzdata", &a.versions.tzdata, &b.versions.tzdata)];
-    causes.extend(versions.into_iter().filter_map(|(name, old, new)| cause(Kind::Version, name.into(), Some(old.clone()), Some(new.clone()), Reach::Everything)));
+    let options = [
+        ("--as-of", &old.as_of, &new.as_of, Reach::Maturity),
+        ("--since", &old.since, &new.since, Reach::Rows),
+        ("--until", &old.until, &new.until, Reach::Rows),
+    ];
+    causes.extend(
+        options
+            .into_iter()
+            .filter_map(|(name, old, new, reach)| cause(Kind::Option, name.into(), old.clone(), new.clone(), reach)),
+    );
+    let versions =
+        [("backfold", &a.versions.backfold, &b.versions.backfold), ("tzdata", &a.versions.tzdata, &b.versions.tzdata)];
+    causes.extend(versions.into_iter().filter_map(|(name, old, new)| {
+        cause(Kind::Version, name.into(), Some(old.clone()), Some(new.clone()), Reach::Everything)
+    }));
     causes
 }
 
@@ -82,21 +93,39 @@ fn inputs(a: &Manifest, b: &Manifest) -> Vec<Cause> {
     sections.sort();
     sections.dedup();
     for section in sections {
-        let [mut old, mut new] = [a, b].map(|manifest| Vec::from_iter(manifest.inputs.iter().filter(|input| input.section == *section)));
+        let [mut old, mut new] =
+            [a, b].map(|manifest| Vec::from_iter(manifest.inputs.iter().filter(|input| input.section == *section)));
         let mut push = |subject, old: Option<&InputEntry>, new: Option<&InputEntry>| {
-            let describe = |input: &InputEntry| format!("{}, {}", counted(input.rows, "row"), input.digest.chars().take(8).collect::<String>());
-            causes.extend(cause(Kind::Input, subject, old.map(describe), new.map(describe), Reach::Data(section.clone())));
+            let describe = |input: &InputEntry| {
+                format!("{}, {}", counted(input.rows, "row"), input.digest.chars().take(8).collect::<String>())
+            };
+            causes.extend(cause(
+                Kind::Input,
+                subject,
+                old.map(describe),
+                new.map(describe),
+                Reach::Data(section.clone()),
+            ));
         };
         // A file that only moved is no cause, unless that changed the files' order or their `k=v` folders.
-        let content = |input: &&InputEntry| (input.digest.clone(), Vec::from_iter(input.path.split('/').filter(|part| part.contains('=')).map(String::from)));
+        let content = |input: &&InputEntry| {
+            (
+                input.digest.clone(),
+                Vec::from_iter(input.path.split('/').filter(|part| part.contains('=')).map(String::from)),
+            )
+        };
         if old.iter().map(content).eq(new.iter().map(content)) {
             continue;
         }
-        if let ([old], [new]) = (&old[..], &new[..]) && old.path != new.path && old.digest != new.digest {
+        if let ([old], [new]) = (&old[..], &new[..])
+            && old.path != new.path
+            && old.digest != new.digest
+        {
             push(format!("{} → {}", old.path, new.path), Some(old), Some(new));
             continue;
         }
-        let mut by_path: hashbrown::HashMap<&String, &InputEntry> = old.iter().map(|input| (&input.path, *input)).collect();
+        let mut by_path: hashbrown::HashMap<&String, &InputEntry> =
+            old.iter().map(|input| (&input.path, *input)).collect();
         new.drain(..).for_each(|input| push(input.path.clone(), by_path.remove(&input.path), Some(input)));
         old.retain(|input| by_path.contains_key(&input.path));
         old.into_iter().for_each(|input| push(input.path.clone(), Some(input), None));
@@ -119,7 +148,9 @@ fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&
         }
         return;
     }
-    let items = |side: Option<&'j Json>| side.map_or(&[][..], |side| side.as_array().map_or(std::slice::from_ref(side), Vec::as_slice));
+    let items = |side: Option<&'j Json>| {
+        side.map_or(&[][..], |side| side.as_array().map_or(std::slice::from_ref(side), Vec::as_slice))
+    };
     // Of a long list, only the entries that one side lacks are shown.
     let own = |side, other| Vec::from_iter(items(side).iter().filter(|item| !items(other).contains(item)));
     let (lost, gained) = (own(old, new), own(new, old));
@@ -136,7 +167,10 @@ fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&
         [_, _, "complete_until"] => (Kind::Definition, Reach::Maturity),
         ["matrix", "where" | "immature"] | ["snapshots", _, "start" | "end"] => (Kind::Definition, Reach::Rows),
         ["matrix", "split", ..] => (Kind::Definition, Reach::Split),
-        ["matrix", "select" | "labels" | "ids"] => (Kind::Definition, Reach::Entries(lost.iter().chain(&gained).filter_map(|item| Some(item.as_str()?.trim().into())).collect())),
+        ["matrix", "select" | "labels" | "ids"] => (
+            Kind::Definition,
+            Reach::Entries(lost.iter().chain(&gained).filter_map(|item| Some(item.as_str()?.trim().into())).collect()),
+        ),
         ["sources" | "tables" | "features" | "labels", ..] => (Kind::Definition, Reach::Section(section)),
         ["timezone"] => (Kind::Definition, Reach::Everything),
         _ => (Kind::Definition, Reach::Stream),
@@ -157,7 +191,9 @@ pub fn tie(causes: &mut [Cause], name: &str, entries: [Option<&ColumnEntry>; 2])
         Reach::Split => any(&|entry| entry.role == "split"),
         Reach::Data(section) => (in_both || loosely) && any(&|entry| entry.reads.contains(section)),
         Reach::Section(section) => (redefined && any(&|entry| entry.reads.contains(section))) || (loosely && !in_both),
-        Reach::Entries(texts) => redefined && (loosely || any(&|entry| texts.iter().any(|text| text.starts_with(entry.entry.trim())))),
+        Reach::Entries(texts) => {
+            redefined && (loosely || any(&|entry| texts.iter().any(|text| text.starts_with(entry.entry.trim()))))
+        }
         Reach::Stream => redefined && (in_both || loosely),
         Reach::Everything => in_both,
     };

@@ -44,17 +44,25 @@ fn same(a: &Value, b: &Value, tolerance: f64) -> bool {
     match (a, b) {
         _ if a == b => true,
         (Value::Null, _) | (_, Value::Null) => false,
-        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| same(a, b, tolerance)),
-        (Value::Float(_), Value::Float(_) | Value::Int(_)) | (Value::Int(_), Value::Float(_)) if tolerance > 0.0 => {
-            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).is_finite() && (a - b).abs() <= tolerance * a.abs().max(b.abs()).max(1.0))
+        (Value::List(a), Value::List(b)) => {
+            a.len() == b.len() && a.iter().zip(&**b).all(|(a, b)| same(a, b, tolerance))
         }
-        _ => std::mem::discriminant(a) != std::mem::discriminant(b) && (key::text(a) == key::text(b) || a.to_string() == b.to_string()),
+        (Value::Float(_), Value::Float(_) | Value::Int(_)) | (Value::Int(_), Value::Float(_)) if tolerance > 0.0 => a
+            .as_f64()
+            .zip(b.as_f64())
+            .is_some_and(|(a, b)| (a - b).is_finite() && (a - b).abs() <= tolerance * a.abs().max(b.abs()).max(1.0)),
+        _ => {
+            std::mem::discriminant(a) != std::mem::discriminant(b)
+                && (key::text(a) == key::text(b) || a.to_string() == b.to_string())
+        }
     }
 }
 
 fn distance(a: &Column, b: &Column, row: usize) -> Option<f64> {
     match (&a.data, &b.data, &a.ty, &b.ty) {
-        (Data::Words(a), Data::Words(b), Type::Float, Type::Float) => Some((f64::from_bits(a[row] as u64) - f64::from_bits(b[row] as u64)).abs()),
+        (Data::Words(a), Data::Words(b), Type::Float, Type::Float) => {
+            Some((f64::from_bits(a[row] as u64) - f64::from_bits(b[row] as u64)).abs())
+        }
         (Data::Words(a), Data::Words(b), Type::Int, Type::Int) => Some(a[row].abs_diff(b[row]) as f64),
         (Data::Words(a), Data::Words(b), Type::Time, Type::Time) => Some(time::seconds((a[row] - b[row]).abs())),
         (Data::Words(_), Data::Words(_), ..) => Some((a.get(row).as_f64()? - b.get(row).as_f64()?).abs()),
@@ -63,7 +71,12 @@ fn distance(a: &Column, b: &Column, row: usize) -> Option<f64> {
 }
 
 /// Also gives, for each row of A, whether it differs. `None` if no row does.
-pub fn compare(sides @ [a, b]: &[Side; 2], matched: &Matched, [left, right]: [usize; 2], tolerance: f64) -> Option<(Cells, Series)> {
+pub fn compare(
+    sides @ [a, b]: &[Side; 2],
+    matched: &Matched,
+    [left, right]: [usize; 2],
+    tolerance: f64,
+) -> Option<(Cells, Series)> {
     let pairing = &matched.pairing;
     if a.hashes.columns[left] == b.hashes.columns[right] && pairing.keeps_places() {
         return None;
@@ -72,9 +85,12 @@ pub fn compare(sides @ [a, b]: &[Side; 2], matched: &Matched, [left, right]: [us
     let all = Mutex::new(Cells { column: b.matrix.names[right].clone(), ..Cells::default() });
     let block = |block: usize| {
         let (before, after, partners) = (before.block(block), after.take(pairing.block(block)), pairing.block(block));
-        let mut differs = &before.differs_from(&after) & &BooleanBuffer::collect_bool(partners.len(), |row| partners[row] != NONE);
+        let mut differs =
+            &before.differs_from(&after) & &BooleanBuffer::collect_bool(partners.len(), |row| partners[row] != NONE);
         if tolerance > 0.0 || before.ty != after.ty {
-            differs = BooleanBuffer::collect_bool(differs.len(), |row| differs.value(row) && !same(&before.get(row), &after.get(row), tolerance));
+            differs = BooleanBuffer::collect_bool(differs.len(), |row| {
+                differs.value(row) && !same(&before.get(row), &after.get(row), tolerance)
+            });
         }
         let (had, has) = (&differs & &before.valid(), &differs & &after.valid());
         let largest = (&had & &has).set_indices().filter_map(|row| distance(&before, &after, row)).reduce(f64::max);
@@ -101,7 +117,14 @@ pub fn compare(sides @ [a, b]: &[Side; 2], matched: &Matched, [left, right]: [us
     let marks = Some(Marks::where_true(&changed)).filter(|marks| marks.count > 0)?;
     let example = |row: &usize| {
         let partner = pairing.partners[*row];
-        Example { row: matched.row(sides, 1, partner), before: before.value(*row), after: b.series(right).value(partner as usize) }
+        Example {
+            row: matched.row(sides, 1, partner),
+            before: before.value(*row),
+            after: b.series(right).value(partner as usize),
+        }
     };
-    Some((Cells { changed: marks.count, examples: marks.first.iter().map(example).collect(), ..all.into_inner().ok()? }, changed))
+    Some((
+        Cells { changed: marks.count, examples: marks.first.iter().map(example).collect(), ..all.into_inner().ok()? },
+        changed,
+    ))
 }

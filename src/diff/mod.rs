@@ -85,12 +85,20 @@ impl Side {
     }
 
     fn named(&self, option: &str, name: &str) -> Result<usize, Diagnostic> {
-        self.place(name).ok_or_else(|| Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name)).suggest(name, &self.matrix.names))
+        self.place(name).ok_or_else(|| {
+            Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name)).suggest(name, &self.matrix.names)
+        })
     }
 
     fn summary(&self) -> Summary {
         let (rows, columns) = (self.matrix.rows(), self.matrix.names.len());
-        Summary { path: self.name.clone(), rows, columns, hash: self.hashes.matrix.to_string(), manifest: self.manifest.is_some() }
+        Summary {
+            path: self.name.clone(),
+            rows,
+            columns,
+            hash: self.hashes.matrix.to_string(),
+            manifest: self.manifest.is_some(),
+        }
     }
 }
 
@@ -119,12 +127,31 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
         let tied = tie(&cells.column, [a.entry(places[0]), b.entry(places[1])]);
         let redefined = tied == Some(causes::Tied::Definition);
         // A label can only mature if it was immature. Its row can then leave `purged` for its split.
-        let immature = a.manifest.iter().flat_map(|manifest| &manifest.labels).find(|label| label.name == a.matrix.names[places[0]]);
+        let immature = a
+            .manifest
+            .iter()
+            .flat_map(|manifest| &manifest.labels)
+            .find(|label| label.name == a.matrix.names[places[0]]);
         let filled = is_label(places) && immature.is_none_or(|label| cells.from_null as u64 <= label.immature);
-        cells.matured = if redefined { 0 } else if filled { cells.from_null } else if role(places) == Some("split") { cells.from_purged } else { 0 };
-        rewritten.extend((tied == Some(causes::Tied::Data) && role(places) == Some("feature")).then(|| cells.column.clone()));
+        cells.matured = if redefined {
+            0
+        } else if filled {
+            cells.from_null
+        } else if role(places) == Some("split") {
+            cells.from_purged
+        } else {
+            0
+        };
+        rewritten.extend(
+            (tied == Some(causes::Tied::Data) && role(places) == Some("feature")).then(|| cells.column.clone()),
+        );
     }
-    let reshaped = schema.removed.iter().chain(&schema.added).chain(schema.renamed.iter().map(|renamed| &renamed.to)).chain(schema.retyped.iter().map(|retyped| &retyped.column));
+    let reshaped = schema
+        .removed
+        .iter()
+        .chain(&schema.added)
+        .chain(schema.renamed.iter().map(|renamed| &renamed.to))
+        .chain(schema.retyped.iter().map(|retyped| &retyped.column));
     for name in reshaped.filter(|name| changed.iter().all(|(_, cells, _)| cells.column != **name)) {
         tie(name, [a, b].map(|side| side.entry(side.matrix.names.iter().position(|own| own == name)?)));
     }
@@ -134,7 +161,8 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
     }
 
     let cells: Vec<Cells> = changed.into_iter().map(|(_, cells, _)| cells).collect();
-    let history_stands = schema.is_same() && rows.removed == 0 && !rows.reordered && rows.added == rows.appended + rows.matured;
+    let history_stands =
+        schema.is_same() && rows.removed == 0 && !rows.reordered && rows.added == rows.appended + rows.matured;
     let verdict = match history_stands && cells.iter().all(|cells| cells.changed == cells.matured) {
         true if rows.added == 0 && cells.is_empty() => Verdict::Same,
         true => Verdict::Appended,

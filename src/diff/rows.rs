@@ -45,17 +45,27 @@ pub struct Row {
 impl Matched {
     pub fn new(sides @ [a, b]: &[Side; 2], names: &[String]) -> Result<Matched> {
         let both = |name: &str| Some([a.place(name)?, b.place(name)?]);
-        let ids = sides.iter().flat_map(|side| &side.manifest).flat_map(|manifest| &manifest.columns).filter(|column| column.role == "id");
+        let ids = sides
+            .iter()
+            .flat_map(|side| &side.manifest)
+            .flat_map(|manifest| &manifest.columns)
+            .filter(|column| column.role == "id");
         let mut keys: Vec<[usize; 2]> = match names {
             [] => ["event_time"].into_iter().chain(ids.map(|column| &*column.name)).filter_map(both).collect(),
-            _ => names.iter().map(|name| Ok([a.named("--key", name)?, b.named("--key", name)?])).collect::<Result<_>>()?,
+            _ => names
+                .iter()
+                .map(|name| Ok([a.named("--key", name)?, b.named("--key", name)?]))
+                .collect::<Result<_>>()?,
         };
         keys.sort_unstable();
         keys.dedup();
         let rows = [a.matrix.rows(), b.matrix.rows()];
         // Where the keys' hashes agree, the rows are the same without a look at them.
         let equal = keys.iter().all(|[left, right]| a.hashes.columns[*left] == b.hashes.columns[*right]);
-        let unlike = keys.iter().filter(|_| !equal).map(|[left, right]| (a.series(*left), b.series(*right).like(&a.series(*left).ty, Zone::UTC)));
+        let unlike = keys
+            .iter()
+            .filter(|_| !equal)
+            .map(|[left, right]| (a.series(*left), b.series(*right).like(&a.series(*left).ty, Zone::UTC)));
         let columns: Vec<_> = unlike.collect();
         let pairing = Pairing::new(&columns.iter().map(|(left, right)| (*left, right)).collect::<Vec<_>>(), rows);
         Ok(Matched { pairing, keys, time: both("event_time") })
@@ -63,7 +73,10 @@ impl Matched {
 
     /// A row of A or B.
     pub fn row(&self, sides: &[Side; 2], side: usize, row: u32) -> Row {
-        Row { row: row as usize + 1, key: self.keys.iter().map(|key| sides[side].series(key[side]).value(row as usize)).collect() }
+        Row {
+            row: row as usize + 1,
+            key: self.keys.iter().map(|key| sides[side].series(key[side]).value(row as usize)).collect(),
+        }
     }
 
     /// `changed` tells, for each column that differs, the rows of A in which it does.
@@ -71,16 +84,29 @@ impl Matched {
         let (added, removed) = (&self.pairing.spare, self.pairing.unmatched());
         let mut earlier = added.clone();
         if let Some([left, right]) = self.time {
-            let last = a.series(left).blocks().filter_map(|block| block.values().filter(|time| !time.is_null()).max()).max();
+            let last =
+                a.series(left).blocks().filter_map(|block| block.values().filter(|time| !time.is_null()).max()).max();
             let times = b.series(right).like(&a.series(left).ty, Zone::UTC);
-            let is_earlier = |(_, time): &(&u32, Value)| time.is_null() || last.as_ref().is_some_and(|last| time < last);
-            earlier = added.chunks(1 << 16).flat_map(|rows| Vec::from_iter(rows.iter().zip(times.take(rows).values()).filter(is_earlier).map(|(row, _)| *row))).collect();
+            let is_earlier =
+                |(_, time): &(&u32, Value)| time.is_null() || last.as_ref().is_some_and(|last| time < last);
+            earlier = added
+                .chunks(1 << 16)
+                .flat_map(|rows| {
+                    Vec::from_iter(rows.iter().zip(times.take(rows).values()).filter(is_earlier).map(|(row, _)| *row))
+                })
+                .collect();
         } else {
             earlier.retain(|row| (*row as usize) < a.matrix.rows());
         }
         let dropping = a.manifest.as_ref().filter(|manifest| manifest.spec["matrix"]["immature"] == "drop");
         let dropped: u64 = dropping.iter().flat_map(|manifest| &manifest.labels).map(|label| label.immature).sum();
-        let any = |block: usize| changed.iter().map(|column| column.block(block).trues()).reduce(|a, b| &a | &b).unwrap_or_else(|| BooleanBuffer::new_unset(0));
+        let any = |block: usize| {
+            changed
+                .iter()
+                .map(|column| column.block(block).trues())
+                .reduce(|a, b| &a | &b)
+                .unwrap_or_else(|| BooleanBuffer::new_unset(0))
+        };
         Rows {
             key: self.keys.iter().map(|key| a.matrix.names[key[0]].clone()).collect(),
             added: added.len(),
@@ -89,7 +115,11 @@ impl Matched {
             removed: removed.clone().count(),
             changed: Marks::find(a.series(0), any).count,
             reordered: !self.pairing.partners.iter().filter(|partner| **partner != NONE).is_sorted(),
-            added_examples: if earlier.is_empty() { added } else { &earlier }.iter().take(EXAMPLES).map(|row| self.row(sides, 1, *row)).collect(),
+            added_examples: if earlier.is_empty() { added } else { &earlier }
+                .iter()
+                .take(EXAMPLES)
+                .map(|row| self.row(sides, 1, *row))
+                .collect(),
             removed_examples: removed.take(EXAMPLES).map(|row| self.row(sides, 0, row)).collect(),
         }
     }

@@ -39,26 +39,44 @@ impl Schema {
         let mut new: Vec<usize> = places.into_values().collect();
         new.sort_unstable();
         // A few rows rule out nearly every pair before a whole column is read.
-        let pairs = (0..).zip(&matched.pairing.partners).filter(|(_, partner)| **partner != NONE).map(|(row, partner)| (row, *partner));
+        let pairs = (0..)
+            .zip(&matched.pairing.partners)
+            .filter(|(_, partner)| **partner != NONE)
+            .map(|(row, partner)| (row, *partner));
         let (left_rows, right_rows): (Vec<u32>, Vec<u32>) = pairs.step_by(a.matrix.rows() / 64 + 1).unzip();
-        let glimpses: HashMap<usize, _> = new.iter().map(|right| (*right, b.series(*right).take(&right_rows))).collect();
+        let glimpses: HashMap<usize, _> =
+            new.iter().map(|right| (*right, b.series(*right).take(&right_rows))).collect();
         for (left, (name, partner)) in a.matrix.names.iter().zip(partners).enumerate() {
             let renamed = || {
-                let (glimpse, definition) = (a.series(left).take(&left_rows), |side: &Side, place| side.entry(place).map(|entry| entry.definition.clone()));
-                let same_definition = |right: &usize| definition(a, left).is_some() && definition(a, left) == definition(b, *right);
+                let (glimpse, definition) = (a.series(left).take(&left_rows), |side: &Side, place| {
+                    side.entry(place).map(|entry| entry.definition.clone())
+                });
+                let same_definition =
+                    |right: &usize| definition(a, left).is_some() && definition(a, left) == definition(b, *right);
                 let same_values = |right: &&usize| {
-                    glimpse.ty == glimpses[*right].ty && !glimpse.differs_from(&glimpses[*right]).has_true() && cells::compare(sides, matched, [left, **right], 0.0).is_none()
+                    glimpse.ty == glimpses[*right].ty
+                        && !glimpse.differs_from(&glimpses[*right]).has_true()
+                        && cells::compare(sides, matched, [left, **right], 0.0).is_none()
                 };
                 // Two definitions can agree by chance, as two windows do that are both longer than the log.
-                let unvouched = a.manifest.is_none() || b.manifest.is_none() || !glimpse.values().all(|value| value == glimpse.get(0));
-                new.iter().copied().find(same_definition).or_else(|| new.iter().filter(|_| unvouched && !left_rows.is_empty()).find(same_values).copied())
+                let unvouched = a.manifest.is_none()
+                    || b.manifest.is_none()
+                    || !glimpse.values().all(|value| value == glimpse.get(0));
+                new.iter()
+                    .copied()
+                    .find(same_definition)
+                    .or_else(|| new.iter().filter(|_| unvouched && !left_rows.is_empty()).find(same_values).copied())
             };
             let Some(right) = partner.or_else(renamed) else {
                 schema.removed.push(name.clone());
                 continue;
             };
             let (to, types) = (b.matrix.names[right].clone(), [&a.series(left).ty, &b.series(right).ty]);
-            schema.retyped.extend((a.typed && b.typed && types[0] != types[1]).then(|| Retyped { column: to.clone(), from: types[0].to_string(), to: types[1].to_string() }));
+            schema.retyped.extend((a.typed && b.typed && types[0] != types[1]).then(|| Retyped {
+                column: to.clone(),
+                from: types[0].to_string(),
+                to: types[1].to_string(),
+            }));
             schema.renamed.extend(partner.is_none().then(|| Renamed { from: name.clone(), to }));
             new.retain(|other| *other != right);
             shared.push([left, right]);
@@ -69,6 +87,10 @@ impl Schema {
     }
 
     pub fn is_same(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty() && self.renamed.is_empty() && self.retyped.is_empty() && !self.reordered
+        self.added.is_empty()
+            && self.removed.is_empty()
+            && self.renamed.is_empty()
+            && self.retyped.is_empty()
+            && !self.reordered
     }
 }

@@ -150,7 +150,8 @@ impl<'a> Engine<'a> {
             }
             (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(|rows| Slot::Rows(rows.into())),
             (Op::Ticks(ticks), _) => {
-                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows).map(|rows| Slot::Rows(rows.into()));
+                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows)
+                    .map(|rows| Slot::Rows(rows.into()));
             }
             (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]),
             (Op::CompleteUntil(source), _) => {

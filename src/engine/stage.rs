@@ -108,7 +108,8 @@ type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
 pub fn run(values: &Values<'_>, index: &Index, folds: &[(&Node, &Fold)]) -> Result<Vec<Column>> {
     let mut stage =
         Stage { values, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
-    stage.probes = folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, fold.call.probe_form(), fold.at))).collect();
+    stage.probes =
+        folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, fold.call.probe_form(), fold.at))).collect();
     let lanes =
         group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
     let lanes = lanes.into_iter().map(|columns| stage.lane(columns)).collect::<Result<Vec<_>>>()?;

@@ -15,7 +15,13 @@ pub struct Trace<'a> {
 
 impl<'a> Trace<'a> {
     /// Fails where a build of the outputs would. The event time of every stream behind them is computed too.
-    pub fn new(graph: &'a Graph, logs: &'a [Log], outputs: &[Id], settings: Settings, meter: &dyn Meter) -> Result<Trace<'a>> {
+    pub fn new(
+        graph: &'a Graph,
+        logs: &'a [Log],
+        outputs: &[Id],
+        settings: Settings,
+        meter: &dyn Meter,
+    ) -> Result<Trace<'a>> {
         let behind = graph.closure(outputs.iter().copied(), |_| true);
         let times = behind.iter().filter_map(|id| graph.time_of(graph[*id].rows?));
         let mut engine = Engine::new(graph, logs, Vec::new(), settings);

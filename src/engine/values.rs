@@ -120,7 +120,11 @@ impl Values<'_> {
         match (&self.graph[id].op, self.parent(id, row)) {
             (Op::Source(source), _) => self.logs[*source].origins.describe(row),
             (Op::Ticks(_), Some((_, input, from))) => {
-                format!("the snapshot at {} of the key in {}", time::show(self.rows(id).ticks[row]), self.origin(input, from))
+                format!(
+                    "the snapshot at {} of the key in {}",
+                    time::show(self.rows(id).ticks[row]),
+                    self.origin(input, from)
+                )
             }
             (_, Some((_, input, from))) => self.origin(input, from),
             _ => unreachable!("only a row set has origins"),

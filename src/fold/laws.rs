@@ -8,8 +8,7 @@
 use proptest::prelude::*;
 
 use super::{
-    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract,
-    Tally, all,
+    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract, Tally, all,
 };
 use crate::testing::{floats, seeded};
 use crate::value::{Column, Type, Value};

@@ -272,7 +272,8 @@ pub struct Call {
 
 impl Call {
     /// `count(*)`.
-    pub const COUNT: Call = Call { family: FamilyId::Count, entry: &count::Count::ENTRIES[0], setting: 0, respect_nulls: false };
+    pub const COUNT: Call =
+        Call { family: FamilyId::Count, entry: &count::Count::ENTRIES[0], setting: 0, respect_nulls: false };
 
     /// Calls over the same events and arguments share a state if these are equal.
     pub fn state(&self) -> (FamilyId, i64, bool) {

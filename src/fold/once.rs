@@ -11,7 +11,8 @@ struct Once<'a> {
 
 impl Runner for Once<'_> {
     fn monoid(self, fold: impl Fold) {
-        let state = (0..self.input.events).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
+        let state =
+            (0..self.input.events).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
         *self.cell = fold.present(&state, &self.input.calls[0], self.probe);
     }
 
@@ -37,7 +38,8 @@ impl Call {
         if probe.as_ref().is_some_and(|probe| !probe.is_valid(0)) {
             return Value::Null;
         }
-        let encoded: Vec<Encoded> = args.iter().zip(self.entry.args).map(|(arg, form)| Encoded::new(arg.compact(), *form)).collect();
+        let encoded: Vec<Encoded> =
+            args.iter().zip(self.entry.args).map(|(arg, form)| Encoded::new(arg.compact(), *form)).collect();
         let all: Vec<u32> = (0..events as u32).collect();
         let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
         let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
@@ -53,7 +55,9 @@ impl Call {
             (Cell::Overflow, ..) => Value::fault("integer overflow"),
             (Cell::List(words), _, Some(first)) => Value::List(first.decode(words, None).values().collect()),
             (Cell::Word(word), Returns::Argument, Some(first)) => first.decode(vec![word], None).get(0),
-            (Cell::Word(word), ..) => Value::from_word(&self.entry.result(first.map_or(&Type::Null, |first| &first.column.ty)), word),
+            (Cell::Word(word), ..) => {
+                Value::from_word(&self.entry.result(first.map_or(&Type::Null, |first| &first.column.ty)), word)
+            }
             _ => Value::Null,
         }
     }

@@ -52,9 +52,13 @@ pub fn run(
     let audited = match (request, &options.matrix) {
         (Some(request), _) => Job::open(request).and_then(|job| job.audit(options, meter, warnings)),
         (None, Some(path)) => table(path, options, meter, warnings).map(|report| Audited { report, plan: None }),
-        (None, None) => Err(Diagnostic::new("there is nothing to audit").help("give a spec, or --matrix with --label").into()),
+        (None, None) => {
+            Err(Diagnostic::new("there is nothing to audit").help("give a spec, or --matrix with --label").into())
+        }
     };
-    let audited = audited.or_else(|Error(errors)| audit::refused(&errors).map(|report| Audited { report, plan: None }).ok_or(Error(errors)))?;
+    let audited = audited.or_else(|Error(errors)| {
+        audit::refused(&errors).map(|report| Audited { report, plan: None }).ok_or(Error(errors))
+    })?;
     if let Some(page) = page {
         let html = draw(&audited)?;
         page.fill(|mut file| file.write_all(html.as_bytes()))?;
@@ -66,12 +70,20 @@ pub fn run(
 fn stage_page(path: &Path, request: Option<&Request>, options: &Options) -> Result<Staged> {
     let mut inputs = request.map(|request| &request.spec).into_iter().chain(&options.matrix);
     if files::by_extension(path).0.is_some() || inputs.any(|input| files::absolute(input) == files::absolute(path)) {
-        return Err(Diagnostic::new(format!("--html would write a page over {}", path.display())).help("end the name in .html").into());
+        return Err(Diagnostic::new(format!("--html would write a page over {}", path.display()))
+            .help("end the name in .html")
+            .into());
     }
     Staged::new(path)
 }
 
-fn read_table(path: &Path, zone: Zone, time: Option<&String>, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Table> {
+fn read_table(
+    path: &Path,
+    zone: Zone,
+    time: Option<&String>,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Table> {
     let table = Table::read(path, zone, &[(time.map_or("event_time", String::as_str), Need::TIME)], meter, warnings)?;
     time.map(|name| table.named("--time", name)).transpose()?;
     Ok(table)
@@ -84,12 +96,16 @@ fn table(path: &Path, options: &Options, meter: &dyn Meter, warnings: &mut Vec<D
     let time = [options.time.clone().unwrap_or("event_time".into())];
     let member = |(name, series): &(String, Series)| {
         let roles = [(&options.labels[..], Role::Label), (&time, Role::Time), (&options.keys, Role::Id)];
-        let role = roles.iter().find(|(names, _)| names.iter().any(|own| fold_case(own) == fold_case(name))).map_or(Role::Feature, |(_, role)| *role);
+        let role = roles
+            .iter()
+            .find(|(names, _)| names.iter().any(|own| fold_case(own) == fold_case(name)))
+            .map_or(Role::Feature, |(_, role)| *role);
         let series = if role == Role::Time { series.like(&Type::Time, Zone::UTC) } else { series.clone() };
         Member { name: name.clone(), role, series, folded: false, mature: None, span: None }
     };
     let columns = table.columns.iter().map(member).collect();
-    let frame = Frame { rows: table.rows, columns, from_file: true, place: Box::new(|row| table.origins.describe(row)) };
+    let frame =
+        Frame { rows: table.rows, columns, from_file: true, place: Box::new(|row| table.origins.describe(row)) };
     audit::run(Subject { frame: &frame, build: None, foreign: None, impact: false }, meter)
 }
 
@@ -110,24 +126,41 @@ impl Job {
         let table = options.matrix.as_ref().map(read).transpose()?;
         let foreign = table.map(|table| Foreign { table, keys: options.keys.clone(), time: options.time.clone() });
         let logs = self.read_all(meter, warnings);
-        warnings.extend(self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)));
+        warnings.extend(
+            self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
+        );
         let plan = self.plan(&logs)?;
-        for source in plan.outputs.iter().flat_map(|output| &output.waits_for).collect::<std::collections::BTreeSet<_>>() {
+        for source in
+            plan.outputs.iter().flat_map(|output| &output.waits_for).collect::<std::collections::BTreeSet<_>>()
+        {
             warnings.extend_from_slice(&logs[*source].completeness);
         }
         let report = {
             let build = self.traced(&plan, &logs, meter)?;
             let frame = build.frame()?;
-            audit::run(Subject { frame: &frame, build: Some(&build), foreign: foreign.as_ref(), impact: options.impact }, meter)?
+            audit::run(
+                Subject { frame: &frame, build: Some(&build), foreign: foreign.as_ref(), impact: options.impact },
+                meter,
+            )?
         };
         Ok(Audited { report, plan: Some((self, plan)) })
     }
 
-    pub fn explain(&self, which: &Which, columns: &[String], extent: Extent, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Row> {
+    pub fn explain(
+        &self,
+        which: &Which,
+        columns: &[String],
+        extent: Extent,
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Row> {
         let logs = self.read_all(meter, warnings);
         let plan = self.plan(&logs)?;
         let named = |name: &String| {
-            let error = || Diagnostic::new(format!("the matrix has no column `{name}`")).suggest(name, plan.outputs.iter().map(|output| &output.name));
+            let error = || {
+                Diagnostic::new(format!("the matrix has no column `{name}`"))
+                    .suggest(name, plan.outputs.iter().map(|output| &output.name))
+            };
             plan.outputs.iter().find(|output| fold_case(&output.name) == fold_case(name)).ok_or_else(error)
         };
         let columns: Vec<&Output> = match columns {
@@ -137,7 +170,13 @@ impl Job {
         let build = self.traced(&plan, &logs, meter)?;
         let row = match which {
             Which::Row(row) if *row as usize <= build.count() => *row as usize - 1,
-            Which::Row(row) => return Err(Diagnostic::new(format!("there is no row {row}: the matrix has {}", counted(build.count() as u64, "row"))).into()),
+            Which::Row(row) => {
+                return Err(Diagnostic::new(format!(
+                    "there is no row {row}: the matrix has {}",
+                    counted(build.count() as u64, "row")
+                ))
+                .into());
+            }
             Which::Id(id) => find(&build, id, warnings)?,
         };
         Ok(build.explain(row, &columns, extent))
@@ -165,17 +204,26 @@ fn find(build: &Build<'_>, id: &str, warnings: &mut Vec<Diagnostic>) -> Result<u
         let wanted: Vec<&str> = id.splitn(parts.len(), ',').map(|part| key::trim_fraction(part.trim())).collect();
         let in_block = |block: usize| {
             let columns: Vec<_> = columns.iter().map(|series| series.block(block)).collect();
-            let fits = |row: &usize| columns.iter().map(|column| key::text(&column.get(*row))).eq(wanted.iter().copied());
+            let fits =
+                |row: &usize| columns.iter().map(|column| key::text(&column.get(*row))).eq(wanted.iter().copied());
             Vec::from_iter((0..columns[0].len()).filter(fits).map(|row| block * BLOCK_ROWS + row))
         };
         if let [first, rest @ ..] = &Vec::from_iter((0..columns[0].block_count()).flat_map(in_block))[..] {
-            let others = || format!("{} also fits {}: see --row {}", excerpt(id), counted(rest.len() as u64, "later row"), rest[0] + 1);
+            let others = || {
+                format!(
+                    "{} also fits {}: see --row {}",
+                    excerpt(id),
+                    counted(rest.len() as u64, "later row"),
+                    rest[0] + 1
+                )
+            };
             warnings.extend((!rest.is_empty()).then(|| Diagnostic::new(others())));
             return Ok(*first);
         }
     }
     Err(match candidates.first() {
-        Some(parts) => Diagnostic::new(format!("no row has the id {}", excerpt(id))).note(format!("ids are values of {}", listed(parts.iter().map(|(name, _)| name)))),
+        Some(parts) => Diagnostic::new(format!("no row has the id {}", excerpt(id)))
+            .note(format!("ids are values of {}", listed(parts.iter().map(|(name, _)| name)))),
         None => Diagnostic::new("the rows have no ids").help("use --row, or set matrix.ids"),
     }
     .into())

@@ -116,7 +116,11 @@ impl Job {
         let hashes = matrix.hashes();
         let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;
         warnings.extend(flat_columns(&plan, &matrix));
-        Ok(Built { manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim), defused, up_to_date: false })
+        Ok(Built {
+            manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim),
+            defused,
+            up_to_date: false,
+        })
     }
 
     /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.

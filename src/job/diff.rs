@@ -25,16 +25,36 @@ pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &m
     let first = usize::from(!knows_types(0));
     let mut read = |side: usize, other: Option<&Side>| -> Result<Side> {
         let ((file, manifest), path) = (&opened[side], paths[side]);
-        let borrowed = other.map(|other| other.matrix.names.iter().cloned().zip(other.matrix.columns.iter().map(|column| column.ty.clone())).collect());
-        let expected = manifest.as_ref().map_or_else(|| Expected { columns: borrowed.unwrap_or_default(), verbatim: false }, Expected::from);
+        let borrowed = other.map(|other| {
+            other
+                .matrix
+                .names
+                .iter()
+                .cloned()
+                .zip(other.matrix.columns.iter().map(|column| column.ty.clone()))
+                .collect()
+        });
+        let expected = manifest
+            .as_ref()
+            .map_or_else(|| Expected { columns: borrowed.unwrap_or_default(), verbatim: false }, Expected::from);
         let stored = Stored::read(path, file, &expected, meter)?;
         let trusted = manifest.clone().filter(|manifest| stored.matches(manifest));
         if manifest.is_some() && trusted.is_none() {
-            let warning = Diagnostic::new(format!("{} does not match {}, and is not used", beside(path, MANIFEST).display(), path.display()));
+            let warning = Diagnostic::new(format!(
+                "{} does not match {}, and is not used",
+                beside(path, MANIFEST).display(),
+                path.display()
+            ));
             warnings.push(warning.help("`backfold verify` names what was altered"));
         }
         let Stored { path, matrix, hashes, .. } = stored;
-        Ok(Side { name: path.display().to_string(), typed: file.has_types() || trusted.is_some(), manifest: trusted, matrix, hashes })
+        Ok(Side {
+            name: path.display().to_string(),
+            typed: file.has_types() || trusted.is_some(),
+            manifest: trusted,
+            matrix,
+            hashes,
+        })
     };
     let one = read(first, None)?;
     let other = read(1 - first, Some(&one))?;

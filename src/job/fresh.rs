@@ -19,7 +19,8 @@ impl Job {
         let files = self.spec.sources.iter().zip(&self.catalogs).flat_map(|(source, catalog)| {
             catalog.files().map(|file| (source.title(), files::relative(&file.path, &self.root), file.bytes))
         });
-        let listed = std::fs::File::open(beside(out, REJECTS)).map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(Result::ok).count());
+        let listed = std::fs::File::open(beside(out, REJECTS))
+            .map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(Result::ok).count());
         let same = manifest.versions == *VERSIONS
             && manifest.options == self.options(verbatim)
             && manifest.spec_digest == self.spec_digest()

@@ -26,7 +26,8 @@ pub fn manifest_of(path: &Path) -> Result<Option<Manifest>, Diagnostic> {
 
 impl From<&Manifest> for Expected {
     fn from(manifest: &Manifest) -> Expected {
-        let columns = manifest.columns.iter().map(|column| (column.name.clone(), Type::named(&column.ty).unwrap_or(Type::Null)));
+        let columns =
+            manifest.columns.iter().map(|column| (column.name.clone(), Type::named(&column.ty).unwrap_or(Type::Null)));
         Expected { columns: columns.collect(), verbatim: manifest.options.verbatim }
     }
 }

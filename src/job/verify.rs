@@ -53,15 +53,19 @@ impl Content {
     fn new(matrix: &Matrix, hashes: &Hashes, manifest: &Manifest) -> Content {
         let place = |name: &String| matrix.names.iter().position(|own| own == name);
         let (kept, gone): (Vec<_>, Vec<_>) = manifest.columns.iter().partition(|column| place(&column.name).is_some());
-        let new: Vec<_> = matrix.names.iter().filter(|name| manifest.columns.iter().all(|column| column.name != **name)).collect();
+        let new: Vec<_> =
+            matrix.names.iter().filter(|name| manifest.columns.iter().all(|column| column.name != **name)).collect();
         let same_rows = manifest.rows == matrix.rows() as u64;
         let problems = [
-            (!same_rows).then(|| format!("it has {} rows, and had {}", grouped(matrix.rows() as u64), grouped(manifest.rows))),
+            (!same_rows)
+                .then(|| format!("it has {} rows, and had {}", grouped(matrix.rows() as u64), grouped(manifest.rows))),
             (!gone.is_empty()).then(|| format!("it lacks {}", listed(gone.iter().map(|column| &column.name)))),
             (!new.is_empty()).then(|| format!("it has gained {}", listed(&new))),
             (!kept.is_sorted_by_key(|column| place(&column.name))).then(|| "its columns are in another order".into()),
         ];
-        let altered = kept.iter().filter(|column| same_rows && place(&column.name).is_some_and(|at| hashes.columns[at].to_string() != column.hash));
+        let altered = kept.iter().filter(|column| {
+            same_rows && place(&column.name).is_some_and(|at| hashes.columns[at].to_string() != column.hash)
+        });
         Content {
             hash: Some(hashes.matrix.to_string()),
             altered: altered.map(|column| column.name.clone()).collect(),
@@ -79,11 +83,19 @@ impl Content {
 }
 
 /// `rebuild` holds the data folder, if one is given.
-pub fn verify(path: &Path, rebuild: Option<(Option<PathBuf>, Settings)>, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Verified> {
+pub fn verify(
+    path: &Path,
+    rebuild: Option<(Option<PathBuf>, Settings)>,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Verified> {
     MatrixFile::find(path)?;
     let (manifest, file) = (manifest_of(path)?, MatrixFile::open(path));
     let stated = file.as_ref().ok().and_then(MatrixFile::stated_hash);
-    let missing = || Diagnostic::new(format!("there is no {}", beside(path, MANIFEST).display())).help("keep a matrix and its manifest together");
+    let missing = || {
+        Diagnostic::new(format!("there is no {}", beside(path, MANIFEST).display()))
+            .help("keep a matrix and its manifest together")
+    };
     let recorded = match (&manifest, &stated) {
         (Some(manifest), _) => manifest.hash.clone(),
         (None, Some(stated)) if rebuild.is_none() => {
@@ -93,11 +105,18 @@ pub fn verify(path: &Path, rebuild: Option<(Option<PathBuf>, Settings)>, meter: 
         _ => return Err(missing().into()),
     };
     let content = |stored: Stored| {
-        let mut content = manifest.as_ref().map(|manifest| Content::new(&stored.matrix, &stored.hashes, manifest)).unwrap_or_default();
-        content.altered.extend(Vec::from_iter(stored.recast.iter().filter(|name| !content.altered.contains(name)).cloned()));
+        let mut content = manifest
+            .as_ref()
+            .map(|manifest| Content::new(&stored.matrix, &stored.hashes, manifest))
+            .unwrap_or_default();
+        content
+            .altered
+            .extend(Vec::from_iter(stored.recast.iter().filter(|name| !content.altered.contains(name)).cloned()));
         let matches = manifest.as_ref().map_or(stored.has_hash(&recorded), |manifest| stored.matches(manifest));
         if !matches && stated.as_ref().is_some_and(|stated| stored.has_hash(stated)) {
-            content.problems.push("the file is as it was written, so the manifest is edited or is of another build".into());
+            content
+                .problems
+                .push("the file is as it was written, so the manifest is edited or is of another build".into());
         } else if !matches && content.is_sound() {
             content.problems.push("its content does not give the recorded hash".into());
         }
@@ -105,27 +124,39 @@ pub fn verify(path: &Path, rebuild: Option<(Option<PathBuf>, Settings)>, meter: 
     };
     let expected = manifest.as_ref().map(Expected::from).unwrap_or_default();
     let file = file.and_then(|file| Stored::read(path, &file, &expected, meter)).map_or_else(Content::failed, content);
-    let rebuild = manifest.as_ref().zip(rebuild).map(|(manifest, (root, settings))| build_again(path, manifest, root, settings, meter, warnings)).transpose()?;
-    let ok = file.is_sound() && rebuild.as_ref().is_none_or(|rebuild| rebuild.changed_inputs.is_empty() && rebuild.content.is_sound());
+    let rebuild = manifest
+        .as_ref()
+        .zip(rebuild)
+        .map(|(manifest, (root, settings))| build_again(path, manifest, root, settings, meter, warnings))
+        .transpose()?;
+    let ok = file.is_sound()
+        && rebuild.as_ref().is_none_or(|rebuild| rebuild.changed_inputs.is_empty() && rebuild.content.is_sound());
     Ok(Verified { ok, matrix: path.display().to_string(), recorded, file, rebuild })
 }
 
 /// The inputs whose bytes are no longer those recorded.
 pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>> {
-    let changed = |input: &InputEntry| Ok((files::digest(&root.join(&input.path))? != input.digest).then(|| input.path.clone()));
-    let mut changed: Vec<String> = inputs.par_iter().map(changed).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let changed =
+        |input: &InputEntry| Ok((files::digest(&root.join(&input.path))? != input.digest).then(|| input.path.clone()));
+    let mut changed: Vec<String> =
+        inputs.par_iter().map(changed).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     changed.sort();
     changed.dedup();
     Ok(changed)
 }
 
 fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result<PathBuf> {
-    let roots = given.clone().map_or_else(|| vec![path.parent().unwrap_or(path).into(), PathBuf::new()], |root| vec![root]);
-    let absent = |root: &PathBuf| Vec::from_iter(manifest.inputs.iter().map(|input| &input.path).filter(|path| !root.join(path).is_file()));
+    let roots =
+        given.clone().map_or_else(|| vec![path.parent().unwrap_or(path).into(), PathBuf::new()], |root| vec![root]);
+    let absent = |root: &PathBuf| {
+        Vec::from_iter(manifest.inputs.iter().map(|input| &input.path).filter(|path| !root.join(path).is_file()))
+    };
     let Some(absent) = roots.iter().map(absent).min_by_key(Vec::len).filter(|absent| !absent.is_empty()) else {
         // Where both folders have files of these names, the one that has the very files is meant.
         let whole: Vec<&PathBuf> = roots.iter().filter(|root| absent(root).is_empty()).collect();
-        let intact = |root: &&&PathBuf| whole.len() > 1 && changed_inputs(&manifest.inputs, root).is_ok_and(|changed| changed.is_empty());
+        let intact = |root: &&&PathBuf| {
+            whole.len() > 1 && changed_inputs(&manifest.inputs, root).is_ok_and(|changed| changed.is_empty())
+        };
         return Ok((*whole.iter().find(intact).unwrap_or(&whole[0])).clone());
     };
     let place = given.map_or("the matrix's folder or the working directory".into(), |root| root.display().to_string());
@@ -133,26 +164,50 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
     Err(error.help("--data-dir names the folder that the paths start from, which at first was the spec's").into())
 }
 
-fn build_again(path: &Path, manifest: &Manifest, root: Option<PathBuf>, settings: Settings, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Rebuild> {
+fn build_again(
+    path: &Path,
+    manifest: &Manifest,
+    root: Option<PathBuf>,
+    settings: Settings,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Rebuild> {
     let (root, name) = (data_root(path, manifest, root)?, beside(path, MANIFEST).display().to_string());
     let changed_inputs = changed_inputs(&manifest.inputs, &root)?;
     // Each source reads the files that it read then, whatever else its patterns match today.
     let mut spec = manifest.spec.clone();
-    for (kind, sections) in spec.as_object_mut().into_iter().flatten().filter(|(kind, _)| ["sources", "tables"].contains(&kind.as_str())) {
-        for (source, section) in sections.as_object_mut().into_iter().flatten().filter(|(_, section)| section.is_object()) {
-            section["path"] = manifest.inputs.iter().filter(|input| input.section == format!("{kind}.{source}")).map(|input| &*input.path).collect();
+    for (kind, sections) in
+        spec.as_object_mut().into_iter().flatten().filter(|(kind, _)| ["sources", "tables"].contains(&kind.as_str()))
+    {
+        for (source, section) in
+            sections.as_object_mut().into_iter().flatten().filter(|(_, section)| section.is_object())
+        {
+            section["path"] = manifest
+                .inputs
+                .iter()
+                .filter(|input| input.section == format!("{kind}.{source}"))
+                .map(|input| &*input.path)
+                .collect();
         }
     }
     let text = toml::to_string(&spec).doing(|| format!("read the spec in {name}"))?;
     let when = |time: &Option<String>| iso::parse(time.as_ref()?.as_bytes()).map(When);
     let options = &manifest.options;
     let settings = Settings { most_snapshot_rows: u64::from(u32::MAX) - 1, ..settings };
-    let request = Request { data_dir: Some(root), as_of: when(&options.as_of), since: when(&options.since), until: when(&options.until), settings, ..Request::default() };
-    let rebuilt = document::parse(&Span::whole(format!("the spec in {name}"), text), &Base::Spec(PathBuf::new())).and_then(|document| {
-        let job = Job::new(document, Vec::new(), &request)?;
-        let mut logs = job.read(|reader| reader.read(meter), &mut Vec::new());
-        Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.0)
-    });
+    let request = Request {
+        data_dir: Some(root),
+        as_of: when(&options.as_of),
+        since: when(&options.since),
+        until: when(&options.until),
+        settings,
+        ..Request::default()
+    };
+    let rebuilt = document::parse(&Span::whole(format!("the spec in {name}"), text), &Base::Spec(PathBuf::new()))
+        .and_then(|document| {
+            let job = Job::new(document, Vec::new(), &request)?;
+            let mut logs = job.read(|reader| reader.read(meter), &mut Vec::new());
+            Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.0)
+        });
     let mut content = match rebuilt {
         Ok(matrix) => Content::new(&matrix, &matrix.hashes(), manifest),
         Err(error) if changed_inputs.is_empty() => return Err(error),
@@ -162,7 +217,8 @@ fn build_again(path: &Path, manifest: &Manifest, root: Option<PathBuf>, settings
         content.problems.push("it does not have the recorded hash".into());
     }
     if !content.is_sound() && manifest.versions != *VERSIONS {
-        warnings.push(Diagnostic::new(format!("the matrix was built by {}, and this is {}", manifest.versions, *VERSIONS)));
+        warnings
+            .push(Diagnostic::new(format!("the matrix was built by {}, and this is {}", manifest.versions, *VERSIONS)));
     }
     Ok(Rebuild { inputs: manifest.inputs.len(), changed_inputs, content })
 }

@@ -88,7 +88,10 @@ pub struct Versions {
     pub tzdata: String,
 }
 
-pub static VERSIONS: LazyLock<Versions> = LazyLock::new(|| Versions { backfold: env!("CARGO_PKG_VERSION").into(), tzdata: chrono_tz::IANA_TZDB_VERSION.into() });
+pub static VERSIONS: LazyLock<Versions> = LazyLock::new(|| Versions {
+    backfold: env!("CARGO_PKG_VERSION").into(),
+    tzdata: chrono_tz::IANA_TZDB_VERSION.into(),
+});
 
 impl std::fmt::Display for Versions {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -98,11 +101,15 @@ impl std::fmt::Display for Versions {
 
 impl Manifest {
     pub fn read(path: &Path) -> Result<Manifest, Diagnostic> {
-        let unreadable = |error: &dyn std::fmt::Display| Diagnostic::new(format!("cannot read the manifest {}: {error}", path.display()));
+        let unreadable = |error: &dyn std::fmt::Display| {
+            Diagnostic::new(format!("cannot read the manifest {}: {error}", path.display()))
+        };
         let text = std::fs::read_to_string(path).map_err(|error| unreadable(&error))?;
-        let json: Json = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
+        let json: Json =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            return Err(unreadable(&format!("it is of format {format}, and this release knows {FORMAT}")).help("use a later backfold"));
+            return Err(unreadable(&format!("it is of format {format}, and this release knows {FORMAT}"))
+                .help("use a later backfold"));
         }
         serde_json::from_value(json).map_err(|error| unreadable(&error))
     }

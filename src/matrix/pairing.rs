@@ -29,10 +29,15 @@ pub fn fingerprints(columns: &[(&Series, bool)], block: usize) -> Vec<u64> {
         let hash = |row: usize| match &column.data {
             _ if !column.is_valid(row) => 0x6e75_6c6c_6e75_6c6c,
             Data::Words(words) if *as_words => words[row] as u64,
-            Data::Text(codes, dictionary) if !dictionary.is_empty() => key::fnv1a(key::trim_fraction(dictionary.value(codes[row] as usize))),
+            Data::Text(codes, dictionary) if !dictionary.is_empty() => {
+                key::fnv1a(key::trim_fraction(dictionary.value(codes[row] as usize)))
+            }
             _ => key::fnv1a(&key::text(&column.get(row))),
         };
-        prints.iter_mut().enumerate().for_each(|(row, print)| *print = key::mix(key::mix(*print) ^ hash(row)).wrapping_add(1));
+        prints
+            .iter_mut()
+            .enumerate()
+            .for_each(|(row, print)| *print = key::mix(key::mix(*print) ^ hash(row)).wrapping_add(1));
     }
     prints
 }
@@ -51,7 +56,9 @@ impl Series {
     /// The column as another table's times or dates, if it holds those in another form. Else it is as it was.
     pub fn like(&self, ty: &Type, zone: Zone) -> Series {
         let timely = matches!((&self.ty, ty), (Type::Date | Type::Text, Type::Time) | (Type::Text, Type::Date));
-        Some(self.as_type(if timely { ty } else { &self.ty }, zone)).filter(|cast| !timely || cast.null_count() == self.null_count()).unwrap_or_else(|| self.clone())
+        Some(self.as_type(if timely { ty } else { &self.ty }, zone))
+            .filter(|cast| !timely || cast.null_count() == self.null_count())
+            .unwrap_or_else(|| self.clone())
     }
 
     /// Null where a value cannot be cast.
@@ -68,9 +75,13 @@ impl Pairing {
     /// Each key is a column on the left and one on the right. With none, rows match by position.
     pub fn new(keys: &[(&Series, &Series)], rows: [usize; 2]) -> Pairing {
         let side = |side: usize| -> Vec<u64> {
-            let columns: Vec<_> = keys.iter().map(|(left, right)| ([*left, *right][side], left.ty == right.ty)).collect();
+            let columns: Vec<_> =
+                keys.iter().map(|(left, right)| ([*left, *right][side], left.ty == right.ty)).collect();
             match columns.first() {
-                Some((first, _)) => (0..first.block_count()).into_par_iter().flat_map_iter(|block| fingerprints(&columns, block)).collect(),
+                Some((first, _)) => (0..first.block_count())
+                    .into_par_iter()
+                    .flat_map_iter(|block| fingerprints(&columns, block))
+                    .collect(),
                 None => vec![0; rows[side]],
             }
         };
@@ -85,7 +96,10 @@ impl Pairing {
                 (partners[left as usize], taken[right as usize - same]) = (right, true);
             }
         }
-        Pairing { partners, spare: (same as u32..).zip(taken).filter(|(_, taken)| !taken).map(|(row, _)| row).collect() }
+        Pairing {
+            partners,
+            spare: (same as u32..).zip(taken).filter(|(_, taken)| !taken).map(|(row, _)| row).collect(),
+        }
     }
 
     /// Whether each row on the left has the row of its own number.

@@ -51,7 +51,10 @@ pub fn clear_leftovers(path: &Path) {
     let _lock = lock_folder(path);
     for entry in fs::read_dir(folder_of(path)).into_iter().flatten().flatten() {
         let is_ours = entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX));
-        if is_ours && entry.file_type().is_ok_and(|kind| kind.is_file()) && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
+        if is_ours
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
             let _ = fs::remove_file(entry.path());
         }
     }
@@ -66,12 +69,20 @@ impl Staged {
     pub fn new(path: &Path) -> Result<Staged> {
         let folder = folder_of(path);
         if path.is_dir() || !folder.is_dir() {
-            let problem = if path.is_dir() { "it is a folder".into() } else { format!("there is no folder {}", folder.display()) };
+            let problem = if path.is_dir() {
+                "it is a folder".into()
+            } else {
+                format!("there is no folder {}", folder.display())
+            };
             return Err(Diagnostic::new(format!("cannot write {}: {problem}", path.display())).into());
         }
         let (_lock, mut pending) = (lock_folder(path), pending());
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-        let hidden = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create).doing(|| format!("write {}", path.display()))?;
+        let hidden = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .suffix(SUFFIX)
+            .make_in(folder, create)
+            .doing(|| format!("write {}", path.display()))?;
         let _ = hidden.as_file().try_lock();
         pending.push(hidden.path().into());
         Ok(Staged { hidden, path: path.into() })

@@ -50,7 +50,11 @@ impl Graph {
     }
 
     /// For each node, its own mark and, if it is entered, those of its inputs.
-    fn inherit<T: Ord + Clone>(&self, mark: impl Fn(Id) -> Option<T>, enter: impl Fn(Id) -> bool) -> Vec<Rc<BTreeSet<T>>> {
+    fn inherit<T: Ord + Clone>(
+        &self,
+        mark: impl Fn(Id) -> Option<T>,
+        enter: impl Fn(Id) -> bool,
+    ) -> Vec<Rc<BTreeSet<T>>> {
         let mut marks: Vec<Rc<BTreeSet<T>>> = Vec::with_capacity(self.len());
         for id in self.ids() {
             let unite = |all: Rc<BTreeSet<T>>, input: &Id| match &marks[input.index()] {
@@ -89,7 +93,8 @@ impl Graph {
 
     /// Whether some rows are those of another set, or are merged or filtered from them.
     pub fn descends(&self, rows: Id, from: Id) -> bool {
-        rows == from || matches!(&self[rows].op, Op::Merge(inputs) if inputs.iter().any(|input| self.descends(self.rows(input.time), from)))
+        rows == from
+            || matches!(&self[rows].op, Op::Merge(inputs) if inputs.iter().any(|input| self.descends(self.rows(input.time), from)))
     }
 
     /// The row set of a column that is no constant.

@@ -100,8 +100,9 @@ impl Op {
         match self {
             Op::Carry(args) | Op::Call(_, args) | Op::Find { sought: args, .. } => args.iter_mut().collect(),
             Op::Fold(fold) => {
-                let Fold { events: Events { keys, keep, stands, known, until }, args, filter, at, sought, probe, .. } =
-                    &mut **fold;
+                let Fold {
+                    events: Events { keys, keep, stands, known, until }, args, filter, at, sought, probe, ..
+                } = &mut **fold;
                 let lists = keys.iter_mut().chain(args).chain(sought);
                 lists.chain([keep, until, filter, probe].into_iter().flatten()).chain([stands, known, at]).collect()
             }

@@ -19,12 +19,18 @@ struct Section {
 
 fn headline(diff: &Diff) -> (Tone, &'static str, String) {
     let Diff { a, b, .. } = diff;
-    let size = |side: &crate::diff::Summary| format!("{}, {}", counted(side.rows as u64, "row"), counted(side.columns as u64, "column"));
+    let size = |side: &crate::diff::Summary| {
+        format!("{}, {}", counted(side.rows as u64, "row"), counted(side.columns as u64, "column"))
+    };
     let both = format!("{} ({}) and {} ({})", a.path, size(a), b.path, size(b));
     match diff.verdict {
-        Verdict::Same if a.hash == b.hash => (Tone::Good, "Same", format!("{} and {} both have {}, and the hash {}", a.path, b.path, size(a), a.hash)),
+        Verdict::Same if a.hash == b.hash => {
+            (Tone::Good, "Same", format!("{} and {} both have {}, and the hash {}", a.path, b.path, size(a), a.hash))
+        }
         Verdict::Same => (Tone::Good, "Same", format!("{both} agree in every cell, though not in every bit")),
-        Verdict::Appended => (Tone::Warn, "Appended", format!("{both} differ only by new rows and labels that matured")),
+        Verdict::Appended => {
+            (Tone::Warn, "Appended", format!("{both} differ only by new rows and labels that matured"))
+        }
         Verdict::Different => (Tone::Bad, "Different", both),
     }
 }
@@ -36,14 +42,25 @@ fn alarms(diff: &Diff) -> Vec<String> {
         listed(&diff.rewritten),
         diff.b.path
     );
-    let unexplained = format!("Nothing in the manifests explains the change in {}. That would be a bug in backfold: please report it.", listed(&diff.unexplained));
-    [(!diff.rewritten.is_empty()).then_some(rewritten), (!diff.unexplained.is_empty()).then_some(unexplained)].into_iter().flatten().collect()
+    let unexplained = format!(
+        "Nothing in the manifests explains the change in {}. That would be a bug in backfold: please report it.",
+        listed(&diff.unexplained)
+    );
+    [(!diff.rewritten.is_empty()).then_some(rewritten), (!diff.unexplained.is_empty()).then_some(unexplained)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn cause(cause: &Cause) -> Vec<Vec<String>> {
     let kind = ["input", "definition", "type", "option", "version"][cause.kind as usize];
-    let details = [("before", cause.before.clone()), ("after", cause.after.clone()), ("reaches", (!cause.columns.is_empty()).then(|| listed(&cause.columns)))];
-    let details = details.into_iter().filter_map(|(head, text)| Some(vec![String::new(), format!("{head}: {}", text?)]));
+    let details = [
+        ("before", cause.before.clone()),
+        ("after", cause.after.clone()),
+        ("reaches", (!cause.columns.is_empty()).then(|| listed(&cause.columns))),
+    ];
+    let details =
+        details.into_iter().filter_map(|(head, text)| Some(vec![String::new(), format!("{head}: {}", text?)]));
     [vec![format!("{kind} {}", cause.change), cause.subject.clone()]].into_iter().chain(details).collect()
 }
 
@@ -54,7 +71,8 @@ fn key(row: usize, key: &[Value]) -> String {
 
 fn rows(rows: &Rows) -> Vec<Vec<String>> {
     let inserted = rows.added - rows.appended - rows.matured;
-    let [added, removed] = [&rows.added_examples, &rows.removed_examples].map(|rows| rows.first().map(|first| format!(", first {}", key(first.row, &first.key))).unwrap_or_default());
+    let [added, removed] = [&rows.added_examples, &rows.removed_examples]
+        .map(|rows| rows.first().map(|first| format!(", first {}", key(first.row, &first.key))).unwrap_or_default());
     let counts = [
         ("appended", rows.appended, if inserted + rows.matured == 0 { added.clone() } else { String::new() }),
         ("matured", rows.matured, ", dropped as immature before".into()),
@@ -62,8 +80,14 @@ fn rows(rows: &Rows) -> Vec<Vec<String>> {
         ("removed", rows.removed, removed),
         ("changed", rows.changed, String::new()),
     ];
-    let mut lines: Vec<Vec<String>> = counts.into_iter().filter(|line| line.1 > 0).map(|(what, count, more)| vec![what.into(), grouped(count as u64) + &more]).collect();
-    lines.extend(rows.reordered.then(|| vec!["reordered".into(), "the rows that both have are in another order".into()]));
+    let mut lines: Vec<Vec<String>> = counts
+        .into_iter()
+        .filter(|line| line.1 > 0)
+        .map(|(what, count, more)| vec![what.into(), grouped(count as u64) + &more])
+        .collect();
+    lines.extend(
+        rows.reordered.then(|| vec!["reordered".into(), "the rows that both have are in another order".into()]),
+    );
     let by = if rows.key.is_empty() { "position; --key names columns to match by".into() } else { listed(&rows.key) };
     lines.extend((!lines.is_empty()).then(|| vec!["matched by".into(), by]));
     lines
@@ -71,30 +95,53 @@ fn rows(rows: &Rows) -> Vec<Vec<String>> {
 
 fn cells(cells: &Cells) -> Vec<String> {
     let counts = [cells.changed, cells.to_null, cells.from_null, cells.matured].map(|count| grouped(count as u64));
-    let largest = cells.largest_difference.as_ref().and_then(Value::as_f64).and_then(|largest| format!("{largest:.4e}").parse().ok()).map(Value::float);
-    let rest = [&largest, &cells.first_time, &cells.last_time].map(|value| value.as_ref().map(Value::shown).unwrap_or_default());
+    let largest = cells
+        .largest_difference
+        .as_ref()
+        .and_then(Value::as_f64)
+        .and_then(|largest| format!("{largest:.4e}").parse().ok())
+        .map(Value::float);
+    let rest = [&largest, &cells.first_time, &cells.last_time]
+        .map(|value| value.as_ref().map(Value::shown).unwrap_or_default());
     [cells.column.clone()].into_iter().chain(counts).chain(rest).collect()
 }
 
 fn sections(diff: &Diff) -> Vec<Section> {
     let header = |names: &[&str]| Vec::from_iter(names.iter().map(ToString::to_string));
-    let lacking: Vec<&str> = [&diff.a, &diff.b].into_iter().filter(|side| !side.manifest).map(|side| &*side.path).collect();
+    let lacking: Vec<&str> =
+        [&diff.a, &diff.b].into_iter().filter(|side| !side.manifest).map(|side| &*side.path).collect();
     let why = match &diff.causes {
         Some(causes) => causes.iter().flat_map(cause).collect(),
         None if diff.verdict == Verdict::Same => Vec::new(),
         None => vec![vec!["not known".into(), format!("there is no matching manifest for {}", lacking.join(" or "))]],
     };
     let schema = &diff.schema;
-    let lists = [("added", &schema.added), ("removed", &schema.removed)].into_iter().filter(|(_, names)| !names.is_empty());
+    let lists =
+        [("added", &schema.added), ("removed", &schema.removed)].into_iter().filter(|(_, names)| !names.is_empty());
     let columns = lists
         .map(|(what, names)| vec![what.into(), listed(names)])
-        .chain(schema.renamed.iter().map(|renamed| vec!["renamed".into(), format!("`{}` to `{}`", renamed.from, renamed.to)]))
-        .chain(schema.retyped.iter().map(|retyped| vec!["retyped".into(), format!("`{}` from {} to {}", retyped.column, retyped.from, retyped.to)]))
-        .chain(schema.reordered.then(|| vec!["reordered".into(), "the columns that both have are in another order".into()]));
-    let counts = [header(&["column", "changed", "to null", "from null", "matured", "largest", "first", "last"])].into_iter().chain(diff.cells.iter().map(cells));
+        .chain(
+            schema
+                .renamed
+                .iter()
+                .map(|renamed| vec!["renamed".into(), format!("`{}` to `{}`", renamed.from, renamed.to)]),
+        )
+        .chain(schema.retyped.iter().map(|retyped| {
+            vec!["retyped".into(), format!("`{}` from {} to {}", retyped.column, retyped.from, retyped.to)]
+        }))
+        .chain(
+            schema
+                .reordered
+                .then(|| vec!["reordered".into(), "the columns that both have are in another order".into()]),
+        );
+    let counts = [header(&["column", "changed", "to null", "from null", "matured", "largest", "first", "last"])]
+        .into_iter()
+        .chain(diff.cells.iter().map(cells));
     let each = if diff.cells.len() > 2 { 1 } else { usize::MAX };
     let examples = diff.cells.iter().take(COLUMNS_WITH_EXAMPLES).flat_map(|cells| {
-        cells.examples.iter().take(each).map(|cell| vec![cells.column.clone(), key(cell.row.row, &cell.row.key), cell.before.shown(), cell.after.shown()])
+        cells.examples.iter().take(each).map(|cell| {
+            vec![cells.column.clone(), key(cell.row.row, &cell.row.key), cell.before.shown(), cell.after.shown()]
+        })
     });
     let sections = [
         (if diff.verdict == Verdict::Same { "Changes with no effect" } else { "Why" }, why, false),
@@ -115,7 +162,9 @@ fn sections(diff: &Diff) -> Vec<Section> {
 pub fn text(diff: &Diff) -> String {
     let (tone, verdict, rest) = headline(diff);
     let alarms = alarms(diff).into_iter().map(|alarm| format!("\n{}\n", escape(&alarm)));
-    let sections = sections(diff).into_iter().map(|section| format!("\n{}\n{}", Tone::Plain.paint(section.title), table("  ", &section.rows)));
+    let sections = sections(diff)
+        .into_iter()
+        .map(|section| format!("\n{}\n{}", Tone::Plain.paint(section.title), table("  ", &section.rows)));
     [format!("{}: {}\n", tone.paint(verdict), escape(&rest))].into_iter().chain(alarms).chain(sections).collect()
 }
 
@@ -124,7 +173,9 @@ fn plain(text: &str) -> String {
     let escaped = escape(text).into_owned();
     let letters: Vec<char> = escaped.chars().collect();
     let spell = |(at, letter): (usize, &char)| {
-        let within_word = at > 0 && letters[at - 1].is_alphanumeric() && letters.get(at + 1).is_some_and(|next| next.is_alphanumeric());
+        let within_word = at > 0
+            && letters[at - 1].is_alphanumeric()
+            && letters.get(at + 1).is_some_and(|next| next.is_alphanumeric());
         match letter {
             '_' if within_word => "_".into(),
             '<' | '>' | '&' => format!("&{};", ["lt", "gt", "amp"]["<>&".find(*letter).unwrap_or(2)]),
@@ -147,8 +198,18 @@ pub fn markdown(diff: &Diff) -> String {
     text.extend(alarms(diff).iter().map(|alarm| format!("\n> {}\n", prose(alarm))));
     for Section { title, mut rows, headed } in sections(diff) {
         rows.splice(..0, (!headed).then(|| vec![String::new(); 2]));
-        let line = |row: &Vec<String>| format!("| {} |\n", row.iter().map(|cell| if headed { plain(cell) } else { prose(cell) }).collect::<Vec<_>>().join(" | "));
-        text += &format!("\n### {title}\n\n{}{}|\n{}", line(&rows[0]), "| --- ".repeat(rows[0].len()), rows[1..].iter().map(line).collect::<String>());
+        let line = |row: &Vec<String>| {
+            format!(
+                "| {} |\n",
+                row.iter().map(|cell| if headed { plain(cell) } else { prose(cell) }).collect::<Vec<_>>().join(" | ")
+            )
+        };
+        text += &format!(
+            "\n### {title}\n\n{}{}|\n{}",
+            line(&rows[0]),
+            "| --- ".repeat(rows[0].len()),
+            rows[1..].iter().map(line).collect::<String>()
+        );
     }
     text
 }

@@ -49,9 +49,15 @@ fn lookup(indent: &str, lookup: &Lookup) -> String {
     }
     let less = |closed: bool| if closed { "<=" } else { "<" };
     let from = if start.0.is_null() { String::new() } else { format!("{} {} ", start.0, less(start.1)) };
-    text += &line(&indent, &format!("window: {from}time {} {}, known {} {}", less(end.1), end.0, less(known_by.1), known_by.0));
+    text += &line(
+        &indent,
+        &format!("window: {from}time {} {}, known {} {}", less(end.1), end.0, less(known_by.1), known_by.0),
+    );
     let part = if events.len() < *count { format!(", of which the last {}", events.len()) } else { String::new() };
-    text += &line(&indent, &format!("{}{part}{}", counted(*count as u64, "event"), if events.is_empty() { "" } else { ":" }));
+    text += &line(
+        &indent,
+        &format!("{}{part}{}", counted(*count as u64, "event"), if events.is_empty() { "" } else { ":" }),
+    );
     text += &listing(&indent, events);
     if !left_out.is_empty() {
         text += &line(&indent, "nearest left out:");
@@ -64,9 +70,19 @@ fn listing(indent: &str, events: &[Event]) -> String {
     let cells = |event: &Event| {
         let known = if event.known.is_null() { "never known".into() } else { format!("known {}", event.known) };
         let values = (!event.values.is_empty()).then(|| joined(&event.values));
-        let cells = [Some(event.place.clone()), Some(event.time.to_string()), any_late.then_some(known), values, event.reason.map(String::from)];
+        let cells = [
+            Some(event.place.clone()),
+            Some(event.time.to_string()),
+            any_late.then_some(known),
+            values,
+            event.reason.map(String::from),
+        ];
         cells.into_iter().flatten().collect()
     };
     let lines = table(&format!("{indent}  "), &events.iter().map(cells).collect::<Vec<_>>());
-    lines.lines().zip(events).map(|(line, event)| format!("{line}\n{}", reads(&format!("{indent}    "), &event.reads))).collect()
+    lines
+        .lines()
+        .zip(events)
+        .map(|(line, event)| format!("{line}\n{}", reads(&format!("{indent}    "), &event.reads)))
+        .collect()
 }

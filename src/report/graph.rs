@@ -67,7 +67,8 @@ fn plain(text: &str) -> String {
 pub fn arrows(sections: &[Section<'_>], plan: &Plan) -> Vec<(usize, usize, bool)> {
     let numbered = || sections.iter().enumerate();
     let by_title: HashMap<&str, usize> = numbered().map(|(number, section)| (&*section.title, number)).collect();
-    let streams: HashMap<String, usize> = numbered().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
+    let streams: HashMap<String, usize> =
+        numbered().filter_map(|(number, section)| Some((section.stream?.key(), number))).collect();
     let events = numbered().flat_map(|(number, section)| section.from.iter().map(move |from| (from, number)));
     let lookups = plan.lookups.iter().map(|(read, reader)| (by_title[&**read], by_title[&**reader], true));
     events.map(|(from, number)| (streams[&from.key()], number, false)).chain(lookups).collect()

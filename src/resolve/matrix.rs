@@ -158,7 +158,11 @@ impl<'a> Resolver<'a> {
         let ty = self.typer.ty(id).clone();
         let args = vec![delay.mature, id, self.typer.null(ty.clone(), &name.span)];
         let node = self.typer.call(Func::If, args, ty, &name.span);
-        Output { mature: Some(delay.mature), waits_for: delay.sources, ..Output::new(name.text, role, node, &name.span) }
+        Output {
+            mature: Some(delay.mature),
+            waits_for: delay.sources,
+            ..Output::new(name.text, role, node, &name.span)
+        }
     }
 
     /// `settled` is when each row's labels are all known.

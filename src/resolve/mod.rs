@@ -75,7 +75,13 @@ pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut, shown: Option<&Name>) -> 
     let outputs = resolver.everything();
     let outputs = shown.map_or(outputs, |name| resolver.shown(name));
     let known = resolver.axes.get(&Stream::Matrix).map(|axis| axis.known);
-    Ok(Plan { graph: resolver.typer.finish()?, outputs, known, groups: resolver.groups.of_fold, lookups: resolver.lookups })
+    Ok(Plan {
+        graph: resolver.typer.finish()?,
+        outputs,
+        known,
+        groups: resolver.groups.of_fold,
+        lookups: resolver.lookups,
+    })
 }
 
 /// One source's own expressions, for the given types of its columns.

@@ -20,10 +20,7 @@ impl Resolver<'_> {
             }
             _ => self.shown_stream(name),
         };
-        columns
-            .into_iter()
-            .map(|(column, node)| Output::new(column, Role::Id, node, &name.span))
-            .collect()
+        columns.into_iter().map(|(column, node)| Output::new(column, Role::Id, node, &name.span)).collect()
     }
 
     fn shown_stream(&mut self, name: &Name) -> Vec<(String, Id)> {

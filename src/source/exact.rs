@@ -38,7 +38,8 @@ pub struct MatrixFile {
 impl MatrixFile {
     pub fn open(path: &Path) -> Result<MatrixFile> {
         let (source, name) = (Source::loose(path, Zone::UTC), path.display());
-        let opened = Opened::new(files::describe(path.into(), path.parent().unwrap_or(path), &source)?, &source.reading)?;
+        let opened =
+            Opened::new(files::describe(path.into(), path.parent().unwrap_or(path), &source)?, &source.reading)?;
         let problem = match opened.unfit().into_iter().find(|name| !name.is_empty()) {
             Some(column) => format!("the column `{column}` of {name} shares its name, or holds maps or nested lists"),
             None if opened.names.iter().all(String::is_empty) => format!("{name} has no columns"),
@@ -72,7 +73,8 @@ impl MatrixFile {
         let stored: Vec<&String> = self.opened.names.iter().filter(|name| !name.is_empty()).collect();
         let column = |name: &&String| {
             let name = if expected.verbatim || self.has_types() { name } else { csv::restore(name) };
-            let known = expected.columns.iter().find(|(known, _)| known == name || !self.has_types() && known.trim() == name);
+            let known =
+                expected.columns.iter().find(|(known, _)| known == name || !self.has_types() && known.trim() == name);
             known.cloned().unwrap_or((name.into(), Type::Null))
         };
         let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
@@ -82,26 +84,52 @@ impl MatrixFile {
             let parts = self.pass(&keys, &types, expected.verbatim, meter)?;
             let of_column = |column: usize| parts.iter().map(move |part| &part[column]);
             let widest = |column: usize| {
-                let wider = |a: Type, b: Type| a.unite(&b).filter(|_| a == b || a != Type::Bool && b != Type::Bool || a == Type::Null || b == Type::Null);
+                let wider = |a: Type, b: Type| {
+                    a.unite(&b)
+                        .filter(|_| a == b || a != Type::Bool && b != Type::Bool || a == Type::Null || b == Type::Null)
+                };
                 let found = of_column(column).map(|(series, _)| series.ty.clone());
                 found.reduce(|a, b| wider(a, b).unwrap_or(Type::Text)).unwrap_or(types[column].clone())
             };
             types = (0..keys.len()).map(widest).collect();
-            if (0..keys.len()).all(|column| of_column(column).all(|(series, _)| series.ty == types[column])) || self.has_types() {
+            if (0..keys.len()).all(|column| of_column(column).all(|(series, _)| series.ty == types[column]))
+                || self.has_types()
+            {
                 // Of a columnar file, only batches of long integers can differ in type.
-                let joined = |column: usize| Series::concat(&types[column], &Vec::from_iter(of_column(column).map(|(series, _)| series.as_type(&types[column], Zone::UTC))));
-                let recast = (0..keys.len()).filter(|column| of_column(*column).any(|(_, recast)| *recast)).map(|column| names[column].clone());
-                return Ok(Exact { recast: recast.collect(), matrix: Matrix { columns: (0..keys.len()).map(joined).collect(), names } });
+                let joined = |column: usize| {
+                    Series::concat(
+                        &types[column],
+                        &Vec::from_iter(of_column(column).map(|(series, _)| series.as_type(&types[column], Zone::UTC))),
+                    )
+                };
+                let recast = (0..keys.len())
+                    .filter(|column| of_column(*column).any(|(_, recast)| *recast))
+                    .map(|column| names[column].clone());
+                return Ok(Exact {
+                    recast: recast.collect(),
+                    matrix: Matrix { columns: (0..keys.len()).map(joined).collect(), names },
+                });
             }
         }
     }
 
     /// For each batch and column, its values and whether any was recast.
-    fn pass(&self, keys: &[String], types: &[Type], verbatim: bool, meter: &dyn Meter) -> Result<Vec<Vec<(Series, bool)>>> {
+    fn pass(
+        &self,
+        keys: &[String],
+        types: &[Type],
+        verbatim: bool,
+        meter: &dyn Meter,
+    ) -> Result<Vec<Vec<(Series, bool)>>> {
         let (opened, reading) = (&self.opened, &self.source.reading);
         let batch = |raw: &Raw| {
             if let Some((row, reason)) = raw.broken.first() {
-                return Err(Diagnostic::new(format!("{} {}: {reason}", super::place_in(&opened.file), raw.lines.get(*row as usize))).into());
+                return Err(Diagnostic::new(format!(
+                    "{} {}: {reason}",
+                    super::place_in(&opened.file),
+                    raw.lines.get(*row as usize)
+                ))
+                .into());
             }
             let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
                 let (column, recast) = match cells {
@@ -166,11 +194,13 @@ fn parse(text: &str, ty: &Type) -> Option<Value> {
     let stamp = || iso::parse(text.as_bytes()).filter(|stamp| !stamp.floored);
     match ty {
         Type::Int if !is_padded => text.parse().ok().map(Value::Int),
-        Type::Float if !is_padded && !(digits.len() > 15 && digits.iter().all(u8::is_ascii_digit)) => {
+        Type::Float if !(is_padded || digits.len() > 15 && digits.iter().all(u8::is_ascii_digit)) => {
             let number: f64 = fast_float2::parse(text).ok()?;
             canonical(number).filter(|kept| kept.to_bits() == number.to_bits()).map(Value::Float)
         }
-        Type::Bool => ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|flag| Value::Bool(flag == 1)),
+        Type::Bool => {
+            ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|flag| Value::Bool(flag == 1))
+        }
         Type::Date => stamp().filter(|stamp| stamp.kind == iso::Kind::Date).map(|stamp| Value::Date(stamp.date())),
         Type::Time => stamp().map(|stamp| Value::Time(stamp.instant(Zone::UTC))),
         Type::List(item) => {

@@ -22,12 +22,19 @@ pub struct Table {
 
 impl Table {
     /// `needs` says what some columns must parse as, if they exist. Any bad row is an error.
-    pub fn read(path: &Path, zone: Zone, needs: &[(&str, Need)], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Table> {
+    pub fn read(
+        path: &Path,
+        zone: Zone,
+        needs: &[(&str, Need)],
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Table> {
         let spec = Spec { zone, sources: vec![Source::loose(path, zone)], ..Spec::default() };
         let (source, name) = (&spec.sources[0], path.display().to_string());
         let catalog = Catalog::open(source, Path::new(""))?;
         // The folders above a single file are no part of it.
-        let is_own = |key: &str| path.is_dir() || catalog.files.iter().any(|opened| opened.places(key).next().is_some());
+        let is_own =
+            |key: &str| path.is_dir() || catalog.files.iter().any(|opened| opened.places(key).next().is_some());
         let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&fold_case(&column.name)));
         let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), fold_case(&column.name))).collect();
         if names.is_empty() {
@@ -48,7 +55,9 @@ impl Table {
         }
         // A pandas index is a column with no name, and nobody misses it.
         let unfit = catalog.schema.columns.iter().filter(|column| column.unfit && !column.name.is_empty());
-        warnings.extend(unfit.map(|column| Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name))));
+        warnings.extend(
+            unfit.map(|column| Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name))),
+        );
         warnings.extend(log.warnings.drain(..).map(|warning| Diagnostic::new(warning.message)));
         let column = |(name, key): (String, String)| Some((name, log.fields.remove(&Field::Column(key))?));
         let columns = names.into_iter().filter_map(column).collect();

@@ -161,7 +161,9 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
 fn waivers(audit: &Section<'_>) -> Vec<Waiver> {
     let waiver = |section: Section<'_>| {
         let (check, column) = (section.require("check", "\"proxy\"").name("check"), section.name("column"));
-        let stated = |text: &str| if text.trim().is_empty() { Err("say why the finding is no leak".into()) } else { Ok(text.into()) };
+        let stated = |text: &str| {
+            if text.trim().is_empty() { Err("say why the finding is no leak".into()) } else { Ok(text.into()) }
+        };
         let reason = section.require("reason", "\"Large payments are blocked by rule.\"").get("reason");
         let reason = reason.and_then(|node| section.parse(node, "a reason", stated));
         section.finish();

@@ -73,7 +73,10 @@ impl<'a> Section<'a> {
 
     /// A list of tables.
     pub fn children(&self, key: &'static str) -> Vec<Section<'a>> {
-        self.list(key).iter().map(|node| Section::new(format!("{}.{key}", self.title), &node.span, node, self.errors)).collect()
+        self.list(key)
+            .iter()
+            .map(|node| Section::new(format!("{}.{key}", self.title), &node.span, node, self.errors))
+            .collect()
     }
 
     pub fn enter(&self, entry: &'a Entry) -> Section<'a> {

@@ -94,7 +94,10 @@ impl Column {
             return self.clone();
         }
         let entries = StringViewArray::from_iter_values(codes.iter().map(|code| dictionary.value(*code as usize)));
-        Column { faults: self.faults.clone(), ..Column::from_codes((0..codes.len() as u32).collect(), entries, self.nulls.clone()) }
+        Column {
+            faults: self.faults.clone(),
+            ..Column::from_codes((0..codes.len() as u32).collect(), entries, self.nulls.clone())
+        }
     }
 
     pub fn null_count(&self) -> usize {

@@ -41,7 +41,9 @@ impl Column {
     pub fn differs_from(&self, other: &Column) -> BooleanBuffer {
         let rows = self.len();
         let unequal = match (&self.data, &other.data) {
-            (Data::Words(a), Data::Words(b)) if self.ty == other.ty => BooleanBuffer::collect_bool(rows, |row| a[row] != b[row]),
+            (Data::Words(a), Data::Words(b)) if self.ty == other.ty => {
+                BooleanBuffer::collect_bool(rows, |row| a[row] != b[row])
+            }
             (Data::Bits(a), Data::Bits(b)) => a ^ b,
             (Data::Text(a, ours), Data::Text(b, theirs)) => {
                 BooleanBuffer::collect_bool(rows, |row| ours.value(a[row] as usize) != theirs.value(b[row] as usize))

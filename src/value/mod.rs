@@ -48,7 +48,10 @@ impl Type {
     pub fn named(name: &str) -> Option<Type> {
         let item = name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>'));
         let plain = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
-        plain.into_iter().find(|ty| ty.to_string() == item.unwrap_or(name)).map(|ty| if item.is_some() { Type::list(ty) } else { ty })
+        plain
+            .into_iter()
+            .find(|ty| ty.to_string() == item.unwrap_or(name))
+            .map(|ty| if item.is_some() { Type::list(ty) } else { ty })
     }
 
     /// The type that both widen to.

@@ -31,7 +31,9 @@ impl Series {
 
     /// The rows of a bool column that are true.
     pub fn true_rows(&self) -> impl Iterator<Item = u32> {
-        let rows = |(block, column): (usize, Column)| Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row));
+        let rows = |(block, column): (usize, Column)| {
+            Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row))
+        };
         self.blocks().enumerate().flat_map(rows)
     }
 

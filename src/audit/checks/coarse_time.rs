@@ -24,27 +24,41 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         let zones = [Zone::UTC, build.spec.zone, source.reading.zone];
         // Dates and `known_at` already say when a row can be read.
         let declared = [Field::Known, Field::Stands].iter().any(|field| log.fields.contains_key(field));
-        let Some(period) = log.fields.get(&Field::Time).filter(|_| !declared).and_then(|times| grain(times, &zones)) else { continue };
+        let Some(period) = log.fields.get(&Field::Time).filter(|_| !declared).and_then(|times| grain(times, &zones))
+        else {
+            continue;
+        };
         let (mut graph, mut finer) = (build.graph.clone(), HashMap::new());
         let time = graph.scan(index, Field::Time, Type::Time);
         let end = graph.nudged(time, period - 1);
         let changes = build.known_no_sooner(graph, end, |id| {
             let Some(fold) = build.graph.fold(id) else { return false };
-            *finer.entry(fold.at).or_insert_with(|| grain(&build.trace.series(fold.at, build.graph.rows(id)), &zones) < Some(period))
+            *finer
+                .entry(fold.at)
+                .or_insert_with(|| grain(&build.trace.series(fold.at, build.graph.rows(id)), &zones) < Some(period))
         })?;
         if changes.is_empty() {
             continue;
         }
         let (unit, name) = (if period == DAY { "day" } else { "hour" }, &source.name.text);
         let (evidence, examples) = build.describe(&changes, &format!("if known at the {unit}'s end"));
-        let message = format!("`{name}` is stamped on whole {unit}s, and is read within the {unit} that a row may describe");
+        let message =
+            format!("`{name}` is stamped on whole {unit}s, and is read within the {unit} that a row may describe");
         let timing = source.timing.as_ref().map(|timing| &timing.time.span);
-        let known_at = toml::Value::from(format!("{} + interval '{}'", timing.map_or("", |span| span.as_str()), lasting(period)));
+        let known_at =
+            toml::Value::from(format!("{} + interval '{}'", timing.map_or("", |span| span.as_str()), lasting(period)));
         let finding = Finding::warn(changes.iter().map(|change| &change.output.name), message)
-            .evidence([format!("all of its {} are at the start of {}", counted(log.rows as u64, "row"), if period == DAY { "a day" } else { "an hour" })])
+            .evidence([format!(
+                "all of its {} are at the start of {}",
+                counted(log.rows as u64, "row"),
+                if period == DAY { "a day" } else { "an hour" }
+            )])
             .evidence(evidence)
             .examples(examples)
-            .fix(format!("if a row sums up the {unit} that it starts, add to [{}]: known_at = {known_at}", source.title()));
+            .fix(format!(
+                "if a row sums up the {unit} that it starts, add to [{}]: known_at = {known_at}",
+                source.title()
+            ));
         outcome.findings.push(finding.at(timing));
     }
     Ok(())

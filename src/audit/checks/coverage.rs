@@ -17,9 +17,16 @@ const LEAST_CUT_SHORT: f64 = 0.1;
 pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     outcome.findings.extend(cut_short(build, study));
     outcome.findings.extend(unmatched(build)?);
-    let explained: Vec<String> = outcome.findings.iter().filter(|finding| finding.message.contains("never")).flat_map(|finding| finding.columns.clone()).collect();
+    let explained: Vec<String> = outcome
+        .findings
+        .iter()
+        .filter(|finding| finding.message.contains("never"))
+        .flat_map(|finding| finding.columns.clone())
+        .collect();
     let flat = |(column, output): &(usize, &Output)| {
-        matches!(output.role, Role::Feature | Role::Label) && !explained.contains(&output.name) && is_flat(&study.member(*column).series)
+        matches!(output.role, Role::Feature | Role::Label)
+            && !explained.contains(&output.name)
+            && is_flat(&study.member(*column).series)
     };
     let flat: Vec<&Output> = build.plan.outputs.iter().enumerate().filter(flat).map(|(_, output)| output).collect();
     if let Some(first) = flat.first() {
@@ -30,7 +37,10 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
         outcome.findings.push(finding.at(&first.span));
     }
     if build.count() == 0 {
-        outcome.findings.push(Finding::warn(None::<String>, "the matrix has no rows".into()).fix("check matrix.where, --since and --until"));
+        outcome.findings.push(
+            Finding::warn(None::<String>, "the matrix has no rows".into())
+                .fix("check matrix.where, --since and --until"),
+        );
     }
     outcome.findings.extend(build.behind.iter().filter_map(|id| uneven_ratio(build, *id)));
     Ok(())
@@ -45,20 +55,32 @@ fn cut_short(build: &Build<'_>, study: &Study<'_>) -> Option<Finding> {
     let asking = build.graph.rows(build.plan.outputs[0].whole);
     let short = |(id, fold): (Id, &Fold)| {
         let starts = build.sources(fold.events.stands).into_iter().filter(|source| build.logs[*source].rows > 0);
-        let (start, source) = starts.filter_map(|source| Some((build.logs[source].fields[&crate::plan::Field::Time].value(0).word()?, source))).min()?;
+        let (start, source) = starts
+            .filter_map(|source| Some((build.logs[source].fields[&crate::plan::Field::Time].value(0).word()?, source)))
+            .min()?;
         let rows = instants.partition_point(|at| (i64::MIN + 1..start).contains(&Edges::of(fold, *at).start));
         (rows as f64 > LEAST_CUT_SHORT * instants.len() as f64).then_some((rows, id, source, start))
     };
-    let found: Vec<_> = build.folds().filter(|(_, fold)| build.graph.descends(asking, build.graph.rows(fold.at))).filter_map(short).collect();
+    let found: Vec<_> = build
+        .folds()
+        .filter(|(_, fold)| build.graph.descends(asking, build.graph.rows(fold.at)))
+        .filter_map(short)
+        .collect();
     let (rows, id, source, start) = *found.iter().max()?;
     let (share, group) = (percent(rows as f64 / instants.len() as f64), build.group(id));
     let columns = names(build.features_reading(|id| found.iter().any(|(_, own, ..)| *own == id)));
-    let finding = Finding::warn(columns, "windows reach back before the log starts, so early rows see too few events".into())
-        .evidence([format!("`{}` starts at {}, which cuts `{}` short in {share} of the rows", build.spec.sources[source].name.text, time::show(start), group.title())])
-        .fix(match instants.get(rows) {
-            Some(first) => format!("add earlier logs, or leave those rows out with --since {}", time::show(*first)),
-            None => "add earlier logs, or shorten the window".into(),
-        });
+    let finding =
+        Finding::warn(columns, "windows reach back before the log starts, so early rows see too few events".into())
+            .evidence([format!(
+                "`{}` starts at {}, which cuts `{}` short in {share} of the rows",
+                build.spec.sources[source].name.text,
+                time::show(start),
+                group.title()
+            )])
+            .fix(match instants.get(rows) {
+                Some(first) => format!("add earlier logs, or leave those rows out with --since {}", time::show(*first)),
+                None => "add earlier logs, or shorten the window".into(),
+            });
     Some(finding.at(&group.name.span))
 }
 
@@ -69,27 +91,39 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
             let rows = ids.iter().find_map(|id| build.graph[*id].rows).filter(|rows| build.trace.count(*rows) > 0);
             rows.map_or("nothing".into(), |_| listed(ids.iter().map(|id| build.trace.take(*id, &[0]).get(0).shown())))
         };
-        Finding::warn(names(build.features_reading(|id| ids.contains(&id))), format!("lookups of `{title}` never find their key"))
-            .evidence([format!("the first row asks for {}, and the first key there is {}", first(sought), first(own))])
-            .fix("keys match by their text: look for another column, letter case, a prefix or leading zeros")
-            .at(&build.graph[ids[0]].span)
+        Finding::warn(
+            names(build.features_reading(|id| ids.contains(&id))),
+            format!("lookups of `{title}` never find their key"),
+        )
+        .evidence([format!("the first row asks for {}, and the first key there is {}", first(sought), first(own))])
+        .fix("keys match by their text: look for another column, letter case, a prefix or leading zeros")
+        .at(&build.graph[ids[0]].span)
     };
     let mut findings = Vec::new();
     let asked = |id: Id| build.trace.count(build.graph.rows(id)) > 0;
-    for folds in group_by(build.folds().filter(|(id, fold)| asked(*id) && build.history(fold).most_events() == 0), |(id, fold)| (build.plan.groups[id], &fold.sought)) {
+    for folds in group_by(
+        build.folds().filter(|(id, fold)| asked(*id) && build.history(fold).most_events() == 0),
+        |(id, fold)| (build.plan.groups[id], &fold.sought),
+    ) {
         // The sample found none. This asks all rows, over all of time.
         let ((id, mut ever), mut graph) = ((folds[0].0, folds[0].1.clone()), build.graph.clone());
         ever.at = graph.nudged(ever.at, Duration::CENTURY.micros());
-        (ever.window, ever.view.reach, ever.events.keep) = (crate::spec::Window::All, Reach::Back { offset: Duration::default() }, None);
+        (ever.window, ever.view.reach, ever.events.keep) =
+            (crate::spec::Window::All, Reach::Back { offset: Duration::default() }, None);
         let count = graph.count(id, Fold { filter: None, ..ever });
-        if build.one(&graph, count)?.blocks().all(|block| block.values().all(|count| count.is_null() || count == Value::Int(0))) {
+        if build
+            .one(&graph, count)?
+            .blocks()
+            .all(|block| block.values().all(|count| count.is_null() || count == Value::Int(0)))
+        {
             let ids: Vec<Id> = folds.iter().map(|(id, _)| *id).collect();
             findings.push(finding(build.group(id).title(), &ids, &folds[0].1.events.keys, &folds[0].1.sought));
         }
     }
     for id in &build.behind {
         if let Op::Find { table, keys, sought } = &build.graph[*id].op
-            && let (Op::Source(table), found) = (&build.graph[*table].op, build.trace.series(*id, build.graph.rows(*id)))
+            && let (Op::Source(table), found) =
+                (&build.graph[*table].op, build.trace.series(*id, build.graph.rows(*id)))
             && asked(*id)
             && Marks::find(&found, |block| found.block(block).valid()).count == 0
         {
@@ -105,11 +139,16 @@ fn uneven_ratio(build: &Build<'_>, id: Id) -> Option<Finding> {
     let [above, below] = [sides[0], sides[1]].map(|side| build.graph.asked(side));
     let mut pairs = above.iter().flat_map(|above| below.iter().map(move |below| (above, below)));
     let ((above, _), (below, _)) = pairs.find(|((a, above), (b, below))| {
-        build.plan.groups[a] == build.plan.groups[b] && above.window == below.window && above.events.known != below.events.known
+        build.plan.groups[a] == build.plan.groups[b]
+            && above.window == below.window
+            && above.events.known != below.events.known
     })?;
     let [above, below] = [above, below].map(|id| build.graph[*id].span.as_str());
-    let finding = Finding::warn(names(build.features_reading(|other| other == id)), format!("`{above}` is divided by `{below}`, which sees events at another delay"))
-        .evidence(["an event counts on one side of the line while its late column is still unknown on the other".into()])
-        .fix("read the late column on both sides, as in sum(x) / count(x), or use avg(x)");
+    let finding = Finding::warn(
+        names(build.features_reading(|other| other == id)),
+        format!("`{above}` is divided by `{below}`, which sees events at another delay"),
+    )
+    .evidence(["an event counts on one side of the line while its late column is still unknown on the other".into()])
+    .fix("read the late column on both sides, as in sum(x) / count(x), or use avg(x)");
     Some(finding.at(&build.graph[id].span))
 }

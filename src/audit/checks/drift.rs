@@ -22,7 +22,10 @@ fn step(rows: usize, falls_only: bool, measure: impl Fn(Range<usize>) -> f64) ->
     let clarity = |between: usize| {
         let sides = [&levels[..between], &levels[between + 1..]];
         let means = sides.map(|side| side.iter().sum::<f64>() / side.len() as f64);
-        let squares = sides.iter().zip(means).flat_map(|(side, mean)| side.iter().map(move |level| (level - mean) * (level - mean)));
+        let squares = sides
+            .iter()
+            .zip(means)
+            .flat_map(|(side, mean)| side.iter().map(move |level| (level - mean) * (level - mean)));
         let spread = libm::sqrt(squares.sum::<f64>() / (STRETCHES - 3) as f64);
         let step = if falls_only { means[0] - means[1] } else { (means[0] - means[1]).abs() };
         (step > LEAST_STEP && step > TIMES_THE_SPREAD * spread).then_some((step / spread, between))
@@ -61,14 +64,18 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
             let [early, late] = sides.clone().map(|rows| target.power(&scores, rows));
             let [last, first] = [sides[0].end - 1, sides[1].start].map(|at| target.rows[at]);
             let evidence = compare(early.to_string(), late.to_string(), last, first);
-            (early.exceeds(&late, surety.sigmas()) || late.exceeds(&early, surety.sigmas()))
-                .then(|| (format!("how well it predicts `{}`", target.title), evidence, [last, first], Some(target.label)))
+            (early.exceeds(&late, surety.sigmas()) || late.exceeds(&early, surety.sigmas())).then(|| {
+                (format!("how well it predicts `{}`", target.title), evidence, [last, first], Some(target.label))
+            })
         };
         let (what, evidence, rows, label) = fill.or_else(power)?;
-        let finding = Finding::warn([&member.name], format!("`{}` differs between early and late rows in {what}", member.name))
-            .evidence([evidence])
-            .examples(study.examples(rows, &[*column].into_iter().chain(label).collect::<Vec<_>>()))
-            .fix("find out what changed then: if older rows were filled in afterwards, train only on those recorded live");
+        let finding = Finding::warn(
+            [&member.name],
+            format!("`{}` differs between early and late rows in {what}", member.name),
+        )
+        .evidence([evidence])
+        .examples(study.examples(rows, &[*column].into_iter().chain(label).collect::<Vec<_>>()))
+        .fix("find out what changed then: if older rows were filled in afterwards, train only on those recorded live");
         Some(finding.at(member.span.as_ref()))
     };
     outcome.findings.par_extend(study.features.par_iter().filter_map(examine));

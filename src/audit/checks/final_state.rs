@@ -21,15 +21,21 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
     }
     for arrival in build.arrivals()?.iter().filter(|arrival| arrival.overwrites) {
         let (source, name) = (&build.spec.sources[arrival.source].name.text, &arrival.column.name);
-        let message = format!("`{source}` has one row for each key, rewritten at `{name}`, and rows read it before that");
-        outcome.findings.push(arrival.finding(build, message).fix(KEEP_HISTORY).fix(format!("or else {}", arrival.declaration(build))));
+        let message =
+            format!("`{source}` has one row for each key, rewritten at `{name}`, and rows read it before that");
+        outcome.findings.push(
+            arrival.finding(build, message).fix(KEEP_HISTORY).fix(format!("or else {}", arrival.declaration(build))),
+        );
     }
     for index in build.folded_sources().into_iter().filter(|source| build.logs[*source].rows > 1) {
         let source = &build.spec.sources[index];
         let mut folds = build.folds().filter(|(_, fold)| build.sources(fold.events.stands).contains(&index));
         let as_state = folds.any(|(_, fold)| fold.call.entry.args == [Form::Carried]) && build.has_one_row_a_key(index);
         let undated = source.timing.as_ref().is_some_and(|timing| timing.known_at.is_none());
-        if as_state && undated && !build.time_columns(&mut build.graph.clone(), index).iter().any(|column| column.is_update()) {
+        if as_state
+            && undated
+            && !build.time_columns(&mut build.graph.clone(), index).iter().any(|column| column.is_update())
+        {
             assume(&source.title(), outcome);
         }
     }
@@ -54,7 +60,10 @@ fn examine(build: &Build<'_>, table: usize, lookups: &[Id], outcome: &mut Outcom
             let (written, name) = (build.one(&graph, written)?, &column.name);
             let message = format!("`{}` holds the state of a time after the rows that read it", source.title());
             let finding = Finding::warn(names(build.features_reading(|id| lookups.contains(&id))), message)
-                .evidence([format!("its `{name}` is after the asking instant in {}", part_of(later.count, count, "lookup"))])
+                .evidence([format!(
+                    "its `{name}` is after the asking instant in {}",
+                    part_of(later.count, count, "lookup")
+                )])
                 .examples(later.first.iter().map(|row| build.example(rows, *row, &[(name, &written)])))
                 .fix(KEEP_HISTORY)
                 .fix("or waive this for the columns that never change");
@@ -63,7 +72,11 @@ fn examine(build: &Build<'_>, table: usize, lookups: &[Id], outcome: &mut Outcom
         }
     }
     match columns.first().filter(|column| column.is_update()) {
-        Some(column) => outcome.assumptions.push(format!("`{}` is set whenever a row of `{}` changes.", column.name, source.title())),
+        Some(column) => outcome.assumptions.push(format!(
+            "`{}` is set whenever a row of `{}` changes.",
+            column.name,
+            source.title()
+        )),
         None => assume(&source.title(), outcome),
     }
     Ok(())

@@ -13,7 +13,8 @@ pub const LEAST_SHARE: f64 = 0.005;
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     let mut graph = build.graph.clone();
     for (index, source) in build.spec.sources.iter().enumerate() {
-        for column in build.time_columns(&mut graph, index).iter().filter(|column| build.behind.contains(&column.scan)) {
+        for column in build.time_columns(&mut graph, index).iter().filter(|column| build.behind.contains(&column.scan))
+        {
             // A log's rows have instants of their own. A table's values go by the rows that look them up.
             let readings = match source.timing {
                 Some(_) => vec![(column.scan, column.earliest, Some(build.known(&mut graph, index)))],
@@ -39,9 +40,15 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
                     .at(&build.graph[read].span);
                 outcome.findings.push(match source.timing {
                     Some(_) => finding
-                        .fix(format!("if it is written afterwards, add to [{}]: known_later.{1} = {2}", source.title(), quote(name), toml::Value::from(quote(name).to_string())))
+                        .fix(format!(
+                            "if it is written afterwards, add to [{}]: known_later.{1} = {2}",
+                            source.title(),
+                            quote(name),
+                            toml::Value::from(quote(name).to_string())
+                        ))
                         .fix("if it is a plan that comes with its row, such as a due date, list it in `known_now`"),
-                    None => finding.fix("fold it from a log of the changes, or waive this if it is a plan that never changed"),
+                    None => finding
+                        .fix("fold it from a log of the changes, or waive this if it is a plan that never changed"),
                 });
             }
         }

@@ -37,7 +37,8 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         by_ranges(ranked).iter().enumerate().find_map(|(target, power)| {
             let time = of_time.as_ref().map(|powers| powers[target]);
             let explained = time.map_or(0.0, |time| time.value.max(0.0));
-            let against = time.map_or("no time is given to set against it".into(), |time| format!("ranges of time reach {time}"));
+            let against =
+                time.map_or("no time is given to set against it".into(), |time| format!("ranges of time reach {time}"));
             (power.value - explained > least && power.least(sigmas) > explained)
                 .then(|| (&study.targets[target], format!("its ranges reach {power} on held-out rows; {against}")))
         })
@@ -51,19 +52,30 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     for column in (0..study.ranked.len()).filter(|column| is_id(study, *column)) {
         let (member, ranked) = (study.member(column), &study.ranked[column]);
         let Some((target, evidence)) = beyond(ranked, BEYOND_TIME) else { continue };
-        let finding = Finding::warn([&member.name], format!("ranges of the id `{}` predict `{}`", member.name, target.title))
-            .evidence([evidence])
-            .examples(study.examples(telling(target, ranked), &[column, target.label]))
-            .fix("keep it out of the features, and find out whether some rows were entered or collected after their outcome");
+        let finding = Finding::warn(
+            [&member.name],
+            format!("ranges of the id `{}` predict `{}`", member.name, target.title),
+        )
+        .evidence([evidence])
+        .examples(study.examples(telling(target, ranked), &[column, target.label]))
+        .fix(
+            "keep it out of the features, and find out whether some rows were entered or collected after their outcome",
+        );
         outcome.findings.push(finding.at(member.span.as_ref()));
     }
-    let position = Ranked::new(&Column::from_words(Type::Int, study.rows.iter().map(|row| i64::from(*row)).collect(), None));
+    let position =
+        Ranked::new(&Column::from_words(Type::Int, study.rows.iter().map(|row| i64::from(*row)).collect(), None));
     let least = if of_time.is_some() { BEYOND_TIME } else { UNTIMED };
     if let Some((target, evidence)) = study.frame.from_file.then(|| beyond(&position, least)).flatten() {
-        let finding = Finding::warn(None::<String>, format!("a row's position in the file predicts `{}`", target.title))
-            .evidence([evidence])
-            .examples(study.examples(telling(target, &position), &[target.label]))
-            .fix("use no row number as a feature, split by time and not by position, and find out why the classes lie apart");
+        let finding = Finding::warn(
+            None::<String>,
+            format!("a row's position in the file predicts `{}`", target.title),
+        )
+        .evidence([evidence])
+        .examples(study.examples(telling(target, &position), &[target.label]))
+        .fix(
+            "use no row number as a feature, split by time and not by position, and find out why the classes lie apart",
+        );
         outcome.findings.push(finding);
     }
 }

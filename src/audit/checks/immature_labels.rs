@@ -32,7 +32,11 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
         }
         for source in &label.waits_for {
             let until = build.logs[*source].complete_until.map(Value::Time).into();
-            outcome.assumptions.push(format!("`{}` is complete until {}.", build.spec.sources[*source].name.text, Value::shown(&until)));
+            outcome.assumptions.push(format!(
+                "`{}` is complete until {}.",
+                build.spec.sources[*source].name.text,
+                Value::shown(&until)
+            ));
         }
     }
     Ok(())
@@ -41,18 +45,25 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
 fn fall(study: &Study<'_>, target: &Target) -> Option<Finding> {
     let surety = Surety::among(study.targets.len() * ENDS.len());
     let hits = |stretch: &[f32]| stretch.iter().filter(|y| **y > 0.5).count() as f64;
-    let (rest, end) = ENDS.iter().map(|parts| target.y.split_at(target.y.len() - target.y.len() / parts)).find(|(rest, end)| {
-        surety.greatest_rate(hits(end), end.len() as f64) < OF_THE_REST * hits(rest) / rest.len() as f64
-            && rest.rchunks_exact(end.len()).skip(1).all(|earlier| hits(end) < OF_THE_LOWEST * hits(earlier))
-    })?;
+    let (rest, end) =
+        ENDS.iter().map(|parts| target.y.split_at(target.y.len() - target.y.len() / parts)).find(|(rest, end)| {
+            surety.greatest_rate(hits(end), end.len() as f64) < OF_THE_REST * hits(rest) / rest.len() as f64
+                && rest.rchunks_exact(end.len()).skip(1).all(|earlier| hits(end) < OF_THE_LOWEST * hits(earlier))
+        })?;
     let (label, what) = (study.member(target.label), if target.is_class { "holds" } else { "is above its median" });
     let since = study.member(study.frame.time()?).series.value(study.rows[target.rows[rest.len()] as usize] as usize);
     let [late, usual] = [end, rest].map(|stretch| percent(hits(stretch) / stretch.len() as f64));
-    let finding = Finding::warn([&label.name], format!("`{}` {what} ever less often toward the end of the log", target.title))
-        .evidence([format!("it {what} in {late} of the {} from {since} on, against {usual} before", counted(end.len() as u64, "labeled row"))])
-        .examples(study.examples(target.rows.iter().rev().copied(), &[target.label]))
-        .fix("if outcomes take longer to come in than the spec allows, lengthen `known_later`, or `horizon` and `grace`")
-        .fix("if the log stops short, set its `complete_until`");
+    let finding = Finding::warn(
+        [&label.name],
+        format!("`{}` {what} ever less often toward the end of the log", target.title),
+    )
+    .evidence([format!(
+        "it {what} in {late} of the {} from {since} on, against {usual} before",
+        counted(end.len() as u64, "labeled row")
+    )])
+    .examples(study.examples(target.rows.iter().rev().copied(), &[target.label]))
+    .fix("if outcomes take longer to come in than the spec allows, lengthen `known_later`, or `horizon` and `grace`")
+    .fix("if the log stops short, set its `complete_until`");
     Some(finding.at(label.span.as_ref()))
 }
 
@@ -62,11 +73,14 @@ fn names_one_row(build: &Build<'_>, fold: &Fold) -> bool {
     let parts: Vec<_> = fold.sought.iter().map(|part| build.trace.take(*part, &rows)).collect();
     let mut seen = hashbrown::HashSet::new();
     let mut keyed = (0..rows.len()).filter(|row| parts.iter().all(|part| part.is_valid(*row)));
-    !parts.is_empty() && keyed.all(|row| seen.insert(parts.iter().map(|part| key::text(&part.get(row))).collect::<Vec<_>>()))
+    !parts.is_empty()
+        && keyed.all(|row| seen.insert(parts.iter().map(|part| key::text(&part.get(row))).collect::<Vec<_>>()))
 }
 
 fn stragglers(build: &Build<'_>, label: &Output, id: Id, fold: &Fold) -> Result<Option<Finding>> {
-    let (Reach::Ahead { gap, grace, dated, .. }, Some(mature)) = (fold.view.reach, label.mature) else { return Ok(None) };
+    let (Reach::Ahead { gap, grace, dated, .. }, Some(mature)) = (fold.view.reach, label.mature) else {
+        return Ok(None);
+    };
     let (mut graph, mut patient) = (build.graph.clone(), fold.clone());
     patient.view.reach = Reach::Ahead { gap, horizon: Duration::CENTURY, grace, dated };
     let [in_time, ever] = [fold.clone(), patient].map(|fold| graph.count(id, fold));
@@ -80,9 +94,15 @@ fn stragglers(build: &Build<'_>, label: &Output, id: Id, fold: &Fold) -> Result<
     let found = build.trace.suppose(&graph, &[any, missed])?;
     let (any, missed, group) = (Marks::where_true(&found[0]), Marks::where_true(&found[1]), build.group(id));
     let values = build.trace.series(label.whole, graph.rows(id));
-    let finding = Finding::warn([&label.name], format!("events of `{}` come after its `horizon` and `grace`, and are not counted", group.title()))
-        .evidence([format!("of the mature rows that ever get an event, it comes too late for {}", part_of(missed.count, any.count, "row"))])
-        .examples(missed.first.iter().map(|row| build.example(graph.rows(id), *row, &[(&label.name, &values)])))
-        .fix("lengthen `horizon` or `grace`, unless the label is meant to end there");
+    let finding = Finding::warn(
+        [&label.name],
+        format!("events of `{}` come after its `horizon` and `grace`, and are not counted", group.title()),
+    )
+    .evidence([format!(
+        "of the mature rows that ever get an event, it comes too late for {}",
+        part_of(missed.count, any.count, "row")
+    )])
+    .examples(missed.first.iter().map(|row| build.example(graph.rows(id), *row, &[(&label.name, &values)])))
+    .fix("lengthen `horizon` or `grace`, unless the label is meant to end there");
     Ok((missed.count as f64 > LEAST_MISSED * any.count as f64).then(|| finding.at(&group.name.span)))
 }

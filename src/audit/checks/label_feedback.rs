@@ -24,7 +24,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
     // The same bytes under another name are the same file.
     let digests = |source: usize| build.logs[source].inputs.iter().map(|input| &input.digest);
     for (own, timing, key) in columns {
-        let twins = (0..build.logs.len()).filter(|other| *other != own && digests(*other).any(|digest| digests(own).any(|own| own == digest)));
+        let twins = (0..build.logs.len())
+            .filter(|other| *other != own && digests(*other).any(|digest| digests(own).any(|own| own == digest)));
         outcome.findings.extend(twins.filter_map(|twin| feedback(build, timing, twin, key)));
     }
     Ok(())
@@ -43,17 +44,25 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
         let shifted = |timing: &Timing| timing.time.span.as_str().to_lowercase().matches("interval").count();
         let own_time = keys(&timing.time) != keys(&labeled.time) || shifted(timing) > shifted(labeled);
         let known_at = |timing: &Timing| timing.known_at.as_ref().map(|known_at| known_at.span.as_str().to_string());
-        if own_time || timing.known_at.is_some() && known_at(timing) != known_at(labeled) || late_columns(timing).contains_key(key) {
+        if own_time
+            || timing.known_at.is_some() && known_at(timing) != known_at(labeled)
+            || late_columns(timing).contains_key(key)
+        {
             return None;
         }
     }
     // Where the label chooses the source's rows, anything read of them tells it.
     let filters = source.filter.as_ref().is_some_and(|filter| keys(filter).iter().any(|name| name == key));
-    let tells = |id: Id| build.is_scan_of(id, twin, key) || filters && graph.scanned(id).is_some_and(|(source, _)| source == twin);
+    let tells = |id: Id| {
+        build.is_scan_of(id, twin, key) || filters && graph.scanned(id).is_some_and(|(source, _)| source == twin)
+    };
     let reads = |id: Id| match &graph[id].op {
-        Op::Fold(fold) if matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) => {
-            graph[id].inputs().into_iter().filter(|input| graph[*input].rows == graph[fold.events.stands].rows).flat_map(|input| graph.leaves(input)).any(tells)
-        }
+        Op::Fold(fold) if matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) => graph[id]
+            .inputs()
+            .into_iter()
+            .filter(|input| graph[*input].rows == graph[fold.events.stands].rows)
+            .flat_map(|input| graph.leaves(input))
+            .any(tells),
         Op::Pick { column, .. } => tells(*column),
         _ => false,
     };
@@ -61,11 +70,14 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
     let name = build.logs[twin].schema.get(key).map_or(key, |column| &column.name);
     let delay = labeled.known_later.iter().find(|(late, _)| late.key() == key).map(|(_, delay)| delay.span.as_str());
     let line = toml::Value::from(delay.unwrap_or("event_time + interval '7d'"));
-    let finding = Finding::warn(columns, format!("the label's column `{name}` reaches features through `{}` with no delay", source.title()))
-        .evidence([format!("`{}` reads the labeled file, and does not say when `{name}` became known", source.title())])
-        .fix(match source.timing {
-            Some(_) => format!("add to [{}], with the true delay: known_later.{} = {line}", source.title(), quote(name)),
-            None => "fold it from the labeled source, where `known_later` delays it".into(),
-        });
+    let finding = Finding::warn(
+        columns,
+        format!("the label's column `{name}` reaches features through `{}` with no delay", source.title()),
+    )
+    .evidence([format!("`{}` reads the labeled file, and does not say when `{name}` became known", source.title())])
+    .fix(match source.timing {
+        Some(_) => format!("add to [{}], with the true delay: known_later.{} = {line}", source.title(), quote(name)),
+        None => "fold it from the labeled source, where `known_later` delays it".into(),
+    });
     Some(finding.at(&source.name.span))
 }

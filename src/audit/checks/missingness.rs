@@ -38,7 +38,11 @@ fn questions(study: &Study<'_>) -> Vec<Question> {
         let mature = study.member(label).mature.as_ref().map(|mature| mature.take(&study.rows));
         let settled = |row: &usize| mature.as_ref().is_none_or(|mature| mature.get(*row) != Value::Bool(false));
         let rows = (0..study.rows.len()).filter(settled).map(|row| (row as u32, study.ranked[label].ranks[row] == 0));
-        questions.push(Question { label, title: format!("`{}` is never known", study.member(label).name), rows: rows.collect() });
+        questions.push(Question {
+            label,
+            title: format!("`{}` is never known", study.member(label).name),
+            rows: rows.collect(),
+        });
     }
     questions
 }
@@ -66,13 +70,20 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
             marks.push(("0", values.values().map(|value| value.as_f64() == Some(0.0)).collect()));
         }
         let mut pairs = marks.iter().flat_map(|mark| questions.iter().map(move |question| (mark, question)));
-        let found = pairs.find_map(|((what, marked), question)| Some((what, marked, question, decides(marked, question, study.surety(2))?)));
+        let found = pairs.find_map(|((what, marked), question)| {
+            Some((what, marked, question, decides(marked, question, study.surety(2))?))
+        });
         let Some((what, marked, question, (side, [high, low]))) = found else { continue };
         let state = format!("{}{what}", if side { "" } else { "not " });
         let telling = question.rows.iter().filter(|(row, yes)| *yes && marked[*row as usize] == side);
         let message = format!("whether `{}` is {what} all but decides whether {}", member.name, question.title);
         let finding = Finding::warn([&member.name], message)
-            .evidence([format!("{} in {} of the rows where it is {state}, and in {} of the others", question.title, percent(high), percent(low))])
+            .evidence([format!(
+                "{} in {} of the rows where it is {state}, and in {} of the others",
+                question.title,
+                percent(high),
+                percent(low)
+            )])
             .examples(study.examples(telling.map(|(row, _)| *row), &[*column, question.label]))
             .fix(study.frame.remedy());
         outcome.findings.push(finding.at(member.span.as_ref()));

@@ -56,18 +56,22 @@ fn choose(shape: Shape, tally: &[(f32, f32)], rate: f32) -> Vec<bool> {
 fn find<'s>(study: &Study<'_>, column: usize, target: &'s Target) -> Option<Subgroup<'s>> {
     let (ranked, rate) = (&study.ranked[column], least_rate(target));
     let tally = target.tally(ranked);
-    let others: Vec<Vec<_>> = (0..=PARTS).map(|part| tally.iter().map(|parts| without(parts, part)).collect()).collect();
+    let others: Vec<Vec<_>> =
+        (0..=PARTS).map(|part| tally.iter().map(|parts| without(parts, part)).collect()).collect();
     let subgroup = |shape: Shape| {
         let (mut rows, mut hits) = (0.0, 0.0);
         for part in 0..PARTS {
-            for (parts, _) in tally.iter().zip(choose(shape, &others[part], rate as f32)).filter(|(_, chosen)| *chosen) {
+            for (parts, _) in tally.iter().zip(choose(shape, &others[part], rate as f32)).filter(|(_, chosen)| *chosen)
+            {
                 (rows, hits) = (rows + f64::from(parts[part].0), hits + f64::from(parts[part].1));
             }
         }
-        let pure = study.surety(3).least_rate(hits, rows) > rate && hits >= LEAST_SHARE * target.mean * target.y.len() as f64;
+        let pure =
+            study.surety(3).least_rate(hits, rows) > rate && hits >= LEAST_SHARE * target.mean * target.y.len() as f64;
         pure.then(|| Subgroup { column, target, shape, ranks: choose(shape, &others[PARTS], rate as f32), hits, rows })
     };
-    let shapes = [Shape::High, Shape::Low, Shape::Values].into_iter().filter(|shape| ranked.ordered || *shape == Shape::Values);
+    let shapes =
+        [Shape::High, Shape::Low, Shape::Values].into_iter().filter(|shape| ranked.ordered || *shape == Shape::Values);
     shapes.filter_map(subgroup).max_by(|a, b| a.hits.total_cmp(&b.hits))
 }
 
@@ -102,7 +106,9 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     };
     let mut found: Vec<Subgroup<'_>> = study.features.par_iter().filter_map(of_column).collect();
     // A fold of a telling column often echoes it. The column itself comes first.
-    found.sort_by(|a, b| (study.member(a.column).folded.cmp(&study.member(b.column).folded)).then(b.hits.total_cmp(&a.hits)));
+    found.sort_by(|a, b| {
+        (study.member(a.column).folded.cmp(&study.member(b.column).folded)).then(b.hits.total_cmp(&a.hits))
+    });
     while !found.is_empty() {
         let group = found.remove(0);
         let (member, target) = (study.member(group.column), group.target);
@@ -110,10 +116,13 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         group.members(study).for_each(|row| covered[row as usize] = true);
         let is_echo = |other: &mut Subgroup<'_>| {
             let fresh = other.members(study).filter(|row| !covered[*row as usize]).count();
-            study.member(other.column).folded && other.target.label == target.label && 2 * fresh < other.members(study).count()
+            study.member(other.column).folded
+                && other.target.label == target.label
+                && 2 * fresh < other.members(study).count()
         };
         let echoes: Vec<_> = found.extract_if(.., is_echo).map(|other| &study.member(other.column).name).collect();
-        let message = format!("where `{}` {}, `{}` nearly always holds", member.name, group.describe(study), target.title);
+        let message =
+            format!("where `{}` {}, `{}` nearly always holds", member.name, group.describe(study), target.title);
         let finding = Finding::warn([&member.name], message)
             .evidence([
                 format!(
@@ -123,7 +132,10 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
                     percent(group.hits / group.rows),
                     percent(target.mean)
                 ),
-                format!("these are {} of the rows in which it holds", percent(group.hits / (target.mean * target.y.len() as f64).round())),
+                format!(
+                    "these are {} of the rows in which it holds",
+                    percent(group.hits / (target.mean * target.y.len() as f64).round())
+                ),
             ])
             .evidence((!echoes.is_empty()).then(|| format!("mostly the same rows stand out in {}", listed(echoes))))
             .examples(study.examples(group.members(study), &[group.column, target.label]))

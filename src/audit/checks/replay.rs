@@ -42,9 +42,14 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
     let events = (EVENTS / folds.len().max(1)).clamp(EVENTS_EACH.0, EVENTS_EACH.1);
     let check = |id: &Id| {
         // A cell that fails where nothing reads it has no value to compare.
-        let (rows, values): (Vec<u32>, Vec<Value>) = recompute(build, *id, events).into_iter().filter(|(_, value)| !matches!(value, Value::Fault(_))).unzip();
+        let (rows, values): (Vec<u32>, Vec<Value>) =
+            recompute(build, *id, events).into_iter().filter(|(_, value)| !matches!(value, Value::Fault(_))).unzip();
         let built = if rows.is_empty() { Vec::new() } else { build.trace.take(*id, &rows).values().collect() };
-        let cells = rows.iter().zip(built).zip(values).filter(|((_, built), value)| built != value && !matches!(built, Value::Fault(_)));
+        let cells = rows
+            .iter()
+            .zip(built)
+            .zip(values)
+            .filter(|((_, built), value)| built != value && !matches!(built, Value::Fault(_)));
         (rows.len(), cells.map(|((row, built), value)| (*row as usize, built, value)).collect::<Vec<_>>())
     };
     let results: Vec<_> = nodes.par_iter().map(check).collect();
@@ -55,10 +60,11 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             values: vec![("built".into(), built.clone()), ("replayed".into(), replayed.clone())],
             ..build.example(build.graph.rows(*id), *row, &[])
         };
-        let finding = Finding::new(Level::Fail, columns, format!("`{}` is not what its definition gives", span.as_str()))
-            .evidence([format!("it differs in {}", part_of(wrong.len(), *tried, "sampled cell"))])
-            .examples(wrong.iter().map(example))
-            .fix(super::OUR_BUG);
+        let finding =
+            Finding::new(Level::Fail, columns, format!("`{}` is not what its definition gives", span.as_str()))
+                .evidence([format!("it differs in {}", part_of(wrong.len(), *tried, "sampled cell"))])
+                .examples(wrong.iter().map(example))
+                .fix(super::OUR_BUG);
         outcome.findings.push(finding.at(span));
     }
     let cells = results.iter().map(|(tried, _)| *tried as u64).sum();

@@ -23,10 +23,15 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         company(build, &folds, outcome)?;
     }
     // `order` says how ties go, and for most folds it does not matter.
-    let minds_order = |fold: &Fold| matches!(fold.window, Window::Last(_)) || fold.call.entry.args.first() == Some(&Form::Carried);
-    let unordered = |source: &usize| build.spec.sources[*source].timing.as_ref().is_some_and(|timing| timing.order.is_none());
-    let ordered = build.folds().filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.stands).iter().any(unordered));
-    outcome.findings.extend(group_by(ordered, |(id, _)| build.plan.groups[id]).iter().filter_map(|folds| ties(build, folds)));
+    let minds_order =
+        |fold: &Fold| matches!(fold.window, Window::Last(_)) || fold.call.entry.args.first() == Some(&Form::Carried);
+    let unordered =
+        |source: &usize| build.spec.sources[*source].timing.as_ref().is_some_and(|timing| timing.order.is_none());
+    let ordered =
+        build.folds().filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.stands).iter().any(unordered));
+    outcome
+        .findings
+        .extend(group_by(ordered, |(id, _)| build.plan.groups[id]).iter().filter_map(|folds| ties(build, folds)));
     Ok(())
 }
 
@@ -42,10 +47,13 @@ fn company(build: &Build<'_>, folds: &[(Id, &Fold)], outcome: &mut Outcome) -> R
     let message = format!("`{}` reads other events at the asking instant", group.title());
     let share = part_of(marks.count, found[0].len(), "lookup");
     if marks.count as f64 > LEAST_SHARE * found[0].len() as f64 {
-        let finding = Finding::warn(names(build.features_reading(|id| folds.iter().any(|(own, _)| *own == id))), message)
-            .evidence([format!("its right edge is closed, and there are such events in {share}")])
-            .examples(marks.first.iter().map(|row| build.example(rows, *row, &[("events at that instant", &found[1])])))
-            .fix("unless they are sure to be there when the model is asked, set closed = \"left\"");
+        let finding =
+            Finding::warn(names(build.features_reading(|id| folds.iter().any(|(own, _)| *own == id))), message)
+                .evidence([format!("its right edge is closed, and there are such events in {share}")])
+                .examples(
+                    marks.first.iter().map(|row| build.example(rows, *row, &[("events at that instant", &found[1])])),
+                )
+                .fix("unless they are sure to be there when the model is asked, set closed = \"left\"");
         outcome.findings.push(finding.at(&group.name.span));
     } else if marks.count > 0 {
         outcome.notes.push(format!("{message} in only {share}"));
@@ -60,14 +68,21 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
         let replay = Replay::new(&build.trace, fold, history, &history.within(EVENTS_EACH));
         let differences = replay.lookups.iter().filter_map(|lookup| {
             let mut events: Vec<usize> = lookup.events.clone()?.collect();
-            events.chunk_by_mut(|a, b| replay.moments[*a].stands == replay.moments[*b].stands).for_each(<[usize]>::reverse);
+            events
+                .chunk_by_mut(|a, b| replay.moments[*a].stands == replay.moments[*b].stands)
+                .for_each(<[usize]>::reverse);
             let moments: Vec<_> = events.iter().map(|event| replay.moments[*event]).collect();
             let verdicts = crate::engine::rule::Edges::of(fold, lookup.at).judge(fold.window, &moments);
-            let values = [replay.value(lookup, replay.judge(lookup)), replay.value(lookup, events.into_iter().zip(verdicts))];
+            let values =
+                [replay.value(lookup, replay.judge(lookup)), replay.value(lookup, events.into_iter().zip(verdicts))];
             (values[0] != values[1]).then_some((lookup.row as usize, values))
         });
         let differences: Vec<_> = differences.collect();
-        (differences.len() as f64 > LEAST_SAMPLED_SHARE * replay.lookups.len() as f64).then_some((*id, differences, replay.lookups.len()))
+        (differences.len() as f64 > LEAST_SAMPLED_SHARE * replay.lookups.len() as f64).then_some((
+            *id,
+            differences,
+            replay.lookups.len(),
+        ))
     };
     let found: Vec<_> = folds.iter().filter_map(fickle).collect();
     let (id, differences, tried) = found.first()?;
@@ -79,7 +94,10 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
     };
     let columns = names(build.features_reading(|id| found.iter().any(|(own, ..)| *own == id)));
     let finding = Finding::warn(columns, format!("`{}` hangs on the order of events at one instant", group.title()))
-        .evidence([format!("with ties reversed, `{call}` changes in {}", part_of(differences.len(), *tried, "sampled lookup"))])
+        .evidence([format!(
+            "with ties reversed, `{call}` changes in {}",
+            part_of(differences.len(), *tried, "sampled lookup")
+        )])
         .examples(differences.iter().map(example))
         .fix("give the source an `order`, such as a sequence number: without one, the order of the file decides");
     Some(finding.at(&build.graph[*id].span))

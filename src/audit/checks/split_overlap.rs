@@ -24,13 +24,17 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         outcome.unchecked.push("the matrix has no splits: set matrix.split".into());
         return Ok(());
     };
-    let (split, features): (_, Vec<Series>) = (build.series(output), build.outputs(Role::Feature).map(|output| build.series(output)).collect());
-    let (columns, one_in): (Vec<_>, _) = (features.iter().map(|series| (series, true)).collect(), build.count().div_ceil(MOST_ROWS) as u64);
+    let (split, features): (_, Vec<Series>) =
+        (build.series(output), build.outputs(Role::Feature).map(|output| build.series(output)).collect());
+    let (columns, one_in): (Vec<_>, _) =
+        (features.iter().map(|series| (series, true)).collect(), build.count().div_ceil(MOST_ROWS) as u64);
     let (mut first_seen, mut copies) = (HashMap::<u64, (u32, u8)>::new(), Vec::new());
     let (mut rows, mut repeats, mut purged) = ([0; 2], 0, 0);
     for (block, splits) in split.blocks().enumerate() {
         purged += splits.values().filter(|split| place(split).is_none()).count();
-        for (at, print) in fingerprints(&columns, block).into_iter().enumerate().filter(|(_, print)| print % one_in == 0) {
+        for (at, print) in
+            fingerprints(&columns, block).into_iter().enumerate().filter(|(_, print)| print % one_in == 0)
+        {
             let (row, Some(split)) = ((block * BLOCK_ROWS + at) as u32, place(&splits.get(at))) else { continue };
             let (first, first_split) = *first_seen.entry(print).or_insert((row, split as u8));
             rows[split.min(1)] += 1;
@@ -40,7 +44,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
     }
     // Where few combinations of values exist, rows repeat by chance, and they do so within `train` too.
     let chance = 2.0 * repeats as f64 / rows[0].max(1) as f64;
-    let share = format!("the features of an earlier split's row recur in {}", part_of(copies.len(), rows[1], "later row"));
+    let share =
+        format!("the features of an earlier split's row recur in {}", part_of(copies.len(), rows[1], "later row"));
     if chance < 0.1 && features.len() > 1 && copies.len() as f64 > 3.0 * chance * rows[1] as f64 {
         let example = |(row, first): &(u32, u32)| {
             let mut example = build.example(build.rows, *row as usize, &[("split", &split)]);
@@ -55,7 +60,9 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
     } else if !copies.is_empty() {
         outcome.notes.push(format!("{share}, as they do within train"));
     }
-    outcome.notes.push(format!("{} purged, since their labels settle in the next split", counted(purged as u64, "row")));
+    outcome
+        .notes
+        .push(format!("{} purged, since their labels settle in the next split", counted(purged as u64, "row")));
     shared_keys(build, output.whole, outcome);
     Ok(())
 }
@@ -66,10 +73,13 @@ fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome)
     let asked = build.folds().filter(|(_, fold)| build.graph.rows(fold.at) == rows && !fold.sought.is_empty());
     for folds in group_by(asked, |(_, fold)| &fold.sought) {
         let parts: Vec<Series> = folds[0].1.sought.iter().map(|part| build.trace.series(*part, rows)).collect();
-        let (columns, one_in): (Vec<_>, _) = (parts.iter().map(|part| (part, true)).collect(), build.count().div_ceil(MOST_ROWS).max(1) as u64);
+        let (columns, one_in): (Vec<_>, _) =
+            (parts.iter().map(|part| (part, true)).collect(), build.count().div_ceil(MOST_ROWS).max(1) as u64);
         let (mut trained, mut later, mut shared) = (HashSet::new(), 0, 0);
         for (block, splits) in build.trace.series(split, rows).blocks().enumerate() {
-            for (split, print) in splits.values().zip(fingerprints(&columns, block)).filter(|(_, print)| key::mix(*print) % one_in == 0) {
+            for (split, print) in
+                splits.values().zip(fingerprints(&columns, block)).filter(|(_, print)| key::mix(*print).is_multiple_of(one_in))
+            {
                 match place(&split) {
                     Some(0) => drop(trained.insert(print)),
                     Some(_) => (later, shared) = (later + 1, shared + usize::from(trained.contains(&print))),
@@ -78,6 +88,8 @@ fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome)
             }
         }
         let key = listed(build.group(folds[0].0).key.iter().map(|name| &name.text));
-        outcome.notes.extend((later > 0).then(|| format!("{} of the later rows share their {key} with train", percent(shared as f64 / later as f64))));
+        outcome.notes.extend((later > 0).then(|| {
+            format!("{} of the later rows share their {key} with train", percent(shared as f64 / later as f64))
+        }));
     }
 }

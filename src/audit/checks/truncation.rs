@@ -35,7 +35,12 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
     let field = |field: &&Field| {
         let waits_for: Vec<Field> = match field {
             Field::Until | Field::Later(_) => vec![(*field).clone()],
-            Field::Column(key) => late.get(key).into_iter().flatten().map(|line| Field::Later(timing.known_later[*line].0.key())).collect(),
+            Field::Column(key) => late
+                .get(key)
+                .into_iter()
+                .flatten()
+                .map(|line| Field::Later(timing.known_later[*line].0.key()))
+                .collect(),
             _ => Vec::new(),
         };
         let blank = |series: Series, time: &Field| {
@@ -55,16 +60,20 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     let (graph, trace) = (build.trace.graph(), &build.trace);
-    let outputs: Vec<&Output> = build.plan.outputs.iter().filter(|output| !matches!(output.role, Role::Label | Role::Split)).collect();
+    let outputs: Vec<&Output> =
+        build.plan.outputs.iter().filter(|output| !matches!(output.role, Role::Label | Role::Split)).collect();
     let Some(known) = build.plan.known else { return Ok(()) };
     let (rows, known_times) = (graph.rows(known), build.one(graph, known)?);
-    let mut times: Vec<i64> = known_times.take(&sample(known_times.len(), 1024)).values().filter_map(|time| time.word()).collect();
+    let mut times: Vec<i64> =
+        known_times.take(&sample(known_times.len(), 1024)).values().filter_map(|time| time.word()).collect();
     times.sort_unstable();
     // Just after a row, which is where the least of the future is left to it.
-    let mut cuts: Vec<i64> = (1..=CUT_OFFS).filter_map(|cut| Some(times.get(cut * times.len() / (CUT_OFFS + 1))? + 1)).collect();
+    let mut cuts: Vec<i64> =
+        (1..=CUT_OFFS).filter_map(|cut| Some(times.get(cut * times.len() / (CUT_OFFS + 1))? + 1)).collect();
     cuts.dedup();
 
-    let wanted: Vec<(Id, Id)> = outputs.iter().map(|output| output.whole).chain([known]).map(|id| (id, known)).collect();
+    let wanted: Vec<(Id, Id)> =
+        outputs.iter().map(|output| output.whole).chain([known]).map(|id| (id, known)).collect();
     let nodes = graph.closure(wanted.iter().map(|(id, _)| *id), |_| true);
     let mut cells = 0;
     for cut in &cuts {
@@ -81,23 +90,33 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             outcome.findings.push(fail(Vec::new(), format!("the rows known before {cut} depend on what came later")));
             break;
         }
-        let pair = |place: usize| (trace.series(outputs[place].whole, rows).filter(&ours), rebuilt[place].filter(&theirs));
-        let differences = (0..outputs.len()).map(|place| (place, pair(place))).map(|(place, (a, b))| (place, Marks::where_different(&a, &b)));
+        let pair =
+            |place: usize| (trace.series(outputs[place].whole, rows).filter(&ours), rebuilt[place].filter(&theirs));
+        let differences = (0..outputs.len())
+            .map(|place| (place, pair(place)))
+            .map(|(place, (a, b))| (place, Marks::where_different(&a, &b)));
         let changed: Vec<(usize, Marks)> = differences.filter(|(_, marks)| marks.count > 0).collect();
         cells += count * outputs.len();
         let Some((place, marks)) = changed.first() else { continue };
         let ((whole, cut_short), name) = (pair(*place), &outputs[*place].name);
         let example = |at: &usize| {
             let mut example = build.example(rows, ours.true_rows().nth(*at).unwrap_or(0) as usize, &[]);
-            example.values.extend([(name.clone(), whole.value(*at)), ("from the cut logs".into(), cut_short.value(*at))]);
+            example
+                .values
+                .extend([(name.clone(), whole.value(*at)), ("from the cut logs".into(), cut_short.value(*at))]);
             example
         };
         let columns: Vec<&str> = changed.iter().map(|(place, _)| outputs[*place].name.as_str()).collect();
-        let finding = fail(columns.clone(), format!("what was not known at {cut} changes earlier cells of {}", listed(columns)))
-            .evidence([format!("`{name}` changes in {}", part_of(marks.count, count, "earlier row"))]);
+        let finding =
+            fail(columns.clone(), format!("what was not known at {cut} changes earlier cells of {}", listed(columns)))
+                .evidence([format!("`{name}` changes in {}", part_of(marks.count, count, "earlier row"))]);
         outcome.findings.push(finding.examples(marks.first.iter().map(example)).at(&outputs[*place].span));
         break;
     }
-    outcome.notes.push(format!("{} compared at {}", counted(cells as u64, "cell"), counted(cuts.len() as u64, "cut-off")));
+    outcome.notes.push(format!(
+        "{} compared at {}",
+        counted(cells as u64, "cell"),
+        counted(cuts.len() as u64, "cut-off")
+    ));
     Ok(())
 }

@@ -11,11 +11,21 @@ use crate::value::Value;
 pub enum Reach {
     Honest,
     /// With `ties`, also the rows of the same instant that come before it, as in a rolling window over sorted rows.
-    OwnEvent { ties: bool },
+    OwnEvent {
+        ties: bool,
+    },
     Instant,
-    Everything { keeps_start: bool },
-    PeriodEnd { period: Period, keeps_start: bool },
-    Ahead { by: i64, keeps_start: bool },
+    Everything {
+        keeps_start: bool,
+    },
+    PeriodEnd {
+        period: Period,
+        keeps_start: bool,
+    },
+    Ahead {
+        by: i64,
+        keeps_start: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +40,9 @@ pub struct Mistake {
 /// The mistakes in the order in which they are tried. Within one list the best fit is taken, and the first of equals.
 pub fn catalogue() -> Vec<Vec<Mistake>> {
     let either = [true, false];
-    let periods = Period::ALL.iter().flat_map(|(_, period)| either.map(|keeps_start| Reach::PeriodEnd { period: *period, keeps_start }));
+    let periods = Period::ALL
+        .iter()
+        .flat_map(|(_, period)| either.map(|keeps_start| Reach::PeriodEnd { period: *period, keeps_start }));
     let days = (1..=31).chain([45, 60, 90, 120, 180, 365]).map(|days| days * DAY);
     let hours = (1..=72).filter(|hours| hours % 24 != 0).map(|hours| hours * HOUR);
     let minutes = [1, 2, 3, 5, 10, 15, 20, 30, 45, 90, 150, 210, 270, 330, 570].map(|minutes| minutes * MINUTE);
@@ -44,7 +56,8 @@ pub fn catalogue() -> Vec<Vec<Mistake>> {
         distances.flat_map(|by| either.map(|keeps_start| Reach::Ahead { by, keeps_start })).collect(),
     ];
     let list = |reaches: &[Reach], ignores_known| {
-        let variants = |reach: &Reach| [false, true].map(|open_left| Mistake { reach: *reach, ignores_known, open_left });
+        let variants =
+            |reach: &Reach| [false, true].map(|open_left| Mistake { reach: *reach, ignores_known, open_left });
         reaches.iter().flat_map(variants).collect()
     };
     // An edge that is merely open comes first, so that no leak is blamed for it. Two mistakes at once come last.
@@ -69,20 +82,46 @@ impl Mistake {
     /// What the column does, and what to change in the pipeline.
     pub fn describe(&self) -> (String, &'static str) {
         let (what, fix) = match self.reach {
-            Reach::Honest => ("reads rows before they were known".into(), "join on the time at which each row arrived, not on the time that it is about"),
-            Reach::OwnEvent { .. } => ("counts the row's own event".into(), "end the window before the row: closed=\"left\" in pandas and Polars, 1 PRECEDING in SQL"),
-            Reach::Instant => ("reads events at the row's own instant".into(), "join on an earlier time: < in place of <=, or allow_exact_matches=False"),
-            Reach::Everything { .. } => ("reads all of the future".into(), "aggregate the events before each row, not the whole table"),
-            Reach::PeriodEnd { period, .. } => (format!("reads to the end of the row's own {}", Period::ALL[period as usize].0), "join each total to the period after the one that it sums up"),
-            Reach::Ahead { by, .. } => (format!("looks {} ahead", lasting(by)), "look for a centred window, a shifted join, or times in two zones"),
+            Reach::Honest => (
+                "reads rows before they were known".into(),
+                "join on the time at which each row arrived, not on the time that it is about",
+            ),
+            Reach::OwnEvent { .. } => (
+                "counts the row's own event".into(),
+                "end the window before the row: closed=\"left\" in pandas and Polars, 1 PRECEDING in SQL",
+            ),
+            Reach::Instant => (
+                "reads events at the row's own instant".into(),
+                "join on an earlier time: < in place of <=, or allow_exact_matches=False",
+            ),
+            Reach::Everything { .. } => {
+                ("reads all of the future".into(), "aggregate the events before each row, not the whole table")
+            }
+            Reach::PeriodEnd { period, .. } => (
+                format!("reads to the end of the row's own {}", Period::ALL[period as usize].0),
+                "join each total to the period after the one that it sums up",
+            ),
+            Reach::Ahead { by, .. } => (
+                format!("looks {} ahead", lasting(by)),
+                "look for a centred window, a shifted join, or times in two zones",
+            ),
         };
-        (if self.ignores_known && self.reach != Reach::Honest { format!("{what}, and ignores known times") } else { what }, fix)
+        (
+            if self.ignores_known && self.reach != Reach::Honest {
+                format!("{what}, and ignores known times")
+            } else {
+                what
+            },
+            fix,
+        )
     }
 
     /// A lookup's value with this mistake made. `own` is the asking event, if it is among the lookup's.
     pub fn value(&self, replay: &Replay<'_>, lookup: &Lookup, own: Option<usize>) -> Value {
-        let (mut edges, mut window, zone) = (Edges::of(replay.fold, lookup.at), replay.fold.window, replay.fold.view.zone);
-        edges.start += i64::from(self.open_left && replay.fold.view.closed.left && matches!(window, Window::Duration(_)));
+        let (mut edges, mut window, zone) =
+            (Edges::of(replay.fold, lookup.at), replay.fold.window, replay.fold.view.zone);
+        edges.start +=
+            i64::from(self.open_left && replay.fold.view.closed.left && matches!(window, Window::Duration(_)));
         let (start, end) = match self.reach {
             Reach::Honest | Reach::OwnEvent { .. } => (edges.start, edges.end),
             Reach::Instant => (edges.start, edges.anchor + 1),
@@ -93,25 +132,39 @@ impl Mistake {
             }
             Reach::PeriodEnd { period, keeps_start } => {
                 let end = period.next(period.start(edges.anchor, zone), zone);
-                let moved = if let Window::Duration(_) = window { edges.start + (end - edges.end) } else { period.start(edges.anchor, zone) };
+                let moved = if let Window::Duration(_) = window {
+                    edges.start + (end - edges.end)
+                } else {
+                    period.start(edges.anchor, zone)
+                };
                 (if keeps_start { edges.start } else { moved }, end)
             }
-            Reach::Ahead { by, keeps_start } => (if keeps_start || edges.start == i64::MIN { edges.start } else { edges.start + by }, edges.end + by),
+            Reach::Ahead { by, keeps_start } => {
+                (if keeps_start || edges.start == i64::MIN { edges.start } else { edges.start + by }, edges.end + by)
+            }
         };
         edges = Edges { start, end, known_before: edges.known_before.max(end), ..edges };
         let moments = |event: usize| {
             let (honest, time) = (replay.moments[event], replay.times[event]);
             let is_own = |own: usize| match self.reach {
-                Reach::OwnEvent { ties } => event == own || ties && time == replay.times[own] && replay.rows[event] < replay.rows[own],
+                Reach::OwnEvent { ties } => {
+                    event == own || ties && time == replay.times[own] && replay.rows[event] < replay.rows[own]
+                }
                 _ => false,
             };
             match own.is_some_and(is_own) {
                 true => Moments { stands: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
-                false if self.ignores_known => Moments { stands: time, known: time, replaced: i64::MAX, kept: honest.kept && honest.replaced == i64::MAX },
+                false if self.ignores_known => Moments {
+                    stands: time,
+                    known: time,
+                    replaced: i64::MAX,
+                    kept: honest.kept && honest.replaced == i64::MAX,
+                },
                 false => honest,
             }
         };
-        let mut events: Vec<(usize, Moments)> = lookup.events.clone().unwrap_or_default().map(|event| (event, moments(event))).collect();
+        let mut events: Vec<(usize, Moments)> =
+            lookup.events.clone().unwrap_or_default().map(|event| (event, moments(event))).collect();
         events.sort_by_key(|(_, moments)| moments.stands);
         let verdicts = edges.judge(window, &events.iter().map(|(_, moments)| *moments).collect::<Vec<_>>());
         replay.value(lookup, events.iter().map(|(event, _)| *event).zip(verdicts))

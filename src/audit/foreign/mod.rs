@@ -32,7 +32,11 @@ pub struct Foreign {
 pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mut Outcome) -> Result<()> {
     let (table, matched) = (&foreign.table, rows::matched(build, foreign)?);
     let paired = build.count() - matched.pairing.unmatched().count();
-    outcome.notes.push(format!("{} matched by {}", counted(paired as u64, "row"), listed(matched.keys.iter().map(|(name, _)| name))));
+    outcome.notes.push(format!(
+        "{} matched by {}",
+        counted(paired as u64, "row"),
+        listed(matched.keys.iter().map(|(name, _)| name))
+    ));
     unmatched_rows(build, study, table, &matched, outcome);
 
     let (mut missing, mut equal) = (Vec::new(), 0);
@@ -49,15 +53,32 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
     }
     outcome.notes.push(format!("{} found equal", counted(equal, "column")));
     if let Some(first) = missing.first() {
-        let finding = Finding::warn(names(missing.iter().copied()), format!("{} lacks {}", table.name, listed(names(missing.iter().copied()))));
-        outcome.findings.push(finding.fix("columns are matched by name: rename them in the file, or in the spec with AS").at(&first.span));
+        let finding = Finding::warn(
+            names(missing.iter().copied()),
+            format!("{} lacks {}", table.name, listed(names(missing.iter().copied()))),
+        );
+        outcome.findings.push(
+            finding.fix("columns are matched by name: rename them in the file, or in the spec with AS").at(&first.span),
+        );
     }
-    let accounted = build.plan.outputs.iter().map(|output| &output.name).chain(matched.keys.iter().map(|(name, _)| name)).chain(&foreign.time);
+    let accounted = build
+        .plan
+        .outputs
+        .iter()
+        .map(|output| &output.name)
+        .chain(matched.keys.iter().map(|(name, _)| name))
+        .chain(&foreign.time);
     let accounted: Vec<String> = accounted.map(|name| fold_case(name)).collect();
-    let unknown: Vec<&String> = table.columns.iter().map(|(name, _)| name).filter(|name| !accounted.contains(&fold_case(name))).collect();
+    let unknown: Vec<&String> =
+        table.columns.iter().map(|(name, _)| name).filter(|name| !accounted.contains(&fold_case(name))).collect();
     if !unknown.is_empty() {
-        let finding = Finding::warn(unknown.iter().copied(), format!("the spec does not define {} of {}", listed(&unknown), table.name));
-        outcome.findings.push(finding.fix("a column that the spec lacks is not checked: add it to matrix.select or matrix.ids under the same name"));
+        let finding = Finding::warn(
+            unknown.iter().copied(),
+            format!("the spec does not define {} of {}", listed(&unknown), table.name),
+        );
+        outcome.findings.push(finding.fix(
+            "a column that the spec lacks is not checked: add it to matrix.select or matrix.ids under the same name",
+        ));
     }
     Ok(())
 }
@@ -69,9 +90,14 @@ fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &Table, matched: 
         let example = |row: &u32| Example {
             row: None,
             place: table.origins.describe(*row as usize),
-            values: matched.keys.iter().filter_map(|(name, _)| Some((name.clone(), table.find(name)?.value(*row as usize)))).collect(),
+            values: matched
+                .keys
+                .iter()
+                .filter_map(|(name, _)| Some((name.clone(), table.find(name)?.value(*row as usize))))
+                .collect(),
         };
-        let message = format!("the spec has no match for {} of {}", part_of(spare.len(), table.rows, "row"), table.name);
+        let message =
+            format!("the spec has no match for {} of {}", part_of(spare.len(), table.rows, "row"), table.name);
         outcome.findings.push(Finding::warn(None::<String>, message).examples(spare.iter().map(example)).fix(FIX));
     }
     // A pipeline does well to leave out the rows that have no label yet.
@@ -79,16 +105,32 @@ fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &Table, matched: 
     for mature in study.frame.columns.iter().filter_map(|member| member.mature.as_ref()) {
         absent = mature.take(&absent).trues().set_indices().map(|at| absent[at]).collect();
     }
-    outcome.notes.extend((absent.len() < all_absent).then(|| format!("{} leaves out {}", table.name, counted((all_absent - absent.len()) as u64, "immature row"))));
+    outcome.notes.extend(
+        (absent.len() < all_absent).then(|| {
+            format!("{} leaves out {}", table.name, counted((all_absent - absent.len()) as u64, "immature row"))
+        }),
+    );
     if !absent.is_empty() {
-        let keys: Vec<_> = matched.keys.iter().filter(|(name, _)| name != "event_time").map(|(name, series)| (name.as_str(), series)).collect();
+        let keys: Vec<_> = matched
+            .keys
+            .iter()
+            .filter(|(name, _)| name != "event_time")
+            .map(|(name, series)| (name.as_str(), series))
+            .collect();
         let message = format!("{} lacks {}", table.name, part_of(absent.len(), build.count(), "row"));
         let examples = absent.iter().map(|row| build.example(build.rows, *row as usize, &keys));
         outcome.findings.push(Finding::warn(None::<String>, message).examples(examples).fix(FIX));
     }
 }
 
-fn compare(build: &Build<'_>, output: &Output, member: &Member, table: &Table, theirs: &Series, matched: &Matched) -> Vec<Finding> {
+fn compare(
+    build: &Build<'_>,
+    output: &Output,
+    member: &Member,
+    table: &Table,
+    theirs: &Series,
+    matched: &Matched,
+) -> Vec<Finding> {
     let (ours, pairing, name) = (&member.series, &matched.pairing, &output.name);
     let theirs = pairing.align(theirs);
     let differs = |block: usize| {
@@ -96,9 +138,14 @@ fn compare(build: &Build<'_>, output: &Output, member: &Member, table: &Table, t
         &paired & &agree::disagreements(&ours.block(block), &theirs.block(block), build.spec.zone)
     };
     let differs = Series::from_fn(&Type::Bool, ours.len(), |block| Column::from_bits(differs(block)));
-    let mature = |block: usize| member.mature.as_ref().map_or_else(|| differs.block(block).valid(), |mature| mature.block(block).trues());
-    let settled = Series::from_fn(&Type::Bool, ours.len(), |block| Column::from_bits(&differs.block(block).trues() & &mature(block)));
-    let (marks, early) = (Marks::where_true(&settled), Marks::find(ours, |block| &differs.block(block).trues() & &!&mature(block)));
+    let mature = |block: usize| {
+        member.mature.as_ref().map_or_else(|| differs.block(block).valid(), |mature| mature.block(block).trues())
+    };
+    let settled = Series::from_fn(&Type::Bool, ours.len(), |block| {
+        Column::from_bits(&differs.block(block).trues() & &mature(block))
+    });
+    let (marks, early) =
+        (Marks::where_true(&settled), Marks::find(ours, |block| &differs.block(block).trues() & &!&mature(block)));
     let paired = pairing.partners.iter().filter(|partner| **partner != NONE).count();
     let example = |row: &usize| Example {
         place: table.origins.describe(pairing.partners[*row] as usize),
@@ -106,26 +153,41 @@ fn compare(build: &Build<'_>, output: &Output, member: &Member, table: &Table, t
     };
     let mut findings = Vec::new();
     if early.count > 0 {
-        let finding = Finding::warn([name], format!("`{name}` has values in {} whose outcome is not yet settled", part_of(early.count, paired, "row")));
-        let finding = finding.examples(early.first.iter().map(example)).fix("leave those rows out: an outcome that has not come in yet is no negative");
+        let finding = Finding::warn(
+            [name],
+            format!("`{name}` has values in {} whose outcome is not yet settled", part_of(early.count, paired, "row")),
+        );
+        let finding = finding
+            .examples(early.first.iter().map(example))
+            .fix("leave those rows out: an outcome that has not come in yet is no negative");
         findings.push(Finding { cause: Some("unexplained"), ..finding.at(&output.span) });
     }
     if marks.count == 0 {
         return findings;
     }
     let mut wanted = sample(marks.count, TRIED).into_iter().peekable();
-    let mut rows: Vec<u32> = settled.true_rows().zip(0..).filter_map(|(row, at)| wanted.next_if_eq(&at).map(|_| row)).collect();
+    let mut rows: Vec<u32> =
+        settled.true_rows().zip(0..).filter_map(|(row, at)| wanted.next_if_eq(&at).map(|_| row)).collect();
     let differing = rows.len();
-    let only_empties = ours.take(&rows).values().zip(theirs.take(&rows).values()).all(|(ours, theirs)| agree::both_empty(&ours, &theirs));
+    let only_empties = ours
+        .take(&rows)
+        .values()
+        .zip(theirs.take(&rows).values())
+        .all(|(ours, theirs)| agree::both_empty(&ours, &theirs));
     rows.extend(sample(ours.len(), TRIED).into_iter().filter(|row| pairing.partners[*row as usize] != NONE));
     let triable = output.role == Role::Feature && member.folded && !only_empties;
-    let found = triable.then(|| Trial::new(build, output.node, &rows).explain(&theirs.take(&rows), differing)).flatten();
+    let found =
+        triable.then(|| Trial::new(build, output.node, &rows).explain(&theirs.take(&rows), differing)).flatten();
     let extent = format!("it differs from the point-in-time value in {}", part_of(marks.count, paired, "row"));
     let finding = match found.and_then(|(mistake, right, tried)| Some((mistake, mistake.cause()?, right, tried))) {
         Some((mistake, cause, right, tried)) => {
             let (what, fix) = mistake.describe();
             let finding = Finding::new(Level::Fail, [name], format!("`{name}` {what}")).fix(fix);
-            Finding { cause: Some(cause), ..finding.evidence([extent, format!("that mistake reproduces {}", part_of(right, tried, "sampled cell"))]) }
+            Finding {
+                cause: Some(cause),
+                ..finding
+                    .evidence([extent, format!("that mistake reproduces {}", part_of(right, tried, "sampled cell"))])
+            }
         }
         None => {
             let why = match found {
@@ -133,9 +195,15 @@ fn compare(build: &Build<'_>, output: &Output, member: &Member, table: &Table, t
                 None if only_empties => "one side has null where the other has 0, which leaks nothing",
                 None => "none of the usual mistakes reproduces it",
             };
-            let finding = Finding::warn([name], format!("`{name}` is not what the spec defines")).evidence([extent, why.into()]);
+            let finding =
+                Finding::warn([name], format!("`{name}` is not what the spec defines")).evidence([extent, why.into()]);
             let row = marks.first[0] + 1;
-            Finding { cause: Some("unexplained"), ..finding.fix(format!("compare the pipeline with the events behind one cell: `backfold explain` with --row {row}")) }
+            Finding {
+                cause: Some("unexplained"),
+                ..finding.fix(format!(
+                    "compare the pipeline with the events behind one cell: `backfold explain` with --row {row}"
+                ))
+            }
         }
     };
     findings.push(finding.examples(marks.first.iter().map(example)).at(&output.span));

@@ -54,10 +54,17 @@ pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
     let mut pairs = Vec::new();
     for name in &names {
         let theirs = table.named("--key", name)?;
-        let unknown = || Diagnostic::new(format!("--key: neither the matrix nor its log has a column `{name}`")).suggest(name, build.plan.outputs.iter().map(|output| &output.name));
-        let ours = ours(build, if foreign.time.as_ref() == Some(name) { "event_time" } else { name })?.ok_or_else(unknown)?;
+        let unknown = || {
+            Diagnostic::new(format!("--key: neither the matrix nor its log has a column `{name}`"))
+                .suggest(name, build.plan.outputs.iter().map(|output| &output.name))
+        };
+        let ours =
+            ours(build, if foreign.time.as_ref() == Some(name) { "event_time" } else { name })?.ok_or_else(unknown)?;
         pairs.push((theirs.like(&ours.ty, build.spec.zone), ours));
     }
-    let pairing = Pairing::new(&pairs.iter().map(|(theirs, ours)| (ours, theirs)).collect::<Vec<_>>(), [build.count(), table.rows]);
+    let pairing = Pairing::new(
+        &pairs.iter().map(|(theirs, ours)| (ours, theirs)).collect::<Vec<_>>(),
+        [build.count(), table.rows],
+    );
     Ok(Matched { pairing, keys: names.into_iter().zip(pairs.into_iter().map(|(_, ours)| ours)).collect() })
 }

@@ -48,12 +48,17 @@ impl<'a> Trial<'a> {
                 let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |(.., row)| row as u32);
                 return self.add(parts[0], &rows.iter().map(parent).collect::<Vec<_>>());
             }
-            Op::Call(func, args) => Step::Call(func, &graph[id].ty, args.iter().map(|arg| self.add(*arg, rows)).collect()),
+            Op::Call(func, args) => {
+                Step::Call(func, &graph[id].ty, args.iter().map(|arg| self.add(*arg, rows)).collect())
+            }
             Op::Fold(fold) => {
                 let mut history = History::new(trace, fold, rows, MOST_EVENTS);
                 let cut = history.cut.take();
                 let replay = Replay::new(trace, fold, &history, &history.asks);
-                self.usable.iter_mut().zip(&replay.lookups).for_each(|(usable, lookup)| *usable &= cut.is_none_or(|cut| lookup.at < cut));
+                self.usable
+                    .iter_mut()
+                    .zip(&replay.lookups)
+                    .for_each(|(usable, lookup)| *usable &= cut.is_none_or(|cut| lookup.at < cut));
                 let own = replay.lookups.iter().map(|lookup| self.own_event(&replay, lookup)).collect();
                 Step::Fold(replay.into(), own)
             }
@@ -67,7 +72,8 @@ impl<'a> Trial<'a> {
         let (graph, trace) = (self.build.graph, &self.build.trace);
         let root = trace.root(graph.rows(replay.fold.at), lookup.row as usize);
         let time = trace.take(graph.time_of(root.0)?, &[root.1 as u32]).get(0).word()?;
-        let is_own = |event: &usize| trace.root(graph.rows(replay.fold.events.stands), replay.rows[*event] as usize) == root;
+        let is_own =
+            |event: &usize| trace.root(graph.rows(replay.fold.events.stands), replay.rows[*event] as usize) == root;
         lookup.events.clone()?.filter(|event| replay.times[*event] == time).find(is_own)
     }
 
@@ -77,7 +83,9 @@ impl<'a> Trial<'a> {
             values.push(match step {
                 Step::Given(column) => column.get(at),
                 Step::Fold(replay, own) => mistake.value(replay, &replay.lookups[at], own[at]),
-                Step::Call(func, ty, args) => func.apply(ty, &args.iter().map(|arg| values[*arg].clone()).collect::<Vec<_>>()),
+                Step::Call(func, ty, args) => {
+                    func.apply(ty, &args.iter().map(|arg| values[*arg].clone()).collect::<Vec<_>>())
+                }
             });
         }
         values.pop().into()
@@ -86,7 +94,8 @@ impl<'a> Trial<'a> {
     /// The first mistake that gives their values, with the cells that it reproduces and those tried. The first
     /// `differing` rows are those that differ from ours, and must be reproduced in their own right.
     pub fn explain(&self, theirs: &Column, differing: usize) -> Option<(Mistake, usize, usize)> {
-        let groups = [0..differing, differing..theirs.len()].map(|rows| Vec::from_iter(rows.filter(|at| self.usable[*at])));
+        let groups =
+            [0..differing, differing..theirs.len()].map(|rows| Vec::from_iter(rows.filter(|at| self.usable[*at])));
         let misses = |mistake: &Mistake| {
             let missed = |at: &&usize| {
                 let (value, theirs) = (self.value(mistake, **at), theirs.get(**at));
@@ -99,7 +108,12 @@ impl<'a> Trial<'a> {
             };
             groups.iter().map(within).sum::<Option<usize>>()
         };
-        let best = |mistakes: Vec<Mistake>| mistakes.into_iter().filter_map(|mistake| Some((misses(&mistake)?, mistake))).min_by_key(|(missed, _)| *missed);
+        let best = |mistakes: Vec<Mistake>| {
+            mistakes
+                .into_iter()
+                .filter_map(|mistake| Some((misses(&mistake)?, mistake)))
+                .min_by_key(|(missed, _)| *missed)
+        };
         let (missed, mistake) = mistake::catalogue().into_iter().filter(|_| !groups[0].is_empty()).find_map(best)?;
         let tried = groups[0].len() + groups[1].len();
         Some((mistake, tried - missed, tried))

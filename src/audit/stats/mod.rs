@@ -48,7 +48,8 @@ impl<'a> Study<'a> {
                 timed.sort();
                 rows = timed.into_iter().map(|(_, row)| row).collect();
             }
-            let of_label = |label: usize| Target::all(label, &frame.columns[label].name, &frame.columns[label].series.take(&rows));
+            let of_label =
+                |label: usize| Target::all(label, &frame.columns[label].name, &frame.columns[label].series.take(&rows));
             (frame.of_role(Role::Label).flat_map(of_label).collect::<Vec<_>>(), rows)
         };
         let (mut targets, mut rows) = draw(ROWS);
@@ -58,7 +59,8 @@ impl<'a> Study<'a> {
         if rarest < RARE_ROWS && rows.len() < frame.rows && frame.of_role(Role::Label).next().is_some() {
             (targets, rows) = draw((rows.len() as f64 * RARE_ROWS / rarest) as usize);
         }
-        let ranked: Vec<Ranked> = frame.columns.par_iter().map(|column| Ranked::new(&column.series.take(&rows))).collect();
+        let ranked: Vec<Ranked> =
+            frame.columns.par_iter().map(|column| Ranked::new(&column.series.take(&rows))).collect();
         let powers = |column: usize| (column, targets.iter().map(|target| target.predict(&ranked[column]).1).collect());
         let features = frame.of_role(Role::Feature).collect::<Vec<_>>().into_par_iter().map(powers).collect();
         Study { frame, rows, ranked, targets, features }
@@ -86,7 +88,11 @@ impl<'a> Study<'a> {
 
     /// The rows at some places in the sample.
     pub fn examples(&self, places: impl IntoIterator<Item = u32>, columns: &[usize]) -> Vec<Example> {
-        places.into_iter().take(3).map(|place| self.frame.example(self.rows[place as usize] as usize, columns)).collect()
+        places
+            .into_iter()
+            .take(3)
+            .map(|place| self.frame.example(self.rows[place as usize] as usize, columns))
+            .collect()
     }
 
     /// Why there is nothing to predict, if that is so.

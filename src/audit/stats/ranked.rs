@@ -24,7 +24,11 @@ impl Ranked {
         let words = Encoded::new(column.compact(), Form::Ordered).gather(&Vec::from_iter(0..column.len() as u32));
         let words: Vec<_> = words.iter().enumerate().map(|(row, word)| column.is_valid(row).then_some(*word)).collect();
         let ranks = frames::dense_ranks(&words);
-        Ranked { distinct: ranks.iter().max().map_or(0, |last| *last as usize), ranks, ordered: column.ty != Type::Text }
+        Ranked {
+            distinct: ranks.iter().max().map_or(0, |last| *last as usize),
+            ranks,
+            ordered: column.ty != Type::Text,
+        }
     }
 
     /// The rows of each rank.

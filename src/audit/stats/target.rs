@@ -63,11 +63,15 @@ impl Target {
             Type::Int if ranked.distinct <= MOST_CLASSES => ranked.distinct,
             _ if !ranked.ordered => MOST_CLASSES,
             // Where an amount is often nothing, whether it is nothing is half of the question.
-            _ => usize::from(value(common[0]).as_f64() == Value::Int(0).as_f64() && 10 * counts[common[0]] as usize > rows.len()),
+            _ => usize::from(
+                value(common[0]).as_f64() == Value::Int(0).as_f64() && 10 * counts[common[0]] as usize > rows.len(),
+            ),
         };
         let middles: Vec<f32> = counts[1..]
             .iter()
-            .scan(0, |before, count| Some((std::mem::replace(before, *before + count) as f32 + *count as f32 / 2.0) / rows.len() as f32))
+            .scan(0, |before, count| {
+                Some((std::mem::replace(before, *before + count) as f32 + *count as f32 / 2.0) / rows.len() as f32)
+            })
             .collect();
         let number = ranked.ordered.then(|| target(name.into(), false, &|rank| middles[rank - 1]));
         number.into_iter().chain(common.into_iter().take(classes).map(class)).collect()
@@ -133,7 +137,11 @@ impl Target {
             before += tie.len() as f64;
         }
         let value = if self.is_class { 2.0 * joint / of_y } else { joint / sqrt(of_ranks * of_y) };
-        Power { value: if value.is_finite() { value } else { 0.0 }, rows, positives: self.is_class.then_some(mean * rows) }
+        Power {
+            value: if value.is_finite() { value } else { 0.0 },
+            rows,
+            positives: self.is_class.then_some(mean * rows),
+        }
     }
 }
 
@@ -145,7 +153,8 @@ pub fn without(parts: &[(f32, f32); PARTS], left_out: usize) -> (f32, f32) {
 
 /// Deals the rows into parts, in a seeded order and so that each part has the same mix of labels.
 fn deal(y: &[f32]) -> Vec<u8> {
-    let mut order: Vec<(u32, u64, usize)> = y.iter().enumerate().map(|(row, y)| (y.to_bits(), key::mix(row as u64), row)).collect();
+    let mut order: Vec<(u32, u64, usize)> =
+        y.iter().enumerate().map(|(row, y)| (y.to_bits(), key::mix(row as u64), row)).collect();
     order.sort_unstable();
     let mut parts = vec![0; y.len()];
     order.iter().enumerate().for_each(|(turn, (.., row))| parts[*row] = (turn % PARTS) as u8);
@@ -156,7 +165,9 @@ impl Power {
     /// The standard error, were the true power this. For a class it is Hanley and McNeil's.
     pub fn error_at(&self, power: f64) -> f64 {
         let power = power.clamp(0.0, 1.0);
-        let Some(positives) = self.positives else { return (1.0 - power * power) * sqrt(1.06 / (self.rows - 3.0).max(1e-9)) };
+        let Some(positives) = self.positives else {
+            return (1.0 - power * power) * sqrt(1.06 / (self.rows - 3.0).max(1e-9));
+        };
         let (auc, negatives) = (power.midpoint(1.0), self.rows - positives);
         let spread = 1.0 + (positives - 1.0) * (1.0 - auc) / (2.0 - auc) + (negatives - 1.0) * auc / (1.0 + auc);
         2.0 * sqrt(auc * (1.0 - auc) * spread.max(1.0) / (positives * negatives).max(1e-9))
@@ -219,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_value_that_only_names_its_row_predicts_nothing() {
-        let target = Target::all(0, "y", &ints((0..2000).map(|row| i64::from(key::mix(row) % 4 == 0)))).remove(0);
+        let target = Target::all(0, "y", &ints((0..2000).map(|row| i64::from(key::mix(row).is_multiple_of(4))))).remove(0);
         let names = Column::from_values(Type::Text, (0..2000).map(|row| Value::text(&format!("r{row}"))));
         assert_eq!(target.predict(&Ranked::new(&names)).1.value, 0.0);
     }

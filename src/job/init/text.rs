@@ -1,9 +1,9 @@
 //! Writes the guesses out as a commented spec. Users' text goes in only as a TOML string or an escaped comment.
 
 use super::guess::Guess;
-use crate::naming::snake;
 use super::profile::Measured;
 use crate::diagnostic::{Diagnostic, counted};
+use crate::naming::snake;
 use crate::printable::escape;
 use crate::spec::sql::{fold_case, quote};
 use crate::time::{DAY, HOUR};

@@ -23,12 +23,15 @@ pub struct Lines {
     lines: Vec<(String, String)>,
 }
 
-/// Rows of bars over one axis. Each bar is its start, its width and its class.
+/// Rows of bars over one axis.
 #[derive(Serialize)]
 pub struct Bars {
     x: Vec<Tick>,
-    rows: Vec<(String, String, Vec<(f64, f64, &'static str)>)>,
+    rows: Vec<(String, String, Vec<Bar>)>,
 }
+
+/// Its start, its width and its class.
+type Bar = (f64, f64, &'static str);
 
 fn place(value: f64, (low, high): (f64, f64)) -> f64 {
     if high > low { (1e4 * (value - low) / (high - low)).round() / 100.0 } else { 50.0 }
@@ -42,7 +45,14 @@ fn time_ticks((first, last): (f64, f64)) -> Vec<Tick> {
     let tick = |at: f64| {
         let instant = (first + at / 100.0 * (last - first)) as i64;
         let (text, day) = (time::show(instant), time::civil(instant).day());
-        Tick { at, label: if last - first > 4.0 * DAY as f64 { text[..10].into() } else { format!("{day}. {}", &text[11..16]) } }
+        Tick {
+            at,
+            label: if last - first > 4.0 * DAY as f64 {
+                text[..10].into()
+            } else {
+                format!("{day}. {}", &text[11..16])
+            },
+        }
     };
     [0.0, 50.0, 100.0].map(tick).into()
 }
@@ -50,7 +60,8 @@ fn time_ticks((first, last): (f64, f64)) -> Vec<Tick> {
 pub fn lines(title: &str, curves: &[Curve], shares: bool) -> Option<Lines> {
     let points = || curves.iter().flat_map(|(_, points)| points).filter(|(_, value)| value.is_finite());
     points().nth(1)?;
-    let (times, (low, high)) = (span(points().map(|(time, _)| *time as f64)), span(points().map(|(_, value)| *value).chain([0.0])));
+    let (times, (low, high)) =
+        (span(points().map(|(time, _)| *time as f64)), span(points().map(|(_, value)| *value).chain([0.0])));
     let rough = (high - low).max(1e-9) / 4.0;
     let power = libm::pow(10.0, libm::log10(rough).floor());
     let step = power * [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * power >= rough * 0.999).unwrap_or(10.0);
@@ -62,7 +73,12 @@ pub fn lines(title: &str, curves: &[Curve], shares: bool) -> Option<Lines> {
     };
     let line = |(name, points): &Curve| {
         let points = points.iter().filter(|(_, value)| value.is_finite());
-        (name.clone(), points.map(|(time, value)| format!("{},{:.2} ", place(*time as f64, times), 100.0 - place(*value, values))).collect())
+        (
+            name.clone(),
+            points
+                .map(|(time, value)| format!("{},{:.2} ", place(*time as f64, times), 100.0 - place(*value, values)))
+                .collect(),
+        )
     };
     Some(Lines {
         title: title.into(),
@@ -81,17 +97,31 @@ pub fn lags(lags: &[(String, [i64; 5])]) -> Option<Bars> {
     let at = |lag: i64| place(log(lag), (log(SECOND), log(longest.max(marks[marks.len() - 1]))));
     let row = |(name, [least, low, median, high, most]): &(String, [i64; 5])| {
         let bars = [(least, most, "range"), (low, high, "middle"), (median, median, "median")];
-        (name.clone(), format!("median {}", lasting(*median)), bars.map(|(from, to, class)| (at(*from), (at(*to) - at(*from)).max(0.6), class)).into())
+        (
+            name.clone(),
+            format!("median {}", lasting(*median)),
+            bars.map(|(from, to, class)| (at(*from), (at(*to) - at(*from)).max(0.6), class)).into(),
+        )
     };
-    Some(Bars { x: marks.iter().map(|mark| Tick { at: at(*mark), label: lasting(*mark) }).collect(), rows: lags.iter().map(row).collect() })
+    Some(Bars {
+        x: marks.iter().map(|mark| Tick { at: at(*mark), label: lasting(*mark) }).collect(),
+        rows: lags.iter().map(row).collect(),
+    })
 }
 
 pub fn splits(runs: &[(String, i64, i64, usize)]) -> Option<Bars> {
     let times = span(runs.iter().flat_map(|run| [run.1 as f64, run.2 as f64]));
     let row = |name: &'static str| {
         let runs = || runs.iter().filter(|run| run.0 == name);
-        let bar = |run: &(String, i64, i64, usize)| (place(run.1 as f64, times), (place(run.2 as f64, times) - place(run.1 as f64, times)).max(0.6), name);
-        runs().next().map(|_| (name.into(), format!("{} rows", grouped(runs().map(|run| run.3 as u64).sum())), runs().map(bar).collect()))
+        let bar = |run: &(String, i64, i64, usize)| {
+            (place(run.1 as f64, times), (place(run.2 as f64, times) - place(run.1 as f64, times)).max(0.6), name)
+        };
+        runs().next().map(|_| {
+            (name.into(), format!("{} rows", grouped(runs().map(|run| run.3 as u64).sum())), runs().map(bar).collect())
+        })
     };
-    runs.first().map(|_| Bars { x: time_ticks(times), rows: ["train", "valid", "test", "purged"].into_iter().filter_map(row).collect() })
+    runs.first().map(|_| Bars {
+        x: time_ticks(times),
+        rows: ["train", "valid", "test", "purged"].into_iter().filter_map(row).collect(),
+    })
 }

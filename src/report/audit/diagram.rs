@@ -47,7 +47,8 @@ pub fn new(spec: &Spec, plan: &Plan) -> Diagram {
     let mut levels = depths.clone();
     levels.sort_unstable();
     levels.dedup();
-    let peers = |section: usize| (0..sections.len()).filter(|other| depths[*other] == depths[section]).collect::<Vec<_>>();
+    let peers =
+        |section: usize| (0..sections.len()).filter(|other| depths[*other] == depths[section]).collect::<Vec<_>>();
     let widest = (0..sections.len()).map(|section| peers(section).len()).max().unwrap_or(1);
     let node = |(number, section): (usize, &graph::Section<'_>)| {
         let (peers, level) = (peers(number), levels.partition_point(|depth| *depth < depths[number]));

@@ -11,8 +11,17 @@ use crate::printable::escape_but;
 pub fn page(Audited { report, plan }: &Audited, subject: &str) -> Result<String> {
     let trends = &report.trends;
     let rates = charts::lines("Label rate", &trends.label_rates, true);
-    let medians = trends.label_medians.iter().take(2).map(|curve| charts::lines("Label median", std::slice::from_ref(curve), false));
-    let lines: Vec<_> = [rates].into_iter().chain(medians).chain([charts::lines("Fill rate", &trends.fill_rates, true)]).flatten().collect();
+    let medians = trends
+        .label_medians
+        .iter()
+        .take(2)
+        .map(|curve| charts::lines("Label median", std::slice::from_ref(curve), false));
+    let lines: Vec<_> = [rates]
+        .into_iter()
+        .chain(medians)
+        .chain([charts::lines("Fill rate", &trends.fill_rates, true)])
+        .flatten()
+        .collect();
     let impact = report.impact.iter().flatten().filter(|impact| impact.cells > 0);
     let context = context! {
         subject,

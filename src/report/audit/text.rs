@@ -26,25 +26,43 @@ fn finding(finding: &Finding) -> String {
     text += &table("  ", &columns.iter().chain(&finding.evidence).map(|line| vec![line.clone()]).collect::<Vec<_>>());
     text += &table("    ", &super::examples(&finding.examples));
     let line = finding.line.iter().map(|line| format!("--> {}:{}: {}", line.file, line.number, line.text));
-    text + &table("  ", &line.chain(finding.fix.iter().map(|fix| format!("fix: {fix}"))).map(|line| vec![line]).collect::<Vec<_>>())
+    text + &table(
+        "  ",
+        &line.chain(finding.fix.iter().map(|fix| format!("fix: {fix}"))).map(|line| vec![line]).collect::<Vec<_>>(),
+    )
 }
 
 pub fn text(report: &Report) -> String {
-    let mut text = format!("{}: {}\n", tone(report.verdict).paint(&report.verdict.word().to_uppercase()), super::summary(report));
+    let mut text =
+        format!("{}: {}\n", tone(report.verdict).paint(&report.verdict.word().to_uppercase()), super::summary(report));
     text.extend(report.findings.iter().map(finding));
 
-    let waived = report.waived.iter().map(|waived| vec![waived.finding.check.into(), listed(&waived.finding.columns), waived.reason.clone()]);
+    let waived = report
+        .waived
+        .iter()
+        .map(|waived| vec![waived.finding.check.into(), listed(&waived.finding.columns), waived.reason.clone()]);
     text += &section("Waived", waived.collect());
-    let unused = report.unused_waivers.iter().map(|waiver| vec![waiver.check.clone(), listed(&waiver.column), waiver.reason.clone()]);
+    let unused = report
+        .unused_waivers
+        .iter()
+        .map(|waiver| vec![waiver.check.clone(), listed(&waiver.column), waiver.reason.clone()]);
     text += &section("Waivers that match nothing", unused.collect());
 
     let strongest = report.strongest.iter().take(STRONGEST);
-    let strongest = strongest.map(|column| vec![column.column.clone(), format!("{} {:.3}", column.measure, column.score), format!("for {}", column.target)]);
+    let strongest = strongest.map(|column| {
+        vec![column.column.clone(), format!("{} {:.3}", column.measure, column.score), format!("for {}", column.target)]
+    });
     text += &section("Strongest columns, to look over", strongest.collect());
     if let Some(impact) = &report.impact {
-        let changed = impact.iter().filter(|impact| impact.cells > 0).map(|impact| vec![impact.column.clone(), part_of(impact.cells, report.rows, "cell")]);
+        let changed = impact
+            .iter()
+            .filter(|impact| impact.cells > 0)
+            .map(|impact| vec![impact.column.clone(), part_of(impact.cells, report.rows, "cell")]);
         let changed: Vec<_> = changed.collect();
-        text += &section("Cells that would differ if declared delays were ignored", if changed.is_empty() { vec![vec!["none".into()]] } else { changed });
+        text += &section(
+            "Cells that would differ if declared delays were ignored",
+            if changed.is_empty() { vec![vec!["none".into()]] } else { changed },
+        );
     }
 
     // The checks that have the same to say share a line.
@@ -57,8 +75,17 @@ pub fn text(report: &Report) -> String {
         let mut notes = group[0].notes.iter();
         lines.last_mut().into_iter().zip(notes.next()).for_each(|(line, note)| *line += &format!(": {note}"));
         lines.extend(notes.map(|note| format!("  {note}")));
-        checks.extend([group[0].level.word()].into_iter().chain(std::iter::repeat("")).zip(lines).map(|(level, line)| vec![level.into(), line]));
+        checks.extend(
+            [group[0].level.word()]
+                .into_iter()
+                .chain(std::iter::repeat(""))
+                .zip(lines)
+                .map(|(level, line)| vec![level.into(), line]),
+        );
     }
     text += &section("Checks", checks);
-    text + &section("Assumed", super::sampling(report).iter().chain(&report.assumptions).map(|line| vec![line.clone()]).collect())
+    text + &section(
+        "Assumed",
+        super::sampling(report).iter().chain(&report.assumptions).map(|line| vec![line.clone()]).collect(),
+    )
 }

@@ -192,7 +192,11 @@ fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>, notes: &mut Not
             nulls,
         );
     }
-    notes.recast += values.iter().enumerate().filter(|(row, x)| is_odd(x) && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))).count() as u64;
+    notes.recast += values
+        .iter()
+        .enumerate()
+        .filter(|(row, x)| is_odd(x) && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+        .count() as u64;
     let numbers = NullBuffer::from_iter(values.iter().map(|x| !x.is_nan()));
     let words = values.iter().map(|x| canonical(*x).unwrap_or_default().to_bits() as i64).collect();
     Column::from_words(Type::Float, words, nulls).masked(Some(&numbers))

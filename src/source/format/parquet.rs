@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
@@ -24,7 +24,8 @@ pub fn open(file: &DataFile) -> Result<Layout> {
     let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
     let mut leaves = stored.parquet_schema().columns().iter();
     let fields: Vec<FieldRef> = stored.schema().fields().iter().map(|field| preferred(field, &mut leaves)).collect();
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields).with_metadata(stored.schema().metadata().clone())));
+    let options = ArrowReaderOptions::new()
+        .with_schema(Arc::new(Schema::new(fields).with_metadata(stored.schema().metadata().clone())));
     // Old layouts of lists take no hints.
     Ok(Layout(ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored)))
 }
@@ -34,7 +35,9 @@ pub fn open(file: &DataFile) -> Result<Layout> {
 fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
     let (file, groups) = (stored.file_metadata(), stored.row_groups());
     let rows = groups.iter().map(|group| group.num_rows()).sum();
-    let pairs = file.key_value_metadata().map(|pairs| pairs.iter().filter(|pair| pair.key != ARROW_SCHEMA_META_KEY).cloned().collect());
+    let pairs = file
+        .key_value_metadata()
+        .map(|pairs| pairs.iter().filter(|pair| pair.key != ARROW_SCHEMA_META_KEY).cloned().collect());
     let file = FileMetaData::new(file.version(), rows, None, pairs, file.schema_descr_ptr(), None);
     ArrowReaderMetadata::try_new(ParquetMetaData::new(file, groups.to_vec()).into(), ArrowReaderOptions::new())
 }
