@@ -156,10 +156,12 @@ impl<T, E: fmt::Display> Doing<T> for Result<T, E> {
 
 /// Text from a user's data, cut to a length that fits a message.
 pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("`{}…`", &text[..end]),
-        None => format!("`{text}`"),
-    }
+    format!("`{}`", clipped(text, 60))
+}
+
+/// So many characters of a text, and an ellipsis if it has more.
+pub fn clipped(text: &str, length: usize) -> String {
+    text.char_indices().nth(length).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// `1234567` as `1,234,567`.

@@ -91,7 +91,7 @@ impl Finding {
     pub fn at<'s>(self, span: impl Into<Option<&'s Span>>) -> Finding {
         let line = |span: &Span| {
             let (number, text) = span.line();
-            Line { file: span.text.name.clone(), number, text: text.into() }
+            Line { file: span.text.name.clone(), number, text: crate::diagnostic::clipped(text, 160) }
         };
         Finding { line: span.into().map(line), ..self }
     }

@@ -63,15 +63,12 @@ impl Trends {
             ));
         }
         if let Some(split) = study.frame.of_role(Role::Split).next() {
-            // Purged rows lie among the others, so each is drawn from its first row to its last before the next split.
-            let mut current = 0;
+            // Purged rows lie among the others, so a run lasts as long as its rows keep coming.
+            let gap = times.last().zip(times.first()).map_or(0, |(last, first)| (last - first) / 100);
             for (name, time) in study.column(split).values().map(|name| name.to_string()).zip(&times) {
-                match trends.splits[current..].iter_mut().find(|run| run.0 == name) {
+                match trends.splits.iter_mut().rfind(|run| run.0 == name).filter(|run| time - run.2 <= gap) {
                     Some(run) => (run.2, run.3) = (*time, run.3 + 1),
-                    None => {
-                        current = if name == "purged" { current } else { trends.splits.len() };
-                        trends.splits.push((name, *time, *time, 1));
-                    }
+                    None => trends.splits.push((name, *time, *time, 1)),
                 }
             }
             trends.splits.iter_mut().for_each(|run| run.3 = run.3 * study.frame.rows / study.rows.len());

@@ -192,7 +192,7 @@ pub fn tie(causes: &mut [Cause], name: &str, entries: [Option<&ColumnEntry>; 2])
         Reach::Data(section) => (in_both || loosely) && any(&|entry| entry.reads.contains(section)),
         Reach::Section(section) => (redefined && any(&|entry| entry.reads.contains(section))) || (loosely && !in_both),
         Reach::Entries(texts) => {
-            redefined && (loosely || any(&|entry| texts.iter().any(|text| text.starts_with(entry.entry.trim()))))
+            redefined && (loosely || any(&|entry| texts.iter().any(|text| text == entry.entry.trim())))
         }
         Reach::Stream => redefined && (in_both || loosely),
         Reach::Everything => in_both,

@@ -32,7 +32,7 @@ impl<'a> Resolver<'a> {
             self.refuse_late(&Use { id: term.id, title: "matrix.ids".into(), span: name.span.clone() });
             columns.push((name.clone(), Role::Id, self.cell(term)));
         }
-        let mut labels = Vec::new();
+        let (mut labels, first_entry) = (Vec::new(), columns.len());
         for (index, entry) in self.entries[&Stream::Matrix].clone().list.iter().enumerate() {
             let id = self.entry(Stream::Matrix, index);
             let id = self.cell(Term { id, span: entry.span });
@@ -59,6 +59,11 @@ impl<'a> Resolver<'a> {
         self.refuse_repeats(&columns);
         let mut outputs: Vec<Output> =
             columns.into_iter().map(|(name, role, id)| self.output(name, role, id)).collect();
+        let entries = self.entries[&Stream::Matrix].clone();
+        outputs[first_entry..]
+            .iter_mut()
+            .zip(&entries.list)
+            .for_each(|(output, entry)| output.span = entry.span.clone());
         if let Some(delay) = all_labels.filter(|_| matrix.drop_immature) {
             let rows = self.merge(&[(axis, Some(delay.mature))], span).rows;
             outputs.iter_mut().for_each(|output| output.node = self.carry_to(rows, vec![output.node], span));

@@ -90,6 +90,16 @@ fn judge(case: &Case, threads: &str, cell: &Regex) -> Result<(), String> {
         }
     }
     let Some((want, got)) = case.expect.as_ref().zip(matrix) else { return Ok(()) };
+    // Whatever the spec, its manifest must build the matrix again, and the audit's proofs must hold of it.
+    let options = case.args.iter().map(String::as_str).filter(|arg| *arg != "--verbatim");
+    let second: Vec<&str> = match threads {
+        "1" => ["verify", "out.csv", "--rebuild"].into_iter().chain(options.skip_while(|arg| *arg != "--data-dir").take(2)).collect(),
+        _ => ["audit", "spec.toml", "--impact"].into_iter().chain(options).collect(),
+    };
+    let ran = project.run(&second);
+    if ran.status != Some(0) {
+        return Err(format!("{} ends with {:?}\n{}{}", second[0], ran.status, ran.stdout, ran.stderr));
+    }
     let agree = same(&cells(want, cell).into(), &cells(&got, cell).into(), case.tolerance);
     if agree { Ok(()) } else { Err(format!("expected\n{want}got\n{got}")) }
 }

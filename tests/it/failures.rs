@@ -95,6 +95,7 @@ fn a_closed_pipe_ends_quietly() {
 fn control_characters_from_data_never_reach_a_report() {
     let log = "t,x,\u{1b}]0;title\u{7}\n2025-01-01T00:00Z,\u{1b}[2J\u{9b}\u{202e},\u{1b}[H\n\u{1b}[31m,1,2\n";
     let project = Project::new([("spec.toml", SPEC), ("logs/e.csv", log)]);
+    let styles = regex::Regex::new("\u{1b}\\[(0|1|9[0-7]|33)m").unwrap();
     for command in [
         "build spec.toml -o m.csv",
         "build spec.toml -o m.csv --set sources.e.max_rejects=1 --json",
@@ -103,7 +104,7 @@ fn control_characters_from_data_never_reach_a_report() {
     ] {
         // With colour forced, nothing is stripped on the way out, so the only escapes must be our own styles.
         let ran = project.shell(&format!("unset NO_COLOR; CLICOLOR_FORCE=1 backfold {command} 2>&1"));
-        let plain = regex::Regex::new("\u{1b}\\[(0|1|9[0-7]|33)m").unwrap().replace_all(&ran.stdout, "").into_owned();
+        let plain = styles.replace_all(&ran.stdout, "").into_owned();
         assert!(plain.contains("\\u001b"), "{command}: {plain}");
         assert!(!plain.contains(|c: char| c != '\n' && c.is_control() || c == '\u{202e}'), "{command}: {plain:?}");
     }

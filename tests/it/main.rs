@@ -2,9 +2,12 @@
 #![cfg(unix)]
 #![expect(clippy::disallowed_methods, reason = "the harness reads PATH and BLESS")]
 
+mod audit;
 mod cases;
 mod determinism;
 mod failures;
 mod limits;
 mod project;
+mod stored;
 mod transcripts;
+mod world;

@@ -77,8 +77,10 @@ fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome)
             (parts.iter().map(|part| (part, true)).collect(), build.count().div_ceil(MOST_ROWS).max(1) as u64);
         let (mut trained, mut later, mut shared) = (HashSet::new(), 0, 0);
         for (block, splits) in build.trace.series(split, rows).blocks().enumerate() {
-            for (split, print) in
-                splits.values().zip(fingerprints(&columns, block)).filter(|(_, print)| key::mix(*print).is_multiple_of(one_in))
+            for (split, print) in splits
+                .values()
+                .zip(fingerprints(&columns, block))
+                .filter(|(_, print)| key::mix(*print).is_multiple_of(one_in))
             {
                 match place(&split) {
                     Some(0) => drop(trained.insert(print)),

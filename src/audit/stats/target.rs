@@ -230,7 +230,8 @@ mod tests {
 
     #[test]
     fn a_value_that_only_names_its_row_predicts_nothing() {
-        let target = Target::all(0, "y", &ints((0..2000).map(|row| i64::from(key::mix(row).is_multiple_of(4))))).remove(0);
+        let target =
+            Target::all(0, "y", &ints((0..2000).map(|row| i64::from(key::mix(row).is_multiple_of(4))))).remove(0);
         let names = Column::from_values(Type::Text, (0..2000).map(|row| Value::text(&format!("r{row}"))));
         assert_eq!(target.predict(&Ranked::new(&names)).1.value, 0.0);
     }

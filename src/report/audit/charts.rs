@@ -117,7 +117,11 @@ pub fn splits(runs: &[(String, i64, i64, usize)]) -> Option<Bars> {
             (place(run.1 as f64, times), (place(run.2 as f64, times) - place(run.1 as f64, times)).max(0.6), name)
         };
         runs().next().map(|_| {
-            (name.into(), format!("{} rows", grouped(runs().map(|run| run.3 as u64).sum())), runs().map(bar).collect())
+            (
+                name.into(),
+                format!("about {} rows", grouped(runs().map(|run| run.3 as u64).sum())),
+                runs().map(bar).collect(),
+            )
         })
     };
     runs.first().map(|_| Bars {

@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 
+use crate::diagnostic::clipped;
 use crate::plan::Plan;
 use crate::report::graph;
 use crate::spec::Spec;
 
 const BOX: (usize, usize) = (168, 44);
 const GAP: (usize, usize) = (14, 46);
-const LETTERS: usize = 24;
+const LETTERS: usize = 22;
 
 #[derive(Serialize)]
 pub struct Diagram {
@@ -29,10 +30,6 @@ struct Node {
     detail: String,
     /// All of the text, for a tooltip.
     whole: String,
-}
-
-fn cut(text: &str) -> String {
-    if text.chars().count() > LETTERS { text.chars().take(LETTERS - 1).chain(['…']).collect() } else { text.into() }
 }
 
 pub fn new(spec: &Spec, plan: &Plan) -> Diagram {
@@ -57,8 +54,8 @@ pub fn new(spec: &Spec, plan: &Plan) -> Diagram {
             x: 1 + slot * (BOX.0 + GAP.0) / 2,
             y: 1 + level * (BOX.1 + GAP.1),
             kind: section.title.split('.').next().unwrap_or_default().into(),
-            title: cut(&section.title),
-            detail: cut(&section.details.iter().take(2).cloned().collect::<Vec<_>>().join(", ")),
+            title: clipped(&section.title, LETTERS),
+            detail: clipped(&section.details.iter().take(2).cloned().collect::<Vec<_>>().join(", "), LETTERS),
             whole: [std::slice::from_ref(&section.title), &section.details].concat().join("\n"),
         }
     };

@@ -38,15 +38,11 @@ fn summary(report: &Report) -> String {
 /// A header, and a line for each example.
 fn examples(examples: &[Example]) -> Vec<Vec<String>> {
     let Some(first) = examples.first() else { return Vec::new() };
-    let header = first
-        .row
-        .map(|_| "row".into())
-        .into_iter()
-        .chain(["from".into()])
-        .chain(first.values.iter().map(|(name, _)| name.clone()));
+    let names = first.values.iter().map(|(name, _)| name.clone());
+    let header = first.row.map(|_| "row".into()).into_iter().chain(names).chain(["from".into()]);
     let line = |example: &Example| {
         let values = example.values.iter().map(|(_, value)| value.shown());
-        example.row.map(|row| row.to_string()).into_iter().chain([example.place.clone()]).chain(values).collect()
+        example.row.map(|row| row.to_string()).into_iter().chain(values).chain([example.place.clone()]).collect()
     };
     [header.collect()].into_iter().chain(examples.iter().map(line)).collect()
 }
