@@ -19,6 +19,7 @@ mod printable;
 mod progress;
 mod report;
 mod resolve;
+mod series;
 mod source;
 mod spec;
 #[cfg(test)]

@@ -38,7 +38,7 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
     #[cfg(test)]
     fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
         use crate::value::{Value, key};
-        let places = |value| places::<ROWS, WIDTH>(super::encoding::hash(&key::text(value)) as i64);
+        let places = |value| places::<ROWS, WIDTH>(crate::value::key::hash(&key::text(value)) as i64);
         let sharing = |place| seen.args[0].iter().filter(|value| places(value).contains(&place)).count() as i64;
         let least = places(seen.probe).map(sharing).into_iter().min().filter(|_| !seen.probe.is_null());
         least.map(|least| if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least) }).into()

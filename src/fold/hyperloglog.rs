@@ -28,7 +28,7 @@ impl Family for HyperLogLog {
     #[cfg(test)]
     fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
         let mut registers = std::collections::BTreeMap::new();
-        for (register, rank) in seen.args[0].iter().map(|value| place(super::encoding::hash(&crate::value::key::text(value)))) {
+        for (register, rank) in seen.args[0].iter().map(|value| place(crate::value::key::hash(&crate::value::key::text(value)))) {
             registers.entry(register).and_modify(|most: &mut u8| *most = rank.max(*most)).or_insert(rank);
         }
         let mut histogram = std::array::from_fn(|rank| registers.values().filter(|most| usize::from(**most) == rank).count() as u32);

@@ -3,25 +3,24 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer};
-use rayon::prelude::*;
 
-use super::{Builder, Fault, Type, Value};
+use super::{Builder, Dictionary, Fault, Type, Value};
 
 /// The row number that stands for no row.
 pub const NONE: u32 = u32::MAX;
-
-/// Rows below which a loop is not worth sharing among threads.
-const GRAIN: usize = 1 << 15;
 
 #[derive(Clone, Debug)]
 pub enum Data {
     Bits(BooleanBuffer),
     /// Ints, times, dates, intervals, and the bits of floats.
     Words(ScalarBuffer<i64>),
-    /// Positions in a dictionary, which may hold repeats and unused entries but is never empty.
-    Text(ScalarBuffer<u32>, StringViewArray),
+    /// Positions in a dictionary.
+    Text(ScalarBuffer<u32>, Dictionary),
+    /// Row numbers or [`NONE`], which the engine keeps for itself. No expression has them.
+    Rows(ScalarBuffer<u32>),
     Lists(Arc<[Value]>),
 }
 
@@ -53,9 +52,12 @@ impl Column {
         Column::new(Type::Bool, Data::Bits(bits), None)
     }
 
-    pub fn from_codes(codes: ScalarBuffer<u32>, dictionary: StringViewArray, nulls: Option<NullBuffer>) -> Column {
-        let dictionary = if dictionary.is_empty() { StringViewArray::from_iter_values([""]) } else { dictionary };
-        Column::new(Type::Text, Data::Text(codes, dictionary), nulls)
+    pub fn from_codes(codes: ScalarBuffer<u32>, dictionary: impl Into<Dictionary>, nulls: Option<NullBuffer>) -> Column {
+        Column::new(Type::Text, Data::Text(codes, dictionary.into()), nulls)
+    }
+
+    pub fn from_rows(rows: Vec<u32>) -> Column {
+        Column::new(Type::Int, Data::Rows(rows.into()), None)
     }
 
     pub fn from_values(ty: Type, values: impl IntoIterator<Item = Value>) -> Column {
@@ -72,7 +74,7 @@ impl Column {
         match &self.data {
             Data::Bits(bits) => bits.len(),
             Data::Words(words) => words.len(),
-            Data::Text(codes, _) => codes.len(),
+            Data::Text(codes, _) | Data::Rows(codes) => codes.len(),
             Data::Lists(lists) => lists.len(),
         }
     }
@@ -97,6 +99,38 @@ impl Column {
         Column {
             faults: self.faults.clone(),
             ..Column::from_codes((0..codes.len() as u32).collect(), entries, self.nulls.clone())
+        }
+    }
+
+    /// About what it takes in memory, a shared dictionary aside.
+    pub fn bytes(&self) -> usize {
+        let value = |value: &Value| size_of::<Value>() + value.as_str().map_or(0, |text| 16 + text.len());
+        let list = |list: &Value| 16 + value(list) + if let Value::List(items) = list { items.iter().map(value).sum() } else { 0 };
+        self.nulls.as_ref().map_or(0, |nulls| nulls.len() / 8)
+            + match &self.data {
+                Data::Bits(bits) => bits.len() / 8 + 1,
+                Data::Words(words) => 8 * words.len(),
+                Data::Text(codes, dictionary) if !dictionary.is_shared() => 4 * codes.len() + dictionary.get_buffer_memory_size(),
+                Data::Text(codes, _) | Data::Rows(codes) => 4 * codes.len(),
+                Data::Lists(lists) => lists.iter().map(list).sum(),
+            }
+    }
+
+    /// The row numbers or the codes of a column that has those.
+    pub fn numbers(&self) -> &[u32] {
+        match &self.data {
+            Data::Text(numbers, _) | Data::Rows(numbers) => numbers,
+            _ if self.len() == 0 => &[],
+            _ => unreachable!("a {} column is given where row numbers are needed", self.ty),
+        }
+    }
+
+    /// The faults of some rows, numbered from the first of those.
+    pub fn faults_within(&self, rows: &Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
+        let from = |row: usize| self.faults.partition_point(|(at, _)| (*at as usize) < row);
+        match &self.faults[from(rows.start)..from(rows.end)] {
+            [] => Arc::default(),
+            faults => faults.iter().map(|(at, fault)| (at - rows.start as u32, fault.clone())).collect(),
         }
     }
 
@@ -134,6 +168,7 @@ impl Column {
             Data::Bits(bits) => Value::Bool(bits.value(row)),
             Data::Words(words) => Value::from_word(&self.ty, words[row]),
             Data::Text(codes, dictionary) => Value::text(dictionary.value(codes[row] as usize)),
+            Data::Rows(rows) => (rows[row] != NONE).then(|| Value::Int(rows[row].into())).into(),
             Data::Lists(lists) => lists[row].clone(),
         }
     }
@@ -162,24 +197,25 @@ impl Column {
             Data::Bits(bits) => Data::Bits(bits.slice(start, len)),
             Data::Words(words) => Data::Words(words.slice(start, len)),
             Data::Text(codes, dictionary) => Data::Text(codes.slice(start, len), dictionary.clone()),
+            Data::Rows(numbers) => Data::Rows(numbers.slice(start, len)),
             Data::Lists(lists) => Data::Lists(lists[rows.clone()].into()),
         };
-        let from = |row: usize| self.faults.partition_point(|(at, _)| (*at as usize) < row);
-        let faults =
-            self.faults[from(start)..from(rows.end)].iter().map(|(at, fault)| (at - start as u32, fault.clone()));
         let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(start, len));
-        Column { faults: faults.collect(), ..Column::new(self.ty.clone(), data, nulls) }
+        Column { faults: self.faults_within(&rows), ..Column::new(self.ty.clone(), data, nulls) }
     }
 
     /// The given rows, in that order. [`NONE`] gives null.
     pub fn take(&self, rows: &[u32]) -> Column {
         let bit = |bits: &BooleanBuffer| {
-            BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != NONE && bits.value(rows[at] as usize))
+            let (bytes, offset, len) = (bits.values(), bits.offset(), bits.len());
+            let at = |row: usize| row < len && bytes[(offset + row) / 8] >> ((offset + row) % 8) & 1 == 1;
+            BooleanBuffer::collect_bool(rows.len(), |place| at(rows[place] as usize))
         };
         let data = match &self.data {
             Data::Bits(bits) => Data::Bits(bit(bits)),
-            Data::Words(words) => Data::Words(gather(words, rows)),
-            Data::Text(codes, dictionary) => Data::Text(gather(codes, rows), dictionary.clone()),
+            Data::Words(words) => Data::Words(gather(words, rows, 0)),
+            Data::Text(codes, dictionary) => Data::Text(gather(codes, rows, 0), dictionary.clone()),
+            Data::Rows(numbers) => Data::Rows(gather(numbers, rows, NONE)),
             Data::Lists(lists) => {
                 Data::Lists(rows.iter().map(|row| lists.get(*row as usize).cloned().into()).collect())
             }
@@ -196,6 +232,23 @@ impl Column {
         column
     }
 
+    /// The rows that are not equal in every bit. Null equals null.
+    pub fn differs_from(&self, other: &Column) -> BooleanBuffer {
+        let rows = self.len();
+        let unequal = match (&self.data, &other.data) {
+            (Data::Words(a), Data::Words(b)) if self.ty == other.ty => {
+                BooleanBuffer::collect_bool(rows, |row| a[row] != b[row])
+            }
+            (Data::Bits(a), Data::Bits(b)) => a ^ b,
+            (Data::Text(a, ours), Data::Text(b, theirs)) => {
+                BooleanBuffer::collect_bool(rows, |row| ours.value(a[row] as usize) != theirs.value(b[row] as usize))
+            }
+            _ => BooleanBuffer::collect_bool(rows, |row| self.get(row) != other.get(row)),
+        };
+        let (ours, theirs) = (self.valid(), other.valid());
+        &(&unequal & &ours) | &(&ours ^ &theirs)
+    }
+
     /// Joins columns of one type end to end.
     pub fn concat(ty: &Type, parts: &[Column]) -> Column {
         match parts {
@@ -204,52 +257,40 @@ impl Column {
             _ => {}
         }
         let rows = parts.iter().map(Column::len).sum();
-        let (mut bits, mut valid) = (BooleanBufferBuilder::new(0), BooleanBufferBuilder::new(rows));
-        let (mut words, mut codes, mut lists, mut faults) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut dictionaries: Vec<(&StringViewArray, u32)> = Vec::new();
-        for part in parts {
-            faults.extend(part.faults.iter().map(|(row, fault)| (row + valid.len() as u32, fault.clone())));
-            match &part.nulls {
-                Some(nulls) => valid.append_buffer(nulls.inner()),
-                None => valid.append_n(part.len(), true),
-            }
-            match &part.data {
-                Data::Bits(part) => bits.append_buffer(part),
-                Data::Words(part) => words.push((&part[..], 0)),
-                Data::Lists(part) => lists.extend_from_slice(part),
-                Data::Text(part, dictionary) => {
-                    let shared = dictionaries.iter().find(|(known, _)| known.views().ptr_eq(dictionary.views()));
-                    let base = shared.map(|(_, base)| *base).unwrap_or_else(|| {
-                        let base = dictionaries.last().map_or(0, |(last, base)| base + last.len() as u32);
-                        dictionaries.push((dictionary, base));
-                        base
-                    });
-                    codes.push((&part[..], base));
-                }
-            }
-        }
-        let data = match parts[0].data {
-            Data::Bits(_) => Data::Bits(bits.finish()),
-            Data::Words(_) => Data::Words(join(&words, rows)),
-            Data::Lists(_) => Data::Lists(lists.into()),
-            Data::Text(..) => Data::Text(join(&codes, rows), dictionaries.iter().flat_map(|(part, _)| *part).collect()),
+        let bits = |of: fn(&Column) -> BooleanBuffer| {
+            let mut bits = BooleanBufferBuilder::new(rows);
+            parts.iter().for_each(|part| bits.append_buffer(&of(part)));
+            bits.finish()
         };
-        Column { faults: faults.into(), ..Column::new(ty.clone(), data, Some(NullBuffer::new(valid.finish()))) }
+        let numbers = || parts.iter().map(Column::numbers).collect::<Vec<_>>().concat().into();
+        let shares = |first: &Dictionary| parts.iter().all(|part| matches!(&part.data, Data::Text(_, own) if own.is(first)));
+        let data = match &parts[0].data {
+            Data::Bits(_) => Data::Bits(bits(Column::trues)),
+            Data::Words(_) => Data::Words(parts.iter().map(Column::words).collect::<Vec<_>>().concat().into()),
+            Data::Rows(_) => Data::Rows(numbers()),
+            Data::Lists(_) => Data::Lists(parts.iter().flat_map(Column::values).collect()),
+            Data::Text(_, first) if shares(first) => Data::Text(numbers(), first.clone()),
+            Data::Text(..) => {
+                let (mut codes, mut entries) = (Vec::with_capacity(rows), StringViewBuilder::new());
+                for part in parts.iter().map(Column::compact) {
+                    let Data::Text(own, dictionary) = &part.data else { continue };
+                    codes.extend(own.iter().map(|code| code + entries.len() as u32));
+                    entries.extend(dictionary.iter());
+                }
+                Data::Text(codes.into(), entries.finish().into())
+            }
+        };
+        let (mut faults, mut start) = (Vec::new(), 0);
+        for part in parts {
+            faults.extend(part.faults.iter().map(|(row, fault)| (row + start, fault.clone())));
+            start += part.len() as u32;
+        }
+        let nulls = parts.iter().any(|part| part.nulls.is_some()).then(|| NullBuffer::new(bits(Column::valid)));
+        Column { faults: faults.into(), ..Column::new(ty.clone(), data, nulls) }
     }
 }
 
-fn gather<T: ArrowNativeType>(values: &[T], rows: &[u32]) -> ScalarBuffer<T> {
-    let at = |row: &u32| values.get(*row as usize).copied().unwrap_or_default();
-    rows.par_iter().with_min_len(GRAIN).map(at).collect::<Vec<T>>().into()
+fn gather<T: ArrowNativeType>(values: &[T], rows: &[u32], missing: T) -> ScalarBuffer<T> {
+    rows.iter().map(|row| values.get(*row as usize).copied().unwrap_or(missing)).collect::<Vec<T>>().into()
 }
 
-/// Copies the parts end to end, adding its base to each.
-fn join<T: ArrowNativeType + std::ops::Add<Output = T>>(parts: &[(&[T], T)], rows: usize) -> ScalarBuffer<T> {
-    let mut whole = vec![T::default(); rows];
-    let mut rest = &mut whole[..];
-    let places: Vec<_> = parts.iter().filter_map(|(part, _)| rest.split_off_mut(..part.len())).collect();
-    places.into_par_iter().zip(parts).for_each(|(place, (part, base))| {
-        place.iter_mut().zip(*part).for_each(|(to, from)| *to = *from + *base);
-    });
-    whole.into()
-}

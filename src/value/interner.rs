@@ -4,17 +4,31 @@ use arrow_array::StringViewArray;
 use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use hashbrown::HashMap;
 
-#[derive(Default)]
+use super::NONE;
+
+/// Up to 15 bytes, and their count.
+type Packed = [u32; 4];
+
+/// Most keys are short. They are held in an open-addressed table itself, so each costs one cache miss to find, and
+/// [`Interner::find_all`] can have many of those under way at once.
 pub struct Interner {
-    /// Most keys are short. Held in the table itself, they cost one cache miss to find instead of two.
-    short: HashMap<[u32; 4], u32>,
+    /// A power of two, at most half full. A free slot has the code [`NONE`].
+    short: Vec<(Packed, u32)>,
     long: HashMap<String, u32>,
     entries: StringViewBuilder,
+    seed: u64,
 }
 
-/// Up to 15 bytes and their count, read with two overlapping loads where there are enough.
+impl Default for Interner {
+    fn default() -> Interner {
+        let seed = std::hash::BuildHasher::hash_one(&foldhash::fast::RandomState::default(), 0);
+        Interner { short: vec![(Packed::default(), NONE); 16], long: HashMap::new(), entries: StringViewBuilder::new(), seed }
+    }
+}
+
+/// Reads with two overlapping loads where there are enough bytes.
 #[inline]
-fn pack(text: &str) -> Option<[u32; 4]> {
+fn pack(text: &str) -> Option<Packed> {
     let (bytes, len) = (text.as_bytes(), text.len());
     let (low, high) = match (bytes.first_chunk(), bytes.last_chunk()) {
         _ if len > 15 => return None,
@@ -26,22 +40,63 @@ fn pack(text: &str) -> Option<[u32; 4]> {
 
 impl Interner {
     #[inline]
+    fn home(&self, key: Packed) -> usize {
+        let [low, high] = [0, 2].map(|at| u64::from(key[at]) | u64::from(key[at + 1]) << 32);
+        let product = u128::from(low ^ self.seed) * u128::from(high ^ self.seed.rotate_left(29) ^ 0x9e37_79b9_7f4a_7c15);
+        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> (64 - self.short.len().ilog2())) as usize
+    }
+
+    /// The slot that holds a key, or the free one where it belongs.
+    #[inline]
+    fn slot(&self, key: Packed, mut at: usize) -> usize {
+        while self.short[at].0 != key && self.short[at].1 != NONE {
+            at = (at + 1) & (self.short.len() - 1);
+        }
+        at
+    }
+
     pub fn intern(&mut self, text: &str) -> u32 {
-        let add = || {
-            self.entries.append_value(text);
-            self.entries.len() as u32 - 1
-        };
+        if let Some(code) = self.find(text) {
+            return code;
+        }
+        let code = self.entries.len() as u32;
+        self.entries.append_value(text);
+        let Some(key) = pack(text) else { return *self.long.entry(text.into()).or_insert(code) };
+        let mut moved = Vec::new();
+        if 2 * (self.entries.len() - self.long.len()) > self.short.len() {
+            moved = vec![(Packed::default(), NONE); 2 * self.short.len()];
+            std::mem::swap(&mut moved, &mut self.short);
+        }
+        for (key, code) in moved.into_iter().filter(|(_, code)| *code != NONE).chain([(key, code)]) {
+            let slot = self.slot(key, self.home(key));
+            self.short[slot] = (key, code);
+        }
+        code
+    }
+
+    #[inline]
+    pub fn find(&self, text: &str) -> Option<u32> {
         match pack(text) {
-            Some(key) => *self.short.entry(key).or_insert_with(add),
-            None => *self.long.entry_ref(text).or_insert_with(add),
+            Some(key) => Some(self.short[self.slot(key, self.home(key))].1).filter(|code| *code != NONE),
+            None => self.long.get(text).copied(),
         }
     }
 
-    pub fn find(&self, text: &str) -> Option<u32> {
-        match pack(text) {
-            Some(key) => self.short.get(&key).copied(),
-            None => self.long.get(text).copied(),
+    /// The code of each of so many strings, or [`NONE`].
+    pub fn find_all<'t>(&self, count: usize, text: impl Fn(usize) -> &'t str) -> Vec<u32> {
+        const AHEAD: usize = 64;
+        let (mut codes, mut keys) = (Vec::with_capacity(count), Vec::with_capacity(AHEAD));
+        for start in (0..count).step_by(AHEAD) {
+            keys.clear();
+            keys.extend((start..count.min(start + AHEAD)).map(|at| pack(text(at)).map(|key| (key, self.home(key)))));
+            // Nothing waits for these loads, so they overlap.
+            std::hint::black_box(keys.iter().flatten().fold(0, |any, (_, home)| any ^ self.short[*home].1 ^ self.short[*home].0[0]));
+            codes.extend(keys.iter().zip(start..).map(|(key, at)| match key {
+                Some((key, home)) => self.short[self.slot(*key, *home)].1,
+                None => self.long.get(text(at)).copied().unwrap_or(NONE),
+            }));
         }
+        codes
     }
 
     pub fn len(&self) -> usize {
@@ -58,15 +113,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn strings_that_differ_in_any_byte_or_in_length_stay_apart() {
+    fn strings_of_every_length_keep_their_own_codes_as_the_table_grows() {
+        let texts: Vec<String> = (0..20).flat_map(|len| ["a", "\0", "b"].map(|fill| fill.repeat(len))).chain((0..999).map(|n| format!("key-{n:09}"))).collect();
         let mut interner = Interner::default();
-        let mut texts = Vec::new();
-        for len in 0..20 {
-            texts.push("\0".repeat(len));
-            texts.extend((0..len).map(|at| format!("{}x{}", "\0".repeat(at), "\0".repeat(len - at - 1))));
-        }
-        for _ in 0..2 {
-            assert!(texts.iter().map(|text| interner.intern(text)).eq(0..texts.len() as u32));
-        }
+        let codes: Vec<u32> = texts.iter().map(|text| interner.intern(text)).collect();
+        assert_eq!(interner.find_all(texts.len(), |at| &texts[at]), codes);
+        assert_eq!((interner.len(), interner.find("c"), interner.find_all(1, |_| "key-1")), (texts.len() - 2, None, vec![NONE]));
+        let entries = interner.finish();
+        assert!(texts.iter().zip(codes).all(|(text, code)| entries.value(code as usize) == text));
     }
 }

@@ -2,7 +2,6 @@
 
 use arrow_array::Array;
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::{Column, Data, Interner, NONE, Type, Value};
 
@@ -34,6 +33,34 @@ pub fn mix(hash: u64) -> u64 {
     let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     hash ^ hash >> 31
+}
+
+/// The hash of the sketches and of partitions: FNV-1a of the key text, mixed so that every bit is usable.
+pub fn hash(key_text: &str) -> u64 {
+    mix(fnv1a(key_text))
+}
+
+/// For each row, a hash of its values in all the columns. The flag tells a column whose type is the same wherever it
+/// is compared. The others go by their key text.
+pub fn fingerprints(columns: &[(Column, bool)], rows: usize) -> Vec<u64> {
+    let of_column = |(column, as_words): &(Column, bool)| {
+        let mut prints: Vec<u64> = match &column.data {
+            Data::Words(words) if *as_words => words.iter().map(|word| mix(*word as u64 ^ 0x9e37_79b9_7f4a_7c15)).collect(),
+            Data::Text(codes, dictionary) if dictionary.is_shared() || dictionary.len() <= rows => {
+                let hashes = dictionary.hashes();
+                codes.iter().map(|code| hashes[*code as usize]).collect()
+            }
+            Data::Text(codes, dictionary) => codes.iter().map(|code| hash(trim_fraction(dictionary.value(*code as usize)))).collect(),
+            _ => column.values().map(|value| hash(&text(&value))).collect(),
+        };
+        column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| prints[row] = 0x6e75_6c6c_6e75_6c6c));
+        prints
+    };
+    let join = |mut prints: Vec<u64>, more: Vec<u64>| {
+        prints.iter_mut().zip(more).for_each(|(print, more)| *print = mix(print.wrapping_add(1)) ^ more);
+        prints
+    };
+    columns.iter().map(of_column).reduce(join).unwrap_or_else(|| vec![0; rows])
 }
 
 /// Dense numbers for the keys of one set of rows, and the same numbers for the keys of the rows that look them up.
@@ -82,9 +109,25 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
         let texts = column.values().map(|value| if value.is_null() { value } else { Value::text(&text(&value)) });
         return through_dictionary(&Column::from_values(Type::Text, texts), id);
     };
-    let ids: Vec<u32> = (0..dictionary.len()).map(|code| id(trim_fraction(dictionary.value(code)))).collect();
-    let row_id = |(row, code): (usize, &u32)| if column.is_valid(row) { ids[*code as usize] } else { NONE };
-    codes.par_iter().enumerate().with_min_len(1 << 15).map(row_id).collect()
+    let mut id = |code: u32| id(trim_fraction(dictionary.value(code as usize)));
+    let mut ids: Vec<u32> = if dictionary.len() <= codes.len() / 2 {
+        let ids: Vec<u32> = (0..dictionary.len() as u32).map(id).collect();
+        codes.iter().map(|code| ids[*code as usize]).collect()
+    } else {
+        // A partition's rows use few of a shared dictionary's entries, and each of those many times.
+        let mut recent = vec![(NONE, 0); codes.len().next_power_of_two().min(1 << 14)];
+        let mask = recent.len() - 1;
+        let row_id = |code: &u32| {
+            let slot = &mut recent[*code as usize & mask];
+            if slot.0 != *code {
+                *slot = (*code, id(*code));
+            }
+            slot.1
+        };
+        codes.iter().map(row_id).collect()
+    };
+    column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| ids[row] = NONE));
+    ids
 }
 
 fn number_words(
@@ -100,7 +143,7 @@ fn number_words(
     let own = own.map(|word| word.map_or(NONE, &mut intern)).collect();
     let count = ids.len() as u32;
     let find = |row| sought(row).map_or(NONE, |word| ids.get(&word).copied().unwrap_or(count));
-    Numbered { own, sought: (0..sought_rows).into_par_iter().with_min_len(1 << 15).map(find).collect(), count }
+    Numbered { own, sought: (0..sought_rows).map(find).collect(), count }
 }
 
 fn number_pairs(a: Numbered, b: Numbered) -> Numbered {
@@ -131,6 +174,13 @@ impl Grouped {
         }
         starts.pop();
         Grouped { rows, starts }
+    }
+
+    /// For each of so many rows, its place in `rows`, or [`NONE`].
+    pub fn places(&self, rows: usize) -> Vec<u32> {
+        let mut places = vec![NONE; rows];
+        (0..).zip(&self.rows).for_each(|(place, row)| places[*row as usize] = place);
+        places
     }
 
     pub fn keys(&self) -> usize {

@@ -2,10 +2,9 @@
 
 mod builder;
 mod column;
+mod dictionary;
 mod interner;
 pub mod key;
-mod marks;
-mod series;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -15,8 +14,7 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub use column::{Column, Data, NONE};
 pub use interner::Interner;
-pub use marks::Marks;
-pub use series::{BLOCK_ROWS, Series};
+pub use dictionary::Dictionary;
 
 use crate::diagnostic::Span;
 use crate::time;

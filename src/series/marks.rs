@@ -3,7 +3,7 @@
 use arrow_buffer::BooleanBuffer;
 use rayon::prelude::*;
 
-use super::{BLOCK_ROWS, Column, Data, Series};
+use super::{BLOCK_ROWS, Series};
 
 #[derive(Default)]
 pub struct Marks {
@@ -36,21 +36,3 @@ impl Marks {
     }
 }
 
-impl Column {
-    /// The rows that are not equal in every bit. Null equals null.
-    pub fn differs_from(&self, other: &Column) -> BooleanBuffer {
-        let rows = self.len();
-        let unequal = match (&self.data, &other.data) {
-            (Data::Words(a), Data::Words(b)) if self.ty == other.ty => {
-                BooleanBuffer::collect_bool(rows, |row| a[row] != b[row])
-            }
-            (Data::Bits(a), Data::Bits(b)) => a ^ b,
-            (Data::Text(a, ours), Data::Text(b, theirs)) => {
-                BooleanBuffer::collect_bool(rows, |row| ours.value(a[row] as usize) != theirs.value(b[row] as usize))
-            }
-            _ => BooleanBuffer::collect_bool(rows, |row| self.get(row) != other.get(row)),
-        };
-        let (ours, theirs) = (self.valid(), other.valid());
-        &(&unequal & &ours) | &(&ours ^ &theirs)
-    }
-}

@@ -1,0 +1,96 @@
+//! The memory budget, and the threads that work within it.
+//!
+//! Half of the budget holds chunks and dictionaries, and a chunk that finds no room there spills. A quarter is for
+//! the partitions that the threads have in hand, and an eighth for interning strings while a source is read.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use rayon::prelude::*;
+
+use super::spill::Spill;
+
+/// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at least two.
+const BYTES_A_THREAD: usize = 64 << 20;
+
+pub struct Store {
+    memory: usize,
+    resident: AtomicUsize,
+    pub(super) spill: Spill,
+    /// Replaces every size in rows, so that a test's few rows take the paths of a large log.
+    grain: Option<usize>,
+}
+
+thread_local!(static CURRENT: RefCell<Arc<Store>> = RefCell::new(Store::new(usize::MAX, None).into()));
+
+/// Bytes that count against the budget until this is dropped.
+pub struct Lease(Arc<Store>, usize);
+
+impl Store {
+    pub fn new(memory: usize, temp_dir: Option<PathBuf>) -> Store {
+        Store { memory, resident: AtomicUsize::new(0), spill: Spill::new(temp_dir), grain: None }
+    }
+
+    #[cfg(test)]
+    pub fn with_grain(self, grain: Option<usize>) -> Store {
+        Store { grain, ..self }
+    }
+
+    /// Threads whose work goes by this store.
+    pub fn pool(self, threads: usize) -> rayon::ThreadPoolBuilder {
+        let (threads, store) = (threads.min((self.memory / BYTES_A_THREAD).max(2)), Arc::new(self));
+        rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| CURRENT.set(store.clone()))
+    }
+
+    pub fn current() -> Arc<Store> {
+        CURRENT.with_borrow(Arc::clone)
+    }
+
+    /// With `always`, the bytes are counted even if there is no room for them.
+    pub fn lease(self: Arc<Store>, bytes: usize, always: bool) -> Option<Lease> {
+        let add = |held: usize| Some(held + bytes).filter(|held| always || *held <= self.memory / 2);
+        self.resident.fetch_update(Relaxed, Relaxed, add).is_ok().then(|| Lease(self, bytes))
+    }
+
+    /// The bytes that one thread may have in hand.
+    pub fn work(&self) -> usize {
+        (self.memory / 4 / rayon::current_num_threads()).max(BYTES_A_THREAD / 4)
+    }
+
+    pub fn for_interning(&self) -> usize {
+        self.memory / 8
+    }
+
+    /// A size that is chosen for speed.
+    pub fn sized(&self, rows: usize) -> usize {
+        self.grain.unwrap_or(rows)
+    }
+
+    /// The rows of so many bytes that one thread may have in hand.
+    pub fn fitting(&self, row_bytes: usize) -> usize {
+        self.sized(self.work() / row_bytes.max(1)).max(1)
+    }
+
+    /// A file with no name, which is gone with the process however that ends.
+    pub fn scratch_file(&self) -> std::io::Result<std::fs::File> {
+        self.spill.file()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.resident.fetch_sub(self.1, Relaxed);
+    }
+}
+
+/// Maps items in parallel, starting them in order and with no more in hand than there are threads. Rayon alone would
+/// let a thread that waits for a helper take up another item, and another.
+pub fn in_turn<T: Send, R: Send>(items: impl IntoIterator<Item = T, IntoIter: Send>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    let items = Mutex::new(items.into_iter().enumerate());
+    let worker = |_| Vec::from_iter(std::iter::from_fn(|| items.lock().ok()?.next()).map(|(number, item)| (number, work(item))));
+    let mut results: Vec<(usize, R)> = (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).flat_map_iter(worker).collect();
+    results.sort_unstable_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
+}

@@ -1,0 +1,81 @@
+//! The strings that a column's codes point at, with what is worth computing once for each.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{Array, StringViewArray};
+
+use super::key;
+
+/// It may hold repeats and unused entries, but is never empty.
+#[derive(Clone, Debug)]
+pub struct Dictionary(Arc<Inner>);
+
+#[derive(Debug, Default)]
+struct Inner {
+    entries: OnceLock<StringViewArray>,
+    shared: bool,
+    hashes: OnceLock<Vec<u64>>,
+    order: OnceLock<Order>,
+}
+
+#[derive(Debug)]
+pub struct Order {
+    /// For each entry its rank, and for each rank an entry.
+    pub ranks: Vec<u32>,
+    pub entries: Vec<u32>,
+}
+
+impl Dictionary {
+    /// One for all the chunks of a series, which stays in memory when they spill. Nothing may read it until it is filled.
+    pub fn shared() -> Dictionary {
+        Dictionary(Inner { shared: true, ..Inner::default() }.into())
+    }
+
+    pub fn fill(&self, entries: StringViewArray) {
+        let _ = self.0.entries.set(if entries.is_empty() { StringViewArray::from_iter_values([""]) } else { entries });
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.shared
+    }
+
+    pub fn is(&self, other: &Dictionary) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// For each entry, [`key::hash`] of its key text.
+    pub fn hashes(&self) -> &[u64] {
+        self.0.hashes.get_or_init(|| (0..self.len()).map(|code| key::hash(key::trim_fraction(self.value(code)))).collect())
+    }
+
+    pub fn order(&self) -> &Order {
+        self.0.order.get_or_init(|| {
+            let mut sorted: Vec<(&str, u32)> = (0..self.len()).map(|code| (self.value(code), code as u32)).collect();
+            sorted.sort_unstable_by_key(|(text, _)| *text);
+            let mut order = Order { ranks: vec![0; sorted.len()], entries: Vec::new() };
+            for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
+                equal.iter().for_each(|(_, code)| order.ranks[*code as usize] = order.entries.len() as u32);
+                order.entries.push(equal[0].1);
+            }
+            order
+        })
+    }
+}
+
+impl From<StringViewArray> for Dictionary {
+    fn from(entries: StringViewArray) -> Dictionary {
+        let dictionary = Dictionary(Arc::default());
+        dictionary.fill(entries);
+        dictionary
+    }
+}
+
+impl Deref for Dictionary {
+    type Target = StringViewArray;
+
+    #[inline]
+    fn deref(&self) -> &StringViewArray {
+        self.0.entries.get().unwrap_or_else(|| unreachable!("a dictionary is read before it is filled"))
+    }
+}
