@@ -3,6 +3,8 @@
 //! Folds run in stages, level by level of their depth in the graph. Every other node is computed just before its
 //! first reader needs it, and a column is freed as soon as its last reader is done.
 
+mod heavy;
+mod partition;
 #[cfg(test)]
 pub mod reference;
 mod rows;
@@ -10,25 +12,30 @@ pub mod rule;
 mod snapshot;
 mod stage;
 mod sweep;
+mod table;
 mod timeline;
 mod trace;
 mod values;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use arrow_array::Array;
 use hashbrown::HashMap;
-use rayon::prelude::*;
-use stage::Index;
-pub use stage::group_by;
+pub use partition::group_by;
+use stage::Stage;
 pub use trace::Trace;
-use values::{Rows, Slot, Values};
+use values::{Reached, Rows, Slot, Values};
 
 use crate::diagnostic::Result;
 use crate::expr;
 use crate::plan::{Field, Fold, Graph, Id, Op};
 use crate::progress::Meter;
+use crate::series::Series;
 use crate::source::Log;
-use crate::value::{Column, Fault, Series, Type, Value};
+use crate::value::{Column, Fault, Type, Value};
+
+/// More folds than this are split among stages, so that a partition's answers stay small.
+const STAGE_FOLDS: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -43,13 +50,13 @@ impl Default for Settings {
     }
 }
 
-/// What the folds of one [`Index`] have in common: each side's rows and keys.
+/// What the folds of one stage have in common: each side's rows and keys.
 pub type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
 
 struct Engine<'a> {
     values: Values<'a>,
     /// The sources' columns, until the plan takes them.
-    fields: Vec<HashMap<Field, Column>>,
+    fields: Vec<HashMap<Field, Series>>,
     /// For each node, how many readers have yet to run.
     readers: Vec<usize>,
     settings: Settings,
@@ -70,7 +77,7 @@ pub fn run(
     let values = &engine.values;
     wanted
         .iter()
-        .map(|(id, beside)| values.check(*id, *beside, None).map(|()| values.spread(*id, values.rows_of(*beside))))
+        .map(|(id, beside)| values.check(*id, *beside, Reached::default()).map(|()| values.beside(*id, *beside)))
         .collect()
 }
 
@@ -97,24 +104,21 @@ impl<'a> Engine<'a> {
         let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(|id| Some((*id, graph.fold(*id)?))).collect();
         folds.sort_by_key(|(id, _)| depths[id.index()]);
         meter.start("folding", folds.len() as u64);
-        // Each index is made by the first stage that needs it, and dropped after the last level that does.
-        let mut indexes: HashMap<Pairing<'_>, (usize, OnceLock<Index>)> =
-            folds.iter().map(|(id, fold)| (pairing(graph, fold), (depths[id.index()], OnceLock::new()))).collect();
         for level in folds.chunk_by(|a, b| depths[a.0.index()] == depths[b.0.index()]) {
             let depth = depths[level[0].0.index()];
             self.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
-            let stages = group_by(level, |(_, fold)| pairing(graph, fold));
-            let run = |stage: &Vec<&(Id, &Fold)>| {
-                let new = || Index::new(&self.values, stage[0].1, self.settings.bucket_rows);
-                let index = indexes[&pairing(graph, stage[0].1)].1.get_or_init(new);
+            let mut stages = group_by(level, |(_, fold)| pairing(graph, fold));
+            // The widest comes last, when it can let the shared inputs go before it makes its answers.
+            stages.sort_by_key(Vec::len);
+            for stage in stages.iter().flat_map(|stage| stage.chunks(STAGE_FOLDS)) {
                 let folds: Vec<_> = stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect();
-                stage::run(&self.values, index, &folds).inspect(|_| meter.advance(stage.len() as u64))
-            };
-            let results: Vec<Result<Vec<Column>>> = stages.par_iter().map(run).collect();
-            for (stage, columns) in stages.iter().zip(results) {
-                stage.iter().zip(columns?).for_each(|((id, _), column)| self.store(*id, Slot::Column(column)));
+                let ready = Stage::new(&self.values, &folds)?;
+                stage.iter().for_each(|(id, _)| self.release_inputs(*id));
+                for ((id, _), series) in stage.iter().zip(ready.run(self.settings.bucket_rows)?) {
+                    self.values.slots[id.index()] = Slot::Series(series);
+                }
+                meter.advance(stage.len() as u64);
             }
-            indexes.retain(|_, (last_level, _)| *last_level > depth);
             self.compute(roots().filter(|id| depths[id.index()] <= depth))?;
         }
         self.compute(roots())
@@ -123,18 +127,17 @@ impl<'a> Engine<'a> {
     /// Computes nodes whose folds are all done.
     fn compute(&mut self, roots: impl Iterator<Item = Id>) -> Result<()> {
         for id in self.missing(roots) {
-            let slot = self.make(id)?;
-            self.store(id, slot);
+            self.values.slots[id.index()] = self.make(id)?;
+            self.release_inputs(id);
         }
         Ok(())
     }
 
-    fn store(&mut self, id: Id, slot: Slot) {
-        self.values.slots[id.index()] = slot;
+    fn release_inputs(&mut self, id: Id) {
         for input in self.values.graph[id].inputs() {
             self.readers[input.index()] -= 1;
             // Row sets stay, so that an error can name the file and line of any row.
-            if let (0, slot @ Slot::Column(_)) = (self.readers[input.index()], &mut self.values.slots[input.index()]) {
+            if let (0, slot @ Slot::Series(_)) = (self.readers[input.index()], &mut self.values.slots[input.index()]) {
                 *slot = Slot::Empty;
             }
         }
@@ -144,7 +147,7 @@ impl<'a> Engine<'a> {
         let (values, graph) = (&self.values, self.values.graph);
         let (node, rows) = (&graph[id], values.rows_of(id));
         let own_rows = || node.rows.map(|id| (&graph[id].op, values.rows(id)));
-        Ok(Slot::Column(match (&node.op, own_rows()) {
+        Ok(Slot::Series(match (&node.op, own_rows()) {
             (Op::Source(source), _) => {
                 return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() }.into()));
             }
@@ -153,9 +156,9 @@ impl<'a> Engine<'a> {
                 return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows)
                     .map(|rows| Slot::Rows(rows.into()));
             }
-            (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]),
+            (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]).into(),
             (Op::CompleteUntil(source), _) => {
-                Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()])
+                Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()]).into()
             }
             (Op::Scan(field), Some((Op::Source(source), _))) => self.fields[*source]
                 .remove(field)
@@ -164,22 +167,37 @@ impl<'a> Engine<'a> {
                 values,
                 rows,
                 &node.ty,
-                columns.iter().zip(inputs).map(|(column, input)| (*column, values.rows_of(input.time))),
+                columns.iter().zip(inputs).map(|(column, input)| (*column, input.time)),
             ),
             (Op::Carry(columns), Some((Op::Ticks(ticks), rows))) => {
-                rows::carry(values, rows, &node.ty, [(columns[0], values.rows_of(ticks.events.stands))].into_iter())
+                rows::carry(values, rows, &node.ty, [(columns[0], ticks.events.stands)].into_iter())
             }
-            (Op::Tick, Some((_, rows))) => Column::from_words(Type::Time, rows.ticks.clone(), None),
+            (Op::Tick, Some((_, Rows { ticks: Some(ticks), .. }))) => ticks.clone(),
             (Op::Call(func, args), _) => {
-                let args: Vec<Column> = args.iter().map(|arg| values.column(*arg).clone()).collect();
-                expr::evaluate(func, &node.span, &node.ty, &args, rows)
+                let args: Vec<&Series> = args.iter().map(|arg| values.series(*arg)).collect();
+                call(func, node, &args, rows)
             }
-            (Op::Find { table, keys, sought }, _) => rows::find(values, *table, keys, sought, rows),
-            (Op::Pick { row, column }, _) => rows::pick(values.column(*row), values.column(*column)),
+            (Op::Find { keys, sought, .. }, _) => rows::find(values, id, keys, sought),
+            (Op::Pick { row, column }, _) => rows::pick(values.series(*row), values.series(*column)),
             (Op::FirstKnown { keys, keep, known }, _) => rows::first_known(values, keys, *keep, *known)?,
             (op, _) => unreachable!("{op:?} is no step of its own"),
         }))
     }
+}
+
+/// Applies a function a block at a time. A function of one string column and constants is computed once for each
+/// entry of the column's dictionary.
+fn call(func: &expr::Func, node: &crate::plan::Node, args: &[&Series], rows: usize) -> Series {
+    let evaluate = |args: Vec<Column>, rows: usize| expr::evaluate(func, &node.span, &node.ty, &args, rows);
+    let varying: Vec<&&Series> = args.iter().filter(|arg| arg.len() > 1).collect();
+    if let [only] = varying[..]
+        && let Some(entries) = only.dictionary().filter(|dictionary| 2 * dictionary.len() < rows && !only.has_faults()).map(expr::entries)
+    {
+        let results = evaluate(args.iter().map(|arg| if arg.len() > 1 { entries.clone() } else { arg.load() }).collect(), entries.len()).shared();
+        return Series::from_fn(&node.ty, rows, |block| expr::by_entry(&results, &only.block(block)));
+    }
+    let block = |block: usize| evaluate(args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect(), Series::span(block, rows).len());
+    Series::from_fn(&node.ty, rows, block)
 }
 
 /// Marks a lookup's result with its own faults, and with those of the columns that it was asked with.

@@ -82,7 +82,7 @@ impl Reference<'_> {
         match &node.op {
             Op::Const(value) => value.clone(),
             Op::CompleteUntil(source) => logs[*source].complete_until.map(Value::Time).into(),
-            Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].get(row),
+            Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].value(row),
             Op::Carry(parts) => self.get(parts[own_row().0], own_row().1),
             Op::Tick => Value::Time(own_row().2),
             Op::Call(func, args) => {

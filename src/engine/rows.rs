@@ -1,74 +1,90 @@
 //! The steps that choose rows without folding them: merges, filters, `distinct` and table lookups.
 
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use rayon::prelude::*;
+use arrow_buffer::NullBuffer;
 
-use super::values::{Rows, Values};
+use super::values::{Reached, Rows, Values};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{Id, Input};
+use crate::series::reorder::{self, Gather};
+use crate::series::shuffle::{self, Part};
+use crate::series::store::in_turn;
+use crate::series::Series;
 use crate::value::{Column, NONE, Type, key};
 
 pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
-    if let [Input { time, keep: None }] = inputs {
-        return Ok(Rows { count: values.rows_of(*time), ..Rows::default() });
+    let all: usize = inputs.iter().map(|input| values.rows_of(input.time)).sum();
+    if let [Input { keep: None, .. }] = inputs {
+        return Ok(Rows { count: all, ..Rows::default() });
     }
-    if inputs.iter().map(|input| values.rows_of(input.time)).sum::<usize>() >= NONE as usize {
+    if all >= NONE as usize {
         return Err(Diagnostic::new("a merged stream is past the limit of 4,294,967,294 rows").into());
     }
-    let (mut picks, mut base) = (Vec::new(), 0);
-    for input in inputs {
-        let rows = values.rows_of(input.time) as u32;
-        match values.mask(input.keep, input.time, None)? {
-            Some(keep) => picks.extend(keep.set_indices_u32().map(|row| base + row)),
-            None => picks.extend(base..base + rows),
-        }
-        base += rows;
-    }
+    let always = Series::from(Column::from_bits(vec![true].into()));
+    let keep = |input: &Input| match input.keep {
+        Some(keep) => values.check(keep, input.time, Reached::default()).map(|()| values.beside(keep, input.time)),
+        None => Ok(always.spread(values.rows_of(input.time))),
+    };
+    let keep = Series::concat(&Type::Bool, &inputs.iter().map(keep).collect::<Result<Vec<_>>>()?);
+    let mut picks = Series::numbers(all).filter(&keep);
     if inputs.len() > 1 {
-        let times = Column::concat(
-            &Type::Time,
-            &inputs.iter().map(|input| values.column(input.time).clone()).collect::<Vec<_>>(),
-        );
-        // A stable sort finds the inputs' sorted runs, and keeps the list's order among ties.
-        picks.par_sort_by_key(|row| times.words()[*row as usize]);
+        let times = Series::concat(&Type::Time, &Vec::from_iter(inputs.iter().map(|input| values.series(input.time).clone())));
+        picks = reorder::sort(vec![times.filter(&keep), picks], |columns| reorder::time_order(columns[0].words(), |_| ())).remove(1);
     }
-    Ok(Rows { count: picks.len(), picks: Some(picks), ticks: Vec::new() })
+    Ok(Rows { count: picks.len(), from: Some(Gather::new(picks, all)), ticks: None })
 }
 
-/// `inputs` pairs each input's column with its length.
-pub fn carry(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<Item = (Id, usize)>) -> Column {
-    let whole = Column::concat(ty, &inputs.map(|(column, rows)| values.spread(column, rows)).collect::<Vec<_>>());
-    rows.picks.as_ref().map_or_else(|| whole.clone(), |picks| whole.take(picks))
+/// `inputs` pairs each input's column with a column of its rows.
+pub fn carry(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<Item = (Id, Id)>) -> Series {
+    let whole = Series::concat(ty, &inputs.map(|(column, beside)| values.beside(column, beside)).collect::<Vec<_>>());
+    rows.from.as_ref().map_or_else(|| whole.clone(), |from| from.apply(&whole))
 }
 
-pub fn first_known(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id) -> Result<Column> {
-    let (rows, keep) = (values.rows_of(known), values.mask(keep, known, None)?);
-    keys.iter().try_for_each(|key| values.check(*key, known, keep.as_ref()))?;
-    let numbered = key::number_alone(&keys.iter().map(|key| values.spread(*key, rows)).collect::<Vec<_>>(), rows, true);
-    let (known, mut firsts) = (values.column(known).words(), vec![None; numbered.count as usize]);
-    for row in (0..rows).filter(|row| keep.as_ref().is_none_or(|keep| keep.value(*row))) {
-        let first = &mut firsts[numbered.own[row] as usize];
-        *first = first.filter(|first: &usize| known[*first] <= known[row]).or(Some(row));
-    }
-    let mut chosen = BooleanBufferBuilder::new(rows);
-    chosen.append_n(rows, false);
-    firsts.into_iter().flatten().for_each(|row| chosen.set_bit(row, true));
-    Ok(Column::from_bits(chosen.finish()))
+pub fn first_known(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id) -> Result<Series> {
+    keep.iter().try_for_each(|keep| values.check(*keep, known, Reached::default()))?;
+    keys.iter().try_for_each(|key| values.check(*key, known, Reached { conditions: [keep, None], known: None }))?;
+    let columns = keys.iter().chain([&known]).chain(&keep).map(|id| values.beside(*id, known)).collect();
+    let choose = |columns: Vec<Column>| {
+        let (known, keep) = (columns[keys.len()].words(), columns.get(keys.len() + 1).map(Column::trues));
+        let numbered = key::number_alone(&columns[..keys.len()], known.len(), true);
+        let (mut firsts, mut chosen) = (vec![None; numbered.count as usize], vec![false; known.len()]);
+        for row in (0..known.len()).filter(|row| keep.as_ref().is_none_or(|keep| keep.value(*row))) {
+            let first = &mut firsts[numbered.own[row] as usize];
+            *first = first.filter(|first: &usize| known[*first] <= known[row]).or(Some(row));
+        }
+        firsts.into_iter().flatten().for_each(|row| chosen[row] = true);
+        vec![Column::from_bits(chosen.into())]
+    };
+    Ok(shuffle::by_key(columns, keys.len(), &[Type::Bool], choose).remove(0))
 }
 
-pub fn find(values: &Values<'_>, table: Id, keys: &[Id], sought: &[Id], rows: usize) -> Column {
-    let keys: Vec<Column> = keys.iter().map(|key| values.column(*key).clone()).collect();
-    let sought: Vec<Column> = sought.iter().map(|key| values.spread(*key, rows)).collect();
-    let numbered = key::number(&keys, values.rows(table).count, &sought, rows);
-    let mut row_of = vec![-1; numbered.count as usize];
-    (0..).zip(&numbered.own).for_each(|(row, id)| row_of[*id as usize] = row);
-    let found: Vec<i64> = numbered.sought.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
-    let nulls = NullBuffer::from_iter(found.iter().map(|row| *row >= 0));
-    super::with_faults(Column::from_words(Type::Int, found, Some(nulls)), Vec::new(), sought.iter())
+/// `found` is the node itself.
+pub fn find(values: &Values<'_>, found: Id, keys: &[Id], sought: &[Id]) -> Series {
+    let mut table = values.side(keys, keys[0], 32);
+    table.columns.push(Series::numbers(table.rows));
+    let (parts, way) = shuffle::shuffle([table, values.side(sought, found, 32)], keys.len(), false);
+    let part = |Part { sides: [table, asks], .. }: Part| {
+        let table: Vec<Column> = table.columns.iter().map(Series::load).collect();
+        let (own, numbers) = (&table[..keys.len()], table[keys.len()].numbers());
+        // One key can have any number of asking rows, but only one row in the table.
+        let step = numbers.len().max(crate::series::BLOCK_ROWS);
+        let some = |start: usize| {
+            let sought: Vec<Column> = asks.columns.iter().map(|series| series.slice(start..asks.rows.min(start + step))).collect();
+            let numbered = key::number(own, numbers.len(), &sought, sought[0].len());
+            let mut row_of = vec![-1; numbered.count as usize];
+            numbers.iter().zip(&numbered.own).for_each(|(row, id)| row_of[*id as usize] = i64::from(*row));
+            let found: Vec<i64> = numbered.sought.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
+            let nulls = NullBuffer::from_iter(found.iter().map(|row| *row >= 0));
+            Series::from(super::with_faults(Column::from_words(Type::Int, found, Some(nulls)), Vec::new(), sought.iter()))
+        };
+        Series::concat(&Type::Int, &Vec::from_iter((0..asks.rows).step_by(step).map(some)))
+    };
+    way.weave(&Type::Int, in_turn(parts, part))
 }
 
 /// A row that was not found is -1, which as a row number is [`NONE`].
-pub fn pick(rows: &Column, column: &Column) -> Column {
-    let picked = column.take(&rows.words().iter().map(|row| *row as u32).collect::<Vec<_>>());
-    super::with_faults(picked, Vec::new(), [rows].into_iter())
+pub fn pick(rows: &Series, column: &Series) -> Series {
+    let numbers = |block: usize| Column::from_rows(rows.block(block).words().iter().map(|row| *row as u32).collect());
+    let picked = Gather::new(Series::from_fn(&Type::Int, rows.len(), numbers), column.len()).apply(column);
+    let with_faults = |block: usize| super::with_faults(picked.block(block), Vec::new(), [rows.block(block)].iter());
+    if rows.has_faults() { Series::from_fn(&column.ty, rows.len(), with_faults) } else { picked }
 }

@@ -5,50 +5,95 @@
 
 use std::ops::Range;
 
+use super::table::{Table, layout};
 use super::timeline::Times;
 use super::values::{Rows, Values};
+use crate::bit_tree::BitTree;
 use crate::diagnostic::{Diagnostic, Result, Span, grouped};
 use crate::plan::Ticks;
+use crate::series::reorder::Gather;
+use crate::series::shuffle::{self, Part, Side};
+use crate::series::store::{Store, in_turn};
+use crate::series::{BLOCK_ROWS, Series};
 use crate::value::key::{self, Grouped};
+use crate::value::{Column, Type};
+
+/// A key's text, its first row, and the ticks at which it is active.
+type Active = (Vec<String>, u32, Vec<Range<usize>>);
 
 pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> Result<Rows> {
-    let times = values.times(&ticks.events)?;
-    let rows = times.stands.len();
-    let columns: Vec<_> = ticks.events.keys.iter().map(|id| values.spread(*id, rows)).collect();
-    let numbered = key::number_alone(&columns, rows, false);
-    let by_key = Grouped::new(&numbered.own, numbered.count as usize);
-    let schedule = Schedule::new(ticks, times.stands.first().copied().unwrap_or(i64::MAX));
+    values.check_events(&ticks.events)?;
+    let stands = values.series(ticks.events.stands);
+    let schedule = Schedule::new(ticks, stands.values().next().and_then(|time| time.word()).unwrap_or(i64::MAX));
+    let active = active_keys(values, ticks, &schedule);
 
-    let mut active: Vec<(u32, Vec<Range<usize>>)> = (0..by_key.keys())
-        .filter_map(|key| Some((*by_key.of(key).first()?, schedule.active(&times, by_key.of(key)))))
-        .collect();
-    let count: u64 = active.iter().flat_map(|(_, spans)| spans).map(|span| span.len() as u64).sum();
+    let count: u64 = active.iter().flat_map(|(.., spans)| spans).map(|span| span.len() as u64).sum();
     if count > most_rows {
-        let error = Diagnostic::new(format!(
-            "these snapshots would have {} rows, past the limit of {}",
-            grouped(count),
-            grouped(most_rows)
-        ));
+        let error = Diagnostic::new(format!("these snapshots would have {} rows, past the limit of {}", grouped(count), grouped(most_rows)));
         return Err(error.at(span, "").help("use a longer `every`, set `active_within`, or raise --max-rows").into());
     }
-    active.sort_by_cached_key(|(row, _)| {
-        columns.iter().map(|column| key::text(&column.get(*row as usize))).collect::<Vec<_>>()
-    });
-
-    // A counting sort by tick, which keeps the keys' order within each.
-    let mut cursors = vec![0; schedule.ticks.len() + 1];
-    active.iter().flat_map(|(_, spans)| spans).flat_map(Range::clone).for_each(|tick| cursors[tick + 1] += 1);
-    let instants =
-        schedule.ticks.iter().zip(&cursors[1..]).flat_map(|(tick, rows)| std::iter::repeat_n(*tick, *rows)).collect();
-    (1..cursors.len()).for_each(|tick| cursors[tick] += cursors[tick - 1]);
-    let mut picks = vec![0; count as usize];
-    for (row, spans) in active {
-        for tick in spans.into_iter().flatten() {
-            picks[cursors[tick]] = row;
-            cursors[tick] += 1;
+    // The keys come and go from a set in their own order, which each tick copies.
+    let changes = active.iter().enumerate().flat_map(|(key, (.., spans))| spans.iter().flat_map(move |span| [(span.start, key), (span.end, key)]));
+    let mut changes: Vec<(usize, usize)> = changes.collect();
+    changes.sort_unstable();
+    let (mut changes, mut present) = (changes.into_iter().peekable(), BitTree::new(active.len()));
+    let (mut picks, mut instants, mut chunks) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+    for (tick, instant) in schedule.ticks.iter().enumerate() {
+        while let Some((_, key)) = changes.next_if(|(at, _)| *at == tick) {
+            present.flip(key);
+        }
+        picks.extend(present.within(0, active.len()).map(|key| active[key].1));
+        instants.resize(picks.len(), *instant);
+        if picks.len() >= BLOCK_ROWS || tick + 1 == schedule.ticks.len() {
+            chunks[0].push(Column::from_rows(std::mem::take(&mut picks)).into());
+            chunks[1].push(Column::from_words(Type::Time, std::mem::take(&mut instants), None).into());
         }
     }
-    Ok(Rows { count: picks.len(), picks: Some(picks), ticks: instants })
+    let from = Gather::new(Series::concat(&Type::Int, &chunks[0]), stands.len());
+    Ok(Rows { count: count as usize, from: Some(from), ticks: Some(Series::concat(&Type::Time, &chunks[1])) })
+}
+
+/// In the order of their text.
+fn active_keys(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<Active> {
+    let (events, keys) = (&ticks.events, ticks.events.keys.len());
+    let ids = layout(&events.keys, events.times());
+    let mut side = values.side(&ids, events.stands, 48);
+    side.columns.push(Series::numbers(side.rows));
+    let step = Store::current().fitting(side.row_bytes());
+    let (parts, _) = shuffle::shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, side], keys, false);
+    let part = |Part { sides: [_, part], .. }: Part| {
+        let mut active: Vec<Active> = Vec::new();
+        for rows in (0..part.rows).step_by(step).map(|start| start..part.rows.min(start + step)) {
+            let table = Table { rows: rows.len(), ids: &ids, columns: part.columns.iter().map(|series| series.slice(rows.clone())).collect() };
+            let (times, numbered) = (table.times(events), key::number_alone(&table.columns[..keys], table.rows, false));
+            let by_key = Grouped::new(&numbered.own, numbered.count as usize);
+            for rows in (0..by_key.keys()).map(|key| by_key.of(key)).filter(|rows| !rows.is_empty()) {
+                let text = table.columns[..keys].iter().map(|column| key::text(&column.get(rows[0] as usize))).collect();
+                active.push((text, table.columns[ids.len()].numbers()[rows[0] as usize], schedule.active(&times, rows)));
+            }
+        }
+        active
+    };
+    let mut active = in_turn(parts, part).into_iter().flatten().collect::<Vec<_>>();
+    active.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    active.dedup_by(|later, first| {
+        let same = later.0 == first.0;
+        first.2 = if same { united([&first.2[..], &later.2].concat()) } else { std::mem::take(&mut first.2) };
+        same
+    });
+    active
+}
+
+/// The same ticks, as disjoint spans in order.
+fn united(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
+        let touches = later.start <= earlier.end;
+        earlier.end = if touches { earlier.end.max(later.end) } else { earlier.end };
+        touches
+    });
+    spans.shrink_to_fit();
+    spans
 }
 
 struct Schedule {
@@ -96,13 +141,6 @@ impl Schedule {
                 (first.max(surely)..perhaps).filter(|tick| self.starts[*tick] <= stands).map(|tick| tick..tick + 1),
             );
         }
-        spans.sort_by_key(|span| span.start);
-        spans.dedup_by(|later, earlier| {
-            let touches = later.start <= earlier.end;
-            earlier.end = if touches { earlier.end.max(later.end) } else { earlier.end };
-            touches
-        });
-        spans.shrink_to_fit();
-        spans
+        united(spans)
     }
 }

@@ -1,285 +1,72 @@
 //! A stage answers all the folds that share their events' keys and their lookups' keys and are ready together.
 //!
-//! Events and lookups are put in key order and cut into buckets that fit the cache. Each bucket is swept on its own,
-//! and at the end each column's cells go back to the order of the asking rows.
+//! Events and lookups are dealt into partitions by key. Each partition is loaded and answered on its own, and the
+//! answers are woven back into the order of the asking rows. Memory and spill files are two ways to carry them.
 
-use std::hash::Hash;
-use std::ops::Range;
-use std::sync::Arc;
-
-use arrow_buffer::{BooleanBuffer, NullBuffer};
-use hashbrown::HashMap;
-use rayon::prelude::*;
-
-use super::Values;
-use super::sweep::{BLANK, Line, Pane, Sink, Sweep};
-use super::timeline::{Timeline, Times};
+use super::table::{Table, layout};
+use super::values::{Reached, Values};
+use super::{heavy, partition};
 use crate::diagnostic::Result;
-use crate::fold::{Arg, Cell, Encoded, Form, Input, Returns};
 use crate::plan::{Fold, Id, Node};
-use crate::spec::Window;
-use crate::value::key::{self, Grouped};
-use crate::value::{Column, Fault, NONE, Type, Value};
+use crate::series::Series;
+use crate::series::shuffle::{self, Part, Side};
+use crate::series::store::in_turn;
+use crate::value::Type;
 
-/// Events and lookups in key order. Stages at every depth of a chain share it.
-pub struct Index {
-    events: Grouped,
-    asks: Grouped,
-    /// For each asking row its place in `asks.rows`, or [`NONE`] if its key is null.
-    places: Vec<u32>,
-    buckets: Vec<Range<usize>>,
-    /// A bucket with more events than this holds a hot key.
-    hot_rows: usize,
+pub type Folds<'a> = [(&'a Node, &'a Fold)];
+
+pub struct Stage<'a> {
+    folds: &'a Folds<'a>,
+    /// The columns of the events, and those of the asking rows.
+    ids: [Vec<Id>; 2],
+    sides: [Side; 2],
 }
 
-impl Index {
-    pub fn new(values: &Values<'_>, fold: &Fold, bucket_rows: usize) -> Index {
-        let (event_rows, ask_rows) = (values.rows_of(fold.events.stands), values.rows_of(fold.at));
-        let columns = |ids: &[Id], rows| ids.iter().map(|id| values.spread(*id, rows)).collect::<Vec<_>>();
-        let numbered = key::number(
-            &columns(&fold.events.keys, event_rows),
-            event_rows,
-            &columns(&fold.sought, ask_rows),
-            ask_rows,
-        );
-        // One more key, which has no events, takes the lookups of keys never seen.
-        let keys = numbered.count as usize + 1;
-        let (events, asks) = rayon::join(|| Grouped::new(&numbered.own, keys), || Grouped::new(&numbered.sought, keys));
-        let mut places = vec![NONE; ask_rows];
-        (0..).zip(&asks.rows).for_each(|(place, row)| places[*row as usize] = place);
-        let rows_before = |key: usize| events.starts[key] as usize + asks.starts[key] as usize;
-        let (mut buckets, mut start) = (Vec::new(), 0);
-        for end in 1..=keys {
-            if end == keys || rows_before(end) - rows_before(start) >= bucket_rows {
-                buckets.push(std::mem::replace(&mut start, end)..end);
-            }
-        }
-        Index { events, asks, places, buckets, hot_rows: 16 * bucket_rows }
-    }
-
-    fn lookups(&self, bucket: &Range<usize>) -> Range<usize> {
-        self.asks.starts[bucket.start] as usize..self.asks.starts[bucket.end] as usize
-    }
+/// The columns that some folds read of the events and of the asking rows, after the given keys.
+pub fn columns(folds: &Folds<'_>, keys: [&[Id]; 2]) -> [Vec<Id>; 2] {
+    let folds = || folds.iter().map(|(_, fold)| *fold);
+    let of_events = folds().flat_map(|fold| fold.events.times().chain(fold.args.iter().copied()).chain(fold.filter));
+    [layout(keys[0], of_events), layout(keys[1], folds().flat_map(|fold| [fold.at].into_iter().chain(fold.probe)))]
 }
 
-/// Sorts items into groups with equal keys, in the order in which each group first appears.
-pub fn group_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(item);
-    }
-    groups
-}
-
-/// The folds that see the same events at the same instants, and so share a timeline.
-struct Lane<'a> {
-    fold: &'a Fold,
-    times: Times<'a>,
-    windows: Vec<Window>,
-    /// The encoded arguments that its jobs read, as places in [`Stage::encoded`].
-    args: Vec<usize>,
-    jobs: Vec<Job>,
-}
-
-/// The folds that share a state.
-struct Job {
-    /// Places in [`Lane::args`].
-    args: Vec<usize>,
-    counted: Option<BooleanBuffer>,
-    /// For each window that is read, its place in [`Lane::windows`] and the columns that read it.
-    panes: Vec<(usize, Vec<usize>)>,
-}
-
-struct Stage<'a> {
-    values: &'a Values<'a>,
-    index: &'a Index,
-    folds: &'a [(&'a Node, &'a Fold)],
-    encoded: Vec<((Id, Form), Encoded)>,
-    /// For each fold, the places in `encoded` of its first argument and its probe.
-    first_args: Vec<Option<usize>>,
-    probes: Vec<Option<usize>>,
-}
-
-/// One column's share of one bucket.
-type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
-
-pub fn run(values: &Values<'_>, index: &Index, folds: &[(&Node, &Fold)]) -> Result<Vec<Column>> {
-    let mut stage =
-        Stage { values, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
-    stage.probes =
-        folds.iter().map(|(_, fold)| Some(stage.encode(fold.probe?, fold.call.probe_form(), fold.at))).collect();
-    let lanes =
-        group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
-    let lanes = lanes.into_iter().map(|columns| stage.lane(columns)).collect::<Result<Vec<_>>>()?;
-
-    let mut cells: Vec<_> =
-        folds.iter().map(|_| (vec![0; index.asks.rows.len()], vec![Vec::new(); index.buckets.len()])).collect();
-    let mut slots: Vec<Vec<Option<Slot<'_>>>> = index.buckets.iter().map(|_| Vec::new()).collect();
-    for (words, others) in &mut cells {
-        let mut words = &mut words[..];
-        for ((slots, bucket), others) in slots.iter_mut().zip(&index.buckets).zip(others) {
-            slots.push(words.split_off_mut(..index.lookups(bucket).len()).map(|words| (words, others)));
-        }
-    }
-    let buckets = slots
-        .into_par_iter()
-        .zip(&index.buckets)
-        .with_max_len(1)
-        .filter(|(_, bucket)| !index.lookups(bucket).is_empty());
-    buckets.for_each(|(mut slots, bucket)| lanes.iter().for_each(|lane| stage.sweep(lane, bucket, &mut slots)));
-    Ok(cells
-        .into_par_iter()
-        .enumerate()
-        .map(|(column, (words, others))| stage.assemble(column, words, others))
-        .collect())
-}
-
-fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter().position(|known| *known == item).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
-}
-
-fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(&a & &b),
-        (a, b) => a.or(b),
-    }
+/// The bytes that answering takes for an event, and for a lookup.
+pub fn scratch(folds: &Folds<'_>) -> [usize; 2] {
+    let cell = |(node, fold): &(&Node, &Fold)| if matches!(node.ty, Type::List(_)) { 96 + 40 * fold.call.setting.min(256) as usize } else { 16 };
+    [48, 48 + folds.iter().map(cell).sum::<usize>()]
 }
 
 impl<'a> Stage<'a> {
-    /// `beside` is any column of the same rows, for a constant to be spread over.
-    fn encode(&mut self, id: Id, form: Form, beside: Id) -> usize {
-        let form = if matches!(form, Form::Number | Form::Bool | Form::Clock) { Form::Ordered } else { form };
-        let rows = self.values.rows_of(beside);
-        let known = self.encoded.iter().position(|(key, encoded)| *key == (id, form) && encoded.column.len() == rows);
-        known.unwrap_or_else(|| {
-            self.encoded.push(((id, form), Encoded::new(self.values.spread(id, rows), form)));
-            self.encoded.len() - 1
-        })
-    }
-
-    fn lane(&mut self, columns: Vec<usize>) -> Result<Lane<'a>> {
-        let (values, folds) = (self.values, self.folds);
-        let fold = folds[columns[0]].1;
-        let mut lane =
-            Lane { fold, times: values.times(&fold.events)?, windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
-        let beside = fold.events.stands;
-        let state = |column: &usize| {
-            let fold = folds[*column].1;
-            (fold.call.state(), &fold.args, fold.call.entry.args, fold.filter)
-        };
-        for columns in group_by(columns, state) {
-            let fold = folds[columns[0]].1;
-            let mut counted = values.mask(fold.filter, beside, lane.times.present.as_ref())?;
-            let reached = both(counted.clone(), lane.times.present.clone());
-            let mut args = Vec::new();
-            for (id, form) in fold.args.iter().zip(fold.call.entry.args) {
-                values.check(*id, beside, reached.as_ref())?;
-                let place = self.encode(*id, *form, beside);
-                let nulls = self.encoded[place].1.column.nulls.clone().filter(|_| !fold.call.respect_nulls);
-                counted = both(counted, nulls.map(NullBuffer::into_inner));
-                args.push(place_of(&mut lane.args, place));
-            }
-            columns.iter().for_each(|column| self.first_args[*column] = args.first().map(|arg| lane.args[*arg]));
-            let panes = group_by(columns, |column| folds[*column].1.window).into_iter();
-            let panes =
-                panes.map(|columns| (place_of(&mut lane.windows, folds[columns[0]].1.window), columns)).collect();
-            lane.jobs.push(Job { args, counted, panes });
+    /// Takes all that it needs of `values`, which can then let its inputs go.
+    pub fn new(values: &Values<'_>, folds: &'a Folds<'a>) -> Result<Stage<'a>> {
+        for (_, fold) in folds {
+            let present = values.check_events(&fold.events)?;
+            fold.filter.iter().try_for_each(|filter| values.check(*filter, fold.events.stands, present))?;
+            let counted = Reached { conditions: [fold.events.keep, fold.filter], ..present };
+            fold.args.iter().try_for_each(|arg| values.check(*arg, fold.events.stands, counted))?;
         }
-        Ok(lane)
+        let (first, scratch) = (folds[0].1, scratch(folds));
+        let ids = columns(folds, [&first.events.keys, &first.sought]);
+        let sides = [values.side(&ids[0], first.events.stands, scratch[0]), values.side(&ids[1], first.at, scratch[1])];
+        Ok(Stage { folds, ids, sides })
     }
 
-    fn sweep(&self, lane: &Lane<'_>, bucket: &Range<usize>, slots: &mut [Option<Slot<'_>>]) {
-        let (index, at) = (self.index, self.values.column(lane.fold.at).words());
-        let timeline = Timeline::new(&lane.times, &lane.fold.view, at, &index.events, &index.asks, bucket.clone());
-        let ends = timeline.ends(Window::All);
-        let ranges = |window: &Window| match window {
-            Window::Previous(_) => timeline.ranges(*window, &timeline.ends(*window)),
-            _ => timeline.ranges(*window, &ends),
+    pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {
+        let Stage { folds, ids, sides } = self;
+        let keys = folds[0].1.sought.len();
+        let (parts, way) = shuffle::shuffle(sides, keys, false);
+        let mut results: Vec<Vec<Series>> = vec![Vec::new(); parts.len()];
+        let asked = parts.into_iter().enumerate().filter(|(_, part)| part.sides[1].rows > 0);
+        let (heavy, mut light): (Vec<_>, Vec<_>) = asked.partition(|(_, part)| part.is_heavy);
+        // The largest go first, so that the threads finish together.
+        light.sort_by_key(|(_, part)| std::cmp::Reverse(part.sides[0].rows + part.sides[1].rows));
+        let answer = |(number, Part { sides: [events, asks], .. }): (usize, Part)| {
+            let tables = [Table::load(&ids[0], events.rows, events.columns), Table::load(&ids[1], asks.rows, asks.columns)];
+            (number, partition::answer(&tables, keys, folds, None, bucket_rows).into_iter().map(Series::from).collect())
         };
-        let (ranges, words): (Vec<_>, Vec<_>) = rayon::join(
-            || lane.windows.iter().map(ranges).collect(),
-            || lane.args.iter().map(|arg| self.encoded[*arg].1.gather(&timeline.rows)).collect(),
-        );
-        let mut sink = |column: &usize| {
-            let (words, others) = slots[*column].take()?;
-            let probes =
-                self.probes[*column].map(|probe| self.encoded[probe].1.gather(&index.asks.rows[index.lookups(bucket)]));
-            Some(Sink { call: self.folds[*column].1.call, probes: probes.unwrap_or_default(), words, others })
-        };
-        let mut pane = |(window, columns): &(usize, Vec<usize>)| Pane {
-            ranges: &ranges[*window],
-            sinks: columns.iter().filter_map(&mut sink).collect(),
-        };
-        let panes: Vec<Vec<Pane<'_>>> = lane.jobs.iter().map(|job| job.panes.iter().map(&mut pane).collect()).collect();
-        panes.into_par_iter().zip(&lane.jobs).for_each(|(panes, job)| {
-            let counted: Option<Vec<bool>> = job
-                .counted
-                .as_ref()
-                .map(|counted| timeline.rows.iter().map(|row| counted.value(*row as usize)).collect());
-            let input = Input {
-                events: timeline.rows.len(),
-                args: job
-                    .args
-                    .iter()
-                    .map(|arg| Arg { words: &words[*arg], floats: self.encoded[lane.args[*arg]].1.floats() })
-                    .collect(),
-                calls: panes.iter().flat_map(|pane| &pane.sinks).map(|sink| sink.call).collect(),
-            };
-            let line = Line {
-                events: input.events,
-                hot: input.events > index.hot_rows,
-                counted: counted.as_deref(),
-                flips: timeline.flips.as_ref(),
-            };
-            input.calls[0].family.run(&input, Sweep { line, panes });
-        });
-    }
-
-    /// Puts one column's cells in the order of the asking rows, and gives them their type.
-    fn assemble(&self, column: usize, by_key: Vec<i64>, others: Vec<Vec<(u32, Cell)>>) -> Column {
-        let (index, (node, fold)) = (self.index, self.folds[column]);
-        let mut words: Vec<i64> =
-            index.places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)).collect();
-        drop(by_key);
-        let mut valid = arrow_buffer::MutableBuffer::collect_bool(words.len(), |row| words[row] != BLANK);
-        let (mut faults, mut items, mut lists) = (Vec::new(), Vec::new(), Vec::new());
-        let overflow = Arc::new(Fault { message: "integer overflow".into(), span: Some(node.span.clone()) });
-        for (bucket, others) in index.buckets.iter().zip(others) {
-            for (lookup, cell) in others {
-                let row = index.asks.rows[index.lookups(bucket).start + lookup as usize];
-                match cell {
-                    Cell::Word(word) => {
-                        words[row as usize] = word;
-                        arrow_buffer::bit_util::set_bit(valid.as_slice_mut(), row as usize);
-                    }
-                    Cell::List(list) => {
-                        lists.push((row as usize, items.len()..items.len() + list.len()));
-                        items.extend(list);
-                    }
-                    Cell::Overflow | Cell::Null => faults.push((row, overflow.clone())),
-                }
-            }
+        in_turn(light, answer).into_iter().for_each(|(number, columns)| results[number] = columns);
+        for (number, part) in heavy {
+            results[number] = heavy::answer(&part, &ids, folds, bucket_rows)?;
         }
-        let rows = words.len();
-        let nulls = Some(NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
-        let result = match (fold.call.entry.returns, self.first_args[column].map(|place| &self.encoded[place].1)) {
-            (Returns::Argument, Some(arg)) => arg.decode(words, nulls),
-            (Returns::ListOfArgument, Some(arg)) => list_column(&node.ty, rows, lists, &arg.decode(items, None)),
-            _ => Column::from_words(node.ty.clone(), words, nulls),
-        };
-        let probe_nulls = self.probes[column].and_then(|probe| self.encoded[probe].1.column.nulls.as_ref());
-        let asked_with = fold.sought.iter().chain(&fold.probe).map(|id| self.values.column(*id));
-        super::with_faults(result.masked(probe_nulls), faults, asked_with)
+        Ok(way.weave_all(&folds.iter().map(|(node, _)| node.ty.clone()).collect::<Vec<_>>(), results))
     }
-}
-
-fn list_column(ty: &Type, rows: usize, lists: Vec<(usize, Range<usize>)>, items: &Column) -> Column {
-    let mut values = vec![Value::Null; rows];
-    lists.into_iter().for_each(|(row, range)| values[row] = Value::List(range.map(|item| items.get(item)).collect()));
-    Column::from_values(ty.clone(), values)
 }

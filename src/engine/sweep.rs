@@ -69,6 +69,8 @@ pub struct Line<'a> {
     /// Which events pass the fold's filter and have its arguments, unless all do.
     pub counted: Option<&'a [bool]>,
     pub flips: Option<&'a Flips>,
+    /// Events that are in every window and stand for others like them, each with the count of those.
+    pub repeats: &'a [(usize, u32)],
 }
 
 impl Line<'_> {
@@ -202,6 +204,7 @@ fn segment_tree<F: Fold>(fold: &F, line: Line<'_>, flips: &Flips, panes: &mut [P
 }
 
 fn slide(mut tally: impl Tally, line: Line<'_>, pane: &mut Pane<'_>) {
+    line.repeats.iter().for_each(|(event, times)| tally.repeat(*event, *times));
     let mut existing = line.flips.map(|_| BitTree::new(line.events));
     let (mut start, mut end, mut done) = (0, 0, 0);
     for lookup in 0..pane.ranges.len() {

@@ -1,12 +1,13 @@
 //! A run that keeps every column that it computes, so that questions can be asked of it afterwards.
 
-use super::values::{Slot, Values};
+use super::values::{Reached, Slot, Values};
 use super::{Engine, Settings};
 use crate::diagnostic::Result;
 use crate::plan::{Graph, Id};
 use crate::progress::{Meter, Silent};
 use crate::source::Log;
-use crate::value::{Column, Series};
+use crate::series::Series;
+use crate::value::Column;
 
 pub struct Trace<'a> {
     pub(super) values: Values<'a>,
@@ -26,7 +27,7 @@ impl<'a> Trace<'a> {
         let times = behind.iter().filter_map(|id| graph.time_of(graph[*id].rows?));
         let mut engine = Engine::new(graph, logs, Vec::new(), settings);
         engine.run(&behind.iter().copied().chain(times).collect::<Vec<_>>(), meter)?;
-        outputs.iter().try_for_each(|id| engine.values.check(*id, outputs[0], None))?;
+        outputs.iter().try_for_each(|id| engine.values.check(*id, outputs[0], Reached::default()))?;
         Ok(Trace { values: engine.values, settings })
     }
 
@@ -53,7 +54,7 @@ impl<'a> Trace<'a> {
 
     /// A column, spread over the row set if it is a constant.
     pub fn series(&self, id: Id, rows: Id) -> Series {
-        self.values.spread(id, self.count(rows))
+        self.values.series(id).spread(self.count(rows))
     }
 
     pub fn take(&self, id: Id, rows: &[u32]) -> Column {

@@ -1,13 +1,13 @@
 //! The columns and row sets that are computed so far, and the point at which a fault becomes an error.
 
-use arrow_buffer::BooleanBuffer;
+use std::sync::Arc;
 
-use super::timeline::Times;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::plan::{Events, Graph, Id, Op};
+use crate::series::reorder::Gather;
+use crate::series::{BLOCK_ROWS, Series};
 use crate::source::Log;
 use crate::time;
-use crate::value::{Column, Fault};
 
 /// The rows of a `Source`, `Merge` or `Ticks` node.
 #[derive(Default)]
@@ -15,15 +15,15 @@ pub struct Rows {
     pub count: usize,
     /// For each row, the one that it comes from, counting through the inputs' rows end to end. `None` if these are
     /// just the rows of a source or of the only input.
-    pub picks: Option<Vec<u32>>,
-    pub ticks: Vec<i64>,
+    pub from: Option<Gather>,
+    pub ticks: Option<Series>,
 }
 
 #[derive(Clone)]
 pub enum Slot {
     Empty,
-    Column(Column),
-    Rows(std::sync::Arc<Rows>),
+    Series(Series),
+    Rows(Arc<Rows>),
 }
 
 pub struct Values<'a> {
@@ -32,14 +32,17 @@ pub struct Values<'a> {
     pub slots: Vec<Slot>,
 }
 
-impl Values<'_> {
-    pub fn column(&self, id: Id) -> &Column {
-        let Slot::Column(column) = &self.slots[id.index()] else { unreachable!("a column is read before it is made") };
-        column
-    }
+/// The rows that something reads: those in which some conditions are true and a time is not null.
+#[derive(Clone, Copy, Default)]
+pub struct Reached {
+    pub conditions: [Option<Id>; 2],
+    pub known: Option<Id>,
+}
 
-    pub fn series(&self, id: Id) -> &Column {
-        self.column(id)
+impl Values<'_> {
+    pub fn series(&self, id: Id) -> &Series {
+        let Slot::Series(series) = &self.slots[id.index()] else { unreachable!("a column is read before it is made") };
+        series
     }
 
     pub fn rows(&self, id: Id) -> &Rows {
@@ -52,52 +55,34 @@ impl Values<'_> {
         self.graph[column].rows.map_or(1, |rows| self.rows(rows).count)
     }
 
-    pub fn spread(&self, id: Id, rows: usize) -> Column {
-        self.column(id).spread(rows)
+    /// A column, spread over the rows of another if it is a constant.
+    pub fn beside(&self, id: Id, beside: Id) -> Series {
+        self.series(id).spread(self.rows_of(beside))
     }
 
     /// Fails if a column has a fault in a row that is reached. `beside` is a column of the same rows that is no constant.
-    pub fn check(&self, id: Id, beside: Id, reached: Option<&BooleanBuffer>) -> Result<()> {
-        if self.column(id).faults.is_empty() {
+    pub fn check(&self, id: Id, beside: Id, reached: Reached) -> Result<()> {
+        if !self.series(id).has_faults() {
             return Ok(());
         }
-        let column = self.spread(id, self.rows_of(beside));
-        match column.faults.iter().find(|(row, _)| reached.is_none_or(|reached| reached.value(*row as usize))) {
-            Some((row, fault)) => Err(self.explain(fault, beside, *row).into()),
-            None => Ok(()),
+        let conditions: Vec<Series> = reached.conditions.iter().flatten().map(|id| self.beside(*id, beside)).collect();
+        for (block, column) in self.beside(id, beside).blocks().enumerate().filter(|(_, column)| !column.faults.is_empty()) {
+            let known = reached.known.map(|known| self.series(known).block(block).valid());
+            let masks: Vec<_> = conditions.iter().map(|condition| condition.block(block).trues()).chain(known).collect();
+            if let Some((row, fault)) = column.faults.iter().find(|(row, _)| masks.iter().all(|mask| mask.value(*row as usize))) {
+                let origin = self.graph[beside].rows.map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
+                return Err(crate::expr::explain(fault, &origin.unwrap_or_default()).into());
+            }
         }
+        Ok(())
     }
 
-    /// The rows in which a condition is true, if there is one.
-    pub fn mask(&self, id: Option<Id>, beside: Id, reached: Option<&BooleanBuffer>) -> Result<Option<BooleanBuffer>> {
-        let Some(id) = id else { return Ok(None) };
-        self.check(id, beside, reached)?;
-        Ok(Some(self.spread(id, self.rows_of(beside)).trues()))
-    }
-
-    pub fn times(&self, events: &Events) -> Result<Times<'_>> {
-        let mut present = self.mask(events.keep, events.stands, None)?;
-        for id in events.keys.iter().chain([&events.known]) {
-            self.check(*id, events.stands, present.as_ref())?;
-        }
-        let known = self.column(events.known);
-        if let Some(nulls) = &known.nulls {
-            present = Some(present.map_or_else(|| nulls.inner().clone(), |present| &present & nulls.inner()));
-        }
-        let or_never = |until: &Column| {
-            (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { i64::MAX }).collect()
-        };
-        Ok(Times {
-            present,
-            stands: self.column(events.stands).words(),
-            known: (events.known != events.stands).then(|| known.words()),
-            until: events.until.map(|until| or_never(self.column(until))),
-        })
-    }
-
-    fn explain(&self, fault: &Fault, beside: Id, row: u32) -> Diagnostic {
-        let origin = self.graph[beside].rows.map_or_else(String::new, |rows| self.origin(rows, row as usize));
-        crate::expr::explain(fault, &origin)
+    /// Checks all that says which events there are, and gives the rows that hold them.
+    pub fn check_events(&self, events: &Events) -> Result<Reached> {
+        let kept = Reached { conditions: [events.keep, None], known: None };
+        events.keep.iter().try_for_each(|keep| self.check(*keep, events.stands, Reached::default()))?;
+        events.keys.iter().chain([&events.known]).try_for_each(|id| self.check(*id, events.stands, kept))?;
+        Ok(Reached { known: Some(events.known), ..kept })
     }
 
     /// Where a row comes from: the place of its input in the list, that input's row set, and its row there.
@@ -107,7 +92,7 @@ impl Values<'_> {
             Op::Ticks(ticks) => vec![ticks.events.stands],
             _ => Vec::new(),
         };
-        let mut from = self.rows(id).picks.as_ref().map_or(row, |picks| picks[row] as usize);
+        let mut from = self.rows(id).from.as_ref().map_or(row, |from| from.picks.slice(row..row + 1).numbers()[0] as usize);
         inputs.into_iter().enumerate().find_map(|(place, input)| {
             let found = (from < self.rows_of(input)).then_some((place, self.graph.rows(input), from));
             from = from.saturating_sub(self.rows_of(input));
@@ -117,16 +102,11 @@ impl Values<'_> {
 
     /// Where a row comes from, as a person would look for it.
     pub fn origin(&self, id: Id, row: usize) -> String {
-        match (&self.graph[id].op, self.parent(id, row)) {
-            (Op::Source(source), _) => self.logs[*source].origins.describe(row),
-            (Op::Ticks(_), Some((_, input, from))) => {
-                format!(
-                    "the snapshot at {} of the key in {}",
-                    time::show(self.rows(id).ticks[row]),
-                    self.origin(input, from)
-                )
-            }
-            (_, Some((_, input, from))) => self.origin(input, from),
+        let tick = self.rows(id).ticks.as_ref().and_then(|ticks| ticks.value(row).word());
+        match (&self.graph[id].op, self.parent(id, row), tick) {
+            (Op::Source(source), ..) => self.logs[*source].origins.describe(row),
+            (_, Some((_, input, from)), Some(tick)) => format!("the snapshot at {} of the key in {}", time::show(tick), self.origin(input, from)),
+            (_, Some((_, input, from)), None) => self.origin(input, from),
             _ => unreachable!("only a row set has origins"),
         }
     }

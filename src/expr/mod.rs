@@ -8,7 +8,6 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::Array;
-use rayon::prelude::*;
 
 pub use cast::Cast;
 use functions::Function;
@@ -16,7 +15,7 @@ use functions::Function;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::time::duration::Duration;
 use crate::time::{self, Zone, calendar};
-use crate::value::{Column, Data, Fault, NONE, Type, Value, key};
+use crate::value::{Column, Data, Dictionary, Fault, NONE, Type, Value, key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
@@ -182,22 +181,15 @@ impl Func {
     }
 }
 
-/// Rows that one thread takes at a time.
-const BLOCK: usize = 1 << 16;
-
 /// Applies a function to `rows` rows. An argument of one row is a constant.
 pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
+    if rows == 0 {
+        return Column::from_values(ty.clone(), []);
+    }
     if let Some(column) = through_dictionary(func, span, ty, args, rows) {
         return column;
     }
-    let block = |start: usize| {
-        let end = rows.min(start + BLOCK);
-        let args: Vec<Column> =
-            args.iter().map(|arg| if arg.len() == rows { arg.slice(start..end) } else { arg.clone() }).collect();
-        kernels::run(func, ty, &args, end - start).unwrap_or_else(|| row_by_row(func, span, ty, &args, end - start))
-    };
-    let blocks: Vec<Column> = (0..rows).into_par_iter().step_by(BLOCK).map(block).collect();
-    Column::concat(ty, &blocks)
+    kernels::run(func, ty, args, rows).unwrap_or_else(|| row_by_row(func, span, ty, args, rows))
 }
 
 fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
@@ -213,16 +205,25 @@ fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize)
 fn through_dictionary(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Option<Column> {
     let mut varying = args.iter().enumerate().filter(|(_, arg)| arg.len() > 1);
     let (index, column) = varying.next().filter(|(_, arg)| arg.faults.is_empty())?;
-    let Data::Text(codes, dictionary) = &column.data else { return None };
+    let Data::Text(_, dictionary) = &column.data else { return None };
     if varying.next().is_some() || dictionary.len() >= rows / 2 {
         return None;
     }
-    let null = dictionary.len() as u32;
-    let entries = Column::from_codes((0..null).collect(), dictionary.clone(), None);
     let mut args = args.to_vec();
-    args[index] = entries.take(&(0..null).chain([NONE]).collect::<Vec<_>>());
-    let results = evaluate(func, span, ty, &args, dictionary.len() + 1);
-    Some(results.take(&(0..rows).map(|row| if column.is_valid(row) { codes[row] } else { null }).collect::<Vec<_>>()))
+    args[index] = entries(dictionary);
+    Some(by_entry(&evaluate(func, span, ty, &args, dictionary.len() + 1), column))
+}
+
+/// A dictionary's entries, and then a null.
+pub fn entries(dictionary: &Dictionary) -> Column {
+    let codes: Vec<u32> = (0..dictionary.len() as u32).chain([NONE]).collect();
+    Column::from_codes(codes[..dictionary.len()].to_vec().into(), dictionary.clone(), None).take(&codes)
+}
+
+/// For each row of a string column, the result for its entry among the [`entries`].
+pub fn by_entry(results: &Column, column: &Column) -> Column {
+    let code = |(row, code): (usize, &u32)| if column.is_valid(row) { *code } else { results.len() as u32 - 1 };
+    results.take(&column.numbers().iter().enumerate().map(code).collect::<Vec<_>>())
 }
 
 /// The error for a fault in the row at `origin`.

@@ -1,7 +1,7 @@
 //! A value of the event in which another is least or greatest.
 
 use super::Returns::Argument;
-use super::{Call, Cell, Entry, Family, Fold, Form, Input, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
 use crate::value::NONE;
 
 const X_BY: &[Form] = &[Form::Carried, Form::Ordered];
@@ -20,6 +20,11 @@ impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.monoid(Winner::<GREATEST> { x: input.args[0].words, by: input.args[1].words });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let (_, winner) = input.total(&Winner::<GREATEST> { x: &[], by: input.args[1].words });
+        Condensed::Events((winner != NONE).then_some(winner).into_iter().collect())
     }
 
     #[cfg(test)]

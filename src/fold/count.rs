@@ -1,6 +1,6 @@
 //! Counting events.
 
-use super::{Call, Cell, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
+use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
 
 pub struct Count;
 
@@ -10,8 +10,12 @@ impl Family for Count {
         Entry::new(0, "count(x)", &[Form::Carried], Returns::Int, ["The number of events whose `x` is not null.", "count(amount)", "4"]),
     ];
 
-    fn run(_: &Input<'_>, runner: impl Runner) {
-        runner.group(Count);
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        runner.group(Counter { core: input.states::<u32>().sum() });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::state(input.events as u32 + input.states::<u32>().sum::<u32>(), 0)
     }
 
     #[cfg(test)]
@@ -20,7 +24,11 @@ impl Family for Count {
     }
 }
 
-impl Fold for Count {
+struct Counter {
+    core: u32,
+}
+
+impl Fold for Counter {
     type State = u32;
 
     fn identity(&self) -> u32 {
@@ -37,11 +45,11 @@ impl Fold for Count {
 
     #[inline]
     fn present(&self, count: &u32, _: &Call, _: i64) -> Cell {
-        Cell::Word((*count).into())
+        Cell::Word((count + self.core).into())
     }
 }
 
-impl Subtract for Count {
+impl Subtract for Counter {
     fn subtract(&self, whole: &u32, part: &u32) -> u32 {
         whole - part
     }

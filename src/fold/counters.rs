@@ -6,7 +6,7 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
-use super::{Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
 use crate::value::key::mix;
 
 pub type Bloom = Sketch<8, 16_384, true>;
@@ -32,7 +32,13 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.tally(|| Counters::<ROWS, WIDTH, YES_OR_NO>::new(input.args[0].words));
+        runner.tally(|| Counters::<ROWS, WIDTH, YES_OR_NO>::seeded(input));
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let mut counters = Counters::<ROWS, WIDTH, YES_OR_NO>::seeded(input);
+        (0..input.events).for_each(|event| counters.add(event));
+        Condensed::state(counters.counts, 4 * ROWS * WIDTH)
     }
 
     #[cfg(test)]
@@ -59,6 +65,12 @@ impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<
         Counters { hashes, counts: vec![0; ROWS * WIDTH] }
     }
 
+    fn seeded(input: &Input<'a>) -> Self {
+        let mut counters = Self::new(input.args[0].words);
+        input.states::<Vec<u32>>().for_each(|core| counters.counts.iter_mut().zip(core).for_each(|(count, more)| *count += more));
+        counters
+    }
+
     fn least(&self, hash: i64) -> u32 {
         places::<ROWS, WIDTH>(hash).iter().fold(u32::MAX, |least, place| least.min(self.counts[*place]))
     }
@@ -81,7 +93,7 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Cou
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fold::encoding::hash;
+    use crate::value::key::hash;
 
     fn hashes(numbers: impl Iterator<Item = usize>) -> Vec<i64> {
         numbers.map(|n| hash(&n.to_string()) as i64).collect()

@@ -4,7 +4,7 @@
 //! values that it lies between. The state is a count for each bin in use: 115 bins for each power of ten.
 
 use super::ranks::Ranks;
-use super::{Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
+use super::{Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
 
 const ERROR: f64 = 0.01;
 const RATIO: f64 = (1.0 + ERROR) / (1.0 - ERROR);
@@ -24,6 +24,10 @@ impl Family for DdSketch {
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];
         quantile::run(&Ranks::new(x.words.iter().map(|word| bin(x.number(*word)))), value, input, runner);
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Classes(input.args[0].words.iter().map(|word| bin(input.args[0].number(*word))).collect())
     }
 
     #[cfg(test)]

@@ -7,7 +7,7 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Wide};
-use super::{Arg, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
+use super::{Condensed, Arg, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
 
 const SUM: u8 = 0;
 const AVG: u8 = 1;
@@ -30,7 +30,12 @@ impl Family for Decayed {
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.monoid(Weighted { x: input.args[0], times: input.args[1].words, half_life: input.calls[0].setting });
+        runner.monoid(Weighted::new(input));
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let fold = Weighted::new(input);
+        Condensed::state(fold.combine(&fold.core, &input.total(&fold)), 0)
     }
 
     #[cfg(test)]
@@ -109,6 +114,14 @@ struct Weighted<'a> {
     x: Arg<'a>,
     times: &'a [i64],
     half_life: i64,
+    core: (Bins, Bins, f64),
+}
+
+impl<'a> Weighted<'a> {
+    fn new(input: &Input<'a>) -> Weighted<'a> {
+        let fold = Weighted { x: input.args[0], times: input.args[1].words, half_life: input.calls[0].setting, core: (Bins::ZERO, Bins::ZERO, 0.0) };
+        Weighted { core: input.states().fold(fold.core, |core, more| fold.combine(&core, more)), ..fold }
+    }
 }
 
 impl Fold for Weighted<'_> {
@@ -131,7 +144,8 @@ impl Fold for Weighted<'_> {
         (a.0.plus(&b.0), a.1.plus(&b.1), a.2 + b.2)
     }
 
-    fn present(&self, (values, weights, infinite): &Self::State, call: &Call, now: i64) -> Cell {
+    fn present(&self, state: &Self::State, call: &Call, now: i64) -> Cell {
+        let (values, weights, infinite) = &self.combine(&self.core, state);
         let (factor, exponent) = growth(now, self.half_life);
         Cell::float(match call.entry.id {
             _ if *infinite != 0.0 => *infinite,

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry::Occupied;
 
-use super::{Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 pub struct Distinct;
 
@@ -13,6 +13,10 @@ impl Family for Distinct {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Counts { words: input.args[0].words, counts: HashMap::new() });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Classes(input.args[0].words.into())
     }
 
     #[cfg(test)]
@@ -31,6 +35,8 @@ impl Tally for Counts<'_> {
     fn add(&mut self, event: usize) {
         *self.counts.entry(self.words[event]).or_default() += 1;
     }
+
+    fn repeat(&mut self, _: usize, _: u32) {}
 
     #[inline]
     fn remove(&mut self, event: usize) {

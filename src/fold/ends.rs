@@ -1,7 +1,7 @@
 //! The first and the last event: its value, or its age.
 
 use super::Returns::{Argument, Float};
-use super::{Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner};
 use crate::time;
 use crate::value::NONE;
 
@@ -36,6 +36,10 @@ impl<const LAST: bool> Family for End<LAST> {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.monoid(Pick::<LAST>(input.args[0].words));
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Events(Some(input.total(&Pick::<LAST>(&[]))).into_iter().filter(|event| *event != NONE).collect())
     }
 
     #[cfg(test)]

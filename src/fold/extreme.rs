@@ -1,7 +1,7 @@
 //! The least and the greatest value.
 
 use super::Returns::Argument;
-use super::{Call, Cell, Entry, Family, Fold, Form, Input, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
 
 pub type Least = Extreme<false>;
 pub type Greatest = Extreme<true>;
@@ -23,6 +23,11 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.monoid(Best::<GREATEST>(input.args[0].words));
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let words = input.args[0].words.iter().zip(0..);
+        Condensed::Events(if GREATEST { words.max() } else { words.min() }.map(|(_, event)| event).into_iter().collect())
     }
 
     #[cfg(test)]

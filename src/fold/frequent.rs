@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Returns::{Argument, Float, ListOfArgument};
 use super::ranks::Ranks;
-use super::{Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
 
 const MODE: u8 = 0;
 const TOP: u8 = 1;
@@ -35,6 +35,10 @@ impl Family for Frequent {
             leaders: asked(false).then(BTreeSet::new),
             weights: asked(true).then_some(0),
         });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Classes(input.args[0].words.into())
     }
 
     #[cfg(test)]
@@ -90,6 +94,9 @@ impl Tally for Counts<'_> {
         self.change(event, 1);
     }
 
+    fn repeat(&mut self, event: usize, times: u32) {self.change(event, times as i32);}
+
+    #[inline]
     fn remove(&mut self, event: usize) {
         self.change(event, -1);
     }

@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 const PRECISION: u32 = 14;
 const REGISTERS: usize = 1 << PRECISION;
@@ -23,6 +23,15 @@ impl Family for HyperLogLog {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Registers::new(input.args[0].words));
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let mut highest = vec![None; REGISTERS];
+        for (hash, event) in input.args[0].words.iter().zip(0..) {
+            let (register, rank) = place(*hash as u64);
+            highest[usize::from(register)] = highest[usize::from(register)].max(Some((rank, event)));
+        }
+        Condensed::Events(highest.into_iter().flatten().map(|(_, event)| event).collect())
     }
 
     #[cfg(test)]
@@ -100,7 +109,7 @@ impl Tally for Registers<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fold::encoding::hash;
+    use crate::value::key::hash;
 
     #[test]
     fn the_error_is_under_one_percent_at_every_size() {

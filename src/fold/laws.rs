@@ -133,7 +133,7 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
     };
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
     family.run(
-        &Input { events: events.len(), args, calls: vec![call] },
+        &Input { events: events.len(), args, calls: vec![call], partials: &[] },
         Laws { events, call, probe: probe_word, check: &check },
     );
 }

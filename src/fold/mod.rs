@@ -4,6 +4,7 @@
 //! a [`Fold`] combines, a [`Subtract`] can also take a part away, and a [`Tally`] is one large state that events enter
 //! and leave. A family hands its state to a [`Runner`], which picks the window algorithm for that kind.
 
+mod condensed;
 mod encoding;
 mod exact;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod ranks;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+pub use condensed::{Condensed, Core, Partial};
 pub use encoding::Encoded;
 
 use crate::value::{Type, canonical, ordinal};
@@ -31,6 +33,12 @@ macro_rules! registry {
         impl FamilyId {
             pub fn run(self, input: &Input<'_>, runner: impl Runner) {
                 match self { $($(FamilyId::$family => $module::$family::run(input, runner)),+),+ }
+            }
+
+            fn condense(self, input: &Input<'_>) -> Condensed {
+                match self {
+                    $($(FamilyId::$family => $module::$family::condense(input)),+),+
+                }
             }
 
             #[cfg(test)]
@@ -68,6 +76,12 @@ pub trait Family {
     const ENTRIES: &'static [Entry];
 
     fn run(input: &Input<'_>, runner: impl Runner);
+
+    /// Something smaller that stands for the input's events and partial states, in any window that holds them all.
+    /// Without it a fold works all the same, but is refused where one key's window does not fit in memory.
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Events((0..input.events as u32).collect())
+    }
 
     /// The value as the docs define it, with no care for speed. The fast state is held against this.
     #[cfg(test)]
@@ -108,6 +122,10 @@ pub trait Subtract: Fold {
 pub trait Tally {
     fn add(&mut self, event: usize);
     fn remove(&mut self, event: usize);
+    /// Adds an event so many times, for good. Only a family that condenses to classes is asked to.
+    fn repeat(&mut self, event: usize, times: u32) {
+        (0..times).for_each(|_| self.add(event));
+    }
     fn present(&mut self, call: &Call, probe: i64) -> Cell;
 }
 
@@ -122,6 +140,8 @@ pub struct Input<'a> {
     pub events: usize,
     pub args: Vec<Arg<'a>>,
     pub calls: Vec<Call>,
+    /// States that the family condensed, which count in every window.
+    pub partials: &'a [Partial],
 }
 
 /// One argument: a word for each event, in the [`Form`] that the fold asked for. A null is 0.

@@ -2,7 +2,7 @@
 
 use super::Returns::{Float, Sum};
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::{Call, Cell, Entry, Family, Form, Input, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const SUM: u8 = 0;
 const AVG: u8 = 1;
@@ -35,6 +35,10 @@ impl Family for Moments {
         } else {
             exact::run::<Moments, 2>(input, runner);
         }
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        if input.calls.iter().all(|call| call.entry.id <= AVG) { exact::condense::<Moments, 1>(input) } else { exact::condense::<Moments, 2>(input) }
     }
 
     #[cfg(test)]

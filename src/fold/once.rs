@@ -1,6 +1,6 @@
 //! A fold of one list of events, taken in order, with no window algorithm.
 
-use super::{Arg, Call, Cell, Encoded, Fold, Form, Input, Probe, Returns, Runner, Subtract, Tally};
+use super::{Arg, Call, Cell, Condensed, Encoded, Partial, Fold, Form, Input, Probe, Returns, Runner, Subtract, Tally};
 use crate::value::{Column, Type, Value};
 
 struct Once<'a> {
@@ -11,9 +11,7 @@ struct Once<'a> {
 
 impl Runner for Once<'_> {
     fn monoid(self, fold: impl Fold) {
-        let state =
-            (0..self.input.events).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
-        *self.cell = fold.present(&state, &self.input.calls[0], self.probe);
+        *self.cell = fold.present(&self.input.total(&fold), &self.input.calls[0], self.probe);
     }
 
     fn group(self, fold: impl Subtract) {
@@ -27,6 +25,15 @@ impl Runner for Once<'_> {
     }
 }
 
+/// `work` also gets the first argument.
+fn with_input<T>(calls: &[Call], events: usize, args: &[Column], partials: &[Partial], work: impl FnOnce(&Input<'_>, Option<&Encoded>) -> T) -> T {
+    let encoded: Vec<Encoded> = args.iter().zip(calls[0].entry.args).map(|(arg, form)| Encoded::new(arg.clone().detached(), *form)).collect();
+    let all: Vec<u32> = (0..events as u32).collect();
+    let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
+    let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
+    work(&Input { events, args: args.collect(), calls: calls.into(), partials }, encoded.first())
+}
+
 impl Call {
     /// The form in which a lookup's probe reaches the fold.
     pub fn probe_form(&self) -> Form {
@@ -38,15 +45,17 @@ impl Call {
         if probe.as_ref().is_some_and(|probe| !probe.is_valid(0)) {
             return Value::Null;
         }
-        let encoded: Vec<Encoded> =
-            args.iter().zip(self.entry.args).map(|(arg, form)| Encoded::new(arg.compact(), *form)).collect();
-        let all: Vec<u32> = (0..events as u32).collect();
-        let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
-        let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
-        let (input, mut cell) = (Input { events, args: args.collect(), calls: vec![*self] }, Cell::Null);
         let probe = probe.map_or(0, |probe| Encoded::new(probe.compact(), self.probe_form()).gather(&[0])[0]);
-        self.family.run(&input, Once { input: &input, probe, cell: &mut cell });
-        self.value(cell, encoded.first())
+        with_input(&[*self], events, args, &[], |input, first| {
+            let mut cell = Cell::Null;
+            self.family.run(input, Once { input, probe, cell: &mut cell });
+            self.value(cell, first)
+        })
+    }
+
+    /// For calls that share a state, and so many events, all of which count.
+    pub fn condense(calls: &[Call], events: usize, args: &[Column], partials: &[Partial]) -> Condensed {
+        with_input(calls, events, args, partials, |input, _| calls[0].family.condense(input))
     }
 
     /// The value that a cell stands for, given the first argument.

@@ -5,7 +5,7 @@
 
 use super::Returns::Float;
 use super::ranks::Ranks;
-use super::{Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
 use crate::bit_tree::BitTree;
 
 pub struct Quantile;
@@ -20,6 +20,10 @@ impl Family for Quantile {
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];
         run(&Ranks::new(x.words.iter().copied()), |word| x.number(word), input, runner);
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::Classes(input.args[0].words.into())
     }
 
     #[cfg(test)]
@@ -90,7 +94,7 @@ impl<F> Ordered<'_, F> {
             self.held.flip(rank);
         }
         self.total = self.total.wrapping_add_signed(by);
-        self.cursors.iter_mut().for_each(|cursor| cursor.below = cursor.below.wrapping_add_signed(by * i32::from(rank < cursor.rank)));
+        self.cursors.iter_mut().for_each(|cursor| cursor.below = cursor.below.wrapping_add_signed(by.wrapping_mul(i32::from(rank < cursor.rank))));
     }
 
     /// The ranks of the two values that a quantile lies between, and how far along it lies.
@@ -117,6 +121,8 @@ impl<F: Fn(i64) -> f64> Tally for Ordered<'_, F> {
     fn add(&mut self, event: usize) {
         self.change(event, 1);
     }
+
+    fn repeat(&mut self, event: usize, times: u32) {self.change(event, times as i32);}
 
     #[inline]
     fn remove(&mut self, event: usize) {

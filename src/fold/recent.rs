@@ -1,6 +1,6 @@
 //! The last few values, as a list. The state is the set of the window's events, so a list costs only its length.
 
-use super::{Call, Cell, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
 use crate::bit_tree::BitTree;
 
 pub struct Recent;
@@ -12,6 +12,11 @@ impl Family for Recent {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Held { words: input.args[0].words, events: BitTree::new(input.events) });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        let longest = input.calls.iter().map(|call| call.setting as u32).max().unwrap_or(0);
+        Condensed::Events((0..input.events as u32).rev().take(longest as usize).collect())
     }
 
     #[cfg(test)]

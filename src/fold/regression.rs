@@ -3,7 +3,7 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::{Call, Cell, Entry, Family, Form, Input, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const CORRELATION: u8 = 0;
 const SLOPE: u8 = 1;
@@ -20,6 +20,10 @@ impl Family for Regression {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         exact::run::<Regression, 5>(input, runner);
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        exact::condense::<Regression, 5>(input)
     }
 
     #[cfg(test)]

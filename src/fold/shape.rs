@@ -5,7 +5,7 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::{Call, Cell, Entry, Family, Form, Input, Runner};
+use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const SKEWNESS: u8 = 0;
 const KURTOSIS: u8 = 1;
@@ -20,6 +20,10 @@ impl Family for Shape {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         exact::run::<Shape, 4>(input, runner);
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        exact::condense::<Shape, 4>(input)
     }
 
     #[cfg(test)]

@@ -134,7 +134,12 @@ pub struct Ticks {
 
 impl Events {
     fn inputs(&self) -> impl Iterator<Item = Id> {
-        self.keys.iter().copied().chain(self.keep).chain([self.stands, self.known]).chain(self.until)
+        self.keys.iter().copied().chain(self.times())
+    }
+
+    /// All that says which events there are, and when.
+    pub fn times(&self) -> impl Iterator<Item = Id> {
+        self.keep.into_iter().chain([self.stands, self.known]).chain(self.until)
     }
 }
 

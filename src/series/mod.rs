@@ -51,7 +51,7 @@ enum Place {
 impl From<Column> for Series {
     fn from(column: Column) -> Series {
         let shared = if let Data::Text(_, dictionary) = &column.data { Some(dictionary.clone()).filter(Dictionary::is_shared) } else { None };
-        let column = if shared.is_some() { column } else { column.compact() };
+        let column = column.detached();
         let (ty, rows, bytes, store) = (column.ty.clone(), column.len(), column.bytes(), Store::current());
         let (null_count, has_faults) = (column.null_count(), !column.faults.is_empty());
         let place = || match store.clone().lease(bytes, rows <= 1) {
@@ -195,8 +195,7 @@ impl Series {
         let by_chunk = Grouped::new(&chunks, self.chunks.len());
         let part = |chunk: usize| {
             let rows: Vec<u32> = by_chunk.of(chunk).iter().map(|at| rows[*at as usize]).collect();
-            let part = (!rows.is_empty()).then(|| from(near(&rows), &rows))?;
-            Some(if self.chunks[chunk].1.shared.is_some() { part } else { part.compact() })
+            (!rows.is_empty()).then(|| from(near(&rows), &rows).detached())
         };
         Column::concat(&self.ty, &(0..self.chunks.len()).filter_map(part).collect::<Vec<_>>()).take(&by_chunk.places(rows.len()))
     }

@@ -91,19 +91,25 @@ impl Duration {
     }
 
     /// The instant this long after `time`. With a calendar, days and longer units count on it.
+    #[inline]
     pub fn after(self, time: i64, calendar: Option<Zone>) -> i64 {
         self.shift(time, 1, calendar)
     }
 
+    #[inline]
     pub fn before(self, time: i64, calendar: Option<Zone>) -> i64 {
         self.shift(time, -1, calendar)
     }
 
     #[inline]
     fn shift(self, time: i64, sign: i64, calendar: Option<Zone>) -> i64 {
-        let Some(zone) = calendar.filter(|_| self.count != 0 && self.unit as usize >= Unit::Day as usize) else {
-            return time + sign * self.micros();
-        };
+        match calendar {
+            Some(zone) if self.count != 0 && self.unit as usize >= Unit::Day as usize => self.shift_on_calendar(time, sign, zone),
+            _ => time + sign * self.micros(),
+        }
+    }
+
+    fn shift_on_calendar(self, time: i64, sign: i64, zone: Zone) -> i64 {
         let (wall, count) = (wall(time, zone), sign * self.count);
         let date = wall.div_euclid(DAY);
         let moved = match self.unit {

@@ -102,6 +102,22 @@ impl Column {
         }
     }
 
+    /// Like [`Column::compact`], but a shared dictionary stays, since it is in memory anyway.
+    pub fn detached(self) -> Column {
+        if matches!(&self.data, Data::Text(_, dictionary) if !dictionary.is_shared()) { self.compact() } else { self }
+    }
+
+    /// The same column, with a dictionary that all which is taken from it will share.
+    pub fn shared(mut self) -> Column {
+        if let Data::Text(_, dictionary) = &mut self.data
+            && !dictionary.is_shared()
+        {
+            let own = std::mem::replace(dictionary, Dictionary::shared());
+            dictionary.fill((*own).clone(), ());
+        }
+        self
+    }
+
     /// About what it takes in memory, a shared dictionary aside.
     pub fn bytes(&self) -> usize {
         let value = |value: &Value| size_of::<Value>() + value.as_str().map_or(0, |text| 16 + text.len());

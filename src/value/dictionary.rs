@@ -1,5 +1,6 @@
 //! The strings that a column's codes point at, with what is worth computing once for each.
 
+use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
@@ -15,6 +16,7 @@ pub struct Dictionary(Arc<Inner>);
 struct Inner {
     entries: OnceLock<StringViewArray>,
     shared: bool,
+    lease: OnceLock<Box<dyn Any + Send + Sync>>,
     hashes: OnceLock<Vec<u64>>,
     order: OnceLock<Order>,
 }
@@ -32,7 +34,9 @@ impl Dictionary {
         Dictionary(Inner { shared: true, ..Inner::default() }.into())
     }
 
-    pub fn fill(&self, entries: StringViewArray) {
+    /// `lease` is kept for as long as the dictionary.
+    pub fn fill(&self, entries: StringViewArray, lease: impl Any + Send + Sync) {
+        let _ = self.0.lease.set(Box::new(lease));
         let _ = self.0.entries.set(if entries.is_empty() { StringViewArray::from_iter_values([""]) } else { entries });
     }
 
@@ -66,7 +70,7 @@ impl Dictionary {
 impl From<StringViewArray> for Dictionary {
     fn from(entries: StringViewArray) -> Dictionary {
         let dictionary = Dictionary(Arc::default());
-        dictionary.fill(entries);
+        dictionary.fill(entries, ());
         dictionary
     }
 }

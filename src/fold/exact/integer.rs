@@ -14,6 +14,8 @@ pub trait Integer: Clone + Send + Sync {
     fn product(&self, other: &Self) -> Self;
     fn times(&self, factor: u64) -> Self;
     fn to_int(&self) -> Option<i64>;
+    fn from_big(n: &BigInt) -> Self;
+    fn to_big(&self) -> BigInt;
     /// The bits in its magnitude.
     fn length(&self) -> i64;
     /// The float nearest to `self · 2^exponent`, ties to even.
@@ -117,6 +119,16 @@ impl<const N: usize> Integer for Wide<N> {
         self.0[1..].iter().all(|word| *word as i64 == low >> 63).then_some(low)
     }
 
+    fn from_big(n: &BigInt) -> Self {
+        let mut digits = n.iter_u64_digits();
+        let magnitude = Wide(std::array::from_fn(|_| digits.next().unwrap_or(0)));
+        if n.sign() == Sign::Minus { Self::zero().minus(&magnitude) } else { magnitude }
+    }
+
+    fn to_big(&self) -> BigInt {
+        BigInt::from_signed_bytes_le(self.0.map(u64::to_le_bytes).as_flattened())
+    }
+
     fn length(&self) -> i64 {
         let words = self.magnitude();
         words.iter().rposition(|word| *word != 0).map_or(0, |top| 64 * top as i64 + i64::from(words[top].ilog2()) + 1)
@@ -159,6 +171,14 @@ impl Integer for BigInt {
         self.to_i64()
     }
 
+    fn from_big(n: &BigInt) -> Self {
+        n.clone()
+    }
+
+    fn to_big(&self) -> BigInt {
+        self.clone()
+    }
+
     fn length(&self) -> i64 {
         self.bits() as i64
     }
@@ -169,7 +189,7 @@ impl Integer for BigInt {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn round(negative: bool, words: &[u64], exponent: i64) -> f64 {
     let Some(top) = words.iter().rposition(|word| *word != 0) else { return 0.0 };
     let zeros = words[top].leading_zeros();

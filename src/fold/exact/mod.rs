@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 pub use integer::{Integer, Wide};
 use num_bigint::BigInt;
 
-use super::{Arg, Call, Cell, Fold, Input, Runner, Subtract};
+use super::{Arg, Call, Cell, Condensed, Fold, Input, Runner, Subtract};
 
 /// A statistic that is computed from `N` sums of products of one or two arguments.
 pub trait Statistic<const N: usize> {
@@ -66,38 +66,83 @@ pub fn split(arg: Arg<'_>, event: usize) -> Result<(i64, i64), bool> {
     Ok(((mantissa >> zeros) * (word >> 63 | 1), biased.max(1) - 1075 + i64::from(zeros)))
 }
 
-/// The exponent of an argument's unit, and the bits that its largest value then takes.
-fn measure(arg: Arg<'_>) -> (i64, u32) {
-    let (mut low, mut high) = (i64::MAX, i64::MIN);
-    for (mantissa, exponent) in
-        (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0)
-    {
-        low = low.min(exponent);
-        high = high.max(exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1);
+/// The exponent of the lowest bit that any value has, and that above the highest.
+#[derive(Clone, Copy)]
+struct Extent(i64, i64);
+
+impl Extent {
+    const EMPTY: Extent = Extent(i64::MAX, i64::MIN);
+
+    fn of(arg: Arg<'_>) -> Extent {
+        let parts = (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0);
+        parts.map(|(mantissa, exponent)| Extent(exponent, exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1)).fold(Extent::EMPTY, Extent::with)
     }
-    if low > high { (0, 0) } else { (low, (high - low) as u32) }
+
+    fn with(self, other: Extent) -> Extent {
+        Extent(self.0.min(other.0), self.1.max(other.1))
+    }
+
+    /// The exponent of its unit, and the bits that its largest value then takes.
+    fn measure(self) -> (i64, u32) {
+        if self.0 > self.1 { (0, 0) } else { (self.0, (self.1 - self.0) as u32) }
+    }
+}
+
+/// Sums with the extents of their arguments, which give their units.
+type Portable<const N: usize> = (Sums<BigInt, N>, [Extent; 2]);
+
+/// The extents of all of an input, and the bits that a statistic of it can take.
+fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> ([Extent; 2], u32) {
+    let (mut extents, mut events) = ([0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg))), input.events);
+    for (sums, own) in input.states::<Portable<N>>() {
+        (extents, events) = ([0, 1].map(|arg| extents[arg].with(own[arg])), events + sums.count as usize);
+    }
+    // A sign, and four bits for the small factors in the statistics' formulas.
+    (extents, S::DEGREE * (extents[0].measure().1.max(extents[1].measure().1) + (events + 1).ilog2() + 1) + 5)
 }
 
 /// Runs a statistic on the narrowest integers that cannot overflow.
 pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runner) {
-    let (x, y) = (input.args[0], input.args.get(1).copied());
-    let (first, second) = (measure(x), y.map_or((0, 0), measure));
-    let units = Units { exponents: [first.0, second.0], floats: x.floats };
-    // A sign, and four bits for the small factors in the statistics' formulas.
-    let bits = S::DEGREE * (first.1.max(second.1) + (input.events + 1).ilog2() + 1) + 5;
-    match bits {
-        ..=128 => runner.group(Exact::<S, Wide<2>, N> { x, y, units, kind: PhantomData }),
-        129..=192 => runner.group(Exact::<S, Wide<3>, N> { x, y, units, kind: PhantomData }),
-        193..=384 => runner.group(Exact::<S, Wide<6>, N> { x, y, units, kind: PhantomData }),
-        _ => runner.group(Exact::<S, BigInt, N> { x, y, units, kind: PhantomData }),
+    match survey::<S, N>(input) {
+        (extents, ..=128) => runner.group(Exact::<S, Wide<2>, N>::new(input, extents)),
+        (extents, ..=192) => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
+        (extents, ..=384) => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
+        (extents, _) => runner.group(Exact::<S, BigInt, N>::new(input, extents)),
     }
+}
+
+pub fn condense<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Condensed {
+    let (extents, bits) = survey::<S, N>(input);
+    let sums = if bits <= 384 { Exact::<S, Wide<6>, N>::new(input, extents).all(input) } else { Exact::<S, BigInt, N>::new(input, extents).all(input) };
+    Condensed::state::<Portable<N>>((sums, extents), N * bits as usize / 8)
 }
 
 struct Exact<'a, S, T, const N: usize> {
     x: Arg<'a>,
     y: Option<Arg<'a>>,
     units: Units,
-    kind: PhantomData<fn(S, T)>,
+    /// The input's partial states.
+    core: Option<Sums<T, N>>,
+    kind: PhantomData<fn(S)>,
+}
+
+impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
+    fn new(input: &Input<'a>, extents: [Extent; 2]) -> Self {
+        let (x, exponents) = (input.args[0], extents.map(|extent| extent.measure().0));
+        let fold = Exact { x, y: input.args.get(1).copied(), units: Units { exponents, floats: x.floats }, core: None, kind: PhantomData };
+        // Each sum grows as its term does, when the arguments are counted in smaller units.
+        let rescaled = |(state, own): &Portable<N>| {
+            let [x, y] = [0, 1].map(|arg| BigInt::shifted(1, (own[arg].measure().0 - exponents[arg]).max(0) as u32));
+            let factors = S::terms(x, y);
+            Sums { count: state.count, infinities: state.infinities, sums: std::array::from_fn(|sum| T::from_big(&(&state.sums[sum] * &factors[sum]))) }
+        };
+        Exact { core: input.states().map(rescaled).reduce(|a, b| fold.combine(&a, &b)), ..fold }
+    }
+
+    fn all(&self, input: &Input<'_>) -> Sums<BigInt, N> {
+        let Sums { count, infinities, sums } = self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core));
+        Sums { count, infinities, sums: sums.map(|sum| sum.to_big()) }
+    }
 }
 
 impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
@@ -134,7 +179,8 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
 
     #[inline]
     fn present(&self, state: &Sums<T, N>, call: &Call, _: i64) -> Cell {
-        S::present(state, &self.units, call)
+        let whole = self.core.as_ref().map(|core| self.combine(core, state));
+        S::present(whole.as_ref().unwrap_or(state), &self.units, call)
     }
 }
 

@@ -1,0 +1,265 @@
+//! Answers a stage's folds for one partition, which is in memory.
+//!
+//! Events and lookups are put in key order and cut into buckets that fit the cache. Each bucket is swept on its own,
+//! and at the end each column's cells go back to the order of the asking rows.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use super::stage::Folds;
+use super::table::{Table, both};
+use super::sweep::{BLANK, Line, Pane, Sink, Sweep};
+use super::timeline::{Timeline, Times};
+use crate::fold::{Arg, Cell, Core, Encoded, Form, Input, Returns};
+use crate::plan::{Fold, Id};
+use crate::spec::Window;
+use crate::value::key::{self, Grouped};
+use crate::value::{Column, Fault, Type, Value};
+
+/// Events and lookups in key order.
+struct Index {
+    events: Grouped,
+    asks: Grouped,
+    /// For each asking row its place in `asks.rows`, or none if its key is null.
+    places: Vec<u32>,
+    buckets: Vec<Range<usize>>,
+    /// A bucket with more events than this holds a hot key.
+    hot_rows: usize,
+}
+
+impl Index {
+    fn new([events, asks]: &[Table<'_>; 2], keys: usize, bucket_rows: usize) -> Index {
+        let (numbered, ask_rows) = (key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows), asks.rows);
+        // One more key, which has no events, takes the lookups of keys never seen.
+        let keys = numbered.count as usize + 1;
+        let (events, asks) = (Grouped::new(&numbered.own, keys), Grouped::new(&numbered.sought, keys));
+        let places = asks.places(ask_rows);
+        let rows_before = |key: usize| events.starts[key] as usize + asks.starts[key] as usize;
+        let (mut buckets, mut start) = (Vec::new(), 0);
+        for end in 1..=keys {
+            if end == keys || rows_before(end) - rows_before(start) >= bucket_rows {
+                buckets.push(std::mem::replace(&mut start, end)..end);
+            }
+        }
+        Index { events, asks, places, buckets, hot_rows: 16 * bucket_rows }
+    }
+
+    fn lookups(&self, bucket: &Range<usize>) -> Range<usize> {
+        self.asks.starts[bucket.start] as usize..self.asks.starts[bucket.end] as usize
+    }
+}
+
+/// Sorts items into groups with equal keys, in the order in which each group first appears.
+pub fn group_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+/// The folds that see the same events at the same instants, and so share a timeline.
+struct Lane<'a> {
+    fold: &'a Fold,
+    times: Times<'a>,
+    windows: Vec<Window>,
+    /// The encoded arguments that its jobs read, as places in [`Partition::encoded`].
+    args: Vec<usize>,
+    jobs: Vec<Job>,
+}
+
+/// The folds that share a state.
+struct Job {
+    /// Places in [`Lane::args`].
+    args: Vec<usize>,
+    counted: Option<BooleanBuffer>,
+    /// For each window that is read, its place in [`Lane::windows`] and the columns that read it.
+    panes: Vec<(usize, Vec<usize>)>,
+}
+
+struct Partition<'a> {
+    events: &'a Table<'a>,
+    asks: &'a Table<'a>,
+    core: Option<Core<'a>>,
+    index: &'a Index,
+    folds: &'a Folds<'a>,
+    /// Each with its column, its form, and whether it is a probe.
+    encoded: Vec<((Id, Form, bool), Encoded)>,
+    /// For each fold, the places in `encoded` of its first argument and its probe.
+    first_args: Vec<Option<usize>>,
+    probes: Vec<Option<usize>>,
+}
+
+/// One column's share of one bucket.
+type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
+
+/// The tables' first columns are so many keys. With a core, all folds share one state.
+pub fn answer(tables: &[Table<'_>; 2], keys: usize, folds: &Folds<'_>, core: Option<Core<'_>>, bucket_rows: usize) -> Vec<Column> {
+    let (index, [events, asks]) = (&Index::new(tables, keys, bucket_rows), tables);
+    let mut partition = Partition { events, asks, core, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
+    partition.probes = folds.iter().map(|(_, fold)| Some(partition.encode(fold.probe?, fold.call.probe_form(), true))).collect();
+    let lanes = group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
+    let lanes: Vec<Lane<'_>> = lanes.into_iter().map(|columns| partition.lane(columns)).collect();
+
+    let mut cells: Vec<_> =
+        folds.iter().map(|_| (vec![0; index.asks.rows.len()], vec![Vec::new(); index.buckets.len()])).collect();
+    let mut slots: Vec<Vec<Option<Slot<'_>>>> = index.buckets.iter().map(|_| Vec::new()).collect();
+    for (words, others) in &mut cells {
+        let mut words = &mut words[..];
+        for ((slots, bucket), others) in slots.iter_mut().zip(&index.buckets).zip(others) {
+            slots.push(words.split_off_mut(..index.lookups(bucket).len()).map(|words| (words, others)));
+        }
+    }
+    let buckets = slots
+        .into_par_iter()
+        .zip(&index.buckets)
+        .with_max_len(1)
+        .filter(|(_, bucket)| !index.lookups(bucket).is_empty());
+    buckets.for_each(|(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
+    cells.into_par_iter().enumerate().map(|(column, (words, others))| partition.assemble(column, words, others, keys)).collect()
+}
+
+fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+impl<'a> Partition<'a> {
+    fn encode(&mut self, id: Id, form: Form, is_probe: bool) -> usize {
+        let form = if matches!(form, Form::Number | Form::Bool | Form::Clock) { Form::Ordered } else { form };
+        self.encoded.iter().position(|(key, _)| *key == (id, form, is_probe)).unwrap_or_else(|| {
+            let column = if is_probe { self.asks } else { self.events }.column(id).clone();
+            self.encoded.push(((id, form, is_probe), Encoded::new(column, form)));
+            self.encoded.len() - 1
+        })
+    }
+
+    fn lane(&mut self, columns: Vec<usize>) -> Lane<'a> {
+        let (events, folds) = (self.events, self.folds);
+        let fold = folds[columns[0]].1;
+        let mut lane = Lane { fold, times: events.times(&fold.events), windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
+        let state = |column: &usize| {
+            let fold = folds[*column].1;
+            (fold.call.state(), &fold.args, fold.call.entry.args, fold.filter)
+        };
+        for columns in group_by(columns, state) {
+            let fold = folds[columns[0]].1;
+            let (mut counted, mut args) = (events.mask(fold.filter), Vec::new());
+            for (id, form) in fold.args.iter().zip(fold.call.entry.args) {
+                let place = self.encode(*id, *form, false);
+                let nulls = self.encoded[place].1.column.nulls.clone().filter(|_| !fold.call.respect_nulls);
+                counted = both(counted, nulls.map(NullBuffer::into_inner));
+                args.push(place_of(&mut lane.args, place));
+            }
+            columns.iter().for_each(|column| self.first_args[*column] = args.first().map(|arg| lane.args[*arg]));
+            let panes = group_by(columns, |column| folds[*column].1.window).into_iter();
+            let panes =
+                panes.map(|columns| (place_of(&mut lane.windows, folds[columns[0]].1.window), columns)).collect();
+            lane.jobs.push(Job { args, counted, panes });
+        }
+        lane
+    }
+
+    fn sweep(&self, lane: &Lane<'_>, bucket: &Range<usize>, slots: &mut [Option<Slot<'_>>]) {
+        let (index, at) = (self.index, self.asks.column(lane.fold.at).words());
+        let timeline = Timeline::new(&lane.times, &lane.fold.view, at, &index.events, &index.asks, bucket.clone());
+        let ends = timeline.ends(Window::All);
+        let ranges = |window: &Window| match window {
+            Window::Previous(_) => timeline.ranges(*window, &timeline.ends(*window)),
+            _ => timeline.ranges(*window, &ends),
+        };
+        let (ranges, words): (Vec<_>, Vec<_>) = rayon::join(
+            || lane.windows.iter().map(ranges).collect(),
+            || lane.args.iter().map(|arg| self.encoded[*arg].1.gather(&timeline.rows)).collect(),
+        );
+        let mut sink = |column: &usize| {
+            let (words, others) = slots[*column].take()?;
+            let probes =
+                self.probes[*column].map(|probe| self.encoded[probe].1.gather(&index.asks.rows[index.lookups(bucket)]));
+            Some(Sink { call: self.folds[*column].1.call, probes: probes.unwrap_or_default(), words, others })
+        };
+        let mut pane = |(window, columns): &(usize, Vec<usize>)| Pane {
+            ranges: &ranges[*window],
+            sinks: columns.iter().filter_map(&mut sink).collect(),
+        };
+        let panes: Vec<Vec<Pane<'_>>> = lane.jobs.iter().map(|job| job.panes.iter().map(&mut pane).collect()).collect();
+        panes.into_par_iter().zip(&lane.jobs).for_each(|(panes, job)| {
+            let counted: Option<Vec<bool>> = job
+                .counted
+                .as_ref()
+                .map(|counted| timeline.rows.iter().map(|row| counted.value(*row as usize)).collect());
+            let weights = self.core.iter().flat_map(|core| timeline.rows.iter().map(|row| core.weights[*row as usize]));
+            let repeats: Vec<(usize, u32)> = weights.enumerate().filter(|(_, weight)| *weight > 1).map(|(event, weight)| (event, weight - 1)).collect();
+            let input = Input {
+                partials: self.core.map_or(&[], |core| core.partials),
+                events: timeline.rows.len(),
+                args: job
+                    .args
+                    .iter()
+                    .map(|arg| Arg { words: &words[*arg], floats: self.encoded[lane.args[*arg]].1.floats() })
+                    .collect(),
+                calls: panes.iter().flat_map(|pane| &pane.sinks).map(|sink| sink.call).collect(),
+            };
+            let line = Line {
+                events: input.events,
+                hot: input.events > index.hot_rows,
+                counted: counted.as_deref(),
+                repeats: &repeats,
+                flips: timeline.flips.as_ref(),
+            };
+            input.calls[0].family.run(&input, Sweep { line, panes });
+        });
+    }
+
+    /// Puts one column's cells in the order of the asking rows, and gives them their type.
+    fn assemble(&self, column: usize, by_key: Vec<i64>, others: Vec<Vec<(u32, Cell)>>, keys: usize) -> Column {
+        let (index, (node, fold)) = (self.index, self.folds[column]);
+        let mut words: Vec<i64> =
+            index.places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)).collect();
+        drop(by_key);
+        let mut valid = arrow_buffer::MutableBuffer::collect_bool(words.len(), |row| words[row] != BLANK);
+        let (mut faults, mut items, mut lists) = (Vec::new(), Vec::new(), Vec::new());
+        let overflow = Arc::new(Fault { message: "integer overflow".into(), span: Some(node.span.clone()) });
+        for (bucket, others) in index.buckets.iter().zip(others) {
+            for (lookup, cell) in others {
+                let row = index.asks.rows[index.lookups(bucket).start + lookup as usize];
+                match cell {
+                    Cell::Word(word) => {
+                        words[row as usize] = word;
+                        arrow_buffer::bit_util::set_bit(valid.as_slice_mut(), row as usize);
+                    }
+                    Cell::List(list) => {
+                        lists.push((row as usize, items.len()..items.len() + list.len()));
+                        items.extend(list);
+                    }
+                    Cell::Overflow | Cell::Null => faults.push((row, overflow.clone())),
+                }
+            }
+        }
+        let rows = words.len();
+        let nulls = Some(NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
+        let result = match (fold.call.entry.returns, self.first_args[column].map(|place| &self.encoded[place].1)) {
+            (Returns::Argument, Some(arg)) => arg.decode(words, nulls),
+            (Returns::ListOfArgument, Some(arg)) => list_column(&node.ty, rows, lists, &arg.decode(items, None)),
+            _ => Column::from_words(node.ty.clone(), words, nulls),
+        };
+        let probe_nulls = self.probes[column].and_then(|probe| self.encoded[probe].1.column.nulls.as_ref());
+        let asked_with = self.asks.columns[..keys].iter().chain(fold.probe.map(|probe| self.asks.column(probe)));
+        super::with_faults(result.masked(probe_nulls), faults, asked_with)
+    }
+}
+
+fn list_column(ty: &Type, rows: usize, lists: Vec<(usize, Range<usize>)>, items: &Column) -> Column {
+    let mut values = vec![Value::Null; rows];
+    lists.into_iter().for_each(|(row, range)| values[row] = Value::List(range.map(|item| items.get(item)).collect()));
+    Column::from_values(ty.clone(), values)
+}
