@@ -9,9 +9,9 @@ use super::history::Histories;
 use crate::diagnostic::{Result, listed, part_of};
 use crate::engine::Trace;
 use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Reach, Role};
+use crate::series::{Marks, Series};
 use crate::source::Log;
 use crate::spec::{Group, Spec};
-use crate::value::{Marks, Series};
 
 pub struct Build<'a> {
     pub spec: &'a Spec,

@@ -3,7 +3,7 @@
 use super::finding::Example;
 use crate::diagnostic::Span;
 use crate::plan::Role;
-use crate::value::Series;
+use crate::series::Series;
 
 pub struct Frame<'a> {
     pub rows: usize,

@@ -8,7 +8,7 @@ use super::stats::sample;
 use crate::engine::{self, Trace};
 use crate::matrix::pairing::fingerprints;
 use crate::plan::{Fold, Id};
-use crate::value::{BLOCK_ROWS, Series};
+use crate::series::{BLOCK_ROWS, Series};
 
 /// The lookups that are sampled for each set of keys, and the most events that are gathered for them.
 const LOOKUPS: usize = 512;

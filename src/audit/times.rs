@@ -7,9 +7,10 @@ use crate::expr::{Arithmetic, Cast, Comparison, Func};
 use crate::naming;
 use crate::plan::{Field, Graph, Id};
 use crate::resolve::late_columns;
+use crate::series::{Marks, Series};
 use crate::spec::sql::{Expr, fold_case};
 use crate::time::iso;
-use crate::value::{Marks, Series, Type, Value};
+use crate::value::{Type, Value};
 
 /// A time that is fixed in advance lies in the future honestly.
 const PLANNED: &str =

@@ -19,7 +19,21 @@ use crate::time::iso;
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Threads to use; never changes a value [default: one for each core]
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+/// None of these changes a value.
+#[derive(Args)]
+#[command(next_help_heading = "Resources")]
+pub struct Resources {
+    /// Memory to use, past which the work spills to disk [default: half of the machine's or the container's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = super::memory::parse)]
+    pub memory: Option<usize>,
+    /// The folder to spill to [default: the system's temporary folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub temp_dir: Option<PathBuf>,
+    /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod memory;
 mod process;
 
 use std::io::Write;
@@ -24,9 +25,9 @@ use crate::{diff, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { command, threads } = Arguments::parse();
+    let Arguments { command, resources } = Arguments::parse();
     let (mut stdout, mut warnings) = (Stdout::new(), Vec::new());
-    let report = process::run(threads, || run(command, &mut stdout, &mut warnings));
+    let report = process::run(resources, || run(command, &mut stdout, &mut warnings));
     if !stdout.closed {
         console::tell(&report::diagnostic::warnings(&warnings));
     }

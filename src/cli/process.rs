@@ -5,24 +5,38 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, anyhow};
 
+use super::args::Resources;
+use super::memory;
+use crate::diagnostic::{Diagnostic, Error};
+use crate::series::store::Store;
+
 /// A spec is resolved by recursion, as deep as its limits allow. Only the pages that are used take memory.
 const STACK_BYTES: usize = 128 << 20;
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
-pub fn run<T: Send>(threads: Option<u16>, work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
-    if let Some(threads) = threads {
-        // SAFETY: no other thread exists yet. Polars takes the size of its pool from nowhere else.
-        unsafe { std::env::set_var("POLARS_MAX_THREADS", threads.to_string()) };
+pub fn run<T: Send>(
+    Resources { memory, temp_dir, threads }: Resources,
+    work: impl FnOnce() -> anyhow::Result<T> + Send,
+) -> anyhow::Result<T> {
+    let threads = threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+    // SAFETY: no other thread exists yet. Polars takes the size of its pool from nowhere else.
+    unsafe { std::env::set_var("POLARS_MAX_THREADS", threads.to_string()) };
+    let store = Store::new(memory.unwrap_or_else(|| memory::available() / 2), temp_dir.clone());
+    if let Some(folder) = temp_dir {
+        store
+            .scratch_file()
+            .map_err(|error| anyhow!("cannot write in --temp-dir {}: {}", folder.display(), error.kind()))?;
     }
     // A decoder can panic on a damaged file, which its caller reports as such. So a panic is told only if none does.
     panic::set_hook(Box::new(|info| *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = info.to_string()));
     #[cfg(unix)]
     clean_up_on_signals().context("cannot handle signals")?;
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).stack_size(STACK_BYTES).build();
-    let pool = pool.context("cannot start threads")?;
-    panic::catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|_| {
+    let pool = store.pool(threads).stack_size(STACK_BYTES).build().context("cannot start threads")?;
+    panic::catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|payload| {
+        if let Ok(error) = payload.downcast::<Diagnostic>() {
+            return Err(Error::from(*error).into());
+        }
         Err(anyhow!(
             "this is a bug in backfold, and no output was changed: {}",
             LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner)

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::Side;
 use super::rows::{Matched, Row};
+use crate::series::{Marks, Series};
 use crate::time::{self, Zone};
-use crate::value::{Column, Data, Marks, NONE, Series, Type, Value, key};
+use crate::value::{Column, Data, Type, Value, key};
 
 #[derive(Default, Serialize)]
 pub struct Cells {
@@ -78,15 +79,14 @@ pub fn compare(
     tolerance: f64,
 ) -> Option<(Cells, Series)> {
     let pairing = &matched.pairing;
-    if a.hashes.columns[left] == b.hashes.columns[right] && pairing.keeps_places() {
+    if a.hashes.columns[left] == b.hashes.columns[right] && pairing.keeps_places {
         return None;
     }
-    let (before, after) = (a.series(left), b.series(right).like(&a.series(left).ty, Zone::UTC));
+    let (before, after) = (a.series(left), pairing.align(&b.series(right).like(&a.series(left).ty, Zone::UTC)));
     let all = Mutex::new(Cells { column: b.matrix.names[right].clone(), ..Cells::default() });
     let block = |block: usize| {
-        let (before, after, partners) = (before.block(block), after.take(pairing.block(block)), pairing.block(block));
-        let mut differs =
-            &before.differs_from(&after) & &BooleanBuffer::collect_bool(partners.len(), |row| partners[row] != NONE);
+        let (before, after) = (before.block(block), after.block(block));
+        let mut differs = &before.differs_from(&after) & &pairing.matched(block);
         if tolerance > 0.0 || before.ty != after.ty {
             differs = BooleanBuffer::collect_bool(differs.len(), |row| {
                 differs.value(row) && !same(&before.get(row), &after.get(row), tolerance)
@@ -116,11 +116,11 @@ pub fn compare(
     let changed = Series::from_fn(&Type::Bool, before.len(), block);
     let marks = Some(Marks::where_true(&changed)).filter(|marks| marks.count > 0)?;
     let example = |row: &usize| {
-        let partner = pairing.partners[*row];
+        let partner = pairing.partner(*row).unwrap_or_default();
         Example {
             row: matched.row(sides, 1, partner),
             before: before.value(*row),
-            after: b.series(right).value(partner as usize),
+            after: b.series(right).value(partner),
         }
     };
     Some((

@@ -7,7 +7,6 @@ mod schema;
 
 pub use causes::Cause;
 pub use cells::Cells;
-use rayon::prelude::*;
 pub use rows::Rows;
 use schema::Schema;
 use serde::Serialize;
@@ -16,8 +15,9 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::manifest::{ColumnEntry, Manifest};
 use crate::matrix::{Hashes, Matrix};
 use crate::progress::Meter;
+use crate::series::Series;
+use crate::series::store::in_turn;
 use crate::spec::sql::fold_case;
-use crate::value::Series;
 
 pub struct Options {
     pub keys: Vec<String>,
@@ -112,7 +112,7 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
         meter.advance(1);
         found.map(|(cells, changed)| (*places, cells, changed))
     };
-    let mut changed: Vec<_> = shared.par_iter().filter_map(column).collect();
+    let mut changed: Vec<_> = in_turn(&shared, column).into_iter().flatten().collect();
 
     let role = |places: &[usize; 2]| b.entry(places[1]).or(a.entry(places[0])).map(|entry| entry.role.as_str());
     let is_label = |places: &[usize; 2]| role(places) == Some("label") || labels.contains(&places[1]);

@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::Side;
 use crate::diagnostic::Result;
 use crate::matrix::pairing::Pairing;
+use crate::series::{Marks, Series};
 use crate::time::Zone;
-use crate::value::{Marks, NONE, Series, Value};
+use crate::value::Value;
 
 const EXAMPLES: usize = 3;
 
@@ -72,32 +73,28 @@ impl Matched {
     }
 
     /// A row of A or B.
-    pub fn row(&self, sides: &[Side; 2], side: usize, row: u32) -> Row {
-        Row {
-            row: row as usize + 1,
-            key: self.keys.iter().map(|key| sides[side].series(key[side]).value(row as usize)).collect(),
-        }
+    pub fn row(&self, sides: &[Side; 2], side: usize, row: usize) -> Row {
+        Row { row: row + 1, key: self.keys.iter().map(|key| sides[side].series(key[side]).value(row)).collect() }
     }
 
     /// `changed` tells, for each column that differs, the rows of A in which it does.
     pub fn summary(&self, sides @ [a, b]: &[Side; 2], changed: &[&Series]) -> Rows {
-        let (added, removed) = (&self.pairing.spare, self.pairing.unmatched());
-        let mut earlier = added.clone();
-        if let Some([left, right]) = self.time {
-            let last =
-                a.series(left).blocks().filter_map(|block| block.values().filter(|time| !time.is_null()).max()).max();
-            let times = b.series(right).like(&a.series(left).ty, Zone::UTC);
-            let is_earlier =
-                |(_, time): &(&u32, Value)| time.is_null() || last.as_ref().is_some_and(|last| time < last);
-            earlier = added
-                .chunks(1 << 16)
-                .flat_map(|rows| {
-                    Vec::from_iter(rows.iter().zip(times.take(rows).values()).filter(is_earlier).map(|(row, _)| *row))
+        let (pairing, added) = (&self.pairing, b.matrix.rows() - self.pairing.paired);
+        let earlier = match self.time.filter(|_| added > 0) {
+            Some([left, right]) => {
+                let last = a.series(left).values().filter(|time| !time.is_null()).max();
+                let times = b.series(right).like(&a.series(left).ty, Zone::UTC);
+                let is_earlier = |time: Value| time.is_null() || last.as_ref().is_some_and(|last| time < *last);
+                Marks::find(&times, |block| {
+                    &pairing.spare.block(block).trues() & &times.block(block).values().map(is_earlier).collect()
                 })
-                .collect();
-        } else {
-            earlier.retain(|row| (*row as usize) < a.matrix.rows());
-        }
+            }
+            None => Marks::find(&pairing.spare, |block| {
+                &pairing.spare.block(block).trues()
+                    & &Series::span(block, b.matrix.rows()).map(|row| row < a.matrix.rows()).collect()
+            }),
+        };
+        let shown = if earlier.count > 0 { earlier.first.clone() } else { Marks::where_true(&pairing.spare).first };
         let dropping = a.manifest.as_ref().filter(|manifest| manifest.spec["matrix"]["immature"] == "drop");
         let dropped: u64 = dropping.iter().flat_map(|manifest| &manifest.labels).map(|label| label.immature).sum();
         let any = |block: usize| {
@@ -109,18 +106,14 @@ impl Matched {
         };
         Rows {
             key: self.keys.iter().map(|key| a.matrix.names[key[0]].clone()).collect(),
-            added: added.len(),
-            appended: added.len() - earlier.len(),
-            matured: if earlier.len() as u64 <= dropped { earlier.len() } else { 0 },
-            removed: removed.clone().count(),
+            added,
+            appended: added - earlier.count,
+            matured: if earlier.count as u64 <= dropped { earlier.count } else { 0 },
+            removed: a.matrix.rows() - pairing.paired,
             changed: Marks::find(a.series(0), any).count,
-            reordered: !self.pairing.partners.iter().filter(|partner| **partner != NONE).is_sorted(),
-            added_examples: if earlier.is_empty() { added } else { &earlier }
-                .iter()
-                .take(EXAMPLES)
-                .map(|row| self.row(sides, 1, *row))
-                .collect(),
-            removed_examples: removed.take(EXAMPLES).map(|row| self.row(sides, 0, row)).collect(),
+            reordered: !pairing.partners().flatten().is_sorted(),
+            added_examples: shown.into_iter().map(|row| self.row(sides, 1, row)).collect(),
+            removed_examples: pairing.unmatched().take(EXAMPLES).map(|row| self.row(sides, 0, row as usize)).collect(),
         }
     }
 }

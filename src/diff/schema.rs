@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use super::rows::Matched;
 use super::{Side, cells};
-use crate::value::NONE;
 
 #[derive(Default, Serialize)]
 pub struct Schema {
@@ -39,10 +38,7 @@ impl Schema {
         let mut new: Vec<usize> = places.into_values().collect();
         new.sort_unstable();
         // A few rows rule out nearly every pair before a whole column is read.
-        let pairs = (0..)
-            .zip(&matched.pairing.partners)
-            .filter(|(_, partner)| **partner != NONE)
-            .map(|(row, partner)| (row, *partner));
+        let pairs = (0..).zip(matched.pairing.partners()).filter_map(|(row, partner)| Some((row, partner?)));
         let (left_rows, right_rows): (Vec<u32>, Vec<u32>) = pairs.step_by(a.matrix.rows() / 64 + 1).unzip();
         let glimpses: HashMap<usize, _> =
             new.iter().map(|right| (*right, b.series(*right).take(&right_rows))).collect();

@@ -31,7 +31,9 @@ struct Bounds(i64, i64);
 
 impl FromIterator<i64> for Bounds {
     fn from_iter<I: IntoIterator<Item = i64>>(times: I) -> Bounds {
-        times.into_iter().fold(Bounds(i64::MAX, i64::MIN), |Bounds(low, high), time| Bounds(low.min(time), high.max(time)))
+        times
+            .into_iter()
+            .fold(Bounds(i64::MAX, i64::MIN), |Bounds(low, high), time| Bounds(low.min(time), high.max(time)))
     }
 }
 
@@ -53,7 +55,10 @@ struct Moments {
 
 impl Edges {
     fn sees_none(&self, of: &Moments) -> bool {
-        of.stands.1 < self.start.0 || of.stands.0 >= self.end.1 || of.known.0 >= self.known_before.1 || of.replaced.1 < self.known_before.0
+        of.stands.1 < self.start.0
+            || of.stands.0 >= self.end.1
+            || of.known.0 >= self.known_before.1
+            || of.replaced.1 < self.known_before.0
     }
 
     /// Whether all are visible to every lookup, wherever its window starts.
@@ -99,7 +104,16 @@ struct Unit<'a> {
 pub fn answer(part: &Part, ids: &[Vec<Id>; 2], folds: &Folds<'_>, bucket_rows: usize) -> Result<Vec<Series>> {
     let units = group_by(0..folds.len(), |column| {
         let fold = folds[*column].1;
-        (&fold.events, fold.view, fold.at, fold.window, fold.call.state(), &fold.args, fold.call.entry.args, fold.filter)
+        (
+            &fold.events,
+            fold.view,
+            fold.at,
+            fold.window,
+            fold.call.state(),
+            &fold.args,
+            fold.call.entry.args,
+            fold.filter,
+        )
     });
     let unit = |columns: &Vec<usize>| {
         let folds: Vec<_> = columns.iter().map(|column| folds[*column]).collect();
@@ -119,7 +133,9 @@ impl Held {
     fn add(&mut self, table: &Table<'_>, first: usize, chosen: &[u32]) {
         let take = |column: &Column| column.take(chosen).detached();
         let rows = chosen.iter().map(|row| first as u32 + row).collect();
-        self.pieces.extend((!chosen.is_empty()).then(|| (table.columns.iter().map(take).collect(), rows, vec![1; chosen.len()])));
+        self.pieces.extend(
+            (!chosen.is_empty()).then(|| (table.columns.iter().map(take).collect(), rows, vec![1; chosen.len()])),
+        );
     }
 
     fn extend(&mut self, more: Held) {
@@ -131,24 +147,43 @@ impl Held {
 impl<'a> Unit<'a> {
     fn new(part: &Part, all_ids: &[Vec<Id>; 2], folds: &'a Folds<'a>) -> Unit<'a> {
         let (store, ids) = (Store::current(), stage::columns(folds, [&[], &[]]));
-        let own = |side: usize| Vec::from_iter(ids[side].iter().filter_map(|id| Some(part.sides[side].columns[all_ids[side].iter().position(|own| own == id)?].clone())));
+        let own = |side: usize| {
+            Vec::from_iter(ids[side].iter().filter_map(|id| {
+                Some(part.sides[side].columns[all_ids[side].iter().position(|own| own == id)?].clone())
+            }))
+        };
         let (columns, events) = ([own(0), own(1)], part.sides[0].rows);
-        let row_bytes = 2 * stage::scratch(folds)[0] + 2 * columns[0].iter().map(Series::bytes).sum::<usize>() / events.max(1);
+        let row_bytes =
+            2 * stage::scratch(folds)[0] + 2 * columns[0].iter().map(Series::bytes).sum::<usize>() / events.max(1);
         let limits = [store.fitting(4 * row_bytes), store.work() / row_bytes];
-        let mut unit = Unit { folds, fold: folds[0].1, ids, columns, tiles: Vec::new(), limits, room: store.work() / 4 };
+        let mut unit =
+            Unit { folds, fold: folds[0].1, ids, columns, tiles: Vec::new(), limits, room: store.work() / 4 };
         let tile = |start: usize| {
             let rows = start..events.min(start + store.sized(TILE_ROWS));
             let events = unit.moments(&unit.load(0, rows.clone()));
             let bounds = |time: fn(&Moments) -> i64| events.iter().map(|(_, moments)| time(moments));
-            let all = Moments { stands: bounds(|of| of.stands.0).collect(), known: bounds(|of| of.known.0).collect(), replaced: bounds(|of| of.replaced.0).collect() };
-            Tile { rows, all, settled: bounds(|of| of.replaced.0).filter(|time| *time != i64::MAX).max().unwrap_or(i64::MIN), summary: None }
+            let all = Moments {
+                stands: bounds(|of| of.stands.0).collect(),
+                known: bounds(|of| of.known.0).collect(),
+                replaced: bounds(|of| of.replaced.0).collect(),
+            };
+            Tile {
+                rows,
+                all,
+                settled: bounds(|of| of.replaced.0).filter(|time| *time != i64::MAX).max().unwrap_or(i64::MIN),
+                summary: None,
+            }
         };
         unit.tiles = (0..events).step_by(store.sized(TILE_ROWS)).map(tile).collect();
         unit
     }
 
     fn load(&self, side: usize, rows: Range<usize>) -> Table<'_> {
-        Table { rows: rows.len(), ids: &self.ids[side], columns: self.columns[side].iter().map(|series| series.slice(rows.clone())).collect() }
+        Table {
+            rows: rows.len(),
+            ids: &self.ids[side],
+            columns: self.columns[side].iter().map(|series| series.slice(rows.clone())).collect(),
+        }
     }
 
     /// The rows that hold events, with their times.
@@ -156,10 +191,14 @@ impl<'a> Unit<'a> {
         let times = table.times(&self.fold.events);
         let event = |row: usize| {
             let replaced = times.until.as_ref().map_or(i64::MAX, |until| until[row]);
-            let [stands, known, replaced] = [times.stands[row], times.known.unwrap_or(times.stands)[row], replaced].map(|time| Bounds(time, time));
+            let [stands, known, replaced] =
+                [times.stands[row], times.known.unwrap_or(times.stands)[row], replaced].map(|time| Bounds(time, time));
             (row as u32, Moments { stands, known, replaced })
         };
-        (0..table.rows).filter(|row| times.present.as_ref().is_none_or(|present| present.value(*row))).map(event).collect()
+        (0..table.rows)
+            .filter(|row| times.present.as_ref().is_none_or(|present| present.value(*row)))
+            .map(event)
+            .collect()
     }
 
     fn answer(mut self, bucket_rows: usize) -> Result<Vec<Series>> {
@@ -172,7 +211,8 @@ impl<'a> Unit<'a> {
                 continue;
             };
             let (events, weights, _) = self.in_order(&held, false);
-            let (tables, core) = ([events, self.load(1, batch.clone())], Core { weights: &weights, partials: &held.partials });
+            let (tables, core) =
+                ([events, self.load(1, batch.clone())], Core { weights: &weights, partials: &held.partials });
             let columns = partition::answer(&tables, 0, self.folds, Some(core), bucket_rows);
             answers.iter_mut().zip(columns).for_each(|(answers, column)| answers.push(column.into()));
             (done, size) = (batch.end, if 2 * crossing < self.limits[0] { most.min(2 * size) } else { size });
@@ -183,8 +223,13 @@ impl<'a> Unit<'a> {
     /// All that a batch needs, and how much of that crosses an edge. `None` if the batch must be smaller.
     fn gather(&mut self, batch: Range<usize>) -> Result<Option<(Held, usize)>> {
         let (fold, view, asks) = (self.fold, &self.fold.view, self.load(1, batch.clone()));
-        let over = |edge: &dyn Fn(i64) -> i64| asks.column(fold.at).words().iter().map(|at| edge(*at)).collect::<Bounds>();
-        let mut edges = Edges { start: over(&|at| view.start(fold.window, at)), end: over(&|at| view.end(fold.window, at)), known_before: over(&|at| view.known_before(at)) };
+        let over =
+            |edge: &dyn Fn(i64) -> i64| asks.column(fold.at).words().iter().map(|at| edge(*at)).collect::<Bounds>();
+        let mut edges = Edges {
+            start: over(&|at| view.start(fold.window, at)),
+            end: over(&|at| view.end(fold.window, at)),
+            known_before: over(&|at| view.known_before(at)),
+        };
         if matches!(fold.window, Window::Last(_) | Window::Session(_)) {
             edges.start = Bounds(self.floor(&edges, over(&|at| view.anchor(at)).0), i64::MAX);
         }
@@ -199,12 +244,25 @@ impl<'a> Unit<'a> {
                 core.extend(summary.clone());
             } else {
                 let table = self.load(0, tile.rows.clone());
-                let (inside, others): (Vec<_>, Vec<_>) = self.moments(&table).into_iter().filter(|(_, of)| !edges.sees_none(of)).partition(|(_, of)| edges.holds_all(of));
+                let (inside, others): (Vec<_>, Vec<_>) = self
+                    .moments(&table)
+                    .into_iter()
+                    .filter(|(_, of)| !edges.sees_none(of))
+                    .partition(|(_, of)| edges.holds_all(of));
                 // The events that a `lastN` or a session needs anyway are no reason for a smaller batch.
                 crossing += others.iter().filter(|(_, of)| edges.start.1 != i64::MAX || !edges.sees_all(of)).count();
                 held.add(&table, tile.rows.start, &Vec::from_iter(others.iter().map(|(row, _)| *row)));
                 let (counted, mut own) = (self.counted(&table), Held::default());
-                own.add(&table, tile.rows.start, &Vec::from_iter(inside.iter().map(|(row, _)| *row).filter(|row| counted.as_ref().is_none_or(|counted| counted.value(*row as usize)))));
+                own.add(
+                    &table,
+                    tile.rows.start,
+                    &Vec::from_iter(
+                        inside
+                            .iter()
+                            .map(|(row, _)| *row)
+                            .filter(|row| counted.as_ref().is_none_or(|counted| counted.value(*row as usize))),
+                    ),
+                );
                 let own = self.condense(&own);
                 let bytes = 512 + 64 * own.len() + own.partials.iter().map(|partial| partial.bytes).sum::<usize>();
                 if let Some(room) = self.room.checked_sub(bytes).filter(|_| is_whole) {
@@ -219,7 +277,9 @@ impl<'a> Unit<'a> {
             if batch.len() > 1 && crossing > self.limits[0] {
                 return Ok(None);
             }
-            if 2 * core.len() > 3 * self.limits[1] && self.condense(&core).len() > self.limits[1] || held.len() > self.limits[1] + crossing {
+            if 2 * core.len() > 3 * self.limits[1] && self.condense(&core).len() > self.limits[1]
+                || held.len() > self.limits[1] + crossing
+            {
                 return Err(self.refusal().into());
             }
         }
@@ -230,15 +290,28 @@ impl<'a> Unit<'a> {
     /// The events that pass the fold's filter and have its arguments, unless all do.
     fn counted(&self, table: &Table<'_>) -> Option<BooleanBuffer> {
         let args = self.fold.args.iter().filter(|_| !self.fold.call.respect_nulls);
-        args.fold(table.mask(self.fold.filter), |counted, arg| both(counted, table.column(*arg).nulls.as_ref().map(|nulls| nulls.inner().clone())))
+        args.fold(table.mask(self.fold.filter), |counted, arg| {
+            both(counted, table.column(*arg).nulls.as_ref().map(|nulls| nulls.inner().clone()))
+        })
     }
 
     /// The events as one table, with their weights and rows. They go by row, or with `by_clock` as the fold takes them.
     fn in_order(&self, held: &Held, by_clock: bool) -> (Table<'_>, Vec<u32>, Vec<u32>) {
-        let column = |(place, series): (usize, &Series)| Column::concat(&series.ty, &Vec::from_iter(held.pieces.iter().map(|(columns, ..)| columns[place].clone())));
-        let mut table = Table { rows: held.len(), ids: &self.ids[0], columns: self.columns[0].iter().enumerate().map(column).collect() };
-        let events: Vec<(u32, u32)> = held.pieces.iter().flat_map(|(_, rows, weights)| rows.iter().copied().zip(weights.iter().copied())).collect();
-        let (mut order, stands): (Vec<u32>, _) = ((0..table.rows as u32).collect(), table.column(self.fold.events.stands).words());
+        let column = |(place, series): (usize, &Series)| {
+            Column::concat(&series.ty, &Vec::from_iter(held.pieces.iter().map(|(columns, ..)| columns[place].clone())))
+        };
+        let mut table = Table {
+            rows: held.len(),
+            ids: &self.ids[0],
+            columns: self.columns[0].iter().enumerate().map(column).collect(),
+        };
+        let events: Vec<(u32, u32)> = held
+            .pieces
+            .iter()
+            .flat_map(|(_, rows, weights)| rows.iter().copied().zip(weights.iter().copied()))
+            .collect();
+        let (mut order, stands): (Vec<u32>, _) =
+            ((0..table.rows as u32).collect(), table.column(self.fold.events.stands).words());
         order.sort_by_key(|at| (by_clock.then(|| stands[*at as usize]), events[*at as usize].0));
         table.columns.iter_mut().for_each(|column| *column = column.take(&order));
         let (rows, weights) = order.iter().map(|at| events[*at as usize]).unzip();
@@ -249,7 +322,8 @@ impl<'a> Unit<'a> {
         if held.pieces.is_empty() && held.partials.len() < 2 {
             return held.clone();
         }
-        let ((table, mut weights, rows), calls) = (self.in_order(held, true), Vec::from_iter(self.folds.iter().map(|(_, fold)| fold.call)));
+        let ((table, mut weights, rows), calls) =
+            (self.in_order(held, true), Vec::from_iter(self.folds.iter().map(|(_, fold)| fold.call)));
         let args: Vec<Column> = self.fold.args.iter().map(|arg| table.column(*arg).clone()).collect();
         let kept: Vec<u32> = match Call::condense(&calls, table.rows, &args, &held.partials) {
             Condensed::State(partial) => return Held { pieces: Vec::new(), partials: vec![partial] },
@@ -265,24 +339,39 @@ impl<'a> Unit<'a> {
             }
         };
         let [rows, weights] = [rows, weights].map(|values| kept.iter().map(|event| values[*event as usize]).collect());
-        Held { pieces: vec![(table.columns.iter().map(|column| column.take(&kept).detached()).collect(), rows, weights)], partials: Vec::new() }
+        Held {
+            pieces: vec![(table.columns.iter().map(|column| column.take(&kept).detached()).collect(), rows, weights)],
+            partials: Vec::new(),
+        }
     }
 
     /// A time before which no `lastN` or session of a batch starts. It looks twice as far back each round.
     fn floor(&self, edges: &Edges, anchor: i64) -> i64 {
-        let tiles: Vec<&Tile> = self.tiles.iter().filter(|tile| !edges.sees_none(&tile.all) && tile.all.stands.0 < edges.end.0).collect();
+        let tiles: Vec<&Tile> =
+            self.tiles.iter().filter(|tile| !edges.sees_none(&tile.all) && tile.all.stands.0 < edges.end.0).collect();
         let (mut times, mut unread) = (Vec::new(), &tiles[..]);
         while !unread.is_empty() && times.len() <= self.limits[1] {
             let (rest, next) = unread.split_at(unread.len().saturating_sub((tiles.len() - unread.len()).max(1)));
             for events in next.iter().map(|tile| self.moments(&self.load(0, tile.rows.clone()))) {
                 // Only events that all lookups see are sure to fill a `lastN`, and any event can bridge a gap.
-                let counts = |of: &Moments| if let Window::Last(_) = self.fold.window { edges.sees_all(of) } else { !edges.sees_none(of) && of.stands.0 < edges.end.0 };
+                let counts = |of: &Moments| {
+                    if let Window::Last(_) = self.fold.window {
+                        edges.sees_all(of)
+                    } else {
+                        !edges.sees_none(of) && of.stands.0 < edges.end.0
+                    }
+                };
                 times.extend(events.iter().filter(|(_, of)| counts(of)).map(|(_, of)| of.stands.0));
             }
             times.sort_unstable_by_key(|time| std::cmp::Reverse(*time));
-            let (later, beyond) = ([anchor].into_iter().chain(times.iter().copied()), rest.iter().map(|tile| tile.all.stands.1).max().unwrap_or(i64::MIN));
+            let (later, beyond) = (
+                [anchor].into_iter().chain(times.iter().copied()),
+                rest.iter().map(|tile| tile.all.stands.1).max().unwrap_or(i64::MIN),
+            );
             let found = match self.fold.window {
-                Window::Session(gap) => later.zip(&times).find(|(later, time)| later - beyond.max(**time) > gap).map(|(later, _)| later),
+                Window::Session(gap) => {
+                    later.zip(&times).find(|(later, time)| later - beyond.max(**time) > gap).map(|(later, _)| later)
+                }
                 Window::Last(count) => times.get((count as usize).saturating_sub(1)).copied(),
                 _ => None,
             };
@@ -296,11 +385,20 @@ impl<'a> Unit<'a> {
 
     fn refusal(&self) -> Diagnostic {
         let (span, limit) = (&self.folds[0].0.span, grouped(self.limits[1] as u64));
-        let what = if matches!(self.fold.window, Window::Last(_) | Window::Session(_)) { "events" } else { "different values" };
-        let error = Diagnostic::new(format!("`{}` needs more memory than --memory allows", span.as_str())).at(span, format!("one key's window holds over {limit} {what}"));
+        let what = if matches!(self.fold.window, Window::Last(_) | Window::Session(_)) {
+            "events"
+        } else {
+            "different values"
+        };
+        let error = Diagnostic::new(format!("`{}` needs more memory than --memory allows", span.as_str()))
+            .at(span, format!("one key's window holds over {limit} {what}"));
         match self.fold.call.entry.name() {
-            "median" | "quantile" if what != "events" => error.help("approx_quantile(x, p) is within 1%, and its state is small"),
-            "count" if what != "events" => error.help("approx_count_distinct(x) is within about 1%, and its state is small"),
+            "median" | "quantile" if what != "events" => {
+                error.help("approx_quantile(x, p) is within 1%, and its state is small")
+            }
+            "count" if what != "events" => {
+                error.help("approx_count_distinct(x) is within about 1%, and its state is small")
+            }
             _ => error,
         }
         .help("raise --memory, or shorten the window")

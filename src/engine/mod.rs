@@ -191,12 +191,22 @@ fn call(func: &expr::Func, node: &crate::plan::Node, args: &[&Series], rows: usi
     let evaluate = |args: Vec<Column>, rows: usize| expr::evaluate(func, &node.span, &node.ty, &args, rows);
     let varying: Vec<&&Series> = args.iter().filter(|arg| arg.len() > 1).collect();
     if let [only] = varying[..]
-        && let Some(entries) = only.dictionary().filter(|dictionary| 2 * dictionary.len() < rows && !only.has_faults()).map(expr::entries)
+        && let Some(entries) =
+            only.dictionary().filter(|dictionary| 2 * dictionary.len() < rows && !only.has_faults()).map(expr::entries)
     {
-        let results = evaluate(args.iter().map(|arg| if arg.len() > 1 { entries.clone() } else { arg.load() }).collect(), entries.len()).shared();
+        let results = evaluate(
+            args.iter().map(|arg| if arg.len() > 1 { entries.clone() } else { arg.load() }).collect(),
+            entries.len(),
+        )
+        .shared();
         return Series::from_fn(&node.ty, rows, |block| expr::by_entry(&results, &only.block(block)));
     }
-    let block = |block: usize| evaluate(args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect(), Series::span(block, rows).len());
+    let block = |block: usize| {
+        evaluate(
+            args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect(),
+            Series::span(block, rows).len(),
+        )
+    };
     Series::from_fn(&node.ty, rows, block)
 }
 

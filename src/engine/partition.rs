@@ -12,8 +12,8 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::stage::Folds;
-use super::table::{Table, both};
 use super::sweep::{BLANK, Line, Pane, Sink, Sweep};
+use super::table::{Table, both};
 use super::timeline::{Timeline, Times};
 use crate::fold::{Arg, Cell, Core, Encoded, Form, Input, Returns};
 use crate::plan::{Fold, Id};
@@ -34,7 +34,8 @@ struct Index {
 
 impl Index {
     fn new([events, asks]: &[Table<'_>; 2], keys: usize, bucket_rows: usize) -> Index {
-        let (numbered, ask_rows) = (key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows), asks.rows);
+        let (numbered, ask_rows) =
+            (key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows), asks.rows);
         // One more key, which has no events, takes the lookups of keys never seen.
         let keys = numbered.count as usize + 1;
         let (events, asks) = (Grouped::new(&numbered.own, keys), Grouped::new(&numbered.sought, keys));
@@ -101,11 +102,28 @@ struct Partition<'a> {
 type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
 
 /// The tables' first columns are so many keys. With a core, all folds share one state.
-pub fn answer(tables: &[Table<'_>; 2], keys: usize, folds: &Folds<'_>, core: Option<Core<'_>>, bucket_rows: usize) -> Vec<Column> {
+pub fn answer(
+    tables: &[Table<'_>; 2],
+    keys: usize,
+    folds: &Folds<'_>,
+    core: Option<Core<'_>>,
+    bucket_rows: usize,
+) -> Vec<Column> {
     let (index, [events, asks]) = (&Index::new(tables, keys, bucket_rows), tables);
-    let mut partition = Partition { events, asks, core, index, folds, encoded: Vec::new(), first_args: vec![None; folds.len()], probes: Vec::new() };
-    partition.probes = folds.iter().map(|(_, fold)| Some(partition.encode(fold.probe?, fold.call.probe_form(), true))).collect();
-    let lanes = group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
+    let mut partition = Partition {
+        events,
+        asks,
+        core,
+        index,
+        folds,
+        encoded: Vec::new(),
+        first_args: vec![None; folds.len()],
+        probes: Vec::new(),
+    };
+    partition.probes =
+        folds.iter().map(|(_, fold)| Some(partition.encode(fold.probe?, fold.call.probe_form(), true))).collect();
+    let lanes =
+        group_by(0..folds.len(), |column| (&folds[*column].1.events, folds[*column].1.view, folds[*column].1.at));
     let lanes: Vec<Lane<'_>> = lanes.into_iter().map(|columns| partition.lane(columns)).collect();
 
     let mut cells: Vec<_> =
@@ -123,7 +141,11 @@ pub fn answer(tables: &[Table<'_>; 2], keys: usize, folds: &Folds<'_>, core: Opt
         .with_max_len(1)
         .filter(|(_, bucket)| !index.lookups(bucket).is_empty());
     buckets.for_each(|(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
-    cells.into_par_iter().enumerate().map(|(column, (words, others))| partition.assemble(column, words, others, keys)).collect()
+    cells
+        .into_par_iter()
+        .enumerate()
+        .map(|(column, (words, others))| partition.assemble(column, words, others, keys))
+        .collect()
 }
 
 fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
@@ -146,7 +168,8 @@ impl<'a> Partition<'a> {
     fn lane(&mut self, columns: Vec<usize>) -> Lane<'a> {
         let (events, folds) = (self.events, self.folds);
         let fold = folds[columns[0]].1;
-        let mut lane = Lane { fold, times: events.times(&fold.events), windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
+        let mut lane =
+            Lane { fold, times: events.times(&fold.events), windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
         let state = |column: &usize| {
             let fold = folds[*column].1;
             (fold.call.state(), &fold.args, fold.call.entry.args, fold.filter)
@@ -198,7 +221,11 @@ impl<'a> Partition<'a> {
                 .as_ref()
                 .map(|counted| timeline.rows.iter().map(|row| counted.value(*row as usize)).collect());
             let weights = self.core.iter().flat_map(|core| timeline.rows.iter().map(|row| core.weights[*row as usize]));
-            let repeats: Vec<(usize, u32)> = weights.enumerate().filter(|(_, weight)| *weight > 1).map(|(event, weight)| (event, weight - 1)).collect();
+            let repeats: Vec<(usize, u32)> = weights
+                .enumerate()
+                .filter(|(_, weight)| *weight > 1)
+                .map(|(event, weight)| (event, weight - 1))
+                .collect();
             let input = Input {
                 partials: self.core.map_or(&[], |core| core.partials),
                 events: timeline.rows.len(),

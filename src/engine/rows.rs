@@ -5,10 +5,10 @@ use arrow_buffer::NullBuffer;
 use super::values::{Reached, Rows, Values};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::{Id, Input};
+use crate::series::Series;
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, Part};
 use crate::series::store::in_turn;
-use crate::series::Series;
 use crate::value::{Column, NONE, Type, key};
 
 pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
@@ -27,8 +27,11 @@ pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
     let keep = Series::concat(&Type::Bool, &inputs.iter().map(keep).collect::<Result<Vec<_>>>()?);
     let mut picks = Series::numbers(all).filter(&keep);
     if inputs.len() > 1 {
-        let times = Series::concat(&Type::Time, &Vec::from_iter(inputs.iter().map(|input| values.series(input.time).clone())));
-        picks = reorder::sort(vec![times.filter(&keep), picks], |columns| reorder::time_order(columns[0].words(), |_| ())).remove(1);
+        let times =
+            Series::concat(&Type::Time, &Vec::from_iter(inputs.iter().map(|input| values.series(input.time).clone())));
+        picks =
+            reorder::sort(vec![times.filter(&keep), picks], |columns| reorder::time_order(columns[0].words(), |_| ()))
+                .remove(1);
     }
     Ok(Rows { count: picks.len(), from: Some(Gather::new(picks, all)), ticks: None })
 }
@@ -68,13 +71,19 @@ pub fn find(values: &Values<'_>, found: Id, keys: &[Id], sought: &[Id]) -> Serie
         // One key can have any number of asking rows, but only one row in the table.
         let step = numbers.len().max(crate::series::BLOCK_ROWS);
         let some = |start: usize| {
-            let sought: Vec<Column> = asks.columns.iter().map(|series| series.slice(start..asks.rows.min(start + step))).collect();
+            let sought: Vec<Column> =
+                asks.columns.iter().map(|series| series.slice(start..asks.rows.min(start + step))).collect();
             let numbered = key::number(own, numbers.len(), &sought, sought[0].len());
             let mut row_of = vec![-1; numbered.count as usize];
             numbers.iter().zip(&numbered.own).for_each(|(row, id)| row_of[*id as usize] = i64::from(*row));
-            let found: Vec<i64> = numbered.sought.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
+            let found: Vec<i64> =
+                numbered.sought.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
             let nulls = NullBuffer::from_iter(found.iter().map(|row| *row >= 0));
-            Series::from(super::with_faults(Column::from_words(Type::Int, found, Some(nulls)), Vec::new(), sought.iter()))
+            Series::from(super::with_faults(
+                Column::from_words(Type::Int, found, Some(nulls)),
+                Vec::new(),
+                sought.iter(),
+            ))
         };
         Series::concat(&Type::Int, &Vec::from_iter((0..asks.rows).step_by(step).map(some)))
     };

@@ -29,11 +29,18 @@ pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> 
 
     let count: u64 = active.iter().flat_map(|(.., spans)| spans).map(|span| span.len() as u64).sum();
     if count > most_rows {
-        let error = Diagnostic::new(format!("these snapshots would have {} rows, past the limit of {}", grouped(count), grouped(most_rows)));
+        let error = Diagnostic::new(format!(
+            "these snapshots would have {} rows, past the limit of {}",
+            grouped(count),
+            grouped(most_rows)
+        ));
         return Err(error.at(span, "").help("use a longer `every`, set `active_within`, or raise --max-rows").into());
     }
     // The keys come and go from a set in their own order, which each tick copies.
-    let changes = active.iter().enumerate().flat_map(|(key, (.., spans))| spans.iter().flat_map(move |span| [(span.start, key), (span.end, key)]));
+    let changes = active
+        .iter()
+        .enumerate()
+        .flat_map(|(key, (.., spans))| spans.iter().flat_map(move |span| [(span.start, key), (span.end, key)]));
     let mut changes: Vec<(usize, usize)> = changes.collect();
     changes.sort_unstable();
     let (mut changes, mut present) = (changes.into_iter().peekable(), BitTree::new(active.len()));
@@ -64,12 +71,21 @@ fn active_keys(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<A
     let part = |Part { sides: [_, part], .. }: Part| {
         let mut active: Vec<Active> = Vec::new();
         for rows in (0..part.rows).step_by(step).map(|start| start..part.rows.min(start + step)) {
-            let table = Table { rows: rows.len(), ids: &ids, columns: part.columns.iter().map(|series| series.slice(rows.clone())).collect() };
+            let table = Table {
+                rows: rows.len(),
+                ids: &ids,
+                columns: part.columns.iter().map(|series| series.slice(rows.clone())).collect(),
+            };
             let (times, numbered) = (table.times(events), key::number_alone(&table.columns[..keys], table.rows, false));
             let by_key = Grouped::new(&numbered.own, numbered.count as usize);
             for rows in (0..by_key.keys()).map(|key| by_key.of(key)).filter(|rows| !rows.is_empty()) {
-                let text = table.columns[..keys].iter().map(|column| key::text(&column.get(rows[0] as usize))).collect();
-                active.push((text, table.columns[ids.len()].numbers()[rows[0] as usize], schedule.active(&times, rows)));
+                let text =
+                    table.columns[..keys].iter().map(|column| key::text(&column.get(rows[0] as usize))).collect();
+                active.push((
+                    text,
+                    table.columns[ids.len()].numbers()[rows[0] as usize],
+                    schedule.active(&times, rows),
+                ));
             }
         }
         active

@@ -31,7 +31,9 @@ pub fn columns(folds: &Folds<'_>, keys: [&[Id]; 2]) -> [Vec<Id>; 2] {
 
 /// The bytes that answering takes for an event, and for a lookup.
 pub fn scratch(folds: &Folds<'_>) -> [usize; 2] {
-    let cell = |(node, fold): &(&Node, &Fold)| if matches!(node.ty, Type::List(_)) { 96 + 40 * fold.call.setting.min(256) as usize } else { 16 };
+    let cell = |(node, fold): &(&Node, &Fold)| {
+        if matches!(node.ty, Type::List(_)) { 96 + 40 * fold.call.setting.min(256) as usize } else { 16 }
+    };
     [48, 48 + folds.iter().map(cell).sum::<usize>()]
 }
 
@@ -60,7 +62,8 @@ impl<'a> Stage<'a> {
         // The largest go first, so that the threads finish together.
         light.sort_by_key(|(_, part)| std::cmp::Reverse(part.sides[0].rows + part.sides[1].rows));
         let answer = |(number, Part { sides: [events, asks], .. }): (usize, Part)| {
-            let tables = [Table::load(&ids[0], events.rows, events.columns), Table::load(&ids[1], asks.rows, asks.columns)];
+            let tables =
+                [Table::load(&ids[0], events.rows, events.columns), Table::load(&ids[1], asks.rows, asks.columns)];
             (number, partition::answer(&tables, keys, folds, None, bucket_rows).into_iter().map(Series::from).collect())
         };
         in_turn(light, answer).into_iter().for_each(|(number, columns)| results[number] = columns);

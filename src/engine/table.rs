@@ -44,7 +44,11 @@ impl<'a> Table<'a> {
     }
 
     pub fn column(&self, id: Id) -> &Column {
-        &self.columns[self.ids.iter().position(|own| *own == id).unwrap_or_else(|| unreachable!("a step reads a column that it did not load"))]
+        &self.columns[self
+            .ids
+            .iter()
+            .position(|own| *own == id)
+            .unwrap_or_else(|| unreachable!("a step reads a column that it did not load"))]
     }
 
     /// The rows in which a condition is true, if there is one.
@@ -54,7 +58,9 @@ impl<'a> Table<'a> {
 
     pub fn times(&self, events: &Events) -> Times<'_> {
         let known = self.column(events.known);
-        let or_never = |until: &Column| (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { i64::MAX }).collect();
+        let or_never = |until: &Column| {
+            (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { i64::MAX }).collect()
+        };
         Times {
             present: both(self.mask(events.keep), known.nulls.as_ref().map(|nulls| nulls.inner().clone())),
             stands: self.column(events.stands).words(),

@@ -5,8 +5,8 @@ use super::{Engine, Settings};
 use crate::diagnostic::Result;
 use crate::plan::{Graph, Id};
 use crate::progress::{Meter, Silent};
-use crate::source::Log;
 use crate::series::Series;
+use crate::source::Log;
 use crate::value::Column;
 
 pub struct Trace<'a> {

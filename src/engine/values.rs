@@ -66,10 +66,15 @@ impl Values<'_> {
             return Ok(());
         }
         let conditions: Vec<Series> = reached.conditions.iter().flatten().map(|id| self.beside(*id, beside)).collect();
-        for (block, column) in self.beside(id, beside).blocks().enumerate().filter(|(_, column)| !column.faults.is_empty()) {
+        for (block, column) in
+            self.beside(id, beside).blocks().enumerate().filter(|(_, column)| !column.faults.is_empty())
+        {
             let known = reached.known.map(|known| self.series(known).block(block).valid());
-            let masks: Vec<_> = conditions.iter().map(|condition| condition.block(block).trues()).chain(known).collect();
-            if let Some((row, fault)) = column.faults.iter().find(|(row, _)| masks.iter().all(|mask| mask.value(*row as usize))) {
+            let masks: Vec<_> =
+                conditions.iter().map(|condition| condition.block(block).trues()).chain(known).collect();
+            if let Some((row, fault)) =
+                column.faults.iter().find(|(row, _)| masks.iter().all(|mask| mask.value(*row as usize)))
+            {
                 let origin = self.graph[beside].rows.map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
                 return Err(crate::expr::explain(fault, &origin.unwrap_or_default()).into());
             }
@@ -92,7 +97,8 @@ impl Values<'_> {
             Op::Ticks(ticks) => vec![ticks.events.stands],
             _ => Vec::new(),
         };
-        let mut from = self.rows(id).from.as_ref().map_or(row, |from| from.picks.slice(row..row + 1).numbers()[0] as usize);
+        let mut from =
+            self.rows(id).from.as_ref().map_or(row, |from| from.picks.slice(row..row + 1).numbers()[0] as usize);
         inputs.into_iter().enumerate().find_map(|(place, input)| {
             let found = (from < self.rows_of(input)).then_some((place, self.graph.rows(input), from));
             from = from.saturating_sub(self.rows_of(input));
@@ -105,7 +111,9 @@ impl Values<'_> {
         let tick = self.rows(id).ticks.as_ref().and_then(|ticks| ticks.value(row).word());
         match (&self.graph[id].op, self.parent(id, row), tick) {
             (Op::Source(source), ..) => self.logs[*source].origins.describe(row),
-            (_, Some((_, input, from)), Some(tick)) => format!("the snapshot at {} of the key in {}", time::show(tick), self.origin(input, from)),
+            (_, Some((_, input, from)), Some(tick)) => {
+                format!("the snapshot at {} of the key in {}", time::show(tick), self.origin(input, from))
+            }
             (_, Some((_, input, from)), None) => self.origin(input, from),
             _ => unreachable!("only a row set has origins"),
         }

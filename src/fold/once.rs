@@ -1,6 +1,6 @@
 //! A fold of one list of events, taken in order, with no window algorithm.
 
-use super::{Arg, Call, Cell, Condensed, Encoded, Partial, Fold, Form, Input, Probe, Returns, Runner, Subtract, Tally};
+use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Form, Input, Partial, Probe, Returns, Runner, Subtract, Tally};
 use crate::value::{Column, Type, Value};
 
 struct Once<'a> {
@@ -26,8 +26,15 @@ impl Runner for Once<'_> {
 }
 
 /// `work` also gets the first argument.
-fn with_input<T>(calls: &[Call], events: usize, args: &[Column], partials: &[Partial], work: impl FnOnce(&Input<'_>, Option<&Encoded>) -> T) -> T {
-    let encoded: Vec<Encoded> = args.iter().zip(calls[0].entry.args).map(|(arg, form)| Encoded::new(arg.clone().detached(), *form)).collect();
+fn with_input<T>(
+    calls: &[Call],
+    events: usize,
+    args: &[Column],
+    partials: &[Partial],
+    work: impl FnOnce(&Input<'_>, Option<&Encoded>) -> T,
+) -> T {
+    let encoded: Vec<Encoded> =
+        args.iter().zip(calls[0].entry.args).map(|(arg, form)| Encoded::new(arg.clone().detached(), *form)).collect();
     let all: Vec<u32> = (0..events as u32).collect();
     let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });

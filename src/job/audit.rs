@@ -12,11 +12,12 @@ use crate::matrix::staged::{self, Staged};
 use crate::plan::{Field, Output, Plan, Role};
 use crate::progress::Meter;
 use crate::resolve::Need;
+use crate::series::{BLOCK_ROWS, Series};
 use crate::source::table::Table;
 use crate::source::{Log, files};
 use crate::spec::sql::fold_case;
 use crate::time::Zone;
-use crate::value::{BLOCK_ROWS, Series, Type, key};
+use crate::value::{Type, key};
 
 /// The options of `audit` beside those of a spec.
 pub struct Options {

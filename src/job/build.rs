@@ -11,8 +11,8 @@ use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Matrix};
 use crate::plan::{Plan, Role};
 use crate::progress::Meter;
+use crate::series::Series;
 use crate::source::{Log, files};
-use crate::value::Column;
 
 pub enum Destination<'a> {
     /// With `force`, it is built even if it is up to date.
@@ -129,7 +129,7 @@ impl Job {
         plan: &Plan,
         logs: &mut [Log],
         meter: &dyn Meter,
-    ) -> Result<(Matrix, Vec<Option<Column>>)> {
+    ) -> Result<(Matrix, Vec<Option<Series>>)> {
         let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
         let wanted: Vec<_> =
             cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect();
@@ -166,8 +166,8 @@ fn flat_columns(plan: &Plan, matrix: &Matrix) -> Vec<Diagnostic> {
         .iter()
         .zip(&matrix.columns)
         .filter(|(output, _)| matches!(output.role, Role::Feature | Role::Label));
-    let warning = |(output, column): (&crate::plan::Output, &Column)| {
-        let first = column.get(0);
+    let warning = |(output, column): (&crate::plan::Output, &Series)| {
+        let first = column.value(0);
         let what = if first.is_null() {
             "all null".into()
         } else {

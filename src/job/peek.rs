@@ -26,7 +26,7 @@ impl Job {
         }
         let (mut first, _) = self.fold(&self.plan(&logs)?, &mut logs, meter)?;
         let all = first.rows();
-        first.columns.iter_mut().for_each(|column| *column = column.slice(0..rows.min(all)));
+        first.columns.iter_mut().for_each(|column| *column = column.slice(0..rows.min(all)).into());
         Ok(Peeked { first, rows: all })
     }
 }

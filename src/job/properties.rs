@@ -9,6 +9,7 @@ use super::Request;
 use crate::engine::{Settings, reference};
 use crate::fold::{self, Form, Probe, Setting};
 use crate::progress::Silent;
+use crate::series::store::Store;
 use crate::spec::When;
 use crate::testing::{floats, open, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE, iso};
@@ -45,6 +46,8 @@ struct Case {
     offset: bool,
     bucket_rows: usize,
     threads: usize,
+    /// Where it is set, everything spills, in partitions and batches of so many rows.
+    grain: Option<usize>,
     /// The step at which the logs are cut.
     cut: i64,
 }
@@ -61,8 +64,22 @@ fn cases() -> impl Strategy<Value = Case> {
             .prop_map(|(step, delays, id, (key, x, y), deleted)| Event { step, delays, id, key, x, y, deleted })
     };
     let events = prop::bool::weighted(0.3).prop_flat_map(move |wild| prop::collection::vec(event(wild), 8..28));
-    (events, any::<bool>(), prop::sample::select(&[1, 12, 1000][..]), 1..4_usize, 4..20_i64)
-        .prop_map(|(events, offset, bucket_rows, threads, cut)| Case { events, offset, bucket_rows, threads, cut })
+    (
+        events,
+        any::<bool>(),
+        prop::sample::select(&[1, 12, 1000][..]),
+        1..4_usize,
+        4..20_i64,
+        prop::option::of(2..20_usize),
+    )
+        .prop_map(|(events, offset, bucket_rows, threads, cut, grain)| Case {
+            events,
+            offset,
+            bucket_rows,
+            threads,
+            cut,
+            grain,
+        })
 }
 
 impl Kind {
@@ -200,13 +217,15 @@ fn build(
     let (folder, settings) =
         (tempfile::tempdir().unwrap(), Settings { bucket_rows: case.bucket_rows, ..Settings::default() });
     let job = open(folder.path(), spec, &[("e.csv", log)], Request { settings, as_of, ..Request::default() });
-    let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
-    let plan = job.plan(&logs).unwrap();
-    let wanted: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
-    let want = if judged { reference::run(&plan.graph, &logs, &wanted) } else { Vec::new() };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(case.threads).build().unwrap();
-    let (matrix, _) = pool.install(|| job.fold(&plan, &mut logs, &Silent)).unwrap();
-    (matrix.names, matrix.columns.iter().map(|column| column.values().collect()).collect(), want)
+    let store = Store::new(case.grain.map_or(usize::MAX, |grain| grain % 2 * 8000), None).with_grain(case.grain);
+    store.pool(case.threads).build().unwrap().install(|| {
+        let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
+        let plan = job.plan(&logs).unwrap();
+        let wanted: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
+        let want = if judged { reference::run(&plan.graph, &logs, &wanted) } else { Vec::new() };
+        let (matrix, _) = job.fold(&plan, &mut logs, &Silent).unwrap();
+        (matrix.names, matrix.columns.iter().map(|column| column.values().collect()).collect(), want)
+    })
 }
 
 fn agrees_with_the_reference(kind: Kind) {

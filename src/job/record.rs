@@ -8,10 +8,11 @@ use super::Job;
 use crate::matrix::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
 use crate::matrix::{Hashes, Matrix};
 use crate::plan::{Output, Plan, Role, Section};
+use crate::series::{Marks, Series};
 use crate::source::{Log, files};
 use crate::spec::Source;
 use crate::time;
-use crate::value::{Column, Type};
+use crate::value::Type;
 
 impl Job {
     pub(super) fn manifest(
@@ -19,7 +20,7 @@ impl Job {
         plan: &Plan,
         logs: &[Log],
         matrix: &Matrix,
-        maturities: &[Option<Column>],
+        maturities: &[Option<Series>],
         hashes: &Hashes,
         verbatim: bool,
     ) -> Manifest {
@@ -28,7 +29,7 @@ impl Job {
         let readings: Vec<String> =
             self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
         let digests = plan.graph.digests(|source| readings[source].clone());
-        let column = |((output, column), hash): ((&Output, &Column), &blake3::Hash)| ColumnEntry {
+        let column = |((output, column), hash): ((&Output, &Series), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
             ty: column.ty.to_string(),
             role: output.role.name().into(),
@@ -38,14 +39,14 @@ impl Job {
             definition: digests[output.node.index()].to_string(),
         };
         let columns = || plan.outputs.iter().zip(&matrix.columns);
-        let label = |((output, column), mature): ((&Output, &Column), &Option<Column>)| {
+        let label = |((output, column), mature): ((&Output, &Series), &Option<Series>)| {
             let complete = |source: &usize| {
                 (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into())
             };
             LabelEntry {
                 name: output.name.clone(),
                 known: (column.len() - column.null_count()) as u64,
-                immature: mature.as_ref().map_or(0, |mature| mature.len() - mature.trues().count_set_bits()) as u64,
+                immature: mature.as_ref().map_or(0, |mature| mature.len() - Marks::where_true(mature).count) as u64,
                 values: value_counts(column),
                 complete_until: output.waits_for.iter().map(complete).collect(),
             }
@@ -155,10 +156,19 @@ fn reading(section: &Json, source: &Source) -> String {
 }
 
 /// The rows of each value, or nothing if the values are many or are measurements.
-fn value_counts(column: &Column) -> Map<String, Json> {
+fn value_counts(column: &Series) -> Map<String, Json> {
     const MOST_VALUES: usize = 12;
     let mut counts = BTreeMap::new();
-    if matches!(column.ty, Type::Bool | Type::Int | Type::Text) {
+    if column.ty == Type::Bool {
+        let trues = Marks::where_true(column).count;
+        let both = [("false", column.len() - column.null_count() - trues), ("true", trues)];
+        return both
+            .into_iter()
+            .filter(|(_, rows)| *rows > 0)
+            .map(|(value, rows)| (value.into(), rows.into()))
+            .collect();
+    }
+    if matches!(column.ty, Type::Int | Type::Text) {
         for value in column.values().filter(|value| !value.is_null()) {
             *counts.entry(value).or_insert(0_u64) += 1;
             if counts.len() > MOST_VALUES {

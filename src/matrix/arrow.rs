@@ -14,9 +14,11 @@ use rayon::prelude::*;
 
 use super::{Matrix, pipeline};
 use crate::progress::Meter;
+use crate::series::Series;
 use crate::value::{Column, Data, Type, Value};
 
-const BATCH_ROWS: usize = 1 << 16;
+const BATCH_CELLS: usize = 1 << 22;
+const BATCH_ROWS: (usize, usize) = (1 << 8, 1 << 16);
 
 pub fn array(column: &Column) -> ArrayRef {
     let nulls = column.nulls.clone();
@@ -32,6 +34,7 @@ pub fn array(column: &Column) -> ArrayRef {
             Arc::new(Date32Array::new(words.iter().map(|days| *days as i32).collect(), nulls))
         }
         (Data::Words(words), _) => Arc::new(Int64Array::new(words.clone(), nulls)),
+        (Data::Rows(_), _) => unreachable!("a matrix holds no row numbers"),
         (Data::Text(codes, dictionary), _) => {
             let text = |row: usize| column.is_valid(row).then(|| dictionary.value(codes[row] as usize));
             Arc::new((0..codes.len()).map(text).collect::<LargeStringArray>())
@@ -53,7 +56,7 @@ pub fn array(column: &Column) -> ArrayRef {
 
 pub fn schema(matrix: &Matrix) -> Schema {
     let field =
-        |(name, column): (&String, &Column)| Field::new(name, array(&column.slice(0..0)).data_type().clone(), true);
+        |(name, column): (&String, &Series)| Field::new(name, array(&column.slice(0..0)).data_type().clone(), true);
     Schema::new(matrix.names.iter().zip(&matrix.columns).map(field).collect::<Vec<_>>())
 }
 
@@ -67,7 +70,7 @@ pub fn write(
     let write = || {
         let mut writer = FileWriter::try_new_buffered(out, &schema)?;
         pipeline(
-            &matrix.blocks(BATCH_ROWS),
+            &matrix.groups(BATCH_CELLS, BATCH_ROWS),
             |_, rows| {
                 RecordBatch::try_new(
                     schema.clone(),

@@ -60,8 +60,9 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
     out.write_all(header.text.as_bytes())?;
     let encode = |rows: &Range<usize>| {
         let mut lines = Lines { verbatim, rows: rows.len(), ..Lines::default() };
-        for row in rows.clone() {
-            lines.push_line(&matrix.columns, |lines, column| match &column.data {
+        let columns: Vec<_> = matrix.columns.iter().map(|column| column.slice(rows.clone())).collect();
+        for row in 0..rows.len() {
+            lines.push_line(&columns, |lines, column| match &column.data {
                 _ if !column.is_valid(row) => {}
                 Data::Text(codes, dictionary) => lines.push_text(dictionary.value(codes[row] as usize)),
                 Data::Lists(lists) => lines.push_text(&lists[row].to_string()),
@@ -70,7 +71,7 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
         }
         lines
     };
-    let (blocks, mut defused) = (matrix.blocks(CELLS_PER_BLOCK.div_ceil(matrix.columns.len())), header.defused);
+    let (blocks, mut defused) = (matrix.groups(CELLS_PER_BLOCK, (64, CELLS_PER_BLOCK)), header.defused);
     let rounds: Vec<_> = blocks.chunks(4 * rayon::current_num_threads()).collect();
     let write = |round: Vec<Lines>| {
         round.iter().try_for_each(|lines| {

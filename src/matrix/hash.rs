@@ -5,6 +5,7 @@ use blake3::{Hash, Hasher};
 use rayon::prelude::*;
 
 use super::Matrix;
+use crate::series::Series;
 use crate::value::{Column, Data, Value};
 
 const BLOCK_ROWS: usize = 1 << 16;
@@ -18,7 +19,7 @@ pub struct Hashes {
 impl Matrix {
     pub fn hashes(&self) -> Hashes {
         let blocks = self.blocks(BLOCK_ROWS);
-        let column = |column: &Column| {
+        let column = |column: &Series| {
             let hash = |bytes: &mut Vec<u8>, rows: &std::ops::Range<usize>| block(&column.slice(rows.clone()), bytes);
             let hashes: Vec<Hash> = blocks.par_iter().map_init(Vec::new, hash).collect();
             let mut bytes = Vec::new();
@@ -91,7 +92,7 @@ mod tests {
     use crate::value::Type;
 
     fn hash(name: &str, column: Column) -> Hash {
-        Matrix { names: vec![name.into()], columns: vec![column] }.hashes().matrix
+        Matrix { names: vec![name.into()], columns: vec![column.into()] }.hashes().matrix
     }
 
     #[test]

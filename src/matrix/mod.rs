@@ -17,12 +17,13 @@ pub use hash::Hashes;
 
 use crate::diagnostic::Diagnostic;
 use crate::progress::Meter;
-use crate::value::Column;
+use crate::series::Series;
+use crate::series::store::Store;
 
 pub struct Matrix {
     pub names: Vec<String>,
     /// At least one, all of the same length.
-    pub columns: Vec<Column>,
+    pub columns: Vec<Series>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,12 @@ impl Matrix {
     /// The rows, cut into runs of `size`.
     fn blocks(&self, size: usize) -> Vec<Range<usize>> {
         (0..self.rows()).step_by(size).map(|start| start..self.rows().min(start + size)).collect()
+    }
+
+    /// Runs of rows that hold about so many cells, or fewer if memory is short. None is shorter than `least`.
+    fn groups(&self, cells: usize, (least, most): (usize, usize)) -> Vec<Range<usize>> {
+        let row_bytes = self.columns.iter().map(|column| 8.max(column.bytes() / self.rows().max(1))).sum::<usize>();
+        self.blocks((cells / self.columns.len()).min(Store::current().work() / row_bytes).clamp(least, most))
     }
 
     /// Tells how many cells were defused.

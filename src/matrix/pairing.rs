@@ -1,63 +1,51 @@
 //! Matches the rows of two tables by key, and among rows of one key by order of occurrence.
 //!
-//! Keys are joined as 64-bit fingerprints. Two keys that share one are taken for repeats of each other, and if that
-//! pairs the wrong rows, the key columns show up as changed.
+//! Keys are joined as 64-bit fingerprints, a partition at a time. Two keys that share one are taken for repeats of
+//! each other, and if that pairs the wrong rows, the key columns show up as changed.
 
-use arrow_array::Array;
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::frames;
 use crate::expr::Cast;
+use crate::series::reorder::Gather;
+use crate::series::store::{Store, in_turn};
+use crate::series::{self, Marks, Series};
 use crate::time::Zone;
-use crate::value::{BLOCK_ROWS, Column, Data, NONE, Series, Type, key};
+use crate::value::{Column, NONE, Type, key};
 
 pub struct Pairing {
     /// For each row on the left, its row on the right or [`NONE`].
-    pub partners: Vec<u32>,
-    /// The rows on the right that have no partner.
-    pub spare: Vec<u32>,
+    partners: Gather,
+    /// For each row on the right, whether it has no partner.
+    pub spare: Series,
+    pub paired: usize,
+    /// Whether each row on the left has the row of its own number.
+    pub keeps_places: bool,
 }
 
-/// For each row of a block, a hash of its values in all the columns. `as_words` tells the columns whose type is the
-/// same wherever they are compared. The others go by their key text.
+/// See [`key::fingerprints`].
 pub fn fingerprints(columns: &[(&Series, bool)], block: usize) -> Vec<u64> {
-    let rows = columns.first().map_or(0, |(first, _)| (first.len() - block * BLOCK_ROWS).min(BLOCK_ROWS));
-    let mut prints = vec![0; rows];
-    for (series, as_words) in columns {
-        let column: Column = series.block(block);
-        let hash = |row: usize| match &column.data {
-            _ if !column.is_valid(row) => 0x6e75_6c6c_6e75_6c6c,
-            Data::Words(words) if *as_words => words[row] as u64,
-            Data::Text(codes, dictionary) if !dictionary.is_empty() => {
-                key::fnv1a(key::trim_fraction(dictionary.value(codes[row] as usize)))
-            }
-            _ => key::fnv1a(&key::text(&column.get(row))),
-        };
-        prints
-            .iter_mut()
-            .enumerate()
-            .for_each(|(row, print)| *print = key::mix(key::mix(*print) ^ hash(row)).wrapping_add(1));
-    }
-    prints
+    let columns: Vec<(Column, bool)> =
+        columns.iter().map(|(series, as_words)| (series.block(block), *as_words)).collect();
+    key::fingerprints(&columns, columns.first().map_or(0, |(first, _)| first.len()))
 }
 
-/// One side's keys from row `skipped` on, each made unique by the count of its earlier repeats.
-fn numbered(prints: &[u64], skipped: usize) -> (Vec<u64>, Vec<u32>) {
-    let mut seen: HashMap<u64, u32> = HashMap::with_capacity(prints.len() - skipped);
-    let unique = |print: &u64| {
-        let repeats = seen.entry(*print).and_modify(|repeats| *repeats += 1).or_insert(0);
-        print ^ key::mix((*repeats).into())
+/// One side's keys, each made unique by the count of its earlier repeats, and their places.
+fn numbered(prints: &Column) -> (Vec<u64>, Vec<u32>) {
+    let mut seen: HashMap<i64, u32> = HashMap::with_capacity(prints.len());
+    let unique = |print: &i64| {
+        *print as u64 ^ key::mix((*seen.entry(*print).and_modify(|repeats| *repeats += 1).or_insert(0)).into())
     };
-    (prints[skipped..].iter().map(unique).collect(), (skipped as u32..prints.len() as u32).collect())
+    (prints.words().iter().map(unique).collect(), (0..prints.len() as u32).collect())
 }
 
 impl Series {
     /// The column as another table's times or dates, if it holds those in another form. Else it is as it was.
     pub fn like(&self, ty: &Type, zone: Zone) -> Series {
         let timely = matches!((&self.ty, ty), (Type::Date | Type::Text, Type::Time) | (Type::Text, Type::Date));
-        Some(self.as_type(if timely { ty } else { &self.ty }, zone))
-            .filter(|cast| !timely || cast.null_count() == self.null_count())
+        timely
+            .then(|| self.as_type(ty, zone))
+            .filter(|cast| cast.null_count() == self.null_count())
             .unwrap_or_else(|| self.clone())
     }
 
@@ -71,68 +59,116 @@ impl Series {
     }
 }
 
+/// The partners and the spare rows, from each side's fingerprints.
+fn join(prints: [Series; 2]) -> (Series, Series) {
+    let parts = (prints[0].len() + prints[1].len()).div_ceil(Store::current().sized(1 << 17)).clamp(1, 1 << 14);
+    let [(left, left_way), (right, right_way)] = prints.map(|prints| {
+        let route =
+            |rows| prints.slice(rows).words().iter().map(|print| (*print as u64 % parts as u64) as u16).collect();
+        series::scatter(&[prints.clone(), Series::numbers(prints.len())], prints.len(), parts, true, route)
+    });
+    let part = |(left, right): (series::Dealt, series::Dealt)| {
+        let (mut partners, mut spare, numbers) =
+            (vec![NONE; left.rows], vec![true; right.rows], right.columns[1].load());
+        for (left, right) in frames::join(numbered(&left.columns[0].load()), numbered(&right.columns[0].load())) {
+            (partners[left as usize], spare[right as usize]) = (numbers.numbers()[right as usize], false);
+        }
+        (Column::from_rows(partners).into(), Column::from_bits(spare.into()).into())
+    };
+    let (partners, spare) = in_turn(left.into_iter().zip(right), part).into_iter().unzip();
+    (left_way.weave(&Type::Int, partners), right_way.weave(&Type::Bool, spare))
+}
+
 impl Pairing {
     /// Each key is a column on the left and one on the right. With none, rows match by position.
     pub fn new(keys: &[(&Series, &Series)], rows: [usize; 2]) -> Pairing {
-        let side = |side: usize| -> Vec<u64> {
+        let side = |side: usize| {
             let columns: Vec<_> =
                 keys.iter().map(|(left, right)| ([*left, *right][side], left.ty == right.ty)).collect();
-            match columns.first() {
-                Some((first, _)) => (0..first.block_count())
-                    .into_par_iter()
-                    .flat_map_iter(|block| fingerprints(&columns, block))
-                    .collect(),
-                None => vec![0; rows[side]],
-            }
+            let block = |block| {
+                Column::from_words(
+                    Type::Int,
+                    fingerprints(&columns, block).into_iter().map(|print| print as i64).collect(),
+                    None,
+                )
+            };
+            Series::from_fn(&Type::Int, if keys.is_empty() { 0 } else { rows[side] }, block)
         };
-        let (left, right) = rayon::join(|| side(0), || side(1));
-        // Two builds mostly start with the same rows, and those need no join.
-        let same = left.iter().zip(&right).take_while(|(left, right)| left == right).count();
-        let mut partners: Vec<u32> = (0..same as u32).chain(std::iter::repeat(NONE)).take(rows[0]).collect();
-        let mut taken = vec![false; rows[1] - same];
-        if same < rows[0].min(rows[1]) {
-            let (left, right) = rayon::join(|| numbered(&left, same), || numbered(&right, same));
-            for (left, right) in frames::join(left, right) {
-                (partners[left as usize], taken[right as usize - same]) = (right, true);
-            }
-        }
-        Pairing {
-            partners,
-            spare: (same as u32..).zip(taken).filter(|(_, taken)| !taken).map(|(row, _)| row).collect(),
-        }
+        let (prints, shared) = ([side(0), side(1)], rows[0].min(rows[1]));
+        // Where one table is the start of the other, no join is needed.
+        let (partners, spare) = match prints[0]
+            .blocks()
+            .zip(prints[1].blocks())
+            .all(|(a, b)| a.words().iter().zip(b.words()).all(|(a, b)| a == b))
+        {
+            true => (
+                Series::from_fn(&Type::Int, rows[0], |block| {
+                    Column::from_rows(
+                        Series::span(block, rows[0]).map(|row| if row < shared { row as u32 } else { NONE }).collect(),
+                    )
+                }),
+                Series::from_fn(&Type::Bool, rows[1], |block| {
+                    Column::from_bits(Series::span(block, rows[1]).map(|row| row >= shared).collect())
+                }),
+            ),
+            false => join(prints),
+        };
+        let in_place = |block: usize| {
+            partners.block(block).numbers().iter().map(|row| *row as usize).eq(Series::span(block, rows[0]))
+        };
+        let (paired, keeps_places) =
+            (rows[1] - Marks::where_true(&spare).count, (0..partners.block_count()).all(in_place));
+        Pairing { partners: Gather::new(partners, rows[1]), spare, paired, keeps_places }
     }
 
-    /// Whether each row on the left has the row of its own number.
-    pub fn keeps_places(&self) -> bool {
-        self.partners.iter().copied().eq(0..self.partners.len() as u32)
+    /// For each row on the left, its row on the right.
+    pub fn partners(&self) -> impl Iterator<Item = Option<u32>> {
+        self.partners
+            .picks
+            .blocks()
+            .flat_map(|block| Vec::from_iter(block.numbers().iter().map(|row| Some(*row).filter(|row| *row != NONE))))
+    }
+
+    pub fn partner(&self, row: usize) -> Option<usize> {
+        self.partners.picks.value(row).word().map(|row| row as usize)
     }
 
     /// The rows on the left that have no partner.
-    pub fn unmatched(&self) -> impl Iterator<Item = u32> + Clone {
-        (0..).zip(&self.partners).filter(|(_, partner)| **partner == NONE).map(|(row, _)| row)
+    pub fn unmatched(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(self.partners()).filter(|(_, partner)| partner.is_none()).map(|(row, _)| row)
+    }
+
+    /// Which rows of one block on the left have a partner.
+    pub fn matched(&self, block: usize) -> arrow_buffer::BooleanBuffer {
+        let partners = self.partners.picks.block(block);
+        let partners = partners.numbers();
+        arrow_buffer::BooleanBuffer::collect_bool(partners.len(), |row| partners[row] != NONE)
     }
 
     /// A column on the right, in the order of the rows on the left. It is null where those have no partner.
     pub fn align(&self, right: &Series) -> Series {
-        right.take(&self.partners)
-    }
-
-    /// The partners of one block of the rows on the left.
-    pub fn block(&self, block: usize) -> &[u32] {
-        &self.partners[block * BLOCK_ROWS..self.partners.len().min((block + 1) * BLOCK_ROWS)]
+        if self.keeps_places && self.paired == right.len() { right.clone() } else { self.partners.apply(right) }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value::{Type, Value};
+    use crate::value::Value;
 
     #[test]
     fn repeats_match_in_order_and_an_inserted_row_moves_no_other() {
-        let ints: Series = Column::from_values(Type::Int, [7, 1, 2, 1, 3].map(Value::Int)).into();
-        let texts: Series = Column::from_values(Type::Text, ["7", "9", "1.0", "2", "1", "1"].map(Value::text)).into();
-        let pairing = Pairing::new(&[(&ints, &texts)], [5, 6]);
-        assert_eq!((pairing.partners, pairing.spare), (vec![0, 2, 3, 4, NONE], vec![1, 5]));
+        for grain in [None, Some(2)] {
+            Store::new(0, None).with_grain(grain).pool(1).build().unwrap().install(|| {
+                let ints: Series = Column::from_values(Type::Int, [7, 1, 2, 1, 3].map(Value::Int)).into();
+                let texts: Series =
+                    Column::from_values(Type::Text, ["7", "9", "1.0", "2", "1", "1"].map(Value::text)).into();
+                let pairing = Pairing::new(&[(&ints, &texts)], [5, 6]);
+                assert!(
+                    pairing.partners().eq([Some(0), Some(2), Some(3), Some(4), None])
+                        && pairing.spare.true_rows().eq([1, 5])
+                );
+            });
+        }
     }
 }

@@ -15,20 +15,19 @@ use rayon::prelude::*;
 
 use super::{Matrix, arrow, pipeline};
 use crate::progress::Meter;
-use crate::value::Column;
+use crate::series::Series;
 
 /// A row group holds about this many cells, within the bounds below, so that a wide matrix needs no more memory.
 const GROUP_CELLS: usize = 1 << 23;
-const GROUP_ROWS: (usize, usize) = (1 << 14, 1 << 20);
+const GROUP_ROWS: (usize, usize) = (1 << 12, 1 << 20);
 
 /// A dictionary costs a hash lookup for each cell, which pays only where values repeat.
-fn repeats_often(column: &Column) -> bool {
-    const SAMPLE: usize = 2048;
-    let sample: Vec<_> = (0..column.len())
-        .step_by(column.len() / SAMPLE + 1)
-        .filter(|row| column.is_valid(*row))
-        .map(|row| column.get(row))
-        .collect();
+fn repeats_often(column: &Series) -> bool {
+    const RUNS: (usize, usize) = (32, 64);
+    let runs = (0..column.len())
+        .step_by((column.len() / RUNS.0).max(RUNS.1))
+        .map(|start| column.slice(start..column.len().min(start + RUNS.1)));
+    let sample: Vec<_> = runs.flat_map(|run| Vec::from_iter(run.values().filter(|value| !value.is_null()))).collect();
     4 * sample.iter().collect::<HashSet<_>>().len() <= sample.len()
 }
 
@@ -63,15 +62,11 @@ pub fn write(
             let chunks = factory.create_column_writers(number)?.into_par_iter().enumerate().with_max_len(1).map(chunk);
             chunks.collect::<Result<Vec<ArrowColumnChunk>, _>>()
         };
-        pipeline(
-            &matrix.blocks((GROUP_CELLS / matrix.columns.len()).clamp(GROUP_ROWS.0, GROUP_ROWS.1)),
-            encode,
-            |chunks| {
-                let mut group = file.next_row_group()?;
-                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-                group.close().map(|group| meter.advance(group.num_rows() as u64))
-            },
-        )?;
+        pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, |chunks| {
+            let mut group = file.next_row_group()?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            group.close().map(|group| meter.advance(group.num_rows() as u64))
+        })?;
         file.close().map(drop)
     };
     write().map_err(|error| {

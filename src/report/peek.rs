@@ -10,7 +10,7 @@ use crate::value::Value;
 
 fn rows<T>(peeked: &Peeked, cell: impl Fn(Value) -> T) -> Vec<Vec<T>> {
     (0..peeked.first.rows())
-        .map(|row| peeked.first.columns.iter().map(|column| cell(column.get(row))).collect())
+        .map(|row| peeked.first.columns.iter().map(|column| cell(column.value(row))).collect())
         .collect()
 }
 

@@ -35,4 +35,3 @@ impl Marks {
         Marks::find(a, |block| a.block(block).differs_from(&b.block(block)))
     }
 }
-

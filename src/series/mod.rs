@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use marks::Marks;
 use rayon::prelude::*;
-pub use route::scatter;
+pub use route::{Dealt, scatter};
 use spill::Spilled;
 use store::{Lease, Store};
 
@@ -50,7 +50,11 @@ enum Place {
 
 impl From<Column> for Series {
     fn from(column: Column) -> Series {
-        let shared = if let Data::Text(_, dictionary) = &column.data { Some(dictionary.clone()).filter(Dictionary::is_shared) } else { None };
+        let shared = if let Data::Text(_, dictionary) = &column.data {
+            Some(dictionary.clone()).filter(Dictionary::is_shared)
+        } else {
+            None
+        };
         let column = column.detached();
         let (ty, rows, bytes, store) = (column.ty.clone(), column.len(), column.bytes(), Store::current());
         let (null_count, has_faults) = (column.null_count(), !column.faults.is_empty());
@@ -58,7 +62,8 @@ impl From<Column> for Series {
             Some(lease) => Place::Memory(column, lease),
             None => Place::Disk(store.spill.write(&column)),
         };
-        let chunk = (rows > 0).then(|| (rows, Arc::new(Chunk { rows, bytes, null_count, has_faults, shared, place: place() })));
+        let chunk =
+            (rows > 0).then(|| (rows, Arc::new(Chunk { rows, bytes, null_count, has_faults, shared, place: place() })));
         Series { ty, chunks: chunk.into_iter().collect() }
     }
 }
@@ -91,7 +96,9 @@ impl Series {
 
     /// 0, 1, 2 and so on, as row numbers.
     pub fn numbers(rows: usize) -> Series {
-        Series::from_fn(&Type::Int, rows, |block| Column::from_rows(Series::span(block, rows).map(|row| row as u32).collect()))
+        Series::from_fn(&Type::Int, rows, |block| {
+            Column::from_rows(Series::span(block, rows).map(|row| row as u32).collect())
+        })
     }
 
     /// Repeats a constant, which is a series of one row.
@@ -161,7 +168,8 @@ impl Series {
     fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = Column> {
         self.chunks[self.chunk_of(rows.start)..].iter().map_while(move |(end, chunk)| {
             let start = end - chunk.rows;
-            (start.max(rows.start) < rows.end).then(|| chunk.slice(rows.start.max(start) - start..rows.end.min(*end) - start))
+            (start.max(rows.start) < rows.end)
+                .then(|| chunk.slice(rows.start.max(start) - start..rows.end.min(*end) - start))
         })
     }
 
@@ -177,7 +185,8 @@ impl Series {
     /// The given rows, in that order. [`NONE`] gives null. Each chunk is read at most once.
     pub fn take(&self, rows: &[u32]) -> Column {
         let near = |rows: &[u32]| {
-            let (low, end) = rows.iter().fold((NONE, 0), |(low, end), row| (low.min(*row), end.max(row.wrapping_add(1))));
+            let (low, end) =
+                rows.iter().fold((NONE, 0), |(low, end), row| (low.min(*row), end.max(row.wrapping_add(1))));
             low.min(end) as usize..end as usize
         };
         let from = |span: Range<usize>, rows: &[u32]| {
@@ -191,18 +200,22 @@ impl Series {
         if span.len() <= 2 * rows.len() || self.chunk_of(span.start) == self.chunk_of(span.end - 1) {
             return from(span, rows);
         }
-        let chunks: Vec<u32> = rows.iter().map(|row| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 }).collect();
+        let chunks: Vec<u32> =
+            rows.iter().map(|row| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 }).collect();
         let by_chunk = Grouped::new(&chunks, self.chunks.len());
         let part = |chunk: usize| {
             let rows: Vec<u32> = by_chunk.of(chunk).iter().map(|at| rows[*at as usize]).collect();
             (!rows.is_empty()).then(|| from(near(&rows), &rows).detached())
         };
-        Column::concat(&self.ty, &(0..self.chunks.len()).filter_map(part).collect::<Vec<_>>()).take(&by_chunk.places(rows.len()))
+        Column::concat(&self.ty, &(0..self.chunks.len()).filter_map(part).collect::<Vec<_>>())
+            .take(&by_chunk.places(rows.len()))
     }
 
     /// The rows of a bool series that are true.
     pub fn true_rows(&self) -> impl Iterator<Item = u32> {
-        let rows = |(block, column): (usize, Column)| Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row));
+        let rows = |(block, column): (usize, Column)| {
+            Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row))
+        };
         self.blocks().enumerate().flat_map(rows)
     }
 

@@ -14,11 +14,17 @@ pub fn sort(columns: Vec<Series>, order: impl Fn(&[Column]) -> Vec<u32> + Sync) 
     let fitting = store.fitting(32 + 3 * columns.iter().map(Series::bytes).sum::<usize>() / rows.max(1));
     let parts = (rows / store.sized(BLOCK_ROWS)).min(1 << 10).max(2 * rows / fitting).clamp(1, MOST_PARTS);
     let sampled = (64 * parts).min(rows);
-    let mut times = columns[0].take(&Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32))).words().to_vec();
+    let mut times =
+        columns[0].take(&Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32))).words().to_vec();
     times.sort_unstable();
     let bounds: Vec<i64> = (1..parts).map(|part| times[part * sampled / parts]).collect();
-    let route = |span| columns[0].slice(span).words().iter().map(|time| bounds.partition_point(|bound| bound <= time) as u16).collect();
-    let (dealt, types) = (scatter(&columns, rows, parts, false, route).0, Vec::from_iter(columns.iter().map(|series| series.ty.clone())));
+    let route = |span| {
+        columns[0].slice(span).words().iter().map(|time| bounds.partition_point(|bound| bound <= time) as u16).collect()
+    };
+    let (dealt, types) = (
+        scatter(&columns, rows, parts, false, route).0,
+        Vec::from_iter(columns.iter().map(|series| series.ty.clone())),
+    );
     drop(columns);
     let part = |part: Dealt| {
         let columns: Vec<Column> = part.columns.into_iter().map(|series| series.load()).collect();
@@ -32,7 +38,10 @@ pub fn sort(columns: Vec<Series>, order: impl Fn(&[Column]) -> Vec<u32> + Sync) 
 pub fn time_order<T: Ord>(times: &[i64], tie: impl Fn(u32) -> T) -> Vec<u32> {
     let mut pairs: Vec<(i64, u32)> = times.iter().copied().zip(0..).collect();
     pairs.sort_unstable_by_key(|(time, _)| *time);
-    pairs.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1).for_each(|tied| tied.sort_unstable_by_key(|(_, row)| (tie(*row), *row)));
+    pairs
+        .chunk_by_mut(|a, b| a.0 == b.0)
+        .filter(|tied| tied.len() > 1)
+        .for_each(|tied| tied.sort_unstable_by_key(|(_, row)| (tie(*row), *row)));
     pairs.into_iter().map(|(_, row)| row).collect()
 }
 
@@ -50,23 +59,41 @@ impl Gather {
         let parts = rows.div_ceil(stretch);
         let visited = |block: usize| {
             let mut seen = vec![false; parts];
-            picks.block(block).numbers().iter().filter(|row| **row != NONE).for_each(|row| seen[*row as usize / stretch] = true);
+            picks
+                .block(block)
+                .numbers()
+                .iter()
+                .filter(|row| **row != NONE)
+                .for_each(|row| seen[*row as usize / stretch] = true);
             seen.into_iter().filter(|seen| *seen).count()
         };
-        let jumps = parts > 2 && in_turn(0..picks.block_count(), visited).iter().sum::<usize>() > 3 * picks.block_count() + rows / BLOCK_ROWS;
-        let route = |span| picks.slice(span).numbers().iter().map(|row| if *row == NONE { parts } else { *row as usize / stretch } as u16).collect();
+        let jumps = parts > 2
+            && in_turn(0..picks.block_count(), visited).iter().sum::<usize>()
+                > 3 * picks.block_count() + rows / BLOCK_ROWS;
+        let route = |span| {
+            picks
+                .slice(span)
+                .numbers()
+                .iter()
+                .map(|row| if *row == NONE { parts } else { *row as usize / stretch } as u16)
+                .collect()
+        };
         let routed = jumps.then(|| scatter(std::slice::from_ref(&picks), picks.len(), parts, true, route));
         Gather { routed: routed.map(|(dealt, way)| (stretch, dealt, way)), picks }
     }
 
     pub fn apply(&self, series: &Series) -> Series {
         let Some((stretch, dealt, way)) = &self.routed else {
-            return Series::from_fn(&series.ty, self.picks.len(), |block| series.take(self.picks.block(block).numbers()));
+            return Series::from_fn(&series.ty, self.picks.len(), |block| {
+                series.take(self.picks.block(block).numbers())
+            });
         };
         let part = |(part, dealt): (usize, &Dealt)| {
             let start = part * stretch;
             let source = series.slice(start..if dealt.rows == 0 { start } else { series.len().min(start + stretch) });
-            let take = |picks: Column| source.take(&Vec::from_iter(picks.numbers().iter().map(|row| row - start as u32))).into();
+            let take = |picks: Column| {
+                source.take(&Vec::from_iter(picks.numbers().iter().map(|row| row - start as u32))).into()
+            };
             Series::concat(&series.ty, &dealt.columns[0].blocks().map(take).collect::<Vec<_>>())
         };
         way.weave(&series.ty, in_turn(dealt.iter().enumerate(), part))

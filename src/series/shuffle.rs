@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::Series;
 use super::route::{Dealt, Way, scatter};
 use super::store::{Store, in_turn};
-use super::Series;
 use crate::value::{Column, Type, key};
 
 /// The rows of a partition, and the most partitions that are made for the cache's sake. Memory can ask for more.
@@ -51,20 +51,28 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
     let plain = (rows / part_rows).min(PARTS).max(4 * rows / fitting).clamp(1, MOST_PARTS);
     let same_type = |key: usize| sides[0].columns.get(key).is_none_or(|own| own.ty == sides[1].columns[key].ty);
     let prints = |side: &Side, rows: Range<usize>| {
-        let columns: Vec<(Column, bool)> = (0..keys).map(|key| (side.columns[key].slice(rows.clone()), same_type(key))).collect();
-        let valid = columns.iter().filter_map(|(column, _)| column.nulls.clone().filter(|_| !nulls_match)).map(|nulls| nulls.into_inner());
+        let columns: Vec<(Column, bool)> =
+            (0..keys).map(|key| (side.columns[key].slice(rows.clone()), same_type(key))).collect();
+        let valid = columns
+            .iter()
+            .filter_map(|(column, _)| column.nulls.clone().filter(|_| !nulls_match))
+            .map(|nulls| nulls.into_inner());
         (key::fingerprints(&columns, rows.len()), valid.reduce(|a, b| &a & &b))
     };
 
     let mut weights: HashMap<u64, usize> = HashMap::new();
     for side in sides.iter().filter(|_| rows > fitting / 2) {
         let step = (side.rows / SAMPLE.0).max(SAMPLE.1);
-        for (prints, valid) in (0..side.rows).step_by(step).map(|start| prints(side, start..side.rows.min(start + SAMPLE.1))) {
-            let keyed = prints.iter().enumerate().filter(|(row, _)| valid.as_ref().is_none_or(|valid| valid.value(*row)));
+        for (prints, valid) in
+            (0..side.rows).step_by(step).map(|start| prints(side, start..side.rows.min(start + SAMPLE.1)))
+        {
+            let keyed =
+                prints.iter().enumerate().filter(|(row, _)| valid.as_ref().is_none_or(|valid| valid.value(*row)));
             keyed.for_each(|(_, print)| *weights.entry(*print).or_default() += step / SAMPLE.1 * side.row_bytes());
         }
     }
-    let mut heavy: Vec<u64> = weights.into_iter().filter(|(_, bytes)| 2 * bytes > fitting * row_bytes).map(|(print, _)| print).collect();
+    let mut heavy: Vec<u64> =
+        weights.into_iter().filter(|(_, bytes)| 2 * bytes > fitting * row_bytes).map(|(print, _)| print).collect();
     heavy.sort_unstable();
 
     let parts = plain + heavy.len();
@@ -74,7 +82,9 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
             for start in span.clone().step_by(1 << 13) {
                 let (prints, valid) = prints(&sides[number], start..span.end.min(start + (1 << 13)));
                 ids.extend(prints.iter().enumerate().map(|(row, print)| match heavy.binary_search(print) {
-                    _ if valid.as_ref().is_some_and(|valid| !valid.value(row)) => (if number == 0 { parts } else { (start + row) % plain }) as u16,
+                    _ if valid.as_ref().is_some_and(|valid| !valid.value(row)) => {
+                        (if number == 0 { parts } else { (start + row) % plain }) as u16
+                    }
                     Ok(place) => (plain + place) as u16,
                     Err(_) => (((print >> 32) * plain as u64) >> 32) as u16,
                 }));
@@ -100,9 +110,16 @@ impl Way {
 }
 
 /// Gives each row results of some types, which `work` computes from all the rows of its key. Null keys match.
-pub fn by_key(columns: Vec<Series>, keys: usize, types: &[Type], work: impl Fn(Vec<Column>) -> Vec<Column> + Sync) -> Vec<Series> {
+pub fn by_key(
+    columns: Vec<Series>,
+    keys: usize,
+    types: &[Type],
+    work: impl Fn(Vec<Column>) -> Vec<Column> + Sync,
+) -> Vec<Series> {
     let asking = Side { rows: columns[0].len(), columns, scratch: 64 };
     let (parts, way) = shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, asking], keys, true);
-    let part = |part: Part| work(part.sides[1].columns.iter().map(Series::load).collect()).into_iter().map(Series::from).collect();
+    let part = |part: Part| {
+        work(part.sides[1].columns.iter().map(Series::load).collect()).into_iter().map(Series::from).collect()
+    };
     way.weave_all(types, in_turn(parts, part))
 }

@@ -50,7 +50,9 @@ enum Rest {
 fn or_stop<T>(result: io::Result<T>, what: impl FnOnce() -> String) -> T {
     result.unwrap_or_else(|error| {
         let error = Diagnostic::new(format!("cannot {}: {error}", what()));
-        std::panic::resume_unwind(Box::new(error.help("name a folder with more room with --temp-dir, or raise --memory")))
+        std::panic::resume_unwind(Box::new(
+            error.help("name a folder with more room with --temp-dir, or raise --memory"),
+        ))
     })
 }
 
@@ -84,7 +86,10 @@ impl Spill {
         let write = || {
             let lane = &self.lanes[rayon::current_thread_index().unwrap_or(0) % self.lanes.len()];
             let mut lane = lane.lock().unwrap_or_else(PoisonError::into_inner);
-            let (file, start) = lane.take().filter(|(_, length)| *length < FILE_BYTES).map_or_else(|| io::Result::Ok((self.file()?.into(), 0)), Ok)?;
+            let (file, start) = lane
+                .take()
+                .filter(|(_, length)| *length < FILE_BYTES)
+                .map_or_else(|| io::Result::Ok((self.file()?.into(), 0)), Ok)?;
             *lane = Some((Arc::clone(&file), start + bytes.len() as u64));
             drop(lane);
             file.write_all_at(bytes, start).map(|()| Extent { file, start })
@@ -94,17 +99,24 @@ impl Spill {
 
     pub fn write(&self, column: &Column) -> Spilled {
         let ends = |lengths: &mut dyn Iterator<Item = usize>| {
-            let ends = lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length as u64) + length as u64));
+            let ends =
+                lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length as u64) + length as u64));
             self.append(Vec::from_iter([0].into_iter().chain(ends)).to_byte_slice())
         };
         let (values, data, rest) = match &column.data {
             Data::Bits(bits) => (self.append(&bits.sliced()), Data::Bits(BooleanBuffer::new_unset(0)), Rest::Nothing),
             Data::Words(words) => (self.append(words.inner()), Data::Words(Vec::new().into()), Rest::Nothing),
             Data::Rows(rows) => (self.append(rows.inner()), Data::Rows(Vec::new().into()), Rest::Nothing),
-            Data::Text(codes, shared) if shared.is_shared() => (self.append(codes.inner()), Data::Text(Vec::new().into(), shared.clone()), Rest::Nothing),
+            Data::Text(codes, shared) if shared.is_shared() => {
+                (self.append(codes.inner()), Data::Text(Vec::new().into(), shared.clone()), Rest::Nothing)
+            }
             Data::Text(codes, own) => {
                 let entries = || (0..own.len()).map(|code| own.value(code));
-                let rest = Rest::Entries(own.len(), ends(&mut entries().map(str::len)), self.append(entries().collect::<String>().as_bytes()));
+                let rest = Rest::Entries(
+                    own.len(),
+                    ends(&mut entries().map(str::len)),
+                    self.append(entries().collect::<String>().as_bytes()),
+                );
                 (self.append(codes.inner()), Data::Rows(Vec::new().into()), rest)
             }
             Data::Lists(lists) => {
@@ -115,7 +127,12 @@ impl Spill {
             }
         };
         let valid = column.nulls.as_ref().map(|nulls| self.append(&nulls.inner().sliced()));
-        Spilled { husk: Column { ty: column.ty.clone(), data, nulls: None, faults: column.faults.clone() }, values, valid, rest }
+        Spilled {
+            husk: Column { ty: column.ty.clone(), data, nulls: None, faults: column.faults.clone() },
+            values,
+            valid,
+            rest,
+        }
     }
 }
 
@@ -128,7 +145,11 @@ impl Extent {
     }
 
     fn bits(&self, rows: &Range<usize>) -> BooleanBuffer {
-        BooleanBuffer::new(self.read::<u8>(rows.start / 8..rows.end.div_ceil(8)).into_inner(), rows.start % 8, rows.len())
+        BooleanBuffer::new(
+            self.read::<u8>(rows.start / 8..rows.end.div_ceil(8)).into_inner(),
+            rows.start % 8,
+            rows.len(),
+        )
     }
 }
 
@@ -138,17 +159,24 @@ impl Spilled {
             (_, Rest::Entries(count, ends, bytes)) => {
                 // Only the entries between the least and the greatest code are read.
                 let codes = self.values.read::<u32>(rows.clone());
-                let (low, high) = codes.iter().fold((*count as u32 - 1, 0), |(low, high), code| (low.min(*code), high.max(*code)));
+                let (low, high) =
+                    codes.iter().fold((*count as u32 - 1, 0), |(low, high), code| (low.min(*code), high.max(*code)));
                 let ends = ends.read::<u64>(low as usize..high.max(low) as usize + 2);
                 let bytes = bytes.read::<u8>(ends[0] as usize..ends[ends.len() - 1] as usize);
                 let text = or_stop(str::from_utf8(&bytes).map_err(io::Error::other), || "read a spill file".into());
-                let entries = ends.windows(2).map(|entry| &text[(entry[0] - ends[0]) as usize..(entry[1] - ends[0]) as usize]);
-                Data::Text(codes.iter().map(|code| code - low).collect(), Dictionary::from(StringViewArray::from_iter_values(entries)))
+                let entries =
+                    ends.windows(2).map(|entry| &text[(entry[0] - ends[0]) as usize..(entry[1] - ends[0]) as usize]);
+                Data::Text(
+                    codes.iter().map(|code| code - low).collect(),
+                    Dictionary::from(StringViewArray::from_iter_values(entries)),
+                )
             }
             (_, Rest::Items(items)) => {
                 let ends = self.values.read::<u64>(rows.start..rows.end + 1);
                 let items = items.slice(ends[0] as usize..ends[rows.len()] as usize);
-                let list = |list: &[u64]| Value::List((list[0]..list[1]).map(|item| items.get((item - ends[0]) as usize)).collect());
+                let list = |list: &[u64]| {
+                    Value::List((list[0]..list[1]).map(|item| items.get((item - ends[0]) as usize)).collect())
+                };
                 Data::Lists(ends.windows(2).map(list).collect())
             }
             (Data::Bits(_), _) => Data::Bits(self.values.bits(&rows)),

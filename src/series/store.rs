@@ -87,10 +87,15 @@ impl Drop for Lease {
 
 /// Maps items in parallel, starting them in order and with no more in hand than there are threads. Rayon alone would
 /// let a thread that waits for a helper take up another item, and another.
-pub fn in_turn<T: Send, R: Send>(items: impl IntoIterator<Item = T, IntoIter: Send>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn in_turn<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     let items = Mutex::new(items.into_iter().enumerate());
-    let worker = |_| Vec::from_iter(std::iter::from_fn(|| items.lock().ok()?.next()).map(|(number, item)| (number, work(item))));
-    let mut results: Vec<(usize, R)> = (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).flat_map_iter(worker).collect();
+    let worker =
+        |_| Vec::from_iter(std::iter::from_fn(|| items.lock().ok()?.next()).map(|(number, item)| (number, work(item))));
+    let mut results: Vec<(usize, R)> =
+        (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).flat_map_iter(worker).collect();
     results.sort_unstable_by_key(|(number, _)| *number);
     results.into_iter().map(|(_, result)| result).collect()
 }

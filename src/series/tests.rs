@@ -19,10 +19,13 @@ fn samples() -> Vec<(Series, Vec<Value>)> {
         (Type::Float, &|row| Value::Float(row as f64 / 7.0)),
         (Type::Int, &|row| if row % 9 == 0 { Value::fault("bad") } else { Value::Int(row as i64) }),
         (Type::Text, &word),
-        (Type::list(Type::Text), &|row| Value::List((0..row % 4).map(|item| if item == 2 { Value::Null } else { word(item) }).collect())),
+        (Type::list(Type::Text), &|row| {
+            Value::List((0..row % 4).map(|item| if item == 2 { Value::Null } else { word(item) }).collect())
+        }),
     ];
     let sample = |(ty, value): (Type, &dyn Fn(usize) -> Value)| {
-        let values: Vec<Value> = (0..ROWS).map(|row| if noise(row, 5) == 0 { Value::Null } else { value(row) }).collect();
+        let values: Vec<Value> =
+            (0..ROWS).map(|row| if noise(row, 5) == 0 { Value::Null } else { value(row) }).collect();
         let whole = Column::from_values(ty.clone(), values.clone());
         (Series::concat(&ty, &[0..3, 3..3, 3..50, 50..51, 51..ROWS].map(|rows| whole.slice(rows).into())), values)
     };
@@ -39,12 +42,19 @@ fn in_every_store(check: impl Fn(Series, &[Value]) + Sync) {
 #[test]
 fn rows_are_read_and_taken_from_any_place() {
     in_every_store(|series, values| {
-        assert!(series.values().eq(values.iter().cloned()) && series.slice(11..61).values().eq(values[11..61].iter().cloned()));
+        assert!(
+            series.values().eq(values.iter().cloned())
+                && series.slice(11..61).values().eq(values[11..61].iter().cloned())
+        );
         for count in [0, 5, 300] {
-            let picks: Vec<u32> = (0..count).map(|at| if at % 7 == 3 { NONE } else { noise(at, ROWS) as u32 }).collect();
+            let picks: Vec<u32> =
+                (0..count).map(|at| if at % 7 == 3 { NONE } else { noise(at, ROWS) as u32 }).collect();
             let expected: Vec<Value> = picks.iter().map(|row| values.get(*row as usize).cloned().into()).collect();
             assert_eq!(series.take(&picks).values().collect::<Vec<_>>(), expected);
-            assert_eq!(Gather::new(Column::from_rows(picks).into(), ROWS).apply(&series).values().collect::<Vec<_>>(), expected);
+            assert_eq!(
+                Gather::new(Column::from_rows(picks).into(), ROWS).apply(&series).values().collect::<Vec<_>>(),
+                expected
+            );
         }
     });
 }
@@ -53,7 +63,8 @@ fn rows_are_read_and_taken_from_any_place() {
 fn a_sort_is_stable() {
     in_every_store(|series, values| {
         let times = Column::from_words(Type::Time, (0..ROWS).map(|row| noise(row, 20) as i64).collect(), None);
-        let sorted = reorder::sort(vec![times.into(), series], |columns| reorder::time_order(columns[0].words(), |_| ()));
+        let sorted =
+            reorder::sort(vec![times.into(), series], |columns| reorder::time_order(columns[0].words(), |_| ()));
         let mut rows: Vec<usize> = (0..ROWS).collect();
         rows.sort_by_key(|row| noise(*row, 20));
         assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
@@ -64,7 +75,10 @@ fn a_sort_is_stable() {
 fn each_row_meets_all_of_its_key_and_returns_to_its_place() {
     in_every_store(|series, values| {
         let key_of = |row: usize| Some(noise(row, 30).min(12)).filter(|key| *key > 0);
-        let keys = Column::from_values(Type::Text, (0..ROWS).map(|row| key_of(row).map(|key| Value::text(&format!("{key}{}", ".0".repeat(row % 2)))).into()));
+        let keys = Column::from_values(
+            Type::Text,
+            (0..ROWS).map(|row| key_of(row).map(|key| Value::text(&format!("{key}{}", ".0".repeat(row % 2)))).into()),
+        );
         let types = [series.ty.clone(), Type::Int];
         let results = shuffle::by_key(vec![keys.into(), series], 1, &types, |columns| {
             let ids = key::number_alone(&columns[..1], columns[0].len(), true).own;
@@ -72,6 +86,8 @@ fn each_row_meets_all_of_its_key_and_returns_to_its_place() {
             vec![columns[1].clone(), Column::from_words(Type::Int, company, None)]
         });
         assert!(results[0].values().eq(values.iter().cloned()));
-        assert!(results[1].values().eq((0..ROWS).map(|row| Value::Int((0..ROWS).filter(|other| key_of(*other) == key_of(row)).count() as i64))));
+        assert!(results[1].values().eq(
+            (0..ROWS).map(|row| Value::Int((0..ROWS).filter(|other| key_of(*other) == key_of(row)).count() as i64))
+        ));
     });
 }

@@ -12,10 +12,11 @@ use super::format::{Cells, Opened, Raw};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::{Matrix, csv};
 use crate::progress::Meter;
+use crate::series::Series;
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::time::{Zone, iso};
-use crate::value::{Builder, Column, Series, Type, Value, canonical};
+use crate::value::{Builder, Column, Type, Value, canonical};
 
 /// How to read the text of a CSV matrix.
 #[derive(Clone, Default)]
@@ -133,7 +134,7 @@ impl MatrixFile {
             }
             let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
                 let (column, recast) = match cells {
-                    Cells::Typed(column, notes) => (column.compact(), notes.floored + notes.recast > 0),
+                    Cells::Typed(column, notes) => (column.clone(), notes.floored + notes.recast > 0),
                     Cells::Text(cells) => (text_column(&raw.text, cells, ty, verbatim), false),
                     Cells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),
                 };

@@ -15,6 +15,7 @@ use crate::diagnostic::Result;
 use crate::expr;
 use crate::plan::{Field, Graph, Id, Op};
 use crate::resolve::SourcePlan;
+use crate::series::Series;
 use crate::spec::sql::fold_case;
 use crate::value::{Column, Value};
 
@@ -23,6 +24,8 @@ use crate::value::{Column, Value};
 pub struct Batch {
     pub evidence: Vec<Evidence>,
     pub columns: Vec<(Slot, Column)>,
+    /// The same once they are stored.
+    pub series: Vec<Series>,
     pub lines: Lines,
     pub counts: Counts,
     pub rejects: Rejects,

@@ -14,6 +14,7 @@ mod scan;
 mod settle;
 pub mod table;
 mod warnings;
+mod words;
 
 use std::path::Path;
 
@@ -32,8 +33,9 @@ use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::plan::{Field, Graph, Id};
 use crate::progress::{Meter, Silent};
 use crate::resolve::{self, Needs, Schema, SourcePlan};
+use crate::series::Series;
 use crate::spec::{Declared, Source, Spec};
-use crate::value::{Column, NONE, Series, Type};
+use crate::value::{NONE, Type};
 
 /// A source's files and the names of their columns.
 pub struct Catalog {
@@ -322,11 +324,11 @@ impl<'a> Reader<'a> {
             columns: HashMap::new(),
             origins: Origins { files: self.catalog.files().map(place_in).collect(), ..Origins::default() },
         };
-        let mut parts: Vec<Vec<Column>> = vec![Vec::new(); slots.len()];
+        let mut parts: Vec<Vec<Series>> = vec![Vec::new(); slots.len()];
         for (file, batch) in scanned.batches {
             log.inputs[file].counts.add(&batch.counts);
             log.rejects.add(batch.rejects);
-            parts.iter_mut().zip(batch.columns).for_each(|(parts, (_, column))| parts.push(column));
+            parts.iter_mut().zip(batch.series).for_each(|(parts, series)| parts.push(series));
             let first = rows.count;
             rows.count += batch.lines.len();
             rows.origins.batches.push((first, file, batch.lines));
@@ -341,22 +343,20 @@ impl<'a> Reader<'a> {
                 (Slot::Field(Field::Column(key)), _) => log.schema.get(key).map(|column| &column.ty),
                 (_, id) => id.map(|id| &graph[id].ty),
             };
-            rows.columns.insert(slot, Column::concat(ty.unwrap_or(&Type::Null), &parts));
+            rows.columns.insert(slot, Series::concat(ty.unwrap_or(&Type::Null), &parts));
         }
         match self.drop_repeats(&mut rows, graph, plan) {
-            Ok(files) => files.into_iter().for_each(|file| log.inputs[file].counts.repeated += 1),
+            Ok(dropped) => log.inputs.iter_mut().zip(dropped).for_each(|(input, rows)| input.counts.repeated = rows),
             Err(error) => log.error = Some(error),
         }
+        rows.columns
+            .retain(|slot, _| !matches!(slot, Slot::Field(Field::Column(key)) if !self.needs.kept.contains(key)));
         rows.sort();
         if let Some(timing) = &self.source.timing {
             let until = timing.complete_until.or_else(|| self.latest_known(&rows, &mut log.completeness));
             log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
         }
-        let field = |(slot, column)| match slot {
-            Slot::Field(Field::Column(key)) if !self.needs.kept.contains(&key) => None,
-            Slot::Field(field) => Some((field, column)),
-            _ => None,
-        };
+        let field = |(slot, column)| if let Slot::Field(field) = slot { Some((field, column)) } else { None };
         Ok(Log {
             rows: rows.count,
             fields: rows.columns.into_iter().filter_map(field).collect(),
@@ -365,7 +365,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn drop_repeats(&self, rows: &mut Rows, graph: &Graph, plan: &SourcePlan) -> Result<Vec<usize>> {
+    fn drop_repeats(&self, rows: &mut Rows, graph: &Graph, plan: &SourcePlan) -> Result<Vec<u64>> {
         if self.source.id.is_empty() {
             return Ok(Vec::new());
         }

@@ -1,7 +1,12 @@
 //! The file and line of every row, kept in runs, since nearly every row is on the line after the one before.
 
-#[derive(Clone, Debug, Default)]
+use crate::series::Series;
+use crate::value::{Column, Type};
+
+#[derive(Clone, Default)]
 pub struct Lines {
+    /// Each row's line, in place of runs that are too many to keep in memory.
+    packed: Option<Series>,
     /// Each run's first row, and that row's line.
     runs: Vec<(u32, u64)>,
     rows: u32,
@@ -9,7 +14,7 @@ pub struct Lines {
 
 impl Lines {
     pub fn run(first_line: u64, rows: usize) -> Lines {
-        Lines { runs: vec![(0, first_line)], rows: rows as u32 }
+        Lines { runs: vec![(0, first_line)], rows: rows as u32, packed: None }
     }
 
     #[inline]
@@ -24,7 +29,22 @@ impl Lines {
         self.rows as usize
     }
 
+    pub fn pack(&mut self) {
+        if self.runs.len() > 256 {
+            let ends = self.runs.iter().skip(1).map(|(row, _)| *row).chain([self.rows]);
+            let lines = self
+                .runs
+                .iter()
+                .zip(ends)
+                .flat_map(|((row, line), end)| *line as i64..*line as i64 + i64::from(end - row));
+            (self.packed, self.runs) = (Some(Column::from_words(Type::Int, lines.collect(), None).into()), Vec::new());
+        }
+    }
+
     pub fn get(&self, row: usize) -> u64 {
+        if let Some(line) = self.packed.as_ref().and_then(|lines| lines.value(row).word()) {
+            return line as u64;
+        }
         let (first_row, first_line) = self.runs[self.runs.partition_point(|(first, _)| *first as usize <= row) - 1];
         first_line + (row - first_row as usize) as u64
     }
@@ -43,33 +63,24 @@ pub struct Origins {
     /// In reading order, each batch's first row, its file, and its lines.
     pub batches: Vec<(usize, usize, Lines)>,
     /// For each row, its number in reading order, unless they are the same.
-    pub picks: Option<Vec<u32>>,
+    pub picks: Option<Series>,
 }
 
 impl Origins {
-    /// A row's file, as a place in `files`, and its line.
-    pub fn locate(&self, row: usize) -> (usize, u64) {
-        let row = self.picks.as_ref().map_or(row, |picks| picks[row] as usize);
-        let (first, file, lines) = &self.batches[self.batches.partition_point(|(first, ..)| *first <= row) - 1];
-        (*file, lines.get(row - first))
+    /// The batch of a row in reading order.
+    pub fn batch(&self, row: usize) -> &(usize, usize, Lines) {
+        &self.batches[self.batches.partition_point(|(first, ..)| *first <= row) - 1]
     }
 
     pub fn describe(&self, row: usize) -> String {
-        let (file, line) = self.locate(row);
-        format!("{} {line}", self.files[file])
+        let row = self.picks.as_ref().and_then(|picks| picks.value(row).word()).map_or(row, |row| row as usize);
+        let (first, file, lines) = self.batch(row);
+        format!("{} {}", self.files[*file], lines.get(row - first))
     }
 
     /// The origins of the rows in which a condition is true.
-    pub fn filter(&self, condition: &crate::value::Series) -> Origins {
-        let mut kept = self.clone();
-        kept.take(condition.true_rows().collect());
-        kept
-    }
-
-    pub fn take(&mut self, rows: Vec<u32>) {
-        self.picks = Some(match &self.picks {
-            Some(picks) => rows.iter().map(|row| picks[*row as usize]).collect(),
-            None => rows,
-        });
+    pub fn filter(&self, condition: &Series) -> Origins {
+        let picks = self.picks.clone().unwrap_or_else(|| Series::numbers(condition.len()));
+        Origins { picks: Some(picks.filter(condition)), ..self.clone() }
     }
 }

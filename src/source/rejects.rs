@@ -36,7 +36,7 @@ impl Spool {
         let mut file = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let file = match &mut *file {
             Some(file) => file,
-            none => none.insert(tempfile::tempfile()?),
+            none => none.insert(crate::series::store::Store::current().scratch_file()?),
         };
         let start = file.seek(SeekFrom::End(0))?;
         file.write_all(bytes)?;

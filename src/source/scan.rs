@@ -1,9 +1,8 @@
 //! One pass over a source's files, with every thread taking the next piece in turn.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::{Array, StringViewArray};
 use rayon::prelude::*;
 
 use super::Reader;
@@ -11,11 +10,13 @@ use super::cells::{Decision, Evidence};
 use super::format::Piece;
 use super::judge::{Batch, Judge};
 use super::rejects::Spool;
+use super::words::Words;
 use crate::diagnostic::{Doing, Result};
 use crate::plan::Graph;
 use crate::progress::Meter;
 use crate::resolve::SourcePlan;
-use crate::value::{Column, Data, Interner};
+use crate::series::Series;
+use crate::series::store::Store;
 
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
@@ -48,8 +49,6 @@ enum Task {
 struct Share {
     batches: Vec<(usize, usize, Batch)>,
     digests: Vec<(usize, String)>,
-    /// For each column of a batch, one dictionary for all of this thread's batches.
-    interners: Vec<Interner>,
 }
 
 struct Scan<'a> {
@@ -59,6 +58,9 @@ struct Scan<'a> {
     extent: Extent<'a>,
     keeps_rows: AtomicBool,
     spool: Spool,
+    /// For each column of a batch.
+    words: Vec<Words>,
+    room_for_words: AtomicUsize,
 }
 
 pub fn scan(
@@ -76,6 +78,8 @@ pub fn scan(
         extent,
         keeps_rows: AtomicBool::new(whole && plan.is_some()),
         spool: Spool::default(),
+        words: plan.iter().flat_map(|(_, plan)| reader.slots(plan)).map(|_| Words::default()).collect(),
+        room_for_words: Store::current().for_interning().into(),
     };
     let files =
         reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
@@ -95,7 +99,7 @@ pub fn scan(
             let done = task.and_then(|task| scan.run(task, number, file, &mut share, meter));
             done.inspect_err(|_| failed.store(true, Relaxed)).map_err(|error| (number, error))?;
         }
-        Ok(share.settle())
+        Ok(share)
     };
     let shares: Vec<Result<Share, _>> =
         (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).map(work).collect();
@@ -103,6 +107,7 @@ pub fn scan(
     if let Some((_, error)) = shares.iter().filter_map(|share| share.as_ref().err()).min_by_key(|(number, _)| *number) {
         return Err(error.clone());
     }
+    scan.words.into_iter().for_each(Words::finish);
     let (mut batches, mut digests) = (Vec::new(), Vec::new());
     for share in shares.into_iter().flatten() {
         batches.extend(share.batches);
@@ -136,12 +141,9 @@ impl Scan<'_> {
             let mut batch =
                 judge.judge(&raw, self.keeps_rows.load(Relaxed), |evidence| self.still_keeps_rows(evidence))?;
             batch.rejects.flush(&self.spool).doing(|| "write rejected rows to the temporary folder".into())?;
-            share.interners.resize_with(share.interners.len().max(batch.columns.len()), Interner::default);
-            batch
-                .columns
-                .iter_mut()
-                .zip(&mut share.interners)
-                .for_each(|((_, column), interner)| intern(column, interner));
+            let kept = |((_, column), words): ((_, _), &Words)| Series::from(words.share(column, &self.room_for_words));
+            batch.series = batch.columns.drain(..).zip(&self.words).map(kept).collect();
+            batch.lines.pack();
             share.batches.push((number, file, batch));
             Ok(())
         })?;
@@ -156,33 +158,5 @@ impl Scan<'_> {
             self.keeps_rows.fetch_and(self.reader.decide(&both) == self.decisions, Relaxed);
         }
         self.keeps_rows.load(Relaxed)
-    }
-}
-
-/// Points a string column's codes into the interner. Its own dictionary is let go, and [`Share::settle`] gives it the
-/// interner's.
-fn intern(column: &mut Column, interner: &mut Interner) {
-    let Data::Text(codes, dictionary) = &column.data else { return };
-    let code = |(row, code): (usize, &u32)| {
-        if column.is_valid(row) { interner.intern(dictionary.value(*code as usize)) } else { 0 }
-    };
-    column.data = Data::Text(codes.iter().enumerate().map(code).collect(), StringViewArray::new_null(0));
-}
-
-impl Share {
-    fn settle(mut self) -> Share {
-        for (place, mut interner) in std::mem::take(&mut self.interners).into_iter().enumerate() {
-            if interner.len() == 0 {
-                interner.intern("");
-            }
-            let shared = interner.finish();
-            for (.., batch) in &mut self.batches {
-                if let Some((_, Column { data: Data::Text(_, dictionary), .. })) = batch.columns.get_mut(place) {
-                    debug_assert!(dictionary.is_empty());
-                    *dictionary = shared.clone();
-                }
-            }
-        }
-        self
     }
 }

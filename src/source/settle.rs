@@ -1,5 +1,7 @@
 //! What can be settled only once all of a source's rows are read: repeats, versions, and event order.
 
+use std::sync::Mutex;
+
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
@@ -8,6 +10,7 @@ use super::origins::Origins;
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::fold::{Encoded, Form};
 use crate::plan::Field;
+use crate::series::{BLOCK_ROWS, Series, reorder, shuffle};
 use crate::spec::Source;
 use crate::value::key::{self, Grouped};
 use crate::value::{Column, Type, Value};
@@ -15,153 +18,204 @@ use crate::value::{Column, Type, Value};
 /// A source's accepted rows.
 pub struct Rows {
     pub count: usize,
-    pub columns: HashMap<Slot, Column>,
+    pub columns: HashMap<Slot, Series>,
     pub origins: Origins,
 }
 
 /// The columns that tell a repeat from a different row, with their names.
 pub type Compared = Vec<(String, Slot)>;
 
+/// Some of the rows, among which are all that share an id.
+struct Events<'a> {
+    by_id: Grouped,
+    /// Each row's number in the source.
+    numbers: &'a [u32],
+    columns: HashMap<&'a Slot, &'a Column>,
+}
+
+/// Words that compare as a column of `order` does, with nulls last.
+fn ranks(order: &Column) -> Vec<(bool, i64)> {
+    let words = Encoded::new(order.clone(), Form::Ordered).gather(&Vec::from_iter(0..order.len() as u32));
+    words.into_iter().enumerate().map(|(row, word)| (!order.is_valid(row), word)).collect()
+}
+
+impl Events<'_> {
+    fn differ(&self, compared: &Compared, a: u32, b: u32) -> bool {
+        compared.iter().any(|(_, slot)| self.columns[slot].get(a as usize) != self.columns[slot].get(b as usize))
+    }
+
+    fn ids(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.by_id.keys()).map(|id| self.by_id.of(id))
+    }
+}
+
 impl Rows {
-    fn field(&self, field: Field) -> Option<&Column> {
-        self.columns.get(&Slot::Field(field))
-    }
-
-    /// Each row's known time.
-    pub fn known(&self) -> &[i64] {
+    fn known_slot(&self) -> Option<Slot> {
         [Field::Known, Field::Stands, Field::Time]
+            .map(Slot::Field)
             .into_iter()
-            .find_map(|field| self.field(field))
-            .map_or(&[], Column::words)
+            .find(|slot| self.columns.contains_key(slot))
     }
 
-    fn take(&mut self, rows: Vec<u32>) {
-        self.columns.values_mut().for_each(|column| *column = column.take(&rows));
-        self.count = rows.len();
-        self.origins.take(rows);
-    }
-
-    /// Words that compare as `order` does, with nulls last.
-    fn order(&self) -> Option<Vec<(bool, i64)>> {
-        let column = self.columns.get(&Slot::Order)?;
-        let words = Encoded::new(column.clone(), Form::Ordered).gather(&(0..self.count as u32).collect::<Vec<_>>());
-        Some(words.into_iter().enumerate().map(|(row, word)| (!column.is_valid(row), word)).collect())
+    /// Each row's known time. A table has none.
+    pub fn known(&self) -> Option<&Series> {
+        self.columns.get(&self.known_slot()?)
     }
 
     /// Puts the rows in event order, unless they are.
     pub fn sort(&mut self) {
-        let (Some(times), order) = (self.field(Field::Time).map(Column::words), self.order()) else { return };
-        let rank = |row: usize| order.as_ref().map(|order| order[row]);
-        if (1..self.count)
-            .into_par_iter()
-            .with_min_len(1 << 16)
-            .all(|row| times[row - 1] < times[row] || (times[row - 1], rank(row - 1)) <= (times[row], rank(row)))
-        {
+        let (Some(times), order) = (self.columns.get(&Slot::Field(Field::Time)), self.columns.get(&Slot::Order)) else {
+            return;
+        };
+        let in_order = |block: usize| {
+            let rows = block * BLOCK_ROWS..self.count.min((block + 1) * BLOCK_ROWS + 1);
+            let (times, ranks) = (times.slice(rows.clone()), order.map(|order| ranks(&order.slice(rows))));
+            ranks.map_or_else(|| times.words().is_sorted(), |ranks| times.words().iter().zip(ranks).is_sorted())
+        };
+        if (0..times.block_count()).into_par_iter().all(in_order) {
             return;
         }
-        let mut pairs: Vec<(i64, u32)> = times.iter().copied().zip(0..).collect();
-        pairs.par_sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| (rank(a.1 as usize), a.1).cmp(&(rank(b.1 as usize), b.1)))
+        let (has_order, mut columns): (_, Vec<(Slot, Series)>) = (order.is_some(), self.columns.drain().collect());
+        columns.sort_by_key(|(slot, _)| (*slot != Slot::Field(Field::Time), *slot != Slot::Order));
+        let (slots, mut columns): (Vec<Slot>, Vec<Series>) = columns.into_iter().unzip();
+        columns.push(self.origins.picks.take().unwrap_or_else(|| Series::numbers(self.count)));
+        let mut sorted = reorder::sort(columns, |columns| {
+            let ranks = has_order.then(|| ranks(&columns[1]));
+            reorder::time_order(columns[0].words(), |row| ranks.as_ref().map(|ranks| ranks[row as usize]))
         });
-        self.take(pairs.into_iter().map(|(_, row)| row).collect());
+        self.origins.picks = sorted.pop();
+        self.columns = slots.into_iter().zip(sorted).collect();
     }
 
-    fn by_id(&self, source: &Source) -> Grouped {
-        let columns: Vec<Column> =
-            source.id.iter().filter_map(|name| self.field(Field::Column(name.key())).cloned()).collect();
-        let numbered = key::number_alone(&columns, self.count, false);
-        Grouped::new(&numbered.own, numbered.count as usize)
+    /// `judge` gives each row results of some types, of which the first is whether the row stays. The others are
+    /// returned, for the rows that do, with the count of those dropped from each file.
+    fn judge_ids(
+        &mut self,
+        source: &Source,
+        compared: &Compared,
+        types: &[Type],
+        judge: impl Fn(&Events<'_>) -> Vec<Column> + Sync,
+    ) -> (Vec<Series>, Vec<u64>) {
+        let mut slots: Vec<Slot> = source.id.iter().map(|name| Slot::Field(Field::Column(name.key()))).collect();
+        slots.extend(compared.iter().map(|(_, slot)| slot.clone()).chain(self.known_slot()).chain([
+            Slot::KnownAt,
+            Slot::Order,
+            Slot::Deleted,
+        ]));
+        slots.retain(|slot| self.columns.contains_key(slot));
+        let columns =
+            slots.iter().map(|slot| self.columns[slot].clone()).chain([Series::numbers(self.count)]).collect();
+        let mut results = shuffle::by_key(columns, source.id.len(), types, |columns| {
+            let numbered = key::number_alone(&columns[..source.id.len()], columns[0].len(), false);
+            let (by_id, numbers) =
+                (Grouped::new(&numbered.own, numbered.count as usize), columns[slots.len()].numbers());
+            judge(&Events { by_id, numbers, columns: slots.iter().zip(&columns).collect() })
+        });
+        let (stays, mut dropped) = (results.remove(0), vec![0; self.origins.files.len()]);
+        for (block, stays) in stays.blocks().enumerate() {
+            (!&stays.trues())
+                .set_indices()
+                .for_each(|row| dropped[self.origins.batch(block * BLOCK_ROWS + row).1] += 1);
+        }
+        if dropped.iter().any(|rows| *rows > 0) {
+            self.columns.values_mut().chain(&mut results).for_each(|series| *series = series.filter(&stays));
+            self.origins = self.origins.filter(&stays);
+            self.count -= dropped.iter().sum::<u64>() as usize;
+        }
+        (results, dropped)
     }
 
-    /// The first compared column in which two rows differ.
-    fn difference<'c>(&self, compared: &'c Compared, a: u32, b: u32) -> Option<&'c (String, Slot)> {
-        compared.iter().find(|(_, slot)| self.columns[slot].get(a as usize) != self.columns[slot].get(b as usize))
+    /// Keeps the first known row of each id, and tells how many rows each file loses. A table may have no repeats.
+    pub fn drop_repeats(&mut self, source: &Source, compared: &Compared) -> Result<Vec<u64>> {
+        let (clashes, known) = (Mutex::new(Vec::new()), self.known_slot());
+        let whole = Rows { count: self.count, columns: self.columns.clone(), origins: self.origins.clone() };
+        let (_, dropped) = self.judge_ids(source, compared, &[Type::Bool], |events| {
+            let (mut stays, mut clash) = (vec![true; events.numbers.len()], None);
+            for rows in events.ids().filter(|rows| rows.len() > 1) {
+                match (rows[1..].iter().find(|row| known.is_none() || events.differ(compared, rows[0], **row)), &known)
+                {
+                    (Some(row), _) => {
+                        clash = clash
+                            .into_iter()
+                            .chain([[*row, rows[0]].map(|row| events.numbers[row as usize] as usize)])
+                            .min()
+                    }
+                    (None, known) => {
+                        let first = rows.iter().min_by_key(|row| {
+                            known.as_ref().map(|known| events.columns[known].words()[**row as usize])
+                        });
+                        rows.iter().for_each(|row| stays[*row as usize] = Some(row) == first);
+                    }
+                }
+            }
+            clashes.lock().into_iter().for_each(|mut clashes| clashes.extend(clash));
+            vec![Column::from_bits(stays.into())]
+        });
+        match clashes.into_inner().into_iter().flatten().min() {
+            Some([later, earlier]) => Err(whole.clash(source, compared, [earlier, later]).into()),
+            None => Ok(dropped),
+        }
     }
 
-    fn id_text(&self, source: &Source, row: u32) -> String {
+    fn clash(&self, source: &Source, compared: &Compared, rows: [usize; 2]) -> Diagnostic {
+        let (title, places) = (source.title(), rows.map(|row| self.origins.describe(row)).join(" and "));
         let parts = source
             .id
             .iter()
-            .filter_map(|name| Some(self.field(Field::Column(name.key()))?.get(row as usize).to_string()));
-        excerpt(&parts.collect::<Vec<_>>().join(", "))
-    }
-
-    /// Drops the given rows, and tells the file of each.
-    fn drop_rows(&mut self, mut dropped: Vec<u32>) -> Vec<usize> {
-        let files = dropped.iter().map(|row| self.origins.locate(*row as usize).0).collect();
-        if !dropped.is_empty() {
-            dropped.sort_unstable();
-            let mut dropped = dropped.into_iter().peekable();
-            self.take((0..self.count as u32).filter(|row| dropped.next_if_eq(row).is_none()).collect());
-        }
-        files
-    }
-
-    /// Keeps the first known row of each id, and tells the file of each row dropped. A table may have no repeats.
-    pub fn drop_repeats(&mut self, source: &Source, compared: &Compared) -> Result<Vec<usize>> {
-        let (by_id, mut dropped, mut clash) = (self.by_id(source), Vec::new(), None);
-        for rows in (0..by_id.keys()).map(|id| by_id.of(id)).filter(|rows| rows.len() > 1) {
-            let differs = |row: &&u32| source.timing.is_none() || self.difference(compared, rows[0], **row).is_some();
-            if let Some(row) = rows[1..].iter().find(differs) {
-                clash = clash.into_iter().chain([(*row, rows[0])]).min();
-                continue;
-            }
-            let first = rows.iter().min_by_key(|row| self.known()[**row as usize]);
-            dropped.extend(rows.iter().filter(|row| Some(*row) != first));
-        }
-        let Some((later, earlier)) = clash else { return Ok(self.drop_rows(dropped)) };
-        let places =
-            format!("{} and {}", self.origins.describe(earlier as usize), self.origins.describe(later as usize));
-        let (title, id) = (source.title(), self.id_text(source, later));
-        let error = match self.difference(compared, earlier, later).filter(|_| source.timing.is_some()) {
-            Some((name, slot)) => {
-                let [a, b] = [earlier, later].map(|row| excerpt(&self.columns[slot].get(row as usize).to_string()));
-                Diagnostic::new(format!("`{title}` has two different rows with the id {id}: {places}"))
-                    .note(format!("`{name}` is {a} in one and {b} in the other"))
-                    .help("if rows get corrected, set versions = true with `known_at`; if they are two events, add a column to `id`")
-            }
-            None => Diagnostic::new(format!("`{title}` has two rows with the key {id}: {places}")).help(
-                "a table has one row a key; if its facts change over time, make it a source and fold it with last(x)",
-            ),
+            .map(|name| self.columns[&Slot::Field(Field::Column(name.key()))].value(rows[1]).to_string());
+        let id = excerpt(&parts.collect::<Vec<_>>().join(", "));
+        let mut values = compared.iter().map(|(name, slot)| (name, rows.map(|row| self.columns[slot].value(row))));
+        let error = match values.find(|(_, [a, b])| a != b && source.timing.is_some()) {
+            Some((name, [a, b])) => Diagnostic::new(format!("`{title}` has two different rows with the id {id}: {places}"))
+                .note(format!("`{name}` is {} in one and {} in the other", excerpt(&a.to_string()), excerpt(&b.to_string())))
+                .help("if rows get corrected, set versions = true with `known_at`; if they are two events, add a column to `id`"),
+            None => Diagnostic::new(format!("`{title}` has two rows with the key {id}: {places}"))
+                .help("a table has one row a key; if its facts change over time, make it a source and fold it with last(x)"),
         };
-        Err(error.at(&source.id[0].span, "expected one row for each").into())
+        error.at(&source.id[0].span, "expected one row for each")
     }
 
     /// Drops each version that repeats the one before it, and gives the others the time at which they are replaced.
-    pub fn link_versions(&mut self, source: &Source, compared: &Compared) -> Vec<usize> {
-        let (by_id, order, known, written) =
-            (self.by_id(source), self.order(), self.known(), self.columns[&Slot::KnownAt].words());
-        let deleted = self.columns.get(&Slot::Deleted).map(Column::trues);
-        let exists = |row: u32| deleted.as_ref().is_none_or(|deleted| !deleted.value(row as usize));
-        let (mut until, mut first, mut dropped, mut versions) =
-            (vec![None; self.count], vec![false; self.count], Vec::new(), Vec::new());
-        for id in 0..by_id.keys() {
-            versions.clear();
-            versions.extend_from_slice(by_id.of(id));
-            versions.sort_by_key(|row| (written[*row as usize], order.as_ref().map(|order| order[*row as usize])));
-            versions.dedup_by(|later, earlier| {
-                let repeats =
-                    exists(*later) == exists(*earlier) && self.difference(compared, *earlier, *later).is_none();
-                dropped.extend(repeats.then_some(*later));
-                repeats
+    pub fn link_versions(&mut self, source: &Source, compared: &Compared) -> Vec<u64> {
+        let known = self.known_slot().unwrap_or(Slot::KnownAt);
+        let (added, dropped) =
+            self.judge_ids(source, compared, &[Type::Bool, Type::Time, Type::Bool, Type::Bool], |events| {
+                let (known, written) = (events.columns[&known].words(), events.columns[&Slot::KnownAt].words());
+                let (order, deleted) = (
+                    events.columns.get(&Slot::Order).map(|order| ranks(order)),
+                    events.columns.get(&Slot::Deleted).map(|deleted| deleted.trues()),
+                );
+                let exists = |row: u32| deleted.as_ref().is_none_or(|deleted| !deleted.value(row as usize));
+                let (mut stays, mut until, mut first, mut versions) =
+                    (vec![true; known.len()], vec![None; known.len()], vec![false; known.len()], Vec::new());
+                for rows in events.ids() {
+                    versions.clear();
+                    versions.extend_from_slice(rows);
+                    versions
+                        .sort_by_key(|row| (written[*row as usize], order.as_ref().map(|order| order[*row as usize])));
+                    versions.dedup_by(|later, earlier| {
+                        stays[*later as usize] =
+                            exists(*later) != exists(*earlier) || events.differ(compared, *earlier, *later);
+                        !stays[*later as usize]
+                    });
+                    versions.iter().find(|row| exists(**row)).into_iter().for_each(|row| first[*row as usize] = true);
+                    // A version lasts until any later one is known, which need not be the next: a time can be corrected too.
+                    let mut replaced: Option<i64> = None;
+                    for row in versions.iter().rev().map(|row| *row as usize) {
+                        until[row] = replaced.map(|replaced| replaced.max(known[row]));
+                        replaced = replaced.into_iter().chain([known[row]]).min();
+                    }
+                }
+                let until =
+                    Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into()));
+                vec![
+                    Column::from_bits(stays.into()),
+                    until,
+                    Column::from_bits(first.into()),
+                    Column::from_bits((0..known.len() as u32).map(exists).collect()),
+                ]
             });
-            versions.iter().find(|row| exists(**row)).into_iter().for_each(|row| first[*row as usize] = true);
-            // A version lasts until any later one is known, which need not be the next: a time can be corrected too.
-            let mut replaced: Option<i64> = None;
-            for row in versions.iter().rev().map(|row| *row as usize) {
-                until[row] = replaced.map(|replaced| replaced.max(known[row]));
-                replaced = replaced.into_iter().chain([known[row]]).min();
-            }
-        }
-        let added = [
-            (
-                Field::Until,
-                Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into())),
-            ),
-            (Field::First, Column::from_bits(first.into())),
-            (Field::Exists, Column::from_bits((0..self.count as u32).map(exists).collect())),
-        ];
-        self.columns.extend(added.map(|(field, column)| (Slot::Field(field), column)));
-        self.drop_rows(dropped)
+        self.columns.extend([Field::Until, Field::First, Field::Exists].map(Slot::Field).into_iter().zip(added));
+        dropped
     }
 }

@@ -8,10 +8,10 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::plan::Field;
 use crate::progress::Meter;
 use crate::resolve::{Need, Needs};
+use crate::series::Series;
 use crate::spec::sql::fold_case;
 use crate::spec::{Source, Spec};
 use crate::time::Zone;
-use crate::value::Series;
 
 pub struct Table {
     pub name: String,

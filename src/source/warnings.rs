@@ -121,12 +121,17 @@ impl Reader<'_> {
 
     /// The latest known time, with a warning if that row lies further from the rest than they span.
     pub fn latest_known(&self, rows: &Rows, warnings: &mut Vec<Diagnostic>) -> Option<i64> {
-        let known = rows.known();
-        let (earliest, latest) =
-            known.iter().fold((i64::MAX, i64::MIN), |(low, high), time| (low.min(*time), high.max(*time)));
-        let before = known.iter().fold(i64::MIN, |high, time| high.max(if *time < latest { *time } else { i64::MIN }));
+        let known = rows.known().filter(|known| known.len() > 0)?;
+        let (mut earliest, mut before, mut latest) = (i64::MAX, i64::MIN, i64::MIN);
+        for block in known.blocks() {
+            for time in block.words() {
+                (earliest, before) =
+                    (earliest.min(*time), if *time == latest { before } else { before.max(latest.min(*time)) });
+                latest = latest.max(*time);
+            }
+        }
         if before > earliest && latest - before > before - earliest {
-            let (title, row) = (self.source.title(), known.iter().position(|time| *time == latest)?);
+            let (title, row) = (self.source.title(), known.values().position(|time| time.word() == Some(latest))?);
             let message = format!(
                 "`{title}` counts as complete until {}, for the sake of {}",
                 time::show(latest),
@@ -134,7 +139,7 @@ impl Reader<'_> {
             );
             let rest = format!(
                 "the {} others end at {}",
-                grouped(known.iter().filter(|time| **time < latest).count() as u64),
+                grouped(known.values().filter(|time| time.word() < Some(latest)).count() as u64),
                 time::show(before)
             );
             warnings.push(
@@ -143,6 +148,6 @@ impl Reader<'_> {
                     .help("if that time is wrong, unsettled labels pass as mature: set `complete_until`"),
             );
         }
-        (!known.is_empty()).then_some(latest)
+        Some(latest)
     }
 }

@@ -104,7 +104,9 @@ impl Duration {
     #[inline]
     fn shift(self, time: i64, sign: i64, calendar: Option<Zone>) -> i64 {
         match calendar {
-            Some(zone) if self.count != 0 && self.unit as usize >= Unit::Day as usize => self.shift_on_calendar(time, sign, zone),
+            Some(zone) if self.count != 0 && self.unit as usize >= Unit::Day as usize => {
+                self.shift_on_calendar(time, sign, zone)
+            }
             _ => time + sign * self.micros(),
         }
     }

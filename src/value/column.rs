@@ -52,7 +52,11 @@ impl Column {
         Column::new(Type::Bool, Data::Bits(bits), None)
     }
 
-    pub fn from_codes(codes: ScalarBuffer<u32>, dictionary: impl Into<Dictionary>, nulls: Option<NullBuffer>) -> Column {
+    pub fn from_codes(
+        codes: ScalarBuffer<u32>,
+        dictionary: impl Into<Dictionary>,
+        nulls: Option<NullBuffer>,
+    ) -> Column {
         Column::new(Type::Text, Data::Text(codes, dictionary.into()), nulls)
     }
 
@@ -121,12 +125,16 @@ impl Column {
     /// About what it takes in memory, a shared dictionary aside.
     pub fn bytes(&self) -> usize {
         let value = |value: &Value| size_of::<Value>() + value.as_str().map_or(0, |text| 16 + text.len());
-        let list = |list: &Value| 16 + value(list) + if let Value::List(items) = list { items.iter().map(value).sum() } else { 0 };
+        let list = |list: &Value| {
+            16 + value(list) + if let Value::List(items) = list { items.iter().map(value).sum() } else { 0 }
+        };
         self.nulls.as_ref().map_or(0, |nulls| nulls.len() / 8)
             + match &self.data {
                 Data::Bits(bits) => bits.len() / 8 + 1,
                 Data::Words(words) => 8 * words.len(),
-                Data::Text(codes, dictionary) if !dictionary.is_shared() => 4 * codes.len() + dictionary.get_buffer_memory_size(),
+                Data::Text(codes, dictionary) if !dictionary.is_shared() => {
+                    4 * codes.len() + dictionary.get_buffer_memory_size()
+                }
                 Data::Text(codes, _) | Data::Rows(codes) => 4 * codes.len(),
                 Data::Lists(lists) => lists.iter().map(list).sum(),
             }
@@ -279,7 +287,8 @@ impl Column {
             bits.finish()
         };
         let numbers = || parts.iter().map(Column::numbers).collect::<Vec<_>>().concat().into();
-        let shares = |first: &Dictionary| parts.iter().all(|part| matches!(&part.data, Data::Text(_, own) if own.is(first)));
+        let shares =
+            |first: &Dictionary| parts.iter().all(|part| matches!(&part.data, Data::Text(_, own) if own.is(first)));
         let data = match &parts[0].data {
             Data::Bits(_) => Data::Bits(bits(Column::trues)),
             Data::Words(_) => Data::Words(parts.iter().map(Column::words).collect::<Vec<_>>().concat().into()),
@@ -309,4 +318,3 @@ impl Column {
 fn gather<T: ArrowNativeType>(values: &[T], rows: &[u32], missing: T) -> ScalarBuffer<T> {
     rows.iter().map(|row| values.get(*row as usize).copied().unwrap_or(missing)).collect::<Vec<T>>().into()
 }
-

@@ -50,7 +50,9 @@ impl Dictionary {
 
     /// For each entry, [`key::hash`] of its key text.
     pub fn hashes(&self) -> &[u64] {
-        self.0.hashes.get_or_init(|| (0..self.len()).map(|code| key::hash(key::trim_fraction(self.value(code)))).collect())
+        self.0
+            .hashes
+            .get_or_init(|| (0..self.len()).map(|code| key::hash(key::trim_fraction(self.value(code)))).collect())
     }
 
     pub fn order(&self) -> &Order {

@@ -22,7 +22,12 @@ pub struct Interner {
 impl Default for Interner {
     fn default() -> Interner {
         let seed = std::hash::BuildHasher::hash_one(&foldhash::fast::RandomState::default(), 0);
-        Interner { short: vec![(Packed::default(), NONE); 16], long: HashMap::new(), entries: StringViewBuilder::new(), seed }
+        Interner {
+            short: vec![(Packed::default(), NONE); 16],
+            long: HashMap::new(),
+            entries: StringViewBuilder::new(),
+            seed,
+        }
     }
 }
 
@@ -42,8 +47,10 @@ impl Interner {
     #[inline]
     fn home(&self, key: Packed) -> usize {
         let [low, high] = [0, 2].map(|at| u64::from(key[at]) | u64::from(key[at + 1]) << 32);
-        let product = u128::from(low ^ self.seed) * u128::from(high ^ self.seed.rotate_left(29) ^ 0x9e37_79b9_7f4a_7c15);
-        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> (64 - self.short.len().ilog2())) as usize
+        let product =
+            u128::from(low ^ self.seed) * u128::from(high ^ self.seed.rotate_left(29) ^ 0x9e37_79b9_7f4a_7c15);
+        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+            >> (64 - self.short.len().ilog2())) as usize
     }
 
     /// The slot that holds a key, or the free one where it belongs.
@@ -90,7 +97,9 @@ impl Interner {
             keys.clear();
             keys.extend((start..count.min(start + AHEAD)).map(|at| pack(text(at)).map(|key| (key, self.home(key)))));
             // Nothing waits for these loads, so they overlap.
-            std::hint::black_box(keys.iter().flatten().fold(0, |any, (_, home)| any ^ self.short[*home].1 ^ self.short[*home].0[0]));
+            std::hint::black_box(
+                keys.iter().flatten().fold(0, |any, (_, home)| any ^ self.short[*home].1 ^ self.short[*home].0[0]),
+            );
             codes.extend(keys.iter().zip(start..).map(|(key, at)| match key {
                 Some((key, home)) => self.short[self.slot(*key, *home)].1,
                 None => self.long.get(text(at)).copied().unwrap_or(NONE),
@@ -114,11 +123,17 @@ mod tests {
 
     #[test]
     fn strings_of_every_length_keep_their_own_codes_as_the_table_grows() {
-        let texts: Vec<String> = (0..20).flat_map(|len| ["a", "\0", "b"].map(|fill| fill.repeat(len))).chain((0..999).map(|n| format!("key-{n:09}"))).collect();
+        let texts: Vec<String> = (0..20)
+            .flat_map(|len| ["a", "\0", "b"].map(|fill| fill.repeat(len)))
+            .chain((0..999).map(|n| format!("key-{n:09}")))
+            .collect();
         let mut interner = Interner::default();
         let codes: Vec<u32> = texts.iter().map(|text| interner.intern(text)).collect();
         assert_eq!(interner.find_all(texts.len(), |at| &texts[at]), codes);
-        assert_eq!((interner.len(), interner.find("c"), interner.find_all(1, |_| "key-1")), (texts.len() - 2, None, vec![NONE]));
+        assert_eq!(
+            (interner.len(), interner.find("c"), interner.find_all(1, |_| "key-1")),
+            (texts.len() - 2, None, vec![NONE])
+        );
         let entries = interner.finish();
         assert!(texts.iter().zip(codes).all(|(text, code)| entries.value(code as usize) == text));
     }

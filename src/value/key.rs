@@ -45,15 +45,22 @@ pub fn hash(key_text: &str) -> u64 {
 pub fn fingerprints(columns: &[(Column, bool)], rows: usize) -> Vec<u64> {
     let of_column = |(column, as_words): &(Column, bool)| {
         let mut prints: Vec<u64> = match &column.data {
-            Data::Words(words) if *as_words => words.iter().map(|word| mix(*word as u64 ^ 0x9e37_79b9_7f4a_7c15)).collect(),
+            Data::Words(words) if *as_words => {
+                words.iter().map(|word| mix(*word as u64 ^ 0x9e37_79b9_7f4a_7c15)).collect()
+            }
             Data::Text(codes, dictionary) if dictionary.is_shared() || dictionary.len() <= rows => {
                 let hashes = dictionary.hashes();
                 codes.iter().map(|code| hashes[*code as usize]).collect()
             }
-            Data::Text(codes, dictionary) => codes.iter().map(|code| hash(trim_fraction(dictionary.value(*code as usize)))).collect(),
+            Data::Text(codes, dictionary) => {
+                codes.iter().map(|code| hash(trim_fraction(dictionary.value(*code as usize)))).collect()
+            }
             _ => column.values().map(|value| hash(&text(&value))).collect(),
         };
-        column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| prints[row] = 0x6e75_6c6c_6e75_6c6c));
+        column
+            .nulls
+            .iter()
+            .for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| prints[row] = 0x6e75_6c6c_6e75_6c6c));
         prints
     };
     let join = |mut prints: Vec<u64>, more: Vec<u64>| {

@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use column::{Column, Data, NONE};
-pub use interner::Interner;
 pub use dictionary::Dictionary;
+pub use interner::Interner;
 
 use crate::diagnostic::Span;
 use crate::time;

@@ -93,7 +93,10 @@ fn judge(case: &Case, threads: &str, cell: &Regex) -> Result<(), String> {
     // Whatever the spec, its manifest must build the matrix again, and the audit's proofs must hold of it.
     let options = case.args.iter().map(String::as_str).filter(|arg| *arg != "--verbatim");
     let second: Vec<&str> = match threads {
-        "1" => ["verify", "out.csv", "--rebuild"].into_iter().chain(options.skip_while(|arg| *arg != "--data-dir").take(2)).collect(),
+        "1" => ["verify", "out.csv", "--rebuild"]
+            .into_iter()
+            .chain(options.skip_while(|arg| *arg != "--data-dir").take(2))
+            .collect(),
         _ => ["audit", "spec.toml", "--impact"].into_iter().chain(options).collect(),
     };
     let ran = project.run(&second);

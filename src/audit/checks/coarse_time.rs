@@ -7,8 +7,9 @@ use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::diagnostic::{Result, counted};
 use crate::plan::Field;
+use crate::series::Series;
 use crate::time::{DAY, HOUR, Zone, calendar, lasting};
-use crate::value::{Series, Type};
+use crate::value::Type;
 
 /// The longest of a day and an hour at whose start every time lies, by the clocks of any of the zones.
 fn grain(times: &Series, zones: &[Zone]) -> Option<i64> {

@@ -8,8 +8,9 @@ use crate::engine::group_by;
 use crate::engine::rule::Edges;
 use crate::expr::{Arithmetic, Func};
 use crate::plan::{Fold, Id, Op, Output, Reach, Role};
+use crate::series::{Marks, Series};
 use crate::time::{self, duration::Duration};
-use crate::value::{Marks, Series, Value};
+use crate::value::Value;
 
 /// Every log starts somewhere. This share of rows with a window cut short is worth a warning.
 const LEAST_CUT_SHORT: f64 = 0.1;

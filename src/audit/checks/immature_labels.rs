@@ -7,8 +7,9 @@ use crate::audit::stats::{Study, Target, sample};
 use crate::diagnostic::{Result, counted, part_of, percent};
 use crate::expr::{Comparison, Func};
 use crate::plan::{Fold, Id, Output, Reach, Role};
+use crate::series::Marks;
 use crate::time::duration::Duration;
-use crate::value::{Marks, Type, Value, key};
+use crate::value::{Type, Value, key};
 
 /// The ends of the log that are tried, as one part in so many.
 const ENDS: [usize; 4] = [5, 10, 20, 50];

@@ -9,8 +9,9 @@ use crate::engine::group_by;
 use crate::expr::{Comparison, Func};
 use crate::fold::Form;
 use crate::plan::{Fold, Id, View};
+use crate::series::Marks;
 use crate::spec::{Closed, Window};
-use crate::value::{Marks, Type, Value};
+use crate::value::{Type, Value};
 
 /// A log that is stamped to the second has a few ties by chance.
 const LEAST_SHARE: f64 = 0.001;

@@ -9,7 +9,8 @@ use crate::diagnostic::{Result, counted, listed, part_of, percent};
 use crate::engine::group_by;
 use crate::matrix::pairing::fingerprints;
 use crate::plan::Role;
-use crate::value::{BLOCK_ROWS, Series, Value, key};
+use crate::series::{BLOCK_ROWS, Series};
+use crate::value::{Value, key};
 
 const SPLITS: [&str; 3] = ["train", "valid", "test"];
 /// The most rows that are remembered. Of a longer matrix, a share is chosen by fingerprint, so copies stay together.

@@ -10,10 +10,11 @@ use crate::engine;
 use crate::plan::{Field, Id, Output, Role};
 use crate::progress::Silent;
 use crate::resolve::late_columns;
+use crate::series::{Marks, Series};
 use crate::source::Log;
 use crate::spec::Source;
 use crate::time;
-use crate::value::{Column, Marks, Series, Type};
+use crate::value::{Column, Type};
 
 const CUT_OFFS: usize = 3;
 

@@ -5,7 +5,6 @@ mod mistake;
 mod rows;
 mod trial;
 
-use arrow_buffer::BooleanBuffer;
 use rows::Matched;
 use trial::Trial;
 
@@ -15,9 +14,10 @@ use super::frame::Member;
 use super::stats::{Study, sample};
 use crate::diagnostic::{Result, counted, listed, part_of};
 use crate::plan::{Output, Role};
+use crate::series::{Marks, Series};
 use crate::source::table::Table;
 use crate::spec::sql::fold_case;
-use crate::value::{Column, Marks, NONE, Series, Type};
+use crate::value::{Column, Type};
 
 /// The rows on which mistakes are tried: so many that differ, and as many of any kind.
 const TRIED: usize = 200;
@@ -31,7 +31,7 @@ pub struct Foreign {
 
 pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mut Outcome) -> Result<()> {
     let (table, matched) = (&foreign.table, rows::matched(build, foreign)?);
-    let paired = build.count() - matched.pairing.unmatched().count();
+    let paired = matched.pairing.paired;
     outcome.notes.push(format!(
         "{} matched by {}",
         counted(paired as u64, "row"),
@@ -85,40 +85,41 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
 
 fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &Table, matched: &Matched, outcome: &mut Outcome) {
     const FIX: &str = "look for a filter that only one side has, repeated rows, or times in another zone; --key names other columns to match by";
-    let (spare, mut absent) = (&matched.pairing.spare, Vec::from_iter(matched.pairing.unmatched()));
-    if !spare.is_empty() {
-        let example = |row: &u32| Example {
+    let (pairing, spare) = (&matched.pairing, Marks::where_true(&matched.pairing.spare));
+    if spare.count > 0 {
+        let example = |row: &usize| Example {
             row: None,
-            place: table.origins.describe(*row as usize),
+            place: table.origins.describe(*row),
             values: matched
                 .keys
                 .iter()
-                .filter_map(|(name, _)| Some((name.clone(), table.find(name)?.value(*row as usize))))
+                .filter_map(|(name, _)| Some((name.clone(), table.find(name)?.value(*row))))
                 .collect(),
         };
         let message =
-            format!("the spec has no match for {} of {}", part_of(spare.len(), table.rows, "row"), table.name);
-        outcome.findings.push(Finding::warn(None::<String>, message).examples(spare.iter().map(example)).fix(FIX));
+            format!("the spec has no match for {} of {}", part_of(spare.count, table.rows, "row"), table.name);
+        outcome
+            .findings
+            .push(Finding::warn(None::<String>, message).examples(spare.first.iter().map(example)).fix(FIX));
     }
     // A pipeline does well to leave out the rows that have no label yet.
-    let all_absent = absent.len();
-    for mature in study.frame.columns.iter().filter_map(|member| member.mature.as_ref()) {
-        absent = mature.take(&absent).trues().set_indices().map(|at| absent[at]).collect();
-    }
-    outcome.notes.extend(
-        (absent.len() < all_absent).then(|| {
-            format!("{} leaves out {}", table.name, counted((all_absent - absent.len()) as u64, "immature row"))
-        }),
-    );
-    if !absent.is_empty() {
+    let maturities = || study.frame.columns.iter().filter_map(|member| member.mature.as_ref());
+    let absent = Marks::find(&study.member(0).series, |block| {
+        maturities().fold(!&pairing.matched(block), |absent, mature| &absent & &mature.block(block).trues())
+    });
+    let immature = (build.count() - pairing.paired - absent.count) as u64;
+    outcome
+        .notes
+        .extend((immature > 0).then(|| format!("{} leaves out {}", table.name, counted(immature, "immature row"))));
+    if absent.count > 0 {
         let keys: Vec<_> = matched
             .keys
             .iter()
             .filter(|(name, _)| name != "event_time")
             .map(|(name, series)| (name.as_str(), series))
             .collect();
-        let message = format!("{} lacks {}", table.name, part_of(absent.len(), build.count(), "row"));
-        let examples = absent.iter().map(|row| build.example(build.rows, *row as usize, &keys));
+        let message = format!("{} lacks {}", table.name, part_of(absent.count, build.count(), "row"));
+        let examples = absent.first.iter().map(|row| build.example(build.rows, *row, &keys));
         outcome.findings.push(Finding::warn(None::<String>, message).examples(examples).fix(FIX));
     }
 }
@@ -134,8 +135,7 @@ fn compare(
     let (ours, pairing, name) = (&member.series, &matched.pairing, &output.name);
     let theirs = pairing.align(theirs);
     let differs = |block: usize| {
-        let paired = BooleanBuffer::from_iter(pairing.block(block).iter().map(|partner| *partner != NONE));
-        &paired & &agree::disagreements(&ours.block(block), &theirs.block(block), build.spec.zone)
+        &pairing.matched(block) & &agree::disagreements(&ours.block(block), &theirs.block(block), build.spec.zone)
     };
     let differs = Series::from_fn(&Type::Bool, ours.len(), |block| Column::from_bits(differs(block)));
     let mature = |block: usize| {
@@ -146,9 +146,9 @@ fn compare(
     });
     let (marks, early) =
         (Marks::where_true(&settled), Marks::find(ours, |block| &differs.block(block).trues() & &!&mature(block)));
-    let paired = pairing.partners.iter().filter(|partner| **partner != NONE).count();
+    let paired = pairing.paired;
     let example = |row: &usize| Example {
-        place: table.origins.describe(pairing.partners[*row] as usize),
+        place: table.origins.describe(pairing.partner(*row).unwrap_or_default()),
         ..build.example(build.rows, *row, &[("in the file", &theirs), ("point in time", ours)])
     };
     let mut findings = Vec::new();
@@ -174,7 +174,7 @@ fn compare(
         .values()
         .zip(theirs.take(&rows).values())
         .all(|(ours, theirs)| agree::both_empty(&ours, &theirs));
-    rows.extend(sample(ours.len(), TRIED).into_iter().filter(|row| pairing.partners[*row as usize] != NONE));
+    rows.extend(sample(ours.len(), TRIED).into_iter().filter(|row| pairing.partner(*row as usize).is_some()));
     let triable = output.role == Role::Feature && member.folded && !only_empties;
     let found =
         triable.then(|| Trial::new(build, output.node, &rows).explain(&theirs.take(&rows), differing)).flatten();

@@ -5,8 +5,8 @@ use crate::audit::build::Build;
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::matrix::pairing::Pairing;
 use crate::plan::{Field, Role};
+use crate::series::Series;
 use crate::spec::sql::fold_case;
-use crate::value::Series;
 
 pub struct Matched {
     pub pairing: Pairing,

@@ -13,7 +13,7 @@ use crate::value::{Column, Type, Value};
 
 /// The share of the tried cells that a mistake may fail to reproduce.
 const MOST_MISSED: f64 = 0.02;
-const MOST_EVENTS: usize = 1 << 22;
+const MOST_EVENTS: usize = 1 << 20;
 
 enum Step<'a> {
     Given(Column),

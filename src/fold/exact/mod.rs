@@ -75,7 +75,9 @@ impl Extent {
 
     fn of(arg: Arg<'_>) -> Extent {
         let parts = (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0);
-        parts.map(|(mantissa, exponent)| Extent(exponent, exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1)).fold(Extent::EMPTY, Extent::with)
+        parts
+            .map(|(mantissa, exponent)| Extent(exponent, exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1))
+            .fold(Extent::EMPTY, Extent::with)
     }
 
     fn with(self, other: Extent) -> Extent {
@@ -93,7 +95,8 @@ type Portable<const N: usize> = (Sums<BigInt, N>, [Extent; 2]);
 
 /// The extents of all of an input, and the bits that a statistic of it can take.
 fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> ([Extent; 2], u32) {
-    let (mut extents, mut events) = ([0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg))), input.events);
+    let (mut extents, mut events) =
+        ([0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg))), input.events);
     for (sums, own) in input.states::<Portable<N>>() {
         (extents, events) = ([0, 1].map(|arg| extents[arg].with(own[arg])), events + sums.count as usize);
     }
@@ -113,7 +116,11 @@ pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runn
 
 pub fn condense<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Condensed {
     let (extents, bits) = survey::<S, N>(input);
-    let sums = if bits <= 384 { Exact::<S, Wide<6>, N>::new(input, extents).all(input) } else { Exact::<S, BigInt, N>::new(input, extents).all(input) };
+    let sums = if bits <= 384 {
+        Exact::<S, Wide<6>, N>::new(input, extents).all(input)
+    } else {
+        Exact::<S, BigInt, N>::new(input, extents).all(input)
+    };
     Condensed::state::<Portable<N>>((sums, extents), N * bits as usize / 8)
 }
 
@@ -129,18 +136,29 @@ struct Exact<'a, S, T, const N: usize> {
 impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
     fn new(input: &Input<'a>, extents: [Extent; 2]) -> Self {
         let (x, exponents) = (input.args[0], extents.map(|extent| extent.measure().0));
-        let fold = Exact { x, y: input.args.get(1).copied(), units: Units { exponents, floats: x.floats }, core: None, kind: PhantomData };
+        let fold = Exact {
+            x,
+            y: input.args.get(1).copied(),
+            units: Units { exponents, floats: x.floats },
+            core: None,
+            kind: PhantomData,
+        };
         // Each sum grows as its term does, when the arguments are counted in smaller units.
         let rescaled = |(state, own): &Portable<N>| {
             let [x, y] = [0, 1].map(|arg| BigInt::shifted(1, (own[arg].measure().0 - exponents[arg]).max(0) as u32));
             let factors = S::terms(x, y);
-            Sums { count: state.count, infinities: state.infinities, sums: std::array::from_fn(|sum| T::from_big(&(&state.sums[sum] * &factors[sum]))) }
+            Sums {
+                count: state.count,
+                infinities: state.infinities,
+                sums: std::array::from_fn(|sum| T::from_big(&(&state.sums[sum] * &factors[sum]))),
+            }
         };
         Exact { core: input.states().map(rescaled).reduce(|a, b| fold.combine(&a, &b)), ..fold }
     }
 
     fn all(&self, input: &Input<'_>) -> Sums<BigInt, N> {
-        let Sums { count, infinities, sums } = self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core));
+        let Sums { count, infinities, sums } =
+            self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core));
         Sums { count, infinities, sums: sums.map(|sum| sum.to_big()) }
     }
 }

@@ -108,7 +108,7 @@ impl Profile {
         let mut log = Reader::new(spec, 0, catalog, &needs, None).read(meter)?;
         log.error.take().map_or(Ok(()), Err)?;
         let measure = |name: &String| {
-            let values = log.fields[&Field::Column(fold_case(name))].clone();
+            let values = log.fields[&Field::Column(fold_case(name))].load();
             let declared = log
                 .types
                 .iter()

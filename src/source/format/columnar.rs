@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
@@ -159,6 +159,15 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
             })
         }
         DataType::Duration(_) => Column::new(Type::Int, Data::Words(ints()?), nulls),
+        DataType::Dictionary(_, values)
+            if let Some(array) = array.as_dictionary_opt::<Int32Type>().filter(|_| **values == DataType::Utf8) =>
+        {
+            let entries = cast(array.values(), &DataType::Utf8View)?.as_string_view().clone();
+            // What a null row holds may be no code at all.
+            let codes: Vec<u32> =
+                array.keys().values().iter().map(|code| (*code as u32).min(entries.len().max(1) as u32 - 1)).collect();
+            Column::from_codes(codes.into(), entries, nulls)
+        }
         DataType::Dictionary(_, values) => column(&cast(array, values)?, zone, notes)?,
         DataType::RunEndEncoded(_, values) => column(&cast(array, values.data_type())?, zone, notes)?,
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
-use parquet::basic::Type as Physical;
+use parquet::basic::{Encoding, EncodingMask, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -15,7 +15,9 @@ use super::columnar::decoding;
 use crate::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
 
-const BATCH_ROWS: usize = 1 << 16;
+/// A batch has about this many cells, within the bounds below.
+const BATCH_CELLS: usize = 1 << 20;
+const BATCH_ROWS: (usize, usize) = (1 << 10, 1 << 18);
 
 pub struct Layout(ArrowReaderMetadata);
 
@@ -23,7 +25,27 @@ pub fn open(file: &DataFile) -> Result<Layout> {
     let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
     let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
     let mut leaves = stored.parquet_schema().columns().iter();
-    let fields: Vec<FieldRef> = stored.schema().fields().iter().map(|field| preferred(field, &mut leaves)).collect();
+    let in_dictionaries = |name: &str| {
+        let mut chunks = stored
+            .metadata()
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns())
+            .filter(|chunk| chunk.column_path().parts() == [name]);
+        let only_indices =
+            |pages: &EncodingMask| pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY);
+        chunks.all(|chunk| {
+            chunk.dictionary_page_offset().is_some() && chunk.page_encoding_stats_mask().is_none_or(only_indices)
+        })
+    };
+    // A column that is stored as a dictionary is read as one, so that each string is looked at once and not in every row.
+    let field = |field: &FieldRef| match preferred(field, &mut leaves) {
+        field if *field.data_type() == DataType::Utf8View && in_dictionaries(field.name()) => Arc::new(
+            field.as_ref().clone().with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),
+        ),
+        field => field,
+    };
+    let fields: Vec<FieldRef> = stored.schema().fields().iter().map(field).collect();
     let options = ArrowReaderOptions::new()
         .with_schema(Arc::new(Schema::new(fields).with_metadata(stored.schema().metadata().clone())));
     // Old layouts of lists take no hints.
@@ -87,7 +109,13 @@ impl Layout {
         let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
         let mut reader = decoding(file, || {
-            builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(BATCH_ROWS).build()
+            builder
+                .with_row_groups(vec![group])
+                .with_projection(mask)
+                .with_batch_size(
+                    (BATCH_CELLS / names.len().max(1)).next_power_of_two().clamp(BATCH_ROWS.0, BATCH_ROWS.1),
+                )
+                .build()
         })?;
         let rows_before =
             |group| self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
