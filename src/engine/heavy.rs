@@ -161,7 +161,7 @@ impl<'a> Unit<'a> {
         let tile = |start: usize| {
             let rows = start..events.min(start + store.sized(TILE_ROWS));
             let events = unit.moments(&unit.load(0, rows.clone()));
-            let bounds = |time: fn(&Moments) -> i64| events.iter().map(|(_, moments)| time(moments));
+            let bounds = |time: fn(&Moments) -> i64| events.iter().map(move |(_, moments)| time(moments));
             let all = Moments {
                 stands: bounds(|of| of.stands.0).collect(),
                 known: bounds(|of| of.known.0).collect(),

@@ -163,7 +163,7 @@ mod tests {
     fn the_binned_sum_is_the_textbook_sum() {
         let (half_life, now) = (86_400_000_007, 1_700_000_000_000_000);
         let (x, times): (Vec<i64>, Vec<i64>) = (1..400).map(|n| (n * n % 97, now - n * 7_654_321_987)).unzip();
-        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life };
+        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life, core: (Bins::ZERO, Bins::ZERO, 0.0) };
         let (values, ..) = (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
         let (factor, exponent) = growth(now, half_life);
         let want: f64 = x.iter().zip(&times).map(|(x, time)| *x as f64 * libm::exp2((time - now) as f64 / half_life as f64)).sum();

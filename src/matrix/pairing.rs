@@ -96,11 +96,11 @@ impl Pairing {
         };
         let (prints, shared) = ([side(0), side(1)], rows[0].min(rows[1]));
         // Where one table is the start of the other, no join is needed.
-        let (partners, spare) = match prints[0]
+        let alike = prints[0]
             .blocks()
             .zip(prints[1].blocks())
-            .all(|(a, b)| a.words().iter().zip(b.words()).all(|(a, b)| a == b))
-        {
+            .all(|(a, b)| a.words().iter().zip(b.words()).all(|(a, b)| a == b));
+        let (partners, spare) = match alike {
             true => (
                 Series::from_fn(&Type::Int, rows[0], |block| {
                     Column::from_rows(

@@ -21,8 +21,8 @@ const FILE_BYTES: u64 = 256 << 20;
 
 pub struct Spill {
     folder: PathBuf,
-    /// For each of a few lanes, its file and that file's length. Writes to one file would wait for each other.
-    lanes: [Mutex<Option<(Arc<File>, u64)>>; 4],
+    /// Where each of a few lanes writes next. Writes to one file would wait for each other.
+    lanes: [Mutex<Option<Extent>>; 4],
 }
 
 struct Extent {
@@ -86,11 +86,11 @@ impl Spill {
         let write = || {
             let lane = &self.lanes[rayon::current_thread_index().unwrap_or(0) % self.lanes.len()];
             let mut lane = lane.lock().unwrap_or_else(PoisonError::into_inner);
-            let (file, start) = lane
-                .take()
-                .filter(|(_, length)| *length < FILE_BYTES)
-                .map_or_else(|| io::Result::Ok((self.file()?.into(), 0)), Ok)?;
-            *lane = Some((Arc::clone(&file), start + bytes.len() as u64));
+            let Extent { file, start } = match lane.take().filter(|next| next.start < FILE_BYTES) {
+                Some(next) => next,
+                None => Extent { file: self.file()?.into(), start: 0 },
+            };
+            *lane = Some(Extent { file: file.clone(), start: start + bytes.len() as u64 });
             drop(lane);
             file.write_all_at(bytes, start).map(|()| Extent { file, start })
         };

@@ -35,7 +35,6 @@ pub struct Raw {
     pub broken: Vec<(u32, String)>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for a whole column")]
 pub enum Cells {
     Missing,
     /// Empty for null.
