@@ -4,6 +4,7 @@ Each line is the median ratio of two commands that run in turn, with their own t
 """
 
 import argparse
+import json
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from run import HERE, logs, measure
 Command = list[object]
 
 LATE = ["--set", "sources.payments.known_at=ts + (id * 7919 % 7200) * interval '1s'"]
+HOT = ["--hot", "0.5"]
+SMALL = "--memory=256MiB"
 ONE_KEY = {
     "median": ("median(amount)", "30d"),
     "mode": ("mode(merchant)", "30d"),
@@ -27,6 +30,7 @@ ONE_KEY = {
 class Bench:
     def __init__(self, binary: str, work: Path, pairs: int) -> None:
         self.binary, self.work, self.pairs = binary, work, pairs
+        self.hashes: set[str] = set()
 
     def spec(self, name: str, text: str) -> Path:
         (self.work / f"{name}.toml").write_text(text)
@@ -37,12 +41,15 @@ class Bench:
             f"deep{depth}", subprocess.check_output([sys.executable, HERE / "deep.py", str(depth)], text=True)
         )
 
-    def build(self, *more: object, spec: Path = HERE / "windows.toml", data: Path | None = None) -> Command:
-        return [self.binary, "build", spec, "--data-dir", data or logs(), "-o", self.work / "out.parquet", *more]
+    def build(self, *more: object, spec: Path = HERE / "windows.toml", data: Path | None = None, out: Path | None = None) -> Command:
+        return [self.binary, "build", spec, "--data-dir", data or logs(), "-o", out or self.work / "out.parquet", *more]
 
-    def compare(self, name: str, ours: Command, *base: Command) -> None:
+    def compare(self, name: str, ours: Command, *base: Command, same_hash: bool = False) -> None:
         """With several base commands, their times are added."""
+        self.hashes.clear()
         runs = [[self.run(command) for command in (ours, *base)] for _ in range(self.pairs)]
+        if same_hash and len(self.hashes) != 1:
+            sys.exit(f"{name}: the matrices differ")
         ratio = statistics.median(run[0][0] / sum(seconds for seconds, _ in run[1:]) for run in runs)
         medians = [
             [statistics.median(values) for values in zip(*each, strict=True)] for each in zip(*runs, strict=True)
@@ -51,8 +58,12 @@ class Bench:
         print(f"{name:32} {ratio:5.2f}x  ({own} against {' + '.join(others)})", flush=True)
 
     def run(self, command: Command) -> tuple[float, float]:
+        """With no output there, a build cannot be up to date."""
         (self.work / "out.parquet").unlink(missing_ok=True)
-        return measure(*command)
+        taken = measure(*command, worst=int(command[1] == "diff"))
+        if (self.work / "out.parquet").exists():
+            self.hashes.add(json.loads((self.work / "out.parquet.manifest.json").read_text())["hash"])
+        return taken
 
 
 def late(bench: Bench) -> None:
@@ -84,7 +95,50 @@ def csv(bench: Bench) -> None:
     bench.compare("CSV against Parquet + Polars' read", bench.build(*settings), bench.build(), polars)
 
 
-MEASURES: dict[str, Callable[[Bench], None]] = {each.__name__: each for each in [late, deep, one_key, csv]}
+def threads(bench: Bench) -> None:
+    bench.compare("1 thread against 2", bench.build("--threads=1"), bench.build("--threads=2"))
+
+
+def skew(bench: Bench) -> None:
+    bench.compare("half at one merchant", bench.build(data=logs(options=HOT)), bench.build())
+    bench.compare("rows shuffled", bench.build(data=logs(options=["--shuffle"])), bench.build())
+
+
+def memory(bench: Bench) -> None:
+    builds = {
+        "windows": bench.build(),
+        "half at one merchant": bench.build(data=logs(options=HOT)),
+        "rows shuffled": bench.build(data=logs(options=["--shuffle"])),
+        "versions": bench.build(*LATE, "--set=sources.payments.id=id", "--set=sources.payments.versions=true"),
+        "10 deep": bench.build(spec=bench.deep(10)),
+    }
+    for name, build in builds.items():
+        bench.compare(f"256 MiB: {name}", [*build, SMALL], build, same_hash=True)
+
+
+def large(bench: Bench) -> None:
+    bench.compare("100 M in 2 GiB against 256 MiB", bench.build("--memory=2GiB", data=logs(10**8)), bench.build(SMALL))
+
+
+def diff(bench: Bench) -> None:
+    old, same, other = (bench.work / f"{name}.parquet" for name in ("old", "same", "other"))
+    for path, more in {old: [], same: [], other: ["--set=features.card.offset=1d", "--set=features.merchant.offset=1d"]}.items():
+        measure(*bench.build(*more, out=path))
+    differing: Command = [bench.binary, "diff", old, other]
+    bench.compare("diff of equals against a build", [bench.binary, "diff", old, same], bench.build())
+    bench.compare("diff of all rows against a build", differing, bench.build())
+    bench.compare("256 MiB: diff", [*differing, SMALL], differing)
+
+
+def audit(bench: Bench) -> None:
+    small, full = ([bench.binary, "audit", HERE / "windows.toml", "--data-dir", logs(n)] for n in (10**6, 10**7))
+    bench.compare("audit against a build, 1 M", small, bench.build(data=logs(10**6)))
+    bench.compare("256 MiB: audit", [*full, SMALL], full)
+
+
+MEASURES: dict[str, Callable[[Bench], None]] = {
+    each.__name__: each for each in [late, deep, one_key, csv, threads, skew, memory, diff, audit, large]
+}
 
 
 def main() -> None:

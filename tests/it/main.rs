@@ -8,6 +8,7 @@ mod determinism;
 mod failures;
 mod limits;
 mod project;
+mod spilling;
 mod stored;
 mod transcripts;
 mod world;
