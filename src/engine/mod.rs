@@ -46,7 +46,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { bucket_rows: 1 << 13, most_snapshot_rows: 1_000_000_000 }
+        Settings { bucket_rows: 1 << 12, most_snapshot_rows: 1_000_000_000 }
     }
 }
 

@@ -47,7 +47,7 @@ impl Index {
                 buckets.push(std::mem::replace(&mut start, end)..end);
             }
         }
-        Index { events, asks, places, buckets, hot_rows: 16 * bucket_rows }
+        Index { events, asks, places, buckets, hot_rows: 64 * bucket_rows }
     }
 
     fn lookups(&self, bucket: &Range<usize>) -> Range<usize> {

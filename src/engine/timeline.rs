@@ -95,7 +95,7 @@ impl<'a> Timeline<'a> {
 
     fn follow_knowledge(&mut self, times: &Times<'_>) {
         let known = gather(times.known.unwrap_or(times.stands), &self.rows);
-        let edge = |at| self.view.known_before(at);
+        let edge = (Window::All, |at| self.view.known_before(at));
         if times.until.is_none() && self.keys.iter().all(|(events, _)| known[events.clone()].is_sorted()) {
             self.known_ends = Some(self.positions(&known, self.keys.iter().map(|key| key.0.clone()), edge));
             return;
@@ -123,13 +123,15 @@ impl<'a> Timeline<'a> {
         &self,
         times: &[i64],
         spans: impl Iterator<Item = Range<usize>>,
-        edge: impl Fn(i64) -> i64,
+        (window, edge): (Window, impl Fn(i64) -> i64),
     ) -> Vec<u32> {
+        // Off the calendar, every edge lies a fixed length from its instant.
+        let fixed = (!self.view.calendar && !matches!(window, Window::This(_) | Window::Previous(_))).then(|| edge(0));
         let mut positions = Vec::with_capacity(self.at.len());
         for (span, (_, asks)) in spans.zip(&self.keys) {
             let (times, mut position) = (&times[span.clone()], 0);
             for at in &self.at[asks.clone()] {
-                let edge = edge(*at);
+                let edge = fixed.map_or_else(|| edge(*at), |length| at + length);
                 // Counting a few at a time spares a mispredicted branch for each lookup.
                 while let Some(ahead) = times[position..].first_chunk::<8>() {
                     let passed = ahead.iter().filter(|time| **time < edge).count();
@@ -149,8 +151,11 @@ impl<'a> Timeline<'a> {
 
     /// For each lookup, where its window ends.
     pub fn ends(&self, window: Window) -> Vec<u32> {
-        let mut ends =
-            self.positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.end(window, at));
+        let mut ends = self.positions(
+            &self.stands,
+            self.keys.iter().map(|key| key.0.clone()),
+            (window, |at| self.view.end(window, at)),
+        );
         ends.iter_mut().zip(self.known_ends.iter().flatten()).for_each(|(end, known)| *end = (*end).min(*known));
         ends
     }
@@ -161,8 +166,11 @@ impl<'a> Timeline<'a> {
             Window::All => self.key_starts().collect(),
             Window::Last(count) => self.last_starts(count, ends),
             Window::Session(gap) => self.session_starts(gap, ends),
-            _ => self
-                .positions(&self.stands, self.keys.iter().map(|key| key.0.clone()), |at| self.view.start(window, at)),
+            _ => self.positions(
+                &self.stands,
+                self.keys.iter().map(|key| key.0.clone()),
+                (window, |at| self.view.start(window, at)),
+            ),
         };
         starts.into_iter().zip(ends).map(|(start, end)| start.min(*end)..*end).collect()
     }

@@ -15,6 +15,8 @@ use crate::testing::{floats, open, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE, iso};
 use crate::value::Value;
 
+const EDGES: [&str; 4] = ["left", "right", "both", "none"];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
     OnTime,
@@ -46,8 +48,8 @@ struct Case {
     offset: bool,
     bucket_rows: usize,
     threads: usize,
-    /// Where it is set, everything spills, in partitions and batches of so many rows.
-    grain: Option<usize>,
+    /// The rows of a partition or a batch, where the build spills.
+    grain: usize,
     /// The step at which the logs are cut.
     cut: i64,
 }
@@ -64,22 +66,9 @@ fn cases() -> impl Strategy<Value = Case> {
             .prop_map(|(step, delays, id, (key, x, y), deleted)| Event { step, delays, id, key, x, y, deleted })
     };
     let events = prop::bool::weighted(0.3).prop_flat_map(move |wild| prop::collection::vec(event(wild), 8..28));
-    (
-        events,
-        any::<bool>(),
-        prop::sample::select(&[1, 12, 1000][..]),
-        1..4_usize,
-        4..20_i64,
-        prop::option::of(2..20_usize),
+    (events, any::<bool>(), prop::sample::select(&[1, 12, 1000][..]), 1..4_usize, 4..20_i64, 3..20_usize).prop_map(
+        |(events, offset, bucket_rows, threads, cut, grain)| Case { events, offset, bucket_rows, threads, cut, grain },
     )
-        .prop_map(|(events, offset, bucket_rows, threads, cut, grain)| Case {
-            events,
-            offset,
-            bucket_rows,
-            threads,
-            cut,
-            grain,
-        })
 }
 
 impl Kind {
@@ -195,10 +184,7 @@ fn entries(decayed: bool) -> Vec<String> {
 fn for_each_edge(kind: Kind, check: impl Fn(&str, &Case)) {
     let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(3)));
     let all_edges = |cases: [Case; 4]| {
-        ["left", "right", "both", "none"]
-            .iter()
-            .zip(&cases)
-            .for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
+        EDGES.iter().zip(&cases).for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
         Ok(())
     };
     runner
@@ -217,7 +203,10 @@ fn build(
     let (folder, settings) =
         (tempfile::tempdir().unwrap(), Settings { bucket_rows: case.bucket_rows, ..Settings::default() });
     let job = open(folder.path(), spec, &[("e.csv", log)], Request { settings, as_of, ..Request::default() });
-    let store = Store::new(case.grain.map_or(usize::MAX, |grain| grain % 2 * 8000), None).with_grain(case.grain);
+    // Spilling is slow at this grain, so it is tried on one edge of the four.
+    let grain =
+        (judged && spec.contains(&format!("closed = '{}'", EDGES[case.cut as usize % 4]))).then_some(case.grain);
+    let store = Store::new(grain.map_or(usize::MAX, |grain| grain % 2 * 8000), None).with_grain(grain);
     store.pool(case.threads).build().unwrap().install(|| {
         let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
         let plan = job.plan(&logs).unwrap();

@@ -49,11 +49,12 @@ fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
         .map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
     present.last_mut().into_iter().for_each(|last| *last &= 0xff >> (rows.next_multiple_of(8) - rows));
     hasher.update(&present);
+    if let (Data::Words(words), true) = (&column.data, cfg!(target_endian = "little")) {
+        let Some(nulls) = &column.nulls else { return hasher.update(words.inner()).finalize() };
+        return hasher.update(Vec::from_iter(nulls.valid_indices().map(|row| words[row])).to_byte_slice()).finalize();
+    }
     bytes.clear();
     let mut put_rows = |(start, end): (usize, usize)| match &column.data {
-        Data::Words(words) if cfg!(target_endian = "little") => {
-            bytes.extend_from_slice(words[start..end].to_byte_slice())
-        }
         Data::Text(codes, dictionary) => {
             codes[start..end].iter().for_each(|code| put_text(bytes, dictionary.value(*code as usize)))
         }

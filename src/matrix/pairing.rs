@@ -63,9 +63,10 @@ impl Series {
 fn join(prints: [Series; 2]) -> (Series, Series) {
     let parts = (prints[0].len() + prints[1].len()).div_ceil(Store::current().sized(1 << 17)).clamp(1, 1 << 14);
     let [(left, left_way), (right, right_way)] = prints.map(|prints| {
-        let route =
-            |rows| prints.slice(rows).words().iter().map(|print| (*print as u64 % parts as u64) as u16).collect();
-        series::scatter(&[prints.clone(), Series::numbers(prints.len())], prints.len(), parts, true, route)
+        let route = |_, prints: Vec<Column>| {
+            prints[0].words().iter().map(|print| (*print as u64 % parts as u64) as u32).collect()
+        };
+        series::scatter(vec![prints.clone(), Series::numbers(prints.len())], parts, true, (1, route))
     });
     let part = |(left, right): (series::Dealt, series::Dealt)| {
         let (mut partners, mut spare, numbers) =

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::Array;
 use hashbrown::HashSet;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
@@ -23,6 +24,9 @@ const GROUP_ROWS: (usize, usize) = (1 << 12, 1 << 20);
 
 /// A dictionary costs a hash lookup for each cell, which pays only where values repeat.
 fn repeats_often(column: &Series) -> bool {
+    if let Some(dictionary) = column.dictionary().filter(|dictionary| dictionary.len() <= 1 << 14) {
+        return 4 * dictionary.len() <= column.len();
+    }
     const RUNS: (usize, usize) = (32, 64);
     let runs = (0..column.len())
         .step_by((column.len() / RUNS.0).max(RUNS.1))

@@ -18,14 +18,11 @@ pub fn sort(columns: Vec<Series>, order: impl Fn(&[Column]) -> Vec<u32> + Sync) 
         columns[0].take(&Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32))).words().to_vec();
     times.sort_unstable();
     let bounds: Vec<i64> = (1..parts).map(|part| times[part * sampled / parts]).collect();
-    let route = |span| {
-        columns[0].slice(span).words().iter().map(|time| bounds.partition_point(|bound| bound <= time) as u16).collect()
+    let route = |_, times: Vec<Column>| {
+        times[0].words().iter().map(|time| bounds.partition_point(|bound| bound <= time) as u32).collect()
     };
-    let (dealt, types) = (
-        scatter(&columns, rows, parts, false, route).0,
-        Vec::from_iter(columns.iter().map(|series| series.ty.clone())),
-    );
-    drop(columns);
+    let types = Vec::from_iter(columns.iter().map(|series| series.ty.clone()));
+    let (dealt, _) = scatter(columns, parts, false, (1, route));
     let part = |part: Dealt| {
         let columns: Vec<Column> = part.columns.into_iter().map(|series| series.load()).collect();
         let order = order(&columns);
@@ -70,15 +67,10 @@ impl Gather {
         let jumps = parts > 2
             && in_turn(0..picks.block_count(), visited).iter().sum::<usize>()
                 > 3 * picks.block_count() + rows / BLOCK_ROWS;
-        let route = |span| {
-            picks
-                .slice(span)
-                .numbers()
-                .iter()
-                .map(|row| if *row == NONE { parts } else { *row as usize / stretch } as u16)
-                .collect()
+        let route = |_, picks: Vec<Column>| {
+            picks[0].numbers().iter().map(|row| if *row == NONE { NONE } else { row / stretch as u32 }).collect()
         };
-        let routed = jumps.then(|| scatter(std::slice::from_ref(&picks), picks.len(), parts, true, route));
+        let routed = jumps.then(|| scatter(vec![picks.clone()], parts, true, (1, route)));
         Gather { routed: routed.map(|(dealt, way)| (stretch, dealt, way)), picks }
     }
 

@@ -1,7 +1,7 @@
 //! Deals the rows of some series out to partitions, and weaves results back into the rows' order.
 //!
-//! Both go a slab of rows at a time. Within a partition the rows keep their order, so dealing writes one stream for
-//! each partition and weaving reads one, and neither misses the cache or seeks on disk for a single row.
+//! Within a partition the rows keep their order. Both ways go a block at a time, so that the side which is out of order
+//! stays in the cache while the other is read or written in runs. A partition gets one chunk from each slab of blocks.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use super::store::{Store, in_turn};
 use super::{BLOCK_ROWS, Series};
 use crate::value::key::Grouped;
-use crate::value::{Column, Data, NONE, Type};
+use crate::value::{Column, Data, Dictionary, NONE, Type};
 
 /// A slab gives each partition about this many rows.
 const PIECE_ROWS: usize = 2048;
@@ -30,108 +30,249 @@ pub struct Way {
 struct Slab {
     /// Its rows in each partition.
     spans: Vec<Range<u32>>,
-    /// For each row, its place among those, partition after partition.
-    places: Series,
+    /// Each block's length, and its rows by partition: the two halves of a [`Grouped`].
+    blocks: Vec<(usize, Series, Vec<u32>)>,
 }
 
-/// `route` gives each row of a range its partition, or `parts` to drop it. A way back is kept only if asked for.
+/// What a column is made of, if that is one plain buffer. Any other is moved by the general means of [`Column`].
+#[derive(Clone, Copy)]
+enum Plain<'a> {
+    Bits,
+    Words,
+    Numbers(Option<&'a Dictionary>),
+}
+
+impl Series {
+    fn plain(&self) -> Option<Plain<'_>> {
+        match self.chunks.first().filter(|_| !self.has_faults())?.1.slice(0..0).data {
+            Data::Bits(_) => Some(Plain::Bits),
+            Data::Words(_) => Some(Plain::Words),
+            Data::Rows(_) => Some(Plain::Numbers(None)),
+            _ => self.dictionary().map(|shared| Plain::Numbers(Some(shared))),
+        }
+    }
+
+    /// The chunks that hold some rows, and where those rows are among them.
+    fn around(&self, rows: &Range<usize>) -> (Series, usize) {
+        let chunks = &self.chunks[self.chunk_of(rows.start)..=self.chunk_of(rows.end - 1)];
+        let skipped = chunks[0].0 - chunks[0].1.rows;
+        (
+            Series {
+                ty: self.ty.clone(),
+                chunks: chunks.iter().map(|(end, chunk)| (end - skipped, chunk.clone())).collect(),
+            },
+            rows.start - skipped,
+        )
+    }
+}
+
+fn numbers(numbers: Vec<u32>, dictionary: Option<&Dictionary>) -> Data {
+    match dictionary {
+        Some(dictionary) => Data::Text(numbers.into(), dictionary.clone()),
+        None => Data::Rows(numbers.into()),
+    }
+}
+
+fn packed(bits: Vec<bool>) -> BooleanBuffer {
+    let eight = |bits: &[bool]| bits.iter().rev().fold(0, |byte, bit| byte << 1 | u8::from(*bit));
+    let (whole, rest) = bits.as_chunks::<8>();
+    let bytes = whole
+        .iter()
+        .map(|bits| (u64::from_le_bytes(bits.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8);
+    BooleanBuffer::new(Vec::from_iter(bytes.chain([eight(rest)])).into(), 0, bits.len())
+}
+
+fn unpacked(bits: &BooleanBuffer) -> Vec<bool> {
+    let bytes = bits.sliced();
+    let mut all = Vec::from_iter(bytes.iter().map(|byte| std::array::from_fn::<_, 8, _>(|bit| byte >> bit & 1 == 1)))
+        .into_flattened();
+    all.truncate(bits.len());
+    all
+}
+
+/// `route` gives each row its partition, or [`NONE`] to drop it, from a block of the first so many columns. The
+/// columns' chunks are let go as they are dealt. A way back is kept only if asked for.
 pub fn scatter(
-    columns: &[Series],
-    rows: usize,
+    columns: Vec<Series>,
     parts: usize,
     way_back: bool,
-    route: impl Fn(Range<usize>) -> Vec<u16> + Sync,
+    (routed_by, route): (usize, impl Fn(usize, Vec<Column>) -> Vec<u32> + Sync),
 ) -> (Vec<Dealt>, Way) {
-    let (store, widest) =
-        (Store::current(), columns.iter().map(|series| series.bytes() / rows.max(1)).max().unwrap_or(0));
+    let (store, rows) = (Store::current(), columns.first().map_or(0, Series::len));
+    let widest = columns.iter().map(|series| series.bytes() / rows.max(1)).max().unwrap_or(0);
     let slab_rows = store.sized((parts * PIECE_ROWS).min(store.fitting(32 + 3 * widest)).next_multiple_of(BLOCK_ROWS));
-    let slab = |start: usize| {
-        let span = start..rows.min(start + slab_rows);
-        let (ids, mut counts) = (route(span.clone()), vec![0; parts + 1]);
-        ids.iter().for_each(|id| counts[usize::from(*id)] += 1);
-        let places = way_back.then(|| {
-            let mut next: Vec<u32> =
-                counts.iter().scan(0, |start, count| Some(std::mem::replace(start, *start + count))).collect();
-            let place = |id: &u16| {
-                next[usize::from(*id)] += 1;
-                if usize::from(*id) == parts { NONE } else { next[usize::from(*id)] - 1 }
-            };
-            Series::from(Column::from_rows(ids.iter().map(place).collect()))
-        });
-        let dealt = |series: &Series| {
-            Vec::from_iter(deal(series, span.clone(), &ids, &counts).into_iter().take(parts).map(Series::from))
+    let spans = (0..rows).step_by(slab_rows).map(|start| start..rows.min(start + slab_rows));
+    let slabs: Vec<_> =
+        spans.map(|span| (Vec::from_iter(columns.iter().map(|series| series.around(&span))), span)).collect();
+    let types: Vec<Type> = columns.into_iter().map(|series| series.ty).collect();
+
+    let slab = |(columns, span): (Vec<(Series, usize)>, Range<usize>)| {
+        let blocks = || (0..span.len().div_ceil(BLOCK_ROWS)).map(|block| Series::span(block, span.len()));
+        let block =
+            |(series, first): &(Series, usize), rows: &Range<usize>| series.slice(first + rows.start..first + rows.end);
+        let group = |rows: Range<usize>| {
+            Grouped::new(
+                &route(
+                    span.start + rows.start,
+                    columns[..routed_by].iter().map(|column| block(column, &rows)).collect(),
+                ),
+                parts,
+            )
         };
-        (columns.iter().map(dealt).collect::<Vec<_>>(), counts, places)
+        let groups: Vec<Grouped> = blocks().map(group).collect();
+        let counts: Vec<usize> = (0..parts).map(|part| groups.iter().map(|group| group.of(part).len()).sum()).collect();
+        let dealt = |column: (Series, usize)| {
+            Vec::from_iter(
+                deal(&column.0, &Vec::from_iter(blocks().map(|rows| block(&column, &rows))), &groups, &counts)
+                    .into_iter()
+                    .map(Series::from),
+            )
+        };
+        let pieces: Vec<Vec<Series>> = columns.into_iter().map(dealt).collect();
+        let ways = blocks()
+            .zip(groups)
+            .filter(|_| way_back)
+            .map(|(rows, group)| (rows.len(), Column::from_rows(group.rows).into(), group.starts));
+        (pieces, counts, ways.collect::<Vec<_>>())
     };
-    let slabs = in_turn((0..rows).step_by(slab_rows), slab);
-    let (mut way, mut ends) = (Way::default(), vec![0; parts]);
-    for (_, counts, places) in &slabs {
-        let spans =
-            ends.iter_mut().zip(counts).map(|(end, count)| std::mem::replace(end, *end + count)..*end).collect();
-        way.slabs.extend(places.clone().map(|places| Slab { spans, places }));
+    let (mut slabs, mut way, mut ends) = (in_turn(slabs, slab), Way::default(), vec![0; parts]);
+    for (_, counts, blocks) in &mut slabs {
+        let spans = ends
+            .iter_mut()
+            .zip(&*counts)
+            .map(|(end, count)| std::mem::replace(end, *end + *count as u32)..*end)
+            .collect();
+        way.slabs.extend(way_back.then(|| Slab { spans, blocks: std::mem::take(blocks) }));
     }
     let part = |(part, rows): (usize, u32)| {
-        let column = |(column, series): (usize, &Series)| {
-            Series::concat(&series.ty, &Vec::from_iter(slabs.iter().map(|(pieces, ..)| pieces[column][part].clone())))
+        let column = |(column, ty): (usize, &Type)| {
+            Series::concat(ty, &Vec::from_iter(slabs.iter().map(|(pieces, ..)| pieces[column][part].clone())))
         };
-        Dealt { rows: rows as usize, columns: columns.iter().enumerate().map(column).collect() }
+        Dealt { rows: rows as usize, columns: types.iter().enumerate().map(column).collect() }
     };
     (ends.into_iter().enumerate().map(part).collect(), way)
 }
 
-fn deal_items<T, I: Iterator<Item = T>>(pieces: impl Iterator<Item = I>, ids: &[u16], counts: &[u32]) -> Vec<Vec<T>> {
-    let (mut parts, mut ids): (Vec<Vec<T>>, _) =
-        (counts.iter().map(|count| Vec::with_capacity(*count as usize)).collect(), ids.iter());
-    pieces.for_each(|piece| piece.zip(&mut ids).for_each(|(item, id)| parts[usize::from(*id)].push(item)));
-    parts
+fn deal_items<T: Copy>(
+    blocks: impl Iterator<Item = impl AsRef<[T]>>,
+    groups: &[Grouped],
+    counts: &[usize],
+) -> impl Iterator<Item = Vec<T>> {
+    let mut parts: Vec<Vec<T>> = counts.iter().map(|count| Vec::with_capacity(*count)).collect();
+    for (block, group) in blocks.zip(groups) {
+        let items = block.as_ref();
+        parts
+            .iter_mut()
+            .enumerate()
+            .for_each(|(part, dealt)| dealt.extend(group.of(part).iter().map(|row| items[*row as usize])));
+    }
+    parts.into_iter()
 }
 
-fn deal(series: &Series, span: Range<usize>, ids: &[u16], counts: &[u32]) -> Vec<Column> {
-    let pieces: Vec<Column> = series.pieces(span).collect();
-    let bits = |of: &dyn Fn(&Column) -> BooleanBuffer| {
-        let buffers: Vec<BooleanBuffer> = pieces.iter().map(of).collect();
-        let parts = deal_items(buffers.iter().map(BooleanBuffer::iter), ids, counts);
-        parts.into_iter().map(|part| BooleanBuffer::collect_bool(part.len(), |row| part[row]))
+fn deal(series: &Series, blocks: &[Column], groups: &[Grouped], counts: &[usize]) -> Vec<Column> {
+    let bits = |of: fn(&Column) -> BooleanBuffer| {
+        deal_items(blocks.iter().map(move |block| unpacked(&of(block))), groups, counts).map(packed)
     };
-    let codes = || deal_items(pieces.iter().map(|piece| piece.numbers().iter().copied()), ids, counts).into_iter();
-    let data: Vec<Data> = match (&pieces[0].data, series.dictionary()) {
-        (Data::Words(_), _) if !series.has_faults() => {
-            let parts = deal_items(pieces.iter().map(|piece| piece.words().iter().copied()), ids, counts);
-            parts.into_iter().map(|part| Data::Words(part.into())).collect()
+    let data: Vec<Data> = match series.plain() {
+        Some(Plain::Bits) => bits(Column::trues).map(Data::Bits).collect(),
+        Some(Plain::Words) => {
+            deal_items(blocks.iter().map(Column::words), groups, counts).map(|part| Data::Words(part.into())).collect()
         }
-        (Data::Bits(_), _) if !series.has_faults() => bits(&Column::trues).map(Data::Bits).collect(),
-        (Data::Rows(_), _) => codes().map(|part| Data::Rows(part.into())).collect(),
-        (_, Some(dictionary)) if !series.has_faults() => {
-            codes().map(|part| Data::Text(part.into(), dictionary.clone())).collect()
+        Some(Plain::Numbers(shared)) => {
+            deal_items(blocks.iter().map(Column::numbers), groups, counts).map(|part| numbers(part, shared)).collect()
         }
-        _ => {
-            let (whole, by_part) = (
-                Column::concat(&series.ty, &pieces),
-                Grouped::new(&Vec::from_iter(ids.iter().map(|id| u32::from(*id))), counts.len()),
-            );
-            return (0..counts.len()).map(|part| whole.take(by_part.of(part))).collect();
+        None => {
+            let part = |part: usize| {
+                Vec::from_iter(blocks.iter().zip(groups).map(|(block, group)| block.take(group.of(part))))
+            };
+            return (0..counts.len()).map(|number| Column::concat(&series.ty, &part(number))).collect();
         }
     };
-    let mut valid = pieces.iter().any(|piece| piece.nulls.is_some()).then(|| bits(&Column::valid));
+    let mut valid = blocks.iter().any(|block| block.nulls.is_some()).then(|| bits(Column::valid));
     data.into_iter()
         .map(|data| Column::new(series.ty.clone(), data, valid.as_mut().and_then(Iterator::next).map(NullBuffer::new)))
         .collect()
 }
 
+/// One block, from the next items of each partition.
+fn weave_items<T: Copy>(parts: &mut [&[T]], rows: usize, order: &[u32], starts: &[u32], blank: T) -> Vec<T> {
+    let mut items = vec![blank; rows];
+    for (part, span) in parts.iter_mut().zip(starts.windows(2)) {
+        let order = &order[span[0] as usize..span[1] as usize];
+        order
+            .iter()
+            .zip(part.split_off(..order.len()).unwrap_or_default())
+            .for_each(|(row, item)| items[*row as usize] = *item);
+    }
+    items
+}
+
+impl Slab {
+    /// `pieces` has this slab's rows of each partition.
+    fn weave(&self, ty: &Type, plain: Option<Plain<'_>>, pieces: &[Column]) -> Vec<Series> {
+        let Some(plain) = plain else {
+            let (whole, mut next) = (
+                Column::concat(ty, pieces),
+                Vec::from_iter(
+                    pieces.iter().scan(0, |start, piece| Some(std::mem::replace(start, *start + piece.len() as u32))),
+                ),
+            );
+            let block = |(rows, order, starts): &(usize, Series, Vec<u32>)| {
+                let (mut places, order) = (vec![NONE; *rows], order.load());
+                for (next, span) in next.iter_mut().zip(starts.windows(2)) {
+                    order.numbers()[span[0] as usize..span[1] as usize]
+                        .iter()
+                        .for_each(|row| places[*row as usize] = std::mem::replace(next, *next + 1));
+                }
+                whole.take(&places).into()
+            };
+            return self.blocks.iter().map(block).collect();
+        };
+        let drops =
+            self.blocks.iter().any(|(rows, order, _)| order.len() < *rows) && !matches!(plain, Plain::Numbers(None));
+        let bits = |needed: bool, of: fn(&Column) -> BooleanBuffer| {
+            Vec::from_iter(pieces.iter().filter(|_| needed).map(|piece| unpacked(&of(piece))))
+        };
+        let (trues, valid) = (
+            bits(matches!(plain, Plain::Bits), Column::trues),
+            bits(drops || pieces.iter().any(|piece| piece.nulls.is_some()), Column::valid),
+        );
+        let [mut trues, mut valid] = [&trues, &valid].map(|bits| Vec::from_iter(bits.iter().map(Vec::as_slice)));
+        let mut words = Vec::from_iter(pieces.iter().filter(|_| matches!(plain, Plain::Words)).map(Column::words));
+        let mut codes =
+            Vec::from_iter(pieces.iter().filter(|_| matches!(plain, Plain::Numbers(_))).map(Column::numbers));
+        let block = |(rows, order, starts): &(usize, Series, Vec<u32>)| {
+            let (rows, order) = (*rows, order.load());
+            let data = match plain {
+                Plain::Bits => Data::Bits(packed(weave_items(&mut trues, rows, order.numbers(), starts, false))),
+                Plain::Words => Data::Words(weave_items(&mut words, rows, order.numbers(), starts, 0).into()),
+                Plain::Numbers(shared) => {
+                    numbers(weave_items(&mut codes, rows, order.numbers(), starts, shared.map_or(NONE, |_| 0)), shared)
+                }
+            };
+            let nulls = (!valid.is_empty())
+                .then(|| NullBuffer::new(packed(weave_items(&mut valid, rows, order.numbers(), starts, false))));
+            Column::new(ty.clone(), data, nulls).into()
+        };
+        self.blocks.iter().map(block).collect()
+    }
+}
+
 impl Way {
     /// `parts` has a result for each row of each partition. A row that was dropped gets null.
     pub fn weave(&self, ty: &Type, parts: Vec<Series>) -> Series {
+        let all = Series::concat(ty, &parts);
         if self.slabs.is_empty() {
-            return Series::concat(ty, &parts);
+            return all;
         }
-        let slab = |slab: &Slab| {
-            let pieces = parts
-                .iter()
-                .zip(&slab.spans)
-                .flat_map(|(part, span)| part.pieces(span.start as usize..span.end as usize));
-            let whole = Column::concat(ty, &pieces.collect::<Vec<_>>());
-            Series::concat(ty, &Vec::from_iter(slab.places.blocks().map(|places| whole.take(places.numbers()).into())))
+        let (plain, blank) = (
+            all.plain(),
+            all.chunks.first().map_or_else(|| Column::all_null(ty.clone(), 0), |(_, chunk)| chunk.slice(0..0)),
+        );
+        let piece = |(part, span): (&Series, &Range<u32>)| {
+            if span.is_empty() { blank.clone() } else { part.slice(span.start as usize..span.end as usize) }
         };
-        Series::concat(ty, &in_turn(&self.slabs, slab))
+        let slab = |slab: &Slab| slab.weave(ty, plain, &Vec::from_iter(parts.iter().zip(&slab.spans).map(piece)));
+        Series::concat(ty, &in_turn(&self.slabs, slab).concat())
     }
 }

@@ -3,14 +3,12 @@
 //! There are two sides: the rows that hold keys, and the rows that ask for them and get results. A key too large for
 //! one thread's memory is found in a sample, and has a partition to itself.
 
-use std::ops::Range;
-
 use hashbrown::HashMap;
 
 use super::Series;
 use super::route::{Dealt, Way, scatter};
 use super::store::{Store, in_turn};
-use crate::value::{Column, Type, key};
+use crate::value::{Column, NONE, Type, key};
 
 /// The rows of a partition, and the most partitions that are made for the cache's sake. Memory can ask for more.
 const PART_ROWS: usize = 1 << 16;
@@ -49,53 +47,54 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
         return (vec![Part { sides, is_heavy: rows > fitting }], Way::default());
     }
     let plain = (rows / part_rows).min(PARTS).max(4 * rows / fitting).clamp(1, MOST_PARTS);
-    let same_type = |key: usize| sides[0].columns.get(key).is_none_or(|own| own.ty == sides[1].columns[key].ty);
-    let prints = |side: &Side, rows: Range<usize>| {
-        let columns: Vec<(Column, bool)> =
-            (0..keys).map(|key| (side.columns[key].slice(rows.clone()), same_type(key))).collect();
+    let same_types: Vec<bool> =
+        (0..keys).map(|key| sides[0].columns.get(key).is_none_or(|own| own.ty == sides[1].columns[key].ty)).collect();
+    let prints = |columns: Vec<Column>| {
         let valid = columns
             .iter()
-            .filter_map(|(column, _)| column.nulls.clone().filter(|_| !nulls_match))
+            .filter_map(|column| column.nulls.clone().filter(|_| !nulls_match))
             .map(|nulls| nulls.into_inner());
-        (key::fingerprints(&columns, rows.len()), valid.reduce(|a, b| &a & &b))
+        let (rows, valid) = (columns[0].len(), valid.reduce(|a, b| &a & &b));
+        (key::fingerprints(&Vec::from_iter(columns.into_iter().zip(same_types.iter().copied())), rows), valid)
     };
+    let bytes = sides.each_ref().map(Side::row_bytes);
 
     let mut weights: HashMap<u64, usize> = HashMap::new();
-    for side in sides.iter().filter(|_| rows > fitting / 2) {
+    for (side, bytes) in sides.iter().zip(bytes).filter(|_| rows > fitting / 2) {
         let step = (side.rows / SAMPLE.0).max(SAMPLE.1);
-        for (prints, valid) in
-            (0..side.rows).step_by(step).map(|start| prints(side, start..side.rows.min(start + SAMPLE.1)))
-        {
+        let run = |start: usize| {
+            side.columns[..keys].iter().map(|series| series.slice(start..side.rows.min(start + SAMPLE.1))).collect()
+        };
+        for (prints, valid) in (0..side.rows).step_by(step).map(run).map(prints) {
             let keyed =
                 prints.iter().enumerate().filter(|(row, _)| valid.as_ref().is_none_or(|valid| valid.value(*row)));
-            keyed.for_each(|(_, print)| *weights.entry(*print).or_default() += step / SAMPLE.1 * side.row_bytes());
+            keyed.for_each(|(_, print)| *weights.entry(*print).or_default() += step / SAMPLE.1 * bytes);
         }
     }
     let mut heavy: Vec<u64> =
         weights.into_iter().filter(|(_, bytes)| 2 * bytes > fitting * row_bytes).map(|(print, _)| print).collect();
     heavy.sort_unstable();
 
-    let parts = plain + heavy.len();
-    let deal = |number: usize| {
-        let route = |span: Range<usize>| {
-            let mut ids = Vec::with_capacity(span.len());
-            for start in span.clone().step_by(1 << 13) {
-                let (prints, valid) = prints(&sides[number], start..span.end.min(start + (1 << 13)));
-                ids.extend(prints.iter().enumerate().map(|(row, print)| match heavy.binary_search(print) {
-                    _ if valid.as_ref().is_some_and(|valid| !valid.value(row)) => {
-                        (if number == 0 { parts } else { (start + row) % plain }) as u16
-                    }
-                    Ok(place) => (plain + place) as u16,
-                    Err(_) => (((print >> 32) * plain as u64) >> 32) as u16,
-                }));
+    let deal = |side: Side, asks: bool| {
+        let route = |first: usize, columns: Vec<Column>| {
+            let (prints, valid) = prints(columns);
+            let mut ids: Vec<u32> = prints.iter().map(|print| (((print >> 32) * plain as u64) >> 32) as u32).collect();
+            for (id, print) in ids.iter_mut().zip(&prints).take(if heavy.is_empty() { 0 } else { usize::MAX }) {
+                *id = heavy.binary_search(print).map_or(*id, |place| (plain + place) as u32);
             }
+            valid.iter().for_each(|valid| {
+                (!valid)
+                    .set_indices()
+                    .for_each(|row| ids[row] = if asks { ((first + row) % plain) as u32 } else { NONE })
+            });
             ids
         };
-        scatter(&sides[number].columns, sides[number].rows, parts, number == 1, route)
+        scatter(side.columns, plain + heavy.len(), asks, (keys, route))
     };
-    let ((own, _), (asking, way)) = (deal(0), deal(1));
+    let [own, asking] = sides;
+    let ((own, _), (asking, way)) = (deal(own, false), deal(asking, true));
     let part = |(number, (own, asking)): (usize, (Dealt, Dealt))| {
-        let bytes = own.rows * sides[0].row_bytes() + asking.rows * sides[1].row_bytes();
+        let bytes = own.rows * bytes[0] + asking.rows * bytes[1];
         Part { is_heavy: number >= plain && bytes > fitting * row_bytes, sides: [own, asking] }
     };
     (own.into_iter().zip(asking).enumerate().map(part).collect(), way)
@@ -105,7 +104,8 @@ impl Way {
     /// `results` holds, for each partition, a series of each type, or none if it has no rows.
     pub fn weave_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
         let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
-        let mut next = |ty: &Type| results.iter_mut().map(|part| part.next().unwrap_or_else(|| Series::concat(ty, &[]))).collect();
+        let mut next =
+            |ty: &Type| results.iter_mut().map(|part| part.next().unwrap_or_else(|| Series::concat(ty, &[]))).collect();
         types.iter().map(|ty| self.weave(ty, next(ty))).collect()
     }
 }

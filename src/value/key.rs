@@ -117,19 +117,25 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
         return through_dictionary(&Column::from_values(Type::Text, texts), id);
     };
     let mut id = |code: u32| id(trim_fraction(dictionary.value(code as usize)));
-    let mut ids: Vec<u32> = if dictionary.len() <= codes.len() / 2 {
+    let mut ids: Vec<u32> = if dictionary.len() <= codes.len() / 64 {
         let ids: Vec<u32> = (0..dictionary.len() as u32).map(id).collect();
         codes.iter().map(|code| ids[*code as usize]).collect()
     } else {
         // A partition's rows use few of a shared dictionary's entries, and each of those many times.
-        let mut recent = vec![(NONE, 0); codes.len().next_power_of_two().min(1 << 14)];
+        let mut recent = vec![(NONE, 0); (2 * codes.len()).next_power_of_two().min(1 << 13)];
         let mask = recent.len() - 1;
         let row_id = |code: &u32| {
-            let slot = &mut recent[*code as usize & mask];
-            if slot.0 != *code {
-                *slot = (*code, id(*code));
+            let mut at = *code as usize & mask;
+            for _ in 0..8 {
+                if recent[at].0 == *code || recent[at].0 == NONE {
+                    break;
+                }
+                at = (at + 1) & mask;
             }
-            slot.1
+            if recent[at].0 != *code {
+                recent[at] = (*code, id(*code));
+            }
+            recent[at].1
         };
         codes.iter().map(row_id).collect()
     };

@@ -10,8 +10,12 @@ matrix = { from = "e", where = "x % 50 = 0", ids = "id", select = "user.*" }
 
 /// Out of order, and with nearly all rows on one key, whose values all differ.
 fn project(rows: u64) -> Project {
-    let line = |row: u64| format!("e{row},{},u{},{row}\n", 1_735_689_600 + row * 7919 % rows, (row % 100).saturating_sub(95));
-    let project = Project::new([("spec.toml", SPEC), ("e.csv", &*format!("id,t,user,x\n{}", (0..rows).map(line).collect::<String>()))]);
+    let line =
+        |row: u64| format!("e{row},{},u{},{row}\n", 1_735_689_600 + row * 7919 % rows, (row % 100).saturating_sub(95));
+    let project = Project::new([
+        ("spec.toml", SPEC),
+        ("e.csv", &*format!("id,t,user,x\n{}", (0..rows).map(line).collect::<String>())),
+    ]);
     project.shell("mkdir spill").succeeded();
     project
 }
@@ -20,7 +24,11 @@ fn project(rows: u64) -> Project {
 fn spilling_changes_nothing_and_leaves_nothing() {
     let (project, small) = (project(3000), ["--memory", "1kB", "--temp-dir", "spill"]);
     assert_eq!(project.hash("a.parquet", &[]), project.hash("b.csv", &small));
-    for command in [&["diff", "a.parquet", "b.csv"][..], &["verify", "b.csv", "--rebuild"], &["audit", "spec.toml", "--matrix", "b.csv"]] {
+    for command in [
+        &["diff", "a.parquet", "b.csv"][..],
+        &["verify", "b.csv", "--rebuild"],
+        &["audit", "spec.toml", "--matrix", "b.csv"],
+    ] {
         assert_eq!(project.run(&[command, &small].concat()).succeeded().stdout, project.run(command).stdout);
     }
     assert_eq!(project.shell("ls -A spill").stdout, "");
@@ -29,7 +37,9 @@ fn spilling_changes_nothing_and_leaves_nothing() {
 #[test]
 fn a_spill_that_fails_is_an_error_that_names_the_folder() {
     let project = project(3000);
-    project.shell("ulimit -f 8; backfold build spec.toml -o m.csv --memory 1kB --temp-dir spill").refused(&["cannot spill to spill", "--temp-dir"]);
+    project
+        .shell("ulimit -f 8; backfold build spec.toml -o m.csv --memory 1kB --temp-dir spill")
+        .refused(&["cannot spill to spill", "--temp-dir"]);
     project.run(&["build", "spec.toml", "-o", "m.csv", "--temp-dir", "none"]).refused(&["--temp-dir none"]);
     assert_eq!(project.shell("ls -A").stdout, "e.csv\nspec.toml\nspill\n");
 }
@@ -37,8 +47,18 @@ fn a_spill_that_fails_is_an_error_that_names_the_folder() {
 #[test]
 fn a_median_that_cannot_fit_is_refused_and_its_sketch_is_not() {
     let project = project(260_000);
-    let args = ["build", "spec.toml", "-o", "m.csv", "--memory", "1MiB", "--set=sources.e.id=[]", "--set=matrix.where=x % 13000 = 1"];
-    let build = |fold: &str| project.run(&[&args[..], &["--set", &format!("features.user.select={fold} AS m")]].concat());
+    let args = [
+        "build",
+        "spec.toml",
+        "-o",
+        "m.csv",
+        "--memory",
+        "1MiB",
+        "--set=sources.e.id=[]",
+        "--set=matrix.where=x % 13000 = 1",
+    ];
+    let build =
+        |fold: &str| project.run(&[&args[..], &["--set", &format!("features.user.select={fold} AS m")]].concat());
     build("median(x)").refused(&["`median(x)`", "approx_quantile"]);
     build("approx_quantile(x, 0.5)").succeeded();
 }

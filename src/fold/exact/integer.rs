@@ -134,7 +134,7 @@ impl<const N: usize> Integer for Wide<N> {
         words.iter().rposition(|word| *word != 0).map_or(0, |top| 64 * top as i64 + i64::from(words[top].ilog2()) + 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn nearest(&self, exponent: i64) -> f64 {
         round(self.is_negative(), &self.magnitude(), exponent)
     }

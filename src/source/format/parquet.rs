@@ -35,7 +35,10 @@ pub fn open(file: &DataFile) -> Result<Layout> {
         let only_indices =
             |pages: &EncodingMask| pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY);
         chunks.all(|chunk| {
-            chunk.dictionary_page_offset().is_some() && chunk.page_encoding_stats_mask().is_none_or(only_indices)
+            let has_indices = chunk
+                .encodings()
+                .any(|encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
+            has_indices && chunk.page_encoding_stats_mask().is_none_or(only_indices)
         })
     };
     // A column that is stored as a dictionary is read as one, so that each string is looked at once and not in every row.
