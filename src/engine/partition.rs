@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::stage::Folds;
-use super::sweep::{BLANK, Line, Pane, Sink, Sweep};
+use super::sweep::{BLANK, Line, Pane, Ranges, Sink, Sweep};
 use super::table::{Table, both};
 use super::timeline::{Timeline, Times};
 use crate::fold::{Arg, Cell, Core, Encoded, Form, Input, Returns};
@@ -25,8 +25,6 @@ use crate::value::{Column, Fault, Type, Value};
 struct Index {
     events: Grouped,
     asks: Grouped,
-    /// For each asking row its place in `asks.rows`, or none if its key is null.
-    places: Vec<u32>,
     buckets: Vec<Range<usize>>,
     /// A bucket with more events than this holds a hot key.
     hot_rows: usize,
@@ -34,12 +32,10 @@ struct Index {
 
 impl Index {
     fn new([events, asks]: &[Table<'_>; 2], keys: usize, bucket_rows: usize) -> Index {
-        let (numbered, ask_rows) =
-            (key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows), asks.rows);
+        let numbered = key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows);
         // One more key, which has no events, takes the lookups of keys never seen.
         let keys = numbered.count as usize + 1;
         let (events, asks) = (Grouped::new(&numbered.own, keys), Grouped::new(&numbered.sought, keys));
-        let places = asks.places(ask_rows);
         let rows_before = |key: usize| events.starts[key] as usize + asks.starts[key] as usize;
         let (mut buckets, mut start) = (Vec::new(), 0);
         for end in 1..=keys {
@@ -47,7 +43,7 @@ impl Index {
                 buckets.push(std::mem::replace(&mut start, end)..end);
             }
         }
-        Index { events, asks, places, buckets, hot_rows: 64 * bucket_rows }
+        Index { events, asks, buckets, hot_rows: 64 * bucket_rows }
     }
 
     fn lookups(&self, bucket: &Range<usize>) -> Range<usize> {
@@ -200,6 +196,7 @@ impl<'a> Partition<'a> {
             Window::Previous(_) => timeline.ranges(*window, &timeline.ends(*window)),
             _ => timeline.ranges(*window, &ends),
         };
+        let ranges = |window| Ranges::new(ranges(window));
         let (ranges, words): (Vec<_>, Vec<_>) = rayon::join(
             || lane.windows.iter().map(ranges).collect(),
             || lane.args.iter().map(|arg| self.encoded[*arg].1.gather(&timeline.rows)).collect(),
@@ -250,10 +247,14 @@ impl<'a> Partition<'a> {
     /// Puts one column's cells in the order of the asking rows, and gives them their type.
     fn assemble(&self, column: usize, by_key: Vec<i64>, others: Vec<Vec<(u32, Cell)>>, keys: usize) -> Column {
         let (index, (node, fold)) = (self.index, self.folds[column]);
-        let mut words: Vec<i64> =
-            index.places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)).collect();
+        let mut words = vec![BLANK; self.asks.rows];
+        index.asks.rows.iter().zip(&by_key).for_each(|(row, word)| words[*row as usize] = *word);
         drop(by_key);
-        let mut valid = arrow_buffer::MutableBuffer::collect_bool(words.len(), |row| words[row] != BLANK);
+        let byte = |words: &[i64]| {
+            words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit)
+        };
+        let (eights, rest) = words.as_chunks::<8>();
+        let mut valid: Vec<u8> = eights.iter().map(|words| byte(words)).chain([byte(rest)]).collect();
         let (mut faults, mut items, mut lists) = (Vec::new(), Vec::new(), Vec::new());
         let overflow = Arc::new(Fault { message: "integer overflow".into(), span: Some(node.span.clone()) });
         for (bucket, others) in index.buckets.iter().zip(others) {
@@ -262,7 +263,7 @@ impl<'a> Partition<'a> {
                 match cell {
                     Cell::Word(word) => {
                         words[row as usize] = word;
-                        arrow_buffer::bit_util::set_bit(valid.as_slice_mut(), row as usize);
+                        arrow_buffer::bit_util::set_bit(&mut valid, row as usize);
                     }
                     Cell::List(list) => {
                         lists.push((row as usize, items.len()..items.len() + list.len()));

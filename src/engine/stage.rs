@@ -8,10 +8,10 @@ use super::values::{Reached, Values};
 use super::{heavy, partition};
 use crate::diagnostic::Result;
 use crate::plan::{Fold, Id, Node};
-use crate::series::Series;
 use crate::series::shuffle::{self, Part, Side};
-use crate::series::store::in_turn;
-use crate::value::Type;
+use crate::series::store::{Store, in_turn};
+use crate::series::{BLOCK_ROWS, Series};
+use crate::value::{Column, Type};
 
 pub type Folds<'a> = [(&'a Node, &'a Fold)];
 
@@ -54,22 +54,45 @@ impl<'a> Stage<'a> {
 
     pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {
         let Stage { folds, ids, sides } = self;
-        let keys = folds[0].1.sought.len();
+        let (keys, types) = (folds[0].1.sought.len(), Vec::from_iter(folds.iter().map(|(node, _)| node.ty.clone())));
+        let run_rows = Store::current().fitting(2 * sides[1].row_bytes()).min(BLOCK_ROWS).min(sides[1].rows / 16);
         let (parts, way) = shuffle::shuffle(sides, keys, false);
-        let mut results: Vec<Vec<Series>> = vec![Vec::new(); parts.len()];
-        let asked = parts.into_iter().enumerate().filter(|(_, part)| part.sides[1].rows > 0);
-        let (heavy, mut light): (Vec<_>, Vec<_>) = asked.partition(|(_, part)| part.is_heavy);
-        // The largest go first, so that the threads finish together.
-        light.sort_by_key(|(_, part)| std::cmp::Reverse(part.sides[0].rows + part.sides[1].rows));
-        let answer = |(number, Part { sides: [events, asks], .. }): (usize, Part)| {
+
+        // The answers of a run of partitions are joined, since the allocator can reuse only large chunks once they are woven.
+        let mut runs: Vec<Vec<Part>> = Vec::new();
+        let rows = |run: &[Part], side: usize| run.iter().map(|part| part.sides[side].rows).sum::<usize>();
+        for part in parts.into_iter().filter(|part| part.sides[1].rows > 0) {
+            match runs.last_mut().filter(|run| {
+                !run[0].is_heavy && !part.is_heavy && rows(run, 1) < run_rows && part.sides[1].rows < run_rows
+            }) {
+                Some(run) => run.push(part),
+                None => runs.push(vec![part]),
+            }
+        }
+        let (mut results, usual) =
+            (vec![Vec::new(); runs.len()], runs.iter().map(|run| rows(run, 0)).sum::<usize>() / runs.len().max(1));
+        let (heavy, mut light): (Vec<_>, Vec<_>) = runs.into_iter().enumerate().partition(|(_, run)| run[0].is_heavy);
+        // The outsized go first, so that the threads finish together.
+        light.sort_by_key(|(_, run)| std::cmp::Reverse(rows(run, 0) / (2 * usual + 1)));
+        let answer = |Part { sides: [events, asks], .. }: Part| {
             let tables =
                 [Table::load(&ids[0], events.rows, events.columns), Table::load(&ids[1], asks.rows, asks.columns)];
-            (number, partition::answer(&tables, keys, folds, None, bucket_rows).into_iter().map(Series::from).collect())
+            partition::answer(&tables, keys, folds, None, bucket_rows).into_iter()
         };
-        in_turn(light, answer).into_iter().for_each(|(number, columns)| results[number] = columns);
-        for (number, part) in heavy {
-            results[number] = heavy::answer(&part, &ids, folds, bucket_rows)?;
+        let answer_run = |(number, run): (usize, Vec<Part>)| {
+            let mut answers: Vec<_> = run.into_iter().map(answer).collect();
+            (
+                number,
+                types
+                    .iter()
+                    .map(|ty| Column::concat(ty, &Vec::from_iter(answers.iter_mut().filter_map(Iterator::next))).into())
+                    .collect(),
+            )
+        };
+        in_turn(light, answer_run).into_iter().for_each(|(number, columns)| results[number] = columns);
+        for (number, run) in heavy {
+            results[number] = heavy::answer(&run[0], &ids, folds, bucket_rows)?;
         }
-        Ok(way.weave_all(&folds.iter().map(|(node, _)| node.ty.clone()).collect::<Vec<_>>(), results))
+        Ok(way.weave_all(&types, results))
     }
 }

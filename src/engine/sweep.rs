@@ -43,13 +43,47 @@ impl Sink<'_> {
     }
 }
 
+/// One window's range of the line for each lookup.
+pub struct Ranges {
+    all: Vec<Range<u32>>,
+    /// The lookups whose range is not empty.
+    filled: Vec<u32>,
+}
+
+impl Ranges {
+    pub fn new(all: Vec<Range<u32>>) -> Ranges {
+        let (mut filled, mut count) = (vec![0; all.len()], 0);
+        for (lookup, range) in (0..).zip(&all) {
+            filled[count] = lookup;
+            count += usize::from(range.start < range.end);
+        }
+        filled.truncate(count);
+        Ranges { all, filled }
+    }
+}
+
 /// One window, and the columns that read it.
 pub struct Pane<'a> {
-    pub ranges: &'a [Range<u32>],
+    pub ranges: &'a Ranges,
     pub sinks: Vec<Sink<'a>>,
 }
 
-impl Pane<'_> {
+impl<'a> Pane<'a> {
+    /// Answers the lookups that see no event, all at once where they get the same word, and gives the others.
+    fn put_empty<F: Fold>(&mut self, fold: &F) -> impl Iterator<Item = usize> + use<'a, F> {
+        let (ranges, nothing) = (self.ranges, fold.identity());
+        for sink in self.sinks.iter_mut().filter(|_| ranges.filled.len() < ranges.all.len()) {
+            match sink.probes.is_empty().then(|| fold.present(&nothing, &sink.call, 0)) {
+                Some(Cell::Null) => sink.words.fill(BLANK),
+                Some(Cell::Word(word)) if word != BLANK => sink.words.fill(word),
+                _ => (0..ranges.all.len())
+                    .filter(|lookup| ranges.all[*lookup].is_empty())
+                    .for_each(|lookup| sink.put(lookup, |call, probe| fold.present(&nothing, call, probe))),
+            }
+        }
+        ranges.filled.iter().map(|lookup| *lookup as usize)
+    }
+
     #[inline]
     fn put<F: Fold>(&mut self, lookup: usize, fold: &F, state: &F::State) {
         self.sinks.iter_mut().for_each(|sink| sink.put(lookup, |call, probe| fold.present(state, call, probe)));
@@ -57,7 +91,7 @@ impl Pane<'_> {
 
     #[inline]
     fn range(&self, lookup: usize) -> (usize, usize) {
-        (self.ranges[lookup].start as usize, self.ranges[lookup].end as usize)
+        (self.ranges.all[lookup].start as usize, self.ranges.all[lookup].end as usize)
     }
 }
 
@@ -134,7 +168,7 @@ fn prefixes<F: Subtract>(fold: &F, sweep: Sweep<'_>) {
         total.clone()
     }));
     for mut pane in sweep.panes {
-        for lookup in 0..pane.ranges.len() {
+        for lookup in pane.put_empty(fold) {
             let (start, end) = pane.range(lookup);
             pane.put(lookup, fold, &fold.subtract(&prefixes[end], &prefixes[start]));
         }
@@ -145,7 +179,7 @@ fn prefixes<F: Subtract>(fold: &F, sweep: Sweep<'_>) {
 fn two_stacks<F: Fold>(fold: &F, line: Line<'_>, pane: &mut Pane<'_>) {
     // `suffixes[n]` holds the `n` events before `middle`, and `back` those in `middle..reached`.
     let (mut suffixes, mut middle, mut reached, mut back) = (vec![fold.identity()], 0, 0, fold.identity());
-    for lookup in 0..pane.ranges.len() {
+    for lookup in pane.put_empty(fold) {
         let (start, end) = pane.range(lookup);
         if start > middle || end < reached {
             (middle, reached, back) = (end, end, fold.identity());
@@ -165,7 +199,7 @@ fn two_stacks<F: Fold>(fold: &F, line: Line<'_>, pane: &mut Pane<'_>) {
 fn segment_tree<F: Fold>(fold: &F, line: Line<'_>, flips: &Flips, panes: &mut [Pane<'_>]) {
     /// No query needs a node that covers more than its window, so the tree is only as tall as the widest.
     fn height(panes: &[Pane<'_>]) -> u32 {
-        panes.iter().flat_map(|pane| pane.ranges).map(|range| range.len()).max().unwrap_or(0).max(1).ilog2() + 1
+        panes.iter().flat_map(|pane| &pane.ranges.all).map(|range| range.len()).max().unwrap_or(0).max(1).ilog2() + 1
     }
     let mut levels: Vec<Vec<F::State>> =
         (0..height(panes)).map(|level| vec![fold.identity(); (line.events >> level) + 2]).collect();
@@ -207,7 +241,7 @@ fn slide(mut tally: impl Tally, line: Line<'_>, pane: &mut Pane<'_>) {
     line.repeats.iter().for_each(|(event, times)| tally.repeat(*event, *times));
     let mut existing = line.flips.map(|_| BitTree::new(line.events));
     let (mut start, mut end, mut done) = (0, 0, 0);
-    for lookup in 0..pane.ranges.len() {
+    for lookup in 0..pane.ranges.all.len() {
         let (new_start, new_end) = pane.range(lookup);
         // First the window shrinks to what it keeps, then the flips happen, then it grows. So an event that no lookup
         // sees is never touched.

@@ -37,7 +37,8 @@ pub fn array(column: &Column) -> ArrayRef {
         (Data::Rows(_), _) => unreachable!("a matrix holds no row numbers"),
         (Data::Text(codes, dictionary), _) => {
             // The entries are found first, with loads that can overlap, and then copied.
-            let text = |(row, code): (usize, &u32)| if column.is_valid(row) { dictionary.value(*code as usize) } else { "" };
+            let text =
+                |(row, code): (usize, &u32)| if column.is_valid(row) { dictionary.value(*code as usize) } else { "" };
             let texts: Vec<&str> = codes.iter().enumerate().map(text).collect();
             let offsets = OffsetBuffer::from_lengths(texts.iter().map(|text| text.len()));
             Arc::new(LargeStringArray::new(offsets, texts.concat().into_bytes().into(), nulls))

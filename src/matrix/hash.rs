@@ -55,9 +55,11 @@ fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
     }
     bytes.clear();
     let mut put_rows = |(start, end): (usize, usize)| match &column.data {
-        Data::Text(codes, dictionary) => {
-            codes[start..end].iter().for_each(|code| put_text(bytes, dictionary.value(*code as usize)))
-        }
+        // The entries are found first, with loads that can overlap, and then copied.
+        Data::Text(codes, dictionary) => codes[start..end].chunks(256).for_each(|codes| {
+            let texts: Vec<&str> = codes.iter().map(|code| dictionary.value(*code as usize)).collect();
+            texts.into_iter().for_each(|text| put_text(bytes, text));
+        }),
         _ => (start..end).for_each(|row| put(bytes, &column.get(row))),
     };
     match &column.nulls {

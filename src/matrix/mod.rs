@@ -5,6 +5,7 @@ pub mod csv;
 pub mod frames;
 mod hash;
 pub mod manifest;
+mod pages;
 pub mod pairing;
 mod parquet;
 pub mod staged;

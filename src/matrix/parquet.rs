@@ -1,20 +1,21 @@
 //! The matrix as Parquet. A row group's columns are encoded in parallel while the group before it is written.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::Array;
+use bytes::Bytes;
 use hashbrown::HashSet;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
 use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use rayon::prelude::*;
 
-use super::{Matrix, arrow, pipeline};
+use super::{Matrix, arrow, pages, pipeline};
 use crate::progress::Meter;
 use crate::series::Series;
 
@@ -22,11 +23,15 @@ use crate::series::Series;
 const GROUP_CELLS: usize = 1 << 23;
 const GROUP_ROWS: (usize, usize) = (1 << 12, 1 << 20);
 
+const PAGE_ROWS: usize = 1 << 15;
+
+enum Chunk {
+    Ours(Bytes, ColumnCloseResult),
+    Library(ArrowColumnChunk),
+}
+
 /// A dictionary costs a hash lookup for each cell, which pays only where values repeat.
 fn repeats_often(column: &Series) -> bool {
-    if let Some(dictionary) = column.dictionary().filter(|dictionary| dictionary.len() <= 1 << 14) {
-        return 4 * dictionary.len() <= column.len();
-    }
     const RUNS: (usize, usize) = (32, 64);
     let runs = (0..column.len())
         .step_by((column.len() / RUNS.0).max(RUNS.1))
@@ -44,34 +49,55 @@ pub fn write(
     let common = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
         .set_write_batch_size(1 << 13)
-        .set_data_page_row_count_limit(1 << 15)
+        .set_data_page_row_count_limit(PAGE_ROWS)
         .set_key_value_metadata(Some(metadata.map(|(key, value)| KeyValue::new(key, value)).into()));
-    let properties = matrix.names.iter().zip(&matrix.columns).fold(common, |properties, (name, column)| {
-        properties.set_column_dictionary_enabled(name.as_str().into(), repeats_often(column))
+    let repeats: Vec<bool> = matrix.columns.iter().map(repeats_often).collect();
+    let properties = matrix.names.iter().zip(&repeats).fold(common, |properties, (name, repeats)| {
+        properties.set_column_dictionary_enabled(name.as_str().into(), *repeats)
     });
     let schema = Arc::new(arrow::schema(matrix));
     let write = || {
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let (mut file, factory) =
-            ArrowWriter::try_new_with_options(out, schema.clone(), options)?.into_serialized_writer()?;
+            ArrowWriter::try_new_with_options(BufWriter::with_capacity(1 << 20, out), schema.clone(), options)?
+                .into_serialized_writer()?;
+        let descriptions = file.schema_descr().columns().to_vec();
         let encode = |number, rows: &Range<usize>| {
             let chunk = |(place, mut writer): (usize, ArrowColumnWriter)| {
-                for start in rows.clone().step_by(1 << 15) {
-                    let array = arrow::array(&matrix.columns[place].slice(start..rows.end.min(start + (1 << 15))));
-                    compute_leaves(schema.field(place), &array)?.iter().try_for_each(|leaf| writer.write(leaf))?;
+                // Pages end where the chunks of a series mostly do, which spares a copy.
+                let starts = (rows.start / PAGE_ROWS * PAGE_ROWS..rows.end).step_by(PAGE_ROWS);
+                let pages: Vec<_> = starts
+                    .map(|start| matrix.columns[place].slice(start.max(rows.start)..rows.end.min(start + PAGE_ROWS)))
+                    .collect();
+                if let Some((bytes, closed)) = pages::encode(&pages, descriptions[place].clone(), repeats[place])? {
+                    return Ok(Chunk::Ours(bytes, closed));
                 }
-                writer.close()
+                for page in &pages {
+                    compute_leaves(schema.field(place), &arrow::array(page))?
+                        .iter()
+                        .try_for_each(|leaf| writer.write(leaf))?;
+                }
+                writer.close().map(Chunk::Library)
             };
-            let chunks = factory.create_column_writers(number)?.into_par_iter().enumerate().with_max_len(1).map(chunk);
-            chunks.collect::<Result<Vec<ArrowColumnChunk>, _>>()
+            factory
+                .create_column_writers(number)?
+                .into_par_iter()
+                .enumerate()
+                .with_max_len(1)
+                .map(chunk)
+                .collect::<Result<Vec<Chunk>, _>>()
         };
         pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, |chunks| {
             let mut group = file.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            chunks.into_iter().try_for_each(|chunk| match chunk {
+                Chunk::Ours(bytes, closed) => group.append_column(&bytes, closed),
+                Chunk::Library(chunk) => chunk.append_to_row_group(&mut group),
+            })?;
             group.close().map(|group| meter.advance(group.num_rows() as u64))
         })?;
-        file.close().map(drop)
+        Ok::<_, ParquetError>(file.into_inner()?.flush()?)
     };
     write().map_err(|error| {
         if let ParquetError::External(error) = error { io::Error::other(error) } else { io::Error::other(error) }

@@ -259,20 +259,25 @@ impl Slab {
 }
 
 impl Way {
-    /// `parts` has a result for each row of each partition. A row that was dropped gets null.
+    /// `parts`, end to end, have a result for each row of each partition. A row that was dropped gets null.
     pub fn weave(&self, ty: &Type, parts: Vec<Series>) -> Series {
         let all = Series::concat(ty, &parts);
-        if self.slabs.is_empty() {
-            return all;
-        }
+        let Some(last) = self.slabs.last() else { return all };
+        let starts = Vec::from_iter(
+            last.spans.iter().scan(0, |start, span| Some(std::mem::replace(start, *start + span.end as usize))),
+        );
         let (plain, blank) = (
             all.plain(),
             all.chunks.first().map_or_else(|| Column::all_null(ty.clone(), 0), |(_, chunk)| chunk.slice(0..0)),
         );
-        let piece = |(part, span): (&Series, &Range<u32>)| {
-            if span.is_empty() { blank.clone() } else { part.slice(span.start as usize..span.end as usize) }
+        let piece = |(start, span): (&usize, &Range<u32>)| {
+            if span.is_empty() {
+                blank.clone()
+            } else {
+                all.slice(start + span.start as usize..start + span.end as usize)
+            }
         };
-        let slab = |slab: &Slab| slab.weave(ty, plain, &Vec::from_iter(parts.iter().zip(&slab.spans).map(piece)));
+        let slab = |slab: &Slab| slab.weave(ty, plain, &Vec::from_iter(starts.iter().zip(&slab.spans).map(piece)));
         Series::concat(ty, &in_turn(&self.slabs, slab).concat())
     }
 }

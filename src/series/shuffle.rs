@@ -101,12 +101,10 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
 }
 
 impl Way {
-    /// `results` holds, for each partition, a series of each type, or none if it has no rows.
+    /// `results` holds, for each partition or run of them, a series of each type.
     pub fn weave_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
         let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
-        let mut next =
-            |ty: &Type| results.iter_mut().map(|part| part.next().unwrap_or_else(|| Series::concat(ty, &[]))).collect();
-        types.iter().map(|ty| self.weave(ty, next(ty))).collect()
+        types.iter().map(|ty| self.weave(ty, results.iter_mut().filter_map(Iterator::next).collect())).collect()
     }
 }
 

@@ -116,15 +116,15 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
         let texts = column.values().map(|value| if value.is_null() { value } else { Value::text(&text(&value)) });
         return through_dictionary(&Column::from_values(Type::Text, texts), id);
     };
-    let mut id = |code: u32| id(trim_fraction(dictionary.value(code as usize)));
     let mut ids: Vec<u32> = if dictionary.len() <= codes.len() / 64 {
-        let ids: Vec<u32> = (0..dictionary.len() as u32).map(id).collect();
+        let ids: Vec<u32> = (0..dictionary.len()).map(|code| id(trim_fraction(dictionary.value(code)))).collect();
         codes.iter().map(|code| ids[*code as usize]).collect()
     } else {
-        // A partition's rows use few of a shared dictionary's entries, and each of those many times.
-        let mut recent = vec![(NONE, 0); (2 * codes.len()).next_power_of_two().min(1 << 13)];
+        // A partition's rows use few of a shared dictionary's entries, and each of those many times. They are listed
+        // first, so that their strings can be fetched together.
+        let (mut recent, mut used) = (vec![(NONE, 0); (2 * codes.len()).next_power_of_two().min(1 << 13)], Vec::new());
         let mask = recent.len() - 1;
-        let row_id = |code: &u32| {
+        let place = |code: &u32| {
             let mut at = *code as usize & mask;
             for _ in 0..8 {
                 if recent[at].0 == *code || recent[at].0 == NONE {
@@ -133,11 +133,15 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
                 at = (at + 1) & mask;
             }
             if recent[at].0 != *code {
-                recent[at] = (*code, id(*code));
+                recent[at] = (*code, used.len() as u32);
+                used.push(*code);
             }
             recent[at].1
         };
-        codes.iter().map(row_id).collect()
+        let places: Vec<u32> = codes.iter().map(place).collect();
+        let texts: Vec<&str> = used.iter().map(|code| trim_fraction(dictionary.value(*code as usize))).collect();
+        let ids: Vec<u32> = texts.into_iter().map(id).collect();
+        places.into_iter().map(|place| ids[place as usize]).collect()
     };
     column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| ids[row] = NONE));
     ids

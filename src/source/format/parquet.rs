@@ -26,7 +26,7 @@ pub fn open(file: &DataFile) -> Result<Layout> {
     let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
     let mut leaves = stored.parquet_schema().columns().iter();
     let in_dictionaries = |name: &str| {
-        let mut chunks = stored
+        let chunks = stored
             .metadata()
             .row_groups()
             .iter()
@@ -34,14 +34,15 @@ pub fn open(file: &DataFile) -> Result<Layout> {
             .filter(|chunk| chunk.column_path().parts() == [name]);
         let only_indices =
             |pages: &EncodingMask| pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY);
-        chunks.all(|chunk| {
+        let indexed = chunks.filter(|chunk| {
             let has_indices = chunk
                 .encodings()
                 .any(|encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
             has_indices && chunk.page_encoding_stats_mask().is_none_or(only_indices)
-        })
+        });
+        4 * indexed.count() >= 3 * stored.metadata().num_row_groups()
     };
-    // A column that is stored as a dictionary is read as one, so that each string is looked at once and not in every row.
+    // A column that is mostly stored as a dictionary is read as one, so that each string is looked at once and not in every row.
     let field = |field: &FieldRef| match preferred(field, &mut leaves) {
         field if *field.data_type() == DataType::Utf8View && in_dictionaries(field.name()) => Arc::new(
             field.as_ref().clone().with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),

@@ -1,0 +1,212 @@
+//! Encodes the commonest columns of a matrix as Parquet pages, straight from their buffers.
+//!
+//! The library's writer expands a bitmap to levels and hashes each value for its dictionary, which takes longer than
+//! all the folding of such a column. Here the bitmap is the levels as it stands, a count is its own index, and a
+//! string's code leads to one. Any other column is left to the library.
+
+use arrow_array::Array;
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::value::{Column, Data, NONE, Type, ordinal};
+
+/// The most entries in a dictionary of integers, and the most bytes in one of strings.
+const MOST_INTEGERS: u64 = 1 << 12;
+const MOST_BYTES: usize = 8 << 20;
+/// A longer string is no use as a bound.
+const LONGEST_BOUND: usize = 64;
+
+/// A column's values that are not null, page by page.
+enum Values {
+    Plain,
+    /// The dictionary's entries and their bytes, and the pages' indices into it.
+    Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
+}
+
+fn present<T: Copy>(page: &Column, items: &[T]) -> Vec<T> {
+    page.nulls.as_ref().map_or_else(|| items.into(), |nulls| nulls.valid_indices().map(|row| items[row]).collect())
+}
+
+fn bounds(page: &Column, order: impl Fn(i64) -> i64) -> (i64, i64) {
+    let widen = |(low, high): (i64, i64), word: i64| (low.min(order(word)), high.max(order(word)));
+    match (&page.nulls, page.words()) {
+        (Some(nulls), words) => nulls.valid_indices().map(|row| words[row]).fold((i64::MAX, i64::MIN), widen),
+        (None, words) => words.iter().copied().fold((i64::MAX, i64::MIN), widen),
+    }
+}
+
+/// `repeats` tells whether the column's values do so often enough for a dictionary.
+fn words(pages: &[Column], repeats: bool, nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let floats = pages[0].ty == Type::Float;
+    let all = pages.iter().map(|page| if floats { bounds(page, ordinal) } else { bounds(page, |word| word) });
+    let (low, high) = all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).filter(|(low, high)| low <= high)?;
+    if floats {
+        // Parquet wants a least value of zero written as -0.0.
+        let [low, high] = [low, high].map(|word| f64::from_bits(ordinal(word) as u64));
+        return (!repeats).then(|| {
+            (
+                Values::Plain,
+                Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false),
+            )
+        });
+    }
+    let values = match high.abs_diff(low) {
+        span if span < MOST_INTEGERS.min(pages.iter().map(|page| page.len() as u64).sum()) => {
+            let indices =
+                |page: &Column| present(page, page.words()).into_iter().map(|word| (word - low) as u32).collect();
+            Values::Indexed(
+                span as usize + 1,
+                (low..=high).flat_map(i64::to_le_bytes).collect(),
+                pages.iter().map(indices).collect(),
+            )
+        }
+        _ if repeats => return None,
+        _ => Values::Plain,
+    };
+    Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
+}
+
+fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let (Data::Text(_, dictionary), rows) = (&pages[0].data, pages.iter().map(Column::len).sum::<usize>()) else {
+        return None;
+    };
+    let shares = |page: &Column| matches!(&page.data, Data::Text(_, own) if own.is(dictionary));
+    let mut places =
+        (dictionary.len() <= 16 * rows && pages.iter().all(shares)).then(|| vec![NONE; dictionary.len()])?;
+    let mut used: Vec<u32> = Vec::new();
+    let mut index = |code: u32| {
+        if places[code as usize] == NONE {
+            places[code as usize] = used.len() as u32;
+            used.push(code);
+        }
+        places[code as usize]
+    };
+    let indices =
+        pages.iter().map(|page| present(page, page.numbers()).into_iter().map(&mut index).collect()).collect();
+    let entries: Vec<&str> = used.iter().map(|code| dictionary.value(*code as usize)).collect();
+    let size = entries.iter().map(|entry| 4 + entry.len()).sum();
+    let mut bytes = (!entries.is_empty() && size <= MOST_BYTES).then(|| Vec::with_capacity(size))?;
+    for entry in &entries {
+        bytes.extend((entry.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(entry.as_bytes());
+    }
+    let short = entries.iter().all(|entry| entry.len() <= LONGEST_BOUND);
+    let [low, high] =
+        [entries.iter().min(), entries.iter().max()].map(|bound| bound.filter(|_| short).map(|bound| (*bound).into()));
+    Some((Values::Indexed(entries.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
+}
+
+/// The head of a run in Parquet's hybrid of repeats and packed bits.
+fn put_run(out: &mut Vec<u8>, length: usize, packed: bool) {
+    let mut head = length << 1 | usize::from(packed);
+    while head >= 0x80 {
+        out.push(head as u8 | 0x80);
+        head >>= 7;
+    }
+    out.push(head as u8);
+}
+
+fn put_levels(out: &mut Vec<u8>, page: &Column) {
+    let mut levels = Vec::new();
+    put_run(&mut levels, if page.nulls.is_some() { page.len().div_ceil(8) } else { page.len() }, page.nulls.is_some());
+    match &page.nulls {
+        // The bits after the last row are cleared, so that the file's bytes are always the same.
+        Some(nulls) => levels
+            .extend(nulls.inner().bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(page.len().div_ceil(8))),
+        None => levels.push(1),
+    }
+    out.extend((levels.len() as u32).to_le_bytes());
+    out.extend(levels);
+}
+
+fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
+    let width = entries.next_power_of_two().ilog2().max(1);
+    out.push(width as u8);
+    // Some readers take no run of more than 63 groups of eight.
+    for run in indices.chunks(63 * 8) {
+        put_run(out, run.len().div_ceil(8), true);
+        let (end, mut bits, mut held) = (out.len() + run.len().div_ceil(8) * width as usize, 0_u64, 0);
+        for index in run {
+            (bits, held) = (bits | u64::from(*index) << held, held + width);
+            if held >= 32 {
+                out.extend((bits as u32).to_le_bytes());
+                (bits, held) = (bits >> 32, held - 32);
+            }
+        }
+        out.extend(bits.to_le_bytes());
+        out.resize(end, 0);
+    }
+}
+
+/// One column of one row group, if it is of a kind that is written here. None of its pages is empty.
+pub fn encode(pages: &[Column], column: ColumnDescPtr, repeats: bool) -> Result<Option<(Bytes, ColumnCloseResult)>> {
+    let nulls = Some(pages.iter().map(|page| page.null_count() as u64).sum());
+    let planned = match pages[0].ty {
+        Type::Int | Type::Float | Type::Time => words(pages, repeats, nulls),
+        Type::Text => strings(pages, nulls),
+        _ => None,
+    };
+    let Some((values, statistics)) = planned else { return Ok(None) };
+    let (mut sink, mut snappy) = (TrackedWrite::new(Vec::new()), snap::raw::Encoder::new());
+    let (mut writer, mut specs) = (SerializedPageWriter::new(&mut sink), Vec::new());
+    let mut write = |body: &[u8], page: &dyn Fn(Bytes) -> Page| {
+        let compressed = snappy.compress_vec(body).map_err(|error| ParquetError::External(error.into()))?;
+        writer.write_page(CompressedPage::new(page(compressed.into()), body.len())).map(|spec| specs.push(spec))
+    };
+    if let Values::Indexed(entries, bytes, _) = &values {
+        write(bytes, &|buf| Page::DictionaryPage {
+            buf,
+            num_values: *entries as u32,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        })?;
+    }
+    let (is_indexed, mut body) = (matches!(values, Values::Indexed(..)), Vec::new());
+    let encoding = if is_indexed { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+    for (number, page) in pages.iter().enumerate() {
+        body.clear();
+        put_levels(&mut body, page);
+        match &values {
+            Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
+            Values::Plain => body.extend_from_slice(
+                Vec::from_iter(present(page, page.words()).into_iter().map(i64::to_le_bytes)).as_flattened(),
+            ),
+        }
+        let (num_values, levels) = (page.len() as u32, Encoding::RLE);
+        write(&body, &|buf| Page::DataPage {
+            buf,
+            num_values,
+            encoding,
+            def_level_encoding: levels,
+            rep_level_encoding: levels,
+            statistics: None,
+        })?;
+    }
+    let (rows, bytes) = (pages.iter().map(|page| page.len() as u64).sum(), Bytes::from(sink.into_inner()?));
+    let metadata = ColumnChunkMetaData::builder(column)
+        .set_compression(Compression::SNAPPY)
+        .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
+        .set_num_values(rows as i64)
+        .set_total_compressed_size(bytes.len() as i64)
+        .set_total_uncompressed_size(specs.iter().map(|spec| spec.uncompressed_size as i64).sum())
+        .set_dictionary_page_offset(is_indexed.then_some(0))
+        .set_data_page_offset(specs[usize::from(is_indexed)].offset as i64)
+        .set_statistics(statistics)
+        .build()?;
+    let closed = ColumnCloseResult {
+        bytes_written: bytes.len() as u64,
+        rows_written: rows,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    };
+    Ok(Some((bytes, closed)))
+}
