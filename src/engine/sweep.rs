@@ -190,7 +190,11 @@ fn two_stacks<F: Fold>(fold: &F, line: Line<'_>, pane: &mut Pane<'_>) {
             suffix = fold.combine(&line.prepare(fold, event), &suffix);
             suffix.clone()
         }));
-        back = (reached..end).fold(back, |back, event| fold.combine(&back, &line.prepare(fold, event)));
+        let more = match line.counted {
+            Some(counted) => fold.run_of(reached..end, |event| counted[event]),
+            None => fold.run_of(reached..end, |_| true),
+        };
+        back = fold.combine(&back, &more);
         reached = end;
         pane.put(lookup, fold, &fold.combine(&suffixes[middle - start], &back));
     }

@@ -42,6 +42,6 @@ impl Input<'_> {
 
     /// The state of all the events, in order.
     pub fn total<F: Fold>(&self, fold: &F) -> F::State {
-        (0..self.events).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)))
+        fold.run_of(0..self.events, |_| true)
     }
 }

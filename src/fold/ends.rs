@@ -73,6 +73,11 @@ impl<const LAST: bool> Fold for Pick<'_, LAST> {
     }
 
     #[inline]
+    fn run_of(&self, mut events: std::ops::Range<usize>, counts: impl Fn(usize) -> bool) -> u32 {
+        if LAST { events.rfind(|event| counts(*event)) } else { events.find(|event| counts(*event)) }.map_or(NONE, |event| event as u32)
+    }
+
+    #[inline]
     fn present(&self, event: &u32, call: &Call, now: i64) -> Cell {
         match self.0.get(*event as usize) {
             Some(then) if call.entry.id == AGE => Cell::float(time::seconds(now - then)),

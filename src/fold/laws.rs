@@ -51,7 +51,7 @@ impl Laws<'_> {
     fn associates(&self, fold: &impl Fold) {
         let events: Vec<usize> = (0..self.events.len()).collect();
         let in_turn = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
-        for state in [in_turn, self.tree(fold, &events)] {
+        for state in [in_turn, self.tree(fold, &events), fold.run_of(0..events.len(), |_| true)] {
             (self.check)(fold.present(&state, &self.call, self.probe), &events);
         }
     }

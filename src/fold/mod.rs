@@ -106,6 +106,12 @@ pub trait Fold: Sync {
     fn identity(&self) -> Self::State;
     fn prepare(&self, event: usize) -> Self::State;
     fn combine(&self, earlier: &Self::State, later: &Self::State) -> Self::State;
+    /// The state of those in a run of events that count.
+    #[inline]
+    fn run_of(&self, events: std::ops::Range<usize>, counts: impl Fn(usize) -> bool) -> Self::State {
+        let prepare = |event: usize| if counts(event) { self.prepare(event) } else { self.identity() };
+        events.fold(self.identity(), |state, event| self.combine(&state, &prepare(event)))
+    }
     /// `probe` is what the lookup brings: see [`Probe`].
     fn present(&self, state: &Self::State, call: &Call, probe: i64) -> Cell;
 }

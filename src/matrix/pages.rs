@@ -5,6 +5,7 @@
 //! string's code leads to one. Any other column is left to the library.
 
 use arrow_array::Array;
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -25,42 +26,49 @@ const LONGEST_BOUND: usize = 64;
 
 /// A column's values that are not null, page by page.
 enum Values {
-    Plain,
+    Plain(Vec<ScalarBuffer<i64>>),
     /// The dictionary's entries and their bytes, and the pages' indices into it.
     Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
 }
 
-fn present<T: Copy>(page: &Column, items: &[T]) -> Vec<T> {
-    page.nulls.as_ref().map_or_else(|| items.into(), |nulls| nulls.valid_indices().map(|row| items[row]).collect())
+fn take_lowest(bits: &mut u64) -> usize {
+    let lowest = bits.trailing_zeros();
+    *bits &= *bits - 1;
+    lowest as usize
 }
 
-fn bounds(page: &Column, order: impl Fn(i64) -> i64) -> (i64, i64) {
-    let widen = |(low, high): (i64, i64), word: i64| (low.min(order(word)), high.max(order(word)));
-    match (&page.nulls, page.words()) {
-        (Some(nulls), words) => nulls.valid_indices().map(|row| words[row]).fold((i64::MAX, i64::MIN), widen),
-        (None, words) => words.iter().copied().fold((i64::MAX, i64::MIN), widen),
+fn present<T: ArrowNativeType>(page: &Column, items: &ScalarBuffer<T>) -> ScalarBuffer<T> {
+    let Some(nulls) = &page.nulls else { return items.clone() };
+    let mut present = Vec::with_capacity(items.len() - nulls.null_count());
+    for (mut bits, items) in nulls.inner().bit_chunks().iter_padded().zip(items.chunks(64)) {
+        present.extend((0..bits.count_ones()).map(|_| items[take_lowest(&mut bits)]));
     }
+    present.into()
+}
+
+fn bounds(pages: &[ScalarBuffer<i64>], order: impl Fn(i64) -> i64) -> (i64, i64) {
+    let widen = |(low, high): (i64, i64), word: &i64| (low.min(order(*word)), high.max(order(*word)));
+    pages.iter().fold((i64::MAX, i64::MIN), |bounds, words| words.iter().fold(bounds, widen))
 }
 
 /// `repeats` tells whether the column's values do so often enough for a dictionary.
 fn words(pages: &[Column], repeats: bool, nulls: Option<u64>) -> Option<(Values, Statistics)> {
     let floats = pages[0].ty == Type::Float;
-    let all = pages.iter().map(|page| if floats { bounds(page, ordinal) } else { bounds(page, |word| word) });
-    let (low, high) = all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).filter(|(low, high)| low <= high)?;
+    let own = |page: &Column| if let Data::Words(words) = &page.data { Some(present(page, words)) } else { None };
+    let pages = (!(floats && repeats)).then(|| pages.iter().map(own).collect::<Option<Vec<_>>>())??;
+    let (low, high) = Some(if floats { bounds(&pages, ordinal) } else { bounds(&pages, |word| word) })
+        .filter(|(low, high)| low <= high)?;
     if floats {
         // Parquet wants a least value of zero written as -0.0.
         let [low, high] = [low, high].map(|word| f64::from_bits(ordinal(word) as u64));
-        return (!repeats).then(|| {
-            (
-                Values::Plain,
-                Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false),
-            )
-        });
+        return Some((
+            Values::Plain(pages),
+            Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false),
+        ));
     }
     let values = match high.abs_diff(low) {
         span if span < MOST_INTEGERS.min(pages.iter().map(|page| page.len() as u64).sum()) => {
-            let indices =
-                |page: &Column| present(page, page.words()).into_iter().map(|word| (word - low) as u32).collect();
+            let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
             Values::Indexed(
                 span as usize + 1,
                 (low..=high).flat_map(i64::to_le_bytes).collect(),
@@ -68,7 +76,7 @@ fn words(pages: &[Column], repeats: bool, nulls: Option<u64>) -> Option<(Values,
             )
         }
         _ if repeats => return None,
-        _ => Values::Plain,
+        _ => Values::Plain(pages),
     };
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
@@ -88,8 +96,11 @@ fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)>
         }
         places[code as usize]
     };
-    let indices =
-        pages.iter().map(|page| present(page, page.numbers()).into_iter().map(&mut index).collect()).collect();
+    let mut indices = Vec::new();
+    for page in pages {
+        let Data::Text(codes, _) = &page.data else { return None };
+        indices.push(present(page, codes).iter().copied().map(&mut index).collect());
+    }
     let entries: Vec<&str> = used.iter().map(|code| dictionary.value(*code as usize)).collect();
     let size = entries.iter().map(|entry| 4 + entry.len()).sum();
     let mut bytes = (!entries.is_empty() && size <= MOST_BYTES).then(|| Vec::with_capacity(size))?;
@@ -149,7 +160,7 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
 pub fn encode(pages: &[Column], column: ColumnDescPtr, repeats: bool) -> Result<Option<(Bytes, ColumnCloseResult)>> {
     let nulls = Some(pages.iter().map(|page| page.null_count() as u64).sum());
     let planned = match pages[0].ty {
-        Type::Int | Type::Float | Type::Time => words(pages, repeats, nulls),
+        Type::Int | Type::Float | Type::Time if cfg!(target_endian = "little") => words(pages, repeats, nulls),
         Type::Text => strings(pages, nulls),
         _ => None,
     };
@@ -175,9 +186,7 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr, repeats: bool) -> Result<
         put_levels(&mut body, page);
         match &values {
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
-            Values::Plain => body.extend_from_slice(
-                Vec::from_iter(present(page, page.words()).into_iter().map(i64::to_le_bytes)).as_flattened(),
-            ),
+            Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
         let (num_values, levels) = (page.len() as u32, Encoding::RLE);
         write(&body, &|buf| Page::DataPage {

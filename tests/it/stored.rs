@@ -56,7 +56,7 @@ fn diff_names_an_edited_or_late_row_as_rewritten_history() {
     assert_eq!([&edited["causes"][0]["columns"], &edited["rewritten"]], [&json!(["user_total_2d"]); 2]);
     assert_eq!((&edited["cells"][0]["changed"], &edited["cells"][0]["largest_difference"]), (&json!(1), &json!(1.0)));
 
-    let late = after("logs/1.csv", "5,", "9,2025-03-02T20:00Z,b,1,2000,\n5,");
+    let late = after("logs/1.csv", "\n5,", "\n9,2025-03-02T20:00Z,b,1,2000,\n5,");
     assert_eq!(late["rewritten"], json!(["user_count_2d", "user_total_2d"]));
     assert_eq!(["added", "appended", "removed", "changed"].map(|key| &late["rows"][key]), [1, 0, 0, 1]);
 }
