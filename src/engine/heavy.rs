@@ -155,7 +155,7 @@ impl<'a> Unit<'a> {
         let (columns, events) = ([own(0), own(1)], part.sides[0].rows);
         let row_bytes =
             2 * stage::scratch(folds)[0] + 2 * columns[0].iter().map(Series::bytes).sum::<usize>() / events.max(1);
-        let limits = [store.fitting(4 * row_bytes), store.work() / row_bytes];
+        let limits = [store.fitting(4 * row_bytes), store.at_most(row_bytes)];
         let mut unit =
             Unit { folds, fold: folds[0].1, ids, columns, tiles: Vec::new(), limits, room: store.work() / 4 };
         let tile = |start: usize| {

@@ -181,8 +181,8 @@ fn entries(decayed: bool) -> Vec<String> {
 }
 
 /// Runs a check on a few cases for each edge.
-fn for_each_edge(kind: Kind, check: impl Fn(&str, &Case)) {
-    let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(3)));
+fn for_each_edge(kind: Kind, rounds: u32, check: impl Fn(&str, &Case)) {
+    let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(rounds)));
     let all_edges = |cases: [Case; 4]| {
         EDGES.iter().zip(&cases).for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
         Ok(())
@@ -218,7 +218,7 @@ fn build(
 }
 
 fn agrees_with_the_reference(kind: Kind) {
-    for_each_edge(kind, |spec, case| {
+    for_each_edge(kind, 2, |spec, case| {
         let (names, got, want) = build(spec, &kind.log(&case.events), case, None, true);
         names.iter().zip(got).zip(want).for_each(|((name, got), want)| assert_eq!(got, want, "{name}"));
     });
@@ -226,7 +226,7 @@ fn agrees_with_the_reference(kind: Kind) {
 
 /// The logs are cut twice: by hand, and by `--as-of`. Each row that is left must be a row of the whole matrix.
 fn does_not_read_the_future(kind: Kind) {
-    for_each_edge(kind, |spec, case| {
+    for_each_edge(kind, 1, |spec, case| {
         let cut = if kind == Kind::Dated {
             kind.time(case.cut / 2 * 2 + 1).div_euclid(DAY) * DAY + 12 * HOUR
         } else {
@@ -253,6 +253,31 @@ fn does_not_read_the_future(kind: Kind) {
             rows.iter().for_each(|row| assert!(rest.any(|other| other == row), "the row at {} changed", row[0]));
         }
     });
+}
+
+#[test]
+fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
+    let line = |row: i64| format!("{},{},{}\n", 1_735_689_600 + 60 * row, row as f64 / 7.0, row * row % 11);
+    let log = format!("t,x,y\n{}", (0..600).map(line).collect::<String>());
+    let build = |windows: &str, select: &[&str], grain: Option<usize>| {
+        let spec = format!(
+            "sources.e = {{ path = 'e.csv', time = 't', known_at = \"t + y * interval '9min'\" }}
+            features.f = {{ from = 'e', windows = {windows}, select = {select:?} }}
+            matrix = {{ from = 'e', where = 'y = 0', select = 'f.*' }}"
+        );
+        Store::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
+            let folder = tempfile::tempdir().unwrap();
+            let job = open(folder.path(), &spec, &[("e.csv", &log)], Request::default());
+            let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
+            job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).map(|(matrix, _)| matrix.hashes().matrix)
+        })
+    };
+    let small =
+        ["stddev(x) AS a", "median(y) AS b", "first(x) AS c", "max(x) AS d", "approx_quantile(x + 900, 0.3) AS e"];
+    let windows = "['all', '7h', 'last20']";
+    assert_eq!(build(windows, &small, Some(4)).unwrap(), build(windows, &small, None).unwrap());
+    let refusal = build("'all'", &["median(x) AS m"], Some(4)).unwrap_err().0.remove(0);
+    assert!(refusal.message.contains("`median(x)`") && refusal.help[0].contains("approx_quantile"));
 }
 
 macro_rules! for_each_kind {

@@ -73,6 +73,11 @@ impl Store {
         self.sized(self.work() / row_bytes.max(1)).max(1)
     }
 
+    /// The most rows of so many bytes that a step may hold where it cannot do with fewer.
+    pub fn at_most(&self, row_bytes: usize) -> usize {
+        self.grain.map_or(self.work() / row_bytes, |grain| 32 * grain)
+    }
+
     /// A file with no name, which is gone with the process however that ends.
     pub fn scratch_file(&self) -> std::io::Result<std::fs::File> {
         self.spill.file()

@@ -8,7 +8,7 @@ features.user = { from = "e", key = "user", windows = ["all"], select = ["sum(x)
 matrix = { from = "e", where = "x % 50 = 0", ids = "id", select = "user.*" }
 "#;
 
-/// Out of order, and with nearly all rows on one key, whose values all differ.
+/// Out of order, and with nearly all rows on one key.
 fn project(rows: u64) -> Project {
     let line =
         |row: u64| format!("e{row},{},u{},{row}\n", 1_735_689_600 + row * 7919 % rows, (row % 100).saturating_sub(95));
@@ -42,23 +42,4 @@ fn a_spill_that_fails_is_an_error_that_names_the_folder() {
         .refused(&["cannot spill to spill", "--temp-dir"]);
     project.run(&["build", "spec.toml", "-o", "m.csv", "--temp-dir", "none"]).refused(&["--temp-dir none"]);
     assert_eq!(project.shell("ls -A").stdout, "e.csv\nspec.toml\nspill\n");
-}
-
-#[test]
-fn a_median_that_cannot_fit_is_refused_and_its_sketch_is_not() {
-    let project = project(260_000);
-    let args = [
-        "build",
-        "spec.toml",
-        "-o",
-        "m.csv",
-        "--memory",
-        "1MiB",
-        "--set=sources.e.id=[]",
-        "--set=matrix.where=x % 13000 = 1",
-    ];
-    let build =
-        |fold: &str| project.run(&[&args[..], &["--set", &format!("features.user.select={fold} AS m")]].concat());
-    build("median(x)").refused(&["`median(x)`", "approx_quantile"]);
-    build("approx_quantile(x, 0.5)").succeeded();
 }
