@@ -41,7 +41,9 @@ class Bench:
             f"deep{depth}", subprocess.check_output([sys.executable, HERE / "deep.py", str(depth)], text=True)
         )
 
-    def build(self, *more: object, spec: Path = HERE / "windows.toml", data: Path | None = None, out: Path | None = None) -> Command:
+    def build(
+        self, *more: object, spec: Path = HERE / "windows.toml", data: Path | None = None, out: Path | None = None
+    ) -> Command:
         return [self.binary, "build", spec, "--data-dir", data or logs(), "-o", out or self.work / "out.parquet", *more]
 
     def compare(self, name: str, ours: Command, *base: Command, same_hash: bool = False) -> None:
@@ -95,6 +97,19 @@ def csv(bench: Bench) -> None:
     bench.compare("CSV against Parquet + Polars' read", bench.build(*settings), bench.build(), polars)
 
 
+def floor(bench: Bench) -> None:
+    """A build with no folding: reading the payments, and copying the matrix, which also has to read that."""
+    matrix = bench.work / "matrix.parquet"
+    measure(*bench.build(out=matrix))
+    names = [column["name"] for column in json.loads(Path(f"{matrix}.manifest.json").read_text())["columns"]]
+    read = """sources.payments = { path = "payments.parquet", time = "ts" }
+        matrix = { from = "payments", where = "amount < 0", select = ["card", "merchant", "declined"] }"""
+    copy = f"""sources.m = {{ path = '{matrix}', time = "event_time" }}
+        matrix = {{ from = "m", select = {names[1:]} }}"""
+    steps = (bench.build(spec=bench.spec(name, text)) for name, text in {"read": read, "copy": copy}.items())
+    bench.compare("against reading + copying", bench.build(), *steps)
+
+
 def threads(bench: Bench) -> None:
     bench.compare("1 thread against 2", bench.build("--threads=1"), bench.build("--threads=2"))
 
@@ -122,7 +137,11 @@ def large(bench: Bench) -> None:
 
 def diff(bench: Bench) -> None:
     old, same, other = (bench.work / f"{name}.parquet" for name in ("old", "same", "other"))
-    for path, more in {old: [], same: [], other: ["--set=features.card.offset=1d", "--set=features.merchant.offset=1d"]}.items():
+    for path, more in {
+        old: [],
+        same: [],
+        other: ["--set=features.card.offset=1d", "--set=features.merchant.offset=1d"],
+    }.items():
         measure(*bench.build(*more, out=path))
     differing: Command = [bench.binary, "diff", old, other]
     bench.compare("diff of equals against a build", [bench.binary, "diff", old, same], bench.build())
@@ -137,7 +156,7 @@ def audit(bench: Bench) -> None:
 
 
 MEASURES: dict[str, Callable[[Bench], None]] = {
-    each.__name__: each for each in [late, deep, one_key, csv, threads, skew, memory, diff, audit, large]
+    each.__name__: each for each in [late, deep, one_key, csv, floor, threads, skew, memory, diff, audit, large]
 }
 
 
