@@ -12,7 +12,8 @@ sources.e = { path = "e.csv", time = "t" }
 matrix.from = "e"
 matrix.select = [
   "n", "s", "n % 2 AS bit", "n % 1000 - 500 AS narrow", "n * 1000003 AS wide", "n / 7 AS x", "n % 3 / 2 AS few",
-  "7 AS same", "if(n < 0, n, NULL) AS none", "if(n < 50, s, NULL) AS early", "lpad(s, 99, 'é') AS long", "s || n AS own",
+  "7 AS same", "if(n < 0, n, NULL) AS none", "if(n < 50, s, NULL) AS early", "lpad(s, 99, 'é') AS long",
+  "s || n AS own",
 ]
 """
 

@@ -9,7 +9,7 @@ from conftest import BINARY
 
 SPEC = """
 sources.e = { path = "e.csv", time = "t" }
-features.f = { from = "e", windows = "last2", select = ["avg(n) AS mean", "sum(n / 2) AS half", "last_k(s, 2) AS texts"] }
+features.f = { from = "e", windows = "last2", select = ["avg(n) AS mean", "sum(n/2) AS half", "last_k(s,2) AS texts"] }
 matrix = { from = "e", select = ["s", "date(t) AS d", "f.*"] }
 """
 
