@@ -97,6 +97,13 @@ impl<'a> Build<'a> {
         scans.map(|(source, _)| source).collect()
     }
 
+    /// A column of a source, in the matrix's rows. `graph` has grown from the plan's.
+    pub fn in_rows(&self, graph: &mut Graph, source: usize, key: String) -> Option<Id> {
+        let field = Field::Column(key);
+        let scan = graph.scan(source, field.clone(), self.logs[source].fields.get(&field)?.ty.clone());
+        graph.carried(scan, self.rows)
+    }
+
     /// The scan of a source's column that the plan has, if it has one.
     pub fn is_scan_of(&self, id: Id, source: usize, key: &str) -> bool {
         matches!(self.graph.scanned(id), Some((own, Field::Column(name))) if own == source && name == key)

@@ -1,12 +1,12 @@
 //! The events behind some lookups, found the slow way: by comparing every event's key with theirs.
 
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::build::Build;
 use super::stats::sample;
 use crate::engine::{self, Trace};
 use crate::matrix::pairing::fingerprints;
+use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::series::{BLOCK_ROWS, Series};
 
@@ -52,9 +52,7 @@ impl History {
             let prints = (block * BLOCK_ROWS..).zip(prints(&own, *block, count));
             prints.filter_map(|(row, print)| Some((row as u32, *places.get(&print)?))).collect::<Vec<_>>()
         };
-        for (row, key) in
-            blocks.chunks(8).flat_map(|blocks| blocks.par_iter().flat_map_iter(matches).collect::<Vec<_>>())
-        {
+        for (row, key) in blocks.chunks(8).flat_map(|blocks| in_turn(blocks, matches).concat()) {
             if gathered == most_events {
                 history.cut = graph.time_of(rows).and_then(|time| trace.take(time, &[row]).get(0).word());
                 break;

@@ -90,8 +90,7 @@ impl Build<'_> {
 
     /// When each row of a log is known.
     pub fn known(&self, graph: &mut Graph, source: usize) -> Id {
-        let field =
-            [Field::Known, Field::Stands].into_iter().find(|field| self.logs[source].fields.contains_key(field));
+        let field = Field::known(|field| self.logs[source].fields.contains_key(field));
         graph.scan(source, field.unwrap_or(Field::Time), Type::Time)
     }
 }

@@ -14,9 +14,9 @@ use serde::Serialize;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::manifest::{ColumnEntry, Manifest};
 use crate::matrix::{Hashes, Matrix};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
-use crate::series::store::in_turn;
 use crate::spec::sql::fold_case;
 
 pub struct Options {

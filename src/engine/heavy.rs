@@ -7,17 +7,17 @@
 
 use std::ops::Range;
 
-use arrow_buffer::BooleanBuffer;
-
-use super::partition::{self, group_by};
+use super::partition;
 use super::stage::{self, Folds};
-use super::table::{Table, both};
+use super::table::Table;
 use crate::diagnostic::{Diagnostic, Result, grouped};
 use crate::fold::{Call, Condensed, Core, Partial};
+use crate::lists::group_by;
+use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::series::Series;
 use crate::series::shuffle::Part;
-use crate::series::store::{Store, in_turn};
+use crate::series::store::Store;
 use crate::spec::Window;
 use crate::value::Column;
 
@@ -179,11 +179,7 @@ impl<'a> Unit<'a> {
     }
 
     fn load(&self, side: usize, rows: Range<usize>) -> Table<'_> {
-        Table {
-            rows: rows.len(),
-            ids: &self.ids[side],
-            columns: self.columns[side].iter().map(|series| series.slice(rows.clone())).collect(),
-        }
+        Table::load(&self.ids[side], &self.columns[side], rows)
     }
 
     /// The rows that hold events, with their times.
@@ -252,7 +248,7 @@ impl<'a> Unit<'a> {
                 // The events that a `lastN` or a session needs anyway are no reason for a smaller batch.
                 crossing += others.iter().filter(|(_, of)| edges.start.1 != i64::MAX || !edges.sees_all(of)).count();
                 held.add(&table, tile.rows.start, &Vec::from_iter(others.iter().map(|(row, _)| *row)));
-                let (counted, mut own) = (self.counted(&table), Held::default());
+                let (counted, mut own) = (table.counted(fold), Held::default());
                 own.add(
                     &table,
                     tile.rows.start,
@@ -270,29 +266,20 @@ impl<'a> Unit<'a> {
                 }
                 core.extend(own);
             }
-            if core.len() > next_try || core.partials.len() > PARTIALS {
+            let is_condensed = core.len() > next_try.min(self.limits[1] / 2 * 3) || core.partials.len() > PARTIALS;
+            if is_condensed {
                 core = self.condense(&core);
                 next_try = (2 * core.len()).max(self.limits[0]);
             }
             if batch.len() > 1 && crossing > self.limits[0] {
                 return Ok(None);
             }
-            if 2 * core.len() > 3 * self.limits[1] && self.condense(&core).len() > self.limits[1]
-                || held.len() > self.limits[1] + crossing
-            {
+            if is_condensed && core.len() > self.limits[1] || held.len() > self.limits[1] + crossing {
                 return Err(self.refusal().into());
             }
         }
         held.extend(core);
         Ok(Some((held, crossing)))
-    }
-
-    /// The events that pass the fold's filter and have its arguments, unless all do.
-    fn counted(&self, table: &Table<'_>) -> Option<BooleanBuffer> {
-        let args = self.fold.args.iter().filter(|_| !self.fold.call.respect_nulls);
-        args.fold(table.mask(self.fold.filter), |counted, arg| {
-            both(counted, table.column(*arg).nulls.as_ref().map(|nulls| nulls.inner().clone()))
-        })
     }
 
     /// The events as one table, with their weights and rows. They go by row, or with `by_clock` as the fold takes them.
@@ -392,14 +379,10 @@ impl<'a> Unit<'a> {
         };
         let error = Diagnostic::new(format!("`{}` needs more memory than --memory allows", span.as_str()))
             .at(span, format!("one key's window holds over {limit} {what}"));
-        match self.fold.call.entry.name() {
-            "median" | "quantile" if what != "events" => {
-                error.help("approx_quantile(x, p) is within 1%, and its state is small")
-            }
-            "count" if what != "events" => {
-                error.help("approx_count_distinct(x) is within about 1%, and its state is small")
-            }
-            _ => error,
+        let sketch = self.fold.call.entry.sketch.filter(|_| what != "events");
+        Diagnostic {
+            help: Vec::from_iter(sketch.map(|sketch| format!("{sketch} is within about 1%, and its state is small"))),
+            ..error
         }
         .help("raise --memory, or shorten the window")
     }

@@ -21,13 +21,13 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 use hashbrown::HashMap;
-pub use partition::group_by;
 use stage::Stage;
 pub use trace::Trace;
 use values::{Reached, Rows, Slot, Values};
 
 use crate::diagnostic::Result;
 use crate::expr;
+use crate::lists::group_by;
 use crate::plan::{Field, Fold, Graph, Id, Op};
 use crate::progress::Meter;
 use crate::series::Series;

@@ -3,19 +3,18 @@
 //! Events and lookups are put in key order and cut into buckets that fit the cache. Each bucket is swept on its own,
 //! and at the end each column's cells go back to the order of the asking rows.
 
-use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::stage::Folds;
 use super::sweep::{BLANK, Line, Pane, Ranges, Sink, Sweep};
-use super::table::{Table, both};
+use super::table::Table;
 use super::timeline::{Timeline, Times};
 use crate::fold::{Arg, Cell, Core, Encoded, Form, Input, Returns};
+use crate::lists::{group_by, place_of};
+use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::spec::Window;
 use crate::value::key::{self, Grouped};
@@ -51,17 +50,6 @@ impl Index {
     }
 }
 
-/// Sorts items into groups with equal keys, in the order in which each group first appears.
-pub fn group_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(item);
-    }
-    groups
-}
-
 /// The folds that see the same events at the same instants, and so share a timeline.
 struct Lane<'a> {
     fold: &'a Fold,
@@ -93,6 +81,9 @@ struct Partition<'a> {
     first_args: Vec<Option<usize>>,
     probes: Vec<Option<usize>>,
 }
+
+/// One column's words in key order, and for each bucket its other cells.
+type Cells = (Vec<i64>, Vec<Vec<(u32, Cell)>>);
 
 /// One column's share of one bucket.
 type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
@@ -131,24 +122,10 @@ pub fn answer(
             slots.push(words.split_off_mut(..index.lookups(bucket).len()).map(|words| (words, others)));
         }
     }
-    let buckets = slots
-        .into_par_iter()
-        .zip(&index.buckets)
-        .with_max_len(1)
-        .filter(|(_, bucket)| !index.lookups(bucket).is_empty());
-    buckets.for_each(|(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
-    cells
-        .into_par_iter()
-        .enumerate()
-        .map(|(column, (words, others))| partition.assemble(column, words, others, keys))
-        .collect()
-}
-
-fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter().position(|known| *known == item).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
+    let buckets = slots.into_iter().zip(&index.buckets).filter(|(_, bucket)| !index.lookups(bucket).is_empty());
+    in_turn(buckets, |(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
+    let places = index.asks.places(asks.rows);
+    in_turn(cells.into_iter().enumerate(), |(column, cells)| partition.assemble(column, cells, &places, keys))
 }
 
 impl<'a> Partition<'a> {
@@ -172,13 +149,9 @@ impl<'a> Partition<'a> {
         };
         for columns in group_by(columns, state) {
             let fold = folds[columns[0]].1;
-            let (mut counted, mut args) = (events.mask(fold.filter), Vec::new());
-            for (id, form) in fold.args.iter().zip(fold.call.entry.args) {
-                let place = self.encode(*id, *form, false);
-                let nulls = self.encoded[place].1.column.nulls.clone().filter(|_| !fold.call.respect_nulls);
-                counted = both(counted, nulls.map(NullBuffer::into_inner));
-                args.push(place_of(&mut lane.args, place));
-            }
+            let encoded = fold.args.iter().zip(fold.call.entry.args).map(|(id, form)| self.encode(*id, *form, false));
+            let (args, counted) =
+                (Vec::from_iter(encoded.map(|place| place_of(&mut lane.args, place))), events.counted(fold));
             columns.iter().for_each(|column| self.first_args[*column] = args.first().map(|arg| lane.args[*arg]));
             let panes = group_by(columns, |column| folds[*column].1.window).into_iter();
             let panes =
@@ -212,7 +185,7 @@ impl<'a> Partition<'a> {
             sinks: columns.iter().filter_map(&mut sink).collect(),
         };
         let panes: Vec<Vec<Pane<'_>>> = lane.jobs.iter().map(|job| job.panes.iter().map(&mut pane).collect()).collect();
-        panes.into_par_iter().zip(&lane.jobs).for_each(|(panes, job)| {
+        in_turn(panes.into_iter().zip(&lane.jobs), |(panes, job)| {
             let counted: Option<Vec<bool>> = job
                 .counted
                 .as_ref()
@@ -245,10 +218,10 @@ impl<'a> Partition<'a> {
     }
 
     /// Puts one column's cells in the order of the asking rows, and gives them their type.
-    fn assemble(&self, column: usize, by_key: Vec<i64>, others: Vec<Vec<(u32, Cell)>>, keys: usize) -> Column {
+    fn assemble(&self, column: usize, (by_key, others): Cells, places: &[u32], keys: usize) -> Column {
         let (index, (node, fold)) = (self.index, self.folds[column]);
-        let mut words = vec![BLANK; self.asks.rows];
-        index.asks.rows.iter().zip(&by_key).for_each(|(row, word)| words[*row as usize] = *word);
+        let mut words =
+            Vec::from_iter(places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)));
         drop(by_key);
         let byte = |words: &[i64]| {
             words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit)

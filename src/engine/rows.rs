@@ -4,11 +4,11 @@ use arrow_buffer::NullBuffer;
 
 use super::values::{Reached, Rows, Values};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::parallel::in_turn;
 use crate::plan::{Id, Input};
 use crate::series::Series;
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, Part};
-use crate::series::store::in_turn;
 use crate::value::{Column, NONE, Type, key};
 
 pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
@@ -29,9 +29,7 @@ pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
     if inputs.len() > 1 {
         let times =
             Series::concat(&Type::Time, &Vec::from_iter(inputs.iter().map(|input| values.series(input.time).clone())));
-        picks =
-            reorder::sort(vec![times.filter(&keep), picks], |columns| reorder::time_order(columns[0].words(), |_| ()))
-                .remove(1);
+        picks = reorder::sort(vec![times.filter(&keep), picks], 1).remove(1);
     }
     Ok(Rows { count: picks.len(), from: Some(Gather::new(picks, all)), ticks: None })
 }

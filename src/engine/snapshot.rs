@@ -3,31 +3,36 @@
 //! An event keeps its key active for a span of ticks. A key's spans are united, so the cost follows the events and
 //! the rows made, and the rows can be counted before any is.
 
+use std::mem::take;
 use std::ops::Range;
+
+use hashbrown::HashMap;
 
 use super::table::{Table, layout};
 use super::timeline::Times;
 use super::values::{Rows, Values};
-use crate::bit_tree::BitTree;
 use crate::diagnostic::{Diagnostic, Result, Span, grouped};
+use crate::parallel::in_turn;
 use crate::plan::Ticks;
-use crate::series::reorder::Gather;
+use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, Part, Side};
-use crate::series::store::{Store, in_turn};
-use crate::series::{BLOCK_ROWS, Series};
+use crate::series::store::Store;
+use crate::series::{BLOCK_ROWS, Series, Way};
 use crate::value::key::{self, Grouped};
-use crate::value::{Column, Type};
-
-/// A key's text, its first row, and the ticks at which it is active.
-type Active = (Vec<String>, u32, Vec<Range<usize>>);
+use crate::value::{Column, Type, Value};
 
 pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> Result<Rows> {
     values.check_events(&ticks.events)?;
     let stands = values.series(ticks.events.stands);
     let schedule = Schedule::new(ticks, stands.values().next().and_then(|time| time.word()).unwrap_or(i64::MAX));
-    let active = active_keys(values, ticks, &schedule);
-
-    let count: u64 = active.iter().flat_map(|(.., spans)| spans).map(|span| span.len() as u64).sum();
+    let active = active_spans(values, ticks, &schedule);
+    let spans = || {
+        (0..active[0].block_count()).flat_map(|block| {
+            let columns = Vec::from_iter(active[active.len() - 3..].iter().map(|series| series.block(block)));
+            (0..columns[0].len()).map(move |span| [0, 1, 2].map(|column| columns[column].numbers()[span]))
+        })
+    };
+    let count: u64 = spans().map(|[_, start, end]| u64::from(end - start)).sum();
     if count > most_rows {
         let error = Diagnostic::new(format!(
             "these snapshots would have {} rows, past the limit of {}",
@@ -36,68 +41,58 @@ pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> 
         ));
         return Err(error.at(span, "").help("use a longer `every`, set `active_within`, or raise --max-rows").into());
     }
-    // The keys come and go from a set in their own order, which each tick copies.
-    let changes = active
-        .iter()
-        .enumerate()
-        .flat_map(|(key, (.., spans))| spans.iter().flat_map(move |span| [(span.start, key), (span.end, key)]));
-    let mut changes: Vec<(usize, usize)> = changes.collect();
-    changes.sort_unstable();
-    let (mut changes, mut present) = (changes.into_iter().peekable(), BitTree::new(active.len()));
-    let (mut picks, mut instants, mut chunks) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
-    for (tick, instant) in schedule.ticks.iter().enumerate() {
-        while let Some((_, key)) = changes.next_if(|(at, _)| *at == tick) {
-            present.flip(key);
-        }
-        picks.extend(present.within(0, active.len()).map(|key| active[key].1));
-        instants.resize(picks.len(), *instant);
-        if picks.len() >= BLOCK_ROWS || tick + 1 == schedule.ticks.len() {
-            chunks[0].push(Column::from_rows(std::mem::take(&mut picks)).into());
-            chunks[1].push(Column::from_words(Type::Time, std::mem::take(&mut instants), None).into());
-        }
+    let (mut rows, mut chunks) =
+        (spans().flat_map(|[row, start, end]| (start..end).map(move |tick| (tick, row))), [Vec::new(), Vec::new()]);
+    for _ in 0..count.div_ceil(BLOCK_ROWS as u64) {
+        let (instants, picks) =
+            rows.by_ref().take(BLOCK_ROWS).map(|(tick, row)| (schedule.ticks[tick as usize], row)).unzip();
+        chunks[0].push(Column::from_words(Type::Time, instants, None).into());
+        chunks[1].push(Column::from_rows(picks).into());
     }
-    let from = Gather::new(Series::concat(&Type::Int, &chunks[0]), stands.len());
-    Ok(Rows { count: count as usize, from: Some(from), ticks: Some(Series::concat(&Type::Time, &chunks[1])) })
+    let mut sorted = reorder::sort(
+        vec![Series::concat(&Type::Time, &take(&mut chunks[0])), Series::concat(&Type::Int, &take(&mut chunks[1]))],
+        1,
+    );
+    Ok(Rows { count: count as usize, from: Some(Gather::new(sorted.remove(1), stands.len())), ticks: sorted.pop() })
 }
 
-/// In the order of their text.
-fn active_keys(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<Active> {
+/// A row for each span of ticks in which a key is active, in the order of the keys' text. The last three columns are
+/// the key's first row, and where the span starts and ends.
+fn active_spans(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<Series> {
     let (events, keys) = (&ticks.events, ticks.events.keys.len());
     let ids = layout(&events.keys, events.times());
-    let mut side = values.side(&ids, events.stands, 48);
+    let mut side = values.side(&ids, events.stands, 160);
     side.columns.push(Series::numbers(side.rows));
     let step = Store::current().fitting(side.row_bytes());
     let (parts, _) = shuffle::shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, side], keys, false);
     let part = |Part { sides: [_, part], .. }: Part| {
-        let mut active: Vec<Active> = Vec::new();
-        for rows in (0..part.rows).step_by(step).map(|start| start..part.rows.min(start + step)) {
-            let table = Table {
-                rows: rows.len(),
-                ids: &ids,
-                columns: part.columns.iter().map(|series| series.slice(rows.clone())).collect(),
-            };
+        let mut active: HashMap<Vec<String>, (u32, Vec<Range<usize>>)> = HashMap::new();
+        for start in (0..part.rows).step_by(step) {
+            let table = Table::load(&ids, &part.columns, start..part.rows.min(start + step));
             let (times, numbered) = (table.times(events), key::number_alone(&table.columns[..keys], table.rows, false));
             let by_key = Grouped::new(&numbered.own, numbered.count as usize);
             for rows in (0..by_key.keys()).map(|key| by_key.of(key)).filter(|rows| !rows.is_empty()) {
-                let text =
-                    table.columns[..keys].iter().map(|column| key::text(&column.get(rows[0] as usize))).collect();
-                active.push((
-                    text,
-                    table.columns[ids.len()].numbers()[rows[0] as usize],
-                    schedule.active(&times, rows),
-                ));
+                let first = rows[0] as usize;
+                let text = table.columns[..keys].iter().map(|column| key::text(&column.get(first))).collect();
+                let (_, spans) = active.entry(text).or_insert((table.columns[ids.len()].numbers()[first], Vec::new()));
+                *spans = united([take(spans), schedule.active(&times, rows)].concat());
             }
         }
-        active
+        let spans = || {
+            active.iter().flat_map(|(text, (row, spans))| {
+                spans.iter().map(move |span| (text, [*row, span.start as u32, span.end as u32]))
+            })
+        };
+        let texts =
+            (0..keys).map(|key| Column::from_values(Type::Text, spans().map(|(text, _)| Value::text(&text[key]))));
+        let numbers = (0..3).map(|column| Column::from_rows(spans().map(|(_, numbers)| numbers[column]).collect()));
+        texts.chain(numbers).map(Series::from).collect()
     };
-    let mut active = in_turn(parts, part).into_iter().flatten().collect::<Vec<_>>();
-    active.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
-    active.dedup_by(|later, first| {
-        let same = later.0 == first.0;
-        first.2 = if same { united([&first.2[..], &later.2].concat()) } else { std::mem::take(&mut first.2) };
-        same
-    });
-    active
+    let types = [vec![Type::Text; keys], vec![Type::Int; 3]].concat();
+    let mut columns = Way::default().weave_all(&types, in_turn(parts, part));
+    // A sort goes by time first, and these have none.
+    columns.insert(0, Series::from(Column::from_words(Type::Time, vec![0], None)).spread(columns[0].len()));
+    reorder::sort(columns, 1 + keys)
 }
 
 /// The same ticks, as disjoint spans in order.

@@ -7,9 +7,10 @@ use super::table::{Table, layout};
 use super::values::{Reached, Values};
 use super::{heavy, partition};
 use crate::diagnostic::Result;
+use crate::parallel::in_turn;
 use crate::plan::{Fold, Id, Node};
 use crate::series::shuffle::{self, Part, Side};
-use crate::series::store::{Store, in_turn};
+use crate::series::store::Store;
 use crate::series::{BLOCK_ROWS, Series};
 use crate::value::{Column, Type};
 
@@ -74,9 +75,9 @@ impl<'a> Stage<'a> {
         let (heavy, mut light): (Vec<_>, Vec<_>) = runs.into_iter().enumerate().partition(|(_, run)| run[0].is_heavy);
         // The outsized go first, so that the threads finish together.
         light.sort_by_key(|(_, run)| std::cmp::Reverse(rows(run, 0) / (2 * usual + 1)));
-        let answer = |Part { sides: [events, asks], .. }: Part| {
-            let tables =
-                [Table::load(&ids[0], events.rows, events.columns), Table::load(&ids[1], asks.rows, asks.columns)];
+        let answer = |Part { sides, .. }: Part| {
+            let tables = [0, 1].map(|side| Table::load(&ids[side], &sides[side].columns, 0..sides[side].rows));
+            drop(sides);
             partition::answer(&tables, keys, folds, None, bucket_rows).into_iter()
         };
         let answer_run = |(number, run): (usize, Vec<Part>)| {

@@ -10,11 +10,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::timeline::Flips;
 use crate::bit_tree::BitTree;
 use crate::fold::{Call, Cell, Fold, Runner, Subtract, Tally};
+use crate::parallel::in_turn;
 
 /// The word that stands for null, and for any cell that a word cannot hold.
 pub const BLANK: i64 = i64::MIN;
@@ -70,7 +69,7 @@ pub struct Pane<'a> {
 
 impl<'a> Pane<'a> {
     /// Answers the lookups that see no event, all at once where they get the same word, and gives the others.
-    fn put_empty<F: Fold>(&mut self, fold: &F) -> impl Iterator<Item = usize> + use<'a, F> {
+    fn put_empty<F: Fold>(&mut self, fold: &F) -> impl Iterator<Item = usize> + Clone + use<'a, F> {
         let (ranges, nothing) = (self.ranges, fold.identity());
         for sink in self.sinks.iter_mut().filter(|_| ranges.filled.len() < ranges.all.len()) {
             match sink.probes.is_empty().then(|| fold.present(&nothing, &sink.call, 0)) {
@@ -125,9 +124,9 @@ pub struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn each_pane(mut self, run: impl Fn(Line<'_>, &mut Pane<'_>) + Sync) {
+    fn each_pane(mut self, run: &(dyn Fn(Line<'_>, &mut Pane<'_>) + Sync)) {
         if self.line.hot {
-            self.panes.par_iter_mut().for_each(|pane| run(self.line, pane));
+            in_turn(&mut self.panes, |pane| run(self.line, pane));
         } else {
             self.panes.iter_mut().for_each(|pane| run(self.line, pane));
         }
@@ -138,8 +137,8 @@ impl Runner for Sweep<'_> {
     fn monoid(mut self, fold: impl Fold) {
         match self.line.flips {
             Some(flips) if !self.line.hot => segment_tree(&fold, self.line, flips, &mut self.panes),
-            Some(flips) => self.each_pane(|line, pane| segment_tree(&fold, line, flips, std::slice::from_mut(pane))),
-            None => self.each_pane(|line, pane| two_stacks(&fold, line, pane)),
+            Some(flips) => self.each_pane(&|line, pane| segment_tree(&fold, line, flips, std::slice::from_mut(pane))),
+            None => self.each_pane(&|line, pane| two_stacks(&fold, line, pane)),
         }
     }
 
@@ -155,7 +154,7 @@ impl Runner for Sweep<'_> {
     }
 
     fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
-        self.each_pane(|line, pane| slide(empty(), line, pane));
+        self.each_pane(&|line, pane| slide(empty(), line, pane));
     }
 }
 
@@ -168,9 +167,13 @@ fn prefixes<F: Subtract>(fold: &F, sweep: Sweep<'_>) {
         total.clone()
     }));
     for mut pane in sweep.panes {
-        for lookup in pane.put_empty(fold) {
-            let (start, end) = pane.range(lookup);
-            pane.put(lookup, fold, &fold.subtract(&prefixes[end], &prefixes[start]));
+        let (filled, ranges) = (pane.put_empty(fold), &pane.ranges.all);
+        // A column at a time, so that each loop computes only the part of the state that it presents.
+        for sink in &mut pane.sinks {
+            for lookup in filled.clone() {
+                let (start, end) = (&prefixes[ranges[lookup].start as usize], &prefixes[ranges[lookup].end as usize]);
+                sink.put(lookup, |call, probe| fold.present(&fold.subtract(end, start), call, probe));
+            }
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Some rows of a stream in memory, as the columns of the plan that one step reads.
 
-use arrow_buffer::BooleanBuffer;
+use std::ops::Range;
+
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::timeline::Times;
 use super::values::Values;
-use crate::plan::{Events, Id};
+use crate::lists::place_of;
+use crate::plan::{Events, Fold, Id};
 use crate::series::Series;
 use crate::series::shuffle::Side;
 use crate::value::Column;
@@ -19,7 +22,7 @@ pub struct Table<'a> {
 pub fn layout(keys: &[Id], others: impl IntoIterator<Item = Id>) -> Vec<Id> {
     let mut ids = keys.to_vec();
     for id in others {
-        ids.extend((!ids.contains(&id)).then_some(id));
+        place_of(&mut ids, id);
     }
     ids
 }
@@ -31,7 +34,7 @@ impl Values<'_> {
     }
 }
 
-pub fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
+fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<BooleanBuffer> {
     match (a, b) {
         (Some(a), Some(b)) => Some(&a & &b),
         (a, b) => a.or(b),
@@ -39,8 +42,8 @@ pub fn both(a: Option<BooleanBuffer>, b: Option<BooleanBuffer>) -> Option<Boolea
 }
 
 impl<'a> Table<'a> {
-    pub fn load(ids: &'a [Id], rows: usize, columns: Vec<Series>) -> Table<'a> {
-        Table { rows, ids, columns: columns.into_iter().map(|series| series.load()).collect() }
+    pub fn load(ids: &'a [Id], columns: &[Series], rows: Range<usize>) -> Table<'a> {
+        Table { rows: rows.len(), ids, columns: columns.iter().map(|series| series.slice(rows.clone())).collect() }
     }
 
     pub fn column(&self, id: Id) -> &Column {
@@ -52,8 +55,14 @@ impl<'a> Table<'a> {
     }
 
     /// The rows in which a condition is true, if there is one.
-    pub fn mask(&self, id: Option<Id>) -> Option<BooleanBuffer> {
+    fn mask(&self, id: Option<Id>) -> Option<BooleanBuffer> {
         id.map(|id| self.column(id).trues())
+    }
+
+    /// The events that pass a fold's filter and have its arguments, unless all do.
+    pub fn counted(&self, fold: &Fold) -> Option<BooleanBuffer> {
+        let nulls = fold.args.iter().filter(|_| !fold.call.respect_nulls).map(|arg| self.column(*arg).nulls.clone());
+        nulls.fold(self.mask(fold.filter), |counted, nulls| both(counted, nulls.map(NullBuffer::into_inner)))
     }
 
     pub fn times(&self, events: &Events) -> Times<'_> {

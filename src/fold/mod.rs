@@ -247,6 +247,8 @@ pub struct Entry {
     pub setting: Option<Setting>,
     pub probe: Probe,
     pub may_respect_nulls: bool,
+    /// A call that estimates it in little memory.
+    pub sketch: Option<&'static str>,
     /// What it gives, an example over the reference page's log, and the example's value as CSV.
     #[cfg_attr(not(test), expect(dead_code, reason = "read by the test that writes the reference page"))]
     pub docs: [&'static str; 3],
@@ -260,11 +262,25 @@ impl Entry {
         returns: Returns,
         docs: [&'static str; 3],
     ) -> Entry {
-        Entry { id, usage, args, returns, setting: None, probe: Probe::None, may_respect_nulls: false, docs }
+        Entry {
+            id,
+            usage,
+            args,
+            returns,
+            setting: None,
+            probe: Probe::None,
+            may_respect_nulls: false,
+            sketch: None,
+            docs,
+        }
     }
 
     const fn with(self, setting: Setting) -> Entry {
         Entry { setting: Some(setting), ..self }
+    }
+
+    const fn sketched(self, sketch: &'static str) -> Entry {
+        Entry { sketch: Some(sketch), ..self }
     }
 
     const fn probed(self, probe: Probe) -> Entry {

@@ -73,19 +73,20 @@ impl<const N: usize> Statistic<N> for Moments {
         std::array::from_fn(|index| if index == 0 { x.clone() } else { x.product(&x) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn present<T: Integer>(state: &Sums<T, N>, units: &Units, call: &Call) -> Cell {
         let (id, n) = (call.entry.id, f64::from(state.count));
-        let sum = || match state.infinities {
-            [0, 0] => state.sums[0].nearest(units.exponents[0]),
-            [0, _] => f64::INFINITY,
-            [_, 0] => f64::NEG_INFINITY,
-            _ => f64::NAN,
-        };
         match id {
-            SUM if units.floats => Cell::float(sum()),
-            SUM => state.sums[0].to_int().map_or(Cell::Overflow, Cell::Word),
-            AVG => Cell::float(sum() / n),
+            SUM if !units.floats => state.sums[0].to_int().map_or(Cell::Overflow, Cell::Word),
+            _ if N == 1 || id <= AVG => {
+                let sum = match state.infinities {
+                    [0, 0] => state.sums[0].nearest(units.exponents[0]),
+                    [0, _] => f64::INFINITY,
+                    [_, 0] => f64::NEG_INFINITY,
+                    _ => f64::NAN,
+                };
+                Cell::float(if id == SUM { sum } else { sum / n })
+            }
             _ if !state.is_finite() => Cell::Null,
             _ => {
                 let divisor = if id < VAR_POP { n * (n - 1.0) } else { n * n };

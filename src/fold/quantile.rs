@@ -12,8 +12,10 @@ pub struct Quantile;
 
 impl Family for Quantile {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(0, "median(x)", &[Form::Number], Float, ["The same as `quantile(x, 0.5)`.", "median(amount)", "20.0"]),
+        Entry::new(0, "median(x)", &[Form::Number], Float, ["The same as `quantile(x, 0.5)`.", "median(amount)", "20.0"])
+            .sketched("approx_quantile(x, 0.5)"),
         Entry::new(0, "quantile(x, p)", &[Form::Number], Float, ["Exact, interpolated linearly at rank `p(n−1)`.", "quantile(amount, 0.75)", "40.0"])
+            .sketched("approx_quantile(x, p)")
             .with(Setting::Share),
     ];
 

@@ -9,7 +9,7 @@ use crate::audit::{self, Build, Foreign, Frame, Member, Report, Subject};
 use crate::diagnostic::{Diagnostic, Error, Result, counted, excerpt, listed};
 use crate::engine::Trace;
 use crate::matrix::staged::{self, Staged};
-use crate::plan::{Field, Output, Plan, Role};
+use crate::plan::{Output, Plan, Role};
 use crate::progress::Meter;
 use crate::resolve::Need;
 use crate::series::{BLOCK_ROWS, Series};
@@ -131,11 +131,7 @@ impl Job {
             self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
         );
         let plan = self.plan(&logs)?;
-        for source in
-            plan.outputs.iter().flat_map(|output| &output.waits_for).collect::<std::collections::BTreeSet<_>>()
-        {
-            warnings.extend_from_slice(&logs[*source].completeness);
-        }
+        warnings.extend(super::completeness(&plan, &logs));
         let report = {
             let build = self.traced(&plan, &logs, meter)?;
             let frame = build.frame()?;
@@ -189,11 +185,7 @@ fn find(build: &Build<'_>, id: &str, warnings: &mut Vec<Diagnostic>) -> Result<u
     let mut graph = build.graph.clone();
     let mut candidates = vec![Vec::from_iter(build.outputs(Role::Id).map(|output| (&output.name, output.node)))];
     for source in build.sources(build.plan.outputs[0].node) {
-        let part = |name: &'_ crate::spec::sql::Name| {
-            let field = Field::Column(name.key());
-            let scan = graph.scan(source, field.clone(), build.logs[source].fields.get(&field)?.ty.clone());
-            graph.carried(scan, build.rows)
-        };
+        let part = |name: &crate::spec::sql::Name| build.in_rows(&mut graph, source, name.key());
         let names = &build.spec.sources[source].id;
         candidates.push(names.iter().map(|name| &name.text).zip(names.iter().filter_map(part)).collect());
     }

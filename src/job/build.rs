@@ -109,9 +109,7 @@ impl Job {
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
         let plan = self.plan(&logs)?;
-        for source in plan.outputs.iter().flat_map(|output| &output.waits_for) {
-            warnings.append(&mut logs[*source].completeness);
-        }
+        warnings.extend(super::completeness(&plan, &logs));
         let (matrix, maturities) = self.fold(&plan, &mut logs, meter)?;
         let hashes = matrix.hashes();
         let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;

@@ -17,6 +17,7 @@ mod reference_page;
 mod stored;
 pub mod verify;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Diagnostic, Error, Result, Span};
@@ -151,4 +152,10 @@ impl Job {
     fn too_many_rejects(&self, source: &Source, log: &Log) -> bool {
         self.shown.is_none() && !source.max_rejects.allows(log.rejects.count, log.counts().rows)
     }
+}
+
+/// The doubts about each `complete_until` that a label waits for.
+fn completeness(plan: &Plan, logs: &[Log]) -> Vec<Diagnostic> {
+    let sources: BTreeSet<&usize> = plan.outputs.iter().flat_map(|output| &output.waits_for).collect();
+    sources.into_iter().flat_map(|source| logs[*source].completeness.clone()).collect()
 }

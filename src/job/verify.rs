@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::build::{MANIFEST, beside};
@@ -12,6 +11,7 @@ use crate::diagnostic::{Diagnostic, Doing, Result, Span, grouped, listed};
 use crate::engine::Settings;
 use crate::matrix::manifest::{InputEntry, Manifest, VERSIONS};
 use crate::matrix::{Hashes, Matrix};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::source::exact::{Expected, MatrixFile};
 use crate::source::files;
@@ -139,7 +139,7 @@ pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>>
     let changed =
         |input: &InputEntry| Ok((files::digest(&root.join(&input.path))? != input.digest).then(|| input.path.clone()));
     let mut changed: Vec<String> =
-        inputs.par_iter().map(changed).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        in_turn(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     changed.sort();
     changed.dedup();
     Ok(changed)

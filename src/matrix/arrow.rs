@@ -10,9 +10,9 @@ use arrow_array::{
 use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, Field, Schema};
-use rayon::prelude::*;
 
 use super::{Matrix, pipeline};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::value::{Column, Data, Type, Value};
@@ -78,7 +78,7 @@ pub fn write(
             |_, rows| {
                 RecordBatch::try_new(
                     schema.clone(),
-                    matrix.columns.par_iter().map(|column| array(&column.slice(rows.clone()))).collect(),
+                    in_turn(&matrix.columns, |column| array(&column.slice(rows.clone()))),
                 )
             },
             |batch| writer.write(&batch).map(|()| meter.advance(batch.num_rows() as u64)),

@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{Matrix, pipeline};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::value::Data;
 
@@ -80,7 +79,7 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
             out.write_all(lines.text.as_bytes())
         })
     };
-    pipeline(&rounds, |_, round| Ok(round.par_iter().map(encode).collect()), write)?;
+    pipeline(&rounds, |_, round| Ok(in_turn(*round, encode)), write)?;
     out.flush().map(|()| defused)
 }
 

@@ -1,10 +1,9 @@
 //! The hash of a matrix's logical content. `docs/formats.md` defines the encoding, which never changes within a format.
 
-use arrow_buffer::ToByteSlice;
 use blake3::{Hash, Hasher};
-use rayon::prelude::*;
 
 use super::Matrix;
+use crate::parallel::in_turn;
 use crate::series::Series;
 use crate::value::{Column, Data, Value};
 
@@ -20,15 +19,14 @@ impl Matrix {
     pub fn hashes(&self) -> Hashes {
         let blocks = self.blocks(BLOCK_ROWS);
         let column = |column: &Series| {
-            let hash = |bytes: &mut Vec<u8>, rows: &std::ops::Range<usize>| block(&column.slice(rows.clone()), bytes);
-            let hashes: Vec<Hash> = blocks.par_iter().map_init(Vec::new, hash).collect();
+            let hashes = in_turn(&blocks, |rows| block(&column.slice(rows.clone())));
             let mut bytes = Vec::new();
             put_text(&mut bytes, &column.ty.to_string());
             bytes.extend((self.rows() as u64).to_le_bytes());
             bytes.extend(hashes.iter().flat_map(Hash::as_bytes));
             blake3::hash(&bytes)
         };
-        let columns: Vec<Hash> = self.columns.par_iter().map(column).collect();
+        let columns = in_turn(&self.columns, column);
         let mut bytes = Vec::new();
         put_text(&mut bytes, "backfold matrix 1");
         for (name, hash) in self.names.iter().zip(&columns) {
@@ -39,8 +37,7 @@ impl Matrix {
     }
 }
 
-/// `bytes` is a buffer to reuse.
-fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
+fn block(column: &Column) -> Hash {
     let (rows, mut hasher) = (column.len(), Hasher::new());
     // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
     let mut present = column
@@ -49,24 +46,23 @@ fn block(column: &Column, bytes: &mut Vec<u8>) -> Hash {
         .map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
     present.last_mut().into_iter().for_each(|last| *last &= 0xff >> (rows.next_multiple_of(8) - rows));
     hasher.update(&present);
-    if let (Data::Words(words), true) = (&column.data, cfg!(target_endian = "little")) {
-        let Some(nulls) = &column.nulls else { return hasher.update(words.inner()).finalize() };
-        return hasher.update(Vec::from_iter(nulls.valid_indices().map(|row| words[row])).to_byte_slice()).finalize();
+    let mut bytes = Vec::new();
+    match &column.data {
+        Data::Words(words) if cfg!(target_endian = "little") => {
+            return hasher.update(column.present(words).inner()).finalize();
+        }
+        Data::Bits(bits) if column.nulls.is_none() => bytes.extend(bits.iter().map(u8::from)),
+        Data::Text(codes, dictionary) => {
+            bytes.reserve(20 * rows);
+            // The entries are found first, with loads that can overlap, and then copied.
+            for codes in column.present(codes).chunks(256) {
+                let texts: Vec<&str> = codes.iter().map(|code| dictionary.value(*code as usize)).collect();
+                texts.into_iter().for_each(|text| put_text(&mut bytes, text));
+            }
+        }
+        _ => column.values().for_each(|value| put(&mut bytes, &value)),
     }
-    bytes.clear();
-    let mut put_rows = |(start, end): (usize, usize)| match &column.data {
-        // The entries are found first, with loads that can overlap, and then copied.
-        Data::Text(codes, dictionary) => codes[start..end].chunks(256).for_each(|codes| {
-            let texts: Vec<&str> = codes.iter().map(|code| dictionary.value(*code as usize)).collect();
-            texts.into_iter().for_each(|text| put_text(bytes, text));
-        }),
-        _ => (start..end).for_each(|row| put(bytes, &column.get(row))),
-    };
-    match &column.nulls {
-        Some(nulls) => nulls.valid_slices().for_each(put_rows),
-        None => put_rows((0, rows)),
-    }
-    hasher.update(bytes).finalize()
+    hasher.update(&bytes).finalize()
 }
 
 fn put_text(bytes: &mut Vec<u8>, text: &str) {

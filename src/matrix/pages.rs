@@ -5,8 +5,9 @@
 //! string's code leads to one. Any other column is left to the library.
 
 use arrow_array::Array;
-use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use arrow_buffer::ScalarBuffer;
 use bytes::Bytes;
+use hashbrown::HashMap;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -18,8 +19,8 @@ use parquet::schema::types::ColumnDescPtr;
 
 use crate::value::{Column, Data, NONE, Type, ordinal};
 
-/// The most entries in a dictionary of integers, and the most bytes in one of strings.
-const MOST_INTEGERS: u64 = 1 << 12;
+/// The most entries in a dictionary of numbers, and the most bytes in one of strings.
+const MOST_WORDS: usize = 1 << 16;
 const MOST_BYTES: usize = 8 << 20;
 /// A longer string is no use as a bound.
 const LONGEST_BOUND: usize = 64;
@@ -31,54 +32,61 @@ enum Values {
     Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
 }
 
-fn take_lowest(bits: &mut u64) -> usize {
-    let lowest = bits.trailing_zeros();
-    *bits &= *bits - 1;
-    lowest as usize
-}
-
-fn present<T: ArrowNativeType>(page: &Column, items: &ScalarBuffer<T>) -> ScalarBuffer<T> {
-    let Some(nulls) = &page.nulls else { return items.clone() };
-    let mut present = Vec::with_capacity(items.len() - nulls.null_count());
-    for (mut bits, items) in nulls.inner().bit_chunks().iter_padded().zip(items.chunks(64)) {
-        present.extend((0..bits.count_ones()).map(|_| items[take_lowest(&mut bits)]));
-    }
-    present.into()
-}
-
 fn bounds(pages: &[ScalarBuffer<i64>], order: impl Fn(i64) -> i64) -> (i64, i64) {
     let widen = |(low, high): (i64, i64), word: &i64| (low.min(order(*word)), high.max(order(*word)));
     pages.iter().fold((i64::MAX, i64::MIN), |bounds, words| words.iter().fold(bounds, widen))
 }
 
-/// `repeats` tells whether the column's values do so often enough for a dictionary.
-fn words(pages: &[Column], repeats: bool, nulls: Option<u64>) -> Option<(Values, Statistics)> {
-    let floats = pages[0].ty == Type::Float;
-    let own = |page: &Column| if let Data::Words(words) = &page.data { Some(present(page, words)) } else { None };
-    let pages = (!(floats && repeats)).then(|| pages.iter().map(own).collect::<Option<Vec<_>>>())??;
-    let (low, high) = Some(if floats { bounds(&pages, ordinal) } else { bounds(&pages, |word| word) })
-        .filter(|(low, high)| low <= high)?;
-    if floats {
-        // Parquet wants a least value of zero written as -0.0.
-        let [low, high] = [low, high].map(|word| f64::from_bits(ordinal(word) as u64));
-        return Some((
-            Values::Plain(pages),
-            Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false),
-        ));
-    }
-    let values = match high.abs_diff(low) {
-        span if span < MOST_INTEGERS.min(pages.iter().map(|page| page.len() as u64).sum()) => {
-            let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
-            Values::Indexed(
-                span as usize + 1,
-                (low..=high).flat_map(i64::to_le_bytes).collect(),
-                pages.iter().map(indices).collect(),
-            )
+/// Gives up as soon as the words vary too much for a dictionary to pay. In a column that does repeat, the count of
+/// different words grows no faster than the square root of those seen.
+fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
+    let (mut places, mut bytes, mut seen) = (HashMap::<i64, u32>::new(), Vec::new(), 0);
+    let mut page = |words: &ScalarBuffer<i64>| {
+        let mut indices = Vec::with_capacity(words.len());
+        for words in words.chunks(1 << 10) {
+            indices.extend(words.iter().map(|word| {
+                *places.entry(*word).or_insert_with(|| {
+                    bytes.extend(word.to_le_bytes());
+                    bytes.len() as u32 / 8 - 1
+                })
+            }));
+            seen += words.len();
+            (places.len().pow(2) <= MOST_WORDS.min(count / 4).pow(2) / count * seen).then_some(())?;
         }
-        _ if repeats => return None,
-        _ => Values::Plain(pages),
+        Some(indices)
     };
-    Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
+    let indices = pages.iter().map(&mut page).collect::<Option<_>>()?;
+    Some(Values::Indexed(places.len(), bytes, indices))
+}
+
+fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let floats = pages[0].ty == Type::Float;
+    let own = |page: &Column| if let Data::Words(words) = &page.data { Some(page.present(words)) } else { None };
+    let pages = pages.iter().map(own).collect::<Option<Vec<_>>>()?;
+    let count = Some(pages.iter().map(|page| page.len()).sum::<usize>()).filter(|count| *count > 0)?;
+    let (low, high) = if floats { bounds(&pages, ordinal) } else { bounds(&pages, |word| word) };
+    let values = if !floats && high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64 {
+        let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
+        let bytes: Vec<u8> = (low..=high).flat_map(i64::to_le_bytes).collect();
+        Values::Indexed(bytes.len() / 8, bytes, pages.iter().map(indices).collect())
+    } else {
+        indexed(&pages, count).unwrap_or(Values::Plain(pages))
+    };
+    if !floats {
+        return Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)));
+    }
+    // Parquet wants a least value of zero written as -0.0.
+    let [low, high] = [low, high].map(|word| f64::from_bits(ordinal(word) as u64));
+    Some((values, Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false)))
+}
+
+/// Snappy is slowest where it saves least, so plain words go without it unless it takes a third off a sample.
+fn codec(values: &Values, snappy: &mut snap::raw::Encoder) -> Compression {
+    let Values::Plain(pages) = values else { return Compression::SNAPPY };
+    let sample = pages.iter().max_by_key(|page| page.len()).map_or(&[][..], |page| page.inner());
+    let sample = &sample[..sample.len().min(1 << 15)];
+    let pays = snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len());
+    if pays { Compression::SNAPPY } else { Compression::UNCOMPRESSED }
 }
 
 fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
@@ -99,7 +107,7 @@ fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)>
     let mut indices = Vec::new();
     for page in pages {
         let Data::Text(codes, _) = &page.data else { return None };
-        indices.push(present(page, codes).iter().copied().map(&mut index).collect());
+        indices.push(page.present(codes).iter().copied().map(&mut index).collect());
     }
     let entries: Vec<&str> = used.iter().map(|code| dictionary.value(*code as usize)).collect();
     let size = entries.iter().map(|entry| 4 + entry.len()).sum();
@@ -157,39 +165,47 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
 }
 
 /// One column of one row group, if it is of a kind that is written here. None of its pages is empty.
-pub fn encode(pages: &[Column], column: ColumnDescPtr, repeats: bool) -> Result<Option<(Bytes, ColumnCloseResult)>> {
+pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, ColumnCloseResult)>> {
     let nulls = Some(pages.iter().map(|page| page.null_count() as u64).sum());
     let planned = match pages[0].ty {
-        Type::Int | Type::Float | Type::Time if cfg!(target_endian = "little") => words(pages, repeats, nulls),
+        Type::Int | Type::Float | Type::Time if cfg!(target_endian = "little") => words(pages, nulls),
         Type::Text => strings(pages, nulls),
         _ => None,
     };
-    let Some((values, statistics)) = planned else { return Ok(None) };
-    let (mut sink, mut snappy) = (TrackedWrite::new(Vec::new()), snap::raw::Encoder::new());
+    let Some((mut values, statistics)) = planned else { return Ok(None) };
+    let (mut snappy, mut packed) = (snap::raw::Encoder::new(), Vec::new());
+    let (codec, room) = (codec(&values, &mut snappy), pages.iter().map(|page| 9 * page.len() + 64).sum());
+    let mut sink = TrackedWrite::new(Vec::with_capacity(if codec == Compression::SNAPPY { 0 } else { room }));
     let (mut writer, mut specs) = (SerializedPageWriter::new(&mut sink), Vec::new());
-    let mut write = |body: &[u8], page: &dyn Fn(Bytes) -> Page| {
-        let compressed = snappy.compress_vec(body).map_err(|error| ParquetError::External(error.into()))?;
-        writer.write_page(CompressedPage::new(page(compressed.into()), body.len())).map(|spec| specs.push(spec))
+    let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
+        let (size, mut stored) = (body.len(), body);
+        if codec == Compression::SNAPPY {
+            packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
+            let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
+            stored.clear();
+            stored.extend_from_slice(&packed[..length]);
+        }
+        writer.write_page(CompressedPage::new(page(stored.into()), size)).map(|spec| specs.push(spec))
     };
-    if let Values::Indexed(entries, bytes, _) = &values {
-        write(bytes, &|buf| Page::DictionaryPage {
+    if let Values::Indexed(entries, bytes, _) = &mut values {
+        write(std::mem::take(bytes), &|buf| Page::DictionaryPage {
             buf,
             num_values: *entries as u32,
             encoding: Encoding::PLAIN,
             is_sorted: false,
         })?;
     }
-    let (is_indexed, mut body) = (matches!(values, Values::Indexed(..)), Vec::new());
+    let is_indexed = matches!(values, Values::Indexed(..));
     let encoding = if is_indexed { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
     for (number, page) in pages.iter().enumerate() {
-        body.clear();
+        let mut body = Vec::with_capacity(9 * page.len());
         put_levels(&mut body, page);
         match &values {
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
             Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
         let (num_values, levels) = (page.len() as u32, Encoding::RLE);
-        write(&body, &|buf| Page::DataPage {
+        write(body, &|buf| Page::DataPage {
             buf,
             num_values,
             encoding,
@@ -200,7 +216,7 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr, repeats: bool) -> Result<
     }
     let (rows, bytes) = (pages.iter().map(|page| page.len() as u64).sum(), Bytes::from(sink.into_inner()?));
     let metadata = ColumnChunkMetaData::builder(column)
-        .set_compression(Compression::SNAPPY)
+        .set_compression(codec)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(rows as i64)
         .set_total_compressed_size(bytes.len() as i64)

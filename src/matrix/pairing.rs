@@ -7,9 +7,10 @@ use hashbrown::HashMap;
 
 use super::frames;
 use crate::expr::Cast;
+use crate::parallel::in_turn;
 use crate::series::reorder::Gather;
-use crate::series::store::{Store, in_turn};
-use crate::series::{self, Marks, Series};
+use crate::series::store::Store;
+use crate::series::{self, MOST_PARTS, Marks, Series};
 use crate::time::Zone;
 use crate::value::{Column, NONE, Type, key};
 
@@ -61,7 +62,7 @@ impl Series {
 
 /// The partners and the spare rows, from each side's fingerprints.
 fn join(prints: [Series; 2]) -> (Series, Series) {
-    let parts = (prints[0].len() + prints[1].len()).div_ceil(Store::current().sized(1 << 17)).clamp(1, 1 << 14);
+    let parts = (prints[0].len() + prints[1].len()).div_ceil(Store::current().sized(1 << 17)).clamp(1, MOST_PARTS);
     let [(left, left_way), (right, right_way)] = prints.map(|prints| {
         let route = |_, prints: Vec<Column>| {
             prints[0].words().iter().map(|print| (*print as u64 % parts as u64) as u32).collect()

@@ -13,9 +13,9 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use rayon::prelude::*;
 
 use super::{Matrix, arrow, pages, pipeline};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
 
@@ -53,9 +53,8 @@ pub fn write(
         .set_write_batch_size(1 << 13)
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_key_value_metadata(Some(metadata.map(|(key, value)| KeyValue::new(key, value)).into()));
-    let repeats: Vec<bool> = matrix.columns.iter().map(repeats_often).collect();
-    let properties = matrix.names.iter().zip(&repeats).fold(common, |properties, (name, repeats)| {
-        properties.set_column_dictionary_enabled(name.as_str().into(), *repeats)
+    let properties = matrix.names.iter().zip(&matrix.columns).fold(common, |properties, (name, column)| {
+        properties.set_column_dictionary_enabled(name.as_str().into(), repeats_often(column))
     });
     let schema = Arc::new(arrow::schema(matrix));
     let write = || {
@@ -71,7 +70,7 @@ pub fn write(
                 let pages: Vec<_> = starts
                     .map(|start| matrix.columns[place].slice(start.max(rows.start)..rows.end.min(start + PAGE_ROWS)))
                     .collect();
-                if let Some((bytes, closed)) = pages::encode(&pages, descriptions[place].clone(), repeats[place])? {
+                if let Some((bytes, closed)) = pages::encode(&pages, descriptions[place].clone())? {
                     return Ok(Chunk::Ours(bytes, closed));
                 }
                 for page in &pages {
@@ -81,12 +80,8 @@ pub fn write(
                 }
                 writer.close().map(Chunk::Library)
             };
-            factory
-                .create_column_writers(number)?
-                .into_par_iter()
-                .enumerate()
-                .with_max_len(1)
-                .map(chunk)
+            in_turn(factory.create_column_writers(number)?.into_iter().enumerate(), chunk)
+                .into_iter()
                 .collect::<Result<Vec<Chunk>, _>>()
         };
         pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, |chunks| {

@@ -54,6 +54,13 @@ pub enum Field {
     Later(String),
 }
 
+impl Field {
+    /// The field that tells when a row is known, given which of them a source has. A table has none.
+    pub fn known(has: impl Fn(&Field) -> bool) -> Option<Field> {
+        [Field::Known, Field::Stands, Field::Time].into_iter().find(has)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// The rows of a log or table, by its place in the spec, in event order.

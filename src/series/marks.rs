@@ -1,9 +1,9 @@
 //! Finds the rows of long columns that differ or meet a condition, and keeps only their count and the first few.
 
 use arrow_buffer::BooleanBuffer;
-use rayon::prelude::*;
 
 use super::{BLOCK_ROWS, Series};
+use crate::parallel::in_turn;
 
 #[derive(Default)]
 pub struct Marks {
@@ -21,7 +21,7 @@ impl Marks {
             let first = marked.set_indices().take(Marks::KEPT).map(|row| block * BLOCK_ROWS + row);
             Marks { count: marked.count_set_bits(), first: first.collect() }
         };
-        (0..series.block_count()).into_par_iter().map(block).reduce(Marks::default, |mut all, more| {
+        in_turn(0..series.block_count(), block).into_iter().fold(Marks::default(), |mut all, more| {
             all.first.extend(more.first.iter().take(Marks::KEPT - all.first.len()));
             Marks { count: all.count + more.count, ..all }
         })

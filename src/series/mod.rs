@@ -16,11 +16,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use marks::Marks;
-use rayon::prelude::*;
-pub use route::{Dealt, scatter};
+pub use route::{Dealt, MOST_PARTS, Way, scatter};
 use spill::Spilled;
 use store::{Lease, Store};
 
+use crate::parallel::in_turn;
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Dictionary, NONE, Type, Value};
 
@@ -91,7 +91,7 @@ impl Series {
 
     /// `block` makes each block of so many rows, by its number.
     pub fn from_fn(ty: &Type, rows: usize, block: impl Fn(usize) -> Column + Sync + Send) -> Series {
-        Series::concat(ty, &store::in_turn(0..rows.div_ceil(BLOCK_ROWS), |number| block(number).into()))
+        Series::concat(ty, &in_turn(0..rows.div_ceil(BLOCK_ROWS), |number| block(number).into()))
     }
 
     /// 0, 1, 2 and so on, as row numbers.
@@ -226,6 +226,6 @@ impl Series {
             rows if rows.len() == BLOCK_ROWS => Some(self.block(block).into()),
             rows => Some(self.block(block).take(&rows).into()),
         };
-        Series::concat(&self.ty, &(0..self.block_count()).into_par_iter().filter_map(kept).collect::<Vec<_>>())
+        Series::concat(&self.ty, &Vec::from_iter(in_turn(0..self.block_count(), kept).into_iter().flatten()))
     }
 }

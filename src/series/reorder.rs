@@ -1,44 +1,54 @@
 //! Sorting series, and taking their rows in any order, with a partition at a time in memory.
 
 use super::route::{Dealt, Way, scatter};
-use super::store::{Store, in_turn};
-use super::{BLOCK_ROWS, Series};
+use super::store::Store;
+use super::{BLOCK_ROWS, MOST_PARTS, Series};
+use crate::parallel::in_turn;
 use crate::value::{Column, NONE};
 
-const MOST_PARTS: usize = 1 << 14;
-
-/// Sorts rows by their first column, which holds times. `order` gives the order of a partition's rows, among which
-/// are all that share a time.
-pub fn sort(columns: Vec<Series>, order: impl Fn(&[Column]) -> Vec<u32> + Sync) -> Vec<Series> {
+/// Sorts rows by their first so many columns, of which the very first holds times. Equal rows keep their order.
+pub fn sort(columns: Vec<Series>, keys: usize) -> Vec<Series> {
     let (store, rows) = (Store::current(), columns[0].len());
     let fitting = store.fitting(32 + 3 * columns.iter().map(Series::bytes).sum::<usize>() / rows.max(1));
     let parts = (rows / store.sized(BLOCK_ROWS)).min(1 << 10).max(2 * rows / fitting).clamp(1, MOST_PARTS);
     let sampled = (64 * parts).min(rows);
-    let mut times =
-        columns[0].take(&Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32))).words().to_vec();
-    times.sort_unstable();
-    let bounds: Vec<i64> = (1..parts).map(|part| times[part * sampled / parts]).collect();
-    let route = |_, times: Vec<Column>| {
-        times[0].words().iter().map(|time| bounds.partition_point(|bound| bound <= time) as u32).collect()
+    let sampled = Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32));
+    let sample = Vec::from_iter(columns[..keys].iter().map(|series| series.take(&sampled)));
+    // A row's number breaks the last tie, so that no partition must hold all the rows of one instant.
+    let ties = |keys: &[Column], at: usize, row: usize| (Vec::from_iter(keys[1..].iter().map(|key| key.get(at))), row);
+    let in_order = order(&sample);
+    let bounds = (1..parts).map(|part| in_order[part * sampled.len() / parts] as usize);
+    let (times, bounds): (Vec<i64>, Vec<_>) =
+        bounds.map(|at| (sample[0].words()[at], ties(&sample, at, sampled[at] as usize))).unzip();
+    let route = |first: usize, keys: Vec<Column>| {
+        let part = |(at, time): (usize, &i64)| match times.partition_point(|bound| bound < time) {
+            part if times.get(part) != Some(time) => part as u32,
+            part => {
+                let (own, tied) = (ties(&keys, at, first + at), part..times.partition_point(|bound| bound <= time));
+                (part + bounds[tied].partition_point(|bound| *bound <= own)) as u32
+            }
+        };
+        keys[0].words().iter().enumerate().map(part).collect()
     };
     let types = Vec::from_iter(columns.iter().map(|series| series.ty.clone()));
-    let (dealt, _) = scatter(columns, parts, false, (1, route));
+    let (dealt, _) = scatter(columns, parts, false, (keys, route));
     let part = |part: Dealt| {
         let columns: Vec<Column> = part.columns.into_iter().map(|series| series.load()).collect();
-        let order = order(&columns);
+        let order = order(&columns[..keys]);
         columns.into_iter().map(|column| column.take(&order).into()).collect()
     };
     Way::default().weave_all(&types, in_turn(dealt, part))
 }
 
-/// The order of some times, with ties as `tie` has them and then as they come.
-pub fn time_order<T: Ord>(times: &[i64], tie: impl Fn(u32) -> T) -> Vec<u32> {
-    let mut pairs: Vec<(i64, u32)> = times.iter().copied().zip(0..).collect();
+/// The order of rows in memory, by a column of times and any others.
+fn order(keys: &[Column]) -> Vec<u32> {
+    let mut pairs: Vec<(i64, u32)> = keys[0].words().iter().copied().zip(0..).collect();
     pairs.sort_unstable_by_key(|(time, _)| *time);
-    pairs
-        .chunk_by_mut(|a, b| a.0 == b.0)
-        .filter(|tied| tied.len() > 1)
-        .for_each(|tied| tied.sort_unstable_by_key(|(_, row)| (tie(*row), *row)));
+    let tie = |(_, a): &(i64, u32), (_, b): &(i64, u32)| {
+        let mut orders = keys[1..].iter().map(|key| key.compare(*a as usize, *b as usize));
+        orders.find(|order| order.is_ne()).unwrap_or(a.cmp(b))
+    };
+    pairs.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1).for_each(|tied| tied.sort_unstable_by(tie));
     pairs.into_iter().map(|(_, row)| row).collect()
 }
 

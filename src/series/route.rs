@@ -7,13 +7,16 @@ use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use super::store::{Store, in_turn};
+use super::store::Store;
 use super::{BLOCK_ROWS, Series};
+use crate::parallel::in_turn;
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Dictionary, NONE, Type};
 
 /// A slab gives each partition about this many rows.
 const PIECE_ROWS: usize = 2048;
+
+pub const MOST_PARTS: usize = 1 << 14;
 
 /// The rows that were dealt to one partition.
 pub struct Dealt {

@@ -5,15 +5,15 @@
 
 use hashbrown::HashMap;
 
-use super::Series;
 use super::route::{Dealt, Way, scatter};
-use super::store::{Store, in_turn};
+use super::store::Store;
+use super::{MOST_PARTS, Series};
+use crate::parallel::in_turn;
 use crate::value::{Column, NONE, Type, key};
 
 /// The rows of a partition, and the most partitions that are made for the cache's sake. Memory can ask for more.
 const PART_ROWS: usize = 1 << 16;
 const PARTS: usize = 1 << 10;
-const MOST_PARTS: usize = 1 << 14;
 /// So many runs of so many rows are sampled.
 const SAMPLE: (usize, usize) = (1024, 8);
 

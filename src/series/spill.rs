@@ -13,8 +13,9 @@ use arrow_array::{Array, StringViewArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, NullBuffer, ScalarBuffer, ToByteSlice};
 
 use super::Series;
-use crate::diagnostic::Diagnostic;
-use crate::value::{Column, Data, Dictionary, Type, Value};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::lists::place_of;
+use crate::value::{Column, Data, Dictionary, Fault, Type, Value};
 
 /// Files are this long, so that their space comes back soon after their columns are done with.
 const FILE_BYTES: u64 = 256 << 20;
@@ -31,11 +32,19 @@ struct Extent {
 }
 
 pub struct Spilled {
-    /// The column with no rows, but with its faults and any shared dictionary.
+    /// The column with no rows, but with any shared dictionary.
     husk: Column,
     values: Extent,
     valid: Option<Extent>,
     rest: Rest,
+    faults: Option<Box<Faults>>,
+}
+
+/// For each row its fault's message or null, and the place in `spans` of that fault's own.
+struct Faults {
+    messages: Spilled,
+    places: Extent,
+    spans: Vec<Option<Span>>,
 }
 
 enum Rest {
@@ -97,6 +106,17 @@ impl Spill {
         or_stop(write(), || format!("spill to {}", self.folder.display()))
     }
 
+    fn write_faults(&self, column: &Column) -> Faults {
+        let (mut messages, mut places, mut spans) =
+            (vec![Value::Null; column.len()], vec![0; column.len()], Vec::new());
+        for (row, fault) in &*column.faults {
+            messages[*row as usize] = Value::text(&fault.message);
+            places[*row as usize] = place_of(&mut spans, fault.span.clone()) as u32;
+        }
+        let messages = self.write(&Column::from_values(Type::Text, messages));
+        Faults { messages, places: self.append(places.to_byte_slice()), spans }
+    }
+
     pub fn write(&self, column: &Column) -> Spilled {
         let ends = |lengths: &mut dyn Iterator<Item = usize>| {
             let ends =
@@ -128,7 +148,8 @@ impl Spill {
         };
         let valid = column.nulls.as_ref().map(|nulls| self.append(&nulls.inner().sliced()));
         Spilled {
-            husk: Column { ty: column.ty.clone(), data, nulls: None, faults: column.faults.clone() },
+            husk: Column { ty: column.ty.clone(), data, nulls: None, faults: Arc::default() },
+            faults: (!column.faults.is_empty()).then(|| self.write_faults(column).into()),
             values,
             valid,
             rest,
@@ -150,6 +171,17 @@ impl Extent {
             rows.start % 8,
             rows.len(),
         )
+    }
+}
+
+impl Faults {
+    fn read(&self, rows: Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
+        let (messages, places) = (self.messages.read(rows.clone()), self.places.read::<u32>(rows));
+        let fault = |row: usize| Fault {
+            message: messages.get(row).to_string(),
+            span: self.spans[places[row] as usize].clone(),
+        };
+        messages.valid().set_indices().map(|row| (row as u32, fault(row).into())).collect()
     }
 }
 
@@ -185,6 +217,7 @@ impl Spilled {
             _ => Data::Words(self.values.read(rows.clone())),
         };
         let nulls = self.valid.as_ref().map(|valid| NullBuffer::new(valid.bits(&rows)));
-        Column { faults: self.husk.faults_within(&rows), ..Column::new(self.husk.ty.clone(), data, nulls) }
+        let faults = self.faults.as_ref().map(|faults| faults.read(rows)).unwrap_or_default();
+        Column { faults, ..Column::new(self.husk.ty.clone(), data, nulls) }
     }
 }

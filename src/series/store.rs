@@ -6,9 +6,7 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
-use rayon::prelude::*;
+use std::sync::Arc;
 
 use super::spill::Spill;
 
@@ -88,19 +86,4 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.0.resident.fetch_sub(self.1, Relaxed);
     }
-}
-
-/// Maps items in parallel, starting them in order and with no more in hand than there are threads. Rayon alone would
-/// let a thread that waits for a helper take up another item, and another.
-pub fn in_turn<T: Send, R: Send>(
-    items: impl IntoIterator<Item = T, IntoIter: Send>,
-    work: impl Fn(T) -> R + Sync,
-) -> Vec<R> {
-    let items = Mutex::new(items.into_iter().enumerate());
-    let worker =
-        |_| Vec::from_iter(std::iter::from_fn(|| items.lock().ok()?.next()).map(|(number, item)| (number, work(item))));
-    let mut results: Vec<(usize, R)> =
-        (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).flat_map_iter(worker).collect();
-    results.sort_unstable_by_key(|(number, _)| *number);
-    results.into_iter().map(|(_, result)| result).collect()
 }

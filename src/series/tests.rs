@@ -3,7 +3,8 @@
 use super::reorder::{self, Gather};
 use super::store::Store;
 use super::{Series, shuffle};
-use crate::value::{Column, NONE, Type, Value, key};
+use crate::diagnostic::Span;
+use crate::value::{Column, Fault, NONE, Type, Value, key};
 
 const ROWS: usize = 100;
 
@@ -60,15 +61,30 @@ fn rows_are_read_and_taken_from_any_place() {
 }
 
 #[test]
-fn a_sort_is_stable() {
+fn a_sort_is_stable_however_many_rows_tie() {
     in_every_store(|series, values| {
-        let times = Column::from_words(Type::Time, (0..ROWS).map(|row| noise(row, 20) as i64).collect(), None);
-        let sorted =
-            reorder::sort(vec![times.into(), series], |columns| reorder::time_order(columns[0].words(), |_| ()));
-        let mut rows: Vec<usize> = (0..ROWS).collect();
-        rows.sort_by_key(|row| noise(*row, 20));
-        assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
+        for (instants, keys) in [(20, 1), (1, 1), (2, 2)] {
+            let times =
+                Column::from_words(Type::Time, (0..ROWS).map(|row| noise(row, instants) as i64).collect(), None);
+            let sorted = reorder::sort(vec![times.into(), series.clone(), Series::numbers(ROWS)], keys);
+            let mut rows: Vec<usize> = (0..ROWS).collect();
+            rows.sort_by_key(|row| (noise(*row, instants), (keys == 2).then(|| &values[*row])));
+            assert!(sorted[2].values().eq(rows.iter().map(|row| Value::Int(*row as i64))));
+            assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
+            assert!(sorted[2].chunks.iter().all(|(_, chunk)| chunk.rows <= 3 * Store::current().sized(ROWS)));
+        }
     });
+}
+
+#[test]
+fn a_fault_keeps_its_message_and_its_place() {
+    let (text, fault) = (Span::whole("spec", "a + b"), |message, span| Value::Fault(Fault { message, span }.into()));
+    let place = |row: usize| (row % 3 == 1).then(|| text.at(row % 2..4));
+    let values = (0..ROWS).map(|row| if row % 4 == 0 { Value::Int(1) } else { fault(format!("é{row}"), place(row)) });
+    let column = Column::from_values(Type::Int, values);
+    let read = Store::new(0, None).pool(1).build().unwrap().install(|| Series::from(column).slice(10..ROWS));
+    let found = read.faults.iter().map(|(row, fault)| (*row as usize + 10, fault.message.clone(), fault.span.clone()));
+    assert!(found.eq((10..ROWS).filter(|row| row % 4 > 0).map(|row| (row, format!("é{row}"), place(row)))));
 }
 
 #[test]

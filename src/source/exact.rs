@@ -4,13 +4,13 @@
 
 use std::path::Path;
 
-use rayon::prelude::*;
 use serde_json::value::RawValue;
 
 use super::files;
 use super::format::{Cells, Opened, Raw};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::{Matrix, csv};
+use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
@@ -148,17 +148,12 @@ impl MatrixFile {
             };
             raw.columns.iter().zip(types).zip(keys).map(column).collect::<Result<Vec<_>>>()
         };
-        let piece = |(number, piece): (usize, Result<_>)| {
-            let mut batches = Vec::new();
-            let decoded = piece.and_then(|piece| {
-                meter.advance(opened.weight(&piece));
-                opened.decode(piece, keys, reading, |raw| batch(&raw).map(|batch| batches.push(batch)))
-            });
-            (number, decoded.map(|()| batches))
+        let piece = |piece: Result<_>| {
+            let (piece, mut batches) = (piece?, Vec::new());
+            meter.advance(opened.weight(&piece));
+            opened.decode(piece, keys, reading, |raw| batch(&raw).map(|batch| batches.push(batch))).map(|()| batches)
         };
-        let mut pieces: Vec<_> = opened.pieces(reading, false)?.enumerate().par_bridge().map(piece).collect();
-        pieces.sort_by_key(|(number, _)| *number);
-        Ok(pieces.into_iter().map(|(_, batches)| batches).collect::<Result<Vec<_>>>()?.concat())
+        Ok(in_turn(opened.pieces(reading, false)?, piece).into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

@@ -24,12 +24,12 @@ use files::DataFile;
 use format::Opened;
 use hashbrown::HashMap;
 use origins::Origins;
-use rayon::prelude::*;
 use rejects::{Rejects, Spool};
 use scan::{Extent, Scanned};
 use settle::{Compared, Rows};
 
 use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::parallel::in_turn;
 use crate::plan::{Field, Graph, Id};
 use crate::progress::{Meter, Silent};
 use crate::resolve::{self, Needs, Schema, SourcePlan};
@@ -47,7 +47,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
         let opened: Vec<Result<Opened>> =
-            files::list(source, root)?.into_par_iter().map(|file| Opened::new(file, &source.reading)).collect();
+            in_turn(files::list(source, root)?, |file| Opened::new(file, &source.reading));
         let (files, mut schema) = (opened.into_iter().collect::<Result<Vec<_>>>()?, Schema::default());
         for opened in &files {
             for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {

@@ -1,9 +1,6 @@
 //! One pass over a source's files, with every thread taking the next piece in turn.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-
-use rayon::prelude::*;
 
 use super::Reader;
 use super::cells::{Decision, Evidence};
@@ -12,6 +9,7 @@ use super::judge::{Batch, Judge};
 use super::rejects::Spool;
 use super::words::Words;
 use crate::diagnostic::{Doing, Result};
+use crate::parallel::in_turn;
 use crate::plan::Graph;
 use crate::progress::Meter;
 use crate::resolve::SourcePlan;
@@ -44,11 +42,10 @@ enum Task {
     Piece(Piece),
 }
 
-/// What one thread has read, by the number of the task.
-#[derive(Default)]
-struct Share {
-    batches: Vec<(usize, usize, Batch)>,
-    digests: Vec<(usize, String)>,
+enum Done {
+    Digest(String),
+    /// Each with its file.
+    Batches(Vec<(usize, Batch)>),
 }
 
 struct Scan<'a> {
@@ -91,52 +88,35 @@ pub fn scan(
         let pieces = pieces.take(if whole { usize::MAX } else { 1 }).map(|piece| piece.map(Task::Piece));
         whole.then_some(Ok(Task::Digest)).into_iter().chain(pieces).map(move |task| (file, task))
     });
-    let (tasks, failed) = (Mutex::new(tasks.enumerate()), AtomicBool::new(false));
-    let next = || tasks.lock().ok().filter(|_| !failed.load(Relaxed))?.next();
-    let work = |_| {
-        let mut share = Share::default();
-        while let Some((number, (file, task))) = next() {
-            let done = task.and_then(|task| scan.run(task, number, file, &mut share, meter));
-            done.inspect_err(|_| failed.store(true, Relaxed)).map_err(|error| (number, error))?;
-        }
-        Ok(share)
+    let failed = AtomicBool::new(false);
+    let work = |(file, task): (usize, Result<Task>)| {
+        task.and_then(|task| scan.run(task, file, meter)).inspect_err(|_| failed.store(true, Relaxed))
     };
-    let shares: Vec<Result<Share, _>> =
-        (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).map(work).collect();
+    let (mut batches, mut digests) = (Vec::new(), Vec::new());
     // Tasks start in order and all that start finish, so the first error is the same for any number of threads.
-    if let Some((_, error)) = shares.iter().filter_map(|share| share.as_ref().err()).min_by_key(|(number, _)| *number) {
-        return Err(error.clone());
+    for done in in_turn(tasks.take_while(|_| !failed.load(Relaxed)), work) {
+        match done? {
+            Done::Digest(digest) => digests.push(digest),
+            Done::Batches(more) => batches.extend(more),
+        }
     }
     scan.words.into_iter().for_each(Words::finish);
-    let (mut batches, mut digests) = (Vec::new(), Vec::new());
-    for share in shares.into_iter().flatten() {
-        batches.extend(share.batches);
-        digests.extend(share.digests);
-    }
-    batches.sort_by_key(|(number, ..)| *number);
-    digests.sort();
     let mut evidence = vec![Evidence::default(); decisions.len()];
     batches
         .iter()
-        .for_each(|(.., batch)| evidence.iter_mut().zip(&batch.evidence).for_each(|(all, more)| all.add(more)));
-    Ok(Scanned {
-        batches: batches.into_iter().map(|(_, file, batch)| (file, batch)).collect(),
-        evidence,
-        digests: digests.into_iter().map(|(_, digest)| digest).collect(),
-        complete: scan.keeps_rows.into_inner(),
-        spool: scan.spool,
-    })
+        .for_each(|(_, batch)| evidence.iter_mut().zip(&batch.evidence).for_each(|(all, more)| all.add(more)));
+    Ok(Scanned { batches, evidence, digests, complete: scan.keeps_rows.into_inner(), spool: scan.spool })
 }
 
 impl Scan<'_> {
-    fn run(&self, task: Task, number: usize, file: usize, share: &mut Share, meter: &dyn Meter) -> Result<()> {
+    fn run(&self, task: Task, file: usize, meter: &dyn Meter) -> Result<Done> {
         let opened = &self.reader.catalog.files[file];
         let Task::Piece(piece) = task else {
-            share.digests.push((number, super::files::digest(&opened.file.path)?));
-            return Ok(());
+            return super::files::digest(&opened.file.path).map(Done::Digest);
         };
         let (weight, judge) =
             (opened.weight(&piece), Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, file });
+        let mut batches = Vec::new();
         opened.decode(piece, &self.reader.keys, &self.reader.source.reading, |raw| {
             let mut batch =
                 judge.judge(&raw, self.keeps_rows.load(Relaxed), |evidence| self.still_keeps_rows(evidence))?;
@@ -144,11 +124,11 @@ impl Scan<'_> {
             let kept = |((_, column), words): ((_, _), &Words)| Series::from(words.share(column, &self.room_for_words));
             batch.series = batch.columns.drain(..).zip(&self.words).map(kept).collect();
             batch.lines.pack();
-            share.batches.push((number, file, batch));
+            batches.push((file, batch));
             Ok(())
         })?;
         meter.advance(weight);
-        Ok(())
+        Ok(Done::Batches(batches))
     }
 
     fn still_keeps_rows(&self, evidence: &[Evidence]) -> bool {

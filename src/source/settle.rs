@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::Slot;
 use super::origins::Origins;
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::fold::{Encoded, Form};
+use crate::parallel::in_turn;
 use crate::plan::Field;
 use crate::series::{BLOCK_ROWS, Series, reorder, shuffle};
 use crate::spec::Source;
@@ -51,10 +51,7 @@ impl Events<'_> {
 
 impl Rows {
     fn known_slot(&self) -> Option<Slot> {
-        [Field::Known, Field::Stands, Field::Time]
-            .map(Slot::Field)
-            .into_iter()
-            .find(|slot| self.columns.contains_key(slot))
+        Field::known(|field| self.columns.contains_key(&Slot::Field(field.clone()))).map(Slot::Field)
     }
 
     /// Each row's known time. A table has none.
@@ -72,17 +69,14 @@ impl Rows {
             let (times, ranks) = (times.slice(rows.clone()), order.map(|order| ranks(&order.slice(rows))));
             ranks.map_or_else(|| times.words().is_sorted(), |ranks| times.words().iter().zip(ranks).is_sorted())
         };
-        if (0..times.block_count()).into_par_iter().all(in_order) {
+        if !in_turn(0..times.block_count(), in_order).contains(&false) {
             return;
         }
         let (has_order, mut columns): (_, Vec<(Slot, Series)>) = (order.is_some(), self.columns.drain().collect());
         columns.sort_by_key(|(slot, _)| (*slot != Slot::Field(Field::Time), *slot != Slot::Order));
         let (slots, mut columns): (Vec<Slot>, Vec<Series>) = columns.into_iter().unzip();
         columns.push(self.origins.picks.take().unwrap_or_else(|| Series::numbers(self.count)));
-        let mut sorted = reorder::sort(columns, |columns| {
-            let ranks = has_order.then(|| ranks(&columns[1]));
-            reorder::time_order(columns[0].words(), |row| ranks.as_ref().map(|ranks| ranks[row as usize]))
-        });
+        let mut sorted = reorder::sort(columns, 1 + usize::from(has_order));
         self.origins.picks = sorted.pop();
         self.columns = slots.into_iter().zip(sorted).collect();
     }

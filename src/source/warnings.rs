@@ -4,6 +4,7 @@ use super::cells::{Decision, Evidence, Example, advice};
 use super::settle::Rows;
 use super::{Reader, place_in};
 use crate::diagnostic::{Diagnostic, counted, excerpt, grouped};
+use crate::parallel::in_turn;
 use crate::resolve::Need;
 use crate::spec::Format;
 use crate::spec::sql::{fold_case, quote};
@@ -122,14 +123,18 @@ impl Reader<'_> {
     /// The latest known time, with a warning if that row lies further from the rest than they span.
     pub fn latest_known(&self, rows: &Rows, warnings: &mut Vec<Diagnostic>) -> Option<i64> {
         let known = rows.known().filter(|known| known.len() > 0)?;
-        let (mut earliest, mut before, mut latest) = (i64::MAX, i64::MIN, i64::MIN);
-        for block in known.blocks() {
-            for time in block.words() {
-                (earliest, before) =
-                    (earliest.min(*time), if *time == latest { before } else { before.max(latest.min(*time)) });
-                latest = latest.max(*time);
-            }
-        }
+        // The earliest time, the latest but one, and the latest.
+        let widen = |[earliest, before, latest]: [i64; 3], time: &i64| {
+            [
+                earliest.min(*time),
+                if *time == latest { before } else { before.max(latest.min(*time)) },
+                latest.max(*time),
+            ]
+        };
+        let ends = |times: &[i64]| times.iter().fold([i64::MAX, i64::MIN, i64::MIN], widen);
+        let mut times = in_turn(0..known.block_count(), |block| ends(known.block(block).words())).concat();
+        times.retain(|time| *time != i64::MIN);
+        let [earliest, before, latest] = ends(&times);
         if before > earliest && latest - before > before - earliest {
             let (title, row) = (self.source.title(), known.values().position(|time| time.word() == Some(latest))?);
             let message = format!(

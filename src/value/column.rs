@@ -1,5 +1,6 @@
 //! A column of values in Arrow buffers. Cloning and slicing share them.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -93,6 +94,30 @@ impl Column {
         self.nulls.as_ref().map_or_else(|| BooleanBuffer::new_set(self.len()), |nulls| nulls.inner().clone())
     }
 
+    /// Those of its words or codes that are not null.
+    pub fn present<T: ArrowNativeType>(&self, items: &ScalarBuffer<T>) -> ScalarBuffer<T> {
+        let Some(nulls) = &self.nulls else { return items.clone() };
+        let mut present = Vec::with_capacity(items.len() - nulls.null_count());
+        for (mut bits, items) in nulls.inner().bit_chunks().iter_padded().zip(items.chunks(64)) {
+            present.extend((0..bits.count_ones()).map(|_| {
+                let lowest = bits.trailing_zeros();
+                bits &= bits - 1;
+                items[lowest as usize]
+            }));
+        }
+        present.into()
+    }
+
+    /// Compares two rows as their values compare.
+    pub fn compare(&self, a: usize, b: usize) -> Ordering {
+        match &self.data {
+            Data::Text(codes, entries) if self.is_valid(a) && self.is_valid(b) => {
+                entries.value(codes[a] as usize).cmp(entries.value(codes[b] as usize))
+            }
+            _ => self.get(a).cmp(&self.get(b)),
+        }
+    }
+
     /// The same column, with no more entries in its dictionary than it has rows.
     pub fn compact(&self) -> Column {
         let Data::Text(codes, dictionary) = &self.data else { return self.clone() };
@@ -129,6 +154,7 @@ impl Column {
             16 + value(list) + if let Value::List(items) = list { items.iter().map(value).sum() } else { 0 }
         };
         self.nulls.as_ref().map_or(0, |nulls| nulls.len() / 8)
+            + self.faults.iter().map(|(_, fault)| 32 + size_of::<Fault>() + fault.message.capacity()).sum::<usize>()
             + match &self.data {
                 Data::Bits(bits) => bits.len() / 8 + 1,
                 Data::Words(words) => 8 * words.len(),
@@ -150,7 +176,7 @@ impl Column {
     }
 
     /// The faults of some rows, numbered from the first of those.
-    pub fn faults_within(&self, rows: &Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
+    fn faults_within(&self, rows: &Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
         let from = |row: usize| self.faults.partition_point(|(at, _)| (*at as usize) < row);
         match &self.faults[from(rows.start)..from(rows.end)] {
             [] => Arc::default(),

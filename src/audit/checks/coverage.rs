@@ -4,9 +4,9 @@ use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::diagnostic::{Result, listed, percent};
-use crate::engine::group_by;
 use crate::engine::rule::Edges;
 use crate::expr::{Arithmetic, Func};
+use crate::lists::group_by;
 use crate::plan::{Fold, Id, Op, Output, Reach, Role};
 use crate::series::{Marks, Series};
 use crate::time::{self, duration::Duration};
@@ -17,13 +17,9 @@ const LEAST_CUT_SHORT: f64 = 0.1;
 
 pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     outcome.findings.extend(cut_short(build, study));
-    outcome.findings.extend(unmatched(build)?);
-    let explained: Vec<String> = outcome
-        .findings
-        .iter()
-        .filter(|finding| finding.message.contains("never"))
-        .flat_map(|finding| finding.columns.clone())
-        .collect();
+    let unmatched = unmatched(build)?;
+    let explained: Vec<String> = unmatched.iter().flat_map(|finding| finding.columns.clone()).collect();
+    outcome.findings.extend(unmatched);
     let flat = |(column, output): &(usize, &Output)| {
         matches!(output.role, Role::Feature | Role::Label)
             && !explained.contains(&output.name)

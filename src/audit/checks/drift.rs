@@ -5,11 +5,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::diagnostic::percent;
+use crate::parallel::in_turn;
 
 const STRETCHES: usize = 10;
 const LEAST_STEP: f64 = 0.3;
@@ -78,5 +77,5 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         .fix("find out what changed then: if older rows were filled in afterwards, train only on those recorded live");
         Some(finding.at(member.span.as_ref()))
     };
-    outcome.findings.par_extend(study.features.par_iter().filter_map(examine));
+    outcome.findings.extend(in_turn(&study.features, examine).into_iter().flatten());
 }

@@ -1,12 +1,11 @@
 //! Recomputes a sample of cells the slow way, one node at a time from the engine's values of its inputs.
 
-use rayon::prelude::*;
-
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Example, Finding, Level, Outcome};
 use crate::audit::replay::Replay;
 use crate::audit::stats::{Study, sample};
 use crate::diagnostic::{Result, counted, part_of};
+use crate::parallel::in_turn;
 use crate::plan::{Id, Op};
 use crate::value::{Column, Value};
 
@@ -52,7 +51,7 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             .filter(|((_, built), value)| built != value && !matches!(built, Value::Fault(_)));
         (rows.len(), cells.map(|((row, built), value)| (*row as usize, built, value)).collect::<Vec<_>>())
     };
-    let results: Vec<_> = nodes.par_iter().map(check).collect();
+    let results = in_turn(&nodes, check);
     for (id, (tried, wrong)) in nodes.iter().zip(&results).filter(|(_, (_, wrong))| !wrong.is_empty()) {
         let (reaches, span) = (build.graph.reaching(|other| other == *id), &build.graph[*id].span);
         let columns = names(build.plan.outputs.iter().filter(|output| reaches[output.node.index()]));

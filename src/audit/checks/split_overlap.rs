@@ -6,7 +6,7 @@ use crate::audit::build::Build;
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::diagnostic::{Result, counted, listed, part_of, percent};
-use crate::engine::group_by;
+use crate::lists::group_by;
 use crate::matrix::pairing::fingerprints;
 use crate::plan::Role;
 use crate::series::{BLOCK_ROWS, Series};

@@ -28,7 +28,7 @@ fn where_before(times: &Series, cut: i64) -> Series {
 
 /// The wanted fields of a log, as they stood at the cut-off.
 fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
-    let known = [Field::Known, Field::Stands, Field::Time].iter().find_map(|field| log.fields.get(field));
+    let known = Field::known(|field| log.fields.contains_key(field)).map(|field| &log.fields[&field]);
     let (Some(timing), Some(known)) = (&source.timing, known) else {
         return Log { rows: log.rows, fields: log.fields.clone(), origins: log.origins.clone(), ..Log::default() };
     };

@@ -4,7 +4,7 @@ use super::Foreign;
 use crate::audit::build::Build;
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::matrix::pairing::Pairing;
-use crate::plan::{Field, Role};
+use crate::plan::Role;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
 
@@ -26,11 +26,8 @@ pub fn ours(build: &Build<'_>, name: &str) -> Result<Option<Series>> {
     if let Some(output) = build.plan.outputs.iter().find(|output| fold_case(&output.name) == key) {
         return Ok(Some(build.series(output)));
     }
-    let (mut graph, field) = (build.graph.clone(), Field::Column(key));
-    let carried = labeled_source(build).and_then(|source| {
-        let scan = graph.scan(source, field.clone(), build.logs[source].fields.get(&field)?.ty.clone());
-        graph.carried(scan, build.rows)
-    });
+    let mut graph = build.graph.clone();
+    let carried = labeled_source(build).and_then(|source| build.in_rows(&mut graph, source, key));
     Ok(build.trace.suppose(&graph, carried.as_slice())?.pop())
 }
 

@@ -6,11 +6,11 @@ mod target;
 
 use bounds::Surety;
 pub use ranked::Ranked;
-use rayon::prelude::*;
 pub use target::{PARTS, Power, Target, without};
 
 use super::finding::Example;
 use super::frame::{Frame, Member};
+use crate::parallel::in_turn;
 use crate::plan::Role;
 use crate::value::{Column, key};
 
@@ -59,10 +59,9 @@ impl<'a> Study<'a> {
         if rarest < RARE_ROWS && rows.len() < frame.rows && frame.of_role(Role::Label).next().is_some() {
             (targets, rows) = draw((rows.len() as f64 * RARE_ROWS / rarest) as usize);
         }
-        let ranked: Vec<Ranked> =
-            frame.columns.par_iter().map(|column| Ranked::new(&column.series.take(&rows))).collect();
+        let ranked: Vec<Ranked> = in_turn(&frame.columns, |column| Ranked::new(&column.series.take(&rows)));
         let powers = |column: usize| (column, targets.iter().map(|target| target.predict(&ranked[column]).1).collect());
-        let features = frame.of_role(Role::Feature).collect::<Vec<_>>().into_par_iter().map(powers).collect();
+        let features = in_turn(Vec::from_iter(frame.of_role(Role::Feature)), powers);
         Study { frame, rows, ranked, targets, features }
     }
 

@@ -66,7 +66,7 @@ pub fn split(arg: Arg<'_>, event: usize) -> Result<(i64, i64), bool> {
     Ok(((mantissa >> zeros) * (word >> 63 | 1), biased.max(1) - 1075 + i64::from(zeros)))
 }
 
-/// The exponent of the lowest bit that any value has, and that above the highest.
+/// The exponent of the lowest bit that any value has, and one that is above the highest.
 #[derive(Clone, Copy)]
 struct Extent(i64, i64);
 
@@ -74,10 +74,20 @@ impl Extent {
     const EMPTY: Extent = Extent(i64::MAX, i64::MIN);
 
     fn of(arg: Arg<'_>) -> Extent {
-        let parts = (0..arg.words.len()).filter_map(|event| split(arg, event).ok()).filter(|part| part.0 != 0);
-        parts
-            .map(|(mantissa, exponent)| Extent(exponent, exponent + i64::from(mantissa.unsigned_abs().ilog2()) + 1))
-            .fold(Extent::EMPTY, Extent::with)
+        if !arg.floats {
+            let any = arg.words.iter().fold(0, |any, word| any | word.unsigned_abs());
+            return any.checked_ilog2().map_or(Extent::EMPTY, |top| Extent(0, i64::from(top) + 1));
+        }
+        let one = |word: &i64| {
+            let magnitude = word ^ (word >> 63);
+            let (unit, zeros) = ((magnitude >> 52).max(1) - 1075, (magnitude | 1 << 52).trailing_zeros());
+            if (1..0x7ff << 52).contains(&magnitude) {
+                Extent(unit + i64::from(zeros), unit + 53)
+            } else {
+                Extent::EMPTY
+            }
+        };
+        arg.words.iter().map(one).fold(Extent::EMPTY, Extent::with)
     }
 
     fn with(self, other: Extent) -> Extent {
@@ -195,10 +205,10 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn present(&self, state: &Sums<T, N>, call: &Call, _: i64) -> Cell {
-        let whole = self.core.as_ref().map(|core| self.combine(core, state));
-        S::present(whole.as_ref().unwrap_or(state), &self.units, call)
+        let whole = self.core.as_ref().map_or_else(|| state.clone(), |core| self.combine(core, state));
+        S::present(&whole, &self.units, call)
     }
 }
 

@@ -74,7 +74,7 @@ fn families(paths: &[String]) -> Vec<Vec<&str>> {
             Path::new(path).parent().map(|folder| folder.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")),
         )
     };
-    crate::engine::group_by(paths.iter().map(String::as_str), shape)
+    crate::lists::group_by(paths.iter().map(String::as_str), shape)
 }
 
 #[cfg(test)]

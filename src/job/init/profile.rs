@@ -1,9 +1,8 @@
 //! Reads all the columns of a log that has no spec, and measures what the guesses go by.
 
-use rayon::prelude::*;
-
 use super::text::string;
 use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::parallel::in_turn;
 use crate::plan::Field;
 use crate::progress::Meter;
 use crate::resolve::{Need, Needs};
@@ -122,7 +121,7 @@ impl Profile {
                 values,
             }
         };
-        let columns = fit().map(|column| &column.name).collect::<Vec<_>>().into_par_iter().map(measure).collect();
+        let columns = in_turn(fit().map(|column| &column.name), measure);
         let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
         let warnings = log.warnings.into_iter().chain(catalog.unfit_warning(&spec.sources[0])).chain(hints).collect();
         let (name, paths) = (&spec.sources[0].name.text, spec.sources[0].paths.iter().map(|path| path.pattern.clone()));

@@ -2,7 +2,7 @@
 
 use crate::audit::{Finding, Level, Report};
 use crate::diagnostic::{listed, part_of};
-use crate::engine::group_by;
+use crate::lists::group_by;
 use crate::printable::escape;
 use crate::report::{Tone, table};
 

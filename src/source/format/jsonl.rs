@@ -5,13 +5,13 @@ use std::fmt;
 use std::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
-use rayon::prelude::*;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
 use super::{Cells, Raw};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::parallel::in_turn;
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::spec::Reading;
@@ -47,15 +47,7 @@ impl<'de> Visitor<'de> for Members<'de> {
 }
 
 /// Calls `each` with the path and the text of every value that is no object.
-fn leaves<'a>(
-    object: &'a str,
-    path: &mut String,
-    depth: usize,
-    each: &mut impl FnMut(&str, &'a str),
-) -> Result<(), String> {
-    if depth == DEEPEST {
-        return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
-    }
+fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'a str)) -> Result<(), String> {
     let members: Members<'a> = serde_json::from_str(object)
         .map_err(|error| format!("not a JSON object: {}", error.to_string().replace("line 1 ", "")))?;
     let above = path.len();
@@ -64,9 +56,7 @@ fn leaves<'a>(
         path.push_str(&key.0);
         if value.get().starts_with('{') {
             path.push('.');
-            leaves(value.get(), path, depth + 1, each)?;
-        } else if value.get().starts_with('[') && depth + nesting(value.get()) >= DEEPEST {
-            return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
+            leaves(value.get(), path, each)?;
         } else {
             each(path, value.get());
         }
@@ -74,7 +64,7 @@ fn leaves<'a>(
     Ok(())
 }
 
-/// How deep the brackets of valid JSON go.
+/// How deep the brackets of JSON go.
 fn nesting(json: &str) -> usize {
     let (mut depth, mut deepest, mut quoted, mut escaped) = (0, 0, false, false);
     for byte in json.bytes() {
@@ -83,7 +73,7 @@ fn nesting(json: &str) -> usize {
             b'\\' => escaped = true,
             b'"' => quoted = !quoted,
             b'[' | b'{' if !quoted => depth += 1,
-            b']' | b'}' if !quoted => depth -= 1,
+            b']' | b'}' if !quoted => depth -= depth.min(1),
             _ => {}
         }
         deepest = deepest.max(depth);
@@ -91,12 +81,15 @@ fn nesting(json: &str) -> usize {
     deepest
 }
 
-/// A line as valid text. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those are quoted, and so are read
+/// A line as valid text, within the limit of depth. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those are quoted, and so are read
 /// as they would be in a CSV file.
 fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
     static BARE: std::sync::LazyLock<Option<regex::Regex>> =
         std::sync::LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
     let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_string())?;
+    if memchr::memchr2_iter(b'{', b'[', line.as_bytes()).nth(DEEPEST).is_some() && nesting(line) > DEEPEST {
+        return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
+    }
     let quote = |found: &regex::Captures<'_>| {
         if found.get(1).is_some() { format!("\"{}\"", &found[0]) } else { found[0].to_string() }
     };
@@ -142,13 +135,13 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
                 names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()))
             };
             // A broken line is reported when the rows are read.
-            let _ = leaves(&line, &mut path, 0, &mut note);
+            let _ = leaves(&line, &mut path, &mut note);
         }
         names
     };
     while blocks.peek().is_some() {
         let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        let found: Vec<String> = some.par_iter().flat_map_iter(names_in).collect();
+        let found: Vec<String> = in_turn(&some, names_in).concat();
         names.extend(found.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(fold_case(name))));
     }
     Ok(names)
@@ -179,7 +172,7 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
             }
         };
         path.clear();
-        let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, 0, &mut take));
+        let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, &mut take));
         broken.extend(parsed.err().or(problem).map(|reason| (row as u32, reason)));
         ranges.push(range.start as u32..range.end as u32);
         lines.push(line);
