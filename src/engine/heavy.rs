@@ -209,7 +209,7 @@ impl<'a> Unit<'a> {
             let (events, weights, _) = self.in_order(&held, false);
             let (tables, core) =
                 ([events, self.load(1, batch.clone())], Core { weights: &weights, partials: &held.partials });
-            let columns = partition::answer(&tables, 0, self.folds, Some(core), bucket_rows);
+            let columns = partition::answer(tables, 0, self.folds, Some(core), bucket_rows);
             answers.iter_mut().zip(columns).for_each(|(answers, column)| answers.push(column.into()));
             (done, size) = (batch.end, if 2 * crossing < self.limits[0] { most.min(2 * size) } else { size });
         }
@@ -300,7 +300,7 @@ impl<'a> Unit<'a> {
         let (mut order, stands): (Vec<u32>, _) =
             ((0..table.rows as u32).collect(), table.column(self.fold.events.stands).words());
         order.sort_by_key(|at| (by_clock.then(|| stands[*at as usize]), events[*at as usize].0));
-        table.columns.iter_mut().for_each(|column| *column = column.take(&order));
+        table.take(&order);
         let (rows, weights) = order.iter().map(|at| events[*at as usize]).unzip();
         (table, weights, rows)
     }

@@ -18,7 +18,7 @@ use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::spec::Window;
 use crate::value::key::{self, Grouped};
-use crate::value::{Column, Fault, Type, Value};
+use crate::value::{Column, Data, Fault, Type, Value};
 
 /// Events and lookups in key order.
 struct Index {
@@ -88,15 +88,22 @@ type Cells = (Vec<i64>, Vec<Vec<(u32, Cell)>>);
 /// One column's share of one bucket.
 type Slot<'a> = (&'a mut [i64], &'a mut Vec<(u32, Cell)>);
 
-/// The tables' first columns are so many keys. With a core, all folds share one state.
+/// The tables' first columns are so many keys. With a core, all folds share one state. Counts come as row
+/// numbers.
 pub fn answer(
-    tables: &[Table<'_>; 2],
+    mut tables: [Table<'_>; 2],
     keys: usize,
     folds: &Folds<'_>,
     core: Option<Core<'_>>,
     bucket_rows: usize,
 ) -> Vec<Column> {
-    let (index, [events, asks]) = (&Index::new(tables, keys, bucket_rows), tables);
+    let mut index = Index::new(&tables, keys, bucket_rows);
+    if index.buckets.len() > 1 && keys > 0 {
+        // Each column is put in key order while it is in the cache, and each bucket then reads one run of it.
+        tables[0].take(&index.events.rows);
+        index.events.rows = (0..tables[0].rows as u32).collect();
+    }
+    let (index, [events, asks]) = (&index, &tables);
     let mut partition = Partition {
         events,
         asks,
@@ -124,8 +131,7 @@ pub fn answer(
     }
     let buckets = slots.into_iter().zip(&index.buckets).filter(|(_, bucket)| !index.lookups(bucket).is_empty());
     in_turn(buckets, |(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
-    let places = index.asks.places(asks.rows);
-    in_turn(cells.into_iter().enumerate(), |(column, cells)| partition.assemble(column, cells, &places, keys))
+    in_turn(cells.into_iter().enumerate(), |(column, cells)| partition.assemble(column, cells, keys))
 }
 
 impl<'a> Partition<'a> {
@@ -218,10 +224,10 @@ impl<'a> Partition<'a> {
     }
 
     /// Puts one column's cells in the order of the asking rows, and gives them their type.
-    fn assemble(&self, column: usize, (by_key, others): Cells, places: &[u32], keys: usize) -> Column {
+    fn assemble(&self, column: usize, (by_key, others): Cells, keys: usize) -> Column {
         let (index, (node, fold)) = (self.index, self.folds[column]);
-        let mut words =
-            Vec::from_iter(places.iter().map(|place| by_key.get(*place as usize).copied().unwrap_or(BLANK)));
+        let mut words = vec![BLANK; self.asks.rows];
+        index.asks.rows.iter().zip(&by_key).for_each(|(row, word)| words[*row as usize] = *word);
         drop(by_key);
         let byte = |words: &[i64]| {
             words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit)
@@ -251,6 +257,11 @@ impl<'a> Partition<'a> {
         let result = match (fold.call.entry.returns, self.first_args[column].map(|place| &self.encoded[place].1)) {
             (Returns::Argument, Some(arg)) => arg.decode(words, nulls),
             (Returns::ListOfArgument, Some(arg)) => list_column(&node.ty, rows, lists, &arg.decode(items, None)),
+            (Returns::Count, _) => Column::new(
+                Type::Int,
+                Data::Rows(Vec::from_iter(words.iter().map(|count| *count as u32)).into()),
+                nulls,
+            ),
             _ => Column::from_words(node.ty.clone(), words, nulls),
         };
         let probe_nulls = self.probes[column].and_then(|probe| self.encoded[probe].1.column.nulls.as_ref());

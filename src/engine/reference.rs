@@ -16,13 +16,15 @@ type Row = (usize, usize, i64);
 
 struct Reference<'a> {
     graph: &'a Graph,
-    columns: BTreeMap<Id, Vec<Value>>,
-    rows: BTreeMap<Id, Vec<Row>>,
+    /// Both go by the index of the node.
+    columns: Vec<Vec<Value>>,
+    rows: Vec<Vec<Row>>,
 }
 
 /// The wanted columns, each as long as the first.
 pub fn run(graph: &Graph, logs: &[Log], wanted: &[Id]) -> Vec<Vec<Value>> {
-    let mut reference = Reference { graph, columns: BTreeMap::new(), rows: BTreeMap::new() };
+    let mut reference =
+        Reference { graph, columns: vec![Vec::new(); graph.len()], rows: vec![Vec::new(); graph.len()] };
     for id in graph.closure(wanted.iter().copied(), |_| true) {
         let rows = match &graph[id].op {
             Op::Source(source) => (0..logs[*source].rows).map(|row| (0, row, 0)).collect(),
@@ -38,22 +40,22 @@ pub fn run(graph: &Graph, logs: &[Log], wanted: &[Id]) -> Vec<Vec<Value>> {
             Op::Ticks(ticks) => reference.ticks(ticks),
             _ => {
                 let column = reference.rows_of(id).map(|row| reference.cell(id, row, logs)).collect();
-                reference.columns.insert(id, column);
+                reference.columns[id.index()] = column;
                 continue;
             }
         };
-        reference.rows.insert(id, rows);
+        reference.rows[id.index()] = rows;
     }
     wanted.iter().map(|id| reference.rows_of(wanted[0]).map(|row| reference.get(*id, row)).collect()).collect()
 }
 
 impl Reference<'_> {
     fn rows_of(&self, column: Id) -> std::ops::Range<usize> {
-        0..self.graph[column].rows.map_or(1, |rows| self.rows[&rows].len())
+        0..self.graph[column].rows.map_or(1, |rows| self.rows[rows.index()].len())
     }
 
     fn get(&self, column: Id, row: usize) -> Value {
-        self.columns[&column][if self.graph[column].rows.is_some() { row } else { 0 }].clone()
+        self.columns[column.index()][if self.graph[column].rows.is_some() { row } else { 0 }].clone()
     }
 
     /// Null is never.
@@ -78,7 +80,7 @@ impl Reference<'_> {
 
     fn cell(&self, id: Id, row: usize, logs: &[Log]) -> Value {
         let node = &self.graph[id];
-        let own_row = || self.rows[&node.rows.unwrap()][row];
+        let own_row = || self.rows[node.rows.unwrap().index()][row];
         match &node.op {
             Op::Const(value) => value.clone(),
             Op::CompleteUntil(source) => logs[*source].complete_until.map(Value::Time).into(),
@@ -90,7 +92,8 @@ impl Reference<'_> {
             }
             Op::Fold(fold) => self.fold(fold, row),
             Op::Find { table, keys, sought } => {
-                let found = (0..self.rows[table].len()).find(|other| self.key(keys, *other) == self.key(sought, row));
+                let found =
+                    (0..self.rows[table.index()].len()).find(|other| self.key(keys, *other) == self.key(sought, row));
                 found.map(|found| Value::Int(found as i64)).into()
             }
             Op::Pick { row: found, column } => {

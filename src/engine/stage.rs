@@ -7,6 +7,7 @@ use super::table::{Table, layout};
 use super::values::{Reached, Values};
 use super::{heavy, partition};
 use crate::diagnostic::Result;
+use crate::fold::Returns;
 use crate::parallel::in_turn;
 use crate::plan::{Fold, Id, Node};
 use crate::series::shuffle::{self, Part, Side};
@@ -26,7 +27,7 @@ pub struct Stage<'a> {
 /// The columns that some folds read of the events and of the asking rows, after the given keys.
 pub fn columns(folds: &Folds<'_>, keys: [&[Id]; 2]) -> [Vec<Id>; 2] {
     let folds = || folds.iter().map(|(_, fold)| *fold);
-    let of_events = folds().flat_map(|fold| fold.events.times().chain(fold.args.iter().copied()).chain(fold.filter));
+    let of_events = folds().flat_map(Fold::of_events);
     [layout(keys[0], of_events), layout(keys[1], folds().flat_map(|fold| [fold.at].into_iter().chain(fold.probe)))]
 }
 
@@ -78,7 +79,7 @@ impl<'a> Stage<'a> {
         let answer = |Part { sides, .. }: Part| {
             let tables = [0, 1].map(|side| Table::load(&ids[side], &sides[side].columns, 0..sides[side].rows));
             drop(sides);
-            partition::answer(&tables, keys, folds, None, bucket_rows).into_iter()
+            partition::answer(tables, keys, folds, None, bucket_rows).into_iter()
         };
         let answer_run = |(number, run): (usize, Vec<Part>)| {
             let mut answers: Vec<_> = run.into_iter().map(answer).collect();
@@ -94,6 +95,9 @@ impl<'a> Stage<'a> {
         for (number, run) in heavy {
             results[number] = heavy::answer(&run[0], &ids, folds, bucket_rows)?;
         }
-        Ok(way.weave_all(&types, results))
+        let typed = |(series, (_, fold)): (Series, &(&Node, &Fold))| {
+            if fold.call.entry.returns == Returns::Count { series.widened() } else { series }
+        };
+        Ok(way.weave_all(&types, results).into_iter().zip(folds).map(typed).collect())
     }
 }

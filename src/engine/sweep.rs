@@ -185,7 +185,9 @@ fn two_stacks<F: Fold>(fold: &F, line: Line<'_>, pane: &mut Pane<'_>) {
     for lookup in pane.put_empty(fold) {
         let (start, end) = pane.range(lookup);
         if start > middle || end < reached {
-            (middle, reached, back) = (end, end, fold.identity());
+            // A window that shares no event with the one before it may well share none with the next.
+            middle = if start >= reached { start } else { end };
+            (reached, back) = (middle, fold.identity());
             suffixes.truncate(1);
         }
         let mut suffix = suffixes[suffixes.len() - 1].clone();

@@ -46,6 +46,11 @@ impl<'a> Table<'a> {
         Table { rows: rows.len(), ids, columns: columns.iter().map(|series| series.slice(rows.clone())).collect() }
     }
 
+    pub fn take(&mut self, rows: &[u32]) {
+        self.columns.iter_mut().for_each(|column| *column = column.take(rows));
+        self.rows = rows.len();
+    }
+
     pub fn column(&self, id: Id) -> &Column {
         &self.columns[self
             .ids

@@ -6,8 +6,8 @@ pub struct Count;
 
 impl Family for Count {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(0, "count(*)", &[], Returns::Int, ["The number of events.", "count(*)", "5"]),
-        Entry::new(0, "count(x)", &[Form::Carried], Returns::Int, ["The number of events whose `x` is not null.", "count(amount)", "4"]),
+        Entry::new(0, "count(*)", &[], Returns::Count, ["The number of events.", "count(*)", "5"]),
+        Entry::new(0, "count(x)", &[Form::Carried], Returns::Count, ["The number of events whose `x` is not null.", "count(amount)", "4"]),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {

@@ -9,7 +9,7 @@ pub struct Distinct;
 
 impl Family for Distinct {
     const ENTRIES: &'static [Entry] =
-        &[Entry::new(0, "count(DISTINCT x)", &[Form::Ordered], Returns::Int, ["The number of distinct values.", "count(DISTINCT amount)", "3"])
+        &[Entry::new(0, "count(DISTINCT x)", &[Form::Ordered], Returns::Count, ["The number of distinct values.", "count(DISTINCT amount)", "3"])
             .sketched("approx_count_distinct(x)")];
 
     fn run(input: &Input<'_>, runner: impl Runner) {

@@ -229,6 +229,8 @@ pub enum Probe {
 pub enum Returns {
     Bool,
     Int,
+    /// An int that is no more than the events in the window.
+    Count,
     Float,
     /// A float for floats, else an int.
     Sum,
@@ -297,7 +299,7 @@ impl Entry {
             (Returns::Bool, _) => Type::Bool,
             (Returns::Float, _) => Type::Float,
             (Returns::Argument, _) | (Returns::Sum, Type::Float | Type::Unknown) => argument.clone(),
-            (Returns::Int | Returns::Sum, _) => Type::Int,
+            (Returns::Int | Returns::Count | Returns::Sum, _) => Type::Int,
             (Returns::ListOfArgument, _) => Type::list(argument.clone()),
         }
     }

@@ -5,7 +5,7 @@
 //! string's code leads to one. Any other column is left to the library.
 
 use arrow_array::Array;
-use arrow_buffer::ScalarBuffer;
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use bytes::Bytes;
 use hashbrown::HashMap;
 use parquet::basic::{Compression, Encoding};
@@ -17,7 +17,7 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::value::{Column, Data, NONE, Type, ordinal};
+use crate::value::{Column, Data, NONE, Type};
 
 /// The most entries in a dictionary of numbers, and the most bytes in one of strings.
 const MOST_WORDS: usize = 1 << 16;
@@ -32,15 +32,24 @@ enum Values {
     Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
 }
 
-fn bounds(pages: &[ScalarBuffer<i64>], order: impl Fn(i64) -> i64) -> (i64, i64) {
-    let widen = |(low, high): (i64, i64), word: &i64| (low.min(order(*word)), high.max(order(*word)));
-    pages.iter().fold((i64::MAX, i64::MIN), |bounds, words| words.iter().fold(bounds, widen))
+/// The least and the greatest of some values, of which none is NaN. Four are compared at a time.
+fn bounds<T: ArrowNativeType>(pages: &[ScalarBuffer<i64>]) -> Option<(T, T)> {
+    let pages = Vec::from_iter(pages.iter().map(|page| page.inner().typed_data::<T>()));
+    let first = *pages.iter().find_map(|page| page.first())?;
+    let widen = |(low, high): (T, T), x: T| (if x < low { x } else { low }, if x > high { x } else { high });
+    let mut lanes = [(first, first); 4];
+    for (fours, rest) in pages.iter().map(|page| page.as_chunks::<4>()) {
+        fours.iter().for_each(|four| (0..4).for_each(|lane| lanes[lane] = widen(lanes[lane], four[lane])));
+        lanes[0] = rest.iter().copied().fold(lanes[0], widen);
+    }
+    Some(lanes.into_iter().flat_map(<[T; 2]>::from).fold((first, first), widen))
 }
 
 /// Gives up as soon as the words vary too much for a dictionary to pay. In a column that does repeat, the count of
 /// different words grows no faster than the square root of those seen.
 fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
-    let (mut places, mut bytes, mut seen) = (HashMap::<i64, u32>::new(), Vec::new(), 0);
+    let (mut places, mut bytes, mut seen) =
+        (HashMap::<i64, u32>::with_capacity((count / 16).min(MOST_WORDS)), Vec::new(), 0);
     let mut page = |words: &ScalarBuffer<i64>| {
         let mut indices = Vec::with_capacity(words.len());
         for words in words.chunks(1 << 10) {
@@ -63,21 +72,22 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     let floats = pages[0].ty == Type::Float;
     let own = |page: &Column| if let Data::Words(words) = &page.data { Some(page.present(words)) } else { None };
     let pages = pages.iter().map(own).collect::<Option<Vec<_>>>()?;
-    let count = Some(pages.iter().map(|page| page.len()).sum::<usize>()).filter(|count| *count > 0)?;
-    let (low, high) = if floats { bounds(&pages, ordinal) } else { bounds(&pages, |word| word) };
-    let values = if !floats && high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64 {
+    let count: usize = pages.iter().map(|page| page.len()).sum();
+    if floats {
+        // Parquet wants a least value of zero written as -0.0.
+        let (low, high) = bounds::<f64>(&pages).map(|(low, high)| (if low == 0.0 { -0.0 } else { low }, high))?;
+        let values = indexed(&pages, count).unwrap_or(Values::Plain(pages));
+        return Some((values, Statistics::double(Some(low), Some(high), None, nulls, false)));
+    }
+    let (low, high) = bounds::<i64>(&pages)?;
+    let values = if high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64 {
         let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
         let bytes: Vec<u8> = (low..=high).flat_map(i64::to_le_bytes).collect();
         Values::Indexed(bytes.len() / 8, bytes, pages.iter().map(indices).collect())
     } else {
         indexed(&pages, count).unwrap_or(Values::Plain(pages))
     };
-    if !floats {
-        return Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)));
-    }
-    // Parquet wants a least value of zero written as -0.0.
-    let [low, high] = [low, high].map(|word| f64::from_bits(ordinal(word) as u64));
-    Some((values, Statistics::double(Some(if low == 0.0 { -0.0 } else { low }), Some(high), None, nulls, false)))
+    Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
 /// Snappy is slowest where it saves least, so plain words go without it unless it takes a third off a sample.

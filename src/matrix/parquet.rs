@@ -20,7 +20,7 @@ use crate::progress::Meter;
 use crate::series::Series;
 
 /// A row group holds about this many cells, within the bounds below, so that a wide matrix needs no more memory.
-const GROUP_CELLS: usize = 1 << 23;
+const GROUP_CELLS: usize = 1 << 24;
 const GROUP_ROWS: (usize, usize) = (1 << 12, 1 << 20);
 
 const PAGE_ROWS: usize = 1 << 15;
@@ -60,7 +60,7 @@ pub fn write(
     let write = || {
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let (mut file, factory) =
-            ArrowWriter::try_new_with_options(BufWriter::with_capacity(1 << 20, out), schema.clone(), options)?
+            ArrowWriter::try_new_with_options(BufWriter::with_capacity(1 << 18, out), schema.clone(), options)?
                 .into_serialized_writer()?;
         let descriptions = file.schema_descr().columns().to_vec();
         let encode = |number, rows: &Range<usize>| {

@@ -139,6 +139,13 @@ pub struct Ticks {
     pub zone: Zone,
 }
 
+impl Fold {
+    /// The columns that it reads of the events, beside their keys.
+    pub fn of_events(&self) -> impl Iterator<Item = Id> {
+        self.events.times().chain(self.args.iter().copied()).chain(self.filter)
+    }
+}
+
 impl Events {
     fn inputs(&self) -> impl Iterator<Item = Id> {
         self.keys.iter().copied().chain(self.times())
@@ -169,7 +176,7 @@ impl Node {
             Op::Carry(args) | Op::Call(_, args) => args.clone(),
             Op::Fold(fold) => {
                 let asking = [fold.at].into_iter().chain(fold.sought.iter().copied()).chain(fold.probe);
-                fold.events.inputs().chain(fold.args.iter().copied()).chain(fold.filter).chain(asking).collect()
+                fold.events.keys.iter().copied().chain(fold.of_events()).chain(asking).collect()
             }
             Op::Find { table, keys, sought } => [&[*table], &keys[..], sought].concat(),
             Op::Pick { row, column } => vec![*row, *column],

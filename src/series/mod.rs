@@ -6,6 +6,7 @@
 mod marks;
 pub mod reorder;
 mod route;
+mod scratch;
 pub mod shuffle;
 mod spill;
 pub mod store;
@@ -46,6 +47,8 @@ struct Chunk {
 enum Place {
     Memory(Column, #[expect(dead_code, reason = "it acts by being dropped")] Lease),
     Disk(Spilled),
+    /// Ints that are kept as row numbers are, in half the room.
+    Narrow(Arc<Chunk>),
 }
 
 impl From<Column> for Series {
@@ -60,7 +63,7 @@ impl From<Column> for Series {
         let (null_count, has_faults) = (column.null_count(), !column.faults.is_empty());
         let place = || match store.clone().lease(bytes, rows <= 1) {
             Some(lease) => Place::Memory(column, lease),
-            None => Place::Disk(store.spill.write(&column)),
+            None => Place::Disk(store.scratch.spill(&column)),
         };
         let chunk =
             (rows > 0).then(|| (rows, Arc::new(Chunk { rows, bytes, null_count, has_faults, shared, place: place() })));
@@ -74,6 +77,13 @@ impl Chunk {
             Place::Memory(column, _) if rows.len() == self.rows => column.clone(),
             Place::Memory(column, _) => column.slice(rows),
             Place::Disk(spilled) => spilled.read(rows),
+            Place::Narrow(chunk) => {
+                let column = chunk.slice(rows);
+                Column {
+                    data: Data::Words(Vec::from_iter(column.numbers().iter().map(|n| i64::from(*n))).into()),
+                    ..column
+                }
+            }
         }
     }
 }
@@ -99,6 +109,15 @@ impl Series {
         Series::from_fn(&Type::Int, rows, |block| {
             Column::from_rows(Series::span(block, rows).map(|row| row as u32).collect())
         })
+    }
+
+    /// The ints that a series of row numbers holds. They are widened only as they are read.
+    pub fn widened(&self) -> Series {
+        let wide = |(end, chunk): &(usize, Arc<Chunk>)| {
+            let place = Place::Narrow(chunk.clone());
+            (*end, Arc::new(Chunk { bytes: chunk.bytes + 4 * chunk.rows, shared: None, place, ..**chunk }))
+        };
+        Series { ty: Type::Int, chunks: self.chunks.iter().map(wide).collect() }
     }
 
     /// Repeats a constant, which is a series of one row.

@@ -164,6 +164,8 @@ fn deal_items<T: Copy>(
     let mut parts: Vec<Vec<T>> = counts.iter().map(|count| Vec::with_capacity(*count)).collect();
     for (block, group) in blocks.zip(groups) {
         let items = block.as_ref();
+        // Memory comes into the cache faster in order than at random.
+        items.iter().step_by(64 / size_of::<T>()).for_each(|item| _ = std::hint::black_box(*item));
         parts
             .iter_mut()
             .enumerate()

@@ -5,10 +5,10 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::spill::Spill;
+use super::scratch::Scratch;
 
 /// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at least two.
 const BYTES_A_THREAD: usize = 64 << 20;
@@ -16,7 +16,7 @@ const BYTES_A_THREAD: usize = 64 << 20;
 pub struct Store {
     memory: usize,
     resident: AtomicUsize,
-    pub(super) spill: Spill,
+    pub(super) scratch: Scratch,
     /// Replaces every size in rows, so that a test's few rows take the paths of a large log.
     grain: Option<usize>,
 }
@@ -28,11 +28,12 @@ pub struct Lease(Arc<Store>, usize);
 
 impl Store {
     pub fn new(memory: usize, temp_dir: Option<PathBuf>) -> Store {
-        Store { memory, resident: AtomicUsize::new(0), spill: Spill::new(temp_dir), grain: None }
+        Store { memory, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
     }
 
     #[cfg(test)]
-    pub fn with_grain(self, grain: Option<usize>) -> Store {
+    pub fn with_grain(mut self, grain: Option<usize>) -> Store {
+        self.scratch.page_bytes = grain.map_or(self.scratch.page_bytes, |grain| 128 * grain);
         Store { grain, ..self }
     }
 
@@ -78,7 +79,7 @@ impl Store {
 
     /// A file with no name, which is gone with the process however that ends.
     pub fn scratch_file(&self) -> std::io::Result<std::fs::File> {
-        self.spill.file()
+        self.scratch.file()
     }
 }
 

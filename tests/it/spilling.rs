@@ -36,7 +36,7 @@ fn spilling_changes_nothing_and_leaves_nothing() {
 
 #[test]
 fn a_spill_that_fails_is_an_error_that_names_the_folder() {
-    let project = project(3000);
+    let project = project(20_000);
     project
         .shell("ulimit -f 8; backfold build spec.toml -o m.csv --memory 1kB --temp-dir spill")
         .refused(&["cannot spill to spill", "--temp-dir"]);

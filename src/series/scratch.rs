@@ -1,0 +1,181 @@
+//! Bytes on disk, in files with no names, which go with the process however that ends.
+//!
+//! The files are used in pages, and a page that nothing reads any more is the next to be written. So they grow no
+//! larger than what is spilled at one time, and the system's cache can mostly spare the disk.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, ScalarBuffer};
+
+use crate::diagnostic::Diagnostic;
+
+pub struct Scratch {
+    folder: PathBuf,
+    pub page_bytes: usize,
+    /// Writes to one file would wait for each other.
+    lanes: [Mutex<Lane>; 4],
+}
+
+#[derive(Default)]
+struct Lane {
+    pages: Option<Arc<Pages>>,
+    /// The page that is being filled.
+    open: Option<Arc<Page>>,
+    end: u64,
+}
+
+struct Pages {
+    file: File,
+    page_bytes: usize,
+    /// Where the free ones start.
+    free: Mutex<Vec<u64>>,
+}
+
+struct Page {
+    of: Arc<Pages>,
+    start: u64,
+    /// Its bytes, until it is full. To write a part of a page, the system may first have to read the rest.
+    unwritten: Mutex<Vec<u8>>,
+}
+
+/// Some bytes, from a place in the first of their pages.
+#[derive(Default)]
+pub struct Extent {
+    pages: Vec<Arc<Page>>,
+    start: usize,
+}
+
+/// No step can go on without its data, so a failure unwinds to the command line, which reports it as any error.
+pub fn or_stop<T>(result: io::Result<T>, what: impl FnOnce() -> String) -> T {
+    result.unwrap_or_else(|error| {
+        let error = Diagnostic::new(format!("cannot {}: {error}", what()));
+        std::panic::resume_unwind(Box::new(
+            error.help("name a folder with more room with --temp-dir, or raise --memory"),
+        ))
+    })
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(unix)]
+use std::os::unix::fs::FileExt;
+
+#[cfg(windows)]
+trait FileExt: std::os::windows::fs::FileExt {
+    fn read_exact_at(&self, bytes: &mut [u8], start: u64) -> io::Result<()> {
+        (self.seek_read(bytes, start)? == bytes.len()).then_some(()).ok_or(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    fn write_all_at(&self, bytes: &[u8], start: u64) -> io::Result<()> {
+        (self.seek_write(bytes, start)? == bytes.len()).then_some(()).ok_or(io::ErrorKind::WriteZero.into())
+    }
+}
+
+#[cfg(windows)]
+impl FileExt for File {}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        locked(&self.of.free).push(self.start);
+    }
+}
+
+impl Scratch {
+    pub fn new(folder: Option<PathBuf>) -> Scratch {
+        Scratch { folder: folder.unwrap_or_else(std::env::temp_dir), page_bytes: 256 << 10, lanes: Default::default() }
+    }
+
+    pub fn file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.folder)
+    }
+
+    fn new_page(&self, lane: &mut Lane) -> io::Result<Page> {
+        let of = match &mut lane.pages {
+            Some(pages) => pages,
+            none => {
+                none.insert(Pages { file: self.file()?, page_bytes: self.page_bytes, free: Mutex::default() }.into())
+            }
+        };
+        let start = locked(&of.free).pop().unwrap_or(lane.end);
+        lane.end = lane.end.max(start + self.page_bytes as u64);
+        Ok(Page { of: of.clone(), start, unwritten: Mutex::default() })
+    }
+
+    fn try_write(&self, mut bytes: &[u8]) -> io::Result<Extent> {
+        let mut lane = locked(&self.lanes[rayon::current_thread_index().unwrap_or(0) % self.lanes.len()]);
+        let start = lane.open.as_ref().map_or(0, |page| locked(&page.unwritten).len());
+        let mut pages = Vec::new();
+        while !bytes.is_empty() {
+            let page = lane.open.take().map_or_else(|| self.new_page(&mut lane).map(Arc::new), Ok)?;
+            let mut held = locked(&page.unwritten);
+            let room = self.page_bytes - held.len();
+            let some = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
+            if some.len() < self.page_bytes {
+                held.reserve_exact(room);
+                held.extend_from_slice(some);
+            }
+            if some.len() < room {
+                lane.open = Some(page.clone());
+            } else {
+                page.of.file.write_all_at(if held.is_empty() { some } else { &held }, page.start)?;
+                *held = Vec::new();
+            }
+            pages.push(page.clone());
+        }
+        Ok(Extent { pages, start })
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Extent {
+        or_stop(self.try_write(bytes), || format!("spill to {}", self.folder.display()))
+    }
+}
+
+impl Extent {
+    pub fn read<T: ArrowNativeType>(&self, items: Range<usize>) -> ScalarBuffer<T> {
+        let mut buffer = MutableBuffer::from(vec![T::default(); items.len()]);
+        let (mut bytes, mut start) = (buffer.as_slice_mut(), self.start + items.start * size_of::<T>());
+        while !bytes.is_empty() {
+            let size = self.pages[0].of.page_bytes;
+            let (page, within) = (&self.pages[start / size], start % size);
+            let some = bytes.split_off_mut(..bytes.len().min(size - within)).unwrap_or_default();
+            let copied =
+                locked(&page.unwritten).get(within..within + some.len()).map(|held| some.copy_from_slice(held));
+            if copied.is_none() {
+                or_stop(page.of.file.read_exact_at(some, page.start + within as u64), || "read a spill file".into());
+            }
+            start += some.len();
+        }
+        buffer.into()
+    }
+
+    pub fn bits(&self, rows: &Range<usize>) -> BooleanBuffer {
+        let bytes = self.read::<u8>(rows.start / 8..rows.end.div_ceil(8));
+        BooleanBuffer::new(bytes.into_inner(), rows.start % 8, rows.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_are_used_again_only_when_all_their_bytes_are_done_with() {
+        let scratch = Scratch { page_bytes: 16, ..Scratch::new(None) };
+        let mut held = std::collections::VecDeque::new();
+        for round in 0..250_u8 {
+            let bytes = Vec::from_iter((0..round % 50).map(|at| at.wrapping_mul(round)));
+            held.push_front((scratch.write(&bytes), bytes));
+            held.truncate(3);
+            for (extent, bytes) in &held {
+                assert_eq!(extent.read::<u8>(bytes.len() / 3..bytes.len()), bytes[bytes.len() / 3..]);
+            }
+        }
+        assert!(locked(&scratch.lanes[0]).end <= 4 * 50 + 2 * 16);
+    }
+}
