@@ -90,13 +90,22 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
-/// Snappy is slowest where it saves least, so plain words go without it unless it takes a third off a sample.
-fn codec(values: &Values, snappy: &mut snap::raw::Encoder) -> Compression {
-    let Values::Plain(pages) = values else { return Compression::SNAPPY };
+/// Snappy is slowest where it saves least, so plain words are searched for repeats only if that takes a third off a
+/// sample of them.
+fn shrinks(values: &Values, snappy: &mut snap::raw::Encoder) -> bool {
+    let Values::Plain(pages) = values else { return true };
     let sample = pages.iter().max_by_key(|page| page.len()).map_or(&[][..], |page| page.inner());
     let sample = &sample[..sample.len().min(1 << 15)];
-    let pays = snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len());
-    if pays { Compression::SNAPPY } else { Compression::UNCOMPRESSED }
+    snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len())
+}
+
+/// What comes before some bytes to make them a Snappy stream of one literal: their length, and the literal's.
+fn literal_head(length: usize) -> Vec<u8> {
+    let mut head = Vec::new();
+    put_varint(&mut head, length);
+    head.push(63 << 2);
+    head.extend((length as u32 - 1).to_le_bytes());
+    head
 }
 
 fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
@@ -132,14 +141,17 @@ fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)>
     Some((Values::Indexed(entries.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
 }
 
+fn put_varint(out: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
 /// The head of a run in Parquet's hybrid of repeats and packed bits.
 fn put_run(out: &mut Vec<u8>, length: usize, packed: bool) {
-    let mut head = length << 1 | usize::from(packed);
-    while head >= 0x80 {
-        out.push(head as u8 | 0x80);
-        head >>= 7;
-    }
-    out.push(head as u8);
+    put_varint(out, length << 1 | usize::from(packed));
 }
 
 fn put_levels(out: &mut Vec<u8>, page: &Column) {
@@ -184,16 +196,18 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
     };
     let Some((mut values, statistics)) = planned else { return Ok(None) };
     let (mut snappy, mut packed) = (snap::raw::Encoder::new(), Vec::new());
-    let (codec, room) = (codec(&values, &mut snappy), pages.iter().map(|page| 9 * page.len() + 64).sum());
-    let mut sink = TrackedWrite::new(Vec::with_capacity(if codec == Compression::SNAPPY { 0 } else { room }));
+    let (shrinks, room) = (shrinks(&values, &mut snappy), pages.iter().map(|page| 9 * page.len() + 64).sum());
+    let mut sink = TrackedWrite::new(Vec::with_capacity(if shrinks { 0 } else { room }));
     let (mut writer, mut specs) = (SerializedPageWriter::new(&mut sink), Vec::new());
     let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
         let (size, mut stored) = (body.len(), body);
-        if codec == Compression::SNAPPY {
+        if shrinks {
             packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
             let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
             stored.clear();
             stored.extend_from_slice(&packed[..length]);
+        } else {
+            stored.splice(..0, literal_head(size));
         }
         writer.write_page(CompressedPage::new(page(stored.into()), size)).map(|spec| specs.push(spec))
     };
@@ -226,7 +240,7 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
     }
     let (rows, bytes) = (pages.iter().map(|page| page.len() as u64).sum(), Bytes::from(sink.into_inner()?));
     let metadata = ColumnChunkMetaData::builder(column)
-        .set_compression(codec)
+        .set_compression(Compression::SNAPPY)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(rows as i64)
         .set_total_compressed_size(bytes.len() as i64)

@@ -13,7 +13,7 @@ matrix.from = "e"
 matrix.select = [
   "n", "s", "n % 2 AS bit", "n % 1000 - 500 AS narrow", "n * 1000003 AS wide", "n / 7 AS x", "n % 3 / 2 AS few",
   "7 AS same", "if(n < 0, n, NULL) AS none", "if(n < 50, s, NULL) AS early", "lpad(s, 99, 'é') AS long",
-  "s || n AS own",
+  "s || n AS own", "sqrt(n) AS noise", "n % 900 * 1000003 AS sparse", "if(n % 2 = 0, n % 700 / 7, NULL) AS prices",
 ]
 """
 
@@ -29,5 +29,6 @@ def test_every_encoding_and_its_statistics(build, tmp_path, rows):
     group = pq.read_metadata(path).row_group(0)
     for place, name in enumerate(want.column_names):
         stated, bounds = group.column(place).statistics, pc.min_max(want[name]).as_py()
+        assert group.column(place).compression == "SNAPPY"
         assert stated.null_count == want[name].null_count
         assert name == "long" or not stated.has_min_max or (stated.min, stated.max) == (bounds["min"], bounds["max"])
