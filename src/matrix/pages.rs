@@ -90,13 +90,13 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
-/// Snappy is slowest where it saves least, so plain words are searched for repeats only if that takes a third off a
+/// Snappy is slowest where it saves least, so plain words are searched for repeats only if that takes two fifths off a
 /// sample of them.
 fn shrinks(values: &Values, snappy: &mut snap::raw::Encoder) -> bool {
     let Values::Plain(pages) = values else { return true };
     let sample = pages.iter().max_by_key(|page| page.len()).map_or(&[][..], |page| page.inner());
     let sample = &sample[..sample.len().min(1 << 15)];
-    snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len())
+    snappy.compress_vec(sample).is_ok_and(|packed| 5 * packed.len() <= 3 * sample.len())
 }
 
 /// What comes before some bytes to make them a Snappy stream of one literal: their length, and the literal's.

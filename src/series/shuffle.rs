@@ -104,7 +104,8 @@ impl Way {
     /// `results` holds, for each partition or run of them, a series of each type.
     pub fn weave_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
         let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
-        types.iter().map(|ty| self.weave(ty, results.iter_mut().filter_map(Iterator::next).collect())).collect()
+        let columns = types.iter().map(|ty| (ty, results.iter_mut().filter_map(Iterator::next).collect()));
+        in_turn(columns, |(ty, parts)| self.weave(ty, parts))
     }
 }
 
