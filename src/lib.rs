@@ -24,6 +24,7 @@ mod resolve;
 mod series;
 mod source;
 mod spec;
+mod storage;
 #[cfg(test)]
 mod testing;
 mod time;

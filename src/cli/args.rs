@@ -21,6 +21,9 @@ pub struct Arguments {
     pub command: Command,
     #[command(flatten)]
     pub resources: Resources,
+    /// For the Python package: add to the JSON the whole manifest, or the report as people read it
+    #[arg(long, hide = true)]
+    pub for_python: bool,
 }
 
 /// None of these changes a value.
@@ -107,6 +110,9 @@ pub enum Command {
         #[arg(required = true, value_name = "LOG")]
         logs: Vec<String>,
     },
+    /// For the Python package: print a matrix as an Arrow file, if it still has this hash
+    #[command(hide = true)]
+    AsArrow { hash: String, matrix: PathBuf },
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }
@@ -203,7 +209,7 @@ pub struct Explain {
 
 #[derive(Args)]
 pub struct Run {
-    /// The spec, a TOML file
+    /// The spec, a TOML file or - for stdin
     spec: PathBuf,
     #[command(flatten)]
     options: RunOptions,
@@ -215,6 +221,9 @@ pub struct RunOptions {
     /// Override one key of the spec, as in sources.payments.path=march.csv
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+    /// For the Python package: the Arrow file that carries a table of its `data`
+    #[arg(long, hide = true, value_name = "NAME=FILE", value_parser = given)]
+    given: Vec<(String, PathBuf)>,
     /// Resolve the spec's relative data paths from this folder
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -232,6 +241,10 @@ pub struct RunOptions {
     max_rows: u64,
 }
 
+fn given(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=').map(|(name, file)| (name.into(), file.into())).ok_or("expected NAME=FILE")
+}
+
 fn when(text: &str) -> Result<When, &'static str> {
     iso::parse(text.trim().as_bytes())
         .map(When)
@@ -240,9 +253,9 @@ fn when(text: &str) -> Result<When, &'static str> {
 
 impl RunOptions {
     pub fn request(self, spec: PathBuf) -> Request {
-        let RunOptions { overrides, data_dir, as_of, since, until, max_rows } = self;
+        let RunOptions { overrides, given, data_dir, as_of, since, until, max_rows } = self;
         let settings = Settings { most_snapshot_rows: max_rows, ..Settings::default() };
-        Request { spec, overrides, data_dir, as_of, since, until, shown: None, settings }
+        Request { spec, overrides, given, data_dir, as_of, since, until, shown: None, settings }
     }
 }
 

@@ -75,5 +75,5 @@ impl Write for Stdout {
 
 /// Colours are kept only on a terminal. If stderr cannot be written, there is nowhere left to say so.
 pub fn tell(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = anstream::stderr().write_all(crate::storage::without_passwords(text).as_bytes());
 }

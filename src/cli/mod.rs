@@ -21,13 +21,14 @@ use crate::diagnostic::{Diagnostic, Error};
 use crate::job::audit::Which;
 use crate::job::build::Destination;
 use crate::job::{self, Job, Request, init};
+use crate::report::Rendered;
 use crate::{diff, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { command, resources } = Arguments::parse();
+    let Arguments { command, resources, for_python } = Arguments::parse();
     let (mut stdout, mut warnings) = (Stdout::new(), Vec::new());
-    let report = process::run(resources, || run(command, &mut stdout, &mut warnings));
+    let report = process::run(resources, || run(command, for_python, &mut stdout, &mut warnings));
     if !stdout.closed {
         console::tell(&report::diagnostic::warnings(&warnings));
     }
@@ -59,7 +60,12 @@ enum Report {
     Aside(String),
 }
 
-fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
+fn run(
+    command: Command,
+    for_python: bool,
+    stdout: &mut Stdout,
+    warnings: &mut Vec<Diagnostic>,
+) -> anyhow::Result<Report> {
     Ok(Report::Result(match command {
         Command::Build { run, output, verbatim, json, .. } if output == Path::new("-") => {
             anyhow::ensure!(!json, "--json and `-o -` cannot share stdout: write the matrix to a file");
@@ -75,12 +81,16 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
                 warnings,
             )?;
             if json {
-                report::json(report::build::data(&built, &output), warnings)
+                let mut data = report::build::data(&built, &output);
+                if for_python {
+                    data["recorded"] = json!(built.manifest);
+                }
+                report::json(data, warnings)
             } else {
                 report::build::text(&built, Some(&output))
             }
         }
-        Command::Audit(arguments) => return audit(arguments, warnings),
+        Command::Audit(arguments) => return audit(arguments, for_python, warnings),
         Command::Explain(Explain { run, row, id, column, events, depth, json }) => {
             let (usual_events, usual_depth) = if column.is_empty() { (3, 1) } else { (20, 3) };
             let extent = Extent { events: events.unwrap_or(usual_events), depth: depth.unwrap_or(usual_depth).into() };
@@ -96,6 +106,10 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
                 warnings,
             )?;
             let text = match (json, markdown) {
+                _ if for_python => {
+                    let (text, markdown) = (report::diff::text(&found), Some(report::diff::markdown(&found)));
+                    report::json(Rendered::new(&found, &text, markdown), warnings)
+                }
                 (true, _) => report::json(&found, warnings),
                 (_, true) => report::diff::markdown(&found),
                 _ => report::diff::text(&found),
@@ -130,6 +144,10 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
             if json { report::json(report::peek::data(&peeked), warnings) } else { report::peek::text(&peeked) }
         }
         Command::Init { logs } => init::draft(&logs, &Bar::new(true), warnings)?,
+        Command::AsArrow { hash, matrix } => {
+            job::stored::write_arrow(&matrix, &hash, stdout)?;
+            String::new()
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "backfold", &mut script);
@@ -138,7 +156,7 @@ fn run(command: Command, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) ->
     }))
 }
 
-fn audit(arguments: args::Audit, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
+fn audit(arguments: args::Audit, for_python: bool, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
     let args::Audit { spec, matrix, label, time, key, strict, impact, html, json, options } = arguments;
     let subject =
         matrix.iter().chain(&spec).map(|path| path.display().to_string()).collect::<Vec<_>>().join(" against ");
@@ -146,6 +164,10 @@ fn audit(arguments: args::Audit, warnings: &mut Vec<Diagnostic>) -> anyhow::Resu
     let options = job::audit::Options { matrix, labels: label, time, keys: key, impact, html };
     let draw = |audited: &_| report::audit::html::page(audited, &subject);
     let found = job::audit::run(request.as_ref(), &options, draw, &Bar::new(true), warnings)?.report;
-    let text = if json { report::json(&found, warnings) } else { report::audit::text::text(&found) };
+    let text = match report::audit::text::text(&found) {
+        text if for_python => report::json(Rendered::new(&found, &text, None), warnings),
+        _ if json => report::json(&found, warnings),
+        text => text,
+    };
     Ok(Report::Verdict { text, bad: found.verdict >= if strict { Level::Warn } else { Level::Fail } })
 }

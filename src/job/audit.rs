@@ -16,6 +16,7 @@ use crate::series::{BLOCK_ROWS, Series};
 use crate::source::table::Table;
 use crate::source::{Log, files};
 use crate::spec::sql::fold_case;
+use crate::storage;
 use crate::time::Zone;
 use crate::value::{Type, key};
 
@@ -70,7 +71,8 @@ pub fn run(
 
 fn stage_page(path: &Path, request: Option<&Request>, options: &Options) -> Result<Staged> {
     let mut inputs = request.map(|request| &request.spec).into_iter().chain(&options.matrix);
-    if files::by_extension(path).0.is_some() || inputs.any(|input| files::absolute(input) == files::absolute(path)) {
+    if files::by_extension(path).0.is_some() || inputs.any(|input| storage::absolute(input) == storage::absolute(path))
+    {
         return Err(Diagnostic::new(format!("--html would write a page over {}", path.display()))
             .help("end the name in .html")
             .into());

@@ -13,6 +13,7 @@ use crate::plan::{Plan, Role};
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::source::{Log, files};
+use crate::storage;
 
 pub enum Destination<'a> {
     /// With `force`, it is built even if it is up to date.
@@ -141,9 +142,7 @@ impl Job {
 /// Writes the rejects file, or removes an earlier one if there are none. Gives a note that names the file.
 fn write_rejects(logs: &[Log], path: &Path) -> Result<Option<String>> {
     if logs.iter().all(|log| log.rejects.count == 0) {
-        let removed = std::fs::remove_file(path)
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
-        return removed.map(|()| None).doing(|| format!("remove {}", path.display()));
+        return storage::remove(path).map(|()| None).doing(|| format!("remove {}", path.display()));
     }
     let file = Staged::new(path)?;
     file.fill(|file| {

@@ -10,16 +10,18 @@ use super::verify::changed_inputs;
 use crate::matrix::manifest::{Manifest, VERSIONS};
 use crate::progress::Meter;
 use crate::source::exact::MatrixFile;
-use crate::source::files;
+use crate::storage;
 
 impl Job {
     /// The output's manifest, if the spec, options, versions, inputs and output all match it. The cheap tests come first.
     pub(super) fn up_to_date(&self, out: &Path, verbatim: bool, meter: &dyn Meter) -> Option<Manifest> {
         let manifest = manifest_of(out).ok()??;
         let files = self.spec.sources.iter().zip(&self.catalogs).flat_map(|(source, catalog)| {
-            catalog.files().map(|file| (source.title(), files::relative(&file.path, &self.root), file.bytes))
+            catalog.files().map(|file| (source.title(), file.path_from(&self.root), file.stat.bytes))
         });
-        let listed = std::fs::File::open(beside(out, REJECTS))
+        let rejects = beside(out, REJECTS);
+        let listed = storage::stat(&rejects)
+            .and_then(|stat| storage::open(&rejects, &stat))
             .map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(Result::ok).count());
         let same = manifest.versions == *VERSIONS
             && manifest.options == self.options(verbatim)

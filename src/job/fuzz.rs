@@ -25,12 +25,10 @@ fn build(spec: &str, file: &Path) -> Result<Built> {
     let mut warnings = Vec::new();
     let mut run = || {
         let mut tree = document::parse(&Span::whole("spec.toml", spec), &Base::WorkingDirectory)?;
-        if let Content::Table(top) = &mut tree.content {
-            let kinds = top.iter_mut().filter(|kind| kind.key == "sources" || kind.key == "tables");
-            let keys = kinds.flat_map(|kind| entries(&mut kind.node)).flat_map(|source| entries(&mut source.node));
-            keys.filter(|key| key.key == "path")
-                .for_each(|key| key.node.content = Content::Text(file.display().to_string()));
-        }
+        let kinds = tree.entries().iter_mut().filter(|kind| kind.key == "sources" || kind.key == "tables");
+        let keys = kinds.flat_map(|kind| kind.node.entries()).flat_map(|source| source.node.entries());
+        keys.filter(|key| key.key == "path")
+            .for_each(|key| key.node.content = Content::Text(file.display().to_string()));
         let request =
             Request { settings: Settings { most_snapshot_rows: 1000, ..Settings::default() }, ..Request::default() };
         Job::new(tree, Vec::new(), &request)?.build(Destination::Stream(&mut io::sink()), false, &Silent, &mut warnings)
@@ -38,10 +36,6 @@ fn build(spec: &str, file: &Path) -> Result<Built> {
     let built = run().inspect_err(|error| drop(report::diagnostic::errors(&error.0)));
     report::diagnostic::warnings(&warnings);
     built
-}
-
-fn entries(node: &mut document::Node) -> &mut [document::Entry] {
-    if let Content::Table(entries) = &mut node.content { entries } else { &mut [] }
 }
 
 fn with_file(name: &str, content: &[u8], run: impl FnOnce(&Path)) {

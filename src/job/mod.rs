@@ -14,7 +14,7 @@ mod properties;
 mod record;
 #[cfg(test)]
 mod reference_page;
-mod stored;
+pub mod stored;
 pub mod verify;
 
 use std::collections::BTreeSet;
@@ -22,8 +22,10 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::engine::Settings;
+use crate::parallel::in_turn;
 use crate::plan::Plan;
 use crate::resolve::{self, Cut, Needs, Schema};
+use crate::source::files::DataFile;
 use crate::source::{Catalog, Log, Reader};
 use crate::spec::document::{self, Node};
 use crate::spec::sql::Name;
@@ -35,6 +37,8 @@ pub struct Request {
     pub spec: PathBuf,
     /// Each is `KEY=VALUE`.
     pub overrides: Vec<String>,
+    /// Sources and tables that are in memory, each with the Arrow file that carries it.
+    pub given: Vec<(String, PathBuf)>,
     pub data_dir: Option<PathBuf>,
     pub as_of: Option<When>,
     pub since: Option<When>,
@@ -68,6 +72,7 @@ impl Job {
         let shown =
             request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
         errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
+        errors.extend(request.given.iter().filter_map(|(name, file)| document::give(&mut document, name, file).err()));
         let spec = spec::read(&document, shown.is_none(), &mut errors);
         let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
         let open = |source| {
@@ -114,7 +119,8 @@ impl Job {
             }
             let log = how(&self.reader(index));
             // A file that changed may also have failed to parse, and the change is the cause to name.
-            let log = self.catalogs[index].files().try_for_each(|file| file.check_unchanged()).and(log);
+            let checks = in_turn(self.catalogs[index].files(), DataFile::check_unchanged);
+            let log = checks.into_iter().collect::<Result<()>>().and(log);
             let mut log =
                 log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
             warnings.append(&mut log.warnings);

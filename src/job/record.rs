@@ -10,7 +10,7 @@ use crate::matrix::{Hashes, Matrix};
 use crate::plan::{Output, Plan, Role, Section};
 use crate::series::{Marks, Series};
 use crate::source::{Log, files};
-use crate::spec::Source;
+use crate::spec::{Format, Source};
 use crate::time;
 use crate::value::Type;
 
@@ -91,18 +91,15 @@ impl Job {
     }
 
     fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
-        let inputs = self
-            .spec
-            .sources
-            .iter()
-            .zip(logs)
-            .flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
-        let entries = inputs.map(|(source, input)| InputEntry {
+        let sources = self.spec.sources.iter().zip(&self.catalogs).zip(logs);
+        let inputs = sources.flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
+        let entries = inputs.map(|((source, catalog), input)| InputEntry {
             source: source.name.text.clone(),
             section: source.title(),
-            path: files::relative(&input.file.path, &self.root),
+            path: input.file.path_from(&self.root),
             format: input.file.format.name().into(),
-            bytes: input.file.bytes,
+            version: catalog.version,
+            bytes: input.file.stat.bytes,
             digest: input.digest.clone(),
             rows: input.counts.rows,
             kept: input.counts.kept(),
@@ -114,13 +111,15 @@ impl Job {
         entries.collect()
     }
 
-    /// The spec with its includes and overrides, with paths from the data root, and with the types that were inferred.
+    /// The spec with its includes and overrides, with paths from the data root, and with the types and versions that were found.
     fn resolved_spec(&self, logs: &[Log]) -> Json {
         let mut spec = self.document.to_json();
-        for (source, log) in self.spec.sources.iter().zip(logs) {
+        for ((source, catalog), log) in self.spec.sources.iter().zip(&self.catalogs).zip(logs) {
             let section = section(&mut spec, source);
-            let path = |written| files::relative(&files::base(written, &self.root).join(&written.pattern), &self.root);
-            section["path"] = source.paths.iter().map(path).collect();
+            section["path"] = source.paths.iter().map(|path| files::recorded(path, &self.root)).collect();
+            if let Some(version) = catalog.version {
+                (section["format"], section["version"]) = (Format::Delta.name().into(), version.into());
+            }
             let declared =
                 source.reading.types.iter().filter(|(name, _)| {
                     !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key())
@@ -146,7 +145,7 @@ fn reading(section: &Json, source: &Source) -> String {
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(key, _)| !["path", "types", "max_rejects", "complete_until"].contains(&key.as_str()));
+        .filter(|(key, _)| !["path", "version", "types", "max_rejects", "complete_until"].contains(&key.as_str()));
     format!(
         "{} {} {}",
         source.title(),

@@ -1,13 +1,15 @@
 //! A matrix that is read back from its file, with its manifest if the two belong together.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::build::{MANIFEST, beside};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::matrix::manifest::Manifest;
-use crate::matrix::{Hashes, Matrix};
-use crate::progress::Meter;
+use crate::matrix::{Format, Hashes, Matrix};
+use crate::progress::{Meter, Silent};
 use crate::source::exact::{Exact, Expected, MatrixFile};
+use crate::storage;
 use crate::value::Type;
 
 pub struct Stored {
@@ -21,7 +23,20 @@ pub struct Stored {
 /// The manifest beside a matrix, if there is one.
 pub fn manifest_of(path: &Path) -> Result<Option<Manifest>, Diagnostic> {
     let path = beside(path, MANIFEST);
-    path.exists().then(|| Manifest::read(&path)).transpose()
+    let is_absent = matches!(storage::if_found(storage::stat(&path)), Ok(None));
+    (!is_absent).then(|| Manifest::read(&path)).transpose()
+}
+
+/// Writes a matrix of any format as an Arrow file, if it has this hash.
+pub fn write_arrow(path: &Path, hash: &str, out: impl Write + Send) -> Result<()> {
+    let expected = manifest_of(path)?.as_ref().map(Expected::from).unwrap_or_default();
+    let stored = Stored::read(path, &MatrixFile::open(path)?, &expected, &Silent)?;
+    if !stored.has_hash(hash) {
+        return Err(
+            Diagnostic::new(format!("{} no longer holds the matrix with the hash {hash}", path.display())).into()
+        );
+    }
+    stored.matrix.write(Format::Arrow, &stored.hashes, out, &Silent).map(drop).doing(|| "write the matrix".into())
 }
 
 impl From<&Manifest> for Expected {

@@ -15,8 +15,9 @@ use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::source::exact::{Expected, MatrixFile};
 use crate::source::files;
-use crate::spec::When;
 use crate::spec::document::{self, Base};
+use crate::spec::{Format, When};
+use crate::storage;
 use crate::time::iso;
 
 #[derive(Serialize)]
@@ -136,8 +137,9 @@ pub fn verify(
 
 /// The inputs whose bytes are no longer those recorded.
 pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>> {
-    let changed =
-        |input: &InputEntry| Ok((files::digest(&root.join(&input.path))? != input.digest).then(|| input.path.clone()));
+    let changed = |input: &InputEntry| {
+        Ok((files::digest(&storage::join(root, &input.path))? != input.digest).then(|| input.path.clone()))
+    };
     let mut changed: Vec<String> =
         in_turn(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     changed.sort();
@@ -149,7 +151,13 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
     let roots =
         given.clone().map_or_else(|| vec![path.parent().unwrap_or(path).into(), PathBuf::new()], |root| vec![root]);
     let absent = |root: &PathBuf| {
-        Vec::from_iter(manifest.inputs.iter().map(|input| &input.path).filter(|path| !root.join(path).is_file()))
+        Vec::from_iter(
+            manifest
+                .inputs
+                .iter()
+                .map(|input| &input.path)
+                .filter(|path| storage::stat(&storage::join(root, path)).is_err()),
+        )
     };
     let Some(absent) = roots.iter().map(absent).min_by_key(Vec::len).filter(|absent| !absent.is_empty()) else {
         // Where both folders have files of these names, the one that has the very files is meant.
@@ -174,13 +182,17 @@ fn build_again(
 ) -> Result<Rebuild> {
     let (root, name) = (data_root(path, manifest, root)?, beside(path, MANIFEST).display().to_string());
     let changed_inputs = changed_inputs(&manifest.inputs, &root)?;
-    // Each source reads the files that it read then, whatever else its patterns match today.
+    // Each source reads the files that it read then, whatever else its patterns match today. A Delta table
+    // has its version for that.
     let mut spec = manifest.spec.clone();
     for (kind, sections) in
         spec.as_object_mut().into_iter().flatten().filter(|(kind, _)| ["sources", "tables"].contains(&kind.as_str()))
     {
-        for (source, section) in
-            sections.as_object_mut().into_iter().flatten().filter(|(_, section)| section.is_object())
+        for (source, section) in sections
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .filter(|(_, section)| section.is_object() && section["format"] != Format::Delta.name())
         {
             section["path"] = manifest
                 .inputs

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::diagnostic::Diagnostic;
+use crate::storage;
 
 /// The version of the manifest, of the hash's encoding, and of the JSON reports.
 pub const FORMAT: u32 = 1;
@@ -50,6 +51,9 @@ pub struct InputEntry {
     pub section: String,
     pub path: String,
     pub format: String,
+    /// Of the Delta table that it is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
     pub bytes: u64,
     pub digest: String,
     pub rows: u64,
@@ -104,7 +108,7 @@ impl Manifest {
         let unreadable = |error: &dyn std::fmt::Display| {
             Diagnostic::new(format!("cannot read the manifest {}: {error}", path.display()))
         };
-        let text = std::fs::read_to_string(path).map_err(|error| unreadable(&error))?;
+        let text = storage::read_to_string(path).map_err(|error| unreadable(&error))?;
         let json: Json =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| unreadable(&error))?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {

@@ -3,6 +3,8 @@
 //! Its writer holds a lock on each hidden file, so one that can be locked was left by a process that was killed.
 //! Making, clearing and renaming them happens under a lock on the folder, so two builds' files are never mixed. Where
 //! a file system has no locks, nothing is cleared, and a mixed pair shows in its hash.
+//!
+//! An object in S3 is written to the temporary folder, and uploaded in place of the rename.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,6 +13,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::NamedTempFile;
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::series::store::Store;
+use crate::storage::{self, Remote};
 
 const PREFIX: &str = ".backfold-";
 const SUFFIX: &str = ".tmp";
@@ -61,13 +65,22 @@ pub fn clear_leftovers(path: &Path) {
 }
 
 pub struct Staged {
-    hidden: NamedTempFile,
+    hidden: Hidden,
     path: PathBuf,
+}
+
+enum Hidden {
+    Beside(NamedTempFile),
+    ForUpload(File, &'static dyn Remote),
 }
 
 impl Staged {
     pub fn new(path: &Path) -> Result<Staged> {
-        let folder = folder_of(path);
+        let (folder, writing) = (folder_of(path), || format!("write {}", path.display()));
+        if let Some(remote) = storage::remote(path).doing(writing)? {
+            let file = remote.probe(path).and_then(|()| Store::current().scratch_file()).doing(writing)?;
+            return Ok(Staged { hidden: Hidden::ForUpload(file, remote), path: path.into() });
+        }
         if path.is_dir() || !folder.is_dir() {
             let problem = if path.is_dir() {
                 "it is a folder".into()
@@ -78,29 +91,35 @@ impl Staged {
         }
         let (_lock, mut pending) = (lock_folder(path), pending());
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-        let hidden = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .suffix(SUFFIX)
-            .make_in(folder, create)
-            .doing(|| format!("write {}", path.display()))?;
+        let hidden = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create).doing(writing)?;
         let _ = hidden.as_file().try_lock();
         pending.push(hidden.path().into());
-        Ok(Staged { hidden, path: path.into() })
+        Ok(Staged { hidden: Hidden::Beside(hidden), path: path.into() })
     }
 
     pub fn fill<T>(&self, write: impl FnOnce(&File) -> std::io::Result<T>) -> Result<T> {
-        write(self.hidden.as_file()).doing(|| format!("write {}", self.path.display()))
+        let file = match &self.hidden {
+            Hidden::Beside(hidden) => hidden.as_file(),
+            Hidden::ForUpload(file, _) => file,
+        };
+        write(file).doing(|| format!("write {}", self.path.display()))
     }
 }
 
 /// Puts the files of one folder in their places, with no signal handled between the renames.
 pub fn commit<const N: usize>(files: [Staged; N]) -> Result<()> {
-    let _locks = (lock_folder(&files[0].path), pending());
+    let _locks = matches!(files[0].hidden, Hidden::Beside(_)).then(|| (lock_folder(&files[0].path), pending()));
     files.into_iter().try_for_each(|Staged { hidden, path }| {
-        // A matrix that its owner has made private stays so.
-        if let Ok(earlier) = fs::metadata(&path) {
-            let _ = hidden.as_file().set_permissions(earlier.permissions());
-        }
-        hidden.persist(&path).map(drop).map_err(|failed| failed.error).doing(|| format!("write {}", path.display()))
+        let placed = match hidden {
+            Hidden::ForUpload(file, remote) => remote.put(&path, &file),
+            Hidden::Beside(hidden) => {
+                // A matrix that its owner has made private stays so.
+                if let Ok(earlier) = fs::metadata(&path) {
+                    let _ = hidden.as_file().set_permissions(earlier.permissions());
+                }
+                hidden.persist(&path).map(drop).map_err(|failed| failed.error)
+            }
+        };
+        placed.doing(|| format!("write {}", path.display()))
     })
 }

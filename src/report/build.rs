@@ -81,7 +81,8 @@ fn source(files: &[InputEntry]) -> String {
         .filter(|(rows, _)| *rows > 0)
         .map(|(rows, what)| format!(", {} {what}", grouped(*rows)))
         .collect();
-    format!("{}: {}{spread}{losses}", files[0].source, counted(sum(|file| file.rows), "row"))
+    let version = files[0].version.map(|version| format!(" at version {version}")).unwrap_or_default();
+    format!("{}{version}: {}{spread}{losses}", files[0].source, counted(sum(|file| file.rows), "row"))
 }
 
 fn label(label: &LabelEntry) -> String {

@@ -33,6 +33,22 @@ pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
     format!("{}\n", escape_but(&serde_json::to_string_pretty(&envelope).unwrap_or_default(), &['\n']))
 }
 
+/// A report's data, with the report as people read it.
+#[derive(Serialize)]
+pub struct Rendered<T> {
+    #[serde(flatten)]
+    report: T,
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    markdown: Option<String>,
+}
+
+impl<T> Rendered<T> {
+    pub fn new(report: T, text: &str, markdown: Option<String>) -> Rendered<T> {
+        Rendered { report, text: anstream::adapter::strip_str(text).to_string(), markdown }
+    }
+}
+
 /// Bold, and perhaps a colour. The command line drops both unless it writes to a terminal.
 #[derive(Clone, Copy)]
 enum Tone {

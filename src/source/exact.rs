@@ -8,13 +8,14 @@ use serde_json::value::RawValue;
 
 use super::files;
 use super::format::{Cells, Opened, Raw};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::matrix::{Matrix, csv};
 use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
+use crate::storage;
 use crate::time::{Zone, iso};
 use crate::value::{Builder, Column, Type, Value, canonical};
 
@@ -39,8 +40,15 @@ pub struct MatrixFile {
 impl MatrixFile {
     pub fn open(path: &Path) -> Result<MatrixFile> {
         let (source, name) = (Source::loose(path, Zone::UTC), path.display());
-        let opened =
-            Opened::new(files::describe(path.into(), path.parent().unwrap_or(path), &source)?, &source.reading)?;
+        let opened = Opened::new(
+            files::describe(
+                path.into(),
+                storage::stat(path).doing(|| format!("read {name}"))?,
+                path.parent().unwrap_or(path),
+                &source,
+            )?,
+            &source.reading,
+        )?;
         let problem = match opened.unfit().into_iter().find(|name| !name.is_empty()) {
             Some(column) => format!("the column `{column}` of {name} shares its name, or holds maps or nested lists"),
             None if opened.names.iter().all(String::is_empty) => format!("{name} has no columns"),
@@ -51,12 +59,12 @@ impl MatrixFile {
 
     /// Fails unless there is a file whose name tells a matrix's format.
     pub fn find(path: &Path) -> Result<()> {
-        let problem = match (std::fs::File::open(path), files::by_extension(path).0) {
-            (Err(error), _) => error.to_string(),
-            _ if path.is_dir() => "it is a folder".into(),
-            (_, Some(Format::Csv | Format::Parquet | Format::Arrow)) => return Ok(()),
-            _ => "a matrix's name ends in .parquet, .csv or .arrow".into(),
-        };
+        let problem =
+            match (storage::stat(path).and_then(|stat| storage::open(path, &stat)), files::by_extension(path).0) {
+                (Err(error), _) => error.to_string(),
+                (_, Some(Format::Csv | Format::Parquet | Format::Arrow)) => return Ok(()),
+                _ => "a matrix's name ends in .parquet, .csv or .arrow".into(),
+            };
         Err(Diagnostic::new(format!("cannot read {}: {problem}", path.display())).into())
     }
 
@@ -81,7 +89,7 @@ impl MatrixFile {
         let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
         let keys: Vec<String> = stored.iter().map(|name| fold_case(name)).collect();
         loop {
-            meter.start(&format!("reading {}", self.opened.file.name()), self.opened.file.bytes);
+            meter.start(&format!("reading {}", self.opened.file.name()), self.opened.file.stat.bytes);
             let parts = self.pass(&keys, &types, expected.verbatim, meter)?;
             let of_column = |column: usize| parts.iter().map(move |part| &part[column]);
             let widest = |column: usize| {

@@ -42,13 +42,23 @@ pub struct Catalog {
     files: Vec<Opened>,
     /// Only the declared types are known.
     pub schema: Schema,
+    /// Of a Delta table.
+    pub version: Option<u64>,
 }
 
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
-        let opened: Vec<Result<Opened>> =
-            in_turn(files::list(source, root)?, |file| Opened::new(file, &source.reading));
-        let (files, mut schema) = (opened.into_iter().collect::<Result<Vec<_>>>()?, Schema::default());
+        let placed = |error| source.paths.first().into_iter().fold(error, |error, path| files::at(path)(error));
+        let (version, files) = match files::table(source, root).map_err(placed)? {
+            Some(table) => Opened::of_table(&table, source.reading.version)
+                .map(|(version, files)| (Some(version), files))
+                .map_err(placed)?,
+            None => {
+                let opened = in_turn(files::list(source, root)?, |file| Opened::new(file, &source.reading));
+                (None, opened.into_iter().collect::<Result<_>>()?)
+            }
+        };
+        let mut schema = Schema::default();
         for opened in &files {
             for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
                 schema.entry(name);
@@ -58,12 +68,12 @@ impl Catalog {
         source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
         schema.unreadable = files.is_empty();
-        Ok(Catalog { files, schema })
+        Ok(Catalog { files, schema, version })
     }
 
     /// Stands for a source whose files could not be opened.
     pub fn unreadable() -> Catalog {
-        Catalog { files: Vec::new(), schema: Schema::unreadable() }
+        Catalog { files: Vec::new(), schema: Schema::unreadable(), version: None }
     }
 
     /// For the commands that read every column that they can.
@@ -266,7 +276,7 @@ impl<'a> Reader<'a> {
             let plan = resolve::source_plan(self.spec, self.index, &log.schema);
             meter.start(
                 &format!("reading {}", self.source.name.text),
-                self.catalog.files().map(|file| file.bytes).sum(),
+                self.catalog.files().map(|file| file.stat.bytes).sum(),
             );
             let extent = if pass == 0 { Extent::Trial(&evidence) } else { Extent::Whole };
             let scanned = scan::scan(self, &decisions, plan.as_ref().ok(), extent, meter)?;
@@ -352,6 +362,7 @@ impl<'a> Reader<'a> {
         rows.columns
             .retain(|slot, _| !matches!(slot, Slot::Field(Field::Column(key)) if !self.needs.kept.contains(key)));
         rows.sort();
+        log.warnings.extend(self.unordered_ties(&rows));
         if let Some(timing) = &self.source.timing {
             let until = timing.complete_until.or_else(|| self.latest_known(&rows, &mut log.completeness));
             log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));

@@ -33,8 +33,9 @@ impl Table {
         let (source, name) = (&spec.sources[0], path.display().to_string());
         let catalog = Catalog::open(source, Path::new(""))?;
         // The folders above a single file are no part of it.
-        let is_own =
-            |key: &str| path.is_dir() || catalog.files.iter().any(|opened| opened.places(key).next().is_some());
+        let is_own = |key: &str| {
+            catalog.files.iter().any(|opened| opened.file.path != path || opened.places(key).next().is_some())
+        };
         let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&fold_case(&column.name)));
         let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), fold_case(&column.name))).collect();
         if names.is_empty() {

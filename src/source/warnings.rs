@@ -1,11 +1,14 @@
 //! What a user should know about how a source was read, and the errors for what could not be decided.
 
+use super::Slot;
 use super::cells::{Decision, Evidence, Example, advice};
 use super::settle::Rows;
 use super::{Reader, place_in};
 use crate::diagnostic::{Diagnostic, counted, excerpt, grouped};
 use crate::parallel::in_turn;
+use crate::plan::Field;
 use crate::resolve::Need;
+use crate::series::{Marks, Series};
 use crate::spec::Format;
 use crate::spec::sql::{fold_case, quote};
 use crate::time;
@@ -118,6 +121,28 @@ impl Reader<'_> {
             ),
             _ => None,
         }
+    }
+
+    /// Files keep the order of the rows that share an instant. A Delta table has no order, and compaction moves them.
+    pub fn unordered_ties(&self, rows: &Rows) -> Option<Diagnostic> {
+        let unordered = self.catalog.version.and(self.source.timing.as_ref())?.order.is_none();
+        let times = rows.columns.get(&Slot::Field(Field::Time)).filter(|_| unordered)?;
+        let ties = Marks::find(times, |block| {
+            let span = Series::span(block, times.len());
+            let times = times.slice(span.start..times.len().min(span.end + 1));
+            times.words().windows(2).map(|pair| pair[0] == pair[1]).collect()
+        });
+        let (title, first) = (self.source.title(), *ties.first.first()?);
+        let warning = Diagnostic::new(format!(
+            "`{title}` is a Delta table with no `order`, and has {} at the same time as another",
+            counted(ties.count as u64, "row")
+        ));
+        Some(
+            warning
+                .note(format!("the first are at {}", times.value(first)))
+                .note("compaction can reorder such rows, which changes the matrix's hash and folds such as last(x)")
+                .help(format!("add to [{title}]: order = \"COLUMN\", with a column that tells them apart")),
+        )
     }
 
     /// The latest known time, with a warning if that row lies further from the rest than they span.

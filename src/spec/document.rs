@@ -18,6 +18,8 @@ pub enum Base {
     /// The folder of the file that holds it, relative to the main spec's.
     Spec(PathBuf),
     WorkingDirectory,
+    /// It is no path, but the name of a table in memory, which this Arrow file holds for now.
+    Given(PathBuf),
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +78,11 @@ impl Node {
         if let Content::List(items) = &self.content { items } else { std::slice::from_ref(self) }
     }
 
+    /// None, unless it is a table.
+    pub fn entries(&mut self) -> &mut [Entry] {
+        if let Content::Table(entries) = &mut self.content { entries } else { &mut [] }
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         match &self.content {
             Content::Text(text) | Content::Float(text) => text.as_str().into(),
@@ -123,7 +130,7 @@ pub fn parse(file: &Span, base: &Base) -> Result<Node> {
     Err(crate::diagnostic::Error(errors.into_iter().take(MOST_REPORTED).map(report).collect()))
 }
 
-/// Reads a spec and all that it includes. Mistakes that leave the rest readable go to `errors`.
+/// Reads a spec, which is stdin for `-`, and all that it includes. Mistakes that leave the rest readable go to `errors`.
 pub fn load(path: &Path, errors: &mut Vec<Diagnostic>) -> Result<Node> {
     let root = path.parent().unwrap_or(Path::new(""));
     let mut loader = Loader { root, seen: Vec::new(), room: LARGEST };
@@ -161,7 +168,10 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn read(&mut self, path: &Path, folder: PathBuf) -> Result<Node> {
         let reading = || format!("read the spec {}", path.display());
-        let file = File::open(path).doing(reading)?;
+        let (file, name): (Box<dyn Read>, _) = match self.seen.is_empty() && path == Path::new("-") {
+            true => (Box::new(std::io::stdin()), "<spec>".into()),
+            false => (Box::new(File::open(path).doing(reading)?), path.display().to_string()),
+        };
         let mut bytes = Vec::new();
         let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         decoder.take(self.room + 1).read_to_end(&mut bytes).doing(reading)?;
@@ -173,7 +183,7 @@ impl Loader<'_> {
                 .help("save it as UTF-8")
         })?;
         self.seen.push(path.canonicalize().unwrap_or_else(|_| self.root.join(path)));
-        parse(&Span::whole(path.display().to_string(), text), &Base::Spec(folder))
+        parse(&Span::whole(name, text), &Base::Spec(folder))
     }
 }
 
@@ -206,6 +216,23 @@ fn merge(into: &mut Node, from: Node, path: &[&str], errors: &mut Vec<Diagnostic
             ),
         }
     }
+}
+
+/// Has a source or table read an Arrow file, in place of any `path` that it has.
+pub fn give(document: &mut Node, name: &str, file: &Path) -> Result<(), Diagnostic> {
+    let kinds = document.entries().iter_mut().filter(|kind| kind.key == "sources" || kind.key == "tables");
+    let mut sections: Vec<&mut Entry> = kinds.flat_map(|kind| kind.node.entries()).collect();
+    let Some(section) = sections.iter_mut().find(|section| section.key.eq_ignore_ascii_case(name)) else {
+        let error = Diagnostic::new(format!("`data` has a table `{name}`, and the spec has no such source or table"));
+        return Err(error.suggest(name, sections.iter().map(|section| &section.key)));
+    };
+    let (span, content) = (section.key_span.clone(), Content::Text(format!("data[{}]", section.key)));
+    if let Content::Table(entries) = &mut section.node.content {
+        entries.retain(|entry| entry.key != "path");
+        let node = Node { content, span: span.clone(), base: Base::Given(file.into()) };
+        entries.insert(0, Entry { key: "path".into(), key_span: span, node });
+    }
+    Ok(())
 }
 
 /// Applies one `KEY=VALUE`. The value is TOML, or else a string.

@@ -5,7 +5,7 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::At;
-use super::document::{Base, Content};
+use super::document::{Base, Content, Node};
 use super::section::Section;
 use super::sql::{Expr, Name};
 use crate::diagnostic::{Diagnostic, Span};
@@ -47,6 +47,8 @@ pub struct Timing {
 #[derive(Default)]
 pub struct Reading {
     pub format: Option<Format>,
+    /// Of a Delta table.
+    pub version: Option<u64>,
     pub types: Vec<(Name, Declared)>,
     pub zone: Zone,
     pub delimiter: Option<Delimiter>,
@@ -64,11 +66,17 @@ pub enum Format {
     JsonLines,
     Parquet,
     Arrow,
+    Delta,
 }
 
 impl Format {
-    pub const ALL: [(&str, Format); 4] =
-        [("csv", Format::Csv), ("jsonl", Format::JsonLines), ("parquet", Format::Parquet), ("arrow", Format::Arrow)];
+    pub const ALL: [(&str, Format); 5] = [
+        ("csv", Format::Csv),
+        ("jsonl", Format::JsonLines),
+        ("parquet", Format::Parquet),
+        ("arrow", Format::Arrow),
+        ("delta", Format::Delta),
+    ];
 
     pub fn name(self) -> &'static str {
         Format::ALL[self as usize].0
@@ -273,12 +281,13 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
             Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
         found.ok_or_else(|| "expected a name such as utf-8, utf-16le, windows-1252 or shift_jis".to_string())
     };
-    let skip_rows = section.get("skip_rows").and_then(|node| match node.content {
-        Content::Int(count @ 0..) => Some(count as u64),
-        _ => section.wrong(node, "a count of lines"),
-    });
+    let count = |key, expected| match section.get(key)? {
+        Node { content: Content::Int(count @ 0..), .. } => Some(*count as u64),
+        node => section.wrong(node, expected),
+    };
     Reading {
         format: section.choice("format", &Format::ALL),
+        version: count("version", "the number of a Delta table's version"),
         types: section.by_column("types").into_iter().filter_map(declared).collect(),
         zone: section.zone().unwrap_or(zone),
         delimiter: section
@@ -286,7 +295,7 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
             .and_then(|node| section.parse(node, "a delimiter", delimiter))
             .map(|at| at.value),
         header: section.get("header").map(|_| texts("header").collect()),
-        skip_rows: skip_rows.unwrap_or(0),
+        skip_rows: count("skip_rows", "a count of lines").unwrap_or(0),
         nulls: texts("nulls").collect(),
         decimal: section.choice("decimal", &[(".", b'.'), (",", b',')]),
         encoding: section

@@ -1,10 +1,9 @@
 //! Reads a text file as UTF-8, in blocks that end where a record does.
 
-use std::fs::File;
-use std::io::{Read, Seek};
-use std::sync::Arc;
+use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::ProgressBar;
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::source::files::{Compression, DataFile};
@@ -31,7 +30,8 @@ pub type Cutter = Box<dyn Fn(&[u8]) -> Cut + Send>;
 
 pub struct Blocks {
     name: String,
-    file: Arc<File>,
+    /// Counts the file's bytes as they are read, and draws nothing.
+    stored: ProgressBar,
     reader: Box<dyn Read + Send>,
     pub cutter: Cutter,
     pending: Vec<u8>,
@@ -68,11 +68,12 @@ impl Blocks {
     /// Cuts at any line's end until `cutter` is replaced, and starts after `skip_rows`.
     pub fn new(file: &DataFile, reading: &Reading) -> Result<Blocks> {
         let reading_it = || format!("read {}", file.name());
-        let handle = Arc::new(File::open(&file.path).doing(reading_it)?);
+        let stored = ProgressBar::hidden();
+        let handle = stored.wrap_read(file.open()?);
         let bytes: Box<dyn Read + Send> = match file.compression {
-            Compression::None => Box::new(handle.clone()),
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(handle.clone())),
-            Compression::Zstd => Box::new(zstd::Decoder::new(handle.clone()).doing(reading_it)?),
+            Compression::None => Box::new(handle),
+            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(handle)),
+            Compression::Zstd => Box::new(zstd::Decoder::new(handle).doing(reading_it)?),
         };
         // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
         let encoding = reading.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
@@ -86,7 +87,7 @@ impl Blocks {
             Box::new(|text: &[u8]| Cut { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
         let mut blocks = Blocks {
             name: file.name(),
-            file: handle,
+            stored,
             reader: Box::new(reader),
             cutter,
             pending: Vec::new(),
@@ -145,7 +146,7 @@ impl Blocks {
             return Err(error.help("the file may be cut short, hold a stray quote, or be of another format").into());
         };
         self.pending = text.split_off(end);
-        let position = (&*self.file).stream_position().unwrap_or(self.position);
+        let position = self.stored.position();
         let stored_bytes = position - std::mem::replace(&mut self.position, position);
         let first_line = self.line;
         self.line += count_lines(&text);

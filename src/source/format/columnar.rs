@@ -42,6 +42,11 @@ pub fn names(schema: &Schema) -> Vec<String> {
     of(schema.fields())
 }
 
+/// Whether a dotted path is a field, or lies within it.
+pub fn is_within(path: &str, field: &str) -> bool {
+    path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 /// The array of a column, and the nulls of the structs around it.
 fn find<'a>(fields: &Fields, arrays: &'a [ArrayRef], name: &str) -> Option<(&'a ArrayRef, Option<NullBuffer>)> {
     fields.iter().zip(arrays).find_map(|(field, array)| {
@@ -56,7 +61,7 @@ fn find<'a>(fields: &Fields, arrays: &'a [ArrayRef], name: &str) -> Option<(&'a 
     })
 }
 
-pub fn raw(batch: &RecordBatch, first_row: u64, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
+pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
     let cells = |name: &Option<&str>| {
         let Some((name, (array, nulls))) =
             name.and_then(|name| Some((name, find(batch.schema_ref().fields(), batch.columns(), name)?)))
@@ -76,13 +81,7 @@ pub fn raw(batch: &RecordBatch, first_row: u64, names: &[Option<&str>], file: &D
         Ok(Cells::Typed(column.masked(nulls.as_ref()), notes))
     };
     let columns = names.iter().map(cells).collect::<Result<_>>()?;
-    Ok(Raw {
-        lines: Lines::run(first_row, batch.num_rows()),
-        columns,
-        text: Vec::new(),
-        records: Vec::new(),
-        broken: Vec::new(),
-    })
+    Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new() })
 }
 
 fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {

@@ -1,6 +1,5 @@
 //! Arrow IPC, as a file (Feather) or as a stream.
 
-use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 
 use arrow_array::RecordBatchReader;
@@ -9,12 +8,11 @@ use arrow_schema::SchemaRef;
 
 use super::columnar::decoding;
 use super::{Piece, Pieces};
-use crate::diagnostic::{Doing, Result};
+use crate::diagnostic::Result;
 use crate::source::files::DataFile;
 
 fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
-    let (mut handle, mut magic) =
-        (BufReader::new(File::open(&file.path).doing(|| format!("read {}", file.name()))?), [0; 6]);
+    let (mut handle, mut magic) = (BufReader::new(file.open()?), [0; 6]);
     decoding(file, || handle.read_exact(&mut magic).and_then(|()| handle.rewind()))?;
     Ok(match &magic {
         b"ARROW1" => Box::new(decoding(file, || FileReader::try_new(handle, None))?),

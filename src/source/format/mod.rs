@@ -4,13 +4,17 @@
 mod blocks;
 mod columnar;
 mod csv;
+#[cfg(feature = "lake")]
+mod delta;
 mod ipc;
 mod jsonl;
 mod parquet;
 
 use std::ops::Range;
+use std::path::Path;
 
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 pub use blocks::Block;
 
 use super::cells::Notes;
@@ -45,6 +49,7 @@ pub enum Cells {
 
 pub enum Piece {
     Text(Block),
+    /// A file of a Delta table counts as one.
     RowGroup(usize),
     /// With the number of its first row.
     Batch(RecordBatch, u64),
@@ -65,7 +70,21 @@ enum Layout {
     Csv(csv::Layout),
     JsonLines,
     Parquet(parquet::Layout),
-    Arrow(arrow_schema::SchemaRef),
+    Arrow(SchemaRef),
+    #[cfg(feature = "lake")]
+    Delta(delta::Part),
+}
+
+impl Layout {
+    fn schema(&self) -> Option<&SchemaRef> {
+        match self {
+            Layout::Csv(_) | Layout::JsonLines => None,
+            Layout::Parquet(layout) => Some(layout.schema()),
+            Layout::Arrow(schema) => Some(schema),
+            #[cfg(feature = "lake")]
+            Layout::Delta(part) => Some(part.schema()),
+        }
+    }
 }
 
 impl Opened {
@@ -78,21 +97,32 @@ impl Opened {
                 parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?
             }
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
+            Format::Delta => unreachable!("a Delta table is opened whole"),
         };
         Ok(Opened { file, names, hints, layout })
+    }
+
+    /// The version of a Delta table that is read, and its files.
+    #[cfg(feature = "lake")]
+    pub fn of_table(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
+        delta::open(root, version)
+    }
+
+    #[cfg(not(feature = "lake"))]
+    pub fn of_table(root: &Path, _: Option<u64>) -> Result<(u64, Vec<Opened>)> {
+        crate::diagnostic::Doing::doing(Err(crate::storage::lacks_lake("Delta tables")), || {
+            format!("read {}", root.display())
+        })
     }
 
     /// The names of the columns that cannot be read.
     pub fn unfit(&self) -> Vec<&str> {
         let mut seen = hashbrown::HashSet::new();
-        let schema = match &self.layout {
-            Layout::Parquet(layout) => Some(layout.schema()),
-            Layout::Arrow(schema) => Some(schema),
-            _ => None,
-        };
-        let empty = schema.map(|schema| RecordBatch::new_empty(schema.clone()));
+        let empty = self.layout.schema().map(|schema| RecordBatch::new_empty(schema.clone()));
         let refused = |name: &str| {
-            empty.as_ref().is_some_and(|empty| columnar::raw(empty, 1, &[Some(name)], &self.file, Zone::UTC).is_err())
+            empty.as_ref().is_some_and(|empty| {
+                columnar::raw(empty, Lines::default(), &[Some(name)], &self.file, Zone::UTC).is_err()
+            })
         };
         self.names
             .iter()
@@ -103,11 +133,7 @@ impl Opened {
 
     /// A value of a columnar file's own metadata.
     pub fn metadata(&self, key: &str) -> Option<String> {
-        match &self.layout {
-            Layout::Parquet(layout) => layout.schema().metadata().get(key).cloned(),
-            Layout::Arrow(schema) => schema.metadata().get(key).cloned(),
-            _ => None,
-        }
+        self.layout.schema()?.metadata().get(key).cloned()
     }
 
     /// The places in `names` of a column, which is given in folded case.
@@ -125,6 +151,8 @@ impl Opened {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
             }
             Layout::Arrow(schema) => (schema, ipc::pieces(&self.file)?),
+            #[cfg(feature = "lake")]
+            Layout::Delta(part) => (part.schema(), Box::new([Ok(Piece::RowGroup(0))].into_iter())),
         };
         let empty = Ok(Piece::Batch(RecordBatch::new_empty(schema.clone()), 1));
         Ok(Box::new([empty].into_iter().chain(rest.take(if types_only { 0 } else { usize::MAX }))))
@@ -141,11 +169,17 @@ impl Opened {
         let places: Vec<Option<usize>> = wanted.iter().map(|key| self.places(key).next()).collect();
         let names: Vec<Option<&str>> =
             places.iter().map(|place| place.map(|place| self.names[place].as_str())).collect();
-        let mut batch =
-            |batch: RecordBatch, first| each(columnar::raw(&batch, first, &names, &self.file, reading.zone)?);
+        let mut numbered =
+            |batch: RecordBatch, lines| each(columnar::raw(&batch, lines, &names, &self.file, reading.zone)?);
+        let mut batch = |batch: RecordBatch, first| {
+            let lines = Lines::run(first, batch.num_rows());
+            numbered(batch, lines)
+        };
         match (piece, &self.layout) {
             (Piece::Batch(rows, first), _) => batch(rows, first),
             (Piece::RowGroup(group), Layout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),
+            #[cfg(feature = "lake")]
+            (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file.path, &names, numbered),
             (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), _) => each(jsonl::split(block, wanted)),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
@@ -156,7 +190,8 @@ impl Opened {
     pub fn weight(&self, piece: &Piece) -> u64 {
         match (piece, &self.layout) {
             (Piece::Text(block), _) => block.stored_bytes,
-            (Piece::RowGroup(_), Layout::Parquet(layout)) => self.file.bytes / layout.row_groups() as u64,
+            (Piece::RowGroup(_), Layout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
+            (Piece::RowGroup(_), _) => self.file.stat.bytes,
             (Piece::Batch(batch, _), _) if batch.num_rows() > 0 => batch.get_array_memory_size() as u64,
             _ => 0,
         }

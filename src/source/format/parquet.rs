@@ -1,28 +1,83 @@
 //! Parquet, a row group at a time, with only the wanted columns decoded.
 
 use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use parquet::basic::{Encoding, EncodingMask, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::columnar::decoding;
+use super::columnar::{decoding, is_within};
 use crate::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
+use crate::storage::{self, Ranged};
 
 /// A batch has about this many cells, within the bounds below.
 const BATCH_CELLS: usize = 1 << 20;
 const BATCH_ROWS: (usize, usize) = (1 << 10, 1 << 18);
 
+/// Most footers fit in this.
+const FOOTER_BYTES: u64 = 64 << 10;
+
 pub struct Layout(ArrowReaderMetadata);
 
+enum Handle {
+    Local(File),
+    Remote(Ranged, u64),
+}
+
+impl Handle {
+    /// `spans` are the parts of the file that will be read.
+    fn new(file: &DataFile, spans: impl Iterator<Item = Range<u64>>) -> Result<Handle> {
+        let opened = storage::remote(&file.path).and_then(|remote| match remote {
+            Some(remote) => Ok(Handle::Remote(Ranged::new(remote, &file.path, &file.stat, spans), file.stat.bytes)),
+            None => File::open(&file.path).map(Handle::Local),
+        });
+        opened.doing(|| format!("read {}", file.name()))
+    }
+}
+
+impl Length for Handle {
+    fn len(&self) -> u64 {
+        match self {
+            Handle::Local(file) => file.len(),
+            Handle::Remote(_, bytes) => *bytes,
+        }
+    }
+}
+
+impl ChunkReader for Handle {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Box<dyn Read>> {
+        Ok(match self {
+            Handle::Local(file) => Box::new(file.get_read(start)?),
+            Handle::Remote(object, _) => Box::new(object.at(start)),
+        })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        match self {
+            Handle::Local(file) => file.get_bytes(start, length),
+            Handle::Remote(object, size) => {
+                // A damaged file can ask for any length, and one byte too many is enough to fail.
+                let mut bytes = vec![0; length.min(*size as usize + 1)];
+                Ok(object.at(start).read_exact(&mut bytes).map(|()| bytes.into())?)
+            }
+        }
+    }
+}
+
 pub fn open(file: &DataFile) -> Result<Layout> {
-    let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
+    let handle = Handle::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
     let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
     let mut leaves = stored.parquet_schema().columns().iter();
     let in_dictionaries = |name: &str| {
@@ -101,16 +156,17 @@ impl Layout {
         names: &[Option<&str>],
         mut each: impl FnMut(RecordBatch, u64) -> Result<()>,
     ) -> Result<()> {
-        let holds = |path: String| {
-            names
-                .iter()
-                .flatten()
-                .any(|name| path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
-        };
+        let holds = |path: String| names.iter().flatten().any(|name| is_within(&path, name));
         let leaves =
             self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
-        let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.map(|(place, _)| place));
-        let handle = File::open(&file.path).doing(|| format!("read {}", file.name()))?;
+        let leaves: Vec<usize> = leaves.map(|(place, _)| place).collect();
+        let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.iter().copied());
+        let span = |leaf: &usize| {
+            let chunk = self.0.metadata().row_group(group).column(*leaf);
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).max(0) as u64;
+            start..start + chunk.compressed_size().max(0) as u64
+        };
+        let handle = Handle::new(file, leaves.iter().map(span))?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
         let mut reader = decoding(file, || {
             builder

@@ -1,0 +1,165 @@
+//! Delta tables. The kernel replays the log and reads each file as the table's schema has it, so that partitions,
+//! renamed columns and widened types need nothing here.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::{Schema, SchemaRef};
+use delta_kernel::arrow::compute::filter_record_batch;
+use delta_kernel::engine::arrow_conversion::TryIntoArrow;
+use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::scan::Scan;
+use delta_kernel::scan::state::{ScanFile, transform_to_logical};
+use delta_kernel::{Engine, FileMeta, KernelResult, Snapshot, SnapshotRef};
+use delta_kernel_default_engine::DefaultEngineBuilder;
+use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
+use hashbrown::HashMap;
+use object_store::local::LocalFileSystem;
+use url::Url;
+
+use super::{Layout, Opened, columnar};
+use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::source::files::DataFile;
+use crate::source::origins::Lines;
+use crate::spec::Format;
+use crate::storage::{self, Stat, s3};
+
+const BATCH_ROWS: usize = 1 << 16;
+
+struct Table {
+    engine: Box<dyn Engine>,
+    snapshot: SnapshotRef,
+    schema: SchemaRef,
+    /// By the columns that they read.
+    scans: Mutex<HashMap<Vec<String>, Arc<Planned>>>,
+}
+
+/// A scan, and its files by the paths that the log has for them.
+type Planned = (Scan, HashMap<String, ScanFile>);
+
+/// One of a table's files. A table with none has one part all the same, which tells its columns.
+pub struct Part {
+    table: Arc<Table>,
+    file: Option<(String, FileMeta)>,
+}
+
+fn kernel<T>(result: KernelResult<T>, path: &Path) -> Result<T> {
+    result.map_err(|error| s3::describe(&error)).doing(|| format!("read {}", path.display()))
+}
+
+fn url_of(root: &Path) -> Option<Url> {
+    let root = storage::absolute(root);
+    let Some(address) = root.to_str()?.strip_prefix("s3://") else { return Url::from_directory_path(root).ok() };
+    let mut parts = address.split('/');
+    let mut url = Url::parse(&format!("s3://{}/", parts.next()?)).ok()?;
+    url.path_segments_mut().ok()?.pop_if_empty().extend(parts).push("");
+    Some(url)
+}
+
+/// The version that is read, and its files from the oldest to the newest.
+pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
+    let reading = || format!("read {}", root.display());
+    let store =
+        if storage::is_remote(root) { s3::store(root).doing(reading)? } else { Arc::new(LocalFileSystem::new()) };
+    let executor = Arc::new(TokioMultiThreadExecutor::new(s3::runtime().doing(reading)?.handle().clone()));
+    let batch_rows = BATCH_ROWS.try_into().doing(reading)?;
+    let engine = DefaultEngineBuilder::new(store).with_task_executor(executor).with_batch_size(batch_rows).build();
+    let url = url_of(root).ok_or("its path is not UTF-8 text").doing(reading)?;
+    let latest = || kernel(Snapshot::builder_for(&url).build(&engine), root);
+    let snapshot = match version
+        .map(|version| (version, Snapshot::builder_for(&url).at_version(version).build(&engine)))
+    {
+        None => latest()?,
+        Some((_, Ok(snapshot))) => snapshot,
+        Some((version, Err(error))) => {
+            let message = format!("cannot read version {version} of {}: {}", root.display(), s3::describe(&error));
+            return Err(Diagnostic::new(message).note(format!("its latest version is {}", latest()?.version())).into());
+        }
+    };
+    let schema: Schema = snapshot.schema().as_ref().try_into_arrow().doing(reading)?;
+    let (version, names) = (snapshot.version(), columnar::names(&schema));
+    let table = Arc::new(Table { engine: Box::new(engine), snapshot, schema: schema.into(), scans: Mutex::default() });
+    let planned = kernel(table.scan(&[]), root)?;
+    let mut files = Vec::from_iter(planned.1.values());
+    files.sort_by_key(|file| (file.modification_time, &file.path));
+    let opened = |path: PathBuf, stat: Stat, file: Option<(String, FileMeta)>| Opened {
+        file: DataFile::plain(path, stat, Format::Delta),
+        names: names.clone(),
+        hints: Vec::new(),
+        layout: Layout::Delta(Part { table: table.clone(), file }),
+    };
+    if files.is_empty() {
+        let commit = root.join(format!("_delta_log/{version:020}.json"));
+        let stat = storage::stat(&commit).doing(reading)?;
+        return Ok((version, vec![opened(commit, stat, None)]));
+    }
+    let part = |file: &ScanFile| {
+        let beside = |location: Url| Some((url.make_relative(&location)?, location));
+        let elsewhere =
+            || format!("its log names a file in another store: {}", file.path.split('?').next().unwrap_or(""));
+        let (way, location) = url.join(&file.path).ok().and_then(beside).ok_or_else(elsewhere).doing(reading)?;
+        let (path, size) =
+            (root.join(&*percent_encoding::percent_decode_str(&way).decode_utf8_lossy()), file.size as u64);
+        let meta = FileMeta { location, last_modified: file.modification_time, size };
+        Ok(opened(path, Stat { bytes: size, ..Stat::default() }, Some((file.path.clone(), meta))))
+    };
+    Ok((version, files.into_iter().map(part).collect::<Result<_>>()?))
+}
+
+impl Table {
+    /// A scan of the fields that hold some columns. It needs one field at least.
+    fn scan(&self, columns: &[Option<&str>]) -> KernelResult<Arc<Planned>> {
+        let fields = || self.schema.fields().iter().map(|field| field.name().clone());
+        let holds = |field: &String| columns.iter().flatten().any(|column| columnar::is_within(column, field));
+        let wanted = Some(Vec::from_iter(fields().filter(holds))).filter(|wanted| !wanted.is_empty());
+        let wanted = wanted.unwrap_or_else(|| fields().collect());
+        let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        if !scans.contains_key(&wanted) {
+            let scan =
+                self.snapshot.clone().scan_builder().with_schema(self.snapshot.schema().project(&wanted)?).build()?;
+            let mut files = HashMap::new();
+            for some in scan.scan_metadata(&*self.engine)? {
+                files = some?.visit_scan_files(files, |files, file| drop(files.insert(file.path.clone(), file)))?;
+            }
+            scans.insert(wanted.clone(), Arc::new((scan, files)));
+        }
+        Ok(scans[&wanted].clone())
+    }
+}
+
+impl Part {
+    pub fn schema(&self) -> &SchemaRef {
+        &self.table.schema
+    }
+
+    /// Hands each batch to `each`, without its deleted rows, and with the numbers of the others in the file.
+    pub fn read(
+        &self,
+        path: &Path,
+        names: &[Option<&str>],
+        mut each: impl FnMut(RecordBatch, Lines) -> Result<()>,
+    ) -> Result<()> {
+        let (Some((key, meta)), engine) = (&self.file, &*self.table.engine) else { return Ok(()) };
+        let planned = kernel(self.table.scan(names), path)?;
+        let (scan, file, mut first) = (&planned.0, &planned.1[key], 0);
+        // It ends with the last row that is deleted.
+        let exists = kernel(file.dv_info.get_selection_vector(engine, scan.table_root()), path)?.unwrap_or_default();
+        let (stored, files) = (scan.physical_schema(), std::slice::from_ref(meta));
+        for data in kernel(engine.parquet_handler().read_parquet_files(files, stored.clone(), None), path)? {
+            let logical =
+                |data| transform_to_logical(engine, data, stored, scan.logical_schema(), file.transform.clone());
+            let batch = kernel(data.and_then(logical).try_into_record_batch(), path)?;
+            let (rows, lines) = (first..first + batch.num_rows(), Lines::run(first as u64 + 1, batch.num_rows()));
+            first = rows.end;
+            if rows.start >= exists.len() {
+                each(batch, lines)?;
+                continue;
+            }
+            let kept = BooleanArray::from(Vec::from_iter(rows.map(|row| exists.get(row) != Some(&false))));
+            let batch = filter_record_batch(&batch, &kept).doing(|| format!("read {}", path.display()))?;
+            each(batch, lines.take(&Vec::from_iter(kept.values().set_indices_u32())))?;
+        }
+        Ok(())
+    }
+}
