@@ -3,10 +3,18 @@ import os
 import subprocess
 from pathlib import Path
 
+import pyarrow.csv
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "debug" / "backfold"
+FLIGHTS = ROOT / "fixtures" / "flights"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+BINARY = os.environ.setdefault("BACKFOLD_BINARY", str(TARGET / "debug" / "backfold"))
+
+# No test may find real credentials, or look for any.
+for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture
@@ -21,3 +29,26 @@ def build(tmp_path):
         return done.stderr if status else json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs a command in the test's folder, and gives all that it prints."""
+
+    def run(*arguments, status=0):
+        done = subprocess.run([BINARY, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def flights():
+    return pyarrow.csv.read_csv(FLIGHTS / "flights.csv.gz")
+
+
+@pytest.fixture(scope="session")
+def flights_hash():
+    """The hash from the CSV file, as the README has it."""
+    return (ROOT / "README.md").read_text().split("  hash     ")[1].split()[0]

@@ -2,6 +2,7 @@
 
 import pyarrow.parquet as pq
 import pytest
+
 from matrix_hash import matrix_hash
 
 SPEC = """

@@ -1,0 +1,115 @@
+"""The three commands."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from ._inputs import Location, Spec, Table, hand_over, setting, write
+from ._matrix import Matrix
+from ._process import flags, run
+from ._reports import AuditReport, DiffReport
+
+
+class Resources(TypedDict, total=False):
+    threads: int | None
+    memory: str | None
+    temp_dir: Location | None
+
+
+class Options(Resources, total=False):
+    set: Mapping[str, Any] | None
+    data_dir: Location | None
+    as_of: str | date | None
+    since: str | date | None
+    until: str | date | None
+    max_rows: int | None
+
+
+def common(options: Mapping[str, Any], known: type) -> list[str]:
+    """The arguments for the options that commands share."""
+    for name in options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known.__annotations__)}")
+    settings = [setting(key, value) for key, value in (options.get("set") or {}).items()]
+    return ["--json", *flags({**options, "set": settings})]
+
+
+def scratch(options: Resources) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="backfold-", dir=options.get("temp_dir"))
+
+
+def located(matrix: Location | Table, path: Path, name: str) -> str:
+    return os.fspath(matrix if isinstance(matrix, str | os.PathLike) else write(matrix, path, name))
+
+
+def build(
+    spec: Spec, data: Mapping[str, Table] | None = None, *, out: Location | None = None, **options: Unpack[Options]
+) -> Matrix:
+    """Build a matrix.
+
+    `spec` is the path of a TOML file, or the same as a dict, whose paths start from the working directory. `data`
+    has tables that stand in for the files of sources and tables, by name. Without `out`, the matrix is kept in a
+    temporary folder for as long as the result is.
+    """
+    arguments = common(options, Options)
+    home = Path(tempfile.mkdtemp(prefix="backfold-", dir=options.get("temp_dir"))).absolute()
+    path = os.fspath(home / "matrix.arrow" if out is None else out)
+    path = path if "://" in path else os.path.abspath(path)
+    try:
+        with scratch(options) as folder:
+            rest, text = hand_over(spec, data, Path(folder))
+            summary = run(["build", *arguments, f"--output={path}", *rest], text)
+    except BaseException:
+        # The error may name a file of rejects, which then has to stay.
+        if not any(home.iterdir()):
+            home.rmdir()
+        raise
+    matrix = Matrix(path, summary["recorded"], temporary=out is None)
+    weakref.finalize(matrix, shutil.rmtree, home, ignore_errors=True)
+    return matrix
+
+
+def audit(
+    spec: Spec | None = None,
+    data: Mapping[str, Table] | None = None,
+    *,
+    matrix: Location | Table | None = None,
+    label: str | Sequence[str] | None = None,
+    time: str | None = None,
+    key: str | Sequence[str] | None = None,
+    impact: bool = False,
+    **options: Unpack[Options],
+) -> AuditReport:
+    """Look for leaks in a spec's logs, in a `matrix` that is held against the spec, or in one alone with its `label`.
+
+    A finding is no exception: see the report's `verdict`.
+    """
+    arguments = common(options, Options)
+    with scratch(options) as name:
+        folder = Path(name)
+        rest, text = ([], "") if spec is None else hand_over(spec, data, folder)
+        path = None if matrix is None else located(matrix, folder / "matrix.arrow", "`matrix`")
+        page = folder / "audit.html"
+        own = flags({"matrix": path, "label": label, "time": time, "key": key, "impact": impact, "html": page})
+        report = run(["audit", *arguments, *own, *rest], text)
+        return AuditReport(report, page.read_text(encoding="utf-8"))
+
+
+def diff(
+    a: Location | Table,
+    b: Location | Table,
+    *,
+    key: str | Sequence[str] | None = None,
+    label: str | Sequence[str] | None = None,
+    tolerance: float | None = None,
+    **options: Unpack[Resources],
+) -> DiffReport:
+    """Compare an older matrix with a newer one, and say why they differ. Each is a `Matrix`, a path or a table."""
+    arguments = [*common(options, Resources), *flags({"key": key, "label": label, "tolerance": tolerance})]
+    with scratch(options) as folder:
+        paths = [located(side, Path(folder, f"{name}.arrow"), f"`{name}`") for name, side in {"a": a, "b": b}.items()]
+        return DiffReport(run(["diff", *arguments, "--", *paths]))

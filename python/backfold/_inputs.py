@@ -1,0 +1,76 @@
+"""Hands specs and tables to the program."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+import tomli_w
+
+from ._process import BackfoldError, flags
+
+BATCH_ROWS = 1 << 17
+
+Location = str | os.PathLike[str]
+Spec = Location | Mapping[str, Any]
+
+
+class Table(Protocol):
+    """A pandas or Polars DataFrame, an Arrow table, or anything else that gives a stream of Arrow batches."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def plain(value: object) -> object:
+    """A value of a spec as TOML has it. A key that is None is left out."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def toml(table: Mapping[str, Any]) -> str:
+    try:
+        return tomli_w.dumps({key: plain(value) for key, value in table.items() if value is not None})
+    except TypeError as error:
+        raise BackfoldError(f"a spec holds strings, numbers, bools, times, lists and dicts: {error}") from None
+
+
+def setting(key: str, value: object) -> str:
+    """KEY=VALUE, for --set. The value is written as TOML, so that a string stays one."""
+
+    def inline(value: object) -> str:
+        if isinstance(value, Mapping):
+            return "{" + ", ".join(f"{inline(key)} = {inline(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(inline, value)) + "]"
+        return toml({"v": value}).removeprefix("v = ").rstrip()
+
+    return f"{key}={inline(plain(value))}"
+
+
+def write(table: Table, path: Path, name: str) -> Path:
+    """Write a table as an Arrow stream, in batches that the program's threads can share."""
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise BackfoldError(
+            f"{name} must be a pandas or Polars DataFrame or an Arrow table, and is a {type(table).__name__};"
+            " collect a LazyFrame first, and name a file in the spec's `path`"
+        )
+    try:
+        batches = pa.RecordBatchReader.from_stream(table)
+        with pa.ipc.new_stream(path, batches.schema) as file:
+            for batch in batches:
+                file.write_table(pa.table(batch), max_chunksize=BATCH_ROWS)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise BackfoldError(f"cannot turn {name} into Arrow: {'; '.join(map(str, error.args))}") from error
+    return path
+
+
+def hand_over(spec: Spec, data: Mapping[str, Table] | None, folder: Path) -> tuple[list[str], str]:
+    """The last arguments of a command that runs a spec, and its standard input."""
+    tables = enumerate((data or {}).items())
+    given = [f"{name}={write(table, folder / f'{number}.arrow', f'data[{name}]')}" for number, (name, table) in tables]
+    path, text = ("-", toml(spec)) if isinstance(spec, Mapping) else (os.fspath(spec), "")
+    return [*flags({"given": given}), "--", path], text

@@ -1,0 +1,88 @@
+"""A finished matrix, and its ways into the libraries that train on it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ._process import BackfoldError, call
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+
+class Matrix(os.PathLike[str]):
+    """What `build` made. It can stand wherever the path of a matrix can."""
+
+    def __init__(self, path: str, manifest: dict[str, Any], *, temporary: bool) -> None:
+        self._path, self._temporary = path, temporary
+        self.manifest = manifest
+        self.hash: str = manifest["hash"]
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __repr__(self) -> str:
+        return f"<Matrix: {self.manifest['rows']:,} rows, {len(self.manifest['columns'])} columns, hash {self.hash}>"
+
+    def _named(self, role: str) -> list[str]:
+        return [column["name"] for column in self.manifest["columns"] if column["role"] == role]
+
+    def to_arrow(self) -> pa.Table:
+        """It fails if a later build has put another matrix at `out`."""
+        source = (
+            pa.memory_map(self._path) if self._temporary else call(["as-arrow", self.hash, "--", self._path]).stdout
+        )
+        return pa.ipc.open_file(source).read_all()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Ints and bools get pandas' nullable types, so that a null makes no float of them."""
+        import pandas as pd
+
+        nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+        frame: pd.DataFrame = self.to_arrow().to_pandas(types_mapper=nullable.get)
+        return frame
+
+    def to_polars(self) -> pl.DataFrame:
+        import polars as pl
+
+        return pl.DataFrame(self.to_arrow())
+
+    def xy(self, split: str | None = None, *, label: str | None = None) -> tuple[pd.DataFrame, Any]:
+        """The features and the labels of one split, or of all rows, without those whose label is immature or null.
+
+        Numbers and bools are floats with NaN for null. Strings are categories, the same in every split. The labels
+        are a Series if there is one or `label` names one, and else a DataFrame. The index is the row in the matrix.
+        """
+        import pandas as pd
+
+        table, labels = self.to_arrow(), self._named("label")
+        if not labels or label not in [None, *labels]:
+            wanted = "labels" if label is None else f"label `{label}`"
+            raise BackfoldError(f"the matrix has no {wanted}; matrix.labels has {', '.join(labels) or 'none'}")
+        if split is not None and split not in self.manifest["splits"]:
+            splits = ", ".join(self.manifest["splits"]) or "none"
+            raise BackfoldError(f"the matrix has no rows in a split `{split}`; matrix.split gives it {splits}")
+        labels = labels if label is None else [label]
+        kept = pc.is_valid(table[labels[0]])
+        for name in labels[1:]:
+            kept = pc.and_(kept, pc.is_valid(table[name]))
+        if split is not None:
+            kept = pc.and_(kept, pc.equal(table["split"], split))
+        index = pd.Index(pc.indices_nonzero(kept.combine_chunks()).to_numpy().astype("int64"))
+
+        def feature(column: pa.ChunkedArray) -> Any:
+            if pa.types.is_large_string(column.type):
+                categories = pc.unique(column).drop_null().sort()
+                codes = pc.index_in(column.filter(kept), categories).fill_null(-1)
+                return pd.Categorical.from_codes(codes.to_numpy(), categories.to_pandas())
+            is_whole = column.type in (pa.int64(), pa.bool_())
+            return (column.cast(pa.float64(), safe=False) if is_whole else column).filter(kept).to_pandas().array
+
+        x = pd.DataFrame({name: feature(table[name]) for name in self._named("feature")}, index=index)
+        y = table.select(labels).filter(kept).to_pandas().set_axis(index)
+        return x, y[labels[0]] if len(labels) == 1 else y
