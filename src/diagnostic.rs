@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// A spec file, or the text of one `--set`.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Text {
     pub name: String,
     pub content: String,
 }
 
 /// A range of bytes in a [`Text`].
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     pub text: Arc<Text>,
     pub range: Range<usize>,
@@ -53,7 +53,7 @@ impl fmt::Debug for Span {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Diagnostic {
     pub message: String,
     /// The first place gets the caret; the others give context.
@@ -132,6 +132,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Error {
         Error(vec![diagnostic])
+    }
+}
+
+impl Error {
+    /// Adds to its last diagnostic.
+    pub fn note(mut self, note: Option<String>) -> Error {
+        self.0.last_mut().into_iter().for_each(|last| last.notes.extend(note.clone()));
+        self
     }
 }
 

@@ -113,6 +113,22 @@ pub enum Command {
     /// For the Python package: print a matrix as an Arrow file, if it still has this hash
     #[command(hide = true)]
     AsArrow { hash: String, matrix: PathBuf },
+    /// For the Python package: drive a build on a cluster, with a line on stdout for each step
+    #[command(hide = true)]
+    Drive {
+        #[command(flatten)]
+        run: Run,
+        #[arg(long)]
+        output: PathBuf,
+        #[arg(long, value_parser = value_parser!(u16).range(1..))]
+        tasks: u16,
+        /// The pipe from which each step's reports are read
+        #[arg(long)]
+        answers: PathBuf,
+    },
+    /// For the Python package: one task of such a step, from stdin to stdout
+    #[command(hide = true)]
+    Task,
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }

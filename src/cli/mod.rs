@@ -5,7 +5,8 @@ mod console;
 mod memory;
 mod process;
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufReader, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -20,6 +21,7 @@ use crate::audit::explain::Extent;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::job::audit::Which;
 use crate::job::build::Destination;
+use crate::job::cluster::{self, Scheduler};
 use crate::job::{self, Job, Request, init};
 use crate::report::Rendered;
 use crate::{diff, report};
@@ -148,6 +150,12 @@ fn run(
             job::stored::write_arrow(&matrix, &hash, stdout)?;
             String::new()
         }
+        Command::Drive { run, output, tasks, answers } => {
+            let answers = &mut BufReader::new(File::open(answers).context("cannot open --answers")?);
+            let scheduler = Scheduler { tasks: tasks.into(), requests: stdout, answers, steps: 0 };
+            format!("{}\n", json!(cluster::build(&run.into(), &output, scheduler, warnings)?))
+        }
+        Command::Task => cluster::run_task(std::io::stdin().lock(), stdout).map(|()| String::new())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "backfold", &mut script);

@@ -3,10 +3,12 @@
 //! Folds run in stages, level by level of their depth in the graph. Every other node is computed just before its
 //! first reader needs it, and a column is freed as soon as its last reader is done.
 
+mod errand;
 mod heavy;
 mod partition;
 #[cfg(test)]
 pub mod reference;
+mod rounds;
 mod rows;
 pub mod rule;
 mod snapshot;
@@ -21,9 +23,10 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 use hashbrown::HashMap;
+pub use rounds::Rounds;
 use stage::Stage;
 pub use trace::Trace;
-use values::{Reached, Rows, Slot, Values};
+use values::{Rows, Slot, Values};
 
 use crate::diagnostic::Result;
 use crate::expr;
@@ -74,11 +77,7 @@ pub fn run(
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
     let mut engine = Engine { fields, ..Engine::new(graph, logs, Vec::new(), settings) };
     engine.run(&wanted.iter().flat_map(|(id, beside)| [*id, *beside]).collect::<Vec<_>>(), meter)?;
-    let values = &engine.values;
-    wanted
-        .iter()
-        .map(|(id, beside)| values.check(*id, *beside, Reached::default()).map(|()| values.beside(*id, *beside)))
-        .collect()
+    engine.values.finished(wanted)
 }
 
 pub fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
@@ -179,7 +178,9 @@ impl<'a> Engine<'a> {
             }
             (Op::Find { keys, sought, .. }, _) => rows::find(values, id, keys, sought),
             (Op::Pick { row, column }, _) => rows::pick(values.series(*row), values.series(*column)),
-            (Op::FirstKnown { keys, keep, known }, _) => rows::first_known(values, keys, *keep, *known)?,
+            (Op::FirstKnown { keys, keep, known }, _) => {
+                rows::first_known(rows::candidates(values, keys, *keep, *known)?, keys.len())
+            }
             (op, _) => unreachable!("{op:?} is no step of its own"),
         }))
     }

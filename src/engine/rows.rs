@@ -40,13 +40,18 @@ pub fn carry(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<
     rows.from.as_ref().map_or_else(|| whole.clone(), |from| from.apply(&whole))
 }
 
-pub fn first_known(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id) -> Result<Series> {
+/// The columns that [`first_known`] takes.
+pub fn candidates(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id) -> Result<Vec<Series>> {
     keep.iter().try_for_each(|keep| values.check(*keep, known, Reached::default()))?;
     keys.iter().try_for_each(|key| values.check(*key, known, Reached { conditions: [keep, None], known: None }))?;
-    let columns = keys.iter().chain([&known]).chain(&keep).map(|id| values.beside(*id, known)).collect();
+    Ok(keys.iter().chain([&known]).chain(&keep).map(|id| values.beside(*id, known)).collect())
+}
+
+/// From so many keys, the known time, and any condition.
+pub fn first_known(columns: Vec<Series>, keys: usize) -> Series {
     let choose = |columns: Vec<Column>| {
-        let (known, keep) = (columns[keys.len()].words(), columns.get(keys.len() + 1).map(Column::trues));
-        let numbered = key::number_alone(&columns[..keys.len()], known.len(), true);
+        let (known, keep) = (columns[keys].words(), columns.get(keys + 1).map(Column::trues));
+        let numbered = key::number_alone(&columns[..keys], known.len(), true);
         let (mut firsts, mut chosen) = (vec![None; numbered.count as usize], vec![false; known.len()]);
         for row in (0..known.len()).filter(|row| keep.as_ref().is_none_or(|keep| keep.value(*row))) {
             let first = &mut firsts[numbered.own[row] as usize];
@@ -55,7 +60,7 @@ pub fn first_known(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id
         firsts.into_iter().flatten().for_each(|row| chosen[row] = true);
         vec![Column::from_bits(chosen.into())]
     };
-    Ok(shuffle::by_key(columns, keys.len(), &[Type::Bool], choose).remove(0))
+    shuffle::by_key(columns, keys, &[Type::Bool], choose).remove(0)
 }
 
 /// `found` is the node itself.

@@ -48,10 +48,25 @@ impl<'a> Stage<'a> {
             let counted = Reached { conditions: [fold.events.keep, fold.filter], ..present };
             fold.args.iter().try_for_each(|arg| values.check(*arg, fold.events.stands, counted))?;
         }
-        let (first, scratch) = (folds[0].1, scratch(folds));
-        let ids = columns(folds, [&first.events.keys, &first.sought]);
-        let sides = [values.side(&ids[0], first.events.stands, scratch[0]), values.side(&ids[1], first.at, scratch[1])];
-        Ok(Stage { folds, ids, sides })
+        let (first, ids) = (folds[0].1, Stage::layout(folds));
+        let sides = [(&ids[0], first.events.stands), (&ids[1], first.at)];
+        Ok(Stage::of(folds, sides.map(|(ids, beside)| values.side(ids, beside, 0).columns)))
+    }
+
+    fn layout(folds: &Folds<'_>) -> [Vec<Id>; 2] {
+        columns(folds, [&folds[0].1.events.keys, &folds[0].1.sought])
+    }
+
+    /// From the columns of the events and of the asking rows, as [`Stage::into_columns`] gives them.
+    pub fn of(folds: &'a Folds<'a>, [events, asks]: [Vec<Series>; 2]) -> Stage<'a> {
+        let scratch = scratch(folds);
+        let sides = [(events, scratch[0]), (asks, scratch[1])];
+        let sides = sides.map(|(columns, scratch)| Side { rows: columns[0].len(), columns, scratch });
+        Stage { folds, ids: Stage::layout(folds), sides }
+    }
+
+    pub fn into_columns(self) -> [Vec<Series>; 2] {
+        self.sides.map(|side| side.columns)
     }
 
     pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {

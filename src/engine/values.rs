@@ -82,6 +82,13 @@ impl Values<'_> {
         Ok(())
     }
 
+    /// The wanted columns, each spread beside its pair, unless any has a fault.
+    pub fn finished(&self, wanted: &[(Id, Id)]) -> Result<Vec<Series>> {
+        let column =
+            |(id, beside): &(Id, Id)| self.check(*id, *beside, Reached::default()).map(|()| self.beside(*id, *beside));
+        wanted.iter().map(column).collect()
+    }
+
     /// Checks all that says which events there are, and gives the rows that hold them.
     pub fn check_events(&self, events: &Events) -> Result<Reached> {
         let kept = Reached { conditions: [events.keep, None], known: None };
@@ -109,6 +116,10 @@ impl Values<'_> {
     /// Where a row comes from, as a person would look for it.
     pub fn origin(&self, id: Id, row: usize) -> String {
         let tick = self.rows(id).ticks.as_ref().and_then(|ticks| ticks.value(row).word());
+        // On a cluster, the event that a snapshot's key comes from is with another task.
+        if let Some(tick) = tick.filter(|_| self.rows(id).from.is_none()) {
+            return format!("a snapshot at {}", time::show(tick));
+        }
         match (&self.graph[id].op, self.parent(id, row), tick) {
             (Op::Source(source), ..) => self.logs[*source].origins.describe(row),
             (_, Some((_, input, from)), Some(tick)) => {

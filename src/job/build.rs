@@ -4,12 +4,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::Job;
-use crate::diagnostic::{Diagnostic, Doing, Result, excerpt};
+use super::tally::Tally;
+use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::engine;
 use crate::matrix::manifest::Manifest;
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Matrix};
-use crate::plan::{Plan, Role};
+use crate::plan::{Id, Plan};
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::source::{Log, files};
@@ -70,19 +71,14 @@ impl Job {
                 let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| {
                     matrix.fill(|mut file| write(format, &mut file))
                 });
-                let built = built.map_err(|mut error| {
-                    error.0.last_mut().into_iter().for_each(|last| last.notes.extend(rejects.clone()));
-                    error
-                })?;
-                manifest.fill(|mut file| {
-                    file.write_all(format!("{}\n", serde_json::to_string_pretty(&built.manifest)?).as_bytes())
-                })?;
+                let built = built.map_err(|error| error.note(rejects))?;
+                manifest.fill(|file| built.manifest.write(file))?;
                 staged::commit([matrix, manifest]).map(|()| built)
             }
         }
     }
 
-    fn refuse_input(&self, path: &Path) -> Result<()> {
+    pub(super) fn refuse_input(&self, path: &Path) -> Result<()> {
         let real = path.canonicalize().ok();
         for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs) {
             let is_input = real.is_some() && catalog.files().any(|file| file.path.canonicalize().ok() == real);
@@ -114,12 +110,9 @@ impl Job {
         let (matrix, maturities) = self.fold(&plan, &mut logs, meter)?;
         let hashes = matrix.hashes();
         let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;
-        warnings.extend(flat_columns(&plan, &matrix));
-        Ok(Built {
-            manifest: self.manifest(&plan, &logs, &matrix, &maturities, &hashes, verbatim),
-            defused,
-            up_to_date: false,
-        })
+        let tally = Tally::new(&plan, &matrix, &maturities);
+        warnings.extend(tally.warnings(&plan));
+        Ok(Built { manifest: self.manifest(&plan, &logs, &tally, &hashes, verbatim), defused, up_to_date: false })
     }
 
     /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.
@@ -129,14 +122,21 @@ impl Job {
         logs: &mut [Log],
         meter: &dyn Meter,
     ) -> Result<(Matrix, Vec<Option<Series>>)> {
-        let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
-        let wanted: Vec<_> =
-            cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect();
-        let mut columns = engine::run(&plan.graph, logs, &wanted, self.settings, meter)?;
-        let mut rest = columns.split_off(plan.outputs.len()).into_iter();
-        let maturities = plan.outputs.iter().map(|output| output.mature.and_then(|_| rest.next())).collect();
-        Ok((Matrix { names: plan.outputs.iter().map(|output| output.name.clone()).collect(), columns }, maturities))
+        Ok(matrix_of(plan, engine::run(&plan.graph, logs, &wanted(plan), self.settings, meter)?))
     }
+}
+
+/// The columns that the engine is asked for: the matrix's, and then the labels' maturities.
+pub(super) fn wanted(plan: &Plan) -> Vec<(Id, Id)> {
+    let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
+    cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect()
+}
+
+/// What [`Job::fold`] gives, from those columns.
+pub(super) fn matrix_of(plan: &Plan, mut columns: Vec<Series>) -> (Matrix, Vec<Option<Series>>) {
+    let mut rest = columns.split_off(plan.outputs.len()).into_iter();
+    let maturities = plan.outputs.iter().map(|output| output.mature.and_then(|_| rest.next())).collect();
+    (Matrix { names: plan.outputs.iter().map(|output| output.name.clone()).collect(), columns }, maturities)
 }
 
 /// Writes the rejects file, or removes an earlier one if there are none. Gives a note that names the file.
@@ -147,30 +147,10 @@ fn write_rejects(logs: &[Log], path: &Path) -> Result<Option<String>> {
     let file = Staged::new(path)?;
     file.fill(|file| {
         let mut out = BufWriter::new(file);
-        logs.iter().try_for_each(|log| log.spool.copy(&log.rejects, &mut out))?;
+        logs.iter()
+            .flat_map(|log| log.spool.texts(&log.rejects))
+            .try_for_each(|text| out.write_all(text?.as_bytes()))?;
         out.flush()
     })?;
     staged::commit([file]).map(|()| Some(format!("every reject is in {}", path.display())))
-}
-
-/// Warns of the features and labels that a model can learn nothing from.
-fn flat_columns(plan: &Plan, matrix: &Matrix) -> Vec<Diagnostic> {
-    if matrix.rows() == 0 {
-        return vec![Diagnostic::new("the matrix has no rows")];
-    }
-    let columns = plan
-        .outputs
-        .iter()
-        .zip(&matrix.columns)
-        .filter(|(output, _)| matches!(output.role, Role::Feature | Role::Label));
-    let warning = |(output, column): (&crate::plan::Output, &Series)| {
-        let first = column.value(0);
-        let what = if first.is_null() {
-            "all null".into()
-        } else {
-            format!("constant: always {}", excerpt(&first.to_string()))
-        };
-        column.values().all(|value| value == first).then(|| Diagnostic::new(format!("`{}` is {what}", output.name)))
-    };
-    columns.filter_map(warning).collect()
 }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod build;
 pub mod check;
+pub mod cluster;
 pub mod diff;
 mod fresh;
 #[cfg(any(test, fuzzing))]
@@ -15,6 +16,7 @@ mod record;
 #[cfg(test)]
 mod reference_page;
 pub mod stored;
+mod tally;
 pub mod verify;
 
 use std::collections::BTreeSet;
@@ -68,7 +70,17 @@ impl Job {
     }
 
     /// `errors` holds the mistakes that were found in loading the document.
-    fn new(mut document: Node, mut errors: Vec<Diagnostic>, request: &Request) -> Result<Job> {
+    fn new(document: Node, errors: Vec<Diagnostic>, request: &Request) -> Result<Job> {
+        Job::with(document, errors, request, &mut Catalog::open)
+    }
+
+    /// `catalog` opens each source in turn, given the data root.
+    fn with(
+        mut document: Node,
+        mut errors: Vec<Diagnostic>,
+        request: &Request,
+        catalog: &mut dyn FnMut(&Source, &Path) -> Result<Catalog>,
+    ) -> Result<Job> {
         let shown =
             request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
         errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
@@ -76,7 +88,7 @@ impl Job {
         let spec = spec::read(&document, shown.is_none(), &mut errors);
         let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
         let open = |source| {
-            Catalog::open(source, &root).unwrap_or_else(|Error(found)| {
+            catalog(source, &root).unwrap_or_else(|Error(found)| {
                 errors.extend(found);
                 Catalog::unreadable()
             })

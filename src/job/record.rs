@@ -2,25 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::Job;
+use super::tally::{Counted, Tally};
+use crate::matrix::Hashes;
 use crate::matrix::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
-use crate::matrix::{Hashes, Matrix};
 use crate::plan::{Output, Plan, Role, Section};
-use crate::series::{Marks, Series};
 use crate::source::{Log, files};
 use crate::spec::{Format, Source};
 use crate::time;
-use crate::value::Type;
 
 impl Job {
     pub(super) fn manifest(
         &self,
         plan: &Plan,
         logs: &[Log],
-        matrix: &Matrix,
-        maturities: &[Option<Series>],
+        tally: &Tally,
         hashes: &Hashes,
         verbatim: bool,
     ) -> Manifest {
@@ -29,7 +27,7 @@ impl Job {
         let readings: Vec<String> =
             self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
         let digests = plan.graph.digests(|source| readings[source].clone());
-        let column = |((output, column), hash): ((&Output, &Series), &blake3::Hash)| ColumnEntry {
+        let column = |((output, column), hash): ((&Output, &Counted), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
             ty: column.ty.to_string(),
             role: output.role.name().into(),
@@ -38,33 +36,29 @@ impl Job {
             hash: hash.to_string(),
             definition: digests[output.node.index()].to_string(),
         };
-        let columns = || plan.outputs.iter().zip(&matrix.columns);
-        let label = |((output, column), mature): ((&Output, &Series), &Option<Series>)| {
+        let columns = || plan.outputs.iter().zip(&tally.columns);
+        let label = |(output, column): (&Output, &Counted)| {
             let complete = |source: &usize| {
                 (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into())
             };
             LabelEntry {
                 name: output.name.clone(),
-                known: (column.len() - column.null_count()) as u64,
-                immature: mature.as_ref().map_or(0, |mature| mature.len() - Marks::where_true(mature).count) as u64,
-                values: value_counts(column),
+                known: column.known,
+                immature: column.immature,
+                values: column.values(),
                 complete_until: output.waits_for.iter().map(complete).collect(),
             }
         };
         Manifest {
             format: FORMAT,
             hash: hashes.matrix.to_string(),
-            rows: matrix.rows() as u64,
+            rows: tally.rows,
             columns: columns().zip(&hashes.columns).map(column).collect(),
             inputs: self.inputs(logs),
-            labels: columns()
-                .zip(maturities)
-                .filter(|((output, _), _)| output.role == Role::Label)
-                .map(label)
-                .collect(),
+            labels: columns().filter(|(output, _)| output.role == Role::Label).map(label).collect(),
             splits: columns()
                 .find(|(output, _)| output.role == Role::Split)
-                .map(|(_, column)| value_counts(column))
+                .map(|(_, column)| column.values())
                 .unwrap_or_default(),
             spec,
             spec_digest: self.spec_digest(),
@@ -78,9 +72,13 @@ impl Job {
         Options { as_of, since, until, verbatim }
     }
 
+    /// The resolved spec, before any type is inferred.
+    pub(super) fn unread_spec(&self) -> Json {
+        self.resolved_spec(&Vec::from_iter(self.spec.sources.iter().map(|_| Log::default())))
+    }
+
     pub(super) fn spec_digest(&self) -> String {
-        let unread: Vec<Log> = self.spec.sources.iter().map(|_| Log::default()).collect();
-        blake3::hash(self.resolved_spec(&unread).to_string().as_bytes()).to_string()
+        blake3::hash(self.unread_spec().to_string().as_bytes()).to_string()
     }
 
     fn section_title(&self, section: Section) -> String {
@@ -152,28 +150,4 @@ fn reading(section: &Json, source: &Source) -> String {
         source.reading.zone,
         Json::from_iter(keys.map(|(key, value)| (key, value.clone())).collect::<BTreeMap<_, _>>())
     )
-}
-
-/// The rows of each value, or nothing if the values are many or are measurements.
-fn value_counts(column: &Series) -> Map<String, Json> {
-    const MOST_VALUES: usize = 12;
-    let mut counts = BTreeMap::new();
-    if column.ty == Type::Bool {
-        let trues = Marks::where_true(column).count;
-        let both = [("false", column.len() - column.null_count() - trues), ("true", trues)];
-        return both
-            .into_iter()
-            .filter(|(_, rows)| *rows > 0)
-            .map(|(value, rows)| (value.into(), rows.into()))
-            .collect();
-    }
-    if matches!(column.ty, Type::Int | Type::Text) {
-        for value in column.values().filter(|value| !value.is_null()) {
-            *counts.entry(value).or_insert(0_u64) += 1;
-            if counts.len() > MOST_VALUES {
-                return Map::new();
-            }
-        }
-    }
-    counts.into_iter().map(|(value, rows)| (value.to_string(), rows.into())).collect()
 }

@@ -4,10 +4,12 @@ use blake3::{Hash, Hasher};
 
 use super::Matrix;
 use crate::parallel::in_turn;
-use crate::series::Series;
-use crate::value::{Column, Data, Value};
+use crate::value::{Column, Data, Type, Value};
 
-const BLOCK_ROWS: usize = 1 << 16;
+pub const BLOCK_ROWS: usize = 1 << 16;
+
+/// The hash of a block.
+pub type Digest = [u8; 32];
 
 pub struct Hashes {
     pub matrix: Hash,
@@ -16,20 +18,32 @@ pub struct Hashes {
 }
 
 impl Matrix {
-    pub fn hashes(&self) -> Hashes {
+    /// For each column.
+    pub fn block_hashes(&self) -> Vec<Vec<Digest>> {
         let blocks = self.blocks(BLOCK_ROWS);
-        let column = |column: &Series| {
-            let hashes = in_turn(&blocks, |rows| block(&column.slice(rows.clone())));
+        in_turn(&self.columns, |column| in_turn(&blocks, |rows| block(&column.slice(rows.clone())).into()))
+    }
+
+    pub fn hashes(&self) -> Hashes {
+        let types = self.columns.iter().map(|column| &column.ty);
+        Hashes::new(self.names.iter().zip(types), self.rows() as u64, &self.block_hashes())
+    }
+}
+
+impl Hashes {
+    /// From each column's name, type and blocks.
+    pub fn new<'a>(heads: impl Iterator<Item = (&'a String, &'a Type)>, rows: u64, blocks: &[Vec<Digest>]) -> Hashes {
+        let column = |((name, ty), blocks): ((&'a String, &Type), &Vec<Digest>)| {
             let mut bytes = Vec::new();
-            put_text(&mut bytes, &column.ty.to_string());
-            bytes.extend((self.rows() as u64).to_le_bytes());
-            bytes.extend(hashes.iter().flat_map(Hash::as_bytes));
-            blake3::hash(&bytes)
+            put_text(&mut bytes, &ty.to_string());
+            bytes.extend(rows.to_le_bytes());
+            bytes.extend(blocks.as_flattened());
+            (name, blake3::hash(&bytes))
         };
-        let columns = in_turn(&self.columns, column);
+        let (names, columns): (Vec<&String>, Vec<Hash>) = heads.zip(blocks).map(column).unzip();
         let mut bytes = Vec::new();
         put_text(&mut bytes, "backfold matrix 1");
-        for (name, hash) in self.names.iter().zip(&columns) {
+        for (name, hash) in names.into_iter().zip(&columns) {
             put_text(&mut bytes, name);
             bytes.extend(hash.as_bytes());
         }

@@ -118,6 +118,10 @@ impl Manifest {
         serde_json::from_value(json).map_err(|error| unreadable(&error))
     }
 
+    pub fn write(&self, mut out: impl std::io::Write) -> std::io::Result<()> {
+        out.write_all(format!("{}\n", serde_json::to_string_pretty(self)?).as_bytes())
+    }
+
     /// The lines of the rejects file.
     pub fn rejects(&self) -> u64 {
         self.inputs.iter().fold(0, |all, input| all.saturating_add(input.rejected).saturating_add(input.blanked))

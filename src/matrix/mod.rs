@@ -1,9 +1,9 @@
 //! The finished matrix: its hash, its files and its manifest.
 
-mod arrow;
+pub mod arrow;
 pub mod csv;
 pub mod frames;
-mod hash;
+pub mod hash;
 pub mod manifest;
 mod pages;
 pub mod pairing;

@@ -39,7 +39,7 @@ const MOST_COLUMNS: usize = 20_000;
 const LONGEST_CHAIN: usize = 512;
 
 /// The options that choose rows.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Cut {
     pub as_of: Option<i64>,
     pub since: Option<i64>,

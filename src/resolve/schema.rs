@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::BitOrAssign;
 
-use hashbrown::HashMap;
-
 use crate::spec::sql::fold_case;
 use crate::value::Type;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SchemaColumn {
     /// As the first file that has it spells it.
     pub name: String,
@@ -19,10 +17,10 @@ pub struct SchemaColumn {
     pub unfit: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Schema {
     pub columns: Vec<SchemaColumn>,
-    places: HashMap<String, usize>,
+    places: BTreeMap<String, usize>,
     /// The files could not be read, so no name is known to be wrong.
     pub unreadable: bool,
     /// Likely reasons for a column to be missing.
@@ -30,7 +28,7 @@ pub struct Schema {
 }
 
 /// A likely reason for a column to be missing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Hint {
     pub text: String,
     /// The line of the spec that mends it, where the file leaves no doubt.

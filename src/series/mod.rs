@@ -3,6 +3,7 @@
 //! A [`Series`] is a list of chunks. Each is in memory or has spilled, which no reader needs to know. All work on
 //! series is done a block, a slab or a partition at a time, so there is one engine for any size of log.
 
+pub mod mail;
 mod marks;
 pub mod reorder;
 mod route;

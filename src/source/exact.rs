@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::files;
 use super::format::{Cells, Opened, Raw};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::{Matrix, csv};
 use crate::parallel::in_turn;
 use crate::progress::Meter;
@@ -32,35 +32,44 @@ pub struct Exact {
     pub recast: Vec<String>,
 }
 
+/// One file, or a folder of parts.
 pub struct MatrixFile {
-    opened: Opened,
+    name: String,
+    /// At least one.
+    parts: Vec<Opened>,
+    is_folder: bool,
     source: Source,
 }
 
 impl MatrixFile {
     pub fn open(path: &Path) -> Result<MatrixFile> {
         let (source, name) = (Source::loose(path, Zone::UTC), path.display());
-        let opened = Opened::new(
-            files::describe(
-                path.into(),
-                storage::stat(path).doing(|| format!("read {name}"))?,
-                path.parent().unwrap_or(path),
-                &source,
-            )?,
-            &source.reading,
-        )?;
+        let files = files::list(&source, Path::new("")).map_err(|error| Diagnostic::new(error.to_string().trim()))?;
+        let is_folder = files[0].path != path;
+        let parts =
+            in_turn(files, |file| Opened::new(file, &source.reading)).into_iter().collect::<Result<Vec<_>>>()?;
+        let opened = &parts[0];
+        if let Some(odd) =
+            parts.iter().find(|part| (&part.names, part.file.format) != (&opened.names, opened.file.format))
+        {
+            let (odd, first) = (odd.file.name(), opened.file.name());
+            return Err(
+                Diagnostic::new(format!("{odd} has other columns than {first}, or is of another format")).into()
+            );
+        }
         let problem = match opened.unfit().into_iter().find(|name| !name.is_empty()) {
             Some(column) => format!("the column `{column}` of {name} shares its name, or holds maps or nested lists"),
             None if opened.names.iter().all(String::is_empty) => format!("{name} has no columns"),
-            None => return Ok(MatrixFile { opened, source }),
+            None => return Ok(MatrixFile { name: name.to_string(), parts, is_folder, source }),
         };
         Err(Diagnostic::new(problem).into())
     }
 
-    /// Fails unless there is a file whose name tells a matrix's format.
+    /// Fails unless there is a folder, or a file whose name tells a matrix's format.
     pub fn find(path: &Path) -> Result<()> {
         let problem =
             match (storage::stat(path).and_then(|stat| storage::open(path, &stat)), files::by_extension(path).0) {
+                (Err(_), _) if storage::is_folder(path).unwrap_or(false) => return Ok(()),
                 (Err(error), _) => error.to_string(),
                 (_, Some(Format::Csv | Format::Parquet | Format::Arrow)) => return Ok(()),
                 _ => "a matrix's name ends in .parquet, .csv or .arrow".into(),
@@ -69,17 +78,17 @@ impl MatrixFile {
     }
 
     pub fn has_types(&self) -> bool {
-        !self.opened.file.is_text()
+        !self.parts[0].file.is_text()
     }
 
     /// The hash that a build put in the file's metadata.
     pub fn stated_hash(&self) -> Option<String> {
-        self.opened.metadata("backfold.hash")
+        self.parts[0].metadata("backfold.hash").filter(|_| !self.is_folder)
     }
 
     pub fn read(&self, expected: &Expected, meter: &dyn Meter) -> Result<Exact> {
         // A pandas index is a column with no name.
-        let stored: Vec<&String> = self.opened.names.iter().filter(|name| !name.is_empty()).collect();
+        let stored: Vec<&String> = self.parts[0].names.iter().filter(|name| !name.is_empty()).collect();
         let column = |name: &&String| {
             let name = if expected.verbatim || self.has_types() { name } else { csv::restore(name) };
             let known =
@@ -89,8 +98,9 @@ impl MatrixFile {
         let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
         let keys: Vec<String> = stored.iter().map(|name| fold_case(name)).collect();
         loop {
-            meter.start(&format!("reading {}", self.opened.file.name()), self.opened.file.stat.bytes);
-            let parts = self.pass(&keys, &types, expected.verbatim, meter)?;
+            meter.start(&format!("reading {}", self.name), self.parts.iter().map(|part| part.file.stat.bytes).sum());
+            let pass = |part| self.pass(part, &keys, &types, expected.verbatim, meter);
+            let parts = self.parts.iter().map(pass).collect::<Result<Vec<_>>>()?.concat();
             let of_column = |column: usize| parts.iter().map(move |part| &part[column]);
             let widest = |column: usize| {
                 let wider = |a: Type, b: Type| {
@@ -125,12 +135,13 @@ impl MatrixFile {
     /// For each batch and column, its values and whether any was recast.
     fn pass(
         &self,
+        opened: &Opened,
         keys: &[String],
         types: &[Type],
         verbatim: bool,
         meter: &dyn Meter,
     ) -> Result<Vec<Vec<(Series, bool)>>> {
-        let (opened, reading) = (&self.opened, &self.source.reading);
+        let reading = &self.source.reading;
         let batch = |raw: &Raw| {
             if let Some((row, reason)) = raw.broken.first() {
                 return Err(Diagnostic::new(format!(

@@ -3,6 +3,7 @@
 //! A column's type comes from all of its cells, yet a log is nearly always read once: the types are guessed from its
 //! first piece, and the pass that parses it also gathers the evidence. Only if that overturns a guess is it read again.
 
+mod catalog;
 mod cells;
 pub mod exact;
 pub mod files;
@@ -12,24 +13,23 @@ mod origins;
 pub mod rejects;
 mod scan;
 mod settle;
+pub mod share;
 pub mod table;
 mod warnings;
 mod words;
 
-use std::path::Path;
-
+pub use catalog::{Catalog, fields_of};
 pub use cells::reads_as_number;
 use cells::{Decision, Evidence};
 use files::DataFile;
-use format::Opened;
 use hashbrown::HashMap;
 use origins::Origins;
 use rejects::{Rejects, Spool};
 use scan::{Extent, Scanned};
 use settle::{Compared, Rows};
+pub use warnings::Ties;
 
 use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::parallel::in_turn;
 use crate::plan::{Field, Graph, Id};
 use crate::progress::{Meter, Silent};
 use crate::resolve::{self, Needs, Schema, SourcePlan};
@@ -37,74 +37,13 @@ use crate::series::Series;
 use crate::spec::{Declared, Source, Spec};
 use crate::value::{NONE, Type};
 
-/// A source's files and the names of their columns.
-pub struct Catalog {
-    files: Vec<Opened>,
-    /// Only the declared types are known.
-    pub schema: Schema,
-    /// Of a Delta table.
-    pub version: Option<u64>,
-}
-
-impl Catalog {
-    pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
-        let placed = |error| source.paths.first().into_iter().fold(error, |error, path| files::at(path)(error));
-        let (version, files) = match files::table(source, root).map_err(placed)? {
-            Some(table) => Opened::of_table(&table, source.reading.version)
-                .map(|(version, files)| (Some(version), files))
-                .map_err(placed)?,
-            None => {
-                let opened = in_turn(files::list(source, root)?, |file| Opened::new(file, &source.reading));
-                (None, opened.into_iter().collect::<Result<_>>()?)
-            }
-        };
-        let mut schema = Schema::default();
-        for opened in &files {
-            for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
-                schema.entry(name);
-            }
-        }
-        files.iter().flat_map(Opened::unfit).for_each(|name| schema.entry(name).unfit = true);
-        source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
-        schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
-        schema.unreadable = files.is_empty();
-        Ok(Catalog { files, schema, version })
-    }
-
-    /// Stands for a source whose files could not be opened.
-    pub fn unreadable() -> Catalog {
-        Catalog { files: Vec::new(), schema: Schema::unreadable(), version: None }
-    }
-
-    /// For the commands that read every column that they can.
-    pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
-        let names: Vec<String> = self
-            .schema
-            .columns
-            .iter()
-            .filter(|column| column.unfit)
-            .map(|column| format!("`{}`", column.name))
-            .collect();
-        let warning = Diagnostic::new(format!(
-            "`{}` has columns that cannot be read, and are left out: {}",
-            source.title(),
-            names.join(", ")
-        ));
-        (!names.is_empty()).then(|| warning.note("a column needs a name of its own, and holds no maps or nested lists"))
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
-        self.files.iter().map(|opened| &opened.file)
-    }
-}
-
 /// `payments.csv, line` or `payments.parquet, row`, for a number to follow.
 fn place_in(file: &DataFile) -> String {
     format!("{}, {}", file.name(), if file.is_text() { "line" } else { "row" })
 }
 
 /// What became of a file's rows. Those not skipped, repeated or rejected are kept.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     pub rows: u64,
     pub skipped: u64,
@@ -134,6 +73,20 @@ pub struct InputFile {
     pub counts: Counts,
 }
 
+impl InputFile {
+    fn new(file: &DataFile, digest: String) -> InputFile {
+        InputFile { file: file.clone(), digest, counts: Counts::default() }
+    }
+}
+
+/// One reading of a source, with the types that some evidence calls for.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Pass {
+    evidence: Vec<Evidence>,
+    /// Whether the evidence is only from the first piece.
+    is_trial: bool,
+}
+
 /// A source as it was read.
 #[derive(Default)]
 pub struct Log {
@@ -158,6 +111,11 @@ pub struct Log {
 }
 
 impl Log {
+    fn with_rows(self, Rows { count, columns, origins }: Rows) -> Log {
+        let field = |(slot, column)| if let Slot::Field(field) = slot { Some((field, column)) } else { None };
+        Log { rows: count, fields: columns.into_iter().filter_map(field).collect(), origins, ..self }
+    }
+
     pub fn counts(&self) -> Counts {
         let mut all = Counts::default();
         self.inputs.iter().for_each(|input| all.add(&input.counts));
@@ -176,7 +134,7 @@ pub enum Slot {
 
 pub struct Reader<'a> {
     spec: &'a Spec,
-    index: usize,
+    pub index: usize,
     source: &'a Source,
     pub catalog: &'a Catalog,
     pub needs: &'a Needs,
@@ -265,6 +223,40 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&self, meter: &dyn Meter) -> Result<Log> {
+        let (log, scanned) = self.infer(|pass| {
+            let (_, scanned) = self.scan(pass, meter)?;
+            Ok((scanned.evidence.clone(), scanned.complete, scanned))
+        })?;
+        if log.error.is_some() {
+            return Ok(log);
+        }
+        let (mut log, mut rows) = self.gather(log, scanned)?;
+        match self.settle(&mut rows, &log.schema) {
+            Ok(dropped) => log.inputs.iter_mut().zip(dropped).for_each(|(input, rows)| input.counts.repeated = rows),
+            Err(error) => log.error = Some(error),
+        }
+        rows.sort(true);
+        log.warnings.extend(self.ties(&rows).map(|ties| self.unordered(ties)));
+        self.note_latest(&mut log, self.latest(&rows));
+        Ok(log.with_rows(rows))
+    }
+
+    /// Also gives a log with the pass's types.
+    fn scan(&self, pass: &Pass, meter: &dyn Meter) -> Result<(Log, Scanned)> {
+        let decisions = self.decide(&pass.evidence);
+        let log = self.typed(&decisions);
+        let plan = resolve::source_plan(self.spec, self.index, &log.schema);
+        meter.start(
+            &format!("reading {}", self.source.name.text),
+            self.catalog.files().map(|file| file.stat.bytes).sum(),
+        );
+        let extent = if pass.is_trial { Extent::Trial(&pass.evidence) } else { Extent::Whole };
+        Ok((log, scan::scan(self, &decisions, plan.as_ref().ok(), extent, meter)?))
+    }
+
+    /// Runs passes until the evidence of one bears out its types. `scan` gives that evidence, whether it kept all rows,
+    /// and a result, of which the last is returned with a log of those types.
+    fn infer<T>(&self, mut scan: impl FnMut(&Pass) -> Result<(Vec<Evidence>, bool, T)>) -> Result<(Log, T)> {
         /// A guess, one more for the types that `where` reads, and one for the rows that it then keeps.
         const MOST_PASSES: usize = 4;
         self.refuse_repeated_names()?;
@@ -274,14 +266,9 @@ impl<'a> Reader<'a> {
             let decisions = self.decide(&evidence);
             let mut log = self.typed(&decisions);
             let plan = resolve::source_plan(self.spec, self.index, &log.schema);
-            meter.start(
-                &format!("reading {}", self.source.name.text),
-                self.catalog.files().map(|file| file.stat.bytes).sum(),
-            );
-            let extent = if pass == 0 { Extent::Trial(&evidence) } else { Extent::Whole };
-            let scanned = scan::scan(self, &decisions, plan.as_ref().ok(), extent, meter)?;
-            if self.decide(&scanned.evidence) == decisions && (scanned.complete || plan.is_err()) {
-                let columns = || self.keys.iter().zip(&decisions).zip(&scanned.evidence);
+            let (found, complete, result) = scan(&Pass { evidence, is_trial: pass == 0 })?;
+            if self.decide(&found) == decisions && (complete || plan.is_err()) {
+                let columns = || self.keys.iter().zip(&decisions).zip(&found);
                 let undecided: Vec<_> = columns()
                     .filter_map(|((key, decision), evidence)| self.undecided(key, decision, evidence))
                     .collect();
@@ -295,12 +282,9 @@ impl<'a> Reader<'a> {
                     .filter(|((key, _), _)| !self.quiet || !self.needs.only_shown.contains(*key))
                     .flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence))
                     .collect();
-                return match plan {
-                    Ok(plan) => self.assemble(Log { warnings, ..log }, scanned, &plan),
-                    Err(error) => Ok(Log { warnings, error: Some(error), ..log }),
-                };
+                return Ok((Log { warnings, error: plan.err(), ..log }, result));
             }
-            evidence = scanned.evidence;
+            evidence = found;
         }
         Err(Diagnostic::new(format!("the files of `{}` changed while they were read", self.source.title())).into())
     }
@@ -324,15 +308,16 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn assemble(&self, mut log: Log, scanned: Scanned, (graph, plan): &(Graph, SourcePlan)) -> Result<Log> {
-        let input =
-            |(file, digest): (&DataFile, String)| InputFile { file: file.clone(), digest, counts: Counts::default() };
-        (log.inputs, log.spool) = (self.catalog.files().zip(scanned.digests).map(input).collect(), scanned.spool);
-        let slots = self.slots(plan);
+    /// Joins the batches, in reading order.
+    fn gather(&self, mut log: Log, scanned: Scanned) -> Result<(Log, Rows)> {
+        let inputs = self.catalog.files().zip(scanned.digests).map(|(file, digest)| InputFile::new(file, digest));
+        (log.inputs, log.spool) = (inputs.collect(), scanned.spool);
+        let (graph, plan) = resolve::source_plan(self.spec, self.index, &log.schema)?;
+        let slots = self.slots(&plan);
         let mut rows = Rows {
             count: 0,
             columns: HashMap::new(),
-            origins: Origins { files: self.catalog.files().map(place_in).collect(), ..Origins::default() },
+            origins: Origins { files: self.catalog.places(), ..Origins::default() },
         };
         let mut parts: Vec<Vec<Series>> = vec![Vec::new(); slots.len()];
         for (file, batch) in scanned.batches {
@@ -355,25 +340,19 @@ impl<'a> Reader<'a> {
             };
             rows.columns.insert(slot, Series::concat(ty.unwrap_or(&Type::Null), &parts));
         }
-        match self.drop_repeats(&mut rows, graph, plan) {
-            Ok(dropped) => log.inputs.iter_mut().zip(dropped).for_each(|(input, rows)| input.counts.repeated = rows),
-            Err(error) => log.error = Some(error),
-        }
-        rows.columns
-            .retain(|slot, _| !matches!(slot, Slot::Field(Field::Column(key)) if !self.needs.kept.contains(key)));
-        rows.sort();
-        log.warnings.extend(self.unordered_ties(&rows));
-        if let Some(timing) = &self.source.timing {
-            let until = timing.complete_until.or_else(|| self.latest_known(&rows, &mut log.completeness));
-            log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
-        }
-        let field = |(slot, column)| if let Slot::Field(field) = slot { Some((field, column)) } else { None };
-        Ok(Log {
-            rows: rows.count,
-            fields: rows.columns.into_iter().filter_map(field).collect(),
-            origins: rows.origins,
-            ..log
-        })
+        Ok((log, rows))
+    }
+
+    fn is_kept(&self, slot: &Slot) -> bool {
+        !matches!(slot, Slot::Field(Field::Column(key)) if !self.needs.kept.contains(key))
+    }
+
+    /// Drops repeats, and the columns that only told them. Gives the rows that each file lost.
+    fn settle(&self, rows: &mut Rows, schema: &Schema) -> Result<Vec<u64>> {
+        let (graph, plan) = resolve::source_plan(self.spec, self.index, schema)?;
+        let dropped = self.drop_repeats(rows, &graph, &plan);
+        rows.columns.retain(|slot, _| self.is_kept(slot));
+        dropped
     }
 
     fn drop_repeats(&self, rows: &mut Rows, graph: &Graph, plan: &SourcePlan) -> Result<Vec<u64>> {

@@ -3,6 +3,8 @@
 use crate::series::Series;
 use crate::value::{Column, Type};
 
+const LINE_BITS: u32 = 40;
+
 #[derive(Clone, Default)]
 pub struct Lines {
     /// Each row's line, in place of runs that are too many to keep in memory.
@@ -67,15 +69,34 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// The batch of a row in reading order.
-    pub fn batch(&self, row: usize) -> &(usize, usize, Lines) {
-        &self.batches[self.batches.partition_point(|(first, ..)| *first <= row) - 1]
+    /// Origins from what [`Origins::places`] gives, as if each file had a row for every line that it could have.
+    pub fn of_places(files: Vec<String>, places: Series) -> Origins {
+        let batches = (0..files.len()).map(|file| (file << LINE_BITS, file, Lines::run(0, 0))).collect();
+        Origins { files, batches, picks: Some(places) }
+    }
+
+    /// Each row's file and line as one int, which ascends in reading order. For rows that have just been read, and
+    /// those whose origins were made from such ints.
+    pub fn places(&self) -> Series {
+        let batch = |(_, file, lines): &(usize, usize, Lines)| {
+            let places = (0..lines.len()).map(|row| (*file as i64) << LINE_BITS | lines.get(row) as i64);
+            Series::from(Column::from_words(Type::Int, places.collect(), None))
+        };
+        self.picks
+            .clone()
+            .unwrap_or_else(|| Series::concat(&Type::Int, &Vec::from_iter(self.batches.iter().map(batch))))
+    }
+
+    /// A row's file and line.
+    pub fn locate(&self, row: usize) -> (usize, u64) {
+        let row = self.picks.as_ref().and_then(|picks| picks.value(row).word()).map_or(row, |row| row as usize);
+        let (first, file, lines) = &self.batches[self.batches.partition_point(|(first, ..)| *first <= row) - 1];
+        (*file, lines.get(row - first))
     }
 
     pub fn describe(&self, row: usize) -> String {
-        let row = self.picks.as_ref().and_then(|picks| picks.value(row).word()).map_or(row, |row| row as usize);
-        let (first, file, lines) = self.batch(row);
-        format!("{} {}", self.files[*file], lines.get(row - first))
+        let (file, line) = self.locate(row);
+        format!("{} {line}", self.files[file])
     }
 
     /// The origins of the rows in which a condition is true.

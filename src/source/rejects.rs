@@ -43,26 +43,28 @@ impl Spool {
         Ok(start..start + bytes.len() as u64)
     }
 
-    /// Writes the rejects as JSON Lines, in the order of the files.
-    pub fn copy(&self, rejects: &Rejects, out: &mut impl Write) -> io::Result<()> {
-        let Some(file) = &mut *self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) else { return Ok(()) };
-        for range in &rejects.spooled {
+    /// The rejects as JSON Lines, a batch's at a time, in the order of the files.
+    pub fn texts(&self, rejects: &Rejects) -> impl Iterator<Item = io::Result<String>> {
+        rejects.spooled.iter().map(|range| {
+            let mut file = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            let file = file.as_mut().ok_or(io::ErrorKind::NotFound)?;
             file.seek(SeekFrom::Start(range.start))?;
-            io::copy(&mut file.take(range.end - range.start), out)?;
-        }
-        Ok(())
+            io::read_to_string(file.take(range.end - range.start))
+        })
     }
 }
 
 /// The rejects of some rows: all of them in a [`Spool`], and a summary here.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Rejects {
     pub count: u64,
     /// The first few, each as its place and its reasons.
     first: Vec<String>,
     /// For each reason, less what was found: how many rows have it, and what to try.
     kinds: BTreeMap<String, (u64, String)>,
+    #[serde(skip)]
     spooled: Vec<Range<u64>>,
+    #[serde(skip)]
     unspooled: Vec<u8>,
 }
 

@@ -43,7 +43,7 @@ enum Task {
 }
 
 enum Done {
-    Digest(String),
+    Digest(usize, String),
     /// Each with its file.
     Batches(Vec<(usize, Batch)>),
 }
@@ -80,31 +80,36 @@ pub fn scan(
     };
     let files =
         reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
-    let tasks = files.flat_map(|(file, opened)| {
+    let tasks = files.filter(|(_, opened)| !opened.share.is_empty()).flat_map(|(file, opened)| {
         let types_only = matches!(extent, Extent::StoredTypes) || !whole && !opened.file.is_text();
         let pieces = opened
             .pieces(&reader.source.reading, types_only)
             .unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-        let pieces = pieces.take(if whole { usize::MAX } else { 1 }).map(|piece| piece.map(Task::Piece));
-        whole.then_some(Ok(Task::Digest)).into_iter().chain(pieces).map(move |task| (file, task))
+        let pieces = pieces
+            .take(if whole { opened.share.end } else { 1 })
+            .skip(opened.share.start)
+            .map(|piece| piece.map(Task::Piece));
+        (whole && opened.share.start == 0)
+            .then_some(Ok(Task::Digest))
+            .into_iter()
+            .chain(pieces)
+            .map(move |task| (file, task))
     });
     let failed = AtomicBool::new(false);
     let work = |(file, task): (usize, Result<Task>)| {
         task.and_then(|task| scan.run(task, file, meter)).inspect_err(|_| failed.store(true, Relaxed))
     };
-    let (mut batches, mut digests) = (Vec::new(), Vec::new());
+    let (mut batches, mut digests) = (Vec::new(), vec![String::new(); reader.catalog.files.len()]);
     // Tasks start in order and all that start finish, so the first error is the same for any number of threads.
     for done in in_turn(tasks.take_while(|_| !failed.load(Relaxed)), work) {
         match done? {
-            Done::Digest(digest) => digests.push(digest),
+            Done::Digest(file, digest) => digests[file] = digest,
             Done::Batches(more) => batches.extend(more),
         }
     }
     scan.words.into_iter().for_each(Words::finish);
     let mut evidence = vec![Evidence::default(); decisions.len()];
-    batches
-        .iter()
-        .for_each(|(_, batch)| evidence.iter_mut().zip(&batch.evidence).for_each(|(all, more)| all.add(more)));
+    batches.iter().for_each(|(_, batch)| Evidence::add_each(&mut evidence, &batch.evidence));
     Ok(Scanned { batches, evidence, digests, complete: scan.keeps_rows.into_inner(), spool: scan.spool })
 }
 
@@ -112,7 +117,7 @@ impl Scan<'_> {
     fn run(&self, task: Task, file: usize, meter: &dyn Meter) -> Result<Done> {
         let opened = &self.reader.catalog.files[file];
         let Task::Piece(piece) = task else {
-            return super::files::digest(&opened.file.path).map(Done::Digest);
+            return super::files::digest(&opened.file.path).map(|digest| Done::Digest(file, digest));
         };
         let (weight, judge) =
             (opened.weight(&piece), Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, file });
@@ -134,7 +139,7 @@ impl Scan<'_> {
     fn still_keeps_rows(&self, evidence: &[Evidence]) -> bool {
         if let Extent::Trial(earlier) = self.extent {
             let mut both = earlier.to_vec();
-            both.iter_mut().zip(evidence).for_each(|(both, more)| both.add(more));
+            Evidence::add_each(&mut both, evidence);
             self.keeps_rows.fetch_and(self.reader.decide(&both) == self.decisions, Relaxed);
         }
         self.keeps_rows.load(Relaxed)

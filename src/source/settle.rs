@@ -59,8 +59,8 @@ impl Rows {
         self.columns.get(&self.known_slot()?)
     }
 
-    /// Puts the rows in event order, unless they are.
-    pub fn sort(&mut self) {
+    /// Puts the rows in event order, unless they are. Unless they come `as_read`, their origins break the ties.
+    pub fn sort(&mut self, as_read: bool) {
         let (Some(times), order) = (self.columns.get(&Slot::Field(Field::Time)), self.columns.get(&Slot::Order)) else {
             return;
         };
@@ -69,15 +69,16 @@ impl Rows {
             let (times, ranks) = (times.slice(rows.clone()), order.map(|order| ranks(&order.slice(rows))));
             ranks.map_or_else(|| times.words().is_sorted(), |ranks| times.words().iter().zip(ranks).is_sorted())
         };
-        if !in_turn(0..times.block_count(), in_order).contains(&false) {
+        if as_read && !in_turn(0..times.block_count(), in_order).contains(&false) {
             return;
         }
         let (has_order, mut columns): (_, Vec<(Slot, Series)>) = (order.is_some(), self.columns.drain().collect());
         columns.sort_by_key(|(slot, _)| (*slot != Slot::Field(Field::Time), *slot != Slot::Order));
         let (slots, mut columns): (Vec<Slot>, Vec<Series>) = columns.into_iter().unzip();
-        columns.push(self.origins.picks.take().unwrap_or_else(|| Series::numbers(self.count)));
-        let mut sorted = reorder::sort(columns, 1 + usize::from(has_order));
-        self.origins.picks = sorted.pop();
+        let keys = 1 + usize::from(has_order);
+        columns.insert(keys, self.origins.picks.take().unwrap_or_else(|| Series::numbers(self.count)));
+        let mut sorted = reorder::sort(columns, keys + usize::from(!as_read));
+        self.origins.picks = Some(sorted.remove(keys));
         self.columns = slots.into_iter().zip(sorted).collect();
     }
 
@@ -109,7 +110,7 @@ impl Rows {
         for (block, stays) in stays.blocks().enumerate() {
             (!&stays.trues())
                 .set_indices()
-                .for_each(|row| dropped[self.origins.batch(block * BLOCK_ROWS + row).1] += 1);
+                .for_each(|row| dropped[self.origins.locate(block * BLOCK_ROWS + row).0] += 1);
         }
         if dropped.iter().any(|rows| *rows > 0) {
             self.columns.values_mut().chain(&mut results).for_each(|series| *series = series.filter(&stays));

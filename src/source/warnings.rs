@@ -1,8 +1,10 @@
 //! What a user should know about how a source was read, and the errors for what could not be decided.
 
-use super::Slot;
+use serde::{Deserialize, Serialize};
+
 use super::cells::{Decision, Evidence, Example, advice};
 use super::settle::Rows;
+use super::{Log, Slot};
 use super::{Reader, place_in};
 use crate::diagnostic::{Diagnostic, counted, excerpt, grouped};
 use crate::parallel::in_turn;
@@ -124,7 +126,7 @@ impl Reader<'_> {
     }
 
     /// Files keep the order of the rows that share an instant. A Delta table has no order, and compaction moves them.
-    pub fn unordered_ties(&self, rows: &Rows) -> Option<Diagnostic> {
+    pub(super) fn ties(&self, rows: &Rows) -> Option<Ties> {
         let unordered = self.catalog.version.and(self.source.timing.as_ref())?.order.is_none();
         let times = rows.columns.get(&Slot::Field(Field::Time)).filter(|_| unordered)?;
         let ties = Marks::find(times, |block| {
@@ -132,52 +134,92 @@ impl Reader<'_> {
             let times = times.slice(span.start..times.len().min(span.end + 1));
             times.words().windows(2).map(|pair| pair[0] == pair[1]).collect()
         });
-        let (title, first) = (self.source.title(), *ties.first.first()?);
-        let warning = Diagnostic::new(format!(
-            "`{title}` is a Delta table with no `order`, and has {} at the same time as another",
-            counted(ties.count as u64, "row")
-        ));
-        Some(
-            warning
-                .note(format!("the first are at {}", times.value(first)))
-                .note("compaction can reorder such rows, which changes the matrix's hash and folds such as last(x)")
-                .help(format!("add to [{title}]: order = \"COLUMN\", with a column that tells them apart")),
-        )
+        Some(Ties { rows: ties.count as u64, first: times.value(*ties.first.first()?).word()? })
     }
 
-    /// The latest known time, with a warning if that row lies further from the rest than they span.
-    pub fn latest_known(&self, rows: &Rows, warnings: &mut Vec<Diagnostic>) -> Option<i64> {
-        let known = rows.known().filter(|known| known.len() > 0)?;
-        // The earliest time, the latest but one, and the latest.
-        let widen = |[earliest, before, latest]: [i64; 3], time: &i64| {
-            [
-                earliest.min(*time),
-                if *time == latest { before } else { before.max(latest.min(*time)) },
-                latest.max(*time),
-            ]
+    pub fn unordered(&self, ties: Ties) -> Diagnostic {
+        let (title, rows) = (self.source.title(), counted(ties.rows, "row"));
+        Diagnostic::new(format!(
+            "`{title}` is a Delta table with no `order`, and has {rows} at the same time as another"
+        ))
+        .note(format!("the first are at {}", time::show(ties.first)))
+        .note("compaction can reorder such rows, which changes the matrix's hash and folds such as last(x)")
+        .help(format!("add to [{title}]: order = \"COLUMN\", with a column that tells them apart"))
+    }
+
+    /// `None` if there are no rows, or the spec says how far the source is complete.
+    pub(super) fn latest(&self, rows: &Rows) -> Option<Latest> {
+        let known = rows
+            .known()
+            .filter(|_| self.source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_none()))?;
+        let block = |block: usize| {
+            let times = known.block(block);
+            let (earliest, latest) =
+                times.words().iter().fold((i64::MAX, i64::MIN), |(a, b), time| (a.min(*time), b.max(*time)));
+            let others = times.words().iter().filter(|time| **time < latest);
+            let (count, before) = others.fold((0, i64::MIN), |(count, before), time| (count + 1, before.max(*time)));
+            Latest { earliest, before, latest, rows: times.len() as u64, others: count, place: String::new(), block }
         };
-        let ends = |times: &[i64]| times.iter().fold([i64::MAX, i64::MIN, i64::MIN], widen);
-        let mut times = in_turn(0..known.block_count(), |block| ends(known.block(block).words())).concat();
-        times.retain(|time| *time != i64::MIN);
-        let [earliest, before, latest] = ends(&times);
+        let all = in_turn(0..known.block_count(), block).into_iter().reduce(Latest::with)?;
+        let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
+        Some(Latest { place: rows.origins.describe(Series::span(all.block, rows.count).start + row), ..all })
+    }
+
+    /// Sets `complete_until`, with a doubt if the latest row lies further from the rest than they span.
+    pub(super) fn note_latest(&self, log: &mut Log, latest: Option<Latest>) {
+        let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
+        let until = stated.or(latest.as_ref().map(|latest| latest.latest));
+        log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
+        let Some(Latest { earliest, before, latest, others, place, .. }) = latest else { return };
         if before > earliest && latest - before > before - earliest {
-            let (title, row) = (self.source.title(), known.values().position(|time| time.word() == Some(latest))?);
-            let message = format!(
-                "`{title}` counts as complete until {}, for the sake of {}",
-                time::show(latest),
-                rows.origins.describe(row)
-            );
-            let rest = format!(
-                "the {} others end at {}",
-                grouped(known.values().filter(|time| time.word() < Some(latest)).count() as u64),
-                time::show(before)
-            );
-            warnings.push(
-                Diagnostic::new(message)
-                    .note(rest)
+            let (title, until) = (self.source.title(), time::show(latest));
+            log.completeness.push(
+                Diagnostic::new(format!("`{title}` counts as complete until {until}, for the sake of {place}"))
+                    .note(format!("the {} others end at {}", grouped(others), time::show(before)))
                     .help("if that time is wrong, unsettled labels pass as mature: set `complete_until`"),
             );
         }
-        Some(latest)
+    }
+}
+
+/// The rows that have the time of the row before them, and the first such time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Ties {
+    rows: u64,
+    first: i64,
+}
+
+impl Ties {
+    pub fn with(self, later: Ties) -> Ties {
+        Ties { rows: self.rows + later.rows, ..self }
+    }
+}
+
+/// The earliest and the latest known time of some rows, and the latest before that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Latest {
+    earliest: i64,
+    before: i64,
+    latest: i64,
+    rows: u64,
+    /// The rows that are known before the latest time.
+    others: u64,
+    /// Where the first row with that time is from, and its block.
+    place: String,
+    block: usize,
+}
+
+impl Latest {
+    pub fn with(self, more: Latest) -> Latest {
+        let (late, early) = if more.latest > self.latest { (more, self) } else { (self, more) };
+        let (before, others) =
+            if early.latest == late.latest { (early.before, early.others) } else { (early.latest, early.rows) };
+        Latest {
+            earliest: late.earliest.min(early.earliest),
+            before: late.before.max(before),
+            rows: late.rows + early.rows,
+            others: late.others + others,
+            ..late
+        }
     }
 }

@@ -82,6 +82,18 @@ pub fn is_folder(path: &Path) -> io::Result<bool> {
     remote(path)?.map_or_else(|| Ok(path.is_dir()), |remote| Ok(!remote.list(path, 1)?.is_empty()))
 }
 
+/// What is in a folder, if there is one. In S3 that is all the objects below it.
+pub fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    match remote(folder)? {
+        Some(remote) => Ok(remote.list(folder, usize::MAX)?.into_iter().map(|(path, _)| path).collect()),
+        None => if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect(),
+    }
+}
+
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    if is_remote(path) { Ok(()) } else { fs::create_dir_all(path) }
+}
+
 pub fn open(path: &Path, stat: &Stat) -> io::Result<Box<dyn Handle>> {
     Ok(match remote(path)? {
         Some(remote) => Box::new(Ranged::new(remote, path, stat, std::iter::once(0..stat.bytes))),

@@ -19,7 +19,7 @@ pub use interner::Interner;
 use crate::diagnostic::Span;
 use crate::time;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Type {
     /// Not settled until the logs are read, or the result of a mistake that is already reported.
     Unknown,

@@ -11,7 +11,7 @@ use crate::value::Type;
 /// A cell, by its file, its line and its text.
 pub type Example = (usize, u64, String);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
     /// Cells that are not empty and no word for null. The next counts are among these.
     pub values: u64,
@@ -130,6 +130,11 @@ impl Evidence {
     fn store(&mut self, ty: &Type) {
         self.stored =
             Some(self.stored.as_ref().map_or(Some(ty.clone()), |stored| stored.unite(ty)).unwrap_or(Type::Text));
+    }
+
+    /// Adds the evidence of later rows for each of some columns.
+    pub fn add_each(columns: &mut [Evidence], later: &[Evidence]) {
+        columns.iter_mut().zip(later).for_each(|(own, later)| own.add(later));
     }
 
     /// Adds the evidence of later rows.

@@ -23,7 +23,7 @@ use crate::time::iso::{self, Kind, Stamp};
 use crate::value::{Builder, Column, Data, Type, Value};
 
 /// Counts of the times that were not read just as they stand.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Notes {
     pub floored: u64,
     pub repeated: u64,

@@ -133,7 +133,7 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
     Ok(files)
 }
 
-pub fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<DataFile> {
+fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<DataFile> {
     let (format, compression) = by_extension(&path);
     let Some(format) = source.reading.format.or(format) else {
         let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));

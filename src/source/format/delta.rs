@@ -87,6 +87,7 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
         file: DataFile::plain(path, stat, Format::Delta),
         names: names.clone(),
         hints: Vec::new(),
+        share: super::WHOLE,
         layout: Layout::Delta(Part { table: table.clone(), file }),
     };
     if files.is_empty() {

@@ -57,12 +57,16 @@ pub enum Piece {
 
 pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece>> + Send + 'a>;
 
+const WHOLE: Range<usize> = 0..usize::MAX;
+
 /// A file whose header is read.
 pub struct Opened {
     pub file: DataFile,
     pub names: Vec<String>,
     /// Likely reasons for a column to be missing.
     pub hints: Vec<Hint>,
+    /// The pieces that are to be read. Only a cluster's task leaves any out.
+    pub share: Range<usize>,
     layout: Layout,
 }
 
@@ -99,7 +103,18 @@ impl Opened {
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
             Format::Delta => unreachable!("a Delta table is opened whole"),
         };
-        Ok(Opened { file, names, hints, layout })
+        Ok(Opened { file, names, hints, share: WHOLE, layout })
+    }
+
+    /// A file that is not looked at: one of JSON Lines whose fields are known, or one that will not be read.
+    pub fn named(file: DataFile, names: Vec<String>) -> Opened {
+        Opened { file, names, hints: Vec::new(), share: WHOLE, layout: Layout::JsonLines }
+    }
+
+    /// The pieces at which reading can start.
+    pub fn starts(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        let groups = if let Layout::Parquet(layout) = &self.layout { layout.row_groups() } else { 0 };
+        (0..groups.max(1)).map(|group| if group == 0 { 0 } else { group + 1 })
     }
 
     /// The version of a Delta table that is read, and its files.

@@ -1,0 +1,72 @@
+//! A build on a cluster. The driver plans steps, a scheduler such as Spark runs each on all tasks and carries their
+//! mail, and a task is one run of this program. `docs/spark.md` lists the steps.
+//!
+//! Driver and tasks must be of one release, so nothing here is a stored format.
+
+mod driver;
+mod parts;
+mod task;
+mod wire;
+
+use std::path::PathBuf;
+
+pub use driver::{Scheduler, build};
+use serde::{Deserialize, Serialize};
+pub use task::run_task;
+
+use crate::matrix::manifest::Versions;
+use crate::resolve::{Cut, Schema};
+use crate::source::Pass;
+use crate::source::share::{Known, Share};
+
+/// What all tasks of a step are told.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    versions: Versions,
+    tasks: usize,
+    work: Work,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Work {
+    /// Finds the fields of JSON Lines files, of which any line can bring a new one.
+    Fields {
+        paths: Vec<PathBuf>,
+        encoding: Option<String>,
+        skip_rows: u64,
+    },
+    Build(Box<Brief>, Step),
+}
+
+/// All that a task needs to compile the driver's plan.
+#[derive(Clone, Serialize, Deserialize)]
+struct Brief {
+    spec: String,
+    root: PathBuf,
+    cut: Cut,
+    most_snapshot_rows: u64,
+    /// Each source's columns before any type was inferred, and its version if it is a Delta table.
+    catalogs: Vec<(Schema, Option<u64>)>,
+    /// Empty until all sources are scanned.
+    sources: Vec<Known>,
+    /// Where each task's span of time starts, but for the first task's.
+    bounds: Vec<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Step {
+    Scan {
+        source: usize,
+        listing: String,
+        shares: Vec<Share>,
+        pass: Pass,
+    },
+    Rejects(PathBuf),
+    Settle,
+    Home(usize),
+    Away(usize),
+    /// Moves the matrix's rows to the tasks that write them, given how many each has now.
+    Cut(Vec<u64>),
+    /// With the folder, and the matrix's rows.
+    Write(PathBuf, u64),
+}

@@ -1,0 +1,171 @@
+//! A source's files, opened as far as the names of their columns.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+
+use super::files::{self, DataFile};
+use super::format::Opened;
+use super::share::Share;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::parallel::in_turn;
+use crate::resolve::Schema;
+use crate::spec::{Format, Source};
+use crate::time::Zone;
+
+pub struct Catalog {
+    pub(super) files: Vec<Opened>,
+    /// Only the declared types are known.
+    pub schema: Schema,
+    /// Of a Delta table.
+    pub version: Option<u64>,
+}
+
+impl Catalog {
+    pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
+        let fields = |file: &&DataFile| Ok(Opened::new((*file).clone(), &source.reading)?.names);
+        Catalog::open_with(source, root, &mut |files| in_turn(files, fields).into_iter().collect())
+    }
+
+    /// Finding the fields of JSON Lines takes a pass over all of them, which is left to `fields`.
+    pub fn open_with(source: &Source, root: &Path, fields: Fields<'_>) -> Result<Catalog> {
+        let (version, files) = list(source, root, |files| {
+            let lines: Vec<&DataFile> = files.iter().filter(|file| file.format == Format::JsonLines).collect();
+            let mut fields = if lines.is_empty() { Vec::new() } else { fields(&lines)? }.into_iter();
+            let files = files
+                .into_iter()
+                .map(|file| ((file.format == Format::JsonLines).then(|| fields.next()).flatten(), file));
+            let open = |(fields, file)| match fields {
+                Some(fields) => Ok(Opened::named(file, fields)),
+                None => Opened::new(file, &source.reading),
+            };
+            in_turn(files, open).into_iter().collect()
+        })?;
+        let mut schema = Schema::default();
+        for opened in &files {
+            for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
+                schema.entry(name);
+            }
+        }
+        files.iter().flat_map(Opened::unfit).for_each(|name| schema.entry(name).unfit = true);
+        source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
+        schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
+        schema.unreadable = files.is_empty();
+        Ok(Catalog { files, schema, version })
+    }
+
+    /// For a cluster's task: what its driver found, with no files.
+    pub fn elsewhere(schema: Schema, version: Option<u64>) -> Catalog {
+        Catalog { files: Vec::new(), schema, version }
+    }
+
+    /// Runs of the files that are about equal in bytes. Parquet files are cut between row groups, and no others are.
+    pub fn shares(&self, tasks: usize) -> Vec<Share> {
+        let mut starts = Vec::new();
+        for (file, opened) in self.files.iter().enumerate() {
+            let each = (opened.file.stat.bytes + 1) as f64 / opened.starts().len() as f64;
+            starts.extend(opened.starts().map(|piece| ((file, piece), each)));
+        }
+        let all: f64 = starts.iter().map(|(_, bytes)| bytes).sum();
+        let mut before = 0.0;
+        starts.iter_mut().for_each(|(_, bytes)| (*bytes, before) = (before + *bytes / 2.0, before + *bytes));
+        let start = |task: usize| {
+            let first = starts.partition_point(|(_, middle)| *middle < all * task as f64 / tasks as f64);
+            starts.get(first).map_or((self.files.len(), 0), |(start, _)| *start)
+        };
+        (0..tasks).map(|task| start(task)..start(task + 1)).collect()
+    }
+
+    /// A digest of the files' names and sizes, by which a task knows that it sees what its driver does.
+    pub fn listing(&self) -> String {
+        let files = Vec::from_iter(self.files().map(|file| (file.path.file_name(), file.stat.bytes)));
+        blake3::hash(format!("{files:?}").as_bytes()).to_string()
+    }
+
+    /// The same catalog with its files, of which only a share is open.
+    pub fn open_share(&self, source: &Source, root: &Path, share: &Share, listing: &str) -> Result<Catalog> {
+        let pieces = |file: usize| {
+            let place = |(own, piece): (usize, usize)| match own.cmp(&file) {
+                Ordering::Less => 0,
+                Ordering::Equal => piece,
+                Ordering::Greater => usize::MAX,
+            };
+            place(share.start)..place(share.end)
+        };
+        let open = |(number, file): (usize, DataFile)| match pieces(number).is_empty() {
+            true => Ok(Opened::named(file, Vec::new())),
+            false => Opened::new(file, &source.reading),
+        };
+        let (_, mut files) =
+            list(source, root, |files| in_turn(files.into_iter().enumerate(), open).into_iter().collect())?;
+        files.iter_mut().enumerate().for_each(|(number, opened)| opened.share = pieces(number));
+        let catalog = Catalog { files, schema: self.schema.clone(), version: self.version };
+        if catalog.listing() != listing {
+            let error =
+                Diagnostic::new(format!("an executor finds other files for `{}` than the driver did", source.title()));
+            return Err(error
+                .help("the files must not change during the build, and must have one path on all machines")
+                .into());
+        }
+        Ok(catalog)
+    }
+
+    /// Each file as an error names it.
+    pub(super) fn places(&self) -> Vec<String> {
+        self.files().map(super::place_in).collect()
+    }
+
+    /// Stands for a source whose files could not be opened.
+    pub fn unreadable() -> Catalog {
+        Catalog { files: Vec::new(), schema: Schema::unreadable(), version: None }
+    }
+
+    /// For the commands that read every column that they can.
+    pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
+        let names: Vec<String> = self
+            .schema
+            .columns
+            .iter()
+            .filter(|column| column.unfit)
+            .map(|column| format!("`{}`", column.name))
+            .collect();
+        let warning = Diagnostic::new(format!(
+            "`{}` has columns that cannot be read, and are left out: {}",
+            source.title(),
+            names.join(", ")
+        ));
+        (!names.is_empty()).then(|| warning.note("a column needs a name of its own, and holds no maps or nested lists"))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        self.files.iter().map(|opened| &opened.file)
+    }
+}
+
+/// Gives the fields of each of some JSON Lines files.
+type Fields<'a> = &'a mut dyn FnMut(&[&DataFile]) -> Result<Vec<Vec<String>>>;
+
+/// The version, if it is a Delta table, and the files. `open` opens any others.
+fn list(
+    source: &Source,
+    root: &Path,
+    open: impl FnOnce(Vec<DataFile>) -> Result<Vec<Opened>>,
+) -> Result<(Option<u64>, Vec<Opened>)> {
+    let placed = |error| source.paths.first().into_iter().fold(error, |error, path| files::at(path)(error));
+    match files::table(source, root).map_err(placed)? {
+        Some(table) => Opened::of_table(&table, source.reading.version)
+            .map(|(version, files)| (Some(version), files))
+            .map_err(placed),
+        None => Ok((None, open(files::list(source, root)?)?)),
+    }
+}
+
+/// The fields of some JSON Lines files, for a task that has no spec yet.
+pub fn fields_of(paths: &[PathBuf], encoding: Option<&str>, skip_rows: u64) -> Result<Vec<Vec<String>>> {
+    let fields = |path: &PathBuf| {
+        let mut source = Source::loose(path, Zone::UTC);
+        (source.reading.format, source.reading.skip_rows) = (Some(Format::JsonLines), skip_rows);
+        source.reading.encoding = encoding.and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
+        Ok(Opened::new(files::list(&source, Path::new(""))?.remove(0), &source.reading)?.names)
+    };
+    paths.iter().map(fields).collect()
+}
