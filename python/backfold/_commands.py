@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from ._inputs import Location, Spec, Table, hand_over, setting, write
+from ._inputs import Location, Spec, Table, give, hand_over, setting, write
 from ._matrix import Matrix
 from ._process import flags, run
 from ._reports import AuditReport, DiffReport
@@ -35,7 +35,7 @@ def common(options: Mapping[str, Any], known: type) -> list[str]:
     for name in options.keys() - known.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known.__annotations__)}")
     settings = [setting(key, value) for key, value in (options.get("set") or {}).items()]
-    return ["--json", *flags({**options, "set": settings})]
+    return flags({**options, "set": settings})
 
 
 def scratch(options: Resources) -> tempfile.TemporaryDirectory[str]:
@@ -61,8 +61,8 @@ def build(
     path = path if "://" in path else os.path.abspath(path)
     try:
         with scratch(options) as folder:
-            rest, text = hand_over(spec, data, Path(folder))
-            summary = run(["build", *arguments, f"--output={path}", *rest], text)
+            rest, text = hand_over(spec)
+            summary = run(["build", "--json", *arguments, f"--output={path}", *give(data, Path(folder)), *rest], text)
     except BaseException:
         # The error may name a file of rejects, which then has to stay.
         if not any(home.iterdir()):
@@ -91,11 +91,11 @@ def audit(
     arguments = common(options, Options)
     with scratch(options) as name:
         folder = Path(name)
-        rest, text = ([], "") if spec is None else hand_over(spec, data, folder)
+        rest, text = ([], "") if spec is None else hand_over(spec)
         path = None if matrix is None else located(matrix, folder / "matrix.arrow", "`matrix`")
         page = folder / "audit.html"
         own = flags({"matrix": path, "label": label, "time": time, "key": key, "impact": impact, "html": page})
-        report = run(["audit", *arguments, *own, *rest], text)
+        report = run(["audit", "--json", *arguments, *own, *give(data, folder), *rest], text)
         return AuditReport(report, page.read_text(encoding="utf-8"))
 
 
@@ -112,4 +112,4 @@ def diff(
     arguments = [*common(options, Resources), *flags({"key": key, "label": label, "tolerance": tolerance})]
     with scratch(options) as folder:
         paths = [located(side, Path(folder, f"{name}.arrow"), f"`{name}`") for name, side in {"a": a, "b": b}.items()]
-        return DiffReport(run(["diff", *arguments, "--", *paths]))
+        return DiffReport(run(["diff", "--json", *arguments, "--", *paths]))

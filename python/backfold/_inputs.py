@@ -68,9 +68,13 @@ def write(table: Table, path: Path, name: str) -> Path:
     return path
 
 
-def hand_over(spec: Spec, data: Mapping[str, Table] | None, folder: Path) -> tuple[list[str], str]:
-    """The last arguments of a command that runs a spec, and its standard input."""
+def give(data: Mapping[str, Table] | None, folder: Path) -> list[str]:
+    """Write tables to a folder, and give the arguments that name them."""
     tables = enumerate((data or {}).items())
     given = [f"{name}={write(table, folder / f'{number}.arrow', f'data[{name}]')}" for number, (name, table) in tables]
-    path, text = ("-", toml(spec)) if isinstance(spec, Mapping) else (os.fspath(spec), "")
-    return [*flags({"given": given}), "--", path], text
+    return flags({"given": given})
+
+
+def hand_over(spec: Spec) -> tuple[list[str], str]:
+    """The last arguments of a command that runs a spec, and its standard input."""
+    return (["--", "-"], toml(spec)) if isinstance(spec, Mapping) else (["--", os.fspath(spec)], "")

@@ -45,10 +45,16 @@ def flags(options: Mapping[str, object]) -> list[str]:
     return words
 
 
-def call(arguments: Sequence[str], spec: str = "") -> subprocess.CompletedProcess[bytes]:
-    """`spec` is the program's standard input. Findings and differences are no failure."""
-    command = [os.environ.get("BACKFOLD_BINARY") or installed(), *arguments]
-    done = subprocess.run(command, input=spec.encode(), capture_output=True, env={**os.environ, "NO_COLOR": "1"})
+def program() -> str:
+    return os.environ.get("BACKFOLD_BINARY") or installed()
+
+
+def environment() -> dict[str, str]:
+    return {**os.environ, "NO_COLOR": "1"}
+
+
+def checked(done: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
+    """Findings and differences are no failure."""
     if done.returncode < 0:
         raise BackfoldError(f"backfold was stopped by signal {-done.returncode}; if memory ran out, lower `memory`")
     if done.returncode > 1:
@@ -56,10 +62,18 @@ def call(arguments: Sequence[str], spec: str = "") -> subprocess.CompletedProces
     return done
 
 
-def run(arguments: Sequence[str], spec: str = "") -> dict[str, Any]:
-    """The JSON that a command prints, once its warnings are given."""
-    done = call(["--for-python", *arguments], spec)
-    for warning in f"\n{done.stderr.decode(errors='replace')}".split("\nwarning: ")[1:]:
-        warnings.warn(warning.strip(), BackfoldWarning, stacklevel=3)
+def call(arguments: Sequence[str], spec: str = "") -> subprocess.CompletedProcess[bytes]:
+    """`spec` is the program's standard input."""
+    return checked(subprocess.run([program(), *arguments], input=spec.encode(), capture_output=True, env=environment()))
+
+
+def finish(done: subprocess.CompletedProcess[bytes]) -> dict[str, Any]:
+    """The JSON that a command printed. Its warnings are given to the caller of the package's function."""
+    for warning in f"\n{checked(done).stderr.decode(errors='replace')}".split("\nwarning: ")[1:]:
+        warnings.warn(warning.strip(), BackfoldWarning, stacklevel=4)
     report: dict[str, Any] = json.loads(done.stdout)
     return report
+
+
+def run(arguments: Sequence[str], spec: str = "") -> dict[str, Any]:
+    return finish(call(["--for-python", *arguments], spec))

@@ -30,7 +30,7 @@ ONE_KEY = {
 class Bench:
     def __init__(self, binary: str, work: Path, pairs: int) -> None:
         self.binary, self.work, self.pairs = binary, work, pairs
-        self.hashes: set[str] = set()
+        self.results: set[str | bytes] = set()
 
     def spec(self, name: str, text: str) -> Path:
         (self.work / f"{name}.toml").write_text(text)
@@ -46,12 +46,12 @@ class Bench:
     ) -> Command:
         return [self.binary, "build", spec, "--data-dir", data or logs(), "-o", out or self.work / "out.parquet", *more]
 
-    def compare(self, name: str, ours: Command, *base: Command, same_hash: bool = False) -> None:
-        """With several base commands, their times are added."""
-        self.hashes.clear()
+    def compare(self, name: str, ours: Command, *base: Command, same: bool = False) -> None:
+        """With several base commands, their times are added. With `same`, all must give one hash or one report."""
+        self.results.clear()
         runs = [[self.run(command) for command in (ours, *base)] for _ in range(self.pairs)]
-        if same_hash and len(self.hashes) != 1:
-            sys.exit(f"{name}: the matrices differ")
+        if same and len(self.results) != 1:
+            sys.exit(f"{name}: the results differ")
         ratio = statistics.median(run[0][0] / sum(seconds for seconds, _ in run[1:]) for run in runs)
         medians = [
             [statistics.median(values) for values in zip(*each, strict=True)] for each in zip(*runs, strict=True)
@@ -62,9 +62,12 @@ class Bench:
     def run(self, command: Command) -> tuple[float, float]:
         """With no output there, a build cannot be up to date."""
         (self.work / "out.parquet").unlink(missing_ok=True)
-        taken = measure(*command, worst=int(command[1] == "diff"))
+        with (self.work / "report").open("wb") as report:
+            taken = measure(*command, worst=int(command[1] == "diff"), output=report)
         if (self.work / "out.parquet").exists():
-            self.hashes.add(json.loads((self.work / "out.parquet.manifest.json").read_text())["hash"])
+            self.results.add(json.loads((self.work / "out.parquet.manifest.json").read_text())["hash"])
+        else:
+            self.results.add((self.work / "report").read_bytes())
         return taken
 
 
@@ -128,7 +131,7 @@ def memory(bench: Bench) -> None:
         "10 deep": bench.build(spec=bench.deep(10)),
     }
     for name, build in builds.items():
-        bench.compare(f"256 MiB: {name}", [*build, SMALL], build, same_hash=True)
+        bench.compare(f"256 MiB: {name}", [*build, SMALL], build, same=True)
 
 
 def large(bench: Bench) -> None:
@@ -146,13 +149,13 @@ def diff(bench: Bench) -> None:
     differing: Command = [bench.binary, "diff", old, other]
     bench.compare("diff of equals against a build", [bench.binary, "diff", old, same], bench.build())
     bench.compare("diff of all rows against a build", differing, bench.build())
-    bench.compare("256 MiB: diff", [*differing, SMALL], differing)
+    bench.compare("256 MiB: diff", [*differing, SMALL], differing, same=True)
 
 
 def audit(bench: Bench) -> None:
     small, full = ([bench.binary, "audit", HERE / "windows.toml", "--data-dir", logs(n)] for n in (10**6, 10**7))
     bench.compare("audit against a build, 1 M", small, bench.build(data=logs(10**6)))
-    bench.compare("256 MiB: audit", [*full, SMALL], full)
+    bench.compare("256 MiB: audit", [*full, SMALL], full, same=True)
 
 
 MEASURES: dict[str, Callable[[Bench], None]] = {

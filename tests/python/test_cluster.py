@@ -1,0 +1,189 @@
+"""A cluster gives what one machine does. Here a plain scheduler stands in for Spark, so that every case can be run."""
+
+import json
+import random
+import subprocess
+import tomllib
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from conftest import BINARY, ROOT
+from deltalake import write_deltalake
+
+from backfold import BackfoldError, _cluster
+
+CASES = [case for path in sorted(ROOT.glob("tests/cases/*.toml")) for case in tomllib.loads(path.read_text())["case"]]
+pytestmark = pytest.mark.filterwarnings("ignore::backfold.BackfoldWarning")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Scheduler:
+    """It delivers frames in any order, and drops outputs as soon as it may. `before` can change a step."""
+
+    def __init__(self, resources=(), before=lambda step: None):
+        self.outputs, self.steps, self.resources, self.before = [], [], ["--threads=1", *resources], before
+
+    def __call__(self, step):
+        self.before(step)
+        mail = [frame for number, bag in step["inputs"] for frame in self.outputs[number] if frame[1] == bag]
+        random.Random(len(self.outputs)).shuffle(mail)
+        inboxes = [[body for to, _, body in mail if to == task] for task in range(step["tasks"])]
+        runs = (_cluster.task(step["order"], task, inbox, self.resources) for task, inbox in enumerate(inboxes))
+        output = [frame for run in runs for frame in run]
+        self.outputs = [*(None if step["is_last_use"] else each for each in self.outputs), output]
+        self.steps.append((json.loads(step["order"])["work"], [sum(map(len, inbox)) for inbox in inboxes]))
+        return [body for _, bag, body in output if bag == _cluster.REPORTS]
+
+
+def spread(*arguments, tasks=3, scheduler=None):
+    return _cluster.drive(["spec.toml", "--output=parts", f"--tasks={tasks}", *arguments], "", scheduler or Scheduler())
+
+
+def rejects(out):
+    path = Path(f"{out}.rejects.jsonl")
+    lines = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+    return [line | {"file": Path(line["file"]).resolve()} for line in lines]
+
+
+def agrees(*arguments, **how):
+    """Holds the manifest, the rejects and the count of warnings to a local build's, and the parts to the manifest."""
+    command = [BINARY, "build", "spec.toml", "-o", "one.parquet", *arguments]
+    local = subprocess.run(command, capture_output=True, text=True)
+    if local.returncode:
+        with pytest.raises(BackfoldError) as caught:
+            spread(*arguments, **how)
+        assert "a bug in" not in str(caught.value)
+    else:
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always")
+            spread(*arguments, **how)
+        assert Path("parts.manifest.json").read_text() == Path("one.parquet.manifest.json").read_text()
+        assert len(warned) == f"\n{local.stderr}".count("\nwarning: ")
+        assert pq.read_table("parts").equals(pq.read_table("one.parquet"))
+    assert rejects("parts") == rejects("one.parquet")
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_a_case_gives_the_local_builds_manifest(case):
+    for name, text in {**case["files"], "spec.toml": case["spec"]}.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, newline="")
+    agrees(*(word for word in case.get("args", []) if word != "--verbatim"), tasks=2 + len(case["name"]) % 2)
+
+
+def log(rows, keys=50):
+    draw = np.random.default_rng(rows)
+    times = np.sort(draw.integers(0, 30 * 24, rows)) * 3600 * 10**6
+    return pa.table(
+        {
+            "t": pa.array(times + 1_735_689_600 * 10**6, pa.timestamp("us", "UTC")),
+            "id": draw.integers(0, rows, rows),
+            "k": pa.array([f"k{key}" for key in draw.integers(0, keys, rows)], mask=draw.random(rows) < 0.05),
+            "x": pa.array(draw.normal(size=rows), mask=draw.random(rows) < 0.1),
+        }
+    )
+
+
+EVERYTHING = """
+sources.e = { path = "e*", time = "t", known_at = "t + id % 5 * interval '1h'", id = "id", versions = true }
+sources.plain = { path = "e*", time = "t" }
+tables.names = { path = "names.csv", key = "k" }
+events.firsts = { from = "plain", where = "x > 0", distinct = ["k", "id"] }
+events.both = { from = ["firsts", "plain"] }
+labels.next = { from = "plain", key = "k", horizon = "1d", select = "count(*) > 1 AS busy" }
+[snapshots]
+days = { from = "plain", key = "k", every = "day", start = 2025-01-02, end = 2025-02-03, active_within = "1d" }
+[features]
+a = { from = "e", key = "k", windows = ["1d", "last3"], select = ["sum(x) AS s", "last_k(t, 2) AS l", "last(id) AS i"] }
+b = { from = "both", key = "k", windows = "2d", select = ["median(a.s_1d) AS m", "last(event_source || id) AS l"] }
+c = { from = "days", windows = "3d", select = ["avg(b.m_2d) AS m", "last(k) AS k", "count(DISTINCT names.name) AS n"] }
+[matrix]
+from = "days"
+ids = "k"
+select = ["a.*", "b.*", "c.*", "names.name"]
+labels = "next.*"
+split = { test = 2025-01-20 }
+"""
+
+
+@pytest.mark.parametrize(("tasks", "resources"), [(1, []), (5, []), (2, ["--memory=1kB"])])
+def test_chains_over_versions_merges_snapshots_and_tables_with_ties_across_files(tasks, resources):
+    table = log(3000)
+    pq.write_table(table[::2], "e1.parquet", row_group_size=400)
+    table[1::2].to_pandas().to_json("e2.jsonl", orient="records", lines=True, date_format="iso")
+    Path("names.csv").write_text("k,name\n" + "".join(f"k{key},n{key % 7}\n" for key in range(40)))
+    Path("spec.toml").write_text(EVERYTHING)
+    agrees(tasks=tasks, scheduler=Scheduler(resources))
+    assert pq.read_table("parts")["c_m_3d"].null_count < len(pq.read_table("parts")) / 2
+
+
+SIMPLE = """
+sources.e = { path = "e", time = "t" }
+features.a = { from = "e", key = "k", windows = "1d", select = ["sum(x) AS s", "max(x) AS m", "count(*) AS f"] }
+matrix = { from = "e", ids = "id", select = "a.*", labels = "id % 2 = 0 AS even" }
+"""
+
+
+def simple(table):
+    Path("e").mkdir(exist_ok=True)
+    pq.write_table(table, "e/e.parquet", row_group_size=20_000)
+    Path("spec.toml").write_text(SIMPLE)
+
+
+def test_parts_are_a_matrix_to_every_command_and_a_later_build_replaces_them(cli):
+    simple(log(70_000))
+    agrees()
+    assert [pq.read_metadata(path).num_rows for path in sorted(Path("parts").iterdir())] == [65_536, 4464]
+    cli("verify", "parts/", "--rebuild")
+    cli("diff", "parts", "one.parquet")
+    Path("parts/part-00001.parquet").unlink()
+    assert "it has 65,536 rows, and had 70,000" in cli("verify", "parts", status=1)
+    simple(log(500))
+    agrees()
+    cli("audit", "spec.toml", "--matrix", "parts")
+    Path("parts/notes.txt").touch()
+    with pytest.raises(BackfoldError, match="notes.txt is no part of a matrix"):
+        spread()
+
+
+def test_a_hot_keys_columns_go_to_different_tasks():
+    simple(log(3000, keys=1))
+    agrees(scheduler=(scheduler := Scheduler()))
+    [loads] = [loads for work, loads in scheduler.steps if work["Build"][1] == {"Away": 0}]
+    assert max(loads) < 2 * min(loads)
+
+
+def test_a_delta_table_is_read_at_the_drivers_version():
+    simple(log(10))
+    Path("e/e.parquet").unlink()
+    for rows in (300, 200):
+        write_deltalake("e", log(rows), mode="append")
+    agrees()
+    later = Scheduler(before=lambda step: write_deltalake("e", log(9), mode="append"))
+    assert spread(scheduler=later)["rows"] == 500
+
+
+def test_a_failure_names_its_cause_and_leaves_the_earlier_build(cli):
+    def older(step):
+        step["order"] = step["order"].replace('"backfold":"', '"backfold":"0.0.1-')
+
+    simple(log(100))
+    spread()
+    with pytest.raises(BackfoldError, match="an executor has backfold .* and the driver has backfold 0.0.1-"):
+        spread(scheduler=Scheduler(before=older))
+    with pytest.raises(BackfoldError, match=r"(?s)e\.parquet, row \d+"):
+        spread("--set=matrix.select=['a.*', 'CAST(k || a.f_1d AS int) AS n']")
+    with pytest.raises(ZeroDivisionError):
+        spread(scheduler=Scheduler(before=lambda step: 1 / len(step["inputs"])))
+    with pytest.raises(BackfoldError, match="changed while it was being read"):
+        spread(scheduler=Scheduler(before=lambda step: simple(log(50))))
+    cli("verify", "parts")
+    assert sorted(path.name for path in Path().iterdir()) == ["e", "parts", "parts.manifest.json", "spec.toml"]

@@ -1,0 +1,99 @@
+"""Builds on Spark, with two executor processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import BINARY, FLIGHTS, ROOT
+from pyspark.sql import SparkSession
+
+import backfold
+import backfold.spark
+
+pytestmark = pytest.mark.filterwarnings("ignore::backfold.BackfoldWarning")
+
+# Stands for the binary on the executors. Given a file `fail`, the first task of the step that it names writes a part
+# of its output and dies, or takes its executor with it.
+WRAPPER = """#!/bin/bash
+cd "$(dirname "$0")"
+if [ -f fail ] && grep -qaF "$(head -n 1 fail)" /dev/stdin && mv fail failed 2> /dev/null; then
+  "{binary}" "$@" < /dev/stdin | head -c 3000
+  [ "$(tail -n 1 failed)" = executor ] && kill -9 $(ps -o ppid= $(ps -o ppid= $PPID))
+  exit 9
+fi
+exec "{binary}" "$@" < /dev/stdin
+"""
+
+
+@pytest.fixture(scope="module")
+def executors(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("executors")
+    (folder / "backfold").write_text(WRAPPER.format(binary=BINARY))
+    (folder / "backfold").chmod(0o755)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def session(executors):
+    if not shutil.which("java"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Spark needs Java 17 or later")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}.items():
+            patch.setenv(name, value)
+        settings = {
+            "spark.master": "local-cluster[2,1,2048]",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.local.dir": str(executors),
+            "spark.executorEnv.PYTHONPATH": str(ROOT / "python"),
+            "spark.executorEnv.BACKFOLD_BINARY": str(executors / "backfold"),
+        }
+        with SparkSession.builder.config(map=settings).getOrCreate() as session:
+            yield session
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    """The benchmark's logs, at a size that an unoptimised binary gets through. BACKFOLD_EVENTS can raise it."""
+    folder, events = tmp_path_factory.mktemp("bench"), os.environ.get("BACKFOLD_EVENTS", "50000")
+    subprocess.run([sys.executable, ROOT / "scripts/bench/generate.py", folder, "--events", events], check=True)
+    return folder
+
+
+def test_the_flights(session, flights_hash, tmp_path, cli):
+    manifest = backfold.spark.build(session, FLIGHTS / "spec.toml", tmp_path / "parts")
+    assert manifest["hash"] == flights_hash
+    assert session.read.parquet(str(tmp_path / "parts")).count() == manifest["rows"]
+    cli("verify", "parts")
+
+
+def test_the_benchmark_when_a_task_fails_once(session, bench, executors, tmp_path):
+    (executors / "fail").write_text('{"Away":0}\ntask')
+    spec = ROOT / "scripts/bench/windows.toml"
+    manifest = backfold.spark.build(session, spec, tmp_path / "parts", tasks=3, data_dir=bench)
+    assert manifest == backfold.build(spec, data_dir=bench).manifest
+    assert not (executors / "fail").exists()
+
+
+def test_a_chain_over_versions_when_an_executor_is_lost(session, bench, executors, tmp_path):
+    (executors / "fail").write_text('{"Away":1}\nexecutor')
+    changes = {"path": bench / "payments.parquet", "time": "ts", "known_at": "ts + id % 97 * interval '1h'"}
+    spec = {
+        "sources": {"e": changes | {"id": ["card", "merchant"], "versions": True}},
+        "features": {
+            "card": {"from": "e", "key": "card", "windows": "30d", "select": "stddev(amount) AS spread"},
+            "shop": {"from": "e", "key": "merchant", "windows": "7d", "select": "median(card.spread_30d) AS usual"},
+        },
+        "matrix": {"from": "e", "select": ["card.*", "shop.*"]},
+    }
+    assert backfold.spark.build(session, spec, tmp_path / "parts") == backfold.build(spec).manifest
+    assert not (executors / "fail").exists()
+
+
+def test_a_mistake_is_an_error_of_ours(session, tmp_path):
+    (tmp_path / "e.csv").write_text("t\n2025-01-01\nnever\n")
+    spec = {"sources": {"e": {"path": tmp_path / "e.csv", "time": "t"}}, "matrix": {"from": "e"}}
+    with pytest.raises(backfold.BackfoldError, match="e.csv, line 3"):
+        backfold.spark.build(session, spec, tmp_path / "parts")
