@@ -58,7 +58,7 @@ def build(
     arguments = common(options, Options)
     home = Path(tempfile.mkdtemp(prefix="backfold-", dir=options.get("temp_dir"))).absolute()
     path = os.fspath(home / "matrix.arrow" if out is None else out)
-    path = path if "://" in path else os.path.abspath(path)
+    path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
     try:
         with scratch(options) as folder:
             rest, text = hand_over(spec)

@@ -55,7 +55,7 @@ class _Scheduler:
         output = frames.mapInArrow(partial(_run_task, step["order"], self.resources), _FRAMES)
         output.persist(StorageLevel.DISK_ONLY)
         # A plan is a tree, and would double with each round. An RDD is a graph, which can still redo lost work.
-        flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())  # type: ignore
+        flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())
         self.outputs.append((output, DataFrame(flat, self.session)))
         reports = sorted(output.where(sql.col("bag") == _cluster.REPORTS).select("to", "body").collect())
         if step["is_last_use"]:

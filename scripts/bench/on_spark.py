@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from pyspark.sql import SparkSession
+
 from run import HERE, logs
 
 

@@ -158,7 +158,12 @@ fn run(
         Command::Task => cluster::run_task(std::io::stdin().lock(), stdout).map(|()| String::new())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "backfold", &mut script);
+            let all = Arguments::command();
+            let mut shown = clap::Command::new("backfold")
+                .version(env!("CARGO_PKG_VERSION"))
+                .args(all.get_arguments().filter(|argument| !argument.is_hide_set()))
+                .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
+            clap_complete::generate(shell, &mut shown, "backfold", &mut script);
             String::from_utf8(script)?
         }
     }))

@@ -168,7 +168,9 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
         return Ok((*whole.iter().find(intact).unwrap_or(&whole[0])).clone());
     };
     let place = given.map_or("the matrix's folder or the working directory".into(), |root| root.display().to_string());
-    let error = Diagnostic::new(format!("cannot find {} from {place}", listed(absent)));
+    let mut error = Diagnostic::new(format!("cannot find {} from {place}", listed(&absent)));
+    let version = manifest.inputs.iter().filter(|input| absent.contains(&&input.path)).find_map(|input| input.version);
+    error.notes.extend(version.map(|version| format!("VACUUM may have removed version {version} of the Delta table")));
     Err(error.help("--data-dir names the folder that the paths start from, which at first was the spec's").into())
 }
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-pub use paths::{absolute, is_remote, join, relative, without_passwords};
+pub use paths::{absolute, anchored, is_remote, join, relative, without_passwords};
 pub use ranged::Ranged;
 
 /// A file's size, and what changes whenever its bytes do.

@@ -18,6 +18,11 @@ pub fn join(folder: &Path, path: impl AsRef<Path>) -> PathBuf {
     if is_remote(path.as_ref()) { path.as_ref().into() } else { folder.join(path) }
 }
 
+/// The same path, but from the root. Its `..` stay, since they may follow links.
+pub fn anchored(path: &Path) -> PathBuf {
+    join(&std::env::current_dir().unwrap_or_default(), path)
+}
+
 /// The path from the root or from the bucket, without `.` and `..`. Links are not followed.
 pub fn absolute(path: &Path) -> PathBuf {
     if let Some((scheme, rest)) = split(path) {

@@ -109,3 +109,14 @@ fn control_characters_from_data_never_reach_a_report() {
         assert!(!plain.contains(|c: char| c != '\n' && c.is_control() || c == '\u{202e}'), "{command}: {plain:?}");
     }
 }
+
+#[cfg(not(feature = "lake"))]
+#[test]
+fn a_plain_build_says_how_to_get_delta_and_s3() {
+    let spec = "sources.e = { path = 'e.csv', time = 't' }\nmatrix = { from = 'e' }";
+    let project = Project::new([("spec.toml", spec), ("e.csv", "t\n2025-01-01\n"), ("table/_delta_log/0.json", "")]);
+    for (path, out) in [("table", "m.csv"), ("s3://lake/e.csv", "m.csv"), ("e.csv", "s3://lake/m.csv")] {
+        let path = format!("sources.e.path={path}");
+        project.run(&["build", "spec.toml", "-o", out, "--set", &path]).refused(&["--features lake"]);
+    }
+}

@@ -154,6 +154,19 @@ def test_parts_are_a_matrix_to_every_command_and_a_later_build_replaces_them(cli
         spread()
 
 
+def test_tasks_find_the_files_from_any_working_directory_and_through_links(tmp_path, monkeypatch):
+    def elsewhere(step):
+        monkeypatch.chdir("/")
+
+    simple(log(100))
+    Path("deep/er").mkdir(parents=True)
+    Path("link").symlink_to("deep/er")
+    for data in [["--data-dir=link/../.."], ["--data-dir=link", f"--set=sources.e.path={tmp_path}/e/*"]]:
+        monkeypatch.chdir(tmp_path)
+        assert spread(*data, scheduler=Scheduler(before=elsewhere))["rows"] == 100
+    assert pq.read_table(tmp_path / "parts").num_rows == 100
+
+
 def test_a_hot_keys_columns_go_to_different_tasks():
     simple(log(3000, keys=1))
     agrees(scheduler=(scheduler := Scheduler()))

@@ -94,6 +94,11 @@ def test_partitions_keep_their_types_and_new_columns_are_null_before(table):
     }
 
 
+def test_partitions_alone_can_be_read_and_the_folder_can_look_like_a_pattern(tmp_path):
+    write_deltalake(tmp_path / "a", rows([0, 0, 1]), partition_by="t")
+    assert read((tmp_path / "a").rename(tmp_path / "a[1]"), "minute(event_time) AS m", format=None) == {"m": [0, 0, 1]}
+
+
 def test_a_table_with_no_rows_has_its_columns(table):
     DeltaTable.create(table, rows([0]).schema)
     assert read(table) == {"n": []}

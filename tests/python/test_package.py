@@ -6,6 +6,7 @@ import os
 import re
 import runpy
 import tomllib
+import uuid
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -57,6 +58,28 @@ def test_one_hash_from_csv_pandas_polars_and_arrow(flights, flights_hash):
     ]
     assert backfold.build(FLIGHTS / "spec.toml").hash == flights_hash
     assert {backfold.build(FLIGHTS / "spec.toml", {"flights": table}).hash for table in tables} == {flights_hash}
+
+
+def test_pandas_own_types_and_indexes():
+    frame = pd.DataFrame({"t": pd.date_range("2025-01-01", periods=2)}).rename_axis("n")
+    frame = frame.assign(few=pd.arrays.SparseArray([0, 7]), id=[uuid.UUID(int=1), None], mixed=[1, "a"])
+    spec = {"sources": {"e": {"time": "t"}}, "matrix": {"from": "e", "select": ["n", "few", "id"]}}
+    with pytest.warns(backfold.BackfoldWarning) as caught:
+        matrix = backfold.build(spec, {"e": frame.assign(month=frame["t"].dt.to_period("M"))})
+    assert [str(each.message).split()[0] for each in caught] == ["`mixed`", "`month`"]
+    assert matrix.to_polars().drop("event_time").rows() == [(0, 0, str(uuid.UUID(int=1))), (1, 7, None)]
+    assert backfold.diff(matrix, matrix.to_pandas().iloc[[0, 1]].set_axis([9, 3])).verdict == "same"
+    with pytest.raises(TypeError, match="maps the names"):
+        backfold.build(spec, frame)
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_duration_is_its_seconds_in_any_unit_and_format(unit):
+    frame = pd.DataFrame({"t": ["2025-01-01"] * 3, "x": pd.to_timedelta(["1h", "-1ms", None]).as_unit(unit)})
+    frame.to_parquet("e.parquet")
+    spec = {"sources": {"e": {"path": "e.parquet", "time": "t"}}, "matrix": {"from": "e", "select": "x"}}
+    for data in (None, {"e": frame}):
+        assert backfold.build(spec, data).to_arrow()["x"].to_pylist() == [3600, -0.001, None]
 
 
 def test_a_dict_is_a_spec_and_options_are_the_command_lines(cli):
@@ -113,8 +136,8 @@ def test_xy_has_only_features_and_settled_labels():
         (SPEC, {"e": events().rename_columns({"user": "users"})}, "did you mean `users`"),
         (SPEC, {"ee": events()}, "did you mean `e`"),
         (SPEC, {"e": events(t=[None] * 7 + ["soon"])}, r"data\[e\], row 1: `time` is null"),
-        (SPEC, {"e": pl.DataFrame(events()).lazy()}, "collect a LazyFrame"),
-        (SPEC, {"e": pd.DataFrame({"t": [1, "a"]})}, r"data\[e\] into Arrow.*column t"),
+        (SPEC, {"e": pl.DataFrame(events()).lazy()}, "must be collected"),
+        (SPEC, {"e": events().to_pandas().assign(shop=[1, "a"] * 4)}, "no column `shop`"),
         ({"matrix": {"select": {1, 2}}}, None, "a spec holds"),
         ("-none.toml", None, "cannot read the spec -none.toml"),
     ],

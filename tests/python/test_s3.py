@@ -12,8 +12,10 @@ from conftest import FLIGHTS, TARGET
 from deltalake import write_deltalake
 from pyarrow import feather, fs
 from servers import KEY, SECRET, Relay, Seaweed
+from test_cluster import Scheduler
 
 import backfold
+from backfold import _cluster
 
 pytestmark = pytest.mark.filterwarnings("ignore::backfold.BackfoldWarning")
 
@@ -128,6 +130,14 @@ def test_a_large_output_goes_up_in_parts():
     table = noise(300_000, "abcdefg")
     matrix = backfold.build(spec(None, list("abcdefg")), {"e": table}, out="s3://lake/large.arrow")
     assert matrix.to_arrow().drop_columns("event_time").equals(table.drop_columns("t"))
+
+
+def test_a_cluster_reads_and_writes_objects(server, cli):
+    put_parquet(server, "lake/shared/e.parquet", noise(1000, "x"))
+    text = "sources.e = { path = 'e.parquet', time = 't' }\nmatrix = { from = 'e', select = 'x' }"
+    server.put("lake/parts/part-00007.parquet", b"of an earlier build")
+    _cluster.drive(["-", "--data-dir=s3://lake/shared", "--output=s3://lake/parts", "--tasks=2"], text, Scheduler())
+    cli("verify", "s3://lake/parts", "--rebuild", "--data-dir", "s3://lake/shared")
 
 
 def test_an_object_that_changes_during_the_read_fails_the_build(server, relay, tmp_path):

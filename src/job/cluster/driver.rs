@@ -18,7 +18,7 @@ use crate::matrix::manifest::{Manifest, VERSIONS};
 use crate::matrix::staged::{self, Staged};
 use crate::plan::Plan;
 use crate::series::mail::Bag;
-use crate::source::files::DataFile;
+use crate::source::files::{self, DataFile};
 use crate::source::share::Settled;
 use crate::source::{Catalog, Log, Ties};
 use crate::spec::{Source, document};
@@ -63,7 +63,7 @@ impl Scheduler<'_> {
 
     fn fields(&mut self, source: &Source, files: &[&DataFile]) -> Result<Vec<Vec<String>>> {
         let work = Work::Fields {
-            paths: files.iter().map(|file| storage::absolute(&file.path)).collect(),
+            paths: files.iter().map(|file| storage::anchored(&file.path)).collect(),
             encoding: source.reading.encoding.map(|encoding| encoding.name().into()),
             skip_rows: source.reading.skip_rows,
         };
@@ -100,7 +100,12 @@ pub fn build(
     let manifest_file = Staged::new(&beside(out, MANIFEST))?;
     let brief = Brief {
         spec: toml::to_string(&job.unread_spec()).doing(|| "write the spec for the tasks".into())?,
-        root: storage::absolute(&job.root),
+        paths: job
+            .spec
+            .sources
+            .iter()
+            .map(|source| source.paths.iter().map(|path| files::anchored(path, &job.root)).collect())
+            .collect(),
         cut: job.cut,
         most_snapshot_rows: job.settings.most_snapshot_rows,
         catalogs: job.catalogs.iter().map(|catalog| (catalog.schema.clone(), catalog.version)).collect(),
@@ -151,7 +156,7 @@ impl Driver<'_, '_> {
         let mut logs = job.read(read, self.warnings);
         let (_, scans, times) = state.into_inner();
         let (rejects, bags) =
-            (storage::absolute(&beside(self.out, REJECTS)), |bag| scans.iter().map(move |scan| (*scan, bag)));
+            (storage::anchored(&beside(self.out, REJECTS)), |bag| scans.iter().map(move |scan| (*scan, bag)));
         let has_rejects = logs.iter().any(|log| log.rejects.count > 0);
         if has_rejects {
             self.scheduler.step::<()>(brief, Step::Rejects(rejects.clone()), bags(Bag::Rejects).collect())?;
@@ -201,7 +206,7 @@ impl Driver<'_, '_> {
         self.job.catalogs.iter().flat_map(Catalog::files).try_for_each(DataFile::check_unchanged)?;
         parts::clear(self.out)?;
         storage::make_folder(self.out).doing(|| format!("write into {}", self.out.display()))?;
-        let step = Step::Write(storage::absolute(self.out), tally.rows);
+        let step = Step::Write(storage::anchored(self.out), tally.rows);
         let written = self.scheduler.step::<Vec<Vec<Digest>>>(&self.brief, step, vec![(cut, Bag::Sent)]);
         let (_, written) = written.inspect_err(|_| drop(parts::clear(self.out)))?;
         let of_column = |column: usize| written.iter().filter_map(|part| part.get(column)).flatten().copied().collect();

@@ -42,7 +42,8 @@ enum Work {
 #[derive(Clone, Serialize, Deserialize)]
 struct Brief {
     spec: String,
-    root: PathBuf,
+    /// Each source's paths, with the folders that they start from on any machine.
+    paths: Vec<Vec<(PathBuf, String)>>,
     cut: Cut,
     most_snapshot_rows: u64,
     /// Each source's columns before any type was inferred, and its version if it is a Delta table.

@@ -58,10 +58,14 @@ impl Brief {
     /// The driver's job, with no file open.
     fn job(&self, spec: &Span) -> Result<Job> {
         let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
-        let request = Request { data_dir: Some(self.root.clone()), settings, ..Request::default() };
+        let request = Request { settings, ..Request::default() };
         let mut catalogs = self.catalogs.iter().map(|(schema, version)| Catalog::elsewhere(schema.clone(), *version));
         let mut open = |_: &_, _: &_| Ok(catalogs.next().unwrap_or_else(Catalog::unreadable));
-        let job = Job::with(document::parse(spec, &Base::Spec(PathBuf::new()))?, Vec::new(), &request, &mut open)?;
+        let mut job = Job::with(document::parse(spec, &Base::Spec(PathBuf::new()))?, Vec::new(), &request, &mut open)?;
+        let paths = job.spec.sources.iter_mut().flat_map(|source| &mut source.paths);
+        for (path, (folder, pattern)) in paths.zip(self.paths.concat()) {
+            (path.base, path.pattern) = (Base::Spec(folder), pattern);
+        }
         Ok(Job { cut: self.cut, ..job })
     }
 }

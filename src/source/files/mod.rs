@@ -85,6 +85,13 @@ pub fn recorded(path: &DataPath, root: &Path) -> String {
     }
 }
 
+/// A path's folder and pattern, for a process with another working directory.
+pub fn anchored(path: &DataPath, root: &Path) -> (PathBuf, String) {
+    let base = base(path, root);
+    let whole = base.join(&path.pattern);
+    (if storage::anchored(&whole) == whole { base } else { storage::anchored(&base) }, path.pattern.clone())
+}
+
 /// Has an error point at the path that led to it.
 pub fn at(written: &DataPath) -> impl Fn(Error) -> Error {
     |mut error| {
@@ -98,7 +105,8 @@ pub fn table(source: &Source, root: &Path) -> Result<Option<PathBuf>> {
     let (Some(first), reading) = (source.paths.first(), &source.reading) else { return Ok(None) };
     let path = base(first, root).join(&first.pattern);
     let has_log = || storage::is_folder(&path.join(DELTA_LOG)).doing(|| format!("read {}", path.display()));
-    let may_be = source.paths.len() == 1 && by_extension(&path).0.is_none() && !is_glob(&first.pattern);
+    let may_be =
+        source.paths.len() == 1 && by_extension(&path).0.is_none() && (!is_glob(&first.pattern) || path.exists());
     let error = match reading.format {
         _ if matches!(first.base, Base::Given(_)) => return Ok(None),
         Some(Format::Delta) if source.paths.len() > 1 => Diagnostic::new("a source reads one Delta table")

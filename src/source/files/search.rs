@@ -33,7 +33,7 @@ pub fn matches(written: &DataPath, base: &Path, wary: bool) -> Result<Vec<(PathB
         let error =
             Diagnostic::new(format!("{} takes in files of the Delta table {}", path.display(), table.display()));
         return Err(error
-            .help("give the table's folder alone as `path`, and choose rows with `where`")
+            .help("a source reads one table: give its folder alone as `path`, and choose rows with `where`")
             .help("to read its files as they are, with those that it has dropped, set format = \"parquet\"")
             .into());
     }

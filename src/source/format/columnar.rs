@@ -142,11 +142,7 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
         DataType::Timestamp(unit, stored_zone) => {
             let (counts, kind) =
                 (ints()?, if stored_zone.is_some() || zone == Zone::UTC { Kind::Instant } else { Kind::WallClock });
-            let unit = EpochUnit::ALL[[TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond]
-                .iter()
-                .position(|known| known == unit)
-                .unwrap_or(3)]
-            .1;
+            let unit = EpochUnit::ALL[thousands(*unit) as usize].1;
             if unit == EpochUnit::MICROSECONDS
                 && kind == Kind::Instant
                 && counts.iter().fold(true, |all, count| all & time::RANGE.contains(count))
@@ -157,7 +153,13 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
                 unit.stamp(counts[row], kind).map_or_else(out_of_range, |stamp| Value::Time(notes.locate(stamp, zone)))
             })
         }
-        DataType::Duration(_) => Column::new(Type::Int, Data::Words(ints()?), nulls),
+        DataType::Duration(unit) => {
+            // By way of microseconds, so that the unit changes no bit.
+            let (counts, each) = (ints()?, 1000_i128.pow(thousands(*unit)));
+            by_row(Type::Float, &mut |row| {
+                Value::float((i128::from(counts[row]) * 1_000_000).div_euclid(each) as f64 / 1e6)
+            })
+        }
         DataType::Dictionary(_, values)
             if let Some(array) = array.as_dictionary_opt::<Int32Type>().filter(|_| **values == DataType::Utf8) =>
         {
@@ -189,6 +191,16 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
         DataType::Map(..) => return Err(ArrowError::NotYetImplemented("maps".into())),
         other => return Err(ArrowError::NotYetImplemented(format!("values of the type {other}"))),
     })
+}
+
+/// A second is 1,000 to this power of a unit.
+fn thousands(unit: TimeUnit) -> u32 {
+    match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 1,
+        TimeUnit::Microsecond => 2,
+        TimeUnit::Nanosecond => 3,
+    }
 }
 
 fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>, notes: &mut Notes) -> Column {

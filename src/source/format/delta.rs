@@ -117,8 +117,12 @@ impl Table {
         let wanted = wanted.unwrap_or_else(|| fields().collect());
         let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
         if !scans.contains_key(&wanted) {
-            let scan =
-                self.snapshot.clone().scan_builder().with_schema(self.snapshot.schema().project(&wanted)?).build()?;
+            let of = |schema| self.snapshot.clone().scan_builder().with_schema(schema).build();
+            let mut scan = of(self.snapshot.schema().project(&wanted)?)?;
+            // The kernel counts a file's rows by its columns, of which partitions are none.
+            if scan.physical_schema().num_fields() == 0 {
+                scan = of(self.snapshot.schema())?;
+            }
             let mut files = HashMap::new();
             for some in scan.scan_metadata(&*self.engine)? {
                 files = some?.visit_scan_files(files, |files, file| drop(files.insert(file.path.clone(), file)))?;

@@ -9,7 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, EncodingMask, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
@@ -78,7 +78,14 @@ impl ChunkReader for Handle {
 
 pub fn open(file: &DataFile) -> Result<Layout> {
     let handle = Handle::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
-    let stored = decoding(file, || recounted(&ParquetMetaDataReader::new().parse_and_finish(&handle)?))?;
+    let footer = decoding(file, || ParquetMetaDataReader::new().parse_and_finish(&handle))?;
+    let (stored, written) = (decoding(file, || recounted(&footer))?, footer.file_metadata());
+    // Parquet has no type for durations, so only the writer's Arrow schema tells them from ints.
+    let arrow = decoding(file, || parquet_to_arrow_schema(written.schema_descr(), written.key_value_metadata())).ok();
+    let duration = |name: &str| {
+        Some(arrow.as_ref()?.field_with_name(name).ok()?.data_type().clone())
+            .filter(|ty| matches!(ty, DataType::Duration(_)))
+    };
     let mut leaves = stored.parquet_schema().columns().iter();
     let in_dictionaries = |name: &str| {
         let chunks = stored
@@ -102,6 +109,7 @@ pub fn open(file: &DataFile) -> Result<Layout> {
         field if *field.data_type() == DataType::Utf8View && in_dictionaries(field.name()) => Arc::new(
             field.as_ref().clone().with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),
         ),
+        field if let Some(ty) = duration(field.name()) => Arc::new(field.as_ref().clone().with_data_type(ty)),
         field => field,
     };
     let fields: Vec<FieldRef> = stored.schema().fields().iter().map(field).collect();
@@ -112,7 +120,7 @@ pub fn open(file: &DataFile) -> Result<Layout> {
 }
 
 /// Some writers leave the file's count of rows at 0, and the decoder would then give none. The row groups know better.
-/// An Arrow schema in the metadata is dropped, as Parquet's own types say all that matters here.
+/// An Arrow schema in the metadata is dropped, as the decoder would make its dictionaries and wide types.
 fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
     let (file, groups) = (stored.file_metadata(), stored.row_groups());
     let rows = groups.iter().map(|group| group.num_rows()).sum();
