@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::Job;
 use super::tally::Tally;
@@ -108,8 +109,8 @@ impl Job {
         let plan = self.plan(&logs)?;
         warnings.extend(super::completeness(&plan, &logs));
         let (matrix, maturities) = self.fold(&plan, &mut logs, meter)?;
-        let hashes = matrix.hashes();
-        let defused = output(&|format, out| matrix.write(format, &hashes, out, meter))?;
+        let hashes = LazyLock::new(|| matrix.hashes());
+        let defused = output(&|format, out| matrix.write(format, &|| hashes.matrix, out, meter))?;
         let tally = Tally::new(&plan, &matrix, &maturities);
         warnings.extend(tally.warnings(&plan));
         Ok(Built { manifest: self.manifest(&plan, &logs, &tally, &hashes, verbatim), defused, up_to_date: false })

@@ -82,6 +82,7 @@ pub fn write(
                 )
             },
             |batch| writer.write(&batch).map(|()| meter.advance(batch.num_rows() as u64)),
+            || (),
         )?;
         writer.finish()
     };

@@ -79,7 +79,7 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
             out.write_all(lines.text.as_bytes())
         })
     };
-    pipeline(&rounds, |_, round| Ok(in_turn(*round, encode)), write)?;
+    pipeline(&rounds, |_, round| Ok(in_turn(*round, encode)), write, || ())?;
     out.flush().map(|()| defused)
 }
 

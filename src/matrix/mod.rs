@@ -65,32 +65,38 @@ impl Matrix {
         self.blocks((cells / self.columns.len()).min(Store::current().work() / row_bytes).clamp(least, most))
     }
 
-    /// Tells how many cells were defused.
-    pub fn write(&self, format: Format, hashes: &Hashes, out: impl Write + Send, meter: &dyn Meter) -> io::Result<u64> {
+    /// Tells how many cells were defused. `hash` is called once at most, when that holds up the writing least.
+    pub fn write(
+        &self,
+        format: Format,
+        hash: &(dyn Fn() -> blake3::Hash + Sync),
+        out: impl Write + Send,
+        meter: &dyn Meter,
+    ) -> io::Result<u64> {
         meter.start("writing", self.rows() as u64);
-        let metadata = [
-            ("backfold.format".into(), manifest::FORMAT.to_string()),
-            ("backfold.hash".into(), hashes.matrix.to_string()),
-        ];
+        let metadata =
+            || [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash().to_string())];
         match format {
             Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
-            Format::Parquet => parquet::write(self, metadata, out, meter).map(|()| 0),
-            Format::Arrow => arrow::write(self, metadata, out, meter).map(|()| 0),
+            Format::Parquet => parquet::write(self, &metadata, out, meter).map(|()| 0),
+            Format::Arrow => arrow::write(self, metadata(), out, meter).map(|()| 0),
         }
     }
 }
 
-/// Encodes each item while the one before it is being written.
-fn pipeline<I: Sync, T: Send, E: Send>(
+/// Encodes each item while the one before it is being written, and runs `meanwhile` while the last one is.
+fn pipeline<I: Sync, T: Send, E: Send, R: Send>(
     items: &[I],
     encode: impl Fn(usize, &I) -> Result<T, E> + Sync,
     mut write: impl FnMut(T) -> Result<(), E> + Send,
-) -> Result<(), E> {
+    meanwhile: impl FnOnce() -> R + Send,
+) -> Result<R, E> {
     let mut ready = None;
     for (number, item) in items.iter().enumerate() {
         let (written, next) = rayon::join(|| ready.take().map_or(Ok(()), &mut write), || encode(number, item));
         written?;
         ready = Some(next?);
     }
-    ready.map_or(Ok(()), write)
+    let (written, result) = rayon::join(|| ready.map_or(Ok(()), write), meanwhile);
+    written.map(|()| result)
 }

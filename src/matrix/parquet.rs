@@ -42,7 +42,7 @@ fn repeats_often(column: &Series) -> bool {
 
 pub fn write(
     matrix: &Matrix,
-    metadata: [(String, String); 2],
+    metadata: &(dyn Fn() -> [(String, String); 2] + Sync),
     out: impl Write + Send,
     meter: &dyn Meter,
 ) -> io::Result<()> {
@@ -51,8 +51,7 @@ pub fn write(
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(1 << 13)
-        .set_data_page_row_count_limit(PAGE_ROWS)
-        .set_key_value_metadata(Some(metadata.map(|(key, value)| KeyValue::new(key, value)).into()));
+        .set_data_page_row_count_limit(PAGE_ROWS);
     let properties = matrix.names.iter().zip(&matrix.columns).fold(common, |properties, (name, column)| {
         properties.set_column_dictionary_enabled(name.as_str().into(), repeats_often(column))
     });
@@ -84,14 +83,17 @@ pub fn write(
                 .into_iter()
                 .collect::<Result<Vec<Chunk>, _>>()
         };
-        pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, |chunks| {
+        let append = |chunks: Vec<Chunk>| {
             let mut group = file.next_row_group()?;
             chunks.into_iter().try_for_each(|chunk| match chunk {
                 Chunk::Ours(bytes, closed) => group.append_column(&bytes, closed),
                 Chunk::Library(chunk) => chunk.append_to_row_group(&mut group),
             })?;
             group.close().map(|group| meter.advance(group.num_rows() as u64))
-        })?;
+        };
+        for (key, value) in pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, append, metadata)? {
+            file.append_key_value_metadata(KeyValue::new(key, value));
+        }
         Ok::<_, ParquetError>(file.into_inner()?.flush()?)
     };
     write().map_err(|error| {

@@ -127,7 +127,7 @@ impl Task<'_> {
                 let hashes = Hashes::new(matrix.names.iter().zip(types), matrix.rows() as u64, &blocks);
                 staged::clear_leftovers(&path);
                 let file = Staged::new(&path)?;
-                file.fill(|file| matrix.write(Format::Parquet, &hashes, file, &Silent))?;
+                file.fill(|file| matrix.write(Format::Parquet, &|| hashes.matrix, file, &Silent))?;
                 staged::commit([file]).map(|()| json!(blocks))
             }
         }
