@@ -98,8 +98,12 @@ pub fn answer(
     bucket_rows: usize,
 ) -> Vec<Column> {
     let mut index = Index::new(&tables, keys, bucket_rows);
-    if index.buckets.len() > 1 && keys > 0 {
+    let gathers = folds.iter().flat_map(|(_, fold)| fold.call.entry.args).any(|form| *form != Form::Carried);
+    if gathers && index.buckets.len() > 1 && keys > 0 {
         // Each column is put in key order while it is in the cache, and each bucket then reads one run of it.
+        if !folds.iter().flat_map(|(_, fold)| fold.of_events()).any(|id| tables[0].ids[..keys].contains(&id)) {
+            (tables[0].ids, tables[0].columns) = (&tables[0].ids[keys..], tables[0].columns.split_off(keys));
+        }
         tables[0].take(&index.events.rows);
         index.events.rows = (0..tables[0].rows as u32).collect();
     }

@@ -68,11 +68,8 @@ fn block(column: &Column) -> Hash {
         Data::Bits(bits) if column.nulls.is_none() => bytes.extend(bits.iter().map(u8::from)),
         Data::Text(codes, dictionary) => {
             bytes.reserve(20 * rows);
-            // The entries are found first, with loads that can overlap, and then copied.
-            for codes in column.present(codes).chunks(256) {
-                let texts: Vec<&str> = codes.iter().map(|code| dictionary.value(*code as usize)).collect();
-                texts.into_iter().for_each(|text| put_text(&mut bytes, text));
-            }
+            let codes = column.present(codes);
+            codes.chunks(256).flat_map(|codes| dictionary.fetch(codes)).for_each(|text| put_text(&mut bytes, text));
         }
         _ => column.values().for_each(|value| put(&mut bytes, &value)),
     }

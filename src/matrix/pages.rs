@@ -128,17 +128,16 @@ fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)>
         let Data::Text(codes, _) = &page.data else { return None };
         indices.push(page.present(codes).iter().copied().map(&mut index).collect());
     }
-    let entries: Vec<&str> = used.iter().map(|code| dictionary.value(*code as usize)).collect();
-    let size = entries.iter().map(|entry| 4 + entry.len()).sum();
-    let mut bytes = (!entries.is_empty() && size <= MOST_BYTES).then(|| Vec::with_capacity(size))?;
-    for entry in &entries {
+    let first = dictionary.value(*used.first()? as usize);
+    let (mut bytes, mut low, mut high, mut longest) = (Vec::with_capacity(20 * used.len()), first, first, 0);
+    for entry in used.chunks(256).flat_map(|codes| dictionary.fetch(codes)) {
         bytes.extend((entry.len() as u32).to_le_bytes());
         bytes.extend_from_slice(entry.as_bytes());
+        (low, high, longest) = (low.min(entry), high.max(entry), longest.max(entry.len()));
+        (bytes.len() <= MOST_BYTES).then_some(())?;
     }
-    let short = entries.iter().all(|entry| entry.len() <= LONGEST_BOUND);
-    let [low, high] =
-        [entries.iter().min(), entries.iter().max()].map(|bound| bound.filter(|_| short).map(|bound| (*bound).into()));
-    Some((Values::Indexed(entries.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
+    let [low, high] = [low, high].map(|bound| (longest <= LONGEST_BOUND).then(|| bound.into()));
+    Some((Values::Indexed(used.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
 }
 
 fn put_varint(out: &mut Vec<u8>, mut number: usize) {

@@ -48,6 +48,13 @@ impl Dictionary {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// The entries of some codes, with their bytes brought into the cache by loads that can overlap.
+    pub fn fetch(&self, codes: &[u32]) -> Vec<&str> {
+        let texts: Vec<&str> = codes.iter().map(|code| self.value(*code as usize)).collect();
+        std::hint::black_box(texts.iter().filter_map(|text| text.as_bytes().last()).fold(0, |any, byte| any ^ byte));
+        texts
+    }
+
     /// For each entry, [`key::hash`] of its key text.
     pub fn hashes(&self) -> &[u64] {
         self.0

@@ -139,8 +139,7 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
             recent[at].1
         };
         let places: Vec<u32> = codes.iter().map(place).collect();
-        let texts: Vec<&str> = used.iter().map(|code| trim_fraction(dictionary.value(*code as usize))).collect();
-        let ids: Vec<u32> = texts.into_iter().map(id).collect();
+        let ids: Vec<u32> = dictionary.fetch(&used).into_iter().map(trim_fraction).map(id).collect();
         places.into_iter().map(|place| ids[place as usize]).collect()
     };
     column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| ids[row] = NONE));

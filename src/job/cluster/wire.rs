@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_ipc::CompressionType;
 use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::StreamWriter;
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{ArrowError, DataType};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,7 @@ fn decode(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
             let list = |ends: &[i32]| Value::List((ends[0]..ends[1]).map(|item| items.get(item as usize)).collect());
             Column::new(ty.clone(), Data::Lists(lists.offsets().windows(2).map(list).collect()), nulls)
         }
-        // A copy lets the frame go, which would otherwise stay for as long as any of its columns.
+        // A copy lets the frame go, which a buffer that did not shrink would otherwise keep.
         _ => Column::from_words(ty.clone(), array.as_primitive::<Int64Type>().values().to_vec(), nulls),
     })
 }
@@ -94,7 +95,9 @@ fn encode(tag: &str, from: (usize, usize), columns: Vec<Column>, spec: &Span) ->
         columns.into_iter().map(|column| ("", array(&Column { ty: plain(&column.ty), ..column }))),
     )?;
     let schema = batch.schema().as_ref().clone().with_metadata([(HEAD.to_string(), head.to_string())]);
-    let mut writer = StreamWriter::try_new(Vec::new(), &schema)?;
+    // A scheduler copies each frame many times.
+    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
+    let mut writer = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
     writer.write(&batch)?;
     writer.into_inner()
 }
