@@ -14,7 +14,7 @@ from pyspark.sql import functions as sql
 from . import _cluster
 from ._commands import Options, common
 from ._inputs import Location, Spec, hand_over
-from ._process import flags
+from ._process import BackfoldError, flags
 
 __all__ = ["build"]
 
@@ -58,6 +58,8 @@ class _Scheduler:
         flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())
         self.outputs.append((output, DataFrame(flat, self.session)))
         reports = sorted(output.where(sql.col("bag") == _cluster.REPORTS).select("to", "body").collect())
+        if [to for to, _ in reports] != list(range(step["tasks"])):
+            raise BackfoldError("Spark did not give each task a partition of its own")
         if step["is_last_use"]:
             self.release(len(self.outputs) - 1)
         return [bytes(body) for _, body in reports]
@@ -79,10 +81,8 @@ def build(
     resources = {name: options.get(name) for name in ("threads", "memory", "temp_dir")}
     arguments = common({**options, **dict.fromkeys(resources)}, Options)
     own = flags({"output": os.fspath(out).rstrip("/"), "tasks": tasks or session.sparkContext.defaultParallelism})
-    (rest, text), scheduler = (
-        hand_over(spec),
-        _Scheduler(session, resources | {"memory": resources["memory"] or "1GiB"}),
-    )
+    rest, text = hand_over(spec)
+    scheduler = _Scheduler(session, resources | {"memory": resources["memory"] or "1GiB"})
     try:
         return _cluster.drive([*arguments, *own, *rest], text, scheduler.run)
     finally:
