@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use crate::engine::Settings;
 use crate::job::Request;
 use crate::spec::When;
+use crate::time::duration::Duration;
 use crate::time::iso;
 
 /// Point-in-time training data from event logs.
@@ -66,20 +67,23 @@ pub enum Command {
     Explain(Explain),
     /// Compare two matrices, and say why they differ
     Diff(Diff),
-    /// Recompute a matrix's hash, and name the columns that were altered
+    /// Recompute a matrix's hash, and name the columns that were altered; or hold a journal's answers against a build
     Verify {
-        /// A matrix with its manifest beside it
+        /// A matrix with its manifest beside it, or the folder of a server's journal
+        #[arg(value_name = "MATRIX|JOURNAL")]
         matrix: PathBuf,
         /// Also check the inputs, and build again from the spec in the manifest
         #[arg(long)]
         rebuild: bool,
-        /// The folder that the inputs' paths start from [default: the matrix's, or else the working directory]
-        #[arg(long, value_name = "DIR", requires = "rebuild")]
+        /// The folder that the inputs' paths start from [default: the matrix's, or else the working directory; for a journal, the one that it records]
+        #[arg(long, value_name = "DIR")]
         data_dir: Option<PathBuf>,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
     },
+    /// Take live events over HTTP, and answer with the features that a build would give
+    Serve(Serve),
     /// Compile a spec, and list each column with its type, what it reads and what delays it
     Check {
         #[command(flatten)]
@@ -164,6 +168,42 @@ pub struct Audit {
     pub json: bool,
     #[command(flatten)]
     pub options: RunOptions,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The spec, a TOML file or - for stdin
+    pub spec: PathBuf,
+    /// The folder that keeps every event and answer, and is read again at the next start
+    #[arg(long, value_name = "DIR")]
+    pub journal: PathBuf,
+    /// The address to listen on. Any but loopback needs a token
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7070")]
+    pub listen: String,
+    /// A file with the bearer token that callers must send [default: the variable BACKFOLD_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Have the clock follow the rows' own times, to play history through
+    #[arg(long)]
+    pub replay: bool,
+    /// Reject a new event that is older than this
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = delay)]
+    pub max_delay: i64,
+    /// Override one key of the spec, as in sources.payments.path=march.csv
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub overrides: Vec<String>,
+    /// Resolve the spec's relative data paths from this folder
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+fn delay(text: &str) -> Result<i64, String> {
+    let duration = Duration::parse(text)?;
+    if duration.needs_calendar() {
+        Err("a month has no fixed length: give it in days".into())
+    } else {
+        Ok(duration.micros())
+    }
 }
 
 #[derive(Args)]

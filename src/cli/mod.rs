@@ -4,6 +4,7 @@ mod args;
 mod console;
 mod memory;
 mod process;
+mod serve;
 
 use std::fs::File;
 use std::io::{BufReader, Write};
@@ -24,7 +25,7 @@ use crate::job::build::Destination;
 use crate::job::cluster::{self, Scheduler};
 use crate::job::{self, Job, Request, init};
 use crate::report::Rendered;
-use crate::{diff, report};
+use crate::{diff, journal, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -120,7 +121,14 @@ fn run(
                 found.verdict == diff::Verdict::Same || allow_append && found.verdict == diff::Verdict::Appended;
             return Ok(Report::Verdict { text, bad: !allowed });
         }
+        Command::Verify { matrix, data_dir, json, .. } if journal::is_journal(&matrix) => {
+            let found = job::parity::check(&matrix, data_dir, &Bar::new(true), warnings)?;
+            let text = if json { report::json(&found, warnings) } else { report::verify::journal(&found) };
+            return Ok(Report::Verdict { text, bad: !found.ok });
+        }
+        Command::Serve(arguments) => serve::run(arguments, stdout, warnings).map(|()| String::new())?,
         Command::Verify { matrix, rebuild, data_dir, json } => {
+            anyhow::ensure!(rebuild || data_dir.is_none(), "for a matrix, --data-dir needs --rebuild");
             let found = job::verify::verify(
                 &matrix,
                 rebuild.then(|| (data_dir, Default::default())),

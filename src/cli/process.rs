@@ -14,6 +14,12 @@ use crate::series::store::Store;
 const STACK_BYTES: usize = 128 << 20;
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+static STOP: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+
+/// Has the next SIGINT or SIGTERM call `stop`. Only a second one ends the process.
+pub fn stop_gently(stop: impl FnOnce() + Send + 'static) {
+    *STOP.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(stop));
+}
 
 pub fn run<T: Send>(
     Resources { memory, temp_dir, threads }: Resources,
@@ -51,7 +57,12 @@ fn clean_up_on_signals() -> std::io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
     let watch = move || {
         for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
-            crate::matrix::staged::abandon(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
+            match STOP.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                Some(stop) => stop(),
+                None => {
+                    crate::matrix::staged::abandon(|| drop(signal_hook::low_level::emulate_default_handler(signal)))
+                }
+            }
         }
     };
     std::thread::Builder::new().spawn(watch).map(drop)

@@ -105,7 +105,9 @@ impl Errand {
     /// Faults are checked here, where a row's file and line are known.
     pub fn send(&self, values: &Values<'_>, mail: &mut Mail) -> Result<()> {
         let (events, asks) = match self.op(values.graph) {
-            Op::FirstKnown { keys, keep, known } => (None, Some(rows::candidates(values, keys, *keep, *known)?)),
+            Op::FirstKnown { keys, keep, known, filled } => {
+                (None, Some(rows::candidates(values, keys, *keep, *known, *filled)?))
+            }
             Op::Ticks(ticks) => {
                 values.check_events(&ticks.events)?;
                 (Some(values.side(&self.of_ticks(values.graph, ticks), ticks.events.stands, 0).columns), None)

@@ -178,8 +178,8 @@ impl<'a> Engine<'a> {
             }
             (Op::Find { keys, sought, .. }, _) => rows::find(values, id, keys, sought),
             (Op::Pick { row, column }, _) => rows::pick(values.series(*row), values.series(*column)),
-            (Op::FirstKnown { keys, keep, known }, _) => {
-                rows::first_known(rows::candidates(values, keys, *keep, *known)?, keys.len())
+            (Op::FirstKnown { keys, keep, known, filled }, _) => {
+                rows::first_known(rows::candidates(values, keys, *keep, *known, *filled)?, keys.len())
             }
             (op, _) => unreachable!("{op:?} is no step of its own"),
         }))

@@ -99,7 +99,10 @@ impl Reference<'_> {
             Op::Pick { row: found, column } => {
                 self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into()
             }
-            Op::FirstKnown { keys, keep, known } => {
+            Op::FirstKnown { filled: Some(filled), .. } if !self.get(*filled, row).is_null() => {
+                self.cell(id, row - 1, logs)
+            }
+            Op::FirstKnown { keys, keep, known, .. } => {
                 let equal = self.rows_of(id).filter(|other| {
                     self.holds(*keep, *other) && self.key_parts(keys, *other) == self.key_parts(keys, row)
                 });

@@ -41,23 +41,33 @@ pub fn carry(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<
 }
 
 /// The columns that [`first_known`] takes.
-pub fn candidates(values: &Values<'_>, keys: &[Id], keep: Option<Id>, known: Id) -> Result<Vec<Series>> {
+pub fn candidates(
+    values: &Values<'_>,
+    keys: &[Id],
+    keep: Option<Id>,
+    known: Id,
+    filled: Option<Id>,
+) -> Result<Vec<Series>> {
     keep.iter().try_for_each(|keep| values.check(*keep, known, Reached::default()))?;
     keys.iter().try_for_each(|key| values.check(*key, known, Reached { conditions: [keep, None], known: None }))?;
-    Ok(keys.iter().chain([&known]).chain(&keep).map(|id| values.beside(*id, known)).collect())
+    Ok(keys.iter().chain([&known]).chain(&keep).chain(&filled).map(|id| values.beside(*id, known)).collect())
 }
 
-/// From so many keys, the known time, and any condition.
+/// From so many keys, the known time, any condition, and any times of fills.
 pub fn first_known(columns: Vec<Series>, keys: usize) -> Series {
     let choose = |columns: Vec<Column>| {
-        let (known, keep) = (columns[keys].words(), columns.get(keys + 1).map(Column::trues));
+        let optional = |ty: Type| columns[keys + 1..].iter().find(|column| column.ty == ty);
+        let (known, keep, filled) =
+            (columns[keys].words(), optional(Type::Bool).map(Column::trues), optional(Type::Time));
         let numbered = key::number_alone(&columns[..keys], known.len(), true);
         let (mut firsts, mut chosen) = (vec![None; numbered.count as usize], vec![false; known.len()]);
-        for row in (0..known.len()).filter(|row| keep.as_ref().is_none_or(|keep| keep.value(*row))) {
+        let is_fill = |row: usize| filled.is_some_and(|filled| filled.is_valid(row));
+        for row in (0..known.len()).filter(|row| !is_fill(*row) && keep.as_ref().is_none_or(|keep| keep.value(*row))) {
             let first = &mut firsts[numbered.own[row] as usize];
             *first = first.filter(|first: &usize| known[*first] <= known[row]).or(Some(row));
         }
         firsts.into_iter().flatten().for_each(|row| chosen[row] = true);
+        (1..known.len()).filter(|row| is_fill(*row)).for_each(|row| chosen[row] = chosen[row - 1]);
         vec![Column::from_bits(chosen.into())]
     };
     shuffle::by_key(columns, keys, &[Type::Bool], choose).remove(0)

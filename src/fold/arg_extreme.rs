@@ -1,8 +1,11 @@
 //! A value of the event in which another is least or greatest.
 
+use std::cmp::Reverse;
+
 use super::Returns::Argument;
+use super::live::{Live, leader};
+use crate::value::{NONE, Type};
 use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
-use crate::value::NONE;
 
 const X_BY: &[Form] = &[Form::Carried, Form::Ordered];
 
@@ -25,6 +28,13 @@ impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
     fn condense(input: &Input<'_>) -> Condensed {
         let (_, winner) = input.total(&Winner::<GREATEST> { x: &[], by: input.args[1].words });
         Condensed::Events((winner != NONE).then_some(winner).into_iter().collect())
+    }
+
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        match GREATEST {
+            true => leader(|item| (Reverse(item.args[1].clone()), item.rank.clone(), item.args[0].clone()), |best, _, _| best.2.clone()),
+            false => leader(|item| (item.args[1].clone(), item.rank.clone(), item.args[0].clone()), |best, _, _| best.2.clone()),
+        }
     }
 
     #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Counting events.
 
+use super::live::{Item, Live};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
 
 pub struct Count;
@@ -18,9 +20,13 @@ impl Family for Count {
         Condensed::state(input.events as u32 + input.states::<u32>().sum::<u32>(), 0)
     }
 
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        Box::new(Counter { core: 0 })
+    }
+
     #[cfg(test)]
-    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        crate::value::Value::Int(seen.count as i64)
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
+        Value::Int(seen.count as i64)
     }
 }
 
@@ -52,5 +58,15 @@ impl Fold for Counter {
 impl Subtract for Counter {
     fn subtract(&self, whole: &u32, part: &u32) -> u32 {
         whole - part
+    }
+}
+
+impl Live for Counter {
+    fn change(&mut self, _: Item<'_>, by: i32) {
+        self.core = self.core.wrapping_add_signed(by);
+    }
+
+    fn value(&mut self, _: &Call, _: &Value) -> Value {
+        Value::Int(self.core.into())
     }
 }

@@ -6,6 +6,8 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
+use super::live::{Bag, Item, Live, hashed};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
 use crate::value::key::mix;
 
@@ -41,9 +43,13 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
         Condensed::state(counters.counts, 4 * ROWS * WIDTH)
     }
 
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        Box::new(Sparse::<ROWS, WIDTH, YES_OR_NO>(Bag::default()))
+    }
+
     #[cfg(test)]
-    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        use crate::value::{Value, key};
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
+        use crate::value::key;
         let places = |value| places::<ROWS, WIDTH>(crate::value::key::hash(&key::text(value)) as i64);
         let sharing = |place| seen.args[0].iter().filter(|value| places(value).contains(&place)).count() as i64;
         let least = places(seen.probe).map(sharing).into_iter().min().filter(|_| !seen.probe.is_null());
@@ -87,6 +93,23 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Cou
 
     fn present(&mut self, _: &Call, probe: i64) -> Cell {
         Cell::Word(self.least(probe).min(if YES_OR_NO { 1 } else { u32::MAX }).into())
+    }
+}
+
+/// Only the counters that are in use, since a server has a state for each key.
+struct Sparse<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>(Bag<u32>);
+
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Live for Sparse<ROWS, WIDTH, YES_OR_NO> {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        for place in places::<ROWS, WIDTH>(hashed(item.args[0]) as i64) {
+            self.0.change(place as u32, by);
+        }
+    }
+
+    fn value(&mut self, _: &Call, probe: &Value) -> Value {
+        let counts = places::<ROWS, WIDTH>(hashed(probe) as i64).map(|place| self.0.0.get(&(place as u32)).copied());
+        let least = counts.into_iter().min().flatten().unwrap_or(0);
+        if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least.into()) }
     }
 }
 

@@ -4,6 +4,8 @@
 //! values that it lies between. The state is a count for each bin in use: 115 bins for each power of ten.
 
 use super::ranks::Ranks;
+use super::live::{Live};
+use crate::value::{Type};
 use super::{Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
 
 const ERROR: f64 = 0.01;
@@ -28,6 +30,10 @@ impl Family for DdSketch {
 
     fn condense(input: &Input<'_>) -> Condensed {
         Condensed::Classes(input.args[0].words.iter().map(|word| bin(input.args[0].number(*word))).collect())
+    }
+
+    fn live(calls: &[super::Call], _: &Type) -> Box<dyn Live> {
+        quantile::live(calls, |item| bin(item.args[0].as_f64().unwrap_or(0.0)), value)
     }
 
     #[cfg(test)]

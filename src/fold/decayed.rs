@@ -5,8 +5,12 @@
 //! summed exactly in bins, and only the top [`BINS`] bins are kept (Demmel and Nguyen's reproducible summation). So
 //! order and grouping cannot change a bit, and a term loses only what lies 192 bits below the largest.
 
+use std::collections::BTreeMap;
+
 use super::Returns::Float;
 use super::exact::{self, Integer, Wide};
+use super::live::{Item, Live, number};
+use crate::value::{Type, Value};
 use super::{Condensed, Arg, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
 
 const SUM: u8 = 0;
@@ -38,12 +42,16 @@ impl Family for Decayed {
         Condensed::state(fold.combine(&fold.core, &input.total(&fold)), 0)
     }
 
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
+        let kept = Weighted { x: Arg { words: &[], floats: false }, times: &[], half_life: calls[0].setting, core: (Bins::ZERO, Bins::ZERO, 0.0) };
+        Box::new(Fading { kept, held: Default::default(), infinities: [0, 0] })
+    }
+
     #[cfg(test)]
-    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+    fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
         use exact::plain::{UNIT, multiples, nearest};
         use num_bigint::BigInt;
 
-        use crate::value::Value;
         let Some(xs) = multiples(&seen.args[0]) else {
             return Value::float(seen.args[0].iter().filter_map(Value::as_f64).filter(|x| x.is_infinite()).sum());
         };
@@ -152,6 +160,61 @@ impl Fold for Weighted<'_> {
             SUM => values.over(&Bins::of(factor.into(), exponent)),
             _ => values.over(weights),
         })
+    }
+}
+
+/// A sum from which terms can be taken again. Each bin has its sum, and the count of the terms whose top it is.
+#[derive(Default)]
+struct AllBins(BTreeMap<i64, (i128, i32)>);
+
+impl AllBins {
+    fn change(&mut self, term: &Bins, by: i32) {
+        for (below, piece) in (0..).zip(term.sums).filter(|(_, piece)| *piece != 0) {
+            let bin = self.0.entry(term.top - below).or_default();
+            *bin = (bin.0 + piece * i128::from(by), bin.1 + if below == 0 { by } else { 0 });
+            if *bin == (0, 0) {
+                self.0.remove(&(term.top - below));
+            }
+        }
+    }
+
+    fn top(&self) -> Bins {
+        let sum = |bin: i64| self.0.get(&bin).map_or(0, |(sum, _)| *sum);
+        let from = |(top, _): (&i64, _)| Bins { top: *top, sums: std::array::from_fn(|below| sum(top - below as i64)) };
+        self.0.last_key_value().map_or(Bins::ZERO, from)
+    }
+}
+
+struct Fading {
+    /// Its core holds the events that are kept for good.
+    kept: Weighted<'static>,
+    /// The weighted values and the weights of the others, and how many of those are `-inf` and `inf`.
+    held: [AllBins; 2],
+    infinities: [i32; 2],
+}
+
+impl Fading {
+    fn prepare(&self, item: Item<'_>) -> (Bins, Bins, f64) {
+        Weighted { x: number(&item.word(0)), times: &[item.word(1).0], ..self.kept }.prepare(0)
+    }
+}
+
+impl Live for Fading {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        let (value, weight, infinite) = self.prepare(item);
+        self.held[0].change(&value, by);
+        self.held[1].change(&weight, by);
+        self.infinities[usize::from(infinite > 0.0)] += if infinite == 0.0 { 0 } else { by };
+    }
+
+    fn keep(&mut self, item: Item<'_>) {
+        self.kept.core = self.kept.combine(&self.kept.core, &self.prepare(item));
+    }
+
+    fn value(&mut self, call: &Call, now: &Value) -> Value {
+        let [low, high] = self.infinities.map(|count| if count > 0 { f64::INFINITY } else { 0.0 });
+        let state = (self.held[0].top(), self.held[1].top(), high - low);
+        call.computed(self.kept.present(&state, call, now.word().unwrap_or(0)), &Type::Float)
     }
 }
 

@@ -3,6 +3,8 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry::Occupied;
 
+use super::live::{Bag, Item, Live};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 pub struct Distinct;
@@ -20,9 +22,13 @@ impl Family for Distinct {
         Condensed::Classes(input.args[0].words.into())
     }
 
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        Box::new(Values::default())
+    }
+
     #[cfg(test)]
-    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        crate::value::Value::Int(seen.args[0].iter().collect::<std::collections::BTreeSet<_>>().len() as i64)
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
+        Value::Int(seen.args[0].iter().collect::<std::collections::BTreeSet<_>>().len() as i64)
     }
 }
 
@@ -50,5 +56,18 @@ impl Tally for Counts<'_> {
     #[inline]
     fn present(&mut self, _: &Call, _: i64) -> Cell {
         Cell::Word(self.counts.len() as i64)
+    }
+}
+
+#[derive(Default)]
+struct Values(Bag<Value>);
+
+impl Live for Values {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        self.0.change(item.args[0].clone(), by);
+    }
+
+    fn value(&mut self, _: &Call, _: &Value) -> Value {
+        Value::Int(self.0.0.len() as i64)
     }
 }

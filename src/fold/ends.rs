@@ -1,9 +1,12 @@
 //! The first and the last event: its value, or its age.
 
+use std::cmp::Reverse;
+
 use super::Returns::{Argument, Float};
+use super::live::{Live, leader};
+use crate::value::{NONE, Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner};
 use crate::time;
-use crate::value::NONE;
 
 const VALUE: u8 = 0;
 const AGE: u8 = 1;
@@ -42,9 +45,19 @@ impl<const LAST: bool> Family for End<LAST> {
         Condensed::Events(Some(input.total(&Pick::<LAST>(&[]))).into_iter().filter(|event| *event != NONE).collect())
     }
 
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        let present = |chosen: &Value, call: &Call, now: &Value| match (chosen, now) {
+            (Value::Time(then), Value::Time(now)) if call.entry.id == AGE => Value::float(time::seconds(now - then)),
+            _ => chosen.clone(),
+        };
+        match LAST {
+            true => leader(|item| (Reverse(item.rank.clone()), item.args[0].clone()), move |best, call, now| present(&best.1, call, now)),
+            false => leader(|item| (item.rank.clone(), item.args[0].clone()), move |best, call, now| present(&best.1, call, now)),
+        }
+    }
+
     #[cfg(test)]
-    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        use crate::value::Value;
+    fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
         match (if LAST { seen.args[0].last() } else { seen.args[0].first() }, seen.probe) {
             (Some(Value::Time(then)), Value::Time(now)) if call.entry.id == AGE => Value::float((now - then) as f64 / 1e6),
             (value, _) => value.cloned().into(),

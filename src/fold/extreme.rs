@@ -1,6 +1,10 @@
 //! The least and the greatest value.
 
+use std::cmp::Reverse;
+
 use super::Returns::Argument;
+use super::live::{Live, leader};
+use crate::value::Type;
 use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
 
 pub type Least = Extreme<false>;
@@ -28,6 +32,13 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     fn condense(input: &Input<'_>) -> Condensed {
         let words = input.args[0].words.iter().zip(0..);
         Condensed::Events(if GREATEST { words.max() } else { words.min() }.map(|(_, event)| event).into_iter().collect())
+    }
+
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        match GREATEST {
+            true => leader(|item| Reverse(item.args[0].clone()), |best, _, _| best.0.clone()),
+            false => leader(|item| item.args[0].clone(), |best, _, _| best.clone()),
+        }
     }
 
     #[cfg(test)]

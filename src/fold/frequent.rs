@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 
 use super::Returns::{Argument, Float, ListOfArgument};
 use super::ranks::Ranks;
+use super::live::{Bag, Item, Live};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
 
 const MODE: u8 = 0;
@@ -27,23 +29,19 @@ impl Family for Frequent {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let ranks = Ranks::new(input.args[0].words.iter().copied());
-        let asked = |entropy: bool| input.calls.iter().any(|call| (call.entry.id == ENTROPY) == entropy);
-        runner.tally(|| Counts {
-            ranks: &ranks,
-            counts: vec![0; ranks.words.len()],
-            total: 0,
-            leaders: asked(false).then(BTreeSet::new),
-            weights: asked(true).then_some(0),
-        });
+        runner.tally(|| Counts { ranks: &ranks, counts: vec![0; ranks.words.len()], standings: Standings::new(&input.calls) });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
         Condensed::Classes(input.args[0].words.into())
     }
 
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
+        Box::new((Bag::default(), Standings::new(calls)))
+    }
+
     #[cfg(test)]
-    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        use crate::value::Value;
+    fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
         let count = |value: &Value| seen.args[0].iter().filter(|other| *other == value).count() as u32;
         let order: BTreeSet<(Reverse<u32>, &Value)> = seen.args[0].iter().map(|value| (Reverse(count(value)), value)).collect();
         match call.entry.id {
@@ -63,29 +61,54 @@ fn entropy(total: u32, weights: i128) -> f64 {
     (weight(total) - weights) as f64 / SCALE / f64::from(total)
 }
 
+/// What is read of the counts of values, each of which is a `K`.
+struct Standings<K> {
+    total: u32,
+    /// The window's values with their counts, if `mode` or `top_k` is asked for.
+    leaders: Option<BTreeSet<(Reverse<u32>, K)>>,
+    /// The sum of the counts' weights, if `entropy` is.
+    weights: Option<i128>,
+}
+
+impl<K: Ord + Clone> Standings<K> {
+    fn new(calls: &[Call]) -> Standings<K> {
+        let asked = |entropy: bool| calls.iter().any(|call| (call.entry.id == ENTROPY) == entropy);
+        Standings { total: 0, leaders: asked(false).then(BTreeSet::new), weights: asked(true).then_some(0) }
+    }
+
+    #[inline]
+    fn change(&mut self, value: &K, before: u32, after: u32) {
+        self.total = self.total - before + after;
+        if let Some(leaders) = &mut self.leaders {
+            if before > 0 {
+                leaders.remove(&(Reverse(before), value.clone()));
+            }
+            leaders.extend((after > 0).then(|| (Reverse(after), value.clone())));
+        }
+        self.weights = self.weights.map(|weights| weights - weight(before) + weight(after));
+    }
+
+    fn leaders(&self) -> impl Iterator<Item = &K> {
+        self.leaders.iter().flatten().map(|(_, value)| value)
+    }
+
+    fn entropy(&self) -> f64 {
+        entropy(self.total, self.weights.unwrap_or(0))
+    }
+}
+
 struct Counts<'a> {
     ranks: &'a Ranks,
     counts: Vec<u32>,
-    total: u32,
-    /// The counts and ranks of the window's values, if `mode` or `top_k` is asked for.
-    leaders: Option<BTreeSet<(Reverse<u32>, u32)>>,
-    /// The sum of the counts' weights, if `entropy` is.
-    weights: Option<i128>,
+    standings: Standings<u32>,
 }
 
 impl Counts<'_> {
     fn change(&mut self, event: usize, by: i32) {
         let rank = self.ranks.of_event[event];
         let before = self.counts[rank as usize];
-        let after = before.wrapping_add_signed(by);
-        (self.counts[rank as usize], self.total) = (after, self.total.wrapping_add_signed(by));
-        if let Some(leaders) = &mut self.leaders {
-            if before > 0 {
-                leaders.remove(&(Reverse(before), rank));
-            }
-            leaders.extend((after > 0).then_some((Reverse(after), rank)));
-        }
-        self.weights = self.weights.map(|weights| weights - weight(before) + weight(after));
+        self.counts[rank as usize] = before.wrapping_add_signed(by);
+        self.standings.change(&rank, before, self.counts[rank as usize]);
     }
 }
 
@@ -102,11 +125,26 @@ impl Tally for Counts<'_> {
     }
 
     fn present(&mut self, call: &Call, _: i64) -> Cell {
-        let mut leaders = self.leaders.iter().flatten().map(|(_, rank)| self.ranks.words[*rank as usize]);
+        let mut leaders = self.standings.leaders().map(|rank| self.ranks.words[*rank as usize]);
         match call.entry.id {
             MODE => leaders.next().into(),
             TOP => Cell::List(leaders.take(call.setting as usize).collect()),
-            _ => Cell::float(entropy(self.total, self.weights.unwrap_or(0))),
+            _ => Cell::float(self.standings.entropy()),
+        }
+    }
+}
+
+impl Live for (Bag<Value>, Standings<Value>) {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        let (before, after) = self.0.change(item.args[0].clone(), by);
+        self.1.change(item.args[0], before, after);
+    }
+
+    fn value(&mut self, call: &Call, _: &Value) -> Value {
+        match call.entry.id {
+            MODE => self.1.leaders().next().cloned().into(),
+            TOP => Value::List(self.1.leaders().take(call.setting as usize).cloned().collect()),
+            _ => Value::float(self.1.entropy()),
         }
     }
 }

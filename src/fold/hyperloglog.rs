@@ -5,12 +5,19 @@
 
 use hashbrown::HashMap;
 
+use super::live::{Bag, Item, Live, hashed};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 const PRECISION: u32 = 14;
 const REGISTERS: usize = 1 << PRECISION;
 /// A register is 0 while empty, and else one more than the leading zeros of the rest of a hash.
 const RANKS: usize = (64 - PRECISION) as usize + 2;
+const EMPTY: [u32; RANKS] = {
+    let mut histogram = [0; RANKS];
+    histogram[0] = REGISTERS as u32;
+    histogram
+};
 
 pub struct HyperLogLog;
 
@@ -34,15 +41,19 @@ impl Family for HyperLogLog {
         Condensed::Events(highest.into_iter().flatten().map(|(_, event)| event).collect())
     }
 
+    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+        Box::new(Sparse { events: Bag::default(), histogram: EMPTY })
+    }
+
     #[cfg(test)]
-    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
         let mut registers = std::collections::BTreeMap::new();
         for (register, rank) in seen.args[0].iter().map(|value| place(crate::value::key::hash(&crate::value::key::text(value)))) {
             registers.entry(register).and_modify(|most: &mut u8| *most = rank.max(*most)).or_insert(rank);
         }
         let mut histogram = std::array::from_fn(|rank| registers.values().filter(|most| usize::from(**most) == rank).count() as u32);
         histogram[0] = (REGISTERS - registers.len()) as u32;
-        crate::value::Value::Int(estimate(&histogram))
+        Value::Int(estimate(&histogram))
     }
 }
 
@@ -75,8 +86,7 @@ struct Registers<'a> {
 
 impl Registers<'_> {
     fn new(hashes: &[i64]) -> Registers<'_> {
-        let histogram = std::array::from_fn(|rank| if rank == 0 { REGISTERS as u32 } else { 0 });
-        Registers { hashes, events: HashMap::new(), ranks: vec![0; REGISTERS], histogram, estimate: None }
+        Registers { hashes, events: HashMap::new(), ranks: vec![0; REGISTERS], histogram: EMPTY, estimate: None }
     }
 
     fn change(&mut self, event: usize, by: i32) {
@@ -103,6 +113,31 @@ impl Tally for Registers<'_> {
 
     fn present(&mut self, _: &Call, _: i64) -> Cell {
         Cell::Word(*self.estimate.get_or_insert_with(|| estimate(&self.histogram)))
+    }
+}
+
+/// Only the registers that are in use, since a server has a state for each key.
+struct Sparse {
+    events: Bag<(u16, u8)>,
+    histogram: [u32; RANKS],
+}
+
+impl Sparse {
+    fn highest(&self, register: u16) -> usize {
+        self.events.0.range((register, 0)..=(register, u8::MAX)).next_back().map_or(0, |((_, rank), _)| (*rank).into())
+    }
+}
+
+impl Live for Sparse {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        let (register, rank) = place(hashed(item.args[0]));
+        self.histogram[self.highest(register)] -= 1;
+        self.events.change((register, rank), by);
+        self.histogram[self.highest(register)] += 1;
+    }
+
+    fn value(&mut self, _: &Call, _: &Value) -> Value {
+        Value::Int(estimate(&self.histogram))
     }
 }
 

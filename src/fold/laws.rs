@@ -4,9 +4,11 @@
 //! - A monoid: the identity changes nothing, and neither does the grouping of `combine`.
 //! - A group: nor does the order, and `subtract` undoes `combine`.
 //! - A tally: the order in which events come and go changes nothing.
+//! - A live state: nor does that, or which events are kept for good.
 
 use proptest::prelude::*;
 
+use super::live::{Item, Place, Rank};
 use super::{
     Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract, Tally, all,
 };
@@ -29,13 +31,13 @@ struct Laws<'a> {
     check: &'a dyn Fn(Cell, &[usize]),
 }
 
-impl Laws<'_> {
-    fn shuffled(&self) -> Vec<usize> {
-        let mut events: Vec<usize> = (0..self.events.len()).collect();
-        events.sort_by_key(|event| self.events[*event].dice);
-        events
-    }
+fn shuffled(events: &[Event]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..events.len()).collect();
+    order.sort_by_key(|event| events[*event].dice);
+    order
+}
 
+impl Laws<'_> {
     /// Combines the events in a tree of random shape, with identities among them.
     fn tree<F: Fold>(&self, fold: &F, events: &[usize]) -> F::State {
         match events {
@@ -64,7 +66,7 @@ impl Runner for Laws<'_> {
 
     fn group(self, fold: impl Subtract) {
         self.associates(&fold);
-        let events = self.shuffled();
+        let events = shuffled(self.events);
         let (part, rest) = events.split_at(events.len() / 2);
         let state = fold.subtract(&self.tree(&fold, &events), &self.tree(&fold, part));
         (self.check)(fold.present(&state, &self.call, self.probe), rest);
@@ -72,7 +74,7 @@ impl Runner for Laws<'_> {
 
     fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
         let (mut tally, mut held) = (empty(), Vec::new());
-        for event in self.shuffled().into_iter().chain(0..self.events.len()) {
+        for event in shuffled(self.events).into_iter().chain(0..self.events.len()) {
             if held.contains(&event) {
                 held.retain(|other| *other != event);
                 tally.remove(event);
@@ -123,14 +125,31 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         _ => (Value::Time(10_000), 10_000),
     };
     let first_type = encoded.first().map_or(Type::Null, |first| first.column.ty.clone());
-    let check = |cell: Cell, held: &[usize]| {
+    let holds = |got: Value, held: &[usize]| {
         let held = || (0..events.len()).filter(|event| held.contains(event));
         let args: Vec<Vec<Value>> =
             encoded.iter().map(|encoded| held().map(|event| encoded.column.get(event)).collect()).collect();
         let want = family.define(&call, &Seen { args: &args, count: held().count(), ty: &first_type, probe: &probe });
-        let got = call.value(cell, encoded.first());
         assert_eq!(got, want, "{} of {args:?}", entry.usage);
     };
+    let (mut live, mut held, mut kept) = (family.live(&[call], &first_type), Vec::new(), Vec::new());
+    for (turn, event) in shuffled(events).into_iter().chain(0..events.len()).enumerate() {
+        let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: event as u64 };
+        let args = [0, 1].map(|arg| Value::from(encoded.get(arg).map(|arg| arg.column.get(event))));
+        let item = Item { rank: &Rank { stands: 0, place: place.into() }, args: args.each_ref() };
+        if turn < events.len() && events[event].dice.is_multiple_of(3) {
+            live.keep(item);
+            kept.push(event);
+        } else if held.contains(&event) {
+            live.change(item, -1);
+            held.retain(|other| *other != event);
+        } else if !kept.contains(&event) {
+            live.change(item, 1);
+            held.push(event);
+        }
+        holds(live.value(&call, &probe), &[&held[..], &kept].concat());
+    }
+    let check = |cell: Cell, held: &[usize]| holds(call.value(cell, encoded.first()), held);
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
     family.run(
         &Input { events: events.len(), args, calls: vec![call], partials: &[] },

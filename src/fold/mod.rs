@@ -9,6 +9,7 @@ mod encoding;
 mod exact;
 #[cfg(test)]
 mod laws;
+pub mod live;
 mod once;
 mod ranks;
 
@@ -17,6 +18,7 @@ use std::hash::{Hash, Hasher};
 
 pub use condensed::{Condensed, Core, Partial};
 pub use encoding::Encoded;
+use live::Live;
 
 use crate::value::{Type, canonical, ordinal};
 
@@ -33,6 +35,10 @@ macro_rules! registry {
         impl FamilyId {
             pub fn run(self, input: &Input<'_>, runner: impl Runner) {
                 match self { $($(FamilyId::$family => $module::$family::run(input, runner)),+),+ }
+            }
+
+            pub fn live(self, calls: &[Call], ty: &Type) -> Box<dyn Live> {
+                match self { $($(FamilyId::$family => $module::$family::live(calls, ty)),+),+ }
             }
 
             fn condense(self, input: &Input<'_>) -> Condensed {
@@ -82,6 +88,9 @@ pub trait Family {
     fn condense(input: &Input<'_>) -> Condensed {
         Condensed::Events((0..input.events as u32).collect())
     }
+
+    /// An empty state for a server, which these calls will read. `ty` is the first argument's type.
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live>;
 
     /// The value as the docs define it, with no care for speed. The fast state is held against this.
     #[cfg(test)]
@@ -318,6 +327,9 @@ impl Call {
     /// `count(*)`.
     pub const COUNT: Call =
         Call { family: FamilyId::Count, entry: &count::Count::ENTRIES[0], setting: 0, respect_nulls: false };
+
+    /// `last(x)`.
+    pub const LAST: Call = Call { family: FamilyId::Last, entry: &ends::Last::ENTRIES[0], ..Call::COUNT };
 
     /// Calls over the same events and arguments share a state if these are equal.
     pub fn state(&self) -> (FamilyId, i64, bool) {

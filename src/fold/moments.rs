@@ -2,6 +2,8 @@
 
 use super::Returns::{Float, Sum};
 use super::exact::{self, Integer, Statistic, Sums, Units};
+use super::live::{Live};
+use crate::value::{Type};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const SUM: u8 = 0;
@@ -41,11 +43,15 @@ impl Family for Moments {
         if input.calls.iter().all(|call| call.entry.id <= AVG) { exact::condense::<Moments, 1>(input) } else { exact::condense::<Moments, 2>(input) }
     }
 
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live> {
+        if calls.iter().all(|call| call.entry.id <= AVG) { exact::live::<Moments, 1>(ty) } else { exact::live::<Moments, 2>(ty) }
+    }
+
     #[cfg(test)]
     fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
         use exact::plain::{UNIT, comoment, multiples, nearest};
 
-        use crate::value::{Type, Value};
+        use crate::value::Value;
         let (id, n) = (call.entry.id, seen.count as f64);
         let Some(xs) = multiples(&seen.args[0]) else {
             let infinities = seen.args[0].iter().filter_map(Value::as_f64).filter(|x| x.is_infinite());

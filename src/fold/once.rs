@@ -68,13 +68,9 @@ impl Call {
     /// The value that a cell stands for, given the first argument.
     pub(super) fn value(&self, cell: Cell, first: Option<&Encoded>) -> Value {
         match (cell, self.entry.returns, first) {
-            (Cell::Overflow, ..) => Value::fault("integer overflow"),
             (Cell::List(words), _, Some(first)) => Value::List(first.decode(words, None).values().collect()),
             (Cell::Word(word), Returns::Argument, Some(first)) => first.decode(vec![word], None).get(0),
-            (Cell::Word(word), ..) => {
-                Value::from_word(&self.entry.result(first.map_or(&Type::Null, |first| &first.column.ty)), word)
-            }
-            _ => Value::Null,
+            (cell, ..) => self.computed(cell, first.map_or(&Type::Null, |first| &first.column.ty)),
         }
     }
 }

@@ -5,7 +5,9 @@
 
 use super::Returns::Float;
 use super::ranks::Ranks;
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::live::{Bag, Item, Live};
+use crate::value::{Type, Value};
+use super::{Arg, Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
 use crate::bit_tree::BitTree;
 
 pub struct Quantile;
@@ -28,32 +30,34 @@ impl Family for Quantile {
         Condensed::Classes(input.args[0].words.into())
     }
 
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live> {
+        let x = Arg { words: &[], floats: *ty == Type::Float };
+        live(calls, |item| item.word(0).0, move |word| x.number(word))
+    }
+
     #[cfg(test)]
-    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        define(call, seen.args[0].iter().filter_map(crate::value::Value::as_f64).collect())
+    fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
+        define(call, seen.args[0].iter().filter_map(Value::as_f64).collect())
     }
 }
 
 #[cfg(test)]
-pub fn define(call: &Call, mut numbers: Vec<f64>) -> crate::value::Value {
+pub fn define(call: &Call, mut numbers: Vec<f64>) -> Value {
     numbers.sort_by(f64::total_cmp);
     let rank = share(call) * (numbers.len() as f64 - 1.0);
     let ends = numbers.get(rank.floor() as usize).zip(numbers.get(rank.ceil() as usize));
-    ends.map(|(low, high)| crate::value::Value::float(between(*low, *high, rank.fract()))).into()
+    ends.map(|(low, high)| Value::float(between(*low, *high, rank.fract()))).into()
 }
 
 /// Runs quantiles over ranked words. `number` gives the value that a word stands for.
 pub fn run(ranks: &Ranks, number: impl Fn(i64) -> f64 + Sync, input: &Input<'_>, runner: impl Runner) {
-    let mut shares: Vec<f64> = input.calls.iter().map(share).collect();
-    shares.sort_by(f64::total_cmp);
-    shares.dedup();
     runner.tally(|| Ordered {
         ranks,
         number: &number,
         counts: vec![0; ranks.words.len()],
         held: BitTree::new(ranks.words.len()),
         total: 0,
-        cursors: shares.iter().map(|share| Cursor { share: *share, rank: 0, below: 0 }).collect(),
+        cursors: cursors(&input.calls),
     });
 }
 
@@ -69,11 +73,25 @@ fn between(low: f64, high: f64, fraction: f64) -> f64 {
     }
 }
 
-struct Cursor {
+struct Cursor<R> {
     share: f64,
-    rank: usize,
+    rank: R,
     /// How many of the window's values have a lower rank.
     below: u32,
+}
+
+fn cursors<R: Default>(calls: &[Call]) -> Vec<Cursor<R>> {
+    let mut shares: Vec<f64> = calls.iter().map(share).collect();
+    shares.sort_by(f64::total_cmp);
+    shares.dedup();
+    shares.into_iter().map(|share| Cursor { share, rank: R::default(), below: 0 }).collect()
+}
+
+impl<R: Ord> Cursor<R> {
+    #[inline]
+    fn note(&mut self, rank: R, by: i32) {
+        self.below = self.below.wrapping_add_signed(by.wrapping_mul(i32::from(rank < self.rank)));
+    }
 }
 
 struct Ordered<'a, F> {
@@ -83,7 +101,7 @@ struct Ordered<'a, F> {
     /// The ranks whose count is not zero.
     held: BitTree,
     total: u32,
-    cursors: Vec<Cursor>,
+    cursors: Vec<Cursor<usize>>,
 }
 
 impl<F> Ordered<'_, F> {
@@ -96,7 +114,7 @@ impl<F> Ordered<'_, F> {
             self.held.flip(rank);
         }
         self.total = self.total.wrapping_add_signed(by);
-        self.cursors.iter_mut().for_each(|cursor| cursor.below = cursor.below.wrapping_add_signed(by.wrapping_mul(i32::from(rank < cursor.rank))));
+        self.cursors.iter_mut().for_each(|cursor| cursor.note(rank, by));
     }
 
     /// The ranks of the two values that a quantile lies between, and how far along it lies.
@@ -134,5 +152,62 @@ impl<F: Fn(i64) -> f64> Tally for Ordered<'_, F> {
     fn present(&mut self, call: &Call, _: i64) -> Cell {
         let Some((low, high, fraction)) = self.seek(share(call)) else { return Cell::Null };
         Cell::float(between((self.number)(self.ranks.words[low]), (self.number)(self.ranks.words[high]), fraction))
+    }
+}
+
+/// The state for a server, in which a cursor's rank is a word itself.
+struct Sorted<F> {
+    word: fn(Item<'_>) -> i64,
+    number: F,
+    words: Bag<i64>,
+    total: u32,
+    cursors: Vec<Cursor<i64>>,
+    /// The changes since all cursors caught up. They are not left to fall so far behind that a lookup waits for them.
+    behind: u32,
+}
+
+pub fn live(calls: &[Call], word: fn(Item<'_>) -> i64, number: impl Fn(i64) -> f64 + Send + 'static) -> Box<dyn Live> {
+    Box::new(Sorted { word, number, words: Bag::default(), total: 0, cursors: cursors(calls), behind: 0 })
+}
+
+impl Cursor<i64> {
+    /// Like [`Ordered::seek`].
+    fn seek(&mut self, words: &Bag<i64>, total: u32) -> Option<(i64, i64, f64)> {
+        let place = self.share * f64::from(total.checked_sub(1)?);
+        let (before, mut lower) = (place as u32, words.0.range(..self.rank));
+        while self.below > before {
+            let (word, count) = lower.next_back()?;
+            (self.rank, self.below) = (*word, self.below - count);
+        }
+        let mut higher = words.0.range(self.rank..);
+        let mut own = higher.next()?;
+        while self.below + own.1 <= before {
+            self.below += own.1;
+            own = higher.next()?;
+        }
+        self.rank = *own.0;
+        let fraction = place - f64::from(before);
+        let high = if fraction > 0.0 && self.below + own.1 == before + 1 { higher.next()? } else { own };
+        Some((*own.0, *high.0, fraction))
+    }
+}
+
+impl<F: Fn(i64) -> f64 + Send> Live for Sorted<F> {
+    fn change(&mut self, item: Item<'_>, by: i32) {
+        let word = (self.word)(item);
+        self.words.change(word, by);
+        (self.total, self.behind) = (self.total.wrapping_add_signed(by), (self.behind + 1) % 64);
+        for cursor in &mut self.cursors {
+            cursor.note(word, by);
+            if self.behind == 0 {
+                cursor.seek(&self.words, self.total);
+            }
+        }
+    }
+
+    fn value(&mut self, call: &Call, _: &Value) -> Value {
+        let cursor = self.cursors.iter_mut().find(|cursor| cursor.share == share(call));
+        let found = cursor.and_then(|cursor| cursor.seek(&self.words, self.total));
+        found.map(|(low, high, fraction)| Value::float(between((self.number)(low), (self.number)(high), fraction))).into()
     }
 }

@@ -1,5 +1,9 @@
 //! The last few values, as a list. The state is the set of the window's events, so a list costs only its length.
 
+use std::cmp::Reverse;
+
+use super::live::{Live, leaders};
+use crate::value::{Type, Value};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
 use crate::bit_tree::BitTree;
 
@@ -15,13 +19,20 @@ impl Family for Recent {
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        let longest = input.calls.iter().map(|call| call.setting as u32).max().unwrap_or(0);
-        Condensed::Events((0..input.events as u32).rev().take(longest as usize).collect())
+        Condensed::Events((0..input.events as u32).rev().take(longest(&input.calls)).collect())
+    }
+
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
+        leaders(
+            longest(calls),
+            |item| (Reverse(item.rank.clone()), item.args[0].clone()),
+            |newest, call, _| Value::List(newest.take(call.setting as usize).map(|event| event.1.clone()).collect()),
+        )
     }
 
     #[cfg(test)]
-    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        crate::value::Value::List(seen.args[0].iter().rev().take(call.setting as usize).cloned().collect())
+    fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
+        Value::List(seen.args[0].iter().rev().take(call.setting as usize).cloned().collect())
     }
 }
 
@@ -43,4 +54,8 @@ impl Tally for Held<'_> {
         let newest_first = std::iter::successors(self.events.previous(self.words.len()), |event| self.events.previous(*event));
         Cell::List(newest_first.take(call.setting as usize).map(|event| self.words[event]).collect())
     }
+}
+
+fn longest(calls: &[Call]) -> usize {
+    calls.iter().map(|call| call.setting as usize).max().unwrap_or(0)
 }

@@ -3,6 +3,8 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
+use super::live::{Live};
+use crate::value::{Type};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const CORRELATION: u8 = 0;
@@ -24,6 +26,10 @@ impl Family for Regression {
 
     fn condense(input: &Input<'_>) -> Condensed {
         exact::condense::<Regression, 5>(input)
+    }
+
+    fn live(_: &[Call], ty: &Type) -> Box<dyn Live> {
+        exact::live::<Regression, 5>(ty)
     }
 
     #[cfg(test)]

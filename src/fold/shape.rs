@@ -5,6 +5,8 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
+use super::live::{Live};
+use crate::value::{Type};
 use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
 
 const SKEWNESS: u8 = 0;
@@ -24,6 +26,10 @@ impl Family for Shape {
 
     fn condense(input: &Input<'_>) -> Condensed {
         exact::condense::<Shape, 4>(input)
+    }
+
+    fn live(_: &[Call], ty: &Type) -> Box<dyn Live> {
+        exact::live::<Shape, 4>(ty)
     }
 
     #[cfg(test)]

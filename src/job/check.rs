@@ -63,6 +63,7 @@ impl Job {
         let cause = match field {
             Field::Later(key) => format!("known_later.{}", self.column_name(source, key)),
             Field::Known if written.timing.as_ref()?.known_at.is_some() => "known_at".into(),
+            Field::Known if self.catalogs[source].schema.stamped => "the journal's stamps".into(),
             Field::Known | Field::Stands => "end of day".into(),
             Field::Until => "versions".into(),
             _ => return None,

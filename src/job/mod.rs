@@ -9,12 +9,14 @@ mod fresh;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod init;
+pub mod parity;
 pub mod peek;
 #[cfg(test)]
 mod properties;
 mod record;
 #[cfg(test)]
 mod reference_page;
+pub mod serve;
 pub mod stored;
 mod tally;
 pub mod verify;

@@ -88,7 +88,7 @@ impl Job {
         }
     }
 
-    fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
+    pub(super) fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
         let sources = self.spec.sources.iter().zip(&self.catalogs).zip(logs);
         let inputs = sources.flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
         let entries = inputs.map(|((source, catalog), input)| InputEntry {
@@ -110,7 +110,7 @@ impl Job {
     }
 
     /// The spec with its includes and overrides, with paths from the data root, and with the types and versions that were found.
-    fn resolved_spec(&self, logs: &[Log]) -> Json {
+    pub(super) fn resolved_spec(&self, logs: &[Log]) -> Json {
         let mut spec = self.document.to_json();
         for ((source, catalog), log) in self.spec.sources.iter().zip(&self.catalogs).zip(logs) {
             let section = section(&mut spec, source);

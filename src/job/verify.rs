@@ -15,7 +15,7 @@ use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::source::exact::{Expected, MatrixFile};
 use crate::source::files;
-use crate::spec::document::{self, Base};
+use crate::spec::document::{self, Base, Node};
 use crate::spec::{Format, When};
 use crate::storage;
 use crate::time::iso;
@@ -174,6 +174,22 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
     Err(error.help("--data-dir names the folder that the paths start from, which at first was the spec's").into())
 }
 
+/// A recorded spec in which each source reads the files that it read then, whatever else its patterns match today. A
+/// Delta table has its version for that. `name` is the file that holds it.
+pub(super) fn pinned(spec: &serde_json::Value, inputs: &[InputEntry], name: &str) -> Result<Node> {
+    let mut spec = spec.clone();
+    for input in crate::lists::group_by(inputs, |input| input.section.clone()) {
+        let section = input[0].section.split_once('.').and_then(|(kind, source)| spec.get_mut(kind)?.get_mut(source));
+        if let Some(section) =
+            section.filter(|section| section.is_object() && section["format"] != Format::Delta.name())
+        {
+            section["path"] = input.iter().map(|input| &*input.path).collect();
+        }
+    }
+    let text = toml::to_string(&spec).doing(|| format!("read the spec in {name}"))?;
+    document::parse(&Span::whole(format!("the spec in {name}"), text), &Base::Spec(PathBuf::new()))
+}
+
 fn build_again(
     path: &Path,
     manifest: &Manifest,
@@ -184,27 +200,6 @@ fn build_again(
 ) -> Result<Rebuild> {
     let (root, name) = (data_root(path, manifest, root)?, beside(path, MANIFEST).display().to_string());
     let changed_inputs = changed_inputs(&manifest.inputs, &root)?;
-    // Each source reads the files that it read then, whatever else its patterns match today. A Delta table
-    // has its version for that.
-    let mut spec = manifest.spec.clone();
-    for (kind, sections) in
-        spec.as_object_mut().into_iter().flatten().filter(|(kind, _)| ["sources", "tables"].contains(&kind.as_str()))
-    {
-        for (source, section) in sections
-            .as_object_mut()
-            .into_iter()
-            .flatten()
-            .filter(|(_, section)| section.is_object() && section["format"] != Format::Delta.name())
-        {
-            section["path"] = manifest
-                .inputs
-                .iter()
-                .filter(|input| input.section == format!("{kind}.{source}"))
-                .map(|input| &*input.path)
-                .collect();
-        }
-    }
-    let text = toml::to_string(&spec).doing(|| format!("read the spec in {name}"))?;
     let when = |time: &Option<String>| iso::parse(time.as_ref()?.as_bytes()).map(When);
     let options = &manifest.options;
     let settings = Settings { most_snapshot_rows: u64::from(u32::MAX) - 1, ..settings };
@@ -216,12 +211,11 @@ fn build_again(
         settings,
         ..Request::default()
     };
-    let rebuilt = document::parse(&Span::whole(format!("the spec in {name}"), text), &Base::Spec(PathBuf::new()))
-        .and_then(|document| {
-            let job = Job::new(document, Vec::new(), &request)?;
-            let mut logs = job.read(|reader| reader.read(meter), &mut Vec::new());
-            Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.0)
-        });
+    let rebuilt = pinned(&manifest.spec, &manifest.inputs, &name).and_then(|document| {
+        let job = Job::new(document, Vec::new(), &request)?;
+        let mut logs = job.read(|reader| reader.read(meter), &mut Vec::new());
+        Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.0)
+    });
     let mut content = match rebuilt {
         Ok(matrix) => Content::new(&matrix, &matrix.hashes(), manifest),
         Err(error) if changed_inputs.is_empty() => return Err(error),

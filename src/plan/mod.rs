@@ -5,6 +5,7 @@
 
 mod digest;
 mod lineage;
+mod requests;
 mod rewrite;
 mod view;
 
@@ -13,6 +14,7 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 pub use lineage::Section;
+pub use requests::Entrance;
 pub use view::{Reach, View};
 
 use crate::diagnostic::Span;
@@ -48,10 +50,22 @@ pub enum Field {
     Until,
     /// False for a version that is a deletion.
     Exists,
-    /// Whether this is its event's first version that is no deletion.
+    /// Whether this is the row that the matrix takes: its event's first version that is no deletion, or last fill.
     First,
     /// The time that the `known_later` line for this column gives, or null for never.
     Later(String),
+    /// The value of `order`.
+    Order,
+    /// When a server took the row.
+    Stamp,
+    /// The stamp of a row that fills in late cells of the one before it, or null.
+    Filled,
+    /// The stamp of the next fill, or null.
+    Refilled,
+    /// The `known_at` of a version, or of the last row that repeats it.
+    Written,
+    /// The `order` of that row.
+    Turn,
 }
 
 impl Field {
@@ -94,6 +108,8 @@ pub enum Op {
         keys: Vec<Id>,
         keep: Option<Id>,
         known: Id,
+        /// A row in which this is not null is a fill, and shares the fate of the row before it.
+        filled: Option<Id>,
     },
 }
 
@@ -180,7 +196,9 @@ impl Node {
             }
             Op::Find { table, keys, sought } => [&[*table], &keys[..], sought].concat(),
             Op::Pick { row, column } => vec![*row, *column],
-            Op::FirstKnown { keys, keep, known } => keys.iter().copied().chain(*keep).chain([*known]).collect(),
+            Op::FirstKnown { keys, keep, known, filled } => {
+                keys.iter().copied().chain(*keep).chain([*known]).chain(*filled).collect()
+            }
         };
         inputs.extend(self.rows);
         inputs

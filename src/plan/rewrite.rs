@@ -107,7 +107,9 @@ impl Op {
                 lists.chain([keep, until, filter, probe].into_iter().flatten()).chain([stands, known, at]).collect()
             }
             Op::Pick { row, .. } => vec![row],
-            Op::FirstKnown { keys, keep, known } => keys.iter_mut().chain(keep).chain([known]).collect(),
+            Op::FirstKnown { keys, keep, known, filled } => {
+                keys.iter_mut().chain(keep).chain([known]).chain(filled).collect()
+            }
             _ => Vec::new(),
         }
     }

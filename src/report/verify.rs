@@ -1,7 +1,8 @@
-//! Whether a matrix is what was recorded.
+//! Whether a matrix is what was recorded, or a journal's answers what a build gives.
 
 use super::{Tone, table};
-use crate::diagnostic::counted;
+use crate::diagnostic::{clipped, counted, grouped, listed};
+use crate::job::parity::{Example, Parity};
 use crate::job::verify::{Content, Verified};
 use crate::printable::escape;
 
@@ -32,4 +33,27 @@ pub fn text(verified: &Verified) -> String {
         (false, false) => (Tone::Bad, "Altered"),
     };
     format!("{}: {}\n{}", tone.paint(verdict), escape(&verified.matrix), table("  ", &lines))
+}
+
+pub fn journal(parity: &Parity) -> String {
+    let line = |head: &str, text: String| vec![head.into(), text];
+    let held = [(parity.events, "event"), (parity.answers, "answer"), (parity.segments as u64, "segment")];
+    let [events, answers, segments] = held.map(|(count, noun)| counted(count, noun));
+    let mut lines = vec![line("journal", format!("{events} and {answers} in {segments}"))];
+    lines.push(line(
+        "build",
+        match parity.different {
+            _ if parity.answers == 0 => "there is no answer to compare".into(),
+            0 => "every answer is the same".into(),
+            different => format!("differs in {} of them, in {}", grouped(different), listed(parity.columns.keys())),
+        },
+    ));
+    lines.extend(parity.examples.iter().map(|Example { file, line: number, column, served, built }| {
+        let [served, built] =
+            [served, built].map(|cell| cell.as_ref().map_or("nothing".into(), |cell| clipped(cell.get(), 40)));
+        line("", format!("{file}, line {number}: {column} was served as {served}, and is built as {built}"))
+    }));
+    lines.extend(parity.changed_inputs.iter().map(|path| line("input", format!("{path} has changed"))));
+    let verdict = if parity.ok { Tone::Good.paint("Verified") } else { Tone::Bad.paint("Not reproduced") };
+    format!("{verdict}: {}\n{}", escape(&parity.journal), table("  ", &lines))
 }

@@ -19,6 +19,8 @@ pub struct Axis {
     pub known: Id,
     pub until: Option<Id>,
     pub first: Option<Id>,
+    /// `Filled` and `Refilled`.
+    pub fills: Option<[Id; 2]>,
     /// `None` until the types are known.
     pub dated: Option<bool>,
     pub snapshot: bool,
@@ -60,6 +62,7 @@ impl Resolver<'_> {
                     known: id,
                     until: None,
                     first: None,
+                    fills: None,
                     dated: None,
                     snapshot: false,
                     sources: Vec::new(),
@@ -101,7 +104,10 @@ impl Resolver<'_> {
             stands: carry(&|axis| axis.stands),
             known: carry(&|axis| axis.known),
             until: versions.then(|| carry(&|axis| axis.until.unwrap_or(never))),
-            first: versions.then(|| carry(&|axis| axis.first.unwrap_or(always))),
+            first: axes().any(|axis| axis.first.is_some()).then(|| carry(&|axis| axis.first.unwrap_or(always))),
+            fills: axes()
+                .any(|axis| axis.fills.is_some())
+                .then(|| [0, 1].map(|field| carry(&|axis| axis.fills.map_or(never, |fills| fills[field])))),
             dated: axes().find_map(|axis| axis.dated),
             snapshot: axes().all(|axis| axis.snapshot),
             sources,
@@ -111,9 +117,11 @@ impl Resolver<'_> {
     fn snapshot_axis(&mut self, snapshots: &Snapshots, input: Stream) -> Axis {
         let (from, span) = (self.axis(input), &snapshots.name.span);
         let (keys, keep) = (self.key_columns(Within::all(input), &snapshots.key), self.keep(input));
-        let known = self.known_with(&from, keys.iter().copied().chain(keep), span);
+        let reads = Vec::from_iter(keys.iter().copied().chain(keep));
+        let known = self.known_with(&from, reads.iter().copied(), span);
+        let events = Events { keys, keep, stands: from.stands, known, until: from.until };
         let ticks = Ticks {
-            events: Events { keys, keep, stands: from.stands, known, until: from.until },
+            events: self.follow_fills(events, &from, &reads, span),
             every: snapshots.every,
             span: (snapshots.span.0, snapshots.span.1.min(self.cut.as_of.map_or(i64::MAX, |as_of| as_of - 1))),
             within: snapshots.active_within.as_ref().map(|within| within.value),
@@ -128,6 +136,7 @@ impl Resolver<'_> {
             known: time,
             until: None,
             first: None,
+            fills: None,
             dated: Some(false),
             snapshot: true,
             sources: from.sources.clone(),

@@ -161,14 +161,15 @@ impl<'a> Resolver<'a> {
             Probe::Reader(_) => Type::Sketch,
             _ => entry.result(args.first().map_or(&Type::Null, |arg| self.typer.ty(*arg))),
         };
+        let events = Events {
+            keys: shared[..group.key.len()].to_vec(),
+            keep: shared.get(group.key.len()).copied(),
+            stands: if by_known { known } else { from.stands },
+            known,
+            until: from.until,
+        };
         let fold = Fold {
-            events: Events {
-                keys: shared[..group.key.len()].to_vec(),
-                keep: shared.get(group.key.len()).copied(),
-                stands: if by_known { known } else { from.stands },
-                known,
-                until: from.until,
-            },
+            events: self.follow_fills(events, &from, &Vec::from_iter(read()), span),
             call: fold::Call { family, entry, setting, respect_nulls: call.respect_nulls },
             args,
             filter: written.get(call.args.len()).copied(),

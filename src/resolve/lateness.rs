@@ -11,7 +11,7 @@ use super::axis::Axis;
 use super::sources::EVENT_TIME;
 use crate::diagnostic::Span;
 use crate::expr::{Comparison, Func};
-use crate::plan::{Field, Fold, Id, Op, Reach};
+use crate::plan::{Events, Field, Fold, Id, Op, Reach};
 use crate::spec::sql::Expr;
 use crate::spec::{Spec, Timing};
 use crate::value::{Type, Value};
@@ -175,6 +175,25 @@ impl Resolver<'_> {
             times.push(axis.known);
         }
         self.typer.join(&Func::Latest, &times, &Type::Time, span).unwrap_or(axis.known)
+    }
+
+    /// Events as something that reads these of their values sees them, where late cells can be filled in: if it reads
+    /// any, each fill replaces the row before it from its stamp on, and otherwise fills are left out.
+    pub fn follow_fills(&mut self, events: Events, axis: &Axis, reads: &[Id], span: &Span) -> Events {
+        let Some([filled, refilled]) = axis.fills else { return events };
+        if reads.iter().all(|id| self.delays(*id).is_empty()) {
+            let is_event = self.typer.call(Func::IsNull, vec![filled], Type::Bool, span);
+            return Events { keep: self.typer.all(events.keep.into_iter().chain([is_event]), span), ..events };
+        }
+        let mut time = |func: Func, a: Id, b: Id| self.typer.call(func, vec![a, b], Type::Time, span);
+        let since = time(Func::Coalesce, filled, events.known);
+        let known = time(Func::Latest, events.known, since);
+        let until = time(Func::Latest, refilled, known);
+        Events {
+            known,
+            until: Some(events.until.map_or(until, |version| time(Func::Coalesce, until, version))),
+            ..events
+        }
     }
 
     /// The way from a late column to a node that is late through it, which is the last on it.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::BitOrAssign;
 
+use crate::spec::Source;
 use crate::spec::sql::fold_case;
 use crate::value::Type;
 
@@ -23,6 +24,8 @@ pub struct Schema {
     places: BTreeMap<String, usize>,
     /// The files could not be read, so no name is known to be wrong.
     pub unreadable: bool,
+    /// Whether rows may come from a server's journal, and so be known no earlier than their stamps.
+    pub stamped: bool,
     /// Likely reasons for a column to be missing.
     pub hints: Vec<Hint>,
 }
@@ -44,6 +47,13 @@ impl From<String> for Hint {
 impl Schema {
     pub fn unreadable() -> Schema {
         Schema { unreadable: true, ..Schema::default() }
+    }
+
+    /// Whether a row may be followed by others that fill in its late cells.
+    pub fn has_fills(&self, source: &Source) -> bool {
+        self.stamped
+            && !source.id.is_empty()
+            && source.timing.as_ref().is_some_and(|timing| !timing.known_later.is_empty())
     }
 
     /// The column of this name, added with no type if it is new.

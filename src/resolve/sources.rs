@@ -112,6 +112,7 @@ impl<'a> Resolver<'a> {
         let mut bounds = vec![stands, earliest];
         bounds.dedup();
         bounds.extend(known_at);
+        bounds.extend(self.schemas[source].stamped.then(|| self.scan(source, Field::Stamp, Type::Time, span)));
         let known = self.typer.join(&Func::Latest, &bounds, &Type::Time, span).unwrap_or(stands);
 
         let scope = Scope::Raw { source, time: Some(time), ceiling: false };
@@ -163,13 +164,16 @@ impl<'a> Resolver<'a> {
         let (plan, span) = (self.timing_plan(source, timing), &timing.time.span);
         let time = self.scan(source, Field::Time, Type::Time, span);
         let stands = if plan.stands == plan.time { time } else { self.scan(source, Field::Stands, Type::Time, span) };
+        let has_fills = self.schemas[source].has_fills(&self.spec.sources[source]);
         Axis {
             rows: self.source_rows(source),
             time,
             stands,
             known: if plan.known == plan.stands { stands } else { self.scan(source, Field::Known, Type::Time, span) },
             until: timing.versions.then(|| self.scan(source, Field::Until, Type::Time, span)),
-            first: timing.versions.then(|| self.scan(source, Field::First, Type::Bool, span)),
+            first: (timing.versions || has_fills).then(|| self.scan(source, Field::First, Type::Bool, span)),
+            fills: has_fills
+                .then(|| [Field::Filled, Field::Refilled].map(|field| self.scan(source, field, Type::Time, span))),
             dated: plan.dated,
             snapshot: false,
             sources: vec![source],

@@ -302,7 +302,8 @@ impl<'a> Resolver<'a> {
                     .help("count(DISTINCT x) works there"),
             );
         }
-        Some(self.typer.graph.add(Op::FirstKnown { keys, keep, known: axis.known }, Type::Bool, Some(axis.rows), span))
+        let first = Op::FirstKnown { keys, keep, known: axis.known, filled: axis.fills.map(|[filled, _]| filled) };
+        Some(self.typer.graph.add(first, Type::Bool, Some(axis.rows), span))
     }
 
     /// Resolves all of a stream, and gives the nodes of its own entries and conditions.

@@ -18,11 +18,13 @@ pub struct Catalog {
     pub schema: Schema,
     /// Of a Delta table.
     pub version: Option<u64>,
+    /// Whether a server takes more rows for it.
+    pub(super) is_served: bool,
 }
 
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
-        let fields = |file: &&DataFile| Ok(Opened::new((*file).clone(), &source.reading)?.names);
+        let fields = |file: &&DataFile| Ok(Opened::new((*file).clone(), source)?.names);
         Catalog::open_with(source, root, &mut |files| in_turn(files, fields).into_iter().collect())
     }
 
@@ -36,10 +38,27 @@ impl Catalog {
                 .map(|file| ((file.format == Format::JsonLines).then(|| fields.next()).flatten(), file));
             let open = |(fields, file)| match fields {
                 Some(fields) => Ok(Opened::named(file, fields)),
-                None => Opened::new(file, &source.reading),
+                None => Opened::new(file, source),
             };
             in_turn(files, open).into_iter().collect()
         })?;
+        Ok(Catalog::of(source, files, version))
+    }
+
+    /// The same source with some segments of the journal in `folder`, whichever of them its own path takes in.
+    pub fn served(mut self, source: &Source, folder: &Path, segments: &[DataFile]) -> Catalog {
+        let is_own = |file: &DataFile| {
+            file.format == Format::Journal
+                && file.path.parent().and_then(|own| own.canonicalize().ok()) == folder.canonicalize().ok()
+        };
+        self.files.retain(|opened| !is_own(&opened.file));
+        self.files.extend(segments.iter().map(|file| Opened::served(file.clone(), source)));
+        let mut catalog = Catalog { is_served: true, ..Catalog::of(source, self.files, self.version) };
+        catalog.schema.stamped = true;
+        catalog
+    }
+
+    fn of(source: &Source, files: Vec<Opened>, version: Option<u64>) -> Catalog {
         let mut schema = Schema::default();
         for opened in &files {
             for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
@@ -50,12 +69,13 @@ impl Catalog {
         source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
         schema.unreadable = files.is_empty();
-        Ok(Catalog { files, schema, version })
+        schema.stamped = files.iter().any(|opened| opened.file.format == Format::Journal);
+        Catalog { files, ..Catalog::elsewhere(schema, version) }
     }
 
     /// For a cluster's task: what its driver found, with no files.
     pub fn elsewhere(schema: Schema, version: Option<u64>) -> Catalog {
-        Catalog { files: Vec::new(), schema, version }
+        Catalog { files: Vec::new(), schema, version, is_served: false }
     }
 
     /// Runs of the files that are about equal in bytes. Parquet files are cut between row groups, and no others are.
@@ -93,12 +113,12 @@ impl Catalog {
         };
         let open = |(number, file): (usize, DataFile)| match pieces(number).is_empty() {
             true => Ok(Opened::named(file, Vec::new())),
-            false => Opened::new(file, &source.reading),
+            false => Opened::new(file, source),
         };
         let (_, mut files) =
             list(source, root, |files| in_turn(files.into_iter().enumerate(), open).into_iter().collect())?;
         files.iter_mut().enumerate().for_each(|(number, opened)| opened.share = pieces(number));
-        let catalog = Catalog { files, schema: self.schema.clone(), version: self.version };
+        let catalog = Catalog { files, ..Catalog::elsewhere(self.schema.clone(), self.version) };
         if catalog.listing() != listing {
             let error =
                 Diagnostic::new(format!("an executor finds other files for `{}` than the driver did", source.title()));
@@ -116,7 +136,7 @@ impl Catalog {
 
     /// Stands for a source whose files could not be opened.
     pub fn unreadable() -> Catalog {
-        Catalog { files: Vec::new(), schema: Schema::unreadable(), version: None }
+        Catalog::elsewhere(Schema::unreadable(), None)
     }
 
     /// For the commands that read every column that they can.
@@ -165,7 +185,7 @@ pub fn fields_of(paths: &[PathBuf], encoding: Option<&str>, skip_rows: u64) -> R
         let mut source = Source::loose(path, Zone::UTC);
         (source.reading.format, source.reading.skip_rows) = (Some(Format::JsonLines), skip_rows);
         source.reading.encoding = encoding.and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
-        Ok(Opened::new(files::list(&source, Path::new(""))?.remove(0), &source.reading)?.names)
+        Ok(Opened::new(files::list(&source, Path::new(""))?.remove(0), &source)?.names)
     };
     paths.iter().map(fields).collect()
 }

@@ -46,8 +46,7 @@ impl MatrixFile {
         let (source, name) = (Source::loose(path, Zone::UTC), path.display());
         let files = files::list(&source, Path::new("")).map_err(|error| Diagnostic::new(error.to_string().trim()))?;
         let is_folder = files[0].path != path;
-        let parts =
-            in_turn(files, |file| Opened::new(file, &source.reading)).into_iter().collect::<Result<Vec<_>>>()?;
+        let parts = in_turn(files, |file| Opened::new(file, &source)).into_iter().collect::<Result<Vec<_>>>()?;
         let opened = &parts[0];
         if let Some(odd) =
             parts.iter().find(|part| (&part.names, part.file.format) != (&opened.names, opened.file.format))

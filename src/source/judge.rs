@@ -7,8 +7,10 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use hashbrown::HashMap;
 
 use super::cells::{Decision, Evidence, Parser};
+use super::fills::UNSTAMPED;
 use super::format::{Cells, Opened, Raw};
 use super::origins::Lines;
+use super::posted::{Posted, Refusal};
 use super::rejects::{Reason, Reject, Rejects};
 use super::{Counts, Reader, Slot};
 use crate::diagnostic::Result;
@@ -17,7 +19,7 @@ use crate::plan::{Field, Graph, Id, Op};
 use crate::resolve::SourcePlan;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
-use crate::value::{Column, Value};
+use crate::value::{Column, Type, Value};
 
 /// What is left of a batch.
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub struct Batch {
     pub lines: Lines,
     pub counts: Counts,
     pub rejects: Rejects,
+    /// In place of `rejects`, for rows that are posted.
+    pub refusals: Vec<Refusal>,
 }
 
 pub struct Judge<'a> {
@@ -36,7 +40,14 @@ pub struct Judge<'a> {
     pub decisions: &'a [Decision],
     /// `None` if the source's expressions do not compile with these types.
     pub plan: Option<&'a (Graph, SourcePlan)>,
-    pub file: usize,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// By its place in the catalog.
+    File(usize),
+    Post(Posted),
 }
 
 /// The reasons against each row, and whether any of them sets it aside.
@@ -112,8 +123,12 @@ fn faulty(column: &Column) -> BooleanBuffer {
 }
 
 impl Judge<'_> {
-    fn opened(&self) -> &Opened {
-        &self.reader.catalog.files[self.file]
+    fn opened(&self) -> Option<&Opened> {
+        if let Origin::File(file) = self.origin { Some(&self.reader.catalog.files[file]) } else { None }
+    }
+
+    fn filter(&self) -> Option<Id> {
+        self.plan?.1.filter.filter(|_| self.origin != Origin::Post(Posted::Request))
     }
 
     /// `wanted` is asked once the cells are parsed, with their evidence: if it says no, only that is given.
@@ -125,19 +140,24 @@ impl Judge<'_> {
             columns: HashMap::new(),
             computed: HashMap::new(),
         };
-        let mut evidence = vec![Evidence::default(); keys.len()];
+        if self.reader.catalog.schema.stamped {
+            let stamps = raw.stamps.clone().unwrap_or_else(|| vec![UNSTAMPED; rows]);
+            table.columns.insert(Field::Stamp, Column::from_words(Type::Time, stamps, None));
+        }
+        let (mut evidence, has_say) =
+            (vec![Evidence::default(); keys.len()], self.opened().is_some_and(|opened| !opened.is_served));
         let mut judged = !&rows_among(rows, raw.broken.iter().map(|(row, _)| *row));
         let mut parse = |table: &mut Table<'_>, judged: &BooleanBuffer, chosen: &dyn Fn(&String) -> bool| {
             for (slot, key) in keys.iter().enumerate().filter(|(_, key)| chosen(key)) {
                 let parsed = self
                     .parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains)
                     .parse(raw, slot, self.folder_value(key));
-                evidence[slot] = parsed.evidence;
+                evidence[slot] = if has_say { parsed.evidence } else { Evidence::default() };
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
             }
         };
-        let filter = self.plan.and_then(|(_, plan)| plan.filter);
+        let filter = self.filter();
         let first = filter.map(|filter| table.reads(filter)).unwrap_or_default();
         parse(&mut table, &judged, &|key| first.contains(key));
         // A row whose `where` hangs on a bad cell goes on, to be rejected for it rather than vanish.
@@ -160,7 +180,7 @@ impl Judge<'_> {
             need,
             reading: &reader.source.reading,
             zone: reader.spec.zone,
-            file: self.file,
+            file: if let Origin::File(file) = self.origin { file } else { 0 },
             judged,
             explains,
         }
@@ -168,7 +188,7 @@ impl Judge<'_> {
 
     /// The value that a `k=v` folder gives a column which the file itself lacks.
     fn folder_value(&self, key: &str) -> Option<&str> {
-        let opened = self.opened();
+        let opened = self.opened()?;
         let (_, value) = opened.file.partitions.iter().rfind(|(name, _)| fold_case(name) == key)?;
         opened.places(key).next().is_none().then_some(value)
     }
@@ -194,7 +214,8 @@ impl Judge<'_> {
             .timing
             .iter()
             .flat_map(|timing| [("time", timing.time)].into_iter().chain(timing.known_at.map(|id| ("known_at", id))));
-        for (key, id) in required.chain(plan.id.iter().map(|id| ("id", *id))) {
+        let required = required.chain(plan.id.iter().map(|id| ("id", *id)));
+        for (key, id) in required.filter(|_| self.origin != Origin::Post(Posted::Request)) {
             let column = table.compute(id);
             let Some(nulls) = &column.nulls else { continue };
             let missing = &(&judged & &!nulls.inner()) & &!&faulty(&column);
@@ -212,27 +233,27 @@ impl Judge<'_> {
             });
         }
 
-        let set_aside = rows_among(rows, charges.iter().filter(|(_, (_, fatal))| *fatal).map(|(row, _)| *row));
-        let kept = &judged & &!&set_aside;
-        let mut batch = Batch {
-            columns: self
-                .reader
-                .slots(plan)
-                .into_iter()
-                .map(|(slot, id)| (slot.clone(), self.fill(&mut table, &slot, id)))
-                .collect(),
-            ..Batch::default()
-        };
-        let conditions: Vec<Column> = plan.filter.iter().chain(&plan.checks).map(|id| table.compute(*id)).collect();
-        for column in conditions.iter().chain(batch.columns.iter().map(|(_, column)| column)) {
-            if let Some((row, fault)) = column.faults.iter().find(|(row, _)| kept.value(*row as usize)) {
-                return Err(expr::explain(
-                    fault,
-                    &format!("{} {}", super::place_in(&self.opened().file), raw.lines.get(*row as usize)),
-                )
-                .into());
+        let slots =
+            self.reader.slots(plan).into_iter().map(|(slot, id)| (slot.clone(), self.fill(&mut table, &slot, id)));
+        let mut batch = Batch { columns: slots.collect(), ..Batch::default() };
+        let conditions: Vec<Column> = self.filter().iter().chain(&plan.checks).map(|id| table.compute(*id)).collect();
+        let columns = conditions.iter().chain(batch.columns.iter().map(|(_, column)| column));
+        for (row, fault) in
+            columns.flat_map(|column| column.faults.iter()).filter(|(row, _)| judged.value(*row as usize))
+        {
+            match self.opened() {
+                _ if charges.get(row).is_some_and(|(_, fatal)| *fatal) => {}
+                Some(opened) => {
+                    let place = format!("{} {}", super::place_in(&opened.file), raw.lines.get(*row as usize));
+                    return Err(expr::explain(fault, &place).into());
+                }
+                None => charge(&mut charges, *row, fault.to_string(), "", true),
             }
         }
+        // The server that took a row has told of the late cells that it lost.
+        charges.retain(|_, (_, fatal)| *fatal || raw.stamps.is_none() || self.opened().is_none());
+        let set_aside = rows_among(rows, charges.iter().filter(|(_, (_, fatal))| *fatal).map(|(row, _)| *row));
+        let kept = &judged & &!&set_aside;
         let (kept_rows, rejected) = (kept.count_set_bits() as u64, set_aside.count_set_bits() as u64);
         batch.counts = Counts {
             rows: rows as u64,
@@ -247,14 +268,19 @@ impl Judge<'_> {
             batch.columns.iter_mut().for_each(|(_, column)| *column = column.take(&picks));
             batch.lines = raw.lines.take(&picks);
         }
-        for (row, (reasons, _)) in charges {
-            let (source, file, line) =
-                (self.reader.source.name.text.clone(), self.opened().file.name(), raw.lines.get(row as usize));
-            batch.rejects.push(
-                &super::place_in(&self.opened().file),
-                Reject { source, file, line, raw: self.raw_text(raw, row as usize), reasons: Vec::new() },
-                reasons,
-            );
+        for (row, (reasons, fatal)) in charges {
+            let line = raw.lines.get(row as usize);
+            let Some(Opened { file, .. }) = self.opened() else {
+                let (reasons, mut help): (_, Vec<String>) =
+                    reasons.into_iter().map(|reason| (reason.text, reason.advice)).unzip();
+                help.retain(|advice| !advice.is_empty());
+                help.dedup();
+                batch.refusals.push(Refusal { line, reasons, help, kept: !fatal });
+                continue;
+            };
+            let (source, raw) = (self.reader.source.name.text.clone(), self.raw_text(raw, row as usize));
+            let reject = Reject { source, file: file.name(), line, raw, reasons: Vec::new() };
+            batch.rejects.push(&super::place_in(file), reject, reasons);
         }
         Ok(batch)
     }

@@ -7,9 +7,11 @@ mod catalog;
 mod cells;
 pub mod exact;
 pub mod files;
+pub mod fills;
 mod format;
 mod judge;
 mod origins;
+pub mod posted;
 pub mod rejects;
 mod scan;
 mod settle;
@@ -26,7 +28,7 @@ use hashbrown::HashMap;
 use origins::Origins;
 use rejects::{Rejects, Spool};
 use scan::{Extent, Scanned};
-use settle::{Compared, Rows};
+use settle::Rows;
 pub use warnings::Ties;
 
 use crate::diagnostic::{Diagnostic, Error, Result};
@@ -128,7 +130,6 @@ impl Log {
 pub enum Slot {
     Field(Field),
     KnownAt,
-    Order,
     Deleted,
 }
 
@@ -173,11 +174,15 @@ impl<'a> Reader<'a> {
     }
 
     fn decide(&self, evidence: &[Evidence]) -> Vec<Decision> {
-        self.keys
-            .iter()
-            .zip(evidence)
-            .map(|(key, evidence)| evidence.decide(self.needs.columns[key], self.declared(key)))
-            .collect()
+        let decide = |(key, evidence): (&String, &Evidence)| {
+            let mut decision = evidence.decide(self.needs.columns[key], self.declared(key));
+            // A server's types must hold for rows that are yet to come.
+            if self.catalog.is_served {
+                decision.widen(evidence.values == 0 && self.declared(key).is_none());
+            }
+            decision
+        };
+        self.keys.iter().zip(evidence).map(decide).collect()
     }
 
     /// A log with types and no rows yet.
@@ -201,10 +206,11 @@ impl<'a> Reader<'a> {
                 (Slot::Field(Field::Stands), Some(timing.stands).filter(|stands| *stands != timing.time)),
                 (Slot::Field(Field::Known), Some(timing.known).filter(|known| *known != timing.stands)),
                 (Slot::KnownAt, timing.known_at.filter(|_| written.versions)),
-                (Slot::Order, timing.order),
+                (Slot::Field(Field::Order), timing.order),
                 (Slot::Deleted, timing.deleted),
             ];
             slots.extend(computed.into_iter().filter(|(_, id)| id.is_some()));
+            slots.extend(self.has_fills().then_some((Slot::Field(Field::Stamp), None)));
             slots.extend(timing.later.iter().map(|(key, id)| (Slot::Field(Field::Later(key.clone())), Some(*id))));
         }
         slots
@@ -235,7 +241,10 @@ impl<'a> Reader<'a> {
             Ok(dropped) => log.inputs.iter_mut().zip(dropped).for_each(|(input, rows)| input.counts.repeated = rows),
             Err(error) => log.error = Some(error),
         }
-        rows.sort(true);
+        rows.sort(!self.has_fills());
+        if !self.catalog.is_served {
+            rows.columns.remove(&Slot::Field(Field::Order));
+        }
         log.warnings.extend(self.ties(&rows).map(|ties| self.unordered(ties)));
         self.note_latest(&mut log, self.latest(&rows));
         Ok(log.with_rows(rows))
@@ -336,6 +345,7 @@ impl<'a> Reader<'a> {
         for ((slot, id), parts) in slots.into_iter().zip(parts) {
             let ty = match (&slot, id) {
                 (Slot::Field(Field::Column(key)), _) => log.schema.get(key).map(|column| &column.ty),
+                (Slot::Field(Field::Stamp), _) => Some(&Type::Time),
                 (_, id) => id.map(|id| &graph[id].ty),
             };
             rows.columns.insert(slot, Series::concat(ty.unwrap_or(&Type::Null), &parts));
@@ -344,7 +354,11 @@ impl<'a> Reader<'a> {
     }
 
     fn is_kept(&self, slot: &Slot) -> bool {
-        !matches!(slot, Slot::Field(Field::Column(key)) if !self.needs.kept.contains(key))
+        match slot {
+            Slot::Field(Field::Column(key)) => self.needs.kept.contains(key),
+            Slot::Field(Field::Written | Field::Turn) => self.catalog.is_served,
+            _ => *slot != Slot::Field(Field::Stamp),
+        }
     }
 
     /// Drops repeats, and the columns that only told them. Gives the rows that each file lost.
@@ -359,20 +373,11 @@ impl<'a> Reader<'a> {
         if self.source.id.is_empty() {
             return Ok(Vec::new());
         }
-        let arrival = plan
-            .timing
-            .iter()
-            .filter_map(|timing| timing.known_at)
-            .flat_map(|known_at| judge::columns_read(graph, known_at));
-        let timing = plan.timing.iter().flat_map(|timing| judge::columns_read(graph, timing.time)).collect::<Vec<_>>();
-        let arrival = arrival.filter(|key| !timing.contains(key));
-        let ignored: Vec<String> = arrival.chain(self.source.id.iter().map(|name| name.key())).collect();
-        let compared = self.keys.iter().filter(|key| !ignored.contains(key) && !self.needs.only_shown.contains(*key));
-        let compared: Compared =
-            compared.map(|key| (self.name(key).into(), Slot::Field(Field::Column(key.clone())))).collect();
+        let identity = self.identity(graph, plan);
         match &self.source.timing {
-            Some(timing) if timing.versions => Ok(rows.link_versions(self.source, &compared)),
-            _ => rows.drop_repeats(self.source, &compared),
+            Some(timing) if timing.versions => rows.link_versions(self.source, &identity),
+            _ if self.has_fills() => rows.link_fills(self.source, &identity),
+            _ => rows.drop_repeats(self.source, &identity),
         }
     }
 }

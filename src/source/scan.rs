@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use super::Reader;
 use super::cells::{Decision, Evidence};
 use super::format::Piece;
-use super::judge::{Batch, Judge};
+use super::judge::{Batch, Judge, Origin};
 use super::rejects::Spool;
 use super::words::Words;
 use crate::diagnostic::{Doing, Result};
@@ -89,7 +89,7 @@ pub fn scan(
             .take(if whole { opened.share.end } else { 1 })
             .skip(opened.share.start)
             .map(|piece| piece.map(Task::Piece));
-        (whole && opened.share.start == 0)
+        (whole && opened.share.start == 0 && !opened.is_served)
             .then_some(Ok(Task::Digest))
             .into_iter()
             .chain(pieces)
@@ -117,10 +117,12 @@ impl Scan<'_> {
     fn run(&self, task: Task, file: usize, meter: &dyn Meter) -> Result<Done> {
         let opened = &self.reader.catalog.files[file];
         let Task::Piece(piece) = task else {
-            return super::files::digest(&opened.file.path).map(|digest| Done::Digest(file, digest));
+            return opened.file.digest().map(|digest| Done::Digest(file, digest));
         };
-        let (weight, judge) =
-            (opened.weight(&piece), Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, file });
+        let (weight, judge) = (
+            opened.weight(&piece),
+            Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, origin: Origin::File(file) },
+        );
         let mut batches = Vec::new();
         opened.decode(piece, &self.reader.keys, &self.reader.source.reading, |raw| {
             let mut batch =

@@ -1,10 +1,11 @@
 //! What can be settled only once all of a source's rows are read: repeats, versions, and event order.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
 
 use super::Slot;
+use super::fills::Identity;
 use super::origins::Origins;
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::fold::{Encoded, Form};
@@ -22,15 +23,15 @@ pub struct Rows {
     pub origins: Origins,
 }
 
-/// The columns that tell a repeat from a different row, with their names.
-pub type Compared = Vec<(String, Slot)>;
-
 /// Some of the rows, among which are all that share an id.
-struct Events<'a> {
+pub struct Events<'a> {
     by_id: Grouped,
     /// Each row's number in the source.
-    numbers: &'a [u32],
-    columns: HashMap<&'a Slot, &'a Column>,
+    pub numbers: &'a [u32],
+    pub columns: HashMap<&'a Slot, &'a Column>,
+    compared: Vec<&'a Column>,
+    /// The numbers of the first row that cannot have the id that it has, and of the row that it clashes with.
+    first_clash: &'a Mutex<Option<[usize; 2]>>,
 }
 
 /// Words that compare as a column of `order` does, with nulls last.
@@ -40,11 +41,17 @@ fn ranks(order: &Column) -> Vec<(bool, i64)> {
 }
 
 impl Events<'_> {
-    fn differ(&self, compared: &Compared, a: u32, b: u32) -> bool {
-        compared.iter().any(|(_, slot)| self.columns[slot].get(a as usize) != self.columns[slot].get(b as usize))
+    fn differ(&self, a: u32, b: u32) -> bool {
+        self.compared.iter().any(|column| column.get(a as usize) != column.get(b as usize))
     }
 
-    fn ids(&self) -> impl Iterator<Item = &[u32]> {
+    pub fn clash(&self, earlier: u32, later: u32) {
+        let rows = [later, earlier].map(|row| self.numbers[row as usize] as usize);
+        let mut first = self.first_clash.lock().unwrap_or_else(PoisonError::into_inner);
+        *first = Some(first.map_or(rows, |first| first.min(rows)));
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &[u32]> {
         (0..self.by_id.keys()).map(|id| self.by_id.of(id))
     }
 }
@@ -61,7 +68,9 @@ impl Rows {
 
     /// Puts the rows in event order, unless they are. Unless they come `as_read`, their origins break the ties.
     pub fn sort(&mut self, as_read: bool) {
-        let (Some(times), order) = (self.columns.get(&Slot::Field(Field::Time)), self.columns.get(&Slot::Order)) else {
+        let (Some(times), order) =
+            (self.columns.get(&Slot::Field(Field::Time)), self.columns.get(&Slot::Field(Field::Order)))
+        else {
             return;
         };
         let in_order = |block: usize| {
@@ -73,7 +82,7 @@ impl Rows {
             return;
         }
         let (has_order, mut columns): (_, Vec<(Slot, Series)>) = (order.is_some(), self.columns.drain().collect());
-        columns.sort_by_key(|(slot, _)| (*slot != Slot::Field(Field::Time), *slot != Slot::Order));
+        columns.sort_by_key(|(slot, _)| (*slot != Slot::Field(Field::Time), *slot != Slot::Field(Field::Order)));
         let (slots, mut columns): (Vec<Slot>, Vec<Series>) = columns.into_iter().unzip();
         let keys = 1 + usize::from(has_order);
         columns.insert(keys, self.origins.picks.take().unwrap_or_else(|| Series::numbers(self.count)));
@@ -84,19 +93,24 @@ impl Rows {
 
     /// `judge` gives each row results of some types, of which the first is whether the row stays. The others are
     /// returned, for the rows that do, with the count of those dropped from each file.
-    fn judge_ids(
+    pub fn judge_ids(
         &mut self,
         source: &Source,
-        compared: &Compared,
+        identity: &Identity,
         types: &[Type],
         judge: impl Fn(&Events<'_>) -> Vec<Column> + Sync,
-    ) -> (Vec<Series>, Vec<u64>) {
+    ) -> Result<(Vec<Series>, Vec<u64>)> {
+        let (compared, first_clash) =
+            (Vec::from_iter(identity.columns.iter().map(|column| Slot::Field(column.field.clone()))), Mutex::new(None));
         let mut slots: Vec<Slot> = source.id.iter().map(|name| Slot::Field(Field::Column(name.key()))).collect();
-        slots.extend(compared.iter().map(|(_, slot)| slot.clone()).chain(self.known_slot()).chain([
-            Slot::KnownAt,
-            Slot::Order,
-            Slot::Deleted,
-        ]));
+        slots.extend(
+            compared
+                .iter()
+                .cloned()
+                .chain(identity.lines.iter().cloned().map(Slot::Field))
+                .chain(self.known_slot())
+                .chain([Slot::Field(Field::Stamp), Slot::KnownAt, Slot::Field(Field::Order), Slot::Deleted]),
+        );
         slots.retain(|slot| self.columns.contains_key(slot));
         let columns =
             slots.iter().map(|slot| self.columns[slot].clone()).chain([Series::numbers(self.count)]).collect();
@@ -104,8 +118,13 @@ impl Rows {
             let numbered = key::number_alone(&columns[..source.id.len()], columns[0].len(), false);
             let (by_id, numbers) =
                 (Grouped::new(&numbered.own, numbered.count as usize), columns[slots.len()].numbers());
-            judge(&Events { by_id, numbers, columns: slots.iter().zip(&columns).collect() })
+            let columns: HashMap<&Slot, &Column> = slots.iter().zip(&columns).collect();
+            let compared = compared.iter().map(|slot| columns[slot]).collect();
+            judge(&Events { by_id, numbers, columns, compared, first_clash: &first_clash })
         });
+        if let Some([later, earlier]) = first_clash.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            return Err(self.clash(source, identity, [earlier, later]).into());
+        }
         let (stays, mut dropped) = (results.remove(0), vec![0; self.origins.files.len()]);
         for (block, stays) in stays.blocks().enumerate() {
             (!&stays.trues())
@@ -117,49 +136,38 @@ impl Rows {
             self.origins = self.origins.filter(&stays);
             self.count -= dropped.iter().sum::<u64>() as usize;
         }
-        (results, dropped)
+        Ok((results, dropped))
     }
 
     /// Keeps the first known row of each id, and tells how many rows each file loses. A table may have no repeats.
-    pub fn drop_repeats(&mut self, source: &Source, compared: &Compared) -> Result<Vec<u64>> {
-        let (clashes, known) = (Mutex::new(Vec::new()), self.known_slot());
-        let whole = Rows { count: self.count, columns: self.columns.clone(), origins: self.origins.clone() };
-        let (_, dropped) = self.judge_ids(source, compared, &[Type::Bool], |events| {
-            let (mut stays, mut clash) = (vec![true; events.numbers.len()], None);
+    pub fn drop_repeats(&mut self, source: &Source, identity: &Identity) -> Result<Vec<u64>> {
+        let known = self.known_slot();
+        let judged = self.judge_ids(source, identity, &[Type::Bool], |events| {
+            let (mut stays, known) =
+                (vec![true; events.numbers.len()], known.as_ref().map(|known| events.columns[known].words()));
             for rows in events.ids().filter(|rows| rows.len() > 1) {
-                match (rows[1..].iter().find(|row| known.is_none() || events.differ(compared, rows[0], **row)), &known)
-                {
-                    (Some(row), _) => {
-                        clash = clash
-                            .into_iter()
-                            .chain([[*row, rows[0]].map(|row| events.numbers[row as usize] as usize)])
-                            .min()
-                    }
-                    (None, known) => {
-                        let first = rows.iter().min_by_key(|row| {
-                            known.as_ref().map(|known| events.columns[known].words()[**row as usize])
-                        });
-                        rows.iter().for_each(|row| stays[*row as usize] = Some(row) == first);
-                    }
+                if let Some(row) = rows[1..].iter().find(|row| known.is_none() || events.differ(rows[0], **row)) {
+                    events.clash(rows[0], *row);
                 }
+                let first = rows.iter().min_by_key(|row| known.map(|known| known[**row as usize]));
+                rows.iter().for_each(|row| stays[*row as usize] = Some(row) == first);
             }
-            clashes.lock().into_iter().for_each(|mut clashes| clashes.extend(clash));
             vec![Column::from_bits(stays.into())]
         });
-        match clashes.into_inner().into_iter().flatten().min() {
-            Some([later, earlier]) => Err(whole.clash(source, compared, [earlier, later]).into()),
-            None => Ok(dropped),
-        }
+        judged.map(|(_, dropped)| dropped)
     }
 
-    fn clash(&self, source: &Source, compared: &Compared, rows: [usize; 2]) -> Diagnostic {
+    fn clash(&self, source: &Source, identity: &Identity, rows: [usize; 2]) -> Diagnostic {
         let (title, places) = (source.title(), rows.map(|row| self.origins.describe(row)).join(" and "));
         let parts = source
             .id
             .iter()
             .map(|name| self.columns[&Slot::Field(Field::Column(name.key()))].value(rows[1]).to_string());
         let id = excerpt(&parts.collect::<Vec<_>>().join(", "));
-        let mut values = compared.iter().map(|(name, slot)| (name, rows.map(|row| self.columns[slot].value(row))));
+        let mut values = identity
+            .columns
+            .iter()
+            .map(|column| (&column.name, rows.map(|row| self.columns[&Slot::Field(column.field.clone())].value(row))));
         let error = match values.find(|(_, [a, b])| a != b && source.timing.is_some()) {
             Some((name, [a, b])) => Diagnostic::new(format!("`{title}` has two different rows with the id {id}: {places}"))
                 .note(format!("`{name}` is {} in one and {} in the other", excerpt(&a.to_string()), excerpt(&b.to_string())))
@@ -171,46 +179,58 @@ impl Rows {
     }
 
     /// Drops each version that repeats the one before it, and gives the others the time at which they are replaced.
-    pub fn link_versions(&mut self, source: &Source, compared: &Compared) -> Vec<u64> {
+    pub fn link_versions(&mut self, source: &Source, identity: &Identity) -> Result<Vec<u64>> {
         let known = self.known_slot().unwrap_or(Slot::KnownAt);
-        let (added, dropped) =
-            self.judge_ids(source, compared, &[Type::Bool, Type::Time, Type::Bool, Type::Bool], |events| {
-                let (known, written) = (events.columns[&known].words(), events.columns[&Slot::KnownAt].words());
-                let (order, deleted) = (
-                    events.columns.get(&Slot::Order).map(|order| ranks(order)),
-                    events.columns.get(&Slot::Deleted).map(|deleted| deleted.trues()),
-                );
-                let exists = |row: u32| deleted.as_ref().is_none_or(|deleted| !deleted.value(row as usize));
-                let (mut stays, mut until, mut first, mut versions) =
-                    (vec![true; known.len()], vec![None; known.len()], vec![false; known.len()], Vec::new());
-                for rows in events.ids() {
-                    versions.clear();
-                    versions.extend_from_slice(rows);
-                    versions
-                        .sort_by_key(|row| (written[*row as usize], order.as_ref().map(|order| order[*row as usize])));
-                    versions.dedup_by(|later, earlier| {
-                        stays[*later as usize] =
-                            exists(*later) != exists(*earlier) || events.differ(compared, *earlier, *later);
-                        !stays[*later as usize]
-                    });
-                    versions.iter().find(|row| exists(**row)).into_iter().for_each(|row| first[*row as usize] = true);
-                    // A version lasts until any later one is known, which need not be the next: a time can be corrected too.
-                    let mut replaced: Option<i64> = None;
-                    for row in versions.iter().rev().map(|row| *row as usize) {
-                        until[row] = replaced.map(|replaced| replaced.max(known[row]));
-                        replaced = replaced.into_iter().chain([known[row]]).min();
+        let mut types = vec![Type::Bool, Type::Time, Type::Bool, Type::Bool, Type::Time];
+        types.extend(self.columns.get(&Slot::Field(Field::Order)).map(|order| order.ty.clone()));
+        let (added, dropped) = self.judge_ids(source, identity, &types, |events| {
+            let (known, written) = (events.columns[&known].words(), events.columns[&Slot::KnownAt].words());
+            let (order, deleted) = (
+                events.columns.get(&Slot::Field(Field::Order)).map(|order| ranks(order)),
+                events.columns.get(&Slot::Deleted).map(|deleted| deleted.trues()),
+            );
+            let exists = |row: u32| deleted.as_ref().is_none_or(|deleted| !deleted.value(row as usize));
+            let (mut stays, mut until, mut first, mut versions) =
+                (vec![true; known.len()], vec![None; known.len()], vec![false; known.len()], Vec::new());
+            let mut last_repeat = Vec::from_iter(0..known.len() as u32);
+            for rows in events.ids() {
+                versions.clear();
+                versions.extend_from_slice(rows);
+                versions.sort_by_key(|row| (written[*row as usize], order.as_ref().map(|order| order[*row as usize])));
+                versions.dedup_by(|later, earlier| {
+                    stays[*later as usize] = exists(*later) != exists(*earlier) || events.differ(*earlier, *later);
+                    if !stays[*later as usize] {
+                        last_repeat[*earlier as usize] = *later;
                     }
+                    !stays[*later as usize]
+                });
+                versions.iter().find(|row| exists(**row)).into_iter().for_each(|row| first[*row as usize] = true);
+                // A version lasts until any later one is known, which need not be the next: a time can be corrected too.
+                let mut replaced: Option<i64> = None;
+                for row in versions.iter().rev().map(|row| *row as usize) {
+                    until[row] = replaced.map(|replaced| replaced.max(known[row]));
+                    replaced = replaced.into_iter().chain([known[row]]).min();
                 }
-                let until =
-                    Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into()));
-                vec![
-                    Column::from_bits(stays.into()),
-                    until,
-                    Column::from_bits(first.into()),
-                    Column::from_bits((0..known.len() as u32).map(exists).collect()),
-                ]
-            });
-        self.columns.extend([Field::Until, Field::First, Field::Exists].map(Slot::Field).into_iter().zip(added));
-        dropped
+            }
+            let until = Column::from_values(Type::Time, until.into_iter().map(|until| until.map(Value::Time).into()));
+            let turn = [Slot::KnownAt, Slot::Field(Field::Order)];
+            let turn = turn.iter().filter_map(|slot| Some(events.columns.get(slot)?.take(&last_repeat)));
+            [
+                Column::from_bits(stays.into()),
+                until,
+                Column::from_bits(first.into()),
+                Column::from_bits((0..known.len() as u32).map(exists).collect()),
+            ]
+            .into_iter()
+            .chain(turn)
+            .collect()
+        })?;
+        self.columns.extend(
+            [Field::Until, Field::First, Field::Exists, Field::Written, Field::Turn]
+                .map(Slot::Field)
+                .into_iter()
+                .zip(added),
+        );
+        Ok(dropped)
     }
 }

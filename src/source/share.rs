@@ -100,7 +100,9 @@ impl Reader<'_> {
         }
         let has_versions = self.source.timing.as_ref().is_some_and(|timing| timing.versions);
         let added = [Field::Until, Field::First, Field::Exists].map(Slot::Field).into_iter().filter(|_| has_versions);
-        let mut slots: Vec<Slot> = own.filter(|slot| self.is_kept(slot)).chain(added).collect();
+        let fills =
+            [Field::First, Field::Filled, Field::Refilled].map(Slot::Field).into_iter().filter(|_| self.has_fills());
+        let mut slots: Vec<Slot> = own.filter(|slot| self.is_kept(slot)).chain(added).chain(fills).collect();
         slots.sort_by_key(|slot| *slot != Slot::Field(Field::Time));
         Ok(slots)
     }

@@ -51,9 +51,19 @@ impl Reader<'_> {
     pub fn column_warnings(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Vec<Diagnostic> {
         let (name, mut warnings) = (self.name(key), Vec::new());
         let title = format!("{}.{name}", self.source.name.text);
+        if self.catalog.is_served && evidence.values == 0 && self.declared(key).is_none() {
+            let ty = decision.how.ty();
+            let warning = Diagnostic::new(format!(
+                "`{title}` has no value to tell its type by, and is served as {}",
+                ty.with_article()
+            ));
+            warnings.push(
+                warning.help(format!("for another type, or to say so, {}", self.types_line(name, &ty.to_string()))),
+            );
+        }
         let lacking = self.catalog.files.iter().filter(|opened| {
             let in_folder = opened.file.partitions.iter().any(|(name, _)| fold_case(name) == key);
-            opened.file.format != Format::JsonLines
+            !matches!(opened.file.format, Format::JsonLines | Format::Journal)
                 && !opened.names.is_empty()
                 && !in_folder
                 && opened.places(key).next().is_none()

@@ -67,15 +67,17 @@ pub enum Format {
     Parquet,
     Arrow,
     Delta,
+    Journal,
 }
 
 impl Format {
-    pub const ALL: [(&str, Format); 5] = [
+    pub const ALL: [(&str, Format); 6] = [
         ("csv", Format::Csv),
         ("jsonl", Format::JsonLines),
         ("parquet", Format::Parquet),
         ("arrow", Format::Arrow),
         ("delta", Format::Delta),
+        ("journal", Format::Journal),
     ];
 
     pub fn name(self) -> &'static str {

@@ -107,10 +107,14 @@ pub fn read_to_string(path: &Path) -> io::Result<String> {
 
 /// The BLAKE3 hash of a file's bytes. An object has its ETag instead, so that only the parts needed are fetched.
 pub fn digest(path: &Path) -> io::Result<String> {
-    let stat = stat(path)?;
+    digest_as_of(path, &stat(path)?)
+}
+
+/// The same for a file as it was, if it has only grown since.
+pub fn digest_as_of(path: &Path, stat: &Stat) -> io::Result<String> {
     Ok(match &stat.tag {
         Some(tag) => format!("etag:{tag}"),
-        None => blake3::Hasher::new().update_reader(open(path, &stat)?)?.finalize().to_string(),
+        None => blake3::Hasher::new().update_reader(open(path, stat)?.take(stat.bytes))?.finalize().to_string(),
     })
 }
 

@@ -22,6 +22,21 @@ pub fn text(value: &Value) -> String {
     }
 }
 
+/// Ends each part of a key that is held as bytes. No text has it.
+pub const END: u8 = 0xff;
+
+/// Adds a part to a key, and tells whether it has a value. A null is equal only to another.
+pub fn append(value: &Value, key: &mut Vec<u8>) -> bool {
+    match value {
+        Value::Null => key.push(END - 1),
+        Value::Text(text) => key.extend_from_slice(trim_fraction(text).as_bytes()),
+        Value::Int(n) => key.extend_from_slice(itoa::Buffer::new().format(*n).as_bytes()),
+        other => key.extend_from_slice(text(other).as_bytes()),
+    }
+    key.push(END);
+    !value.is_null()
+}
+
 /// The 64-bit FNV-1a hash.
 pub fn fnv1a(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))

@@ -100,6 +100,13 @@ pub struct Fault {
     pub span: Option<Span>,
 }
 
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.span.iter().try_for_each(|span| write!(f, "`{}`: ", span.as_str()))?;
+        f.write_str(&self.message)
+    }
+}
+
 /// One cell. A float is never NaN or `-0.0`, so equal values have equal bits.
 #[derive(Clone, Debug)]
 pub enum Value {

@@ -35,7 +35,7 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
     let (kept, late) = (where_before(known, cut), late_columns(timing));
     let field = |field: &&Field| {
         let waits_for: Vec<Field> = match field {
-            Field::Until | Field::Later(_) => vec![(*field).clone()],
+            Field::Until | Field::Refilled | Field::Later(_) => vec![(*field).clone()],
             Field::Column(key) => late
                 .get(key)
                 .into_iter()

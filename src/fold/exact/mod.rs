@@ -5,11 +5,13 @@
 //! unbounded otherwise. Every width is exact, so the choice never shows in a result.
 
 mod integer;
+mod running;
 
 use std::marker::PhantomData;
 
 pub use integer::{Integer, Wide};
 use num_bigint::BigInt;
+pub use running::live;
 
 use super::{Arg, Call, Cell, Condensed, Fold, Input, Runner, Subtract};
 
@@ -33,6 +35,17 @@ pub struct Sums<T, const N: usize> {
 impl<T: Integer, const N: usize> Sums<T, N> {
     pub fn is_finite(&self) -> bool {
         self.infinities == [0, 0]
+    }
+
+    fn map<U>(&self, sum: impl Fn(&T) -> U) -> Sums<U, N> {
+        Sums { count: self.count, infinities: self.infinities, sums: self.sums.each_ref().map(sum) }
+    }
+
+    /// Each sum grows as its term does, when the arguments are counted in smaller units.
+    fn rescaled<S: Statistic<N>>(&self, from: [i64; 2], to: [i64; 2]) -> Self {
+        let [x, y] = [0, 1].map(|arg| T::shifted(1, (from[arg] - to[arg]).max(0) as u32));
+        let factors = S::terms(x, y);
+        Sums { sums: std::array::from_fn(|sum| self.sums[sum].product(&factors[sum])), ..*self }
     }
 
     /// `n·Σxy − Σx·Σy`, given the positions of those three sums.
@@ -110,8 +123,12 @@ fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> ([Extent; 2], u
     for (sums, own) in input.states::<Portable<N>>() {
         (extents, events) = ([0, 1].map(|arg| extents[arg].with(own[arg])), events + sums.count as usize);
     }
+    (extents, bits::<S, N>(extents, events))
+}
+
+fn bits<S: Statistic<N>, const N: usize>(extents: [Extent; 2], events: usize) -> u32 {
     // A sign, and four bits for the small factors in the statistics' formulas.
-    (extents, S::DEGREE * (extents[0].measure().1.max(extents[1].measure().1) + (events + 1).ilog2() + 1) + 5)
+    S::DEGREE * (extents[0].measure().1.max(extents[1].measure().1) + (events + 1).ilog2() + 1) + 5
 }
 
 /// Runs a statistic on the narrowest integers that cannot overflow.
@@ -153,23 +170,14 @@ impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
             core: None,
             kind: PhantomData,
         };
-        // Each sum grows as its term does, when the arguments are counted in smaller units.
         let rescaled = |(state, own): &Portable<N>| {
-            let [x, y] = [0, 1].map(|arg| BigInt::shifted(1, (own[arg].measure().0 - exponents[arg]).max(0) as u32));
-            let factors = S::terms(x, y);
-            Sums {
-                count: state.count,
-                infinities: state.infinities,
-                sums: std::array::from_fn(|sum| T::from_big(&(&state.sums[sum] * &factors[sum]))),
-            }
+            state.rescaled::<S>(own.map(|extent| extent.measure().0), exponents).map(T::from_big)
         };
         Exact { core: input.states().map(rescaled).reduce(|a, b| fold.combine(&a, &b)), ..fold }
     }
 
     fn all(&self, input: &Input<'_>) -> Sums<BigInt, N> {
-        let Sums { count, infinities, sums } =
-            self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core));
-        Sums { count, infinities, sums: sums.map(|sum| sum.to_big()) }
+        self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core)).map(T::to_big)
     }
 }
 

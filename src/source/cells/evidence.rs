@@ -50,6 +50,18 @@ pub struct Decision {
     pub undecided: Option<Vec<String>>,
 }
 
+impl Decision {
+    /// Makes room for rows that no evidence is from. With `is_unknown`, none is from any row.
+    pub fn widen(&mut self, is_unknown: bool) {
+        match self.how {
+            Declared::Plain(Type::Null) => self.how = Declared::Plain(Type::Text),
+            Declared::Plain(Type::Int) if is_unknown => self.how = Declared::Plain(Type::Float),
+            Declared::Plain(Type::Time) => self.bare_dates = true,
+            _ => {}
+        }
+    }
+}
+
 impl Evidence {
     /// `example` gives the cell's place.
     #[inline]

@@ -142,8 +142,8 @@ impl Parser<'_> {
         let (mut values, mut evidence) = (Builder::with_capacity(ty.clone(), rows), Evidence::default());
         evidence.from_text = rows > 0;
         let mut ceilings = self.decision.bare_dates.then(|| Vec::with_capacity(rows));
-        // A columnar file's numbers, put into text here, have a point whatever the source's text files have.
-        let decimal = self.reading.decimal.filter(|_| !raw.records.is_empty());
+        // A columnar file's numbers, put into text here, and posted ones have a point whatever the text files have.
+        let decimal = self.reading.decimal.filter(|_| !raw.records.is_empty() && raw.stamps.is_none());
         let unexplained = Value::fault("");
         for row in 0..rows {
             let cell = if self.judged.is_none_or(|judged| judged.value(row)) { cell(row) } else { Cow::default() };
@@ -159,6 +159,7 @@ impl Parser<'_> {
                 match (ty, token) {
                     (Type::Text, _) if let Ok(text) = str::from_utf8(&cell) => values.push_text(text),
                     (_, Token::NullWord) => values.push_null(),
+                    (Type::List(item), _) if let Some(list) = self.list(item, &cell) => values.push(list),
                     _ => match self.word(token, &cell, &mut evidence.notes, &mut ceiling) {
                         Some(word) => values.push_word(word),
                         None if self.explains => values.push(Value::fault(self.complaint(&cell))),
@@ -171,6 +172,26 @@ impl Parser<'_> {
         let column = values.finish();
         let ceiling = ceilings.map(|words| Column { data: Data::Words(words.into()), ..column.clone() });
         Parsed { column, ceiling, evidence }
+    }
+
+    /// A JSON array, for a column that other files hold as a list.
+    fn list(&self, item: &Type, cell: &[u8]) -> Option<Value> {
+        let decision = Decision { how: Declared::Plain(item.clone()), bare_dates: false, undecided: None };
+        let value = |json: &serde_json::value::RawValue| {
+            let text = serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_string());
+            match item {
+                _ if json.get() == "null" => Some(Value::Null),
+                Type::Text => Some(Value::text(&text)),
+                _ if text.is_empty() => None,
+                _ => match token::token(text.as_bytes(), None) {
+                    Token::NullWord => Some(Value::Null),
+                    token => Parser { decision: &decision, ..*self }
+                        .word(token, text.as_bytes(), &mut Notes::default(), &mut 0)
+                        .map(|word| Value::from_word(item, word)),
+                },
+            }
+        };
+        serde_json::from_slice::<Vec<_>>(cell).ok()?.into_iter().map(value).collect::<Option<_>>().map(Value::List)
     }
 
     #[inline]

@@ -2,11 +2,13 @@
 
 mod search;
 
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use search::{DELTA_LOG, is_glob, stat};
 
 use crate::diagnostic::{Diagnostic, Doing, Error, Result};
+use crate::journal;
 use crate::spec::document::Base;
 use crate::spec::{DataPath, Format, Source};
 use crate::storage::{self, Handle, Stat};
@@ -48,10 +50,29 @@ impl DataFile {
         storage::open(&self.path, &self.stat).doing(|| format!("read {}", self.name()))
     }
 
-    /// Fails if the file was written to, replaced or removed since it was listed. Those of a Delta table never change.
+    /// The bytes that it had when it was listed, however a journal has grown since.
+    pub fn as_listed(&self) -> Result<impl Read + Send + use<>> {
+        Ok(self.open()?.take(self.stat.bytes))
+    }
+
+    /// Its bytes, with any compression undone.
+    pub fn unpacked(&self, bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {
+        Ok(match self.compression {
+            Compression::None => Box::new(bytes),
+            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+            Compression::Zstd => Box::new(zstd::Decoder::new(bytes).doing(|| format!("read {}", self.name()))?),
+        })
+    }
+
+    pub fn digest(&self) -> Result<String> {
+        storage::digest_as_of(&self.path, &self.stat).doing(|| format!("read {}", self.name()))
+    }
+
+    /// Fails if the file was written to, replaced or removed since it was listed. Those of a Delta table never change,
+    /// and a journal only grows.
     pub fn check_unchanged(&self) -> Result<()> {
         let now = || storage::if_found(storage::stat(&self.path)).doing(|| format!("read {}", self.name()));
-        if self.format == Format::Delta || now()?.as_ref() == Some(&self.stat) {
+        if matches!(self.format, Format::Delta | Format::Journal) || now()?.as_ref() == Some(&self.stat) {
             return Ok(());
         }
         let error = Diagnostic::new(format!("{} changed while it was being read", self.name()));
@@ -59,7 +80,7 @@ impl DataFile {
     }
 
     pub fn is_text(&self) -> bool {
-        matches!(self.format, Format::Csv | Format::JsonLines)
+        matches!(self.format, Format::Csv | Format::JsonLines | Format::Journal)
     }
 }
 
@@ -136,14 +157,16 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
             files.push(describe(path, stat, &base, source).map_err(at(written))?);
         }
     }
-    files.sort_by_cached_key(|file| natural_key(&storage::absolute(&file.path)));
+    files.sort_by_cached_key(|file| (file.format == Format::Journal, natural_key(&storage::absolute(&file.path))));
     files.dedup_by_key(|file| storage::absolute(&file.path));
     Ok(files)
 }
 
 fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<DataFile> {
     let (format, compression) = by_extension(&path);
-    let Some(format) = source.reading.format.or(format) else {
+    // A journal stands beside logs of any format, and only `jsonl` is another way to read it.
+    let stated = source.reading.format.filter(|stated| format != Some(Format::Journal) || *stated == Format::JsonLines);
+    let Some(format) = stated.or(format) else {
         let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));
         return Err(error.help("set `format` to csv, jsonl, parquet or arrow; or, if this file is no log, narrow `path` with a pattern such as *.csv").into());
     };
@@ -168,6 +191,7 @@ pub fn by_extension(path: &Path) -> (Option<Format>, Compression) {
         _ => (&*name, Compression::None),
     };
     let format = match name.rsplit_once('.').map(|(_, extension)| extension) {
+        _ if name.ends_with(journal::SUFFIX) => Some(Format::Journal),
         Some("csv" | "tsv" | "txt" | "psv") => Some(Format::Csv),
         Some("jsonl" | "ndjson" | "json") => Some(Format::JsonLines),
         Some("parquet" | "parq" | "pq") => Some(Format::Parquet),

@@ -5,8 +5,8 @@ use std::io::Read;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
-use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::source::files::{Compression, DataFile};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::source::files::DataFile;
 use crate::spec::Reading;
 
 const BLOCK_BYTES: usize = 1 << 20;
@@ -67,14 +67,8 @@ pub fn whole_lines(text: &[u8], from: usize, to: usize) -> Option<usize> {
 impl Blocks {
     /// Cuts at any line's end until `cutter` is replaced, and starts after `skip_rows`.
     pub fn new(file: &DataFile, reading: &Reading) -> Result<Blocks> {
-        let reading_it = || format!("read {}", file.name());
         let stored = ProgressBar::hidden();
-        let handle = stored.wrap_read(file.open()?);
-        let bytes: Box<dyn Read + Send> = match file.compression {
-            Compression::None => Box::new(handle),
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(handle)),
-            Compression::Zstd => Box::new(zstd::Decoder::new(handle).doing(reading_it)?),
-        };
+        let bytes = file.unpacked(stored.wrap_read(file.open()?))?;
         // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
         let encoding = reading.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
         let reader = DecodeReaderBytesBuilder::new()

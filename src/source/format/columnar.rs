@@ -81,7 +81,7 @@ pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &Dat
         Ok(Cells::Typed(column.masked(nulls.as_ref()), notes))
     };
     let columns = names.iter().map(cells).collect::<Result<_>>()?;
-    Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new() })
+    Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })
 }
 
 fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {

@@ -270,7 +270,7 @@ impl Layout {
         text.append(&mut extra);
         let columns =
             columns.into_iter().zip(places).map(|(cells, place)| place.map_or(Cells::Missing, |_| Cells::Text(cells)));
-        Raw { lines, columns: columns.collect(), text, records, broken }
+        Raw { lines, columns: columns.collect(), text, records, broken, stamps: None }
     }
 }
 

@@ -88,6 +88,7 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
         names: names.clone(),
         hints: Vec::new(),
         share: super::WHOLE,
+        is_served: false,
         layout: Layout::Delta(Part { table: table.clone(), file }),
     };
     if files.is_empty() {

@@ -83,7 +83,7 @@ fn nesting(json: &str) -> usize {
 
 /// A line as valid text, within the limit of depth. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those are quoted, and so are read
 /// as they would be in a CSV file.
-fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
+pub fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
     static BARE: std::sync::LazyLock<Option<regex::Regex>> =
         std::sync::LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
     let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_string())?;
@@ -100,11 +100,10 @@ fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
 }
 
 /// The lines with anything in them, each with its number.
-fn records(block: &Block) -> impl Iterator<Item = (u64, Range<usize>)> {
-    let text = &block.text;
+pub fn records(text: &[u8], first_line: u64) -> impl Iterator<Item = (u64, Range<usize>)> {
     let starts = std::iter::successors(Some(0), |start| Some(after_line(text, line_end(text, *start))));
     let lines = starts.take_while(|start| *start < text.len()).map(|start| start..line_end(text, start));
-    (block.first_line..).zip(lines).filter(|(_, line)| !text[line.clone()].trim_ascii().is_empty())
+    (first_line..).zip(lines).filter(|(_, line)| !text[line.clone()].trim_ascii().is_empty())
 }
 
 pub fn blocks(file: &DataFile, reading: &Reading) -> Result<Blocks> {
@@ -113,10 +112,10 @@ pub fn blocks(file: &DataFile, reading: &Reading) -> Result<Blocks> {
 
 /// Any line can bring a new field, so this reads the whole file.
 pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
-    const MOST_FIELDS: usize = 100_000;
-    let (mut blocks, mut names, mut seen) = (blocks(file, reading)?.peekable(), Vec::new(), HashSet::new());
+    let mut blocks = blocks(file, reading)?.peekable();
     if let Some(Ok(block)) = blocks.peek()
-        && let Some((line, first)) = records(block).next().map(|(line, range)| (line, block.text[range].trim_ascii()))
+        && let Some((line, first)) =
+            records(&block.text, block.first_line).next().map(|(line, range)| (line, block.text[range].trim_ascii()))
         && (first.starts_with(b"[") || first == b"{")
     {
         let error = Diagnostic::new(format!(
@@ -127,9 +126,15 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
             .help("convert it to JSON Lines, with jq -c '.[]' for a list, or jq -c . for indented objects")
             .into());
     }
-    let names_in = |block: &Block| {
+    names_in(blocks)
+}
+
+pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<String>> {
+    const MOST_FIELDS: usize = 100_000;
+    let (mut blocks, mut names, mut seen) = (blocks.peekable(), Vec::new(), HashSet::new());
+    let of_block = |block: &Block| {
         let (mut names, mut seen, mut path) = (Vec::new(), HashSet::new(), String::new());
-        for line in records(block).filter_map(|(_, range)| readable(&block.text[range]).ok()) {
+        for line in records(&block.text, block.first_line).filter_map(|(_, range)| readable(&block.text[range]).ok()) {
             path.clear();
             let mut note = |name: &str, _| {
                 names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()))
@@ -141,7 +146,7 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
     };
     while blocks.peek().is_some() {
         let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        let found: Vec<String> = in_turn(&some, names_in).concat();
+        let found: Vec<String> = in_turn(&some, of_block).concat();
         names.extend(found.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(fold_case(name))));
     }
     Ok(names)
@@ -152,7 +157,7 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
     let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
     let (mut lines, mut ranges, mut broken) = (Lines::default(), Vec::new(), Vec::new());
     let (mut slots, mut path, mut values) = (HashMap::<String, Option<usize>>::new(), String::new(), Vec::new());
-    for (line, range) in records(&block) {
+    for (line, range) in records(&block.text, block.first_line) {
         let row = ranges.len();
         columns.iter_mut().for_each(|column| column.push(0..0));
         let mut problem = None;
@@ -183,5 +188,6 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
         text: [block.text, values].concat(),
         records: ranges,
         broken,
+        stamps: None,
     }
 }

@@ -7,7 +7,8 @@ mod csv;
 #[cfg(feature = "lake")]
 mod delta;
 mod ipc;
-mod jsonl;
+mod journal;
+pub mod jsonl;
 mod parquet;
 
 use std::ops::Range;
@@ -23,7 +24,7 @@ use super::origins::Lines;
 use crate::diagnostic::Result;
 use crate::resolve::Hint;
 use crate::spec::sql::fold_case;
-use crate::spec::{Format, Reading};
+use crate::spec::{Format, Reading, Source};
 use crate::time::Zone;
 use crate::value::Column;
 
@@ -37,6 +38,8 @@ pub struct Raw {
     pub records: Vec<Range<u32>>,
     /// The rows that have no cells to judge, each with its reason.
     pub broken: Vec<(u32, String)>,
+    /// For rows that were posted to a server.
+    pub stamps: Option<Vec<i64>>,
 }
 
 pub enum Cells {
@@ -67,12 +70,16 @@ pub struct Opened {
     pub hints: Vec<Hint>,
     /// The pieces that are to be read. Only a cluster's task leaves any out.
     pub share: Range<usize>,
+    /// Whether it is of the journal that is being served or verified. Its rows have no say in the types.
+    pub is_served: bool,
     layout: Layout,
 }
 
 enum Layout {
     Csv(csv::Layout),
     JsonLines,
+    /// With the name of the source whose events are read.
+    Journal(String),
     Parquet(parquet::Layout),
     Arrow(SchemaRef),
     #[cfg(feature = "lake")]
@@ -82,7 +89,7 @@ enum Layout {
 impl Layout {
     fn schema(&self) -> Option<&SchemaRef> {
         match self {
-            Layout::Csv(_) | Layout::JsonLines => None,
+            Layout::Csv(_) | Layout::JsonLines | Layout::Journal(_) => None,
             Layout::Parquet(layout) => Some(layout.schema()),
             Layout::Arrow(schema) => Some(schema),
             #[cfg(feature = "lake")]
@@ -92,8 +99,8 @@ impl Layout {
 }
 
 impl Opened {
-    pub fn new(file: DataFile, reading: &Reading) -> Result<Opened> {
-        let mut hints = Vec::new();
+    pub fn new(file: DataFile, source: &Source) -> Result<Opened> {
+        let (mut hints, reading, name) = (Vec::new(), &source.reading, &source.name.text);
         let (names, layout) = match file.format {
             Format::Csv => csv::open(&file, reading, &mut hints).map(|(names, layout)| (names, Layout::Csv(layout)))?,
             Format::JsonLines => (jsonl::names(&file, reading)?, Layout::JsonLines),
@@ -101,14 +108,19 @@ impl Opened {
                 parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?
             }
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
+            Format::Journal => (journal::names(&file, name)?, Layout::Journal(name.clone())),
             Format::Delta => unreachable!("a Delta table is opened whole"),
         };
-        Ok(Opened { file, names, hints, share: WHOLE, layout })
+        Ok(Opened { hints, layout, ..Opened::named(file, names) })
     }
 
     /// A file that is not looked at: one of JSON Lines whose fields are known, or one that will not be read.
     pub fn named(file: DataFile, names: Vec<String>) -> Opened {
-        Opened { file, names, hints: Vec::new(), share: WHOLE, layout: Layout::JsonLines }
+        Opened { file, names, hints: Vec::new(), share: WHOLE, is_served: false, layout: Layout::JsonLines }
+    }
+
+    pub fn served(file: DataFile, source: &Source) -> Opened {
+        Opened { is_served: true, layout: Layout::Journal(source.name.text.clone()), ..Opened::named(file, Vec::new()) }
     }
 
     /// The pieces at which reading can start.
@@ -162,6 +174,7 @@ impl Opened {
         let (schema, rest): (_, Pieces<'a>) = match &self.layout {
             Layout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
             Layout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
+            Layout::Journal(_) => return journal::pieces(&self.file),
             Layout::Parquet(layout) => {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
             }
@@ -196,6 +209,7 @@ impl Opened {
             #[cfg(feature = "lake")]
             (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file.path, &names, numbered),
             (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
+            (Piece::Text(block), Layout::Journal(source)) => each(journal::split(block, &self.file, source, wanted)?),
             (Piece::Text(block), _) => each(jsonl::split(block, wanted)),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
         }

@@ -2,6 +2,8 @@
 //!
 //! One spec holds every fold of the registry over every window. It is built for every kind of log and every edge.
 
+mod served;
+
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 

@@ -1,0 +1,153 @@
+//! `serve`: from a spec and a journal to a service that holds all of their events.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::{Job, Request};
+use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::journal::{self, Folder, Header, Segment};
+use crate::matrix::manifest::VERSIONS;
+use crate::progress::Meter;
+use crate::resolve::late_columns;
+use crate::serve::{Model, Options, Service};
+use crate::source::files::DataFile;
+use crate::source::{Catalog, Log};
+use crate::spec::document::{self, Node};
+use crate::spec::sql::fold_case;
+use crate::spec::{Format, Source};
+use crate::storage;
+
+/// The keys of a source that say nothing of how a posted row is read, and `types`, which is compared by column.
+const OF_FILES: [&str; 10] = [
+    "path",
+    "format",
+    "version",
+    "delimiter",
+    "header",
+    "skip_rows",
+    "encoding",
+    "max_rejects",
+    "complete_until",
+    "types",
+];
+
+/// The service lasts as long as the process, and so does what it borrows.
+pub fn start(
+    request: &Request,
+    folder: &Path,
+    options: Options,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Service<'static>> {
+    if storage::is_remote(folder) {
+        let error = Diagnostic::new(format!("the journal {} is not on this machine", folder.display()));
+        return Err(error.help("give a folder on a local disk, and copy finished segments from there").into());
+    }
+    let mut errors = Vec::new();
+    let (document, journal) = (document::load(&request.spec, &mut errors)?, Folder::take(folder, warnings)?);
+    let job: &Job = Box::leak(Job::served(document, errors, request, folder, &listed(&journal.segments)?)?.into());
+    Model::names(&job.spec)?;
+    // Once before the journal is read, which it may not survive, and once with the types that were found.
+    job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
+    let logs = job.read(|reader| reader.read(meter), warnings);
+    let header = job.header(&logs, folder);
+    job.refuse_other_reading(&header.spec, &journal.segments)?;
+    let model = Model::new(&job.spec, job.plan(&logs)?, &logs, |source| job.reader(source))?;
+    Service::start(Box::leak(model.into()), logs, (journal, header), options, meter)
+}
+
+/// The segments as they are now, however they grow.
+pub(super) fn listed(segments: &[Segment]) -> Result<Vec<DataFile>> {
+    let file = |segment: &Segment| {
+        let stat = storage::stat(&segment.path).doing(|| format!("read {}", segment.name()))?;
+        Ok(DataFile::plain(segment.path.clone(), stat, Format::Journal))
+    };
+    segments.iter().map(file).collect()
+}
+
+impl Job {
+    /// A job whose logs go on in some segments of the journal in `folder`.
+    pub(super) fn served(
+        document: Node,
+        errors: Vec<Diagnostic>,
+        request: &Request,
+        folder: &Path,
+        segments: &[DataFile],
+    ) -> Result<Job> {
+        let mut open = |source: &Source, root: &Path| {
+            let catalog = Catalog::open(source, root)?;
+            Ok(if source.timing.is_some() { catalog.served(source, folder, segments) } else { catalog })
+        };
+        let mut job = Job::with(document, errors, request, &mut open)?;
+        // A fill is journaled even if this spec does not read its cell, and a repeat is told by all that is read.
+        for (source, needs) in job.spec.sources.iter().zip(&mut job.needs).filter(|(source, _)| !source.id.is_empty()) {
+            for key in source.timing.iter().flat_map(|timing| late_columns(timing).into_keys()) {
+                needs.columns.entry(key).or_default();
+            }
+            needs.kept.extend(needs.columns.keys().cloned());
+        }
+        Ok(job)
+    }
+
+    fn header(&self, logs: &[Log], folder: &Path) -> Header {
+        Header {
+            journal: journal::FORMAT,
+            after: None,
+            root: storage::relative(&self.root, folder),
+            // The journal's own segments are the only files with no digest.
+            inputs: self.inputs(logs).into_iter().filter(|input| !input.digest.is_empty()).collect(),
+            spec: self.resolved_spec(logs),
+            versions: VERSIONS.clone(),
+        }
+    }
+
+    /// Rows that were acknowledged must not come to mean something else, or nothing.
+    fn refuse_other_reading(&self, spec: &Json, segments: &[Segment]) -> Result<()> {
+        for (segment, (name, before)) in
+            segments.iter().flat_map(|segment| segment.header.sources().map(move |own| (segment, own)))
+        {
+            let source =
+                self.spec.sources.iter().find(|source| source.timing.is_some() && source.name.key() == fold_case(name));
+            let Some(why) = source.map_or(Some(format!("it has a source `{name}`, and this one has not")), |source| {
+                let zones = [&segment.header.spec, spec].map(|spec| &spec["timezone"]);
+                difference("timezone", zones)
+                    .or_else(|| read_differently(source, [before, &spec["sources"][&source.name.text]]))
+            }) else {
+                continue;
+            };
+            let mut error = Diagnostic::new(format!(
+                "{} was written under a spec that reads its sources differently",
+                segment.name()
+            ));
+            error
+                .places
+                .extend(source.map(|source| (source.name.span.clone(), "its events would be read anew".into())));
+            return Err(error
+                .note(why)
+                .help("features may change freely; to change a source, start a new journal, and add this one to the source's `path`")
+                .into());
+        }
+        Ok(())
+    }
+}
+
+fn difference(what: &str, values: [&Json; 2]) -> Option<String> {
+    let [before, now] = values.map(|value| if value.is_null() { "not set".into() } else { value.to_string() });
+    (before != now).then(|| format!("`{what}` was {before}, and is {now}"))
+}
+
+fn read_differently(source: &Source, sections: [&Json; 2]) -> Option<String> {
+    let members = |object: &Json| {
+        Vec::from_iter(object.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())))
+    };
+    let mut keys =
+        sections.into_iter().flat_map(members).map(|(key, _)| key).filter(|key| !OF_FILES.contains(&key.as_str()));
+    let [before, now] = sections.map(|section| members(&section["types"]));
+    let retyped = |(name, ty): &(String, Json)| {
+        let (_, now) = now.iter().find(|(own, _)| fold_case(own) == fold_case(name))?;
+        difference(&format!("{}.types.{name}", source.title()), [ty, now])
+    };
+    keys.find_map(|key| difference(&format!("{}.{key}", source.title()), sections.map(|section| &section[&key])))
+        .or_else(|| before.iter().find_map(retyped))
+}

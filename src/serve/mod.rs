@@ -1,0 +1,176 @@
+//! A server's work, apart from its network: it stamps what comes, journals it, and drives the live engine.
+//!
+//! Rows are parsed by whoever brings them. Stamping, journaling and folding are done under one fair lock, a few
+//! hundred rows at a time, so the journal's order is the engine's and a large post keeps no request waiting long.
+
+mod events;
+mod gate;
+mod http;
+mod ledger;
+mod listen;
+mod metrics;
+mod model;
+mod requests;
+
+use gate::Gate;
+use ledger::Ledger;
+pub use listen::{Listener, Stop};
+use metrics::Metrics;
+pub use model::Model;
+use tokio::sync::Mutex;
+
+use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::journal::{Folder, Header, Writer};
+use crate::live::{self, Engine, Pace, Row};
+use crate::progress::{Meter, Silent};
+use crate::source::Log;
+use crate::time;
+
+/// Of each track, while the clock is the time of day.
+const KEYS_A_SECOND: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// The time of day, unless the clock follows the rows.
+    pub wall: Option<fn() -> i64>,
+    pub max_delay: i64,
+    pub pace: Pace,
+    /// Is told of what goes wrong while the server goes on.
+    pub warn: fn(Diagnostic),
+}
+
+pub struct Service<'a> {
+    model: &'a Model<'a>,
+    options: Options,
+    /// One for each source that is a log.
+    gates: Vec<Gate<'a>>,
+    /// What the engine takes of each entrance's requests.
+    doors: Vec<live::Inlet>,
+    journal: Writer,
+    /// Empty once any work on it has failed halfway.
+    state: Mutex<Option<State<'a>>>,
+    metrics: Metrics,
+}
+
+struct State<'a> {
+    engine: Engine<'a>,
+    ledger: Ledger,
+    /// No later stamp can be at or before this.
+    last_stamp: i64,
+    /// For each gate, the rows that its source has.
+    rows: Vec<usize>,
+    /// A replay folds history before it knows where its clock will start, and needs it again if that is earlier.
+    history: Option<Vec<Log>>,
+}
+
+impl<'a> Service<'a> {
+    /// `logs` hold the journal's events too. `header` is for the segment that this start adds.
+    pub fn start(
+        model: &'a Model<'a>,
+        logs: Vec<Log>,
+        (folder, header): (Folder, Header),
+        options: Options,
+        meter: &dyn Meter,
+    ) -> Result<Service<'a>> {
+        let mut engine = model.engine(&logs, options);
+        let last_stamp = folder.last_stamp.max(options.wall.map(|wall| wall()));
+        meter.start("folding history", engine.waiting() as u64);
+        engine.advance(last_stamp.or(engine.history_ends().map(|end| end - 1)).unwrap_or(i64::MIN), meter);
+        // Without a journal it is as in a build. With one, the row may be from it, and must not keep the server down.
+        if folder.segments.is_empty()
+            && let Some(failure) = engine.take_failures().first()
+        {
+            let origin = logs
+                .get(Row::source_of(failure.serial))
+                .map(|log| log.origins.describe(Row::number_of(failure.serial)));
+            let origin = origin.unwrap_or_else(|| format!("a snapshot at {}", time::show(failure.time)));
+            return Err(Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD).into());
+        }
+        engine.warm();
+        let gates =
+            Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
+                Gate::new(&model.spec.sources[source], intake, engine.inlets()[source].clone())
+            }));
+        let (mut ledger, stamped) = (Ledger::default(), last_stamp.unwrap_or(i64::MIN));
+        gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
+        Ok(Service {
+            model,
+            options,
+            metrics: Metrics::new(gates.iter().map(|gate| gate.name)).doing(|| "set up the metrics".into())?,
+            gates,
+            doors: engine.inlets()[logs.len()..].to_vec(),
+            journal: folder.append(header)?,
+            state: Mutex::new(Some(State {
+                engine,
+                ledger,
+                last_stamp: stamped,
+                rows: logs.iter().map(|log| log.rows).collect(),
+                history: last_stamp.is_none().then_some(logs),
+            })),
+        })
+    }
+
+    /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
+    fn in_turn<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
+        let mut guard = self.state.blocking_lock();
+        let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
+        let done = work(&mut state)?;
+        state.engine.take_failures().into_iter().for_each(|failure| self.report(failure));
+        *guard = Some(state);
+        Ok(done)
+    }
+
+    fn report(&self, failure: live::Failure) {
+        self.metrics.left_out.inc();
+        if self.metrics.left_out.get().is_power_of_two() {
+            let gate = self.gates.get(Row::source_of(failure.serial));
+            let what = gate.map_or("a snapshot".into(), |gate| format!("an event of `{}`", gate.name));
+            let warning = Diagnostic::new(format!(
+                "{what} at {} is left out of a fold: {}",
+                time::show(failure.time),
+                failure.reason
+            ));
+            let note =
+                format!("a build would fail for it; so far this has happened {} times", self.metrics.left_out.get());
+            (self.options.warn)(warning.note(note).help(requests::GUARD));
+        }
+    }
+
+    /// The stamp that a row would get, if it has a time of its own where the clock needs one.
+    fn next_stamp(&self, state: &State<'a>, own: Option<i64>) -> Result<i64, &'static str> {
+        let clock = self.options.wall.map(|wall| wall()).or(own).ok_or("with --replay, a request needs its `time`")?;
+        let stamp = time::in_range(clock.max(state.last_stamp + 1)).filter(|stamp| *stamp < live::OPEN);
+        stamp.ok_or("the clock would leave the years 1 to 9999")
+    }
+
+    /// Uses a stamp up. The engine is not yet there.
+    fn stamp(&self, state: &mut State<'a>, stamp: i64) {
+        if let Some(logs) = state.history.take().filter(|_| stamp <= state.engine.now()) {
+            state.engine = self.model.engine(&logs, self.options);
+            state.engine.advance(stamp - 1, &Silent);
+            state.engine.warm();
+        }
+        state.last_stamp = stamp;
+    }
+
+    /// For every second or so: keeps up with the time of day, lets go of idle keys, and syncs the answers.
+    pub fn keep_up(&self) -> Result<()> {
+        self.in_turn(|state| {
+            if let Some(wall) = self.options.wall {
+                state.last_stamp = state.last_stamp.max(wall());
+                state.engine.advance(state.last_stamp, &Silent);
+                state.engine.tidy(KEYS_A_SECOND);
+            }
+            Ok(())
+        })?;
+        self.journal.sync()
+    }
+
+    pub fn metrics(&self) -> Result<String> {
+        self.in_turn(|state| {
+            self.metrics.note(&state.engine, self.journal.bytes());
+            Ok(())
+        })?;
+        self.metrics.text().doing(|| "write the metrics".into())
+    }
+}

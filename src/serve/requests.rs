@@ -1,0 +1,106 @@
+//! Requests for features.
+
+use serde_json::json;
+
+use super::{Service, State};
+use crate::diagnostic::Result;
+use crate::journal::Entry;
+use crate::plan::Field;
+use crate::progress::Silent;
+use crate::source::posted::{Posted, Refusal};
+use crate::value::Value;
+
+pub const GUARD: &str = "guard the expression with CASE or if(), or use TRY_CAST";
+
+/// About the cells that are computed in one turn of the lock.
+const TURN_CELLS: usize = 16_384;
+
+/// A line for each of some requests: its answer, or why it has none.
+#[derive(Default)]
+pub struct Answers {
+    pub text: String,
+    pub answered: usize,
+}
+
+struct Question {
+    line: u64,
+    text: String,
+    entrance: usize,
+    /// The instant that its own time asks at.
+    instant: Option<i64>,
+    cells: Vec<Value>,
+}
+
+impl<'a> Service<'a> {
+    /// How many requests to hand [`Service::answer`] at a time.
+    pub fn turn_rows(&self) -> usize {
+        (TURN_CELLS / self.model.plan.outputs.len()).clamp(1, 256)
+    }
+
+    pub fn answer(&self, lines: &[(u64, &[u8])]) -> Result<Answers> {
+        let mut questions = self.parse(lines)?;
+        questions
+            .sort_by_key(|question| question.as_ref().map_or_else(|refusal| refusal.line, |question| question.line));
+        let answers = self.in_turn(|state| {
+            let (mut answers, mut journal) = (Answers::default(), String::new());
+            for question in questions {
+                let start = answers.text.len();
+                match question.and_then(|question| self.ask(state, question, &mut answers.text, &mut journal)) {
+                    Ok(()) => answers.answered += 1,
+                    Err(Refusal { line, reasons, help, .. }) => {
+                        answers.text.truncate(start);
+                        answers.text += &json!({ "error": reasons.join("; "), "line": line, "help": help }).to_string();
+                    }
+                }
+                answers.text.push('\n');
+            }
+            self.journal.write(&journal).map(|()| answers)
+        })?;
+        self.metrics.asked(answers.answered, lines.len() - answers.answered);
+        Ok(answers)
+    }
+
+    fn parse(&self, lines: &[(u64, &[u8])]) -> Result<Vec<Result<Question, Refusal>>> {
+        let (mut questions, mut sorted) = (Vec::new(), vec![Vec::new(); self.doors.len()]);
+        for line in lines {
+            match self.model.entrance(*line) {
+                Ok(entrance) => sorted[entrance].push(*line),
+                Err(refusal) => questions.push(Err(refusal)),
+            }
+        }
+        for (entrance, lines) in sorted.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
+            let way = &self.model.entrances[entrance];
+            let mut judged = self.model.intakes[way.source].judge(lines, Posted::Request)?;
+            questions.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
+            let times = judged.column(&Field::Time).into_iter().flat_map(|times| times.values());
+            for (((line, text), cells), time) in
+                judged.lines.iter().zip(judged.rows(&self.doors[entrance].fields)).zip(times)
+            {
+                let instant =
+                    time.word().map(|time| way.lead.map_or(time, |(lead, calendar)| lead.before(time, calendar)));
+                questions.push(Ok(Question { line: *line, text: text.clone(), entrance, instant, cells }));
+            }
+        }
+        Ok(questions)
+    }
+
+    fn ask(
+        &self,
+        state: &mut State<'a>,
+        question: Question,
+        out: &mut String,
+        journal: &mut String,
+    ) -> Result<(), Refusal> {
+        let (Question { line, text, entrance, instant, mut cells }, start) = (question, out.len());
+        let (stamp, door) =
+            (self.next_stamp(state, instant).map_err(|why| Refusal::new(line, why.into(), ""))?, &self.doors[entrance]);
+        self.stamp(state, stamp);
+        state.engine.advance(stamp, &Silent);
+        door.set(&mut cells, &Field::Time, Some(stamp));
+        let values = state.engine.ask(entrance, door.row(cells, door.serial(0), door.serial(0)));
+        self.model.write_answer(values, out).map_err(|why| Refusal::new(line, why, GUARD))?;
+        let name = self.model.names[entrance].as_str().into();
+        Entry { stamp, name, row: &text, answer: Some(&out[start..]) }.write(journal);
+        Ok(())
+    }
+}
