@@ -15,6 +15,7 @@ mod job;
 mod journal;
 mod lists;
 mod live;
+mod manifest;
 mod matrix;
 mod naming;
 mod parallel;

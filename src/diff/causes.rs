@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::diagnostic::counted;
-use crate::matrix::manifest::{ColumnEntry, InputEntry, Manifest};
+use crate::manifest::{ColumnEntry, InputEntry, Manifest};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -12,7 +12,7 @@ use schema::Schema;
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::matrix::manifest::{ColumnEntry, Manifest};
+use crate::manifest::{ColumnEntry, Manifest};
 use crate::matrix::{Hashes, Matrix};
 use crate::parallel::in_turn;
 use crate::progress::Meter;

@@ -8,7 +8,7 @@ use super::Job;
 use super::tally::Tally;
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::engine;
-use crate::matrix::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Matrix};
 use crate::plan::{Id, Plan};

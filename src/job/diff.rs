@@ -6,7 +6,7 @@ use super::build::{MANIFEST, beside};
 use super::stored::{Stored, manifest_of};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::diff::{self, Diff, Options, Side};
-use crate::matrix::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::progress::Meter;
 use crate::source::exact::{Expected, MatrixFile};
 

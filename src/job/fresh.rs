@@ -7,7 +7,7 @@ use super::Job;
 use super::build::{REJECTS, beside};
 use super::stored::{Stored, manifest_of};
 use super::verify::changed_inputs;
-use crate::matrix::manifest::{Manifest, VERSIONS};
+use crate::manifest::{Manifest, VERSIONS};
 use crate::progress::Meter;
 use crate::source::exact::MatrixFile;
 use crate::storage;

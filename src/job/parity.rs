@@ -10,7 +10,7 @@ use super::{Job, Request};
 use crate::diagnostic::{Diagnostic, Result, listed};
 use crate::engine::{self, Settings};
 use crate::journal::{self, Entry, Header, Segment};
-use crate::matrix::manifest::VERSIONS;
+use crate::manifest::VERSIONS;
 use crate::plan::Id;
 use crate::progress::Meter;
 use crate::series::Series;

@@ -6,8 +6,8 @@ use serde_json::Value as Json;
 
 use super::Job;
 use super::tally::{Counted, Tally};
+use crate::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
 use crate::matrix::Hashes;
-use crate::matrix::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
 use crate::plan::{Output, Plan, Role, Section};
 use crate::source::{Log, files};
 use crate::spec::{Format, Source};

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{Job, Request};
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::journal::{self, Folder, Header, Segment};
-use crate::matrix::manifest::VERSIONS;
+use crate::manifest::VERSIONS;
 use crate::progress::Meter;
 use crate::resolve::late_columns;
 use crate::serve::{Model, Options, Service};

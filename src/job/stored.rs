@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::build::{MANIFEST, beside};
 use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::matrix::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::matrix::{Format, Hashes, Matrix};
 use crate::progress::{Meter, Silent};
 use crate::source::exact::{Exact, Expected, MatrixFile};

@@ -9,7 +9,7 @@ use super::stored::{Stored, manifest_of};
 use super::{Job, Request};
 use crate::diagnostic::{Diagnostic, Doing, Result, Span, grouped, listed};
 use crate::engine::Settings;
-use crate::matrix::manifest::{InputEntry, Manifest, VERSIONS};
+use crate::manifest::{InputEntry, Manifest, VERSIONS};
 use crate::matrix::{Hashes, Matrix};
 use crate::parallel::in_turn;
 use crate::progress::Meter;

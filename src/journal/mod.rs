@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 pub use writer::{Folder, Writer};
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::matrix::manifest::{InputEntry, Versions};
+use crate::manifest::{InputEntry, Versions};
 use crate::time::{self, iso};
 
 pub const FORMAT: u32 = 1;

@@ -1,6 +1,6 @@
 //! A window on one key's events, with its states. It moves either way, at a cost that follows the distance.
 
-use super::line::{Event, Timeline};
+use super::line::{Event, Timeline, count_near};
 use super::track::Pane;
 use crate::fold::live::Live;
 use crate::spec::Window;
@@ -73,7 +73,8 @@ impl Cursor {
         if self.start == self.end || before == known_before {
             return;
         }
-        let [from, to] = [before, known_before].map(|edge| timeline.flips.partition_point(|flip| flip.moment < edge));
+        let [from, to] = [before, known_before]
+            .map(|edge| count_near(&timeline.flips, timeline.flips.len(), |flip| flip.moment < edge));
         for step in 0..from.abs_diff(to) {
             let flip = &timeline.flips[if from < to { from + step } else { from - 1 - step }];
             let spanned =
@@ -101,11 +102,11 @@ impl Cursor {
     /// Events leave before the flips are crossed and enter after, so that only those which stay are looked for.
     pub fn seek(&mut self, timeline: &Timeline, pane: &Pane, at: i64) {
         let edges = pane.edges_at(at);
-        let end = timeline.before(edges.end);
+        let end = timeline.before(edges.end, if self.start == self.end { timeline.events.len() } else { self.end });
         let start = match pane.window {
             Window::Last(_) | Window::Session(_) if self.start == self.end => end,
             Window::Last(_) | Window::Session(_) => self.start.min(end),
-            _ => timeline.before(edges.start).min(end),
+            _ => timeline.before(edges.start, self.start).min(end),
         };
         self.move_end(timeline, pane, end.clamp(self.start, self.end));
         self.move_start(timeline, pane, start.clamp(self.start, self.end));

@@ -51,18 +51,31 @@ pub struct Timeline {
     pub flips: VecDeque<Flip>,
 }
 
+/// How many of a sorted list's items are before some point. The search starts `near` it, and gallops.
+pub fn count_near<T>(list: &VecDeque<T>, near: usize, is_before: impl Fn(&T) -> bool) -> usize {
+    let (mut low, mut high, mut step) = (near, near, 1);
+    while high < list.len() && is_before(&list[high]) {
+        (low, high, step) = (high + 1, list.len().min(high + step), 2 * step);
+    }
+    while high == near && low > 0 && !is_before(&list[low - 1]) {
+        (low, step) = (low.saturating_sub(step), 2 * step);
+    }
+    while low < high {
+        let middle = low.midpoint(high);
+        if is_before(&list[middle]) { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
 /// Where an item belongs in a sorted list, which is nearly always at its end.
 fn place_in<T>(list: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
-    if list.back().is_none_or(&is_before) { list.len() } else { list.partition_point(is_before) }
+    count_near(list, list.len(), is_before)
 }
 
 impl Timeline {
     /// The number of events that stand before an instant.
-    pub fn before(&self, instant: i64) -> usize {
-        if self.events.front().is_none_or(|first| first.rank.stands >= instant) {
-            return 0;
-        }
-        place_in(&self.events, |event| event.rank.stands < instant)
+    pub fn before(&self, instant: i64, near: usize) -> usize {
+        count_near(&self.events, near, |event| event.rank.stands < instant)
     }
 
     pub fn find(&self, rank: &Rank) -> Option<usize> {
@@ -78,7 +91,7 @@ impl Timeline {
 
     /// How many of the first events a pane can do without. An unbounded one keeps those in its state instead.
     fn spare(&self, pane: &Pane) -> usize {
-        let end = || self.before(pane.edges.end);
+        let end = || self.before(pane.edges.end, self.events.len());
         match pane.window {
             Window::All => end(),
             Window::Last(count) => {
@@ -90,7 +103,7 @@ impl Timeline {
                 let next = |event: usize| if event == end { pane.edges.end - 1 } else { stands(event) };
                 (1..=end).rfind(|event| next(*event) - stands(event - 1) > gap).unwrap_or(0)
             }
-            _ => self.before(pane.edges.start),
+            _ => self.before(pane.edges.start, 0),
         }
     }
 }
@@ -192,7 +205,7 @@ impl Line {
             }
         }
         let Timeline { events, flips } = &mut self.timeline;
-        flips.drain(..flips.partition_point(is_stale));
+        flips.drain(..count_near(flips, 0, is_stale));
         let mut stay = Vec::new();
         for event in events.drain(..spare) {
             let is_gone = event.until < floor;

@@ -4,7 +4,6 @@ pub mod arrow;
 pub mod csv;
 pub mod frames;
 pub mod hash;
-pub mod manifest;
 mod pages;
 pub mod pairing;
 mod parquet;
@@ -74,8 +73,12 @@ impl Matrix {
         meter: &dyn Meter,
     ) -> io::Result<u64> {
         meter.start("writing", self.rows() as u64);
-        let metadata =
-            || [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash().to_string())];
+        let metadata = || {
+            [
+                ("backfold.format".into(), crate::manifest::FORMAT.to_string()),
+                ("backfold.hash".into(), hash().to_string()),
+            ]
+        };
         match format {
             Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
             Format::Parquet => parquet::write(self, &metadata, out, meter).map(|()| 0),

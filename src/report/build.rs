@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 use super::table;
 use crate::diagnostic::{counted, grouped};
 use crate::job::build::{Built, MANIFEST, REJECTS, beside};
-use crate::matrix::manifest::{InputEntry, LabelEntry};
+use crate::manifest::{InputEntry, LabelEntry};
 use crate::printable::escape;
 
 pub fn data(built: &Built, out: &Path) -> Json {

@@ -16,7 +16,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::diagnostic::Diagnostic;
-use crate::matrix::manifest::FORMAT;
+use crate::manifest::FORMAT;
 use crate::printable::{escape, escape_but};
 
 /// One JSON object: `format`, the report's own fields, and `warnings`.

@@ -15,9 +15,6 @@ use crate::spec::sql::fold_case;
 use crate::time;
 use crate::value::{NONE, Value};
 
-/// The rows that are taken in one turn of the lock.
-const TURN_ROWS: usize = 256;
-
 /// What became of a post's rows. Each is counted once.
 #[derive(Default, Serialize)]
 pub struct Receipt {
@@ -29,6 +26,17 @@ pub struct Receipt {
     pub stamp: Option<String>,
     /// The rejected rows, and the accepted ones that lost a late cell.
     pub rejects: Vec<Refusal>,
+}
+
+impl Receipt {
+    pub fn add(&mut self, mut more: Receipt) {
+        self.accepted += more.accepted;
+        self.repeated += more.repeated;
+        self.skipped += more.skipped;
+        self.rejected += more.rejected;
+        self.stamp = more.stamp.or(self.stamp.take());
+        self.rejects.append(&mut more.rejects);
+    }
 }
 
 /// A row that is valid by itself.
@@ -46,17 +54,13 @@ impl<'a> Service<'a> {
         found.ok_or_else(|| error().suggest(name, self.gates.iter().map(|gate| gate.name)))
     }
 
-    /// Returns once all that it took, and all that it found to be repeats, is on the disk.
+    /// One turn. Nothing in the receipt may be told before the journal is synced, not even a repeat.
     pub fn post(&self, source: usize, lines: &[(u64, &[u8])]) -> Result<Receipt> {
-        let (gate, mut receipt) = (&self.gates[source], Receipt::default());
-        for lines in lines.chunks(TURN_ROWS) {
-            let mut judged = gate.intake.judge(lines, Posted::Event)?;
-            receipt.skipped += judged.skipped;
-            receipt.rejects.append(&mut judged.refusals);
-            let candidates = candidates(gate, &judged);
-            self.in_turn(|state| self.take(state, source, candidates, &mut receipt))?;
-        }
-        self.journal.sync()?;
+        let gate = &self.gates[source];
+        let mut judged = gate.intake.judge(lines, Posted::Event)?;
+        let rejects = std::mem::take(&mut judged.refusals);
+        let mut receipt = Receipt { skipped: judged.skipped, rejects, ..Receipt::default() };
+        self.in_turn(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
         receipt.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
         receipt.rejects.dedup_by_key(|refusal| refusal.line);
         receipt.rejected = receipt.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;

@@ -15,7 +15,9 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use super::Service;
-use super::http::{App, PATIENCE, Refused};
+use super::body::PATIENCE;
+use super::http::App;
+use super::reply::Refused;
 use crate::diagnostic::{Diagnostic, Doing, Error, Result};
 
 const MOST_CONNECTIONS: usize = 512;
@@ -76,7 +78,7 @@ impl Listener {
             let socket = tokio::net::TcpListener::from_std(self.socket).doing(starting)?;
             let (connections, keeper) = (GracefulShutdown::new(), app.clone());
             tokio::spawn(async move {
-                while keeper.work(Service::keep_up).await.is_ok() {
+                while keeper.work(Service::keep_up).is_ok() && keeper.sync().await.is_ok() {
                     sleep(Duration::from_secs(1)).await;
                 }
             });
@@ -87,7 +89,7 @@ impl Listener {
             drop(timeout(GRACE, connections.shutdown()).await);
             Result::<()>::Ok(())
         })?;
-        // This waits for the work that has begun.
+        // This waits for any sync that has begun.
         drop(runtime);
         match stop.0.1.lock().unwrap_or_else(PoisonError::into_inner).take() {
             Some(failure) => Err(failure.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),

@@ -1,8 +1,9 @@
 //! A server's work, apart from its network: it stamps what comes, journals it, and drives the live engine.
 //!
-//! Rows are parsed by whoever brings them. Stamping, journaling and folding are done under one fair lock, a few
-//! hundred rows at a time, so the journal's order is the engine's and a large post keeps no request waiting long.
+//! All of it is done on one thread, in *turns* of a few hundred rows at most. So the journal's order is the engine's,
+//! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere.
 
+mod body;
 mod events;
 mod gate;
 mod http;
@@ -10,14 +11,17 @@ mod ledger;
 mod listen;
 mod metrics;
 mod model;
+mod reply;
 mod requests;
 
+use std::sync::{Mutex, PoisonError};
+
+pub use events::Receipt;
 use gate::Gate;
 use ledger::Ledger;
 pub use listen::{Listener, Stop};
 use metrics::Metrics;
 pub use model::Model;
-use tokio::sync::Mutex;
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::journal::{Folder, Header, Writer};
@@ -26,6 +30,8 @@ use crate::progress::{Meter, Silent};
 use crate::source::Log;
 use crate::time;
 
+/// About the cells that the rows of one turn have in the matrix.
+const TURN_CELLS: usize = 16_384;
 /// Of each track, while the clock is the time of day.
 const KEYS_A_SECOND: usize = 256;
 
@@ -112,7 +118,7 @@ impl<'a> Service<'a> {
 
     /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
     fn in_turn<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
-        let mut guard = self.state.blocking_lock();
+        let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
         let done = work(&mut state)?;
         state.engine.take_failures().into_iter().for_each(|failure| self.report(failure));
@@ -153,7 +159,7 @@ impl<'a> Service<'a> {
         state.last_stamp = stamp;
     }
 
-    /// For every second or so: keeps up with the time of day, lets go of idle keys, and syncs the answers.
+    /// For every second or so: keeps up with the time of day, and lets go of idle keys.
     pub fn keep_up(&self) -> Result<()> {
         self.in_turn(|state| {
             if let Some(wall) = self.options.wall {
@@ -162,8 +168,12 @@ impl<'a> Service<'a> {
                 state.engine.tidy(KEYS_A_SECOND);
             }
             Ok(())
-        })?;
-        self.journal.sync()
+        })
+    }
+
+    /// The rows of a turn, events or requests.
+    fn turn_rows(&self) -> usize {
+        (TURN_CELLS / self.model.plan.outputs.len()).clamp(1, 256)
     }
 
     pub fn metrics(&self) -> Result<String> {

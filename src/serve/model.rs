@@ -144,7 +144,7 @@ impl<'a> Model<'a> {
         };
         let output = |output: &crate::plan::Output| json!({ "name": output.name, "type": self.plan.graph[output.whole].ty.to_string(), "role": output.role.name() });
         json!({
-            "format": crate::matrix::manifest::FORMAT,
+            "format": crate::manifest::FORMAT,
             "replay": options.wall.is_none(),
             "max_delay_seconds": crate::time::seconds(options.max_delay),
             "sources": Vec::from_iter((0..self.intakes.len()).map(source)),

@@ -12,9 +12,6 @@ use crate::value::Value;
 
 pub const GUARD: &str = "guard the expression with CASE or if(), or use TRY_CAST";
 
-/// About the cells that are computed in one turn of the lock.
-const TURN_CELLS: usize = 16_384;
-
 /// A line for each of some requests: its answer, or why it has none.
 #[derive(Default)]
 pub struct Answers {
@@ -32,11 +29,7 @@ struct Question {
 }
 
 impl<'a> Service<'a> {
-    /// How many requests to hand [`Service::answer`] at a time.
-    pub fn turn_rows(&self) -> usize {
-        (TURN_CELLS / self.model.plan.outputs.len()).clamp(1, 256)
-    }
-
+    /// One turn.
     pub fn answer(&self, lines: &[(u64, &[u8])]) -> Result<Answers> {
         let mut questions = self.parse(lines)?;
         questions

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::cells::Decision;
 use super::fills::{Identity, UNSTAMPED};
+pub use super::format::jsonl::opens_a_document;
 use super::format::{Block, Raw, jsonl};
 use super::judge::{Judge, Origin};
 use super::origins::{Lines, Origins};

@@ -8,6 +8,8 @@ mod determinism;
 mod failures;
 mod limits;
 mod project;
+mod server;
+mod serving;
 mod spilling;
 mod stored;
 mod transcripts;

@@ -14,7 +14,7 @@ pub use driver::{Scheduler, build};
 use serde::{Deserialize, Serialize};
 pub use task::run_task;
 
-use crate::matrix::manifest::Versions;
+use crate::manifest::Versions;
 use crate::resolve::{Cut, Schema};
 use crate::source::Pass;
 use crate::source::share::{Known, Share};

@@ -11,7 +11,7 @@ use crate::engine::{Rounds, Settings};
 use crate::job::build::{matrix_of, wanted};
 use crate::job::tally::Tally;
 use crate::job::{Job, Request};
-use crate::matrix::manifest::{VERSIONS, Versions};
+use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Hashes, Matrix};
 use crate::plan::Plan;

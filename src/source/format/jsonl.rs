@@ -110,13 +110,17 @@ pub fn blocks(file: &DataFile, reading: &Reading) -> Result<Blocks> {
     Blocks::new(file, reading)
 }
 
+/// Whether a first line starts a list, or an object that goes on over more lines.
+pub fn opens_a_document(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [b'[', ..] | [b'{'])
+}
+
 /// Any line can bring a new field, so this reads the whole file.
 pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
     let mut blocks = blocks(file, reading)?.peekable();
     if let Some(Ok(block)) = blocks.peek()
-        && let Some((line, first)) =
-            records(&block.text, block.first_line).next().map(|(line, range)| (line, block.text[range].trim_ascii()))
-        && (first.starts_with(b"[") || first == b"{")
+        && let Some((line, first)) = records(&block.text, block.first_line).next()
+        && opens_a_document(&block.text[first])
     {
         let error = Diagnostic::new(format!(
             "{}, line {line}: expected one JSON object a line, found one document for the whole file",
