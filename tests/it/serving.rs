@@ -121,7 +121,7 @@ fn a_fill_counts_from_its_stamp_and_the_journal_is_a_source() {
     let built =
         project.run(&["build", "spec.toml", "-o", "-", "--set", "sources.e.path=['e.csv', 'journal']"]).succeeded();
     let rows = Vec::from_iter(built.stdout.lines().skip(2).map(|line| line.split_once(',').unwrap().1));
-    assert_eq!(rows, ["2,0,0,0,,1", "3,1,20,0,,", "4,2,20,1,,"]);
+    assert_eq!(rows, ["2,0,0,0,20,1", "3,1,20,0,,", "4,2,20,1,,"]);
     assert_eq!(verified(&project)["segments"], 2);
 }
 
