@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import tomllib
 import warnings
@@ -77,6 +78,12 @@ def test_a_case_gives_the_local_builds_manifest(case):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text, newline="")
     agrees(*(word for word in case.get("args", []) if word != "--verbatim"), tasks=2 + len(case["name"]) % 2)
+
+
+def test_a_journal_with_a_fill_is_a_source():
+    shutil.copytree(ROOT / "tests/stored/journal-1", ".", dirs_exist_ok=True)
+    agrees("--set=sources.e.path=['e.csv', 'journal']")
+    assert pq.read_table("parts")["bad"].to_pylist() == [0, 1, None, 1, None]
 
 
 def log(rows, keys=50):
