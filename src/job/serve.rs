@@ -75,9 +75,9 @@ impl Job {
         folder: &Path,
         segments: &[DataFile],
     ) -> Result<Job> {
-        let mut open = |source: &Source, root: &Path| {
-            let catalog = Catalog::open(source, root)?;
-            Ok(if source.timing.is_some() { catalog.served(source, folder, segments) } else { catalog })
+        let mut open = |source: &Source, root: &Path| match source.timing {
+            Some(_) => Catalog::served(source, root, folder, segments),
+            None => Catalog::open(source, root),
         };
         let mut job = Job::with(document, errors, request, &mut open)?;
         // A fill is journaled even if this spec does not read its cell, and a repeat is told by all that is read.
@@ -91,13 +91,20 @@ impl Job {
     }
 
     fn header(&self, logs: &[Log], folder: &Path) -> Header {
+        // `types` lists just the columns that are read, by which a later build knows what was checked.
+        let mut spec = self.resolved_spec(logs);
+        for (source, log) in self.spec.sources.iter().zip(logs) {
+            if let Some(types) = spec[source.kind()][&source.name.text]["types"].as_object_mut() {
+                types.retain(|name, _| log.types.iter().any(|(read, _)| read == name));
+            }
+        }
         Header {
             journal: journal::FORMAT,
             after: None,
             root: storage::relative(&self.root, folder),
             // The journal's own segments are the only files with no digest.
             inputs: self.inputs(logs).into_iter().filter(|input| !input.digest.is_empty()).collect(),
-            spec: self.resolved_spec(logs),
+            spec,
             versions: VERSIONS.clone(),
         }
     }
@@ -125,7 +132,7 @@ impl Job {
                 .extend(source.map(|source| (source.name.span.clone(), "its events would be read anew".into())));
             return Err(error
                 .note(why)
-                .help("features may change freely; to change a source, start a new journal, and add this one to the source's `path`")
+                .help("to change how a source is read, start a new journal, and add this one to the source's `path`")
                 .into());
         }
         Ok(())
@@ -146,7 +153,9 @@ fn read_differently(source: &Source, sections: [&Json; 2]) -> Option<String> {
     let [before, now] = sections.map(|section| members(&section["types"]));
     let retyped = |(name, ty): &(String, Json)| {
         let (_, now) = now.iter().find(|(own, _)| fold_case(own) == fold_case(name))?;
-        difference(&format!("{}.types.{name}", source.title()), [ty, now])
+        let why = difference(&format!("{}.types.{name}", source.title()), [ty, now])?;
+        let is_declared = source.reading.types.iter().any(|(own, _)| own.key() == fold_case(name));
+        Some(if is_declared { why } else { why + " by its cells and its uses; declare it to keep the type" })
     };
     keys.find_map(|key| difference(&format!("{}.{key}", source.title()), sections.map(|section| &section[&key])))
         .or_else(|| before.iter().find_map(retyped))

@@ -94,7 +94,8 @@ pub fn verify(
     let (manifest, file) = (manifest_of(path)?, MatrixFile::open(path));
     let stated = file.as_ref().ok().and_then(MatrixFile::stated_hash);
     let missing = || {
-        Diagnostic::new(format!("there is no {}", beside(path, MANIFEST).display()))
+        let journal = if path.is_dir() { ", and the folder holds no journal" } else { "" };
+        Diagnostic::new(format!("there is no {}{journal}", beside(path, MANIFEST).display()))
             .help("keep a matrix and its manifest together")
     };
     let recorded = match (&manifest, &stated) {

@@ -55,6 +55,27 @@ impl Header {
     pub fn sources(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
         self.spec["sources"].as_object().into_iter().flatten()
     }
+
+    pub fn after(&self) -> Option<i64> {
+        self.after.as_deref().and_then(parse_stamp)
+    }
+
+    /// Fails unless its segment goes on from the `last` stamp of the one before it. `names` has that one's first.
+    pub fn follows(&self, last: Option<i64>, names: [String; 2]) -> Result<()> {
+        let (Some(after), [earlier, own]) = (self.after().filter(|after| Some(*after) != last), names) else {
+            return Ok(());
+        };
+        let [ends, stated] = match last.map(time::show) {
+            Some(last) => [format!("ends at {last}"), format!("\"{last}\"")],
+            None => ["has no stamp".into(), "null".into()],
+        };
+        Err(Diagnostic::new(format!("a part of the journal is missing before {own}"))
+            .note(format!("it goes on from {}, and {earlier} {ends}", time::show(after)))
+            .help(format!(
+                "restore it from a copy; or, to do without, set `after` to {stated} in the first line of {own}"
+            ))
+            .into())
+    }
 }
 
 /// One line. The rows are as they were posted.
@@ -150,6 +171,11 @@ impl Lines {
         let lines = ends.scan(0, |start, end| Some(&self.text[std::mem::replace(start, end + 1)..end]));
         (self.first..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty())
     }
+
+    /// `file` is for the error.
+    pub fn last_stamp(&self, file: &str) -> Result<Option<i64>> {
+        self.each().last().map(|(number, line)| Ok(Entry::parse(line, file, number)?.stamp)).transpose()
+    }
 }
 
 pub struct Segment {
@@ -171,6 +197,14 @@ impl Segment {
         let reading = || format!("read {}", self.name());
         Ok(Lines::of(File::open(&self.path).doing(reading)?.take(bytes)).map(move |lines| lines.doing(reading)))
     }
+
+    /// The journal's last stamp so far, and the bytes of the lines after the header.
+    fn end(&self) -> Result<(Option<i64>, u64)> {
+        self.lines(u64::MAX)?.try_fold((self.header.after(), 0), |(last, bytes), lines| {
+            let lines = lines?;
+            Ok((lines.last_stamp(&self.name())?.or(last), bytes + lines.text.len() as u64))
+        })
+    }
 }
 
 /// Whether a folder holds any segment.
@@ -183,7 +217,7 @@ fn count(folder: &Path) -> io::Result<usize> {
     std::fs::read_dir(folder)?.map(is_segment).map(|found: io::Result<bool>| found.map(usize::from)).sum()
 }
 
-/// All of a journal's segments. One that is missing is an error, since its events would silently be too.
+/// All of a journal's segments. One that is missing or cut short is an error, since its events would silently be too.
 pub fn segments(folder: &Path) -> Result<Vec<Segment>> {
     let segment = |number: usize| {
         let path = Segment::path(folder, number);
@@ -193,5 +227,10 @@ pub fn segments(folder: &Path) -> Result<Vec<Segment>> {
         })?;
         Ok(Segment { header: Header::read(&name, file)?, path })
     };
-    (1..=count(folder).doing(|| format!("read {}", folder.display()))?).map(segment).collect()
+    let numbers = 1..=count(folder).doing(|| format!("read {}", folder.display()))?;
+    let segments: Vec<Segment> = numbers.map(segment).collect::<Result<_>>()?;
+    for (earlier, later) in segments.iter().zip(segments.iter().skip(1)) {
+        later.header.follows(earlier.end()?.0, [earlier, later].map(Segment::name))?;
+    }
+    Ok(segments)
 }

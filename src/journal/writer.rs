@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
-use super::{Entry, Header, Segment, parse_stamp, segments};
+use super::{Header, Segment, segments};
 use crate::diagnostic::{Diagnostic, Doing, Result, counted};
 use crate::time;
 
@@ -56,15 +56,8 @@ impl Folder {
 fn mend(segment: &Segment, warnings: &mut Vec<Diagnostic>) -> Result<Option<i64>> {
     let (name, mending) = (segment.name(), || format!("recover {}", segment.name()));
     let file = File::options().read(true).write(true).open(&segment.path).doing(mending)?;
-    let mut whole = BufReader::new(&file).skip_until(b'\n').doing(mending)? as u64;
-    let mut last = segment.header.after.as_deref().and_then(parse_stamp);
-    for lines in segment.lines(u64::MAX)? {
-        let lines = lines?;
-        whole += lines.text.len() as u64;
-        if let Some((number, line)) = lines.each().last() {
-            last = Some(Entry::parse(line, &name, number)?.stamp);
-        }
-    }
+    let (last, bytes) = segment.end()?;
+    let whole = BufReader::new(&file).skip_until(b'\n').doing(mending)? as u64 + bytes;
     let torn = file.metadata().doing(mending)?.len() - whole;
     if torn > 0 {
         file.set_len(whole).doing(mending)?;
@@ -103,7 +96,8 @@ impl Writer {
             Some(reached) if reached >= wanted => Ok(reached),
             Some(_) => {
                 let written = self.bytes();
-                self.file.sync_data().map(|()| written)
+                // A file that was removed or moved takes writes all the same, which the next start would not find.
+                self.file.sync_data().and_then(|()| fs::metadata(&self.path)).map(|_| written)
             }
             None => Err(io::Error::other("an earlier sync failed")),
         };

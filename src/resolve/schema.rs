@@ -16,6 +16,10 @@ pub struct SchemaColumn {
     pub bare_dates: bool,
     /// Whether reading it would fail: it has no name, shares its name, or is of a type that the language lacks.
     pub unfit: bool,
+    /// Its type in the last of the source's journal segments that has one, as `types` would give it.
+    pub served_as: Option<String>,
+    /// Whether a server took rows without reading it.
+    pub unchecked: bool,
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -65,6 +69,8 @@ impl Schema {
                 ty: Type::Unknown,
                 bare_dates: false,
                 unfit: false,
+                served_as: None,
+                unchecked: false,
             });
         }
         &mut self.columns[place]
@@ -109,6 +115,17 @@ impl Need {
     /// Whether its cells must parse as something other than text.
     pub fn is_strict(self) -> bool {
         [Need::NUMBER, Need::TIME, Need::BOOL, Need::MEASURE].iter().any(|kind| self.has(*kind))
+    }
+
+    /// Whether a column that is used so could be found to have this type.
+    pub fn admits(self, ty: &Type) -> bool {
+        match ty {
+            Type::Time | Type::Date => !self.is_strict() || self.has(Need::TIME) || self.has(Need::MEASURE),
+            _ if self.has(Need::TIME) => false,
+            Type::Bool => true,
+            Type::Int | Type::Float => self.has(Need::NUMBER) || !self.has(Need::BOOL),
+            _ => !self.is_strict(),
+        }
     }
 }
 

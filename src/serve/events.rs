@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::gate::{Facts, Gate, Taken, Verdict};
 use super::requests::GUARD;
 use super::{Service, State};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::journal::Entry;
 use crate::live::Row;
 use crate::plan::Field;
@@ -49,9 +49,13 @@ struct Candidate<'j> {
 
 impl<'a> Service<'a> {
     pub fn source(&self, name: &str) -> Result<usize, Diagnostic> {
-        let error = || Diagnostic::new(format!("the spec has no source {}", crate::diagnostic::excerpt(name)));
-        let found = self.gates.iter().position(|gate| fold_case(gate.name) == fold_case(name));
-        found.ok_or_else(|| error().suggest(name, self.gates.iter().map(|gate| gate.name)))
+        let Some(found) = self.model.spec.sources.iter().position(|source| source.name.key() == fold_case(name)) else {
+            let error = Diagnostic::new(format!("the spec has no source {}", excerpt(name)));
+            return Err(error.suggest(name, self.gates.iter().map(|gate| gate.name)));
+        };
+        let error = Diagnostic::new(format!("{} is a table, which takes no events", excerpt(name)))
+            .help("a table is read at the start; if its facts change, make it a source and fold it with last(x)");
+        if found < self.gates.len() { Ok(found) } else { Err(error) }
     }
 
     /// One turn. Nothing in the receipt may be told before the journal is synced, not even a repeat.
@@ -96,10 +100,11 @@ impl<'a> Service<'a> {
             let earlier = ids.as_ref().map(|ids| ids.get(&facts.id)).transpose()?.flatten();
             if earlier.is_none() && facts.stands < stamp - self.options.max_delay {
                 let [age, most] = [stamp - facts.stands, self.options.max_delay].map(time::lasting);
+                let [own, clock] = [facts.time, stamp].map(time::show);
                 let help =
                     "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
                 refuse(
-                    format!("its time, {}, is {age} old, past the --max-delay of {most}", time::show(facts.time)),
+                    format!("its time, {own}, is {age} before the clock, {clock}: past the --max-delay of {most}"),
                     help,
                 );
                 continue;

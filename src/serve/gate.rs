@@ -10,6 +10,7 @@ use crate::source::Log;
 use crate::source::fills::Repost;
 use crate::source::posted::Intake;
 use crate::spec::Source;
+use crate::time;
 use crate::value::{Column, Value, key};
 
 /// The way in for one source's events.
@@ -77,11 +78,19 @@ impl Versions {
         if let Some(Record::Versions(versions)) = record { versions } else { Versions::default() }
     }
 
-    fn note_turn(&mut self, turn: &Turn, content: i64) {
-        if self.turn.as_ref() < Some(turn) {
-            (self.turn, self.tied) = (Some(turn.clone()), Vec::new());
-        }
-        self.tied.extend((self.turn.as_ref() == Some(turn)).then_some(content));
+    fn last_turn(&self) -> Option<&Turn> {
+        self.recent.last().map(|(turn, _)| turn)
+    }
+
+    fn note_turn(&mut self, turn: &Turn, content: i64, stamp: i64) {
+        /// Of the rows before the last turn. Any that is posted again beyond these is rejected, and not a repeat.
+        const MOST_WAITING: usize = 16;
+        let recent = &mut self.recent;
+        recent.insert(recent.partition_point(|(own, _)| own <= turn), (turn.clone(), content));
+        let first_of = |(turn, _): &(Turn, i64)| recent.partition_point(|(own, _)| own < turn);
+        let come = recent.iter().rfind(|(turn, _)| turn.0 <= stamp).map_or(0, first_of);
+        let beyond = recent.last().map_or(0, first_of).saturating_sub(MOST_WAITING);
+        recent.drain(..come.max(beyond));
     }
 }
 
@@ -143,7 +152,7 @@ impl<'a> Gate<'a> {
                 event = if facts.filled.is_some() { event } else { serial };
                 let record = if self.has_versions {
                     let (mut versions, until) = (Versions::of(ids.get(&facts.id)?), facts.until.unwrap_or(OPEN));
-                    versions.note_turn(&facts.turn, facts.content());
+                    versions.note_turn(&facts.turn, facts.content(), stamped);
                     versions.content = if until == OPEN { facts.content() } else { versions.content };
                     versions.open.extend((until > stamped).then_some((Held { serial, release: facts.known }, until)));
                     Record::Versions(versions)
@@ -193,14 +202,21 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// A version that is older than the last could never be seen, so it is taken for one that is delivered again.
+/// A version that is older than a known one could never be seen, so it is taken for one that is delivered again.
 fn version(facts: &Facts, mut versions: Versions, stamp: i64, serial: u64) -> Verdict {
-    let (content, turn) = (facts.content(), Some(&facts.turn));
-    if turn < versions.turn.as_ref() || turn == versions.turn.as_ref() && versions.tied.contains(&content) {
+    let (content, turn) = (facts.content(), &facts.turn);
+    let covers = |(later, print): &(Turn, i64)| later >= turn && *print == content || later > turn && later.0 <= stamp;
+    if versions.recent.iter().any(covers) {
         return Verdict::Repeat;
     }
-    let is_restated = versions.turn.is_some() && content == versions.content;
-    versions.note_turn(&facts.turn, content);
+    if let Some(Turn(written, _)) = versions.last_turn().filter(|last| *last > turn) {
+        return Verdict::Refused(
+            format!("its id already has a later version, which is not known until {}", time::show(*written)),
+            "an id's versions must come in the order of their `known_at`; check that of the later one",
+        );
+    }
+    let is_restated = versions.last_turn().is_some() && content == versions.content;
+    versions.note_turn(turn, content, stamp);
     if is_restated {
         return Verdict::Restated(Record::Versions(versions));
     }

@@ -39,11 +39,10 @@ pub struct Latest {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Versions {
-    /// That of the last version, or of its last repeat.
-    pub turn: Option<Turn>,
-    /// The print of the last version, and those of all that have its turn.
+    /// The turns and prints of the last rows, in order, back to the last whose turn has come.
+    pub recent: Vec<(Turn, i64)>,
+    /// The print of the last version.
     pub content: i64,
-    pub tied: Vec<i64>,
     /// Those that a new version could still end sooner, each with its end.
     pub open: Vec<(Held, i64)>,
 }

@@ -80,6 +80,12 @@ impl<'a> Service<'a> {
     ) -> Result<Service<'a>> {
         let mut engine = model.engine(&logs, options);
         let last_stamp = folder.last_stamp.max(options.wall.map(|wall| wall()));
+        if let Some(last) = last_stamp.filter(|last| options.wall.is_some_and(|wall| *last > wall() + time::MINUTE)) {
+            let warning = Diagnostic::new(format!("the journal's last stamp, {}, is in the future", time::show(last)))
+                .note("stamps never go back, so until then every row is stamped as of that time")
+                .help("check this machine's clock; if the journal is from a --replay, start a new one");
+            (options.warn)(warning);
+        }
         meter.start("folding history", engine.waiting() as u64);
         engine.advance(last_stamp.or(engine.history_ends().map(|end| end - 1)).unwrap_or(i64::MIN), meter);
         // Without a journal it is as in a build. With one, the row may be from it, and must not keep the server down.

@@ -3,12 +3,15 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
+use hashbrown::HashMap;
+
 use super::files::{self, DataFile};
-use super::format::Opened;
+use super::format::{Opened, journal};
 use super::share::Share;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::parallel::in_turn;
 use crate::resolve::Schema;
+use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::time::Zone;
 
@@ -42,20 +45,28 @@ impl Catalog {
             };
             in_turn(files, open).into_iter().collect()
         })?;
+        journal::check(&files, &source.name.text)?;
         Ok(Catalog::of(source, files, version))
     }
 
-    /// The same source with some segments of the journal in `folder`, whichever of them its own path takes in.
-    pub fn served(mut self, source: &Source, folder: &Path, segments: &[DataFile]) -> Catalog {
+    /// A source with some segments of the journal in `folder`, whichever of them its own path takes in.
+    pub fn served(source: &Source, root: &Path, folder: &Path, segments: &[DataFile]) -> Result<Catalog> {
         let is_own = |file: &DataFile| {
             file.format == Format::Journal
                 && file.path.parent().and_then(|own| own.canonicalize().ok()) == folder.canonicalize().ok()
         };
-        self.files.retain(|opened| !is_own(&opened.file));
-        self.files.extend(segments.iter().map(|file| Opened::served(file.clone(), source)));
-        let mut catalog = Catalog { is_served: true, ..Catalog::of(source, self.files, self.version) };
+        let (version, mut files) = list(source, root, |mut files| {
+            files.retain(|file| !is_own(file));
+            in_turn(files, |file| Opened::new(file, source)).into_iter().collect()
+        })?;
+        journal::check(&files, &source.name.text)?;
+        for file in segments {
+            files.push(Opened::served(file.clone(), source)?);
+        }
+        let mut catalog = Catalog { is_served: true, ..Catalog::of(source, files, version) };
         catalog.schema.stamped = true;
-        catalog
+        catalog.schema.hints.push("if only posted rows have the column, give it a type in `types`".to_string().into());
+        Ok(catalog)
     }
 
     fn of(source: &Source, files: Vec<Opened>, version: Option<u64>) -> Catalog {
@@ -67,6 +78,7 @@ impl Catalog {
         }
         files.iter().flat_map(Opened::unfit).for_each(|name| schema.entry(name).unfit = true);
         source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
+        note_served(&mut schema, &files, source);
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
         schema.unreadable = files.is_empty();
         schema.stamped = files.iter().any(|opened| opened.file.format == Format::Journal);
@@ -158,6 +170,19 @@ impl Catalog {
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
         self.files.iter().map(|opened| &opened.file)
+    }
+}
+
+/// Notes how the servers that wrote any of the files read each column.
+fn note_served(schema: &mut Schema, files: &[Opened], source: &Source) {
+    for types in files.iter().filter_map(|opened| opened.cover()?.types(&source.name.text)) {
+        let types: HashMap<String, &str> = types.map(|(name, ty)| (fold_case(name), ty)).collect();
+        for column in &mut schema.columns {
+            match types.get(&fold_case(&column.name)) {
+                Some(ty) => column.served_as = Some(ty.to_string()),
+                None => column.unchecked = true,
+            }
+        }
     }
 }
 

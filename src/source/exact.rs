@@ -71,6 +71,7 @@ impl MatrixFile {
                 (Err(_), _) if storage::is_folder(path).unwrap_or(false) => return Ok(()),
                 (Err(error), _) => error.to_string(),
                 (_, Some(Format::Csv | Format::Parquet | Format::Arrow)) => return Ok(()),
+                (_, Some(Format::Journal)) => "it is one segment of a journal, whose folder `verify` takes".into(),
                 _ => "a matrix's name ends in .parquet, .csv or .arrow".into(),
             };
         Err(Diagnostic::new(format!("cannot read {}: {problem}", path.display())).into())

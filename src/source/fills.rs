@@ -29,6 +29,14 @@ pub struct Compared {
     pub field: Field,
     /// The places in `lines` of those that delay it.
     lines: Vec<usize>,
+    /// Whether a server may have let a fill differ in it, since no feature read it then. The event's first row stands.
+    is_unchecked: bool,
+}
+
+impl Compared {
+    pub fn is_late(&self) -> bool {
+        !self.lines.is_empty()
+    }
 }
 
 /// What a row is to an earlier one with its id. A number is a place among the compared columns.
@@ -48,8 +56,8 @@ impl Identity {
         for (place, column) in self.columns.iter().enumerate() {
             match (&earlier[place], &later[place]) {
                 (a, b) if a == b => {}
-                (None, _) if !column.lines.is_empty() => fills = true,
-                (_, None) if !column.lines.is_empty() => lacks = lacks.or(Some(place)),
+                (None, _) if column.is_late() => fills = true,
+                (_, None) if column.is_late() => lacks = lacks.or(Some(place)),
                 _ => return Repost::Differs(place),
             }
         }
@@ -65,7 +73,7 @@ impl Identity {
     }
 
     pub fn late(&self) -> impl Iterator<Item = &Field> {
-        self.columns.iter().filter(|column| !column.lines.is_empty()).map(|column| &column.field)
+        self.columns.iter().filter(|column| column.is_late()).map(|column| &column.field)
     }
 }
 
@@ -83,7 +91,11 @@ impl Reader<'_> {
         let written = self.source.timing.as_ref().filter(|_| self.has_fills());
         let late = written.map(late_columns).unwrap_or_default();
         let compared = self.keys.iter().filter(|key| !ignored.contains(key) && !self.needs.only_shown.contains(*key));
+        let placing: Vec<String> = self.slots(plan).into_iter().filter_map(|(_, id)| id).flat_map(read).collect();
         let column = |key: &String| Compared {
+            is_unchecked: self.catalog.schema.get(key).is_some_and(|column| column.unchecked)
+                && !late.contains_key(key)
+                && !placing.contains(key),
             name: self.name(key).into(),
             field: Field::Column(key.clone()),
             lines: late.get(key).cloned().unwrap_or_default(),
@@ -123,7 +135,9 @@ fn link(identity: &Identity, events: &Events<'_>) -> Linked {
         let Some(first) = rows().min_by_key(|row| (stamps[*row], linked.known[*row])) else { continue };
         let mut last = first;
         for row in rows().filter(|row| *row != first) {
-            let (earlier, own) = (cells(last), cells(row));
+            let (earlier, mut own) = (cells(last), cells(row));
+            let is_moot = |place: &usize| identity.columns[*place].is_unchecked && stamps[row] != UNSTAMPED;
+            (0..own.len()).filter(is_moot).for_each(|place| own[place] = earlier[place].clone());
             match identity.compare(&earlier, &own) {
                 Repost::Repeat if stamps[row] != UNSTAMPED || earlier == own => linked.stays[row] = false,
                 Repost::Fill if stamps[row] != UNSTAMPED => {
@@ -147,6 +161,9 @@ impl Rows {
     pub fn link_fills(&mut self, source: &crate::spec::Source, identity: &Identity) -> Result<Vec<u64>> {
         let types = [vec![Type::Bool, Type::Int, Type::Bool], vec![Type::Time; 3 + identity.lines.len()]].concat();
         let (picks, count) = (self.origins.picks.clone(), self.count);
+        let unchecked = identity.columns.iter().filter(|column| column.is_unchecked);
+        let unchecked = unchecked.map(|column| Slot::Field(column.field.clone()));
+        let unchecked = Vec::from_iter(unchecked.map(|slot| (self.columns[&slot].clone(), slot)));
         let (mut added, dropped) = self.judge_ids(source, identity, &types, |events| {
             let Linked { stays, event, filled, refilled, known, lines } = link(identity, events);
             let last = Column::from_bits(refilled.iter().map(Option::is_none).collect());
@@ -156,8 +173,9 @@ impl Rows {
             });
             [Column::from_bits(stays.into()), Column::from_rows(event), last].into_iter().chain(times).collect()
         })?;
-        let event = added.remove(0);
-        self.origins.picks = Some(picks.map_or(event.clone(), |picks| Gather::new(event, count).apply(&picks)));
+        let event = Gather::new(added.remove(0), count);
+        self.columns.extend(unchecked.into_iter().map(|(cells, slot)| (slot, event.apply(&cells))));
+        self.origins.picks = Some(picks.map_or(event.picks.clone(), |picks| event.apply(&picks)));
         let fields = [Field::First, Field::Filled, Field::Refilled, Field::Known].into_iter();
         self.columns.extend(fields.chain(identity.lines.clone()).map(Slot::Field).zip(added));
         Ok(dropped)

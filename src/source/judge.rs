@@ -144,15 +144,14 @@ impl Judge<'_> {
             let stamps = raw.stamps.clone().unwrap_or_else(|| vec![UNSTAMPED; rows]);
             table.columns.insert(Field::Stamp, Column::from_words(Type::Time, stamps, None));
         }
-        let (mut evidence, has_say) =
-            (vec![Evidence::default(); keys.len()], self.opened().is_some_and(|opened| !opened.is_served));
+        let mut evidence = vec![Evidence::default(); keys.len()];
         let mut judged = !&rows_among(rows, raw.broken.iter().map(|(row, _)| *row));
         let mut parse = |table: &mut Table<'_>, judged: &BooleanBuffer, chosen: &dyn Fn(&String) -> bool| {
             for (slot, key) in keys.iter().enumerate().filter(|(_, key)| chosen(key)) {
                 let parsed = self
                     .parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains)
                     .parse(raw, slot, self.folder_value(key));
-                evidence[slot] = if has_say { parsed.evidence } else { Evidence::default() };
+                evidence[slot] = parsed.evidence;
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
             }
@@ -178,6 +177,7 @@ impl Judge<'_> {
         Parser {
             decision: &self.decisions[slot],
             need,
+            keeps_zeros: !need.is_strict() && reader.declared(&reader.keys[slot]).is_none(),
             reading: &reader.source.reading,
             zone: reader.spec.zone,
             file: if let Origin::File(file) = self.origin { file } else { 0 },

@@ -173,12 +173,21 @@ impl<'a> Reader<'a> {
         self.source.reading.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
     }
 
+    /// A journal's rows keep the types that they were taken with, so that training sees the values that were served.
+    fn served_as(&self, key: &str, evidence: &Evidence) -> Option<Declared> {
+        let served = Declared::parse(self.catalog.schema.get(key)?.served_as.as_ref()?).ok()?;
+        let need = self.needs.columns[key];
+        let loses_zeros = *served.ty() == Type::Int && !need.is_strict() && evidence.has_codes();
+        (need.admits(served.ty()) && !loses_zeros).then_some(served)
+    }
+
     fn decide(&self, evidence: &[Evidence]) -> Vec<Decision> {
         let decide = |(key, evidence): (&String, &Evidence)| {
-            let mut decision = evidence.decide(self.needs.columns[key], self.declared(key));
+            let given = self.declared(key).cloned().or_else(|| self.served_as(key, evidence));
+            let mut decision = evidence.decide(self.needs.columns[key], given.as_ref());
             // A server's types must hold for rows that are yet to come.
             if self.catalog.is_served {
-                decision.widen(evidence.values == 0 && self.declared(key).is_none());
+                decision.widen(evidence.values == 0 && given.is_none());
             }
             decision
         };

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashMap;
 
 use super::Slot;
-use super::fills::Identity;
+use super::fills::{Compared, Identity};
 use super::origins::Origins;
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::fold::{Encoded, Form};
@@ -164,12 +164,14 @@ impl Rows {
             .iter()
             .map(|name| self.columns[&Slot::Field(Field::Column(name.key()))].value(rows[1]).to_string());
         let id = excerpt(&parts.collect::<Vec<_>>().join(", "));
-        let mut values = identity
+        let values = identity
             .columns
             .iter()
-            .map(|column| (&column.name, rows.map(|row| self.columns[&Slot::Field(column.field.clone())].value(row))));
-        let error = match values.find(|(_, [a, b])| a != b && source.timing.is_some()) {
-            Some((name, [a, b])) => Diagnostic::new(format!("`{title}` has two different rows with the id {id}: {places}"))
+            .map(|column| (column, rows.map(|row| self.columns[&Slot::Field(column.field.clone())].value(row))));
+        let differing = values.filter(|(_, [a, b])| a != b && source.timing.is_some());
+        // A late cell that is filled in is the least likely to be at fault.
+        let error = match differing.min_by_key(|(column, [earlier, _])| column.is_late() && earlier.is_null()) {
+            Some((Compared { name, .. }, [a, b])) => Diagnostic::new(format!("`{title}` has two different rows with the id {id}: {places}"))
                 .note(format!("`{name}` is {} in one and {} in the other", excerpt(&a.to_string()), excerpt(&b.to_string())))
                 .help("if rows get corrected, set versions = true with `known_at`; if they are two events, add a column to `id`"),
             None => Diagnostic::new(format!("`{title}` has two rows with the key {id}: {places}"))

@@ -116,7 +116,7 @@ pub enum Declared {
 }
 
 impl Declared {
-    fn parse(text: &str) -> Result<Declared, String> {
+    pub fn parse(text: &str) -> Result<Declared, String> {
         let (name, format) = text.split_once(':').map_or((text, None), |(name, format)| (name, Some(format)));
         let types = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
         let ty = types.into_iter().find(|ty| ty.to_string() == name);

@@ -6,6 +6,7 @@ mod audit;
 mod cases;
 mod determinism;
 mod failures;
+mod journals;
 mod limits;
 mod project;
 mod server;

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::project::{BINARY, Project, files, repository};
 use crate::server::{SERVE, Server};
 
-const SPEC: &str = r#"
+pub const SPEC: &str = r#"
 sources.e = { path = "e.csv", time = "t", id = "id", where = "amount IS DISTINCT FROM 0", known_later.bad = "event_time + interval '1min'" }
 features.k = { from = "e", key = "k", select = ["count(*) AS n", "sum(amount) AS total", "sum(bad) AS bad"] }
 features.hour = { from = "e", key = "k", windows = "1h", closed = "right", select = "max(amount) AS most" }
@@ -19,19 +19,19 @@ matrix = { from = "e", ids = "id", select = ["k.*", "hour.*"], labels = "bad" }
 
 const LOG: &str = "id,t,k,amount,bad\n1,2025-03-01T09:00Z,a,10,0\n2,2025-03-01T09:30Z,b,20,\n";
 
-fn project() -> Project {
+pub fn project() -> Project {
     Project::new([("spec.toml", SPEC), ("e.csv", LOG)])
 }
 
-fn event(id: u32, time: &str, amount: impl Into<Json>) -> Json {
+pub fn event(id: u32, time: &str, amount: impl Into<Json>) -> Json {
     json!({ "id": id, "t": format!("2025-03-01T{time}Z"), "k": "a", "amount": amount.into() })
 }
 
-fn counts(receipt: &Json) -> Json {
+pub fn counts(receipt: &Json) -> Json {
     ["accepted", "repeated", "skipped", "rejected"].iter().map(|key| receipt[key].clone()).collect()
 }
 
-fn verified(project: &Project) -> Json {
+pub fn verified(project: &Project) -> Json {
     serde_json::from_str(&project.run(&["verify", "journal", "--json"]).succeeded().stdout).unwrap()
 }
 
@@ -235,7 +235,8 @@ fn fifty_kills_under_load_lose_nothing_and_count_nothing_twice() {
             let last = project.path(format!("journal/{:06}.backfold.jsonl", round + 1));
             fs::File::options().append(true).open(last).unwrap().write_all(br#"{"stamp":"2025-03-01T10:"#).unwrap();
         }
-        assert_eq!(project.read("stderr").unwrap().contains("unfinished line"), round % 5 == 1);
+        // A kill can tear a line in any round.
+        assert!(round % 5 != 1 || project.read("stderr").unwrap().contains("unfinished line"));
     }
     let server = Server::start(&project, &["--replay"]);
     server.client.send("/v1/events/e", batch(acknowledged));

@@ -184,6 +184,11 @@ impl Evidence {
         self.ints + self.floats + self.coded_ints + self.coded_floats
     }
 
+    /// Whether any cell is like `007`, or is a string that was not looked into.
+    pub fn has_codes(&self) -> bool {
+        self.coded_ints > 0 || self.stored.is_some()
+    }
+
     pub fn decide(&self, need: Need, declared: Option<&Declared>) -> Decision {
         let plain = |ty| Decision { how: Declared::Plain(ty), bare_dates: false, undecided: None };
         let only_bits = self.numbers() == self.bits;

@@ -56,6 +56,8 @@ impl Notes {
 pub struct Parser<'a> {
     pub decision: &'a Decision,
     pub need: Need,
+    /// Whether `007` is no int: nothing but other cells says that the column holds numbers.
+    pub keeps_zeros: bool,
     pub reading: &'a Reading,
     /// The spec's zone, in which dates begin and end.
     pub zone: Zone,
@@ -143,7 +145,8 @@ impl Parser<'_> {
         evidence.from_text = rows > 0;
         let mut ceilings = self.decision.bare_dates.then(|| Vec::with_capacity(rows));
         // A columnar file's numbers, put into text here, and posted ones have a point whatever the text files have.
-        let decimal = self.reading.decimal.filter(|_| !raw.records.is_empty() && raw.stamps.is_none());
+        let takes_decimal = !raw.records.is_empty() && raw.stamps.is_none();
+        let decimal = self.reading.decimal.filter(|_| takes_decimal);
         let unexplained = Value::fault("");
         for row in 0..rows {
             let cell = if self.judged.is_none_or(|judged| judged.value(row)) { cell(row) } else { Cow::default() };
@@ -162,7 +165,7 @@ impl Parser<'_> {
                     (Type::List(item), _) if let Some(list) = self.list(item, &cell) => values.push(list),
                     _ => match self.word(token, &cell, &mut evidence.notes, &mut ceiling) {
                         Some(word) => values.push_word(word),
-                        None if self.explains => values.push(Value::fault(self.complaint(&cell))),
+                        None if self.explains => values.push(Value::fault(self.complaint(&cell, token, takes_decimal))),
                         None => values.push(unexplained.clone()),
                     },
                 }
@@ -198,6 +201,7 @@ impl Parser<'_> {
     fn word(&self, token: Token, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
         let float = |x: f64| Some(x.to_bits() as i64);
         let stamp = match (&self.decision.how, token) {
+            (Declared::Plain(Type::Int), Token::CodedInt(_)) if self.keeps_zeros => return None,
             (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
             (Declared::Plain(Type::Int), Token::Float(x)) => {
                 return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64);
@@ -227,7 +231,7 @@ impl Parser<'_> {
     }
 
     /// `expected …, found …`, and after a line break what to try.
-    fn complaint(&self, cell: &[u8]) -> String {
+    fn complaint(&self, cell: &[u8], token: Token, takes_decimal: bool) -> String {
         let Ok(text) = str::from_utf8(cell) else {
             return format!(
                 "expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"",
@@ -236,8 +240,14 @@ impl Parser<'_> {
         };
         let for_null = "if such cells mean null, list them in `nulls`";
         let (expected, advice) = match &self.decision.how {
+            Declared::Plain(Type::Int) if matches!(token, Token::CodedInt(_)) => {
+                ("an int".into(), "to keep leading zeros, declare it as a string in `types`")
+            }
             Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
                 ("an int".into(), "declare it as a float in `types`")
+            }
+            Declared::Plain(Type::Int | Type::Float) if !takes_decimal && advice(text).is_some() => {
+                ("a number".into(), "write it plain, as in 1234.5, or CAST it after replace()")
             }
             Declared::Plain(Type::Int | Type::Float) => ("a number".into(), advice(text).unwrap_or(for_null)),
             Declared::Plain(Type::Bool) => ("true or false".into(), for_null),

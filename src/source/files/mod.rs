@@ -159,13 +159,16 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
     }
     files.sort_by_cached_key(|file| (file.format == Format::Journal, natural_key(&storage::absolute(&file.path))));
     files.dedup_by_key(|file| storage::absolute(&file.path));
+    if source.reading.format == Some(Format::JsonLines) && files.iter().all(|file| file.format == Format::Journal) {
+        files.iter_mut().for_each(|file| file.format = Format::JsonLines);
+    }
     Ok(files)
 }
 
 fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<DataFile> {
     let (format, compression) = by_extension(&path);
-    // A journal stands beside logs of any format, and only `jsonl` is another way to read it.
-    let stated = source.reading.format.filter(|stated| format != Some(Format::Journal) || *stated == Format::JsonLines);
+    // A journal stands beside logs of any format.
+    let stated = source.reading.format.filter(|_| format != Some(Format::Journal));
     let Some(format) = stated.or(format) else {
         let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));
         return Err(error.help("set `format` to csv, jsonl, parquet or arrow; or, if this file is no log, narrow `path` with a pattern such as *.csv").into());

@@ -1,32 +1,71 @@
 //! A server's journal as a file of a source: the events that were posted to the source of that name, with their stamps.
 
 use super::blocks::Block;
-use super::{Piece, Pieces, Raw, jsonl};
+use super::{Opened, Piece, Pieces, Raw, jsonl};
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::journal::{Entry, Header, Lines};
 use crate::source::files::DataFile;
 use crate::spec::sql::fold_case;
 
-/// The fields of the source's events.
-pub fn names(file: &DataFile, source: &str) -> Result<Vec<String>> {
-    let header = Header::read(&file.name(), file.unpacked(file.open()?)?)?;
-    if header.sources().all(|(name, _)| fold_case(name) != fold_case(source)) {
-        let error = Diagnostic::new(format!("the journal {} has no source `{source}`", file.name()))
-            .note("a source reads the events that were posted under its own name")
-            .help("to read the journal's lines as they are, answers included, set format = \"jsonl\"");
-        return Err(error.suggest(source, header.sources().map(|(name, _)| name)).into());
-    }
-    jsonl::names_in(blocks(file)?.map(|block| events(block?, file, source).map(|(events, ..)| events)))
+/// What a segment says of itself.
+pub struct Cover {
+    header: Header,
+    /// The journal's last stamp at its end, unless it was not read.
+    last: Option<i64>,
 }
 
-fn blocks(file: &DataFile) -> Result<impl Iterator<Item = Result<Block>> + Send> {
-    let block = |Lines { text, first }| Block { stored_bytes: text.len() as u64, text, first_line: first };
-    let lines = Lines::of(file.unpacked(file.as_listed()?)?);
-    Ok(lines.map(move |lines| lines.map(block).doing(|| format!("read {}", file.name()))))
+impl Cover {
+    pub fn read(file: &DataFile) -> Result<Cover> {
+        let header = Header::read(&file.name(), file.unpacked(file.open()?)?)?;
+        Ok(Cover { last: header.after(), header })
+    }
+
+    /// The columns of a source that the server read, each with its type. `None` if it had no such source.
+    pub fn types(&self, source: &str) -> Option<impl Iterator<Item = (&String, &str)>> {
+        let (_, section) = self.header.sources().find(|(name, _)| fold_case(name) == fold_case(source))?;
+        Some(section["types"].as_object().into_iter().flatten().filter_map(|(name, ty)| Some((name, ty.as_str()?))))
+    }
+}
+
+/// Also gives the fields of the source's events.
+pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, Cover)> {
+    let mut cover = Cover::read(file)?;
+    let names = jsonl::names_in(lines(file)?.map(|lines| {
+        let lines = lines?;
+        cover.last = lines.last_stamp(&file.name())?.or(cover.last);
+        events(block(lines), file, source).map(|(events, _)| events)
+    }))?;
+    Ok((names, cover))
+}
+
+/// Fails if the segments among a source's files have a gap, or if none is from a server that had the source.
+pub fn check(files: &[Opened], source: &str) -> Result<()> {
+    let segments = Vec::from_iter(files.iter().filter_map(|opened| Some((&opened.file, opened.cover()?))));
+    for ((earlier, before), (later, cover)) in segments.iter().zip(segments.iter().skip(1)) {
+        if earlier.path.parent() == later.path.parent() {
+            cover.header.follows(before.last, [earlier.name(), later.name()])?;
+        }
+    }
+    let Some((file, cover)) = segments.last().filter(|_| segments.iter().all(|(_, own)| own.types(source).is_none()))
+    else {
+        return Ok(());
+    };
+    let error = Diagnostic::new(format!("the journal {} has no source `{source}`", file.name()))
+        .note("a source reads the events that were posted under its own name")
+        .help("to read the journal's lines as they are, answers included, set format = \"jsonl\"");
+    Err(error.suggest(source, cover.header.sources().map(|(name, _)| name)).into())
+}
+
+fn lines(file: &DataFile) -> Result<impl Iterator<Item = Result<Lines>> + Send> {
+    Ok(Lines::of(file.unpacked(file.as_listed()?)?).map(|lines| lines.doing(|| format!("read {}", file.name()))))
+}
+
+fn block(Lines { text, first }: Lines) -> Block {
+    Block { stored_bytes: text.len() as u64, text, first_line: first }
 }
 
 pub fn pieces(file: &DataFile) -> Result<Pieces<'_>> {
-    Ok(Box::new(blocks(file)?.map(|block| block.map(Piece::Text))))
+    Ok(Box::new(lines(file)?.map(|lines| Ok(Piece::Text(block(lines?))))))
 }
 
 /// The source's events as plain JSON Lines, each on the line that it had, and their stamps.

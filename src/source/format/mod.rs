@@ -7,7 +7,7 @@ mod csv;
 #[cfg(feature = "lake")]
 mod delta;
 mod ipc;
-mod journal;
+pub mod journal;
 pub mod jsonl;
 mod parquet;
 
@@ -70,7 +70,7 @@ pub struct Opened {
     pub hints: Vec<Hint>,
     /// The pieces that are to be read. Only a cluster's task leaves any out.
     pub share: Range<usize>,
-    /// Whether it is of the journal that is being served or verified. Its rows have no say in the types.
+    /// Whether it is of the journal that is being served or verified. It grows, and so has no digest.
     pub is_served: bool,
     layout: Layout,
 }
@@ -79,7 +79,7 @@ enum Layout {
     Csv(csv::Layout),
     JsonLines,
     /// With the name of the source whose events are read.
-    Journal(String),
+    Journal(String, Box<journal::Cover>),
     Parquet(parquet::Layout),
     Arrow(SchemaRef),
     #[cfg(feature = "lake")]
@@ -89,7 +89,7 @@ enum Layout {
 impl Layout {
     fn schema(&self) -> Option<&SchemaRef> {
         match self {
-            Layout::Csv(_) | Layout::JsonLines | Layout::Journal(_) => None,
+            Layout::Csv(_) | Layout::JsonLines | Layout::Journal(..) => None,
             Layout::Parquet(layout) => Some(layout.schema()),
             Layout::Arrow(schema) => Some(schema),
             #[cfg(feature = "lake")]
@@ -108,7 +108,9 @@ impl Opened {
                 parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?
             }
             Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
-            Format::Journal => (journal::names(&file, name)?, Layout::Journal(name.clone())),
+            Format::Journal => {
+                journal::open(&file, name).map(|(names, cover)| (names, Layout::Journal(name.clone(), cover.into())))?
+            }
             Format::Delta => unreachable!("a Delta table is opened whole"),
         };
         Ok(Opened { hints, layout, ..Opened::named(file, names) })
@@ -119,8 +121,14 @@ impl Opened {
         Opened { file, names, hints: Vec::new(), share: WHOLE, is_served: false, layout: Layout::JsonLines }
     }
 
-    pub fn served(file: DataFile, source: &Source) -> Opened {
-        Opened { is_served: true, layout: Layout::Journal(source.name.text.clone()), ..Opened::named(file, Vec::new()) }
+    /// Its rows add no columns: a server must find those that it did at its start, whatever has been posted since.
+    pub fn served(file: DataFile, source: &Source) -> Result<Opened> {
+        let layout = Layout::Journal(source.name.text.clone(), journal::Cover::read(&file)?.into());
+        Ok(Opened { is_served: true, layout, ..Opened::named(file, Vec::new()) })
+    }
+
+    pub fn cover(&self) -> Option<&journal::Cover> {
+        if let Layout::Journal(_, cover) = &self.layout { Some(cover) } else { None }
     }
 
     /// The pieces at which reading can start.
@@ -174,7 +182,7 @@ impl Opened {
         let (schema, rest): (_, Pieces<'a>) = match &self.layout {
             Layout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
             Layout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
-            Layout::Journal(_) => return journal::pieces(&self.file),
+            Layout::Journal(..) => return journal::pieces(&self.file),
             Layout::Parquet(layout) => {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
             }
@@ -209,7 +217,9 @@ impl Opened {
             #[cfg(feature = "lake")]
             (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file.path, &names, numbered),
             (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
-            (Piece::Text(block), Layout::Journal(source)) => each(journal::split(block, &self.file, source, wanted)?),
+            (Piece::Text(block), Layout::Journal(source, _)) => {
+                each(journal::split(block, &self.file, source, wanted)?)
+            }
             (Piece::Text(block), _) => each(jsonl::split(block, wanted)),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
         }
