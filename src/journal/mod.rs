@@ -62,9 +62,12 @@ impl Header {
 
     /// Fails unless its segment goes on from the `last` stamp of the one before it. `names` has that one's first.
     pub fn follows(&self, last: Option<i64>, names: [String; 2]) -> Result<()> {
-        let (Some(after), [earlier, own]) = (self.after().filter(|after| Some(*after) != last), names) else {
-            return Ok(());
-        };
+        let [earlier, own] = names;
+        if self.after() < last {
+            let error = Diagnostic::new(format!("{own} starts before the end of {earlier}"));
+            return Err(error.help("a folder holds the segments of one journal, and no copies of them").into());
+        }
+        let Some(after) = self.after().filter(|after| Some(*after) > last) else { return Ok(()) };
         let [ends, stated] = match last.map(time::show) {
             Some(last) => [format!("ends at {last}"), format!("\"{last}\"")],
             None => ["has no stamp".into(), "null".into()],

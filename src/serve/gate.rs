@@ -205,7 +205,7 @@ impl<'a> Gate<'a> {
 /// A version that is older than a known one could never be seen, so it is taken for one that is delivered again.
 fn version(facts: &Facts, mut versions: Versions, stamp: i64, serial: u64) -> Verdict {
     let (content, turn) = (facts.content(), &facts.turn);
-    let covers = |(later, print): &(Turn, i64)| later >= turn && *print == content || later > turn && later.0 <= stamp;
+    let covers = |(later, print): &(Turn, i64)| later == turn && *print == content || later > turn && later.0 <= stamp;
     if versions.recent.iter().any(covers) {
         return Verdict::Repeat;
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use hashbrown::HashMap;
 
-use super::cells::{Decision, Evidence, Parser};
+use super::cells::{Decision, Evidence, FOREGONE, Parser};
 use super::fills::UNSTAMPED;
 use super::format::{Cells, Opened, Raw};
 use super::origins::Lines;
@@ -127,6 +127,10 @@ impl Judge<'_> {
         if let Origin::File(file) = self.origin { Some(&self.reader.catalog.files[file]) } else { None }
     }
 
+    fn is_journal(&self, raw: &Raw) -> bool {
+        self.opened().is_some() && raw.stamps.is_some()
+    }
+
     fn filter(&self) -> Option<Id> {
         self.plan?.1.filter.filter(|_| self.origin != Origin::Post(Posted::Request))
     }
@@ -151,7 +155,7 @@ impl Judge<'_> {
                 let parsed = self
                     .parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains)
                     .parse(raw, slot, self.folder_value(key));
-                evidence[slot] = parsed.evidence;
+                evidence[slot] = if self.is_journal(raw) { parsed.evidence.journaled() } else { parsed.evidence };
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
             }
@@ -177,7 +181,7 @@ impl Judge<'_> {
         Parser {
             decision: &self.decisions[slot],
             need,
-            keeps_zeros: !need.is_strict() && reader.declared(&reader.keys[slot]).is_none(),
+            is_foregone: self.opened().is_none() && reader.declared(&reader.keys[slot]).is_none(),
             reading: &reader.source.reading,
             zone: reader.spec.zone,
             file: if let Origin::File(file) = self.origin { file } else { 0 },
@@ -208,8 +212,8 @@ impl Judge<'_> {
             };
             charge(&mut charges, *row, reason.clone(), advice, true);
         }
-        self.charge_cells(plan, &mut table, &judged, &mut charges);
-        self.charge_checks(plan, &mut table, &judged, &mut charges);
+        self.charge_cells(raw, plan, &mut table, &judged, &mut charges);
+        self.charge_checks(raw, plan, &mut table, &judged, &mut charges);
         let required = plan
             .timing
             .iter()
@@ -250,8 +254,6 @@ impl Judge<'_> {
                 None => charge(&mut charges, *row, fault.to_string(), "", true),
             }
         }
-        // The server that took a row has told of the late cells that it lost.
-        charges.retain(|_, (_, fatal)| *fatal || raw.stamps.is_none() || self.opened().is_none());
         let set_aside = rows_among(rows, charges.iter().filter(|(_, (_, fatal))| *fatal).map(|(row, _)| *row));
         let kept = &judged & &!&set_aside;
         let (kept_rows, rejected) = (kept.count_set_bits() as u64, set_aside.count_set_bits() as u64);
@@ -302,28 +304,49 @@ impl Judge<'_> {
         }
     }
 
-    /// A bad cell sets its row aside, unless it is late: then only the cell goes.
-    fn charge_cells(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
+    /// A bad cell sets its row aside, unless it is late: then only the cell goes, which in a journal was told at the
+    /// time. So does one of a journal that no server read, since its row was acknowledged and may have been folded.
+    fn charge_cells(
+        &self,
+        raw: &Raw,
+        plan: &SourcePlan,
+        table: &mut Table<'_>,
+        judged: &BooleanBuffer,
+        charges: &mut Charges,
+    ) {
+        let (is_journal, filtered) =
+            (self.is_journal(raw), self.filter().map(|id| table.reads(id)).unwrap_or_default());
         for key in &self.reader.keys {
             let (column, late) = (table.columns[&Field::Column(key.clone())].clone(), plan.late.contains(key));
-            let only_shown = self.reader.needs.only_shown.contains(key);
-            for (row, fault) in column.faults.iter().filter(|(row, _)| judged.value(*row as usize) && !only_shown) {
+            let is_unchecked = self.reader.catalog.schema.get(key).is_some_and(|column| column.unchecked);
+            let goes_alone = late || is_journal && is_unchecked && !filtered.contains(key);
+            let untold = self.reader.needs.only_shown.contains(key) || late && is_journal;
+            for (row, fault) in column.faults.iter().filter(|(row, _)| judged.value(*row as usize) && !untold) {
                 let (complaint, advice) = fault.message.split_once('\n').unwrap_or((&fault.message, ""));
-                charge(charges, *row, format!("`{}`: {complaint}", self.reader.name(key)), advice, !late);
+                // A build would read a foregone cell, so no journal may hold one.
+                let fatal = !goes_alone || advice == FOREGONE;
+                charge(charges, *row, format!("`{}`: {complaint}", self.reader.name(key)), advice, fatal);
             }
-            if (late || only_shown) && !column.faults.is_empty() {
+            if (goes_alone || untold) && !column.faults.is_empty() {
                 table.blank(key, &faulty(&column));
             }
         }
     }
 
-    fn charge_checks(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
+    fn charge_checks(
+        &self,
+        raw: &Raw,
+        plan: &SourcePlan,
+        table: &mut Table<'_>,
+        judged: &BooleanBuffer,
+        charges: &mut Charges,
+    ) {
         let mut blanks = Vec::new();
         for (check, written) in plan.checks.iter().zip(&self.reader.source.checks) {
             let verdict = table.compute(*check);
             let failed = &(judged & &!&verdict.trues()) & verdict.nulls.as_ref().map_or(judged, NullBuffer::inner);
             let late: Vec<String> = table.reads(*check).into_iter().filter(|key| plan.late.contains(key)).collect();
-            failed.set_indices_u32().for_each(|row| {
+            failed.set_indices_u32().filter(|_| late.is_empty() || !self.is_journal(raw)).for_each(|row| {
                 charge(charges, row, format!("the check `{}` is false", written.span.as_str()), "", late.is_empty())
             });
             blanks.extend(late.into_iter().map(|key| (key, failed.clone())));

@@ -17,6 +17,7 @@ mod scan;
 mod settle;
 pub mod share;
 pub mod table;
+mod types;
 mod warnings;
 mod words;
 
@@ -51,7 +52,7 @@ pub struct Counts {
     pub skipped: u64,
     pub repeated: u64,
     pub rejected: u64,
-    /// Rows that are kept, but lost a late cell.
+    /// Rows that are kept, but lost a cell.
     pub blanked: u64,
 }
 
@@ -169,31 +170,6 @@ impl<'a> Reader<'a> {
         self.catalog.schema.get(key).map_or(key, |column| &column.name)
     }
 
-    fn declared(&self, key: &str) -> Option<&Declared> {
-        self.source.reading.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
-    }
-
-    /// A journal's rows keep the types that they were taken with, so that training sees the values that were served.
-    fn served_as(&self, key: &str, evidence: &Evidence) -> Option<Declared> {
-        let served = Declared::parse(self.catalog.schema.get(key)?.served_as.as_ref()?).ok()?;
-        let need = self.needs.columns[key];
-        let loses_zeros = *served.ty() == Type::Int && !need.is_strict() && evidence.has_codes();
-        (need.admits(served.ty()) && !loses_zeros).then_some(served)
-    }
-
-    fn decide(&self, evidence: &[Evidence]) -> Vec<Decision> {
-        let decide = |(key, evidence): (&String, &Evidence)| {
-            let given = self.declared(key).cloned().or_else(|| self.served_as(key, evidence));
-            let mut decision = evidence.decide(self.needs.columns[key], given.as_ref());
-            // A server's types must hold for rows that are yet to come.
-            if self.catalog.is_served {
-                decision.widen(evidence.values == 0 && given.is_none());
-            }
-            decision
-        };
-        self.keys.iter().zip(evidence).map(decide).collect()
-    }
-
     /// A log with types and no rows yet.
     fn typed(&self, decisions: &[Decision]) -> Log {
         let mut log = Log { schema: self.catalog.schema.clone(), ..Log::default() };
@@ -286,6 +262,7 @@ impl<'a> Reader<'a> {
             let plan = resolve::source_plan(self.spec, self.index, &log.schema);
             let (found, complete, result) = scan(&Pass { evidence, is_trial: pass == 0 })?;
             if self.decide(&found) == decisions && (complete || plan.is_err()) {
+                let found = Vec::from_iter(found.iter().map(Evidence::with_journals));
                 let columns = || self.keys.iter().zip(&decisions).zip(&found);
                 let undecided: Vec<_> = columns()
                     .filter_map(|((key, decision), evidence)| self.undecided(key, decision, evidence))
@@ -299,6 +276,7 @@ impl<'a> Reader<'a> {
                 let warnings = columns()
                     .filter(|((key, _), _)| !self.quiet || !self.needs.only_shown.contains(*key))
                     .flat_map(|((key, decision), evidence)| self.column_warnings(key, decision, evidence))
+                    .chain(format::journal::late_starts(&self.catalog.files))
                     .collect();
                 return Ok((Log { warnings, error: plan.err(), ..log }, result));
             }

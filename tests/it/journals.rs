@@ -43,16 +43,63 @@ fn a_build_reads_a_journal_with_the_types_that_were_served() {
 }
 
 #[test]
+fn a_posted_cell_is_never_cut_to_fit_and_a_lost_late_one_changes_no_type() {
+    let project = project();
+    project.write("e.csv", "id,t,k,amount,bad\n1,2025-03-01,a,10,5\n");
+    project.write("spec.toml", SPEC.replace("sum(bad)", "last(bad)"));
+    let server = Server::start(&project, &["--replay"]);
+    let row = |t: &str, bad: &str| json!({ "id": 2, "t": t, "k": "a", "bad": bad });
+    let receipt =
+        server.client.post(&[row("2025-03-02T09:00Z", "1"), row("2025-03-02", "007"), row("2025-03-02", "zz")]);
+    assert_eq!(counts(&receipt), json!([1, 0, 0, 2]));
+    server.stop();
+    let server = Server::start(&project, &["--replay"]);
+    assert_eq!(server.client.ask(row("2025-03-04", "1"))["k_bad"], 5);
+    assert_eq!(verified(&project)["answers"], 1);
+}
+
+#[test]
+fn a_served_type_gives_way_to_logs_that_it_would_misread() {
+    let project = project();
+    project.write("e.csv", "id,t,k,amount,bad\n1,2025-03-01,a,,0\n");
+    project
+        .write("spec.toml", "sources.e = { path = 'e.csv', time = 't' }\nmatrix = { from = 'e', select = 'amount' }");
+    played(&project, &[json!({ "t": "2025-03-04", "k": "a", "amount": 2 })]);
+    project.write("e.csv", "t,k,amount\n2025-03-03T09:00Z,a,9\n2025-03-03T15:00Z,a,10\n");
+    project.write(
+        "spec.toml",
+        "sources.e = { path = 'e.csv', time = 't' }
+         features.all = { from = 'e', select = 'max(amount) AS most' }
+         matrix = { from = 'e', select = 'all.most' }",
+    );
+    assert_eq!(rows(trained(&project)), ["", "9", "10"]);
+    project.run(&SERVE).refused(&["reads its sources differently"]);
+}
+
+#[test]
+fn a_bad_cell_that_no_server_read_goes_without_its_event() {
+    let project = project();
+    project.write("e.csv", "id,t,k,amount,bad,fee\n1,2025-03-01T09:00Z,a,10,0,1\n");
+    played(&project, &[json!({ "id": 2, "t": "2025-03-01T10:00Z", "k": "a", "fee": "junk" })]);
+    project.write("spec.toml", SPEC.replace("sum(amount)", "sum(fee)"));
+    project.run(&SERVE).refused(&["`fee`: expected a number, found `junk`"]);
+    let server = Server::start(&project, &["--replay", "--set", "sources.e.max_rejects=1"]);
+    let answer = server.client.ask(event(3, "11:00", 1));
+    assert_eq!([&answer["k_n"], &answer["k_total"]], [2, 1]);
+    assert_eq!(verified(&project)["answers"], 1);
+}
+
+#[test]
 fn a_restart_keeps_the_types_as_the_logs_grow() {
     let project = project();
     project.write("e.csv", "id,t,k,amount,bad\n");
     project.write("spec.toml", SPEC.replace("id = \"id\", where = \"amount IS DISTINCT FROM 0\"", "id = 'id'"));
     played(&project, &[event(3, "10:00", 0.5)]);
     project.write("e.csv", "id,t,k,amount,bad\n1,2025-03-01T09:00Z,a,10,0\n");
-    let answer = Server::start(&project, &["--replay"]).client.ask(event(4, "11:00", 1));
+    project.run(&SERVE).refused(&["`sources.e.types.id` was \"string\", and is \"int\"", "declare it to keep"]);
+    let server = Server::start(&project, &["--replay", "--set", "sources.e.types.id=string"]);
+    let answer = server.client.ask(event(4, "11:00", 1));
     assert_eq!([&answer["id"], &answer["k_total"]], [&json!("4"), &json!(10.5)]);
-    project.write("spec.toml", project.read("spec.toml").unwrap().replace("max(amount)", "sum(id)"));
-    project.run(&SERVE).refused(&["`sources.e.types.id` was \"string\", and is \"int\" by its cells and its uses"]);
 }
 
 #[test]
@@ -92,6 +139,11 @@ fn a_segment_that_is_cut_short_or_gone_is_never_passed_over() {
     (3..6).for_each(|id| played(&project, &[event(id, &format!("1{id}:00"), 1)]));
     let [second, third] = [2, 3].map(|number| format!("journal/00000{number}.backfold.jsonl"));
     let whole = project.read(&second).unwrap();
+    project.shell("mv journal/000001* .").succeeded();
+    assert!(trained(&project).succeeded().stderr.contains("the events up to 2025-03-01T13:00:00Z are left out"));
+    project.shell("mv 000001* journal; gzip -k journal/000001*").succeeded();
+    trained(&project).refused(&["starts before the end of", "no copies"]);
+    project.shell("rm journal/*.gz").succeeded();
     fs::remove_file(project.path(&second)).unwrap();
     trained(&project).refused(&["missing before", "000003"]);
     project.write(&second, &whole[..whole.len() - 10]);
@@ -126,7 +178,7 @@ fn a_version_before_one_that_is_not_yet_known_is_a_repeat_or_is_rejected() {
             .replace("event_time + interval '1min'", "u"),
     );
     let version = |known: &str, amount: i32| json!({ "id": 2, "t": "2025-03-01T10:00Z", "u": format!("2025-03-01T{known}Z"), "k": "a", "amount": amount });
-    let rows = [version("10:05", 1), version("23:00", 3), version("11:00", 2)];
+    let rows = [version("10:05", 1), version("23:00", 3), version("11:00", 3)];
     played(&project, &rows[..2]);
     let server = Server::start(&project, &["--replay"]);
     let receipt = server.client.post(&rows);

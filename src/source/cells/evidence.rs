@@ -39,6 +39,8 @@ pub struct Evidence {
     pub first_spelled: Option<Example>,
     pub first_null_word: Option<Example>,
     pub notes: Notes,
+    /// That of the rows of journals, which none of the above counts.
+    journals: Option<Box<Evidence>>,
 }
 
 /// How a column is read.
@@ -178,15 +180,23 @@ impl Evidence {
         self.first_spelled = self.first_spelled.take().or_else(|| later.first_spelled.clone());
         self.first_null_word = self.first_null_word.take().or_else(|| later.first_null_word.clone());
         self.notes.add(later.notes);
+        later.journals.iter().for_each(|theirs| self.journals.get_or_insert_default().add(theirs));
+    }
+
+    /// The same, for rows of a journal.
+    pub fn journaled(self) -> Evidence {
+        Evidence { journals: Some(self.into()), ..Evidence::default() }
+    }
+
+    /// With the rows of journals counted like any others.
+    pub fn with_journals(&self) -> Evidence {
+        let mut all = self.clone();
+        all.journals.take().iter().for_each(|journals| all.add(journals));
+        all
     }
 
     fn numbers(&self) -> u64 {
         self.ints + self.floats + self.coded_ints + self.coded_floats
-    }
-
-    /// Whether any cell is like `007`, or is a string that was not looked into.
-    pub fn has_codes(&self) -> bool {
-        self.coded_ints > 0 || self.stored.is_some()
     }
 
     pub fn decide(&self, need: Need, declared: Option<&Declared>) -> Decision {

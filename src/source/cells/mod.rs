@@ -22,6 +22,9 @@ use crate::time::calendar::{self, Occurs};
 use crate::time::iso::{self, Kind, Stamp};
 use crate::value::{Builder, Column, Data, Type, Value};
 
+/// The advice for a cell that only [`Parser::is_foregone`] keeps from being read.
+pub const FOREGONE: &str = "the type is from the logs: to take such cells, declare one in `types`";
+
 /// Counts of the times that were not read just as they stand.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Notes {
@@ -56,8 +59,8 @@ impl Notes {
 pub struct Parser<'a> {
     pub decision: &'a Decision,
     pub need: Need,
-    /// Whether `007` is no int: nothing but other cells says that the column holds numbers.
-    pub keeps_zeros: bool,
+    /// Whether the type is from other cells than these, which would have changed it rather than lose anything.
+    pub is_foregone: bool,
     pub reading: &'a Reading,
     /// The spec's zone, in which dates begin and end.
     pub zone: Zone,
@@ -201,7 +204,7 @@ impl Parser<'_> {
     fn word(&self, token: Token, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
         let float = |x: f64| Some(x.to_bits() as i64);
         let stamp = match (&self.decision.how, token) {
-            (Declared::Plain(Type::Int), Token::CodedInt(_)) if self.keeps_zeros => return None,
+            _ if self.is_foregone && self.loses(token) => return None,
             (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
             (Declared::Plain(Type::Int), Token::Float(x)) => {
                 return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64);
@@ -230,6 +233,15 @@ impl Parser<'_> {
         Some(time)
     }
 
+    /// Whether a cell that can be read would lose its leading zeros, or its time of day.
+    fn loses(&self, token: Token) -> bool {
+        match (&self.decision.how, token) {
+            (Declared::Plain(Type::Int), Token::CodedInt(_)) => !self.need.is_strict(),
+            (Declared::Plain(Type::Date), Token::Stamp(stamp)) => stamp.kind != Kind::Date,
+            _ => false,
+        }
+    }
+
     /// `expected …, found …`, and after a line break what to try.
     fn complaint(&self, cell: &[u8], token: Token, takes_decimal: bool) -> String {
         let Ok(text) = str::from_utf8(cell) else {
@@ -240,9 +252,7 @@ impl Parser<'_> {
         };
         let for_null = "if such cells mean null, list them in `nulls`";
         let (expected, advice) = match &self.decision.how {
-            Declared::Plain(Type::Int) if matches!(token, Token::CodedInt(_)) => {
-                ("an int".into(), "to keep leading zeros, declare it as a string in `types`")
-            }
+            Declared::Plain(ty) if self.is_foregone && self.loses(token) => (ty.with_article(), FOREGONE),
             Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
                 ("an int".into(), "declare it as a float in `types`")
             }

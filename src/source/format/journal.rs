@@ -56,6 +56,17 @@ pub fn check(files: &[Opened], source: &str) -> Result<()> {
     Err(error.suggest(source, cover.header.sources().map(|(name, _)| name)).into())
 }
 
+/// A warning for each folder whose first segment is not its journal's. Old ones may have been taken out on purpose.
+pub fn late_starts(files: &[Opened]) -> impl Iterator<Item = Diagnostic> {
+    files
+        .chunk_by(|a, b| a.cover().and(b.cover()).is_some() && a.file.path.parent() == b.file.path.parent())
+        .filter_map(|run| {
+            let after = run[0].cover()?.header.after.as_ref()?;
+            let warning = Diagnostic::new(format!("{} is not the first segment of its journal", run[0].file.name()));
+            Some(warning.note(format!("the events up to {after} are left out, unless the logs have them")))
+        })
+}
+
 fn lines(file: &DataFile) -> Result<impl Iterator<Item = Result<Lines>> + Send> {
     Ok(Lines::of(file.unpacked(file.as_listed()?)?).map(|lines| lines.doing(|| format!("read {}", file.name()))))
 }

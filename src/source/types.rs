@@ -1,0 +1,42 @@
+//! Which type a column gets: the declared one, the one that a journal was served with, or the one that its cells tell.
+
+use super::Reader;
+use super::cells::{Decision, Evidence};
+use crate::resolve::Need;
+use crate::spec::Declared;
+use crate::value::Type;
+
+impl Reader<'_> {
+    pub(super) fn declared(&self, key: &str) -> Option<&Declared> {
+        self.source.reading.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
+    }
+
+    /// For each column that is read.
+    pub(super) fn decide(&self, evidence: &[Evidence]) -> Vec<Decision> {
+        self.keys.iter().zip(evidence).map(|(key, evidence)| self.decide_one(key, evidence)).collect()
+    }
+
+    /// A journal keeps the type that it was served with, so that training sees the values that were served, but only
+    /// while the logs' cells lose nothing by it. In a server no posted row changes what the logs say, or a start could
+    /// come to another type than the one before it.
+    fn decide_one(&self, key: &str, of_logs: &Evidence) -> Decision {
+        let (need, all) = (self.needs.columns[key], of_logs.with_journals());
+        let own = of_logs.decide(need, None);
+        let suits_logs = |how: &Declared| {
+            let widens = *own.how.ty() == Type::Int && *how.ty() == Type::Float && !need.has(Need::KEY);
+            of_logs.values == 0 || *how == own.how || widens
+        };
+        let served = self.catalog.schema.get(key).and_then(|column| Declared::parse(column.served_as.as_ref()?).ok());
+        let served = served.filter(|served| need.admits(served.ty()) && suits_logs(served));
+        let given = self.declared(key).or(served.as_ref());
+        let mut decision = all.decide(need, given);
+        if self.catalog.is_served {
+            if given.is_none() && !suits_logs(&decision.how) {
+                decision = own;
+            }
+            // Its types must hold for rows that are yet to come.
+            decision.widen(all.values == 0 && given.is_none());
+        }
+        decision
+    }
+}
