@@ -1,6 +1,6 @@
 //! What a posted row is to the rows of its source that came before. A build of the journal comes to the same view.
 
-use super::ledger::{self, Held, Latest, Ledger, Record, Turn, Versions};
+use super::ledger::{self, Held, Latest, Ledger, Record, Stated, Turn, Versions};
 use crate::diagnostic::Result;
 use crate::live::{Inlet, OPEN};
 use crate::plan::Field;
@@ -79,16 +79,17 @@ impl Versions {
     }
 
     fn last_turn(&self) -> Option<&Turn> {
-        self.recent.last().map(|(turn, _)| turn)
+        self.recent.last().map(|last| &last.turn)
     }
 
-    fn note_turn(&mut self, turn: &Turn, content: i64, stamp: i64) {
+    fn note_turn(&mut self, facts: &Facts, stamp: i64) {
         /// Of the rows before the last turn. Any that is posted again beyond these is rejected, and not a repeat.
         const MOST_WAITING: usize = 16;
-        let recent = &mut self.recent;
-        recent.insert(recent.partition_point(|(own, _)| own <= turn), (turn.clone(), content));
-        let first_of = |(turn, _): &(Turn, i64)| recent.partition_point(|(own, _)| own < turn);
-        let come = recent.iter().rfind(|(turn, _)| turn.0 <= stamp).map_or(0, first_of);
+        let (recent, turn) = (&mut self.recent, facts.turn.clone());
+        let stated = Stated { since: facts.known.min(turn.0), content: facts.content(), turn };
+        recent.insert(recent.partition_point(|own| own.turn <= stated.turn), stated);
+        let first_of = |stated: &Stated| recent.partition_point(|own| own.turn < stated.turn);
+        let come = recent.iter().rfind(|own| own.turn.0 <= stamp).map_or(0, first_of);
         let beyond = recent.last().map_or(0, first_of).saturating_sub(MOST_WAITING);
         recent.drain(..come.max(beyond));
     }
@@ -152,7 +153,7 @@ impl<'a> Gate<'a> {
                 event = if facts.filled.is_some() { event } else { serial };
                 let record = if self.has_versions {
                     let (mut versions, until) = (Versions::of(ids.get(&facts.id)?), facts.until.unwrap_or(OPEN));
-                    versions.note_turn(&facts.turn, facts.content(), stamped);
+                    versions.note_turn(&facts, stamped);
                     versions.content = if until == OPEN { facts.content() } else { versions.content };
                     versions.open.extend((until > stamped).then_some((Held { serial, release: facts.known }, until)));
                     Record::Versions(versions)
@@ -205,8 +206,8 @@ impl<'a> Gate<'a> {
 /// A version that is older than a known one could never be seen, so it is taken for one that is delivered again.
 fn version(facts: &Facts, mut versions: Versions, stamp: i64, serial: u64) -> Verdict {
     let (content, turn) = (facts.content(), &facts.turn);
-    let covers = |(later, print): &(Turn, i64)| later == turn && *print == content || later > turn && later.0 <= stamp;
-    if versions.recent.iter().any(covers) {
+    let repeats = |own: &Stated| own.content == content && own.since <= turn.0 && *turn <= own.turn;
+    if versions.recent.iter().any(|own| repeats(own) || own.turn > *turn && own.turn.0 <= stamp) {
         return Verdict::Repeat;
     }
     if let Some(Turn(written, _)) = versions.last_turn().filter(|last| *last > turn) {
@@ -216,7 +217,7 @@ fn version(facts: &Facts, mut versions: Versions, stamp: i64, serial: u64) -> Ve
         );
     }
     let is_restated = versions.last_turn().is_some() && content == versions.content;
-    versions.note_turn(turn, content, stamp);
+    versions.note_turn(facts, stamp);
     if is_restated {
         return Verdict::Restated(Record::Versions(versions));
     }

@@ -39,12 +39,21 @@ pub struct Latest {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Versions {
-    /// The turns and prints of the last rows, in order, back to the last whose turn has come.
-    pub recent: Vec<(Turn, i64)>,
+    /// The last rows, in order, back to the last whose turn has come.
+    pub recent: Vec<Stated>,
     /// The print of the last version.
     pub content: i64,
     /// Those that a new version could still end sooner, each with its end.
     pub open: Vec<(Held, i64)>,
+}
+
+/// A version, with any repeats of it.
+#[derive(Serialize, Deserialize)]
+pub struct Stated {
+    /// It holds from this `known_at` on, up to the turn of its last repeat.
+    pub since: i64,
+    pub turn: Turn,
+    pub content: i64,
 }
 
 /// How the engine finds a row.

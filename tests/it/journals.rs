@@ -178,12 +178,12 @@ fn a_version_before_one_that_is_not_yet_known_is_a_repeat_or_is_rejected() {
             .replace("event_time + interval '1min'", "u"),
     );
     let version = |known: &str, amount: i32| json!({ "id": 2, "t": "2025-03-01T10:00Z", "u": format!("2025-03-01T{known}Z"), "k": "a", "amount": amount });
-    let rows = [version("10:05", 1), version("23:00", 3), version("11:00", 3)];
-    played(&project, &rows[..2]);
+    let rows = [version("10:05", 1), version("10:30", 1), version("23:00", 3), version("11:00", 3)];
+    assert_eq!(counts(&Server::start(&project, &["--replay"]).client.post(&rows)), json!([2, 1, 0, 1]));
     let server = Server::start(&project, &["--replay"]);
     let receipt = server.client.post(&rows);
-    assert_eq!(counts(&receipt), json!([0, 2, 0, 1]));
+    assert_eq!(counts(&receipt), json!([0, 3, 0, 1]));
     assert!(receipt["rejects"][0]["reasons"][0].as_str().unwrap().ends_with("not known until 2025-03-01T23:00:00Z"));
     assert_eq!(server.client.ask(event(3, "23:30", 1))["k_total"], 13);
-    assert_eq!(counts(&server.client.post(&rows)), json!([0, 3, 0, 0]));
+    assert_eq!(counts(&server.client.post(&rows)), json!([0, 4, 0, 0]));
 }
