@@ -154,7 +154,7 @@ fn read_differently(source: &Source, sections: [&Json; 2]) -> Option<String> {
     let retyped = |(name, ty): &(String, Json)| {
         let (_, now) = now.iter().find(|(own, _)| fold_case(own) == fold_case(name))?;
         let why = difference(&format!("{}.types.{name}", source.title()), [ty, now])?;
-        let is_declared = source.reading.types.iter().any(|(own, _)| own.key() == fold_case(name));
+        let is_declared = source.reading.declared(&fold_case(name)).is_some();
         Some(if is_declared { why } else { why + " by its cells and its uses; declare it to keep the type" })
     };
     keys.find_map(|key| difference(&format!("{}.{key}", source.title()), sections.map(|section| &section[&key])))

@@ -16,6 +16,7 @@ use std::path::Path;
 pub use hash::Hashes;
 
 use crate::diagnostic::Diagnostic;
+use crate::manifest;
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::series::store::Store;
@@ -73,12 +74,8 @@ impl Matrix {
         meter: &dyn Meter,
     ) -> io::Result<u64> {
         meter.start("writing", self.rows() as u64);
-        let metadata = || {
-            [
-                ("backfold.format".into(), crate::manifest::FORMAT.to_string()),
-                ("backfold.hash".into(), hash().to_string()),
-            ]
-        };
+        let metadata =
+            || [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash().to_string())];
         match format {
             Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
             Format::Parquet => parquet::write(self, &metadata, out, meter).map(|()| 0),

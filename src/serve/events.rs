@@ -49,13 +49,13 @@ struct Candidate<'j> {
 
 impl<'a> Service<'a> {
     pub fn source(&self, name: &str) -> Result<usize, Diagnostic> {
-        let Some(found) = self.model.spec.sources.iter().position(|source| source.name.key() == fold_case(name)) else {
-            let error = Diagnostic::new(format!("the spec has no source {}", excerpt(name)));
-            return Err(error.suggest(name, self.gates.iter().map(|gate| gate.name)));
-        };
-        let error = Diagnostic::new(format!("{} is a table, which takes no events", excerpt(name)))
-            .help("a table is read at the start; if its facts change, make it a source and fold it with last(x)");
-        if found < self.gates.len() { Ok(found) } else { Err(error) }
+        match self.model.spec.sources.iter().position(|source| source.name.key() == fold_case(name)) {
+            Some(found) if found < self.gates.len() => Ok(found),
+            Some(_) => Err(Diagnostic::new(format!("{} is a table, which takes no events", excerpt(name)))
+                .help("a table is read at the start; if its facts change, make it a source and fold it with last(x)")),
+            None => Err(Diagnostic::new(format!("the spec has no source {}", excerpt(name)))
+                .suggest(name, self.gates.iter().map(|gate| gate.name))),
+        }
     }
 
     /// One turn. Nothing in the receipt may be told before the journal is synced, not even a repeat.

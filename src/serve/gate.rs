@@ -82,11 +82,11 @@ impl Versions {
         self.recent.last().map(|last| &last.turn)
     }
 
-    fn note_turn(&mut self, facts: &Facts, stamp: i64) {
+    fn note_turn(&mut self, facts: &Facts, content: i64, stamp: i64) {
         /// Of the rows before the last turn. Any that is posted again beyond these is rejected, and not a repeat.
         const MOST_WAITING: usize = 16;
         let (recent, turn) = (&mut self.recent, facts.turn.clone());
-        let stated = Stated { since: facts.known.min(turn.0), content: facts.content(), turn };
+        let stated = Stated { since: facts.known.min(turn.0), content, turn };
         recent.insert(recent.partition_point(|own| own.turn <= stated.turn), stated);
         let first_of = |stated: &Stated| recent.partition_point(|own| own.turn < stated.turn);
         let come = recent.iter().rfind(|own| own.turn.0 <= stamp).map_or(0, first_of);
@@ -153,8 +153,9 @@ impl<'a> Gate<'a> {
                 event = if facts.filled.is_some() { event } else { serial };
                 let record = if self.has_versions {
                     let (mut versions, until) = (Versions::of(ids.get(&facts.id)?), facts.until.unwrap_or(OPEN));
-                    versions.note_turn(&facts, stamped);
-                    versions.content = if until == OPEN { facts.content() } else { versions.content };
+                    let content = facts.content();
+                    versions.note_turn(&facts, content, stamped);
+                    versions.content = if until == OPEN { content } else { versions.content };
                     versions.open.extend((until > stamped).then_some((Held { serial, release: facts.known }, until)));
                     Record::Versions(versions)
                 } else {
@@ -217,7 +218,7 @@ fn version(facts: &Facts, mut versions: Versions, stamp: i64, serial: u64) -> Ve
         );
     }
     let is_restated = versions.last_turn().is_some() && content == versions.content;
-    versions.note_turn(facts, stamp);
+    versions.note_turn(facts, content, stamp);
     if is_restated {
         return Verdict::Restated(Record::Versions(versions));
     }

@@ -143,7 +143,7 @@ async fn features(State(app): State<Arc<App>>, request: Request) -> Reply {
     let (mut turns, mut text, mut status) = (app.turns(&body), String::new(), StatusCode::OK);
     for from in turns.by_ref() {
         let answers = app.turn(&body, from, Service::answer).await?;
-        text = if from == 0 { answers.text } else { text + &answers.text };
+        text += &answers.text;
         status = if answers.answered == 0 { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
         if status == StatusCode::OK {
             break;

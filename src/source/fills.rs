@@ -4,6 +4,8 @@
 //! own, right after the one before it. Folds that read a late column switch to it at its stamp, the others never see
 //! it, and the matrix takes each event's last row.
 
+use std::cell::LazyCell;
+
 use super::judge::columns_read;
 use super::settle::{Events, Rows};
 use super::{Reader, Slot};
@@ -173,9 +175,10 @@ impl Rows {
             });
             [Column::from_bits(stays.into()), Column::from_rows(event), last].into_iter().chain(times).collect()
         })?;
-        let event = Gather::new(added.remove(0), count);
-        self.columns.extend(unchecked.into_iter().map(|(cells, slot)| (slot, event.apply(&cells))));
-        self.origins.picks = Some(picks.map_or(event.picks.clone(), |picks| event.apply(&picks)));
+        let event = added.remove(0);
+        let of_event = LazyCell::new(|| Gather::new(event.clone(), count));
+        self.columns.extend(unchecked.into_iter().map(|(cells, slot)| (slot, of_event.apply(&cells))));
+        self.origins.picks = Some(picks.map_or(event.clone(), |picks| of_event.apply(&picks)));
         let fields = [Field::First, Field::Filled, Field::Refilled, Field::Known].into_iter();
         self.columns.extend(fields.chain(identity.lines.clone()).map(Slot::Field).zip(added));
         Ok(dropped)

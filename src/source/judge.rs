@@ -127,8 +127,8 @@ impl Judge<'_> {
         if let Origin::File(file) = self.origin { Some(&self.reader.catalog.files[file]) } else { None }
     }
 
-    fn is_journal(&self, raw: &Raw) -> bool {
-        self.opened().is_some() && raw.stamps.is_some()
+    fn is_journal(&self) -> bool {
+        self.opened().is_some_and(|opened| opened.cover().is_some())
     }
 
     fn filter(&self) -> Option<Id> {
@@ -155,7 +155,7 @@ impl Judge<'_> {
                 let parsed = self
                     .parser(slot, Some(judged).filter(|judged| judged.count_set_bits() < rows), explains)
                     .parse(raw, slot, self.folder_value(key));
-                evidence[slot] = if self.is_journal(raw) { parsed.evidence.journaled() } else { parsed.evidence };
+                evidence[slot] = if self.is_journal() { parsed.evidence.journaled() } else { parsed.evidence };
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
             }
@@ -212,8 +212,8 @@ impl Judge<'_> {
             };
             charge(&mut charges, *row, reason.clone(), advice, true);
         }
-        self.charge_cells(raw, plan, &mut table, &judged, &mut charges);
-        self.charge_checks(raw, plan, &mut table, &judged, &mut charges);
+        self.charge_cells(plan, &mut table, &judged, &mut charges);
+        self.charge_checks(plan, &mut table, &judged, &mut charges);
         let required = plan
             .timing
             .iter()
@@ -306,20 +306,13 @@ impl Judge<'_> {
 
     /// A bad cell sets its row aside, unless it is late: then only the cell goes, which in a journal was told at the
     /// time. So does one of a journal that no server read, since its row was acknowledged and may have been folded.
-    fn charge_cells(
-        &self,
-        raw: &Raw,
-        plan: &SourcePlan,
-        table: &mut Table<'_>,
-        judged: &BooleanBuffer,
-        charges: &mut Charges,
-    ) {
-        let (is_journal, filtered) =
-            (self.is_journal(raw), self.filter().map(|id| table.reads(id)).unwrap_or_default());
+    fn charge_cells(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
+        let is_journal = self.is_journal();
+        let is_filtered = |table: &Table<'_>, key| self.filter().is_some_and(|id| table.reads(id).contains(key));
         for key in &self.reader.keys {
             let (column, late) = (table.columns[&Field::Column(key.clone())].clone(), plan.late.contains(key));
             let is_unchecked = self.reader.catalog.schema.get(key).is_some_and(|column| column.unchecked);
-            let goes_alone = late || is_journal && is_unchecked && !filtered.contains(key);
+            let goes_alone = late || is_journal && is_unchecked && !is_filtered(table, key);
             let untold = self.reader.needs.only_shown.contains(key) || late && is_journal;
             for (row, fault) in column.faults.iter().filter(|(row, _)| judged.value(*row as usize) && !untold) {
                 let (complaint, advice) = fault.message.split_once('\n').unwrap_or((&fault.message, ""));
@@ -333,20 +326,13 @@ impl Judge<'_> {
         }
     }
 
-    fn charge_checks(
-        &self,
-        raw: &Raw,
-        plan: &SourcePlan,
-        table: &mut Table<'_>,
-        judged: &BooleanBuffer,
-        charges: &mut Charges,
-    ) {
+    fn charge_checks(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
         let mut blanks = Vec::new();
         for (check, written) in plan.checks.iter().zip(&self.reader.source.checks) {
             let verdict = table.compute(*check);
             let failed = &(judged & &!&verdict.trues()) & verdict.nulls.as_ref().map_or(judged, NullBuffer::inner);
             let late: Vec<String> = table.reads(*check).into_iter().filter(|key| plan.late.contains(key)).collect();
-            failed.set_indices_u32().filter(|_| late.is_empty() || !self.is_journal(raw)).for_each(|row| {
+            failed.set_indices_u32().filter(|_| late.is_empty() || !self.is_journal()).for_each(|row| {
                 charge(charges, row, format!("the check `{}` is false", written.span.as_str()), "", late.is_empty())
             });
             blanks.extend(late.into_iter().map(|key| (key, failed.clone())));

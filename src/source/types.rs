@@ -8,7 +8,7 @@ use crate::value::Type;
 
 impl Reader<'_> {
     pub(super) fn declared(&self, key: &str) -> Option<&Declared> {
-        self.source.reading.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
+        self.source.reading.declared(key)
     }
 
     /// For each column that is read.

@@ -107,6 +107,13 @@ impl Quota {
     }
 }
 
+impl Reading {
+    /// What `types` says of a column, which is given in folded case.
+    pub fn declared(&self, key: &str) -> Option<&Declared> {
+        self.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
+    }
+}
+
 /// A column's type, with the spelling of its times.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Declared {

@@ -35,6 +35,14 @@ pub fn verified(project: &Project) -> Json {
     serde_json::from_str(&project.run(&["verify", "journal", "--json"]).succeeded().stdout).unwrap()
 }
 
+/// A server that has taken one event and given one answer.
+fn after_one_of_each(project: &Project) -> Server {
+    let server = Server::start(project, &["--replay"]);
+    server.client.post(&[event(3, "09:40", 5)]);
+    server.client.ask(event(4, "10:10", 1));
+    server
+}
+
 #[test]
 fn answers_hold_history_and_posts_and_never_a_label() {
     let project = project();
@@ -146,9 +154,7 @@ fn a_row_that_would_fail_a_build_is_rejected() {
 #[test]
 fn verify_finds_an_altered_answer_a_lost_event_and_a_changed_log() {
     let project = project();
-    let server = Server::start(&project, &["--replay"]);
-    server.client.post(&[event(3, "09:40", 5)]);
-    server.client.ask(event(4, "10:10", 1));
+    let server = after_one_of_each(&project);
     server.stop();
     let (name, differs) = ("journal/000001.backfold.jsonl", |words: &str| {
         let ran = project.run(&["verify", "journal"]);
@@ -173,9 +179,7 @@ fn verify_finds_an_altered_answer_a_lost_event_and_a_changed_log() {
 #[test]
 fn features_may_change_between_starts_and_sources_may_not() {
     let project = project();
-    let server = Server::start(&project, &["--replay"]);
-    server.client.post(&[event(3, "09:40", 5)]);
-    server.client.ask(event(4, "10:10", 1));
+    let server = after_one_of_each(&project);
     project.run(&SERVE).refused(&["another server has it"]);
     server.stop();
     let with = |setting: &str| project.run(&[&SERVE[..], &["--set", setting]].concat());
