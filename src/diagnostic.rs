@@ -106,21 +106,27 @@ impl Diagnostic {
     }
 }
 
-/// The name that a third or less of edits turns `found` into, or else one that starts with it.
+/// The name of which `found` is a likely typo: one edit away, or two if it is long, and with the same digits, since
+/// `mean_30d` is no typo of `mean_90d`. Or else the one name that it lacks a suffix of, as `mean` does of `mean_7d`.
 pub fn nearest<'a>(found: &str, names: &[&'a str]) -> Option<&'a str> {
     const LONGEST_COMPARED: usize = 200;
+    const LONG: usize = 10;
     if found.len() > LONGEST_COMPARED {
         return None;
     }
     let found = found.to_lowercase();
+    let most_edits = if found.len() >= LONG { 2 } else { 1 };
+    let digits = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
     let close = names
         .iter()
-        .filter(|name| name.len() <= LONGEST_COMPARED)
+        .filter(|name| name.len() <= LONGEST_COMPARED && digits(name) == digits(&found))
         .map(|name| (strsim::osa_distance(&found, &name.to_lowercase()), *name))
-        .filter(|(edits, name)| *edits <= (found.len().max(name.len()) / 3).max(1) && *edits < found.len())
+        .filter(|(edits, _)| *edits <= most_edits && *edits < found.len())
         .min_by_key(|(edits, _)| *edits);
-    let longer = || names.iter().copied().find(|name| found.len() > 2 && name.to_lowercase().starts_with(&found));
-    close.map(|(_, name)| name).or_else(longer)
+    let has_suffix =
+        |name: &&str| name.to_lowercase().strip_prefix(&found).is_some_and(|rest| rest.starts_with(['_', '.']));
+    let longer: Vec<&str> = names.iter().copied().filter(has_suffix).collect();
+    close.map(|(_, name)| name).or(longer.first().copied().filter(|_| longer.len() == 1))
 }
 
 /// Everything that stopped a job.
@@ -223,6 +229,8 @@ mod tests {
         let names = ["windows", "where", "mean_7d", "k"];
         assert_eq!(nearest("widnows", &names), Some("windows"));
         assert_eq!(nearest("MEAN", &names), Some("mean_7d"));
+        assert_eq!(nearest("mean_1d", &names), None);
+        assert_eq!(nearest("mean", &["mean_1d", "mean_7d"]), None);
         assert_eq!(nearest("x", &names), None);
         assert_eq!(nearest("offset", &names), None);
     }

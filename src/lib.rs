@@ -32,6 +32,7 @@ mod storage;
 #[cfg(test)]
 mod testing;
 mod time;
+mod timeliness;
 mod value;
 
 pub use cli::main;

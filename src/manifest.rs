@@ -1,5 +1,6 @@
 //! The manifest: all that a matrix was built from, and nothing of when or where. `docs/formats.md` describes it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -22,6 +23,20 @@ pub struct Manifest {
     pub labels: Vec<LabelEntry>,
     /// The rows of each split, if the matrix has splits.
     pub splits: Map<String, Json>,
+    #[serde(default)]
+    pub stale: Vec<StaleEntry>,
+    /// Those about the matrix itself.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+    /// Whether there were others, about how the logs were read.
+    #[serde(default)]
+    pub logs_warned: bool,
+    /// For each source and table, the columns by which its repeats and rejects were judged.
+    #[serde(default)]
+    pub columns_read: BTreeMap<String, BTreeSet<String>>,
+    /// The columns' definitions can be compared only with those of the same encoding.
+    #[serde(default = "first_encoding")]
+    pub definition_encoding: u32,
     pub spec: Json,
     /// Of the spec before any type was inferred.
     pub spec_digest: String,
@@ -74,8 +89,43 @@ pub struct LabelEntry {
     pub immature: u64,
     /// The rows of each value, unless there are many values.
     pub values: Map<String, Json>,
+    /// The same in each split.
+    #[serde(default)]
+    pub splits: Map<String, Json>,
     /// For each source that the label waits for, its `complete_until`.
     pub complete_until: Map<String, Json>,
+}
+
+/// A source that some rows asked after it had ended.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StaleEntry {
+    pub section: String,
+    pub rows: u64,
+    /// `None` if it has no rows and declares none.
+    pub complete_until: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub message: String,
+    pub notes: Vec<String>,
+    pub help: Vec<String>,
+}
+
+impl From<Diagnostic> for Warning {
+    fn from(Diagnostic { message, notes, help, .. }: Diagnostic) -> Warning {
+        Warning { message, notes, help }
+    }
+}
+
+impl From<&Warning> for Diagnostic {
+    fn from(warning: &Warning) -> Diagnostic {
+        Diagnostic { notes: warning.notes.clone(), help: warning.help.clone(), ..Diagnostic::new(&warning.message) }
+    }
+}
+
+fn first_encoding() -> u32 {
+    1
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -94,7 +144,7 @@ pub struct Versions {
 
 pub static VERSIONS: LazyLock<Versions> = LazyLock::new(|| Versions {
     backfold: env!("CARGO_PKG_VERSION").into(),
-    tzdata: chrono_tz::IANA_TZDB_VERSION.into(),
+    tzdata: crate::time::zone::data_version().into(),
 });
 
 impl std::fmt::Display for Versions {
@@ -120,6 +170,13 @@ impl Manifest {
 
     pub fn write(&self, mut out: impl std::io::Write) -> std::io::Result<()> {
         out.write_all(format!("{}\n", serde_json::to_string_pretty(self)?).as_bytes())
+    }
+
+    /// Where that is not recorded, the columns with a type stand in.
+    pub fn columns_read(&self, section: &str) -> Option<BTreeSet<String>> {
+        let (kind, name) = section.split_once('.')?;
+        let typed = || Some(self.spec[kind][name]["types"].as_object()?.keys().cloned().collect());
+        self.columns_read.get(section).cloned().or_else(typed)
     }
 
     /// The lines of the rejects file.

@@ -3,7 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::diagnostic::Span;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -72,6 +72,11 @@ impl Finding {
 
     pub fn warn(columns: impl IntoIterator<Item = impl Into<String>>, message: String) -> Finding {
         Finding::new(Level::Warn, columns, message)
+    }
+
+    /// What a build would warn of.
+    pub fn of_warning(columns: impl IntoIterator<Item = impl Into<String>>, warning: Diagnostic) -> Finding {
+        Finding { evidence: warning.notes, fix: warning.help, ..Finding::warn(columns, warning.message) }
     }
 
     pub fn evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Finding {

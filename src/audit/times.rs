@@ -8,7 +8,7 @@ use crate::naming;
 use crate::plan::{Field, Graph, Id};
 use crate::resolve::late_columns;
 use crate::series::{Marks, Series};
-use crate::spec::sql::{Expr, fold_case};
+use crate::spec::sql::Expr;
 use crate::time::iso;
 use crate::value::{Type, Value};
 
@@ -42,13 +42,14 @@ impl Build<'_> {
         let mut declared = Vec::new();
         if let Some(timing) = &self.spec.sources[source].timing {
             let read = timing.time.names().into_iter().chain(timing.known_at.iter().flat_map(Expr::names));
-            declared.extend(read.chain(timing.known_now.clone()).map(|name| name.key()));
-            declared.extend(late_columns(timing).into_keys());
+            declared
+                .extend(read.chain(timing.known_now.clone()).map(|name| self.logs[source].schema.keys.of(&name.text)));
+            declared.extend(late_columns(&self.spec.sources[source], &self.logs[source].schema).into_keys());
         }
         let (log, zone) = (&self.logs[source], self.spec.zone);
         let cast = Func::Cast(Cast { zone, or_null: true });
         let column = |name: &String| {
-            let key = Some(fold_case(name)).filter(|key| !declared.contains(key))?;
+            let key = Some(log.schema.keys.of(name)).filter(|key| !declared.contains(key))?;
             let series = log.fields.get(&Field::Column(key.clone()))?;
             let unit = epoch_unit(name, series);
             let scan = (unit.is_some() || matches!(series.ty, Type::Time | Type::Date))

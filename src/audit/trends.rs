@@ -88,7 +88,7 @@ fn lags(build: &Build<'_>) -> Vec<(String, [i64; 5])> {
         let late = timing
             .known_later
             .iter()
-            .map(|(name, _)| (format!("{}.{}", source.name.text, name.text), Field::Later(name.key())));
+            .map(|(name, _)| (format!("{}.{}", source.name.text, name.text), Field::Later(name.text.clone())));
         for (title, field) in [(source.name.text.clone(), Field::Known)].into_iter().chain(late) {
             let (Some(known), times) = (log.fields.get(&field).map(|known| known.take(&rows)), times.take(&rows))
             else {

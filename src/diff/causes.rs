@@ -1,9 +1,11 @@
 //! What differs between two manifests, and which of those differences can reach a column.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use crate::diagnostic::counted;
+use crate::diagnostic::{counted, listed};
 use crate::manifest::{ColumnEntry, InputEntry, Manifest};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -39,6 +41,11 @@ enum Reach {
     Split,
     /// The columns that read a section's data.
     Data(String),
+    /// The same, for a change of the columns that are read. It is sure only if the section's files are the same.
+    ColumnsRead {
+        section: String,
+        is_sure: bool,
+    },
     /// The columns that read a section, if they are no longer computed alike.
     Section(String),
     /// Any column that is no longer computed alike.
@@ -48,9 +55,12 @@ enum Reach {
     Everything,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// What a column's change is tied to. Each outweighs those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tied {
     Nothing,
+    /// Only to a release of backfold or of the time zones.
+    Version,
     /// Only to inputs, or to how far they are complete.
     Data,
     Definition,
@@ -68,6 +78,7 @@ fn cause(kind: Kind, subject: String, before: Option<String>, after: Option<Stri
 pub fn between(a: &Manifest, b: &Manifest) -> Vec<Cause> {
     let mut causes = inputs(a, b);
     definitions(&mut Vec::new(), Some(&a.spec), Some(&b.spec), &mut causes);
+    causes.extend(sections(a, b).into_iter().filter_map(|section| columns_read(section, a, b)));
     let [old, new] = [&a.options, &b.options];
     let options = [
         ("--as-of", &old.as_of, &new.as_of, Reach::Maturity),
@@ -87,12 +98,41 @@ pub fn between(a: &Manifest, b: &Manifest) -> Vec<Cause> {
     causes
 }
 
+fn sections<'m>(a: &'m Manifest, b: &'m Manifest) -> BTreeSet<&'m String> {
+    a.inputs.iter().chain(&b.inputs).map(|input| &input.section).collect()
+}
+
+/// Repeats, versions and rejects are judged by all the columns that are read. So reading one more, for any feature,
+/// can change which events the others see.
+fn columns_read(section: &str, a: &Manifest, b: &Manifest) -> Option<Cause> {
+    let files =
+        |manifest: &Manifest| Vec::from_iter(manifest.inputs.iter().filter(|input| input.section == section).cloned());
+    let lost = |manifest: &Manifest| {
+        Vec::from_iter(
+            files(manifest)
+                .iter()
+                .map(|file| (file.repeated, file.rejected + file.blanked))
+                .filter(|lost| *lost != (0, 0)),
+        )
+    };
+    let digests = |manifest: &Manifest| Vec::from_iter(files(manifest).into_iter().map(|file| file.digest));
+    let before = a.columns_read(section)?;
+    let after = b.columns_read(section)?;
+    let is_swap = !before.is_subset(&after) && !after.is_subset(&before);
+    if lost(a) == lost(b) && (lost(a).is_empty() || !is_swap) {
+        return None;
+    }
+    let only_in = |own: &BTreeSet<String>, other| {
+        Some(Vec::from_iter(own.difference(other).cloned())).filter(|names| !names.is_empty()).map(listed)
+    };
+    let subject = format!("the columns read of {section}, by which its repeats and rejects are judged");
+    let reach = Reach::ColumnsRead { section: section.into(), is_sure: digests(a) == digests(b) };
+    cause(Kind::Definition, subject, only_in(&before, &after), only_in(&after, &before), reach)
+}
+
 fn inputs(a: &Manifest, b: &Manifest) -> Vec<Cause> {
     let mut causes = Vec::new();
-    let mut sections: Vec<&String> = a.inputs.iter().chain(&b.inputs).map(|input| &input.section).collect();
-    sections.sort();
-    sections.dedup();
-    for section in sections {
+    for section in sections(a, b) {
         let [mut old, mut new] =
             [a, b].map(|manifest| Vec::from_iter(manifest.inputs.iter().filter(|input| input.section == *section)));
         let mut push = |subject, old: Option<&InputEntry>, new: Option<&InputEntry>| {
@@ -164,7 +204,8 @@ fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&
         // A type is recorded only while the spec reads its column.
         [_, _, "types", _] if old.is_none() || new.is_none() => return,
         [_, _, "types", _] => (Kind::Type, Reach::Data(section)),
-        [_, _, "complete_until"] => (Kind::Definition, Reach::Maturity),
+        [_, _, "as_written"] => (Kind::Type, Reach::Section(section)),
+        ["matrix", "mature_after"] | [_, _, "complete_until"] => (Kind::Definition, Reach::Maturity),
         ["matrix", "where" | "immature"] | ["snapshots", _, "start" | "end"] => (Kind::Definition, Reach::Rows),
         ["matrix", "split", ..] => (Kind::Definition, Reach::Split),
         ["matrix", "select" | "labels" | "ids"] => (
@@ -180,6 +221,21 @@ fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&
     }
 }
 
+impl Cause {
+    fn weight(&self) -> Tied {
+        match (self.kind, &self.reach) {
+            (Kind::Version, _) => Tied::Version,
+            (Kind::Input, _) | (_, Reach::Maturity | Reach::ColumnsRead { is_sure: false, .. }) => Tied::Data,
+            (Kind::Definition | Kind::Type | Kind::Option, _) => Tied::Definition,
+        }
+    }
+
+    /// Whether it is a change in a section's files.
+    pub fn is_input_of(&self, section: &str) -> bool {
+        self.kind == Kind::Input && matches!(&self.reach, Reach::Data(own) if own == section)
+    }
+}
+
 /// Notes a column under the causes that can reach it. `entries` describe it in each manifest that has it.
 pub fn tie(causes: &mut [Cause], name: &str, entries: [Option<&ColumnEntry>; 2]) -> Tied {
     let any = |holds: &dyn Fn(&ColumnEntry) -> bool| entries.into_iter().flatten().any(holds);
@@ -190,6 +246,7 @@ pub fn tie(causes: &mut [Cause], name: &str, entries: [Option<&ColumnEntry>; 2])
         Reach::Maturity => in_both && any(&|entry| entry.role == "label" || entry.role == "split"),
         Reach::Split => any(&|entry| entry.role == "split"),
         Reach::Data(section) => (in_both || loosely) && any(&|entry| entry.reads.contains(section)),
+        Reach::ColumnsRead { section, .. } => in_both && any(&|entry| entry.reads.contains(section)),
         Reach::Section(section) => (redefined && any(&|entry| entry.reads.contains(section))) || (loosely && !in_both),
         Reach::Entries(texts) => {
             redefined && (loosely || any(&|entry| texts.iter().any(|text| text == entry.entry.trim())))
@@ -197,12 +254,11 @@ pub fn tie(causes: &mut [Cause], name: &str, entries: [Option<&ColumnEntry>; 2])
         Reach::Stream => redefined && (in_both || loosely),
         Reach::Everything => in_both,
     };
-    let defines = |cause: &Cause| cause.kind != Kind::Input && !matches!(cause.reach, Reach::Maturity);
-    let loosely = !causes.iter().any(|cause| defines(cause) && reaches(cause, false));
+    let loosely = !causes.iter().any(|cause| cause.weight() == Tied::Definition && reaches(cause, false));
     let mut tied = Tied::Nothing;
     for cause in causes.iter_mut().filter(|cause| reaches(cause, loosely)) {
         cause.columns.push(name.into());
-        tied = if defines(cause) || tied == Tied::Definition { Tied::Definition } else { Tied::Data };
+        tied = tied.max(cause.weight());
     }
     tied
 }

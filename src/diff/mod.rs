@@ -12,12 +12,14 @@ use schema::Schema;
 use serde::Serialize;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::manifest::{ColumnEntry, Manifest};
+use crate::manifest::{ColumnEntry, Manifest, StaleEntry};
 use crate::matrix::{Hashes, Matrix};
 use crate::parallel::in_turn;
 use crate::progress::Meter;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
+use crate::time::iso;
+use crate::value::Value;
 
 pub struct Options {
     pub keys: Vec<String>,
@@ -57,6 +59,8 @@ pub struct Diff {
     pub cells: Vec<Cells>,
     /// The features that changed in old rows under the same definition.
     pub rewritten: Vec<String>,
+    /// Those that changed only in rows that asked after a source had ended in A, where it was stale.
+    pub caught_up: Vec<String>,
     /// What changed although nothing that can reach it did.
     pub unexplained: Vec<String>,
 }
@@ -102,6 +106,12 @@ impl Side {
     }
 }
 
+/// Whether a column reads a stale source, and changed only in rows that asked after its end.
+fn follows_end(stale: &StaleEntry, column: &ColumnEntry, cells: &Cells) -> bool {
+    let end = stale.complete_until.as_ref().and_then(|until| iso::parse(until.as_bytes()));
+    column.reads.contains(&stale.section) && cells.first_time > end.map(|end| Value::Time(end.micros))
+}
+
 pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter) -> Result<Diff> {
     let labels = options.labels.iter().map(|name| b.named("--label", name)).collect::<Result<Vec<_>, _>>()?;
     let matched = rows::Matched::new(sides, &options.keys)?;
@@ -117,7 +127,11 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
     let role = |places: &[usize; 2]| b.entry(places[1]).or(a.entry(places[0])).map(|entry| entry.role.as_str());
     let is_label = |places: &[usize; 2]| role(places) == Some("label") || labels.contains(&places[1]);
     let mut causes = a.manifest.as_ref().zip(b.manifest.as_ref()).map(|(a, b)| causes::between(a, b));
-    let (mut rewritten, mut unexplained) = (Vec::new(), Vec::new());
+    let has_changed = |stale: &&StaleEntry| causes.iter().flatten().any(|cause| cause.is_input_of(&stale.section));
+    let grown: Vec<&StaleEntry> = a.manifest.iter().flat_map(|manifest| &manifest.stale).filter(has_changed).collect();
+    let mut rewritten = Vec::new();
+    let mut caught_up = Vec::new();
+    let mut unexplained = Vec::new();
     let mut tie = |name: &str, entries: [Option<&ColumnEntry>; 2]| {
         let tied = causes.as_mut().map(|causes| causes::tie(causes, name, entries));
         unexplained.extend((tied == Some(causes::Tied::Nothing)).then(|| name.to_string()));
@@ -142,9 +156,11 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
         } else {
             0
         };
-        rewritten.extend(
-            (tied == Some(causes::Tied::Data) && role(places) == Some("feature")).then(|| cells.column.clone()),
-        );
+        if tied == Some(causes::Tied::Data) && role(places) == Some("feature") {
+            let is_catching_up =
+                a.entry(places[0]).is_some_and(|entry| grown.iter().any(|stale| follows_end(stale, entry, cells)));
+            if is_catching_up { &mut caught_up } else { &mut rewritten }.push(cells.column.clone());
+        }
     }
     let reshaped = schema
         .removed
@@ -168,5 +184,5 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
         true => Verdict::Appended,
         false => Verdict::Different,
     };
-    Ok(Diff { verdict, a: a.summary(), b: b.summary(), causes, schema, rows, cells, rewritten, unexplained })
+    Ok(Diff { verdict, a: a.summary(), b: b.summary(), causes, schema, rows, cells, rewritten, caught_up, unexplained })
 }

@@ -356,9 +356,10 @@ impl<'a> Unit<'a> {
                 rest.iter().map(|tile| tile.all.stands.1).max().unwrap_or(i64::MIN),
             );
             let found = match self.fold.window {
-                Window::Session(gap) => {
-                    later.zip(&times).find(|(later, time)| later - beyond.max(**time) > gap).map(|(later, _)| later)
-                }
+                Window::Session(gap) => later
+                    .zip(&times)
+                    .find(|(later, time)| later - beyond.max(**time) > gap.longest())
+                    .map(|(later, _)| later),
                 Window::Last(count) => times.get((count as usize).saturating_sub(1)).copied(),
                 _ => None,
             };

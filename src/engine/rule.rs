@@ -79,7 +79,7 @@ impl Edges {
         for (newer, (verdict, event)) in newest_first.enumerate() {
             ended |= match window {
                 Window::Last(count) => newer >= count as usize,
-                Window::Session(gap) => std::mem::replace(&mut later, event.stands) - event.stands > gap,
+                Window::Session(gap) => gap.separates(event.stands, std::mem::replace(&mut later, event.stands)),
                 _ => break,
             };
             *verdict = if ended { Verdict::TooOld } else { Verdict::Inside };

@@ -10,7 +10,7 @@ use arrow_buffer::BooleanBuffer;
 
 use crate::bit_tree::BitTree;
 use crate::plan::View;
-use crate::spec::Window;
+use crate::spec::{Gap, Window};
 use crate::value::key::Grouped;
 
 /// The columns of a [`crate::plan::Events`].
@@ -210,13 +210,15 @@ impl<'a> Timeline<'a> {
     }
 
     /// A session starts at the last event that has no other within `gap` before it.
-    fn session_starts(&self, gap: i64, ends: &[u32]) -> Vec<u32> {
+    fn session_starts(&self, gap: Gap, ends: &[u32]) -> Vec<u32> {
         let (mut existing, mut openers, mut done) = (BitTree::new(self.rows.len()), BitTree::new(self.rows.len()), 0);
         let flip = |event: usize, existing: &mut BitTree| {
             existing.flip(event);
             [Some(event), existing.next(event + 1)].map(|event| {
                 let follows = |event| {
-                    existing.previous(event).is_some_and(|before| self.stands[event] - self.stands[before] <= gap)
+                    existing
+                        .previous(event)
+                        .is_some_and(|before| !gap.separates(self.stands[before], self.stands[event]))
                 };
                 event.map(|event| (event, existing.contains(event) && !follows(event)))
             })
@@ -234,7 +236,7 @@ impl<'a> Timeline<'a> {
             let (end, anchor) = (ends[lookup], self.view.anchor(self.at[lookup]));
             let last = existing
                 .previous(end as usize)
-                .filter(|last| *last >= first as usize && anchor - self.stands[*last] <= gap);
+                .filter(|last| *last >= first as usize && !gap.separates(self.stands[*last], anchor));
             starts.push(
                 last.map_or(end, |_| openers.previous(end as usize).map_or(first, |opener| first.max(opener as u32))),
             );

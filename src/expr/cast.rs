@@ -61,6 +61,7 @@ impl Cast {
     }
 
     fn parse(self, text: &str, to: &Type) -> Option<Value> {
+        let stamp = || iso::parse(text.as_bytes()).or_else(|| iso::parse_zoned(text.as_bytes()));
         match to {
             Type::Bool => parse_bool(text.as_bytes()).map(Value::Bool),
             Type::Int => {
@@ -69,9 +70,8 @@ impl Cast {
                 text.parse().ok().or_else(rounded).map(Value::Int)
             }
             Type::Float => text.parse().ok().map(Value::float),
-            Type::Time => iso::parse(text.as_bytes()).map(|stamp| Value::Time(stamp.instant(self.zone))),
-            Type::Date => iso::parse(text.as_bytes())
-                .map(|stamp| Value::Date(calendar::date_of(stamp.instant(self.zone), self.zone))),
+            Type::Time => stamp().map(|stamp| Value::Time(stamp.instant(self.zone))),
+            Type::Date => stamp().map(|stamp| Value::Date(calendar::date_of(stamp.instant(self.zone), self.zone))),
             _ => None,
         }
     }

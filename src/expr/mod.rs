@@ -13,6 +13,7 @@ pub use cast::Cast;
 use functions::Function;
 
 use crate::diagnostic::{Diagnostic, Span};
+use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::time::{self, Zone, calendar};
 use crate::value::{Column, Data, Dictionary, Fault, NONE, Type, Value, key};
@@ -59,6 +60,10 @@ pub enum Func {
     Cast(Cast),
     /// The last microsecond of a date.
     DayEnd(Zone),
+    /// The last microsecond of the period that holds a time.
+    PeriodEnd(Period, Zone),
+    /// A cell's text, given its value and then that text. Taking the value too makes the text as late as it is.
+    AsWritten,
     /// A time moved on or back, on a calendar if there is one.
     Shift {
         by: Duration,
@@ -139,6 +144,7 @@ impl Func {
             }
             _ => fault().unwrap_or_else(|| match self {
                 Func::IsNull | Func::NoKey => Value::Bool(null()),
+                Func::AsWritten => args.last().cloned().into(),
                 Func::Named(function) if function.takes_nulls => (function.apply)(args),
                 _ if null() => Value::Null,
                 _ => self.apply_to_values(ty, args),
@@ -162,6 +168,7 @@ impl Func {
             (Func::Latest, _) => args.iter().max().cloned().into(),
             (Func::Cast(cast), [value]) => cast.apply(value, ty),
             (Func::DayEnd(zone), _) => Value::Time(calendar::day_end(word(0), *zone)),
+            (Func::PeriodEnd(period, zone), _) => Value::Time(period.end(word(0), *zone)),
             (Func::Shift { by, back: true, calendar }, _) => checked(ty, Some(by.before(word(0), *calendar))),
             (Func::Shift { by, calendar, .. }, _) => Value::Time(by.after(word(0), *calendar).min(*time::RANGE.end())),
             (Func::KeyText, [value]) => Value::text(&key::text(value)),
@@ -185,6 +192,11 @@ impl Func {
 pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
     if rows == 0 {
         return Column::from_values(ty.clone(), []);
+    }
+    if let (Func::AsWritten, [value, text]) = (func, args)
+        && value.faults.is_empty()
+    {
+        return text.spread(rows);
     }
     if let Some(column) = through_dictionary(func, span, ty, args, rows) {
         return column;

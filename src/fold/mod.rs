@@ -73,6 +73,13 @@ registry! {
     counters: Bloom, CountMin;
 }
 
+impl FamilyId {
+    /// Whether its value depends on which of its arguments' values is the greater.
+    pub fn ranks_values(self) -> bool {
+        matches!(self, FamilyId::Least | FamilyId::Greatest | FamilyId::ArgMin | FamilyId::ArgMax)
+    }
+}
+
 /// Every fold, in the order of the reference page.
 pub fn all() -> impl Iterator<Item = (FamilyId, &'static Entry)> {
     FAMILIES.iter().flat_map(|(family, entries)| entries.iter().map(|entry| (*family, entry)))
@@ -330,6 +337,24 @@ impl Call {
 
     /// `last(x)`.
     pub const LAST: Call = Call { family: FamilyId::Last, entry: &ends::Last::ENTRIES[0], ..Call::COUNT };
+
+    /// `count(DISTINCT x)`, which shares its name and its arguments with `count(x)`.
+    pub fn is_distinct(&self) -> bool {
+        self.family == FamilyId::Distinct
+    }
+
+    /// For `min(x)` or `max(x)`, the `arg_min` or `arg_max` that gives another value of the same event.
+    pub fn by_extreme(&self) -> Option<Call> {
+        match self.family {
+            FamilyId::Least => {
+                Some(Call { family: FamilyId::ArgMin, entry: &arg_extreme::ArgMin::ENTRIES[0], ..*self })
+            }
+            FamilyId::Greatest => {
+                Some(Call { family: FamilyId::ArgMax, entry: &arg_extreme::ArgMax::ENTRIES[0], ..*self })
+            }
+            _ => None,
+        }
+    }
 
     /// Calls over the same events and arguments share a state if these are equal.
     pub fn state(&self) -> (FamilyId, i64, bool) {

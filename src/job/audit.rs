@@ -187,9 +187,10 @@ fn find(build: &Build<'_>, id: &str, warnings: &mut Vec<Diagnostic>) -> Result<u
     let mut graph = build.graph.clone();
     let mut candidates = vec![Vec::from_iter(build.outputs(Role::Id).map(|output| (&output.name, output.node)))];
     for source in build.sources(build.plan.outputs[0].node) {
-        let part = |name: &crate::spec::sql::Name| build.in_rows(&mut graph, source, name.key());
-        let names = &build.spec.sources[source].id;
-        candidates.push(names.iter().map(|name| &name.text).zip(names.iter().filter_map(part)).collect());
+        let keys = &build.logs[source].schema.keys;
+        let names = build.spec.sources[source].id.iter().map(|name| &name.text);
+        candidates
+            .push(names.filter_map(|name| Some((name, build.in_rows(&mut graph, source, keys.of(name))?))).collect());
     }
     // One part alone will do as well.
     candidates.extend(candidates.clone().into_iter().filter(|parts| parts.len() > 1).flatten().map(|part| vec![part]));

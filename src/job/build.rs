@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::Job;
+use super::folded::{Folded, wanted};
 use super::tally::Tally;
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::engine;
 use crate::manifest::Manifest;
+use crate::matrix::Format;
 use crate::matrix::staged::{self, Staged};
-use crate::matrix::{Format, Matrix};
-use crate::plan::{Id, Plan};
+use crate::plan::Plan;
 use crate::progress::Meter;
-use crate::series::Series;
 use crate::source::{Log, files};
 use crate::storage;
 
@@ -63,6 +63,7 @@ impl Job {
                     .try_for_each(|path| self.refuse_input(path))?;
                 staged::clear_leftovers(path);
                 if let Some(manifest) = (!force).then(|| self.up_to_date(path, verbatim, meter)).flatten() {
+                    self.warn_again(&manifest, meter, warnings)?;
                     return Ok(Built { manifest, defused: 0, up_to_date: true });
                 }
                 // Made first, so that a place which cannot be written fails before the work and not after it.
@@ -108,36 +109,18 @@ impl Job {
     ) -> Result<Built> {
         let plan = self.plan(&logs)?;
         warnings.extend(super::completeness(&plan, &logs));
-        let (matrix, maturities) = self.fold(&plan, &mut logs, meter)?;
+        let folded = self.fold(&plan, &mut logs, meter)?;
+        let matrix = &folded.matrix;
         let hashes = LazyLock::new(|| matrix.hashes());
         let defused = output(&|format, out| matrix.write(format, &|| hashes.matrix, out, meter))?;
-        let tally = Tally::new(&plan, &matrix, &maturities);
-        warnings.extend(tally.warnings(&plan));
-        Ok(Built { manifest: self.manifest(&plan, &logs, &tally, &hashes, verbatim), defused, up_to_date: false })
+        let manifest = self.manifest(&plan, &logs, &Tally::new(&plan, &logs, &folded), &hashes, verbatim);
+        warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
+        Ok(Built { manifest, defused, up_to_date: false })
     }
 
-    /// The matrix, and for each column that can be immature, whether it is mature in each row before any is dropped.
-    pub(super) fn fold(
-        &self,
-        plan: &Plan,
-        logs: &mut [Log],
-        meter: &dyn Meter,
-    ) -> Result<(Matrix, Vec<Option<Series>>)> {
-        Ok(matrix_of(plan, engine::run(&plan.graph, logs, &wanted(plan), self.settings, meter)?))
+    pub(super) fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<Folded> {
+        Ok(Folded::new(plan, engine::run(&plan.graph, logs, &wanted(plan), self.settings, meter)?))
     }
-}
-
-/// The columns that the engine is asked for: the matrix's, and then the labels' maturities.
-pub(super) fn wanted(plan: &Plan) -> Vec<(Id, Id)> {
-    let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
-    cells.chain(plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id))).collect()
-}
-
-/// What [`Job::fold`] gives, from those columns.
-pub(super) fn matrix_of(plan: &Plan, mut columns: Vec<Series>) -> (Matrix, Vec<Option<Series>>) {
-    let mut rest = columns.split_off(plan.outputs.len()).into_iter();
-    let maturities = plan.outputs.iter().map(|output| output.mature.and_then(|_| rest.next())).collect();
-    (Matrix { names: plan.outputs.iter().map(|output| output.name.clone()).collect(), columns }, maturities)
 }
 
 /// Writes the rejects file, or removes an earlier one if there are none. Gives a note that names the file.

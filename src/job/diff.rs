@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::build::{MANIFEST, beside};
+use super::definitions::make_comparable;
 use super::stored::{Stored, manifest_of};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::diff::{self, Diff, Options, Side};
@@ -47,6 +48,8 @@ pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &m
             ));
             warnings.push(warning.help("`backfold verify` names what was altered"));
         }
+        let left_out = |extra| Diagnostic::new(format!("{} has {extra}, which is left out", path.display()));
+        warnings.extend(stored.extras.iter().map(left_out));
         let Stored { path, matrix, hashes, .. } = stored;
         Ok(Side {
             name: path.display().to_string(),
@@ -56,7 +59,10 @@ pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &m
             hashes,
         })
     };
-    let one = read(first, None)?;
-    let other = read(1 - first, Some(&one))?;
+    let mut one = read(first, None)?;
+    let mut other = read(1 - first, Some(&one))?;
+    if let (Some(one), Some(other)) = (&mut one.manifest, &mut other.manifest) {
+        make_comparable(one, other);
+    }
     diff::compare(&if first == 0 { [one, other] } else { [other, one] }, options, meter)
 }

@@ -7,6 +7,7 @@ use super::Job;
 use super::build::{REJECTS, beside};
 use super::stored::{Stored, manifest_of};
 use super::verify::changed_inputs;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::manifest::{Manifest, VERSIONS};
 use crate::progress::Meter;
 use crate::source::exact::MatrixFile;
@@ -22,7 +23,7 @@ impl Job {
         let rejects = beside(out, REJECTS);
         let listed = storage::stat(&rejects)
             .and_then(|stat| storage::open(&rejects, &stat))
-            .map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(Result::ok).count());
+            .map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(std::io::Result::ok).count());
         let same = manifest.versions == *VERSIONS
             && manifest.options == self.options(verbatim)
             && manifest.spec_digest == self.spec_digest()
@@ -31,5 +32,21 @@ impl Job {
             && changed_inputs(&manifest.inputs, &self.root).ok()?.is_empty()
             && Stored::read(out, &MatrixFile::open(out).ok()?, &(&manifest).into(), meter).ok()?.matches(&manifest);
         same.then_some(manifest)
+    }
+
+    /// The warnings of the build that wrote a manifest. Those about the logs name places on this machine, which a
+    /// manifest never does, so they take another reading.
+    pub(super) fn warn_again(
+        &self,
+        manifest: &Manifest,
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        if manifest.logs_warned {
+            let logs = self.read(|reader| reader.read(meter), warnings);
+            warnings.extend(super::completeness(&self.plan(&logs)?, &logs));
+        }
+        warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
+        Ok(())
     }
 }

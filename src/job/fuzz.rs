@@ -11,6 +11,7 @@ use crate::progress::Silent;
 use crate::report;
 use crate::spec::document::{self, Base, Content};
 use crate::time::duration::Duration;
+use crate::time::strftime::Format;
 use crate::time::{self, Zone, iso, spelling};
 
 const LOG: &str = "\
@@ -62,7 +63,7 @@ pub fn duration(bytes: &[u8]) {
     let Ok(duration) = Duration::parse(&text) else { return };
     assert_eq!(Duration::parse(&duration.to_string()), Ok(duration));
     for instant in [*time::RANGE.start(), 0, *time::RANGE.end()] {
-        for calendar in [None, Some(Zone::Pacific__Apia)] {
+        for calendar in [None, Some(Zone::named("Pacific/Apia"))] {
             assert!(duration.before(instant, calendar) <= instant && instant <= duration.after(instant, calendar));
         }
     }
@@ -70,12 +71,13 @@ pub fn duration(bytes: &[u8]) {
 
 pub fn time(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let stated = text.split_once('\n').and_then(|(format, text)| spelling::Spelling::new(format)?.parse(text));
-    let spelled = (0..spelling::COMMON.len()).map(|index| spelling::fits(index, &text));
-    for stamp in [iso::parse(bytes), iso::parse_epoch(bytes, None), stated].into_iter().chain(spelled).flatten() {
+    let stated = text.split_once('\n').and_then(|(format, text)| Format::new(format).ok()?.parse(text, Zone::UTC));
+    let spelled = spelling::COMMON.iter().map(|format| format.parse(&text, Zone::UTC));
+    let formatted = spelled.chain([stated]).map(|written| written.map(|written| written.stamp));
+    for stamp in [iso::parse(bytes), iso::parse_epoch(bytes, None)].into_iter().chain(formatted).flatten() {
         let instant = stamp.instant(Zone::UTC);
         assert_eq!(iso::parse(time::show(instant).as_bytes()).map(|stamp| stamp.micros), Some(instant));
-        stamp.locate(Zone::America__Sao_Paulo);
+        stamp.locate(Zone::named("America/Sao_Paulo"));
     }
 }
 

@@ -4,7 +4,9 @@ pub mod audit;
 pub mod build;
 pub mod check;
 pub mod cluster;
+mod definitions;
 pub mod diff;
+mod folded;
 mod fresh;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -137,12 +139,11 @@ impl Job {
             let log = checks.into_iter().collect::<Result<()>>().and(log);
             let mut log =
                 log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
-            warnings.append(&mut log.warnings);
             let source = &self.spec.sources[index];
-            warnings.extend(
-                (log.rejects.count > 0 && !self.too_many_rejects(source, &log))
-                    .then(|| log.rejects.report(source, log.counts().rows)),
-            );
+            if log.rejects.count > 0 && !self.too_many_rejects(source, &log) {
+                log.warnings.push(log.rejects.report(source, log.counts().rows));
+            }
+            warnings.extend_from_slice(&log.warnings);
             log
         };
         (0..self.catalogs.len()).map(read).collect()

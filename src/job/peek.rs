@@ -24,7 +24,7 @@ impl Job {
         {
             warnings.extend(catalog.unfit_warning(source));
         }
-        let (mut first, _) = self.fold(&self.plan(&logs)?, &mut logs, meter)?;
+        let mut first = self.fold(&self.plan(&logs)?, &mut logs, meter)?.matrix;
         let all = first.rows();
         first.columns.iter_mut().for_each(|column| *column = column.slice(0..rows.min(all)).into());
         Ok(Peeked { first, rows: all })

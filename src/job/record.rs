@@ -1,14 +1,12 @@
 //! Writes down what a build read and made, as its manifest.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value as Json;
 
 use super::Job;
 use super::tally::{Counted, Tally};
-use crate::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, VERSIONS};
+use crate::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, StaleEntry, VERSIONS, Warning};
 use crate::matrix::Hashes;
-use crate::plan::{Output, Plan, Role, Section};
+use crate::plan::{Output, Plan, Role, Section, digest};
 use crate::source::{Log, files};
 use crate::spec::{Format, Source};
 use crate::time;
@@ -22,11 +20,9 @@ impl Job {
         hashes: &Hashes,
         verbatim: bool,
     ) -> Manifest {
-        let mut spec = self.resolved_spec(logs);
+        let spec = self.resolved_spec(logs);
         let reads = plan.sections_behind();
-        let readings: Vec<String> =
-            self.spec.sources.iter().map(|source| reading(section(&mut spec, source), source)).collect();
-        let digests = plan.graph.digests(|source| readings[source].clone());
+        let digests = self.definitions(plan, logs);
         let column = |((output, column), hash): ((&Output, &Counted), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
             ty: column.ty.to_string(),
@@ -45,10 +41,18 @@ impl Job {
                 name: output.name.clone(),
                 known: column.known,
                 immature: column.immature,
-                values: column.values(),
+                values: column.values.to_json(),
+                splits: column.values_by_split(),
                 complete_until: output.waits_for.iter().map(complete).collect(),
             }
         };
+        let stale = tally.stale(plan, logs).map(|(staleness, rows)| StaleEntry {
+            section: self.spec.sources[staleness.source].title(),
+            rows,
+            complete_until: logs[staleness.source].complete_until.map(time::show),
+        });
+        let columns_read =
+            |(source, log): (&Source, &Log)| (source.title(), log.types.iter().map(|(name, _)| name.clone()).collect());
         Manifest {
             format: FORMAT,
             hash: hashes.matrix.to_string(),
@@ -58,8 +62,13 @@ impl Job {
             labels: columns().filter(|(output, _)| output.role == Role::Label).map(label).collect(),
             splits: columns()
                 .find(|(output, _)| output.role == Role::Split)
-                .map(|(_, column)| column.values())
+                .map(|(_, column)| column.values.to_json())
                 .unwrap_or_default(),
+            stale: stale.collect(),
+            warnings: tally.warnings(&self.spec, plan, logs).into_iter().map(Warning::from).collect(),
+            logs_warned: logs.iter().any(|log| !log.warnings.is_empty()) || !super::completeness(plan, logs).is_empty(),
+            columns_read: self.spec.sources.iter().zip(logs).map(columns_read).collect(),
+            definition_encoding: digest::ENCODING,
             spec,
             spec_digest: self.spec_digest(),
             options: self.options(verbatim),
@@ -118,12 +127,17 @@ impl Job {
             if let Some(version) = catalog.version {
                 (section["format"], section["version"]) = (Format::Delta.name().into(), version.into());
             }
-            let declared =
-                source.reading.types.iter().filter(|(name, _)| {
-                    !log.types.iter().any(|(read, _)| crate::spec::sql::fold_case(read) == name.key())
-                });
+            let keys = &catalog.schema.keys;
+            let is_read = |name: &str| log.types.iter().any(|(read, _)| keys.of(read) == keys.of(name));
+            let declared = source.reading.types.iter().filter(|(name, _)| !is_read(&name.text));
             let types =
                 log.types.iter().map(|(name, how)| (name, how)).chain(declared.map(|(name, how)| (&name.text, how)));
+            // Once their types are declared, only this tells that they were not.
+            let as_written: Vec<&str> =
+                log.schema.columns.iter().filter(|column| column.keeps_text).map(|column| &*column.name).collect();
+            if !as_written.is_empty() {
+                section["as_written"] = as_written.into();
+            }
             section["types"] = types
                 .filter(|(_, how)| how.is_declarable())
                 .map(|(name, how)| (name.clone(), how.to_string()))
@@ -135,19 +149,4 @@ impl Job {
 
 fn section<'j>(spec: &'j mut Json, source: &Source) -> &'j mut Json {
     &mut spec[source.kind()][&source.name.text]
-}
-
-/// What a source's values depend on, apart from its files and its columns' types.
-fn reading(section: &Json, source: &Source) -> String {
-    let keys = section
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| !["path", "version", "types", "max_rejects", "complete_until"].contains(&key.as_str()));
-    format!(
-        "{} {} {}",
-        source.title(),
-        source.reading.zone,
-        Json::from_iter(keys.map(|(key, value)| (key, value.clone())).collect::<BTreeMap<_, _>>())
-    )
 }

@@ -29,7 +29,7 @@ fn value_of(example: &str) -> String {
     );
     let job = open(folder.path(), &spec, &[("e.csv", LOG), ("ask.csv", &format!("t\n{ASKED}\n"))], Request::default());
     let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
-    let (matrix, _) = job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).unwrap();
+    let matrix = job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).unwrap().matrix;
     matrix.columns[1].value(0).to_string()
 }
 

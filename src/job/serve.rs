@@ -18,18 +18,20 @@ use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::storage;
 
-/// The keys of a source that say nothing of how a posted row is read, and `types`, which is compared by column.
-const OF_FILES: [&str; 10] = [
+/// The keys of a source that say nothing of how a posted row is read, and those that a segment fills in by column.
+const OF_FILES: [&str; 12] = [
     "path",
     "format",
     "version",
     "delimiter",
+    "escape",
     "header",
     "skip_rows",
     "encoding",
     "max_rejects",
     "complete_until",
     "types",
+    "as_written",
 ];
 
 /// The service lasts as long as the process, and so does what it borrows.
@@ -81,8 +83,9 @@ impl Job {
         };
         let mut job = Job::with(document, errors, request, &mut open)?;
         // A fill is journaled even if this spec does not read its cell, and a repeat is told by all that is read.
-        for (source, needs) in job.spec.sources.iter().zip(&mut job.needs).filter(|(source, _)| !source.id.is_empty()) {
-            for key in source.timing.iter().flat_map(|timing| late_columns(timing).into_keys()) {
+        let sources = job.spec.sources.iter().zip(&job.catalogs).zip(&mut job.needs);
+        for ((source, catalog), needs) in sources.filter(|((source, _), _)| !source.id.is_empty()) {
+            for key in late_columns(source, &catalog.schema).into_keys() {
                 needs.columns.entry(key).or_default();
             }
             needs.kept.extend(needs.columns.keys().cloned());
@@ -152,9 +155,10 @@ fn read_differently(source: &Source, sections: [&Json; 2]) -> Option<String> {
         sections.into_iter().flat_map(members).map(|(key, _)| key).filter(|key| !OF_FILES.contains(&key.as_str()));
     let [before, now] = sections.map(|section| members(&section["types"]));
     let retyped = |(name, ty): &(String, Json)| {
-        let (_, now) = now.iter().find(|(own, _)| fold_case(own) == fold_case(name))?;
+        let exact = now.iter().find(|(own, _)| own == name);
+        let (_, now) = exact.or_else(|| now.iter().find(|(own, _)| fold_case(own) == fold_case(name)))?;
         let why = difference(&format!("{}.types.{name}", source.title()), [ty, now])?;
-        let is_declared = source.reading.declared(&fold_case(name)).is_some();
+        let is_declared = source.reading.types.iter().any(|(own, _)| own.key() == fold_case(name));
         Some(if is_declared { why } else { why + " by its cells and its uses; declare it to keep the type" })
     };
     keys.find_map(|key| difference(&format!("{}.{key}", source.title()), sections.map(|section| &section[&key])))

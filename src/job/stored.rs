@@ -18,6 +18,8 @@ pub struct Stored {
     pub hashes: Hashes,
     /// See [`Exact::recast`].
     pub recast: Vec<String>,
+    /// See [`Exact::extras`].
+    pub extras: Vec<&'static str>,
 }
 
 /// The manifest beside a matrix, if there is one.
@@ -53,12 +55,12 @@ impl From<&Manifest> for Expected {
 
 impl Stored {
     pub fn read(path: &Path, file: &MatrixFile, expected: &Expected, meter: &dyn Meter) -> Result<Stored> {
-        let Exact { matrix, recast } = file.read(expected, meter)?;
-        Ok(Stored { path: path.into(), hashes: matrix.hashes(), matrix, recast })
+        let Exact { matrix, recast, extras } = file.read(expected, meter)?;
+        Ok(Stored { path: path.into(), hashes: matrix.hashes(), matrix, recast, extras })
     }
 
     pub fn has_hash(&self, hash: &str) -> bool {
-        self.recast.is_empty() && self.hashes.matrix.to_string() == hash
+        self.recast.is_empty() && self.extras.is_empty() && self.hashes.matrix.to_string() == hash
     }
 
     /// Whether a manifest says just what the file holds.

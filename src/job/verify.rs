@@ -114,6 +114,7 @@ pub fn verify(
         content
             .altered
             .extend(Vec::from_iter(stored.recast.iter().filter(|name| !content.altered.contains(name)).cloned()));
+        content.problems.extend(stored.extras.iter().map(|extra| format!("it has gained {extra}")));
         let matches = manifest.as_ref().map_or(stored.has_hash(&recorded), |manifest| stored.matches(manifest));
         if !matches && stated.as_ref().is_some_and(|stated| stored.has_hash(stated)) {
             content
@@ -215,7 +216,7 @@ fn build_again(
     let rebuilt = pinned(&manifest.spec, &manifest.inputs, &name).and_then(|document| {
         let job = Job::new(document, Vec::new(), &request)?;
         let mut logs = job.read(|reader| reader.read(meter), &mut Vec::new());
-        Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.0)
+        Ok(job.fold(&job.plan(&logs)?, &mut logs, meter)?.matrix)
     });
     let mut content = match rebuilt {
         Ok(matrix) => Content::new(&matrix, &matrix.hashes(), manifest),

@@ -3,7 +3,7 @@
 use super::line::{Event, Timeline, count_near};
 use super::track::Pane;
 use crate::fold::live::Live;
-use crate::spec::Window;
+use crate::spec::{Gap, Window};
 
 /// The states hold just the events in `start..end` that are visible before `known_before`, and any that are kept.
 #[derive(Default)]
@@ -141,9 +141,9 @@ impl Cursor {
     }
 
     /// Walks back from `end` to a gap. What it holds already has none.
-    fn session_start(&self, timeline: &Timeline, end: usize, anchor: i64, gap: i64) -> usize {
+    fn session_start(&self, timeline: &Timeline, end: usize, anchor: i64, gap: Gap) -> usize {
         let (mut start, mut next, mut later) = (end, end, anchor);
-        while next > 0 && later - timeline.events[next - 1].rank.stands <= gap {
+        while next > 0 && !gap.separates(timeline.events[next - 1].rank.stands, later) {
             next -= 1;
             if timeline.events[next].is_visible(self.known_before) {
                 next = if self.is_session && (self.start..self.end).contains(&next) { self.start } else { next };

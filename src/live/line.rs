@@ -101,7 +101,7 @@ impl Timeline {
             Window::Session(gap) => {
                 let (end, stands) = (end(), |event: usize| self.events[event].rank.stands);
                 let next = |event: usize| if event == end { pane.edges.end - 1 } else { stands(event) };
-                (1..=end).rfind(|event| next(*event) - stands(event - 1) > gap).unwrap_or(0)
+                (1..=end).rfind(|event| gap.separates(stands(event - 1), next(*event))).unwrap_or(0)
             }
             _ => self.before(pane.edges.start, 0),
         }

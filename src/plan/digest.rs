@@ -1,55 +1,183 @@
 //! Digests of definitions: two columns with the same digest are computed in the same way from the same sources.
+//!
+//! Manifests store them, so every word here is part of a format, and a test pins the result. A change to what an
+//! existing spec gives needs a new [`ENCODING`].
 
-use super::{Events, Graph, Op, Reach};
-use crate::spec::Closed;
+use super::{Events, Field, Fold, Graph, Op, Reach, Ticks};
+use crate::expr::{Arithmetic, Comparison, Func};
+use crate::spec::Window;
+use crate::time::Zone;
+use crate::value::Value;
+
+/// Digests can be compared only if they are of one encoding.
+pub const ENCODING: u32 = 2;
+
+/// How a source is read, apart from which files it has.
+pub struct Reading {
+    /// Its name and options, and the formats of the columns that decide its rows.
+    pub rows: String,
+    /// Each column that is read by a format or an epoch unit: its key, and its value in `types`.
+    pub formats: Vec<(String, String)>,
+}
 
 impl Graph {
-    /// For each node, a hash of what it does and of its inputs' hashes. `source` describes how a source is read.
-    pub fn digests(&self, source: impl Fn(usize) -> String) -> Vec<blake3::Hash> {
+    /// For each node, a hash of its type, of what it does, and of its inputs' hashes.
+    pub fn digests(&self, sources: &[Reading]) -> Vec<blake3::Hash> {
         let mut digests: Vec<blake3::Hash> = Vec::with_capacity(self.len());
-        for node in &self.nodes {
-            let mut hasher = blake3::Hasher::new();
-            hasher.update(format!("{} {}\0", node.ty, describe(&node.op, &source)).as_bytes());
-            for input in node.inputs() {
-                hasher.update(digests[input.index()].as_bytes());
+        for id in self.ids() {
+            let mut encoder = Encoder::default();
+            encoder.word(&self[id].ty);
+            encoder.op(&self[id].op, sources);
+            if let Some((source, Field::Column(key))) = self.scanned(id)
+                && let Some((_, format)) = sources[source].formats.iter().find(|(own, _)| own == key)
+            {
+                encoder.word(format);
             }
-            digests.push(hasher.finalize());
+            for input in self[id].inputs() {
+                encoder.word(digests[input.index()]);
+            }
+            digests.push(encoder.0.finalize());
         }
         digests
     }
 }
 
-/// All of a node but its inputs, and enough to tell which input plays which part.
-fn describe(op: &Op, source: &impl Fn(usize) -> String) -> String {
-    let shape = |events: &Events| format!("{} {} {}", events.keys.len(), events.keep.is_some(), events.until.is_some());
-    match op {
-        Op::Source(index) => format!("source {}", source(*index)),
-        Op::CompleteUntil(index) => format!("complete {}", source(*index)),
-        Op::Merge(inputs) => format!("merge {:?}", inputs.iter().map(|input| input.keep.is_some()).collect::<Vec<_>>()),
-        Op::Ticks(ticks) => format!(
-            "ticks {} {:?} {:?} {:?} {}",
-            shape(&ticks.events),
-            ticks.every,
-            ticks.span,
-            ticks.within,
-            ticks.zone
-        ),
-        Op::Const(value) => format!("const {} {value}", value.is_null()),
-        Op::Scan(field) => format!("scan {field:?}"),
-        Op::Carry(_) => "carry".into(),
-        Op::Tick => "tick".into(),
-        Op::Call(func, _) => format!("call {func:?}"),
-        Op::Fold(fold) => {
-            let Closed { left, right } = fold.view.closed;
-            let reach = match fold.view.reach {
-                Reach::Back { offset } => format!("back {offset}"),
-                Reach::Ahead { gap, horizon, grace, dated } => format!("ahead {gap} {horizon} {grace} {dated}"),
-            };
-            let view = format!("{left} {right} {reach} {} {}", fold.view.zone, fold.view.calendar);
-            format!("fold {:?} {} {} {:?} {view}", fold.call, shape(&fold.events), fold.filter.is_some(), fold.window)
+/// Hashes a list of words, each after its length.
+#[derive(Default)]
+struct Encoder(blake3::Hasher);
+
+impl Encoder {
+    fn word(&mut self, word: impl ToString) -> &mut Encoder {
+        let word = word.to_string();
+        self.0.update(&(word.len() as u32).to_le_bytes()).update(word.as_bytes());
+        self
+    }
+
+    fn optional(&mut self, word: Option<impl ToString>) -> &mut Encoder {
+        self.word(word.is_some()).word(word.map_or(String::new(), |word| word.to_string()))
+    }
+
+    fn value(&mut self, value: &Value) -> &mut Encoder {
+        self.optional(Some(value).filter(|value| !value.is_null()))
+    }
+
+    /// All of a node but its inputs, and enough to tell which input plays which part.
+    fn op(&mut self, op: &Op, sources: &[Reading]) -> &mut Encoder {
+        match op {
+            Op::Source(source) => self.word("source").word(&sources[*source].rows),
+            Op::CompleteUntil(source) => self.word("complete until").word(&sources[*source].rows),
+            Op::Merge(inputs) => {
+                inputs.iter().fold(self.word("merge"), |encoder, input| encoder.word(input.keep.is_some()))
+            }
+            Op::Ticks(ticks) => self.word("ticks").ticks(ticks),
+            Op::Const(value) => self.word("constant").value(value),
+            Op::Scan(field) => self.word("scan").field(field),
+            Op::Carry(_) => self.word("carry"),
+            Op::Tick => self.word("tick"),
+            Op::Call(func, _) => self.word("call").func(func),
+            Op::Fold(fold) => self.word("fold").fold(fold),
+            Op::Find { .. } => self.word("find"),
+            Op::Pick { .. } => self.word("pick"),
+            Op::FirstKnown { keep, filled, .. } => self.word("distinct").word(keep.is_some()).word(filled.is_some()),
         }
-        Op::Find { .. } => "find".into(),
-        Op::Pick { .. } => "pick".into(),
-        Op::FirstKnown { keep, .. } => format!("distinct {}", keep.is_some()),
+    }
+
+    fn events(&mut self, events: &Events) -> &mut Encoder {
+        self.word(events.keys.len()).word(events.keep.is_some()).word(events.until.is_some())
+    }
+
+    fn ticks(&mut self, ticks: &Ticks) -> &mut Encoder {
+        let (first, last) = ticks.span;
+        self.events(&ticks.events)
+            .word(ticks.every.name())
+            .word(first)
+            .word(last)
+            .optional(ticks.within)
+            .word(ticks.zone)
+    }
+
+    fn field(&mut self, field: &Field) -> &mut Encoder {
+        match field {
+            Field::Column(key) => self.word("column").word(key),
+            Field::Text(key) => self.word("text").word(key),
+            Field::Id(part) => self.word("id").word(part),
+            Field::Ceiling(key) => self.word("ceiling").word(key),
+            Field::Later(name) => self.word("later").word(name),
+            Field::Time => self.word("time"),
+            Field::Stands => self.word("window time"),
+            Field::Known => self.word("known"),
+            Field::Until => self.word("until"),
+            Field::Exists => self.word("exists"),
+            Field::First => self.word("first"),
+            Field::Order => self.word("order"),
+            Field::Stamp => self.word("stamp"),
+            Field::Filled => self.word("filled"),
+            Field::Refilled => self.word("refilled"),
+            Field::Written => self.word("written"),
+            Field::Turn => self.word("turn"),
+        }
+    }
+
+    fn func(&mut self, func: &Func) -> &mut Encoder {
+        match func {
+            Func::Arithmetic(arithmetic) => self.word(match arithmetic {
+                Arithmetic::Add => "+",
+                Arithmetic::Subtract => "-",
+                Arithmetic::Multiply => "*",
+                Arithmetic::Divide => "/",
+                Arithmetic::Remainder => "%",
+            }),
+            Func::Compare(comparison) => self.word(match comparison {
+                Comparison::Equal => "=",
+                Comparison::NotEqual => "<>",
+                Comparison::Less => "<",
+                Comparison::LessOrEqual => "<=",
+                Comparison::Greater => ">",
+                Comparison::GreaterOrEqual => ">=",
+            }),
+            Func::Scale => self.word("scale"),
+            Func::And => self.word("and"),
+            Func::Or => self.word("or"),
+            Func::Not => self.word("not"),
+            Func::IsNull => self.word("is null"),
+            Func::NoKey => self.word("no key"),
+            Func::If => self.word("if"),
+            Func::Coalesce => self.word("coalesce"),
+            Func::Among(values) => values.iter().fold(self.word("in"), Encoder::value),
+            Func::Latest => self.word("latest"),
+            Func::Cast(cast) => self.word("cast").word(cast.zone).word(cast.or_null),
+            Func::DayEnd(zone) => self.word("day end").word(zone),
+            Func::PeriodEnd(period, zone) => self.word("period end").word(period.name()).word(zone),
+            Func::AsWritten => self.word("as written"),
+            Func::Shift { by, back, calendar } => self.word("shift").word(by).word(back).optional(*calendar),
+            Func::KeyText => self.word("key text"),
+            Func::Named(function) => self.word("function").word(function.name()),
+        }
+    }
+
+    fn fold(&mut self, fold: &Fold) -> &mut Encoder {
+        let call = &fold.call;
+        self.word(call.entry.name()).word(call.is_distinct()).word(fold.args.len());
+        self.word(call.setting).word(call.respect_nulls);
+        self.events(&fold.events).word(fold.filter.is_some()).window(fold.window);
+        let view = &fold.view;
+        self.word(view.closed.left).word(view.closed.right).word(view.zone).word(view.calendar);
+        match view.reach {
+            Reach::Back { offset } => self.word("back").word(offset),
+            Reach::Ahead { gap, horizon, grace, dated } => {
+                self.word("ahead").word(gap).word(horizon).word(grace).word(dated)
+            }
+        }
+    }
+
+    fn window(&mut self, window: Window) -> &mut Encoder {
+        match window {
+            Window::Duration(length) => self.word(length),
+            Window::All => self.word("all"),
+            Window::Last(count) => self.word("last").word(count),
+            Window::This(period) => self.word("this").word(period.name()),
+            Window::Previous(period) => self.word("previous").word(period.name()),
+            Window::Session(gap) => self.word("session").word(gap.length).optional(gap.calendar.map(Zone::name)),
+        }
     }
 }

@@ -3,7 +3,7 @@
 //! The only way from one row to another is a [`Fold`], and a fold takes its instant from the asking row. Equal nodes
 //! are made once, and a node's inputs always come before it.
 
-mod digest;
+pub mod digest;
 mod lineage;
 mod requests;
 mod rewrite;
@@ -38,8 +38,12 @@ impl Id {
 /// What a source gives for each row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
-    /// A column of the files, by its name in folded case.
+    /// A column of the files, by its key.
     Column(String),
+    /// The cells of a column of numbers, times or bools, as they were written.
+    Text(String),
+    /// A part of the source's `id` that is an expression.
+    Id(usize),
     /// The same for a column of times among which are bare dates, with those at their day's end.
     Ceiling(String),
     Time,
@@ -52,7 +56,7 @@ pub enum Field {
     Exists,
     /// Whether this is the row that the matrix takes: its event's first version that is no deletion, or last fill.
     First,
-    /// The time that the `known_later` line for this column gives, or null for never.
+    /// The time that the `known_later` line for this column gives, or null for never. It goes by that line's spelling.
     Later(String),
     /// The value of `order`.
     Order,
@@ -306,12 +310,26 @@ impl Output {
     }
 }
 
+/// What tells whether late labels hold back some rows and not the rows after them. All of it is in the matrix's rows
+/// before any is dropped.
+pub struct Settling {
+    pub time: Id,
+    /// The microseconds from a row's instant until its labels are all known. Null means never.
+    pub wait: Id,
+    /// Whether the row is immature or purged.
+    pub is_held_back: Id,
+    /// Where each split but the first starts.
+    pub split_starts: Vec<i64>,
+}
+
 pub struct Plan {
     pub graph: Graph,
     /// `event_time` comes first.
     pub outputs: Vec<Output>,
     /// When each of the matrix's rows was known, before any is dropped.
     pub known: Option<Id>,
+    /// Only if the labels have a late column, and the matrix has no `mature_after`.
+    pub settling: Option<Settling>,
     /// For each fold, the first of the spec's groups that has it.
     pub groups: HashMap<Id, usize>,
     /// The titles of the sections that are looked up, each with that of a section that does so.

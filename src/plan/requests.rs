@@ -90,7 +90,7 @@ impl Copier<'_> {
         let mut op = node.op;
         let asked: Vec<&mut Id> = match &mut op {
             Op::Carry(parts) => return self.copy(parts[self.way[&rows]]),
-            Op::Scan(Field::Column(_)) => Vec::new(),
+            Op::Scan(Field::Column(_) | Field::Text(_)) => Vec::new(),
             Op::Scan(Field::Time) => return self.time,
             Op::Call(_, args) | Op::Find { sought: args, .. } => args.iter_mut().collect(),
             Op::Fold(fold) => fold.sought.iter_mut().chain(&mut fold.probe).chain([&mut fold.at]).collect(),

@@ -22,6 +22,7 @@ pub fn data(built: &Built, out: &Path) -> Json {
         "rejected": manifest.rejects(),
         "labels": manifest.labels,
         "splits": manifest.splits,
+        "stale": manifest.stale,
         "defused": built.defused,
         "up_to_date": built.up_to_date,
     })
@@ -43,7 +44,12 @@ pub fn text(built: &Built, out: Option<&Path>) -> String {
     let mut lines: Vec<Vec<String>> = Vec::new();
     let mut line = |head: &str, rest: String| lines.push(vec![head.into(), rest]);
     manifest.inputs.chunk_by(|a, b| a.source == b.source).for_each(|files| line("read", source(files)));
-    manifest.labels.iter().for_each(|entry| line("label", label(entry)));
+    for entry in &manifest.labels {
+        line("label", label(entry));
+        for (split, values) in entry.splits.iter().filter_map(|(split, values)| Some((split, values.as_object()?))) {
+            line("", format!("in {split}: {}", shares(values, values.values().filter_map(Json::as_u64).sum())));
+        }
+    }
     if !manifest.splits.is_empty() {
         let splits =
             ["train", "valid", "test", "purged"].into_iter().filter_map(|name| manifest.splits.get_key_value(name));

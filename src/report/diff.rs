@@ -42,14 +42,23 @@ fn alarms(diff: &Diff) -> Vec<String> {
         listed(&diff.rewritten),
         diff.b.path
     );
+    let caught_up = format!(
+        "A log has caught up: {} changed only in rows that asked after it had ended. It was stale in {}, so those rows lacked events there.",
+        listed(&diff.caught_up),
+        diff.a.path
+    );
     let unexplained = format!(
         "Nothing in the manifests explains the change in {}. That would be a bug in backfold: please report it.",
         listed(&diff.unexplained)
     );
-    [(!diff.rewritten.is_empty()).then_some(rewritten), (!diff.unexplained.is_empty()).then_some(unexplained)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        (!diff.rewritten.is_empty()).then_some(rewritten),
+        (!diff.caught_up.is_empty()).then_some(caught_up),
+        (!diff.unexplained.is_empty()).then_some(unexplained),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn cause(cause: &Cause) -> Vec<Vec<String>> {

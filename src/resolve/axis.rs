@@ -7,6 +7,7 @@ use super::streams::{Stream, Within};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::{Events, Id, Input, Op, Ticks};
 use crate::spec::{At, Snapshots};
+use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::value::{Type, Value};
 
@@ -23,6 +24,8 @@ pub struct Axis {
     pub fills: Option<[Id; 2]>,
     /// `None` until the types are known.
     pub dated: Option<bool>,
+    /// What each of its dates stands for.
+    pub period: Period,
     pub snapshot: bool,
     /// The logs behind it.
     pub sources: Vec<usize>,
@@ -64,6 +67,7 @@ impl Resolver<'_> {
                     first: None,
                     fills: None,
                     dated: None,
+                    period: Period::Day,
                     snapshot: false,
                     sources: Vec::new(),
                 }
@@ -83,6 +87,14 @@ impl Resolver<'_> {
                     .at(&timed.span, "its `time` has hours")
                     .help("make both dates, with time = \"date(t)\", or fold each on its own"),
             );
+        }
+        let mut dated = names.iter().zip(parts).filter(|(_, (axis, _))| axis.dated == Some(true));
+        let Some((first, (own, _))) = dated.next() else { return };
+        if let Some((name, (other, _))) = dated.find(|(_, (axis, _))| axis.period != own.period) {
+            let error = Diagnostic::new("streams that are dated by different periods cannot be merged")
+                .at(&first.span, format!("its `time` is a {}", own.period.name()))
+                .at(&name.span, format!("its `time` is a {}", other.period.name()));
+            self.error(error.help("fold each on its own, and combine the lookups"));
         }
     }
 
@@ -109,6 +121,7 @@ impl Resolver<'_> {
                 .any(|axis| axis.fills.is_some())
                 .then(|| [0, 1].map(|field| carry(&|axis| axis.fills.map_or(never, |fills| fills[field])))),
             dated: axes().find_map(|axis| axis.dated),
+            period: axes().map(|axis| axis.period).max().unwrap_or(Period::Day),
             snapshot: axes().all(|axis| axis.snapshot),
             sources,
         }
@@ -138,6 +151,7 @@ impl Resolver<'_> {
             first: None,
             fills: None,
             dated: Some(false),
+            period: Period::Day,
             snapshot: true,
             sources: from.sources.clone(),
         }

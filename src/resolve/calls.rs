@@ -16,6 +16,9 @@ impl Typer {
         let param = |index: usize| function.params[index.min(function.params.len() - 1)];
         let shared: Vec<Term<'_>> =
             (0..terms.len()).filter(|index| matches!(param(*index), Param::Shared)).map(|index| terms[index]).collect();
+        if matches!(function.name(), "least" | "greatest") {
+            shared.iter().for_each(|term| self.want(term.id, super::Need::ORDER));
+        }
         let (shared, mut generic) = self.unify(&shared, function.name() == "nullif");
         let mut shared = shared.into_iter();
         let mut args = Vec::new();

@@ -7,37 +7,52 @@ use super::typing::Term;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
 use crate::plan::{Id, Op};
-use crate::spec::sql::Name;
+use crate::spec::sql::{Name, fold_case};
 use crate::value::{Type, Value};
 
 const EVENT_SOURCE: &str = "event_source";
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     /// The streams whose own columns this one has.
     fn column_givers(&self, stream: Stream) -> Vec<Stream> {
         self.streams_giving(stream, |stream| !matches!(stream, Stream::Snapshots(_)))
     }
 
-    fn entry_named(&self, within: Within, key: &str) -> Option<usize> {
-        self.entries.get(&within.stream)?.places.get(key)?.iter().copied().rfind(|entry| *entry < within.entries)
+    /// Whether any source tells this spelling from others of the same name.
+    fn is_exact(&self, name: &str) -> bool {
+        self.schemas.iter().any(|schema| schema.keys.is_exact(name))
     }
 
-    fn adds_event_source(&self, stream: Stream, key: &str) -> bool {
-        key == EVENT_SOURCE && self.inputs_of(stream).len() > 1
+    fn is_same_name(&self, a: &str, b: &str) -> bool {
+        a == b || fold_case(a) == fold_case(b) && !(self.is_exact(a) && self.is_exact(b))
     }
 
-    pub fn has_column(&self, within: Within, key: &str) -> bool {
+    fn entry_named(&self, within: Within, name: &str) -> Option<usize> {
+        let entries = self.entries.get(&within.stream)?;
+        let is_it = |entry: &usize| *entry < within.entries && self.is_same_name(&entries.list[*entry].name.text, name);
+        entries.places.get(&fold_case(name))?.iter().copied().rfind(is_it)
+    }
+
+    fn adds_event_source(&self, stream: Stream, name: &str) -> bool {
+        fold_case(name) == EVENT_SOURCE && self.inputs_of(stream).len() > 1
+    }
+
+    fn snapshot_key(&self, snapshots: usize, name: &str) -> Option<&'a Name> {
+        self.spec.snapshots[snapshots].key.iter().find(|key| self.is_same_name(&key.text, name))
+    }
+
+    pub fn has_column(&self, within: Within, name: &str) -> bool {
         let gives = |stream| match stream {
-            Stream::Source(source) => self.schemas[source].get(key).is_some(),
-            Stream::Snapshots(snapshots) => self.spec.snapshots[snapshots].key.iter().any(|name| name.key() == key),
+            Stream::Source(source) => self.schemas[source].get(name).is_some(),
+            Stream::Snapshots(snapshots) => self.snapshot_key(snapshots, name).is_some(),
             _ => {
-                self.adds_event_source(stream, key)
+                self.adds_event_source(stream, name)
                     || self
-                        .entry_named(if stream == within.stream { within } else { Within::all(stream) }, key)
+                        .entry_named(if stream == within.stream { within } else { Within::all(stream) }, name)
                         .is_some()
             }
         };
-        key == EVENT_TIME || self.column_givers(within.stream).into_iter().any(gives)
+        fold_case(name) == EVENT_TIME || self.column_givers(within.stream).into_iter().any(gives)
     }
 
     pub fn column_names(&self, within: Within) -> Vec<String> {
@@ -63,7 +78,7 @@ impl Resolver<'_> {
         }
         names.push(EVENT_TIME.into());
         let mut seen = hashbrown::HashSet::new();
-        names.retain(|name| seen.insert(name.to_lowercase()));
+        names.retain(|name| seen.insert(if self.is_exact(name) { name.clone() } else { fold_case(name) }));
         names
     }
 
@@ -82,7 +97,7 @@ impl Resolver<'_> {
         }
         let error = Diagnostic::new(format!("`{}` has no column `{}`", self.stream_name(within.stream), name.text));
         let mut error = error.at(&name.span, "no such column");
-        if self.entry_named(Within::all(within.stream), &name.key()).is_some_and(|entry| entry > within.entries) {
+        if self.entry_named(Within::all(within.stream), &name.text).is_some_and(|entry| entry > within.entries) {
             error = error.help("an entry can use only the entries before it");
         } else if self.depth > 1 && name.span.as_str().ends_with('"') {
             error = error.help("double quotes make a name; text goes in single quotes");
@@ -98,7 +113,7 @@ impl Resolver<'_> {
 
     /// A plain column name, as `key` and `ids` take them.
     pub fn named_column<'n>(&mut self, within: Within, name: &'n Name) -> Term<'n> {
-        let id = self.column(within, &name.key(), &name.span).unwrap_or_else(|| {
+        let id = self.column(within, &name.text, &name.span).unwrap_or_else(|| {
             self.unknown_column(name, within);
             self.typer.broken(&name.span)
         });
@@ -113,23 +128,22 @@ impl Resolver<'_> {
         names.iter().map(key).collect()
     }
 
-    /// `key` is a name in folded case.
-    pub fn column(&mut self, within: Within, key: &str, span: &Span) -> Option<Id> {
+    pub fn column(&mut self, within: Within, name: &str, span: &Span) -> Option<Id> {
         let stream = within.stream;
-        if key == EVENT_TIME {
+        if fold_case(name) == EVENT_TIME {
             return Some(self.axis(stream).time);
         }
-        if let Some(entry) = self.entry_named(within, key) {
+        if let Some(entry) = self.entry_named(within, name) {
             return Some(self.entry(stream, entry));
         }
-        if let Some(id) = self.columns.get(&(stream, key.to_string())) {
+        if let Some(id) = self.columns.get(&(stream, name.to_string())) {
             return Some(*id);
         }
         let id = match (stream, &self.inputs_of(stream).to_vec()[..]) {
-            (Stream::Source(source), _) => self.file_column(source, key, span)?,
+            (Stream::Source(source), _) => self.file_column(source, name, span)?,
             (Stream::Snapshots(snapshots), [input]) => {
-                self.spec.snapshots[snapshots].key.iter().find(|name| name.key() == key)?;
-                let column = self.column(Within::all(*input), key, span)?;
+                self.snapshot_key(snapshots, name)?;
+                let column = self.column(Within::all(*input), name, span)?;
                 // `42` and `42.0` are one key, and which of them came first must not show.
                 let ty = self.typer.ty(column).clone();
                 let column =
@@ -137,21 +151,21 @@ impl Resolver<'_> {
                 self.carry(stream, vec![column], span)
             }
             (Stream::Matrix, [input]) => {
-                let column = self.column(Within::all(*input), key, span)?;
+                let column = self.column(Within::all(*input), name, span)?;
                 self.carry(stream, vec![column], span)
             }
-            (_, [input]) => self.column(Within::all(*input), key, span)?,
+            (_, [input]) => self.column(Within::all(*input), name, span)?,
             (_, []) => self.typer.broken(span),
-            (_, inputs) => self.merged_column(stream, inputs, key, span)?,
+            (_, inputs) => self.merged_column(stream, inputs, name, span)?,
         };
-        self.columns.insert((stream, key.into()), id);
+        self.columns.insert((stream, name.into()), id);
         Some(id)
     }
 
-    fn merged_column(&mut self, stream: Stream, inputs: &[Stream], key: &str, span: &Span) -> Option<Id> {
-        let part = |input: &Stream| match key {
+    fn merged_column(&mut self, stream: Stream, inputs: &[Stream], name: &str, span: &Span) -> Option<Id> {
+        let part = |input: &Stream| match &*fold_case(name) {
             EVENT_SOURCE => Some(self.typer.literal(Value::text(self.stream_name(*input)), span)),
-            _ => self.column(Within::all(*input), key, span),
+            _ => self.column(Within::all(*input), name, span),
         };
         let parts: Vec<Option<Id>> = inputs.iter().map(part).collect();
         let types: Vec<(Stream, Type)> = inputs
@@ -166,7 +180,7 @@ impl Resolver<'_> {
                 .iter()
                 .map(|(input, ty)| format!("{} in `{}`", ty.with_article(), self.stream_name(*input)))
                 .collect();
-            let error = Diagnostic::new(format!("`{}` cannot merge the column `{key}`", self.stream_name(stream)))
+            let error = Diagnostic::new(format!("`{}` cannot merge the column `{name}`", self.stream_name(stream)))
                 .at(span, format!("it is {}", found.join(" and ")));
             return Some(self.typer.fail(error.help("give it one type with `types` in the sources"), span));
         };

@@ -4,7 +4,7 @@ use super::groups::Asked;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
-use crate::diagnostic::{Diagnostic, Span, nearest};
+use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::{Comparison, Func, functions};
 use crate::fold::{self, Probe};
 use crate::plan::Id;
@@ -13,20 +13,6 @@ use crate::value::Type;
 
 /// Counting through the entries that an expression reads. It bounds the stack.
 const DEEPEST: usize = 20_000;
-
-/// Names that pandas, Polars and other SQL dialects use, each with ours.
-const ELSEWHERE: [(&str, &str); 10] = [
-    ("mean", "avg"),
-    ("average", "avg"),
-    ("std", "stddev"),
-    ("stddev_samp", "stddev"),
-    ("var", "variance"),
-    ("n_unique", "count(DISTINCT x)"),
-    ("count_distinct", "count(DISTINCT x)"),
-    ("count_if", "count(*) FILTER (WHERE x)"),
-    ("ifnull", "coalesce"),
-    ("percentile", "quantile"),
-];
 
 #[derive(Clone, Copy)]
 pub enum Scope<'s> {
@@ -137,7 +123,7 @@ impl<'a> Resolver<'a> {
 
     /// Whether a path is a lookup rather than a column.
     pub fn is_lookup(&self, parts: &[Name], within: Within) -> bool {
-        parts.len() == 2 && self.targets.contains_key(&parts[0].key()) && !self.has_column(within, &joined(parts).key())
+        parts.len() == 2 && self.targets.contains_key(&parts[0].key()) && !self.has_column(within, &joined(parts).text)
     }
 
     fn path(&mut self, parts: &'a [Name], scope: Scope<'_>) -> Id {
@@ -145,13 +131,13 @@ impl<'a> Resolver<'a> {
         let target = self.targets.get(&parts[0].key()).copied().filter(|_| parts.len() == 2);
         match (scope, target) {
             (Scope::Raw { source, time, ceiling }, _)
-                if target.is_none() || self.schemas[source].get(&name.key()).is_some() =>
+                if target.is_none() || self.schemas[source].get(&name.text).is_some() =>
             {
                 self.raw_column(source, &name, time, ceiling)
             }
             (Scope::Around { asked, entry }, None) => self.earlier_entry(asked, entry, &name),
             (Scope::Events(within, _), _) if !self.is_lookup(parts, within) => {
-                if target.is_some_and(|target: Target| self.has_output(target, &parts[1].key())) {
+                if target.is_some_and(|target: Target| self.has_output(target, &parts[1].text)) {
                     let error = Diagnostic::new(format!("`{}` could be a nested field or a lookup", name.text))
                         .at(&name.span, "both exist");
                     let keyed = format!("{}(key).{}", parts[0].text, parts[1].text);
@@ -163,7 +149,7 @@ impl<'a> Resolver<'a> {
                         &name.span,
                     );
                 }
-                self.column(within, &name.key(), &name.span).unwrap_or_else(|| self.unknown_path(parts, within))
+                self.column(within, &name.text, &name.span).unwrap_or_else(|| self.unknown_path(parts, within))
             }
             _ => self.lookup(&parts[0], None, &parts[1], scope, &name.span),
         }
@@ -201,23 +187,11 @@ impl<'a> Resolver<'a> {
                 let error = Diagnostic::new(format!("unknown function `{}`", call.name.text))
                     .at(&call.name.span, "expected a function or a fold");
                 let folds = fold::all().map(|(_, entry)| entry.name()).chain(readers().map(|(reader, _)| reader));
-                match name.as_str() {
-                    "now" | "random" | "rand" | "today" | "current_timestamp" | "uuid" => error
-                        .help("nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)"),
-                    _ if self.targets.contains_key(&name) => {
-                        error.help(format!("a lookup names an output: {}(key).name", call.name.text))
-                    }
-                    _ => {
-                        let names = functions::all().map(functions::Function::name).chain(folds);
-                        let names: Vec<&str> = names.chain(ELSEWHERE.map(|(theirs, _)| theirs)).collect();
-                        let ours =
-                            |near| ELSEWHERE.iter().find(|(theirs, _)| *theirs == near).map_or(near, |pair| pair.1);
-                        error.help(match nearest(&name, &names) {
-                            Some(near) => format!("did you mean `{}`?", ours(near)),
-                            None => "docs/reference.md lists the folds and functions".into(),
-                        })
-                    }
-                }
+                let names: Vec<&str> = functions::all().map(functions::Function::name).chain(folds).collect();
+                error.help(match self.targets.contains_key(&name) {
+                    true => format!("a lookup names an output: {}(key).name", call.name.text),
+                    false => super::unknown::advice(&name, &names),
+                })
             }
             _ if call.star || call.distinct || call.respect_nulls || call.filter.is_some() => {
                 Diagnostic::new(format!("`{}` is not a fold", call.name.text))

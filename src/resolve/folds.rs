@@ -15,6 +15,7 @@ use crate::fold::{self, Entry, FamilyId, Form, Probe, Setting};
 use crate::plan::{Events, Fold, Id, Op, Reach, View};
 use crate::spec::sql::Call;
 use crate::spec::{At, Clock, Closed, Group, Looks, Window};
+use crate::time::Zone;
 use crate::time::duration::Duration;
 use crate::value::{Type, Value};
 
@@ -142,12 +143,16 @@ impl<'a> Resolver<'a> {
             self.setting(setting, Term { id: written[call.args.len() - 1], span: &last.span })
         });
 
+        if family.ranks_values() {
+            self.typer.want(written[call.args.len() - 1], Need::ORDER);
+        }
+
         let from = self.axis(stream);
         let read = || written.iter().chain(shared.iter()).copied();
         let late = read().find(|id| !self.delays(*id).is_empty());
         let known = self.known_with(&from, read(), span);
         let by_known = matches!(group.looks, Looks::Back { clock: Some(Clock::Known), .. });
-        let (window, view, at) = self.view(group, asked, span);
+        let (window, view, at) = self.view(group, asked, &from, span);
         self.refuse_window(group, asked.window, entry, &from, late, span);
 
         let clock = if by_known { known } else { from.time };
@@ -189,12 +194,12 @@ impl<'a> Resolver<'a> {
 
     fn add_fold(&mut self, fold: Fold, ty: Type, group: usize, rows: Id, span: &Span) -> Id {
         let id = self.typer.graph.add(Op::Fold(fold.into()), ty, Some(rows), span);
-        self.groups.of_fold.entry(id).or_insert(group);
+        self.typer.groups.entry(id).or_insert(group);
         id
     }
 
     /// The window, its edges, and the instant that they are counted from.
-    fn view(&mut self, group: &Group, asked: &Asked, span: &Span) -> (Window, View, Id) {
+    fn view(&mut self, group: &Group, asked: &Asked, from: &Axis, span: &Span) -> (Window, View, Id) {
         let (calendar, zone) = (asked.calendar, self.spec.zone);
         let mut length = |duration: &Option<At<Duration>>| self.counted_from(calendar, duration.as_ref());
         match &group.looks {
@@ -209,7 +214,12 @@ impl<'a> Resolver<'a> {
                 if let Window::Duration(value) = named.window {
                     length(&Some(At { value, span: named.name.span.clone() }));
                 }
-                (named.window, view, asked.axis.time)
+                let mut window = named.window;
+                if let Window::Session(gap) = &mut window {
+                    let on_calendar = (calendar || from.dated == Some(true)) && gap.length.is_in_days();
+                    gap.calendar = (on_calendar && zone != Zone::UTC).then_some(zone);
+                }
+                (window, view, asked.axis.time)
             }
             Looks::Ahead { gap, horizon, grace } => {
                 let dated = asked.axis.dated == Some(true);
@@ -295,7 +305,7 @@ impl<'a> Resolver<'a> {
         match (node.op, node.rows) {
             (Op::Fold(fold), Some(rows)) if node.ty == Type::Sketch && fold.call.entry.usage == entry.usage => {
                 let fold = Fold { probe: Some(self.typer.scalar(*value)), ..*fold };
-                self.add_fold(fold, entry.result(&Type::Null), self.groups.of_fold[&sketch.id], rows, span)
+                self.add_fold(fold, entry.result(&Type::Null), self.typer.groups[&sketch.id], rows, span)
             }
             (Op::Const(_), _) if node.ty == Type::Unknown => sketch.id,
             _ => {

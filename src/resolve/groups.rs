@@ -42,17 +42,11 @@ type Question = (usize, usize, usize, Id, bool, Vec<Id>);
 pub struct Memory {
     outputs: Vec<Outputs>,
     answers: HashMap<Question, Id>,
-    /// The group that first made each fold.
-    pub of_fold: HashMap<Id, usize>,
 }
 
 impl Memory {
     pub fn new(spec: &Spec) -> Memory {
-        Memory {
-            outputs: spec.groups.iter().map(|_| Outputs::default()).collect(),
-            answers: HashMap::new(),
-            of_fold: HashMap::new(),
-        }
+        Memory { outputs: spec.groups.iter().map(|_| Outputs::default()).collect(), answers: HashMap::new() }
     }
 }
 
@@ -131,10 +125,10 @@ impl<'a> Resolver<'a> {
         true
     }
 
-    pub fn has_output(&self, target: Target, key: &str) -> bool {
+    pub fn has_output(&self, target: Target, name: &str) -> bool {
         match target {
-            Target::Folds(group) => self.groups.outputs[group].places.contains_key(key),
-            Target::Table(table) => self.schemas[table].get(key).is_some(),
+            Target::Folds(group) => self.groups.outputs[group].places.contains_key(&fold_case(name)),
+            Target::Table(table) => self.schemas[table].get(name).is_some(),
         }
     }
 
@@ -228,7 +222,7 @@ impl<'a> Resolver<'a> {
         let Some(keys) = self.lookup_keys(target, group, keys, within, place, span) else {
             return self.typer.broken(span);
         };
-        if !self.has_output(target, &output.key()) {
+        if !self.has_output(target, &output.text) {
             if !self.may_lack_outputs(target) {
                 let error = Diagnostic::new(format!("`{}` has no output `{}`", group.text, output.text))
                     .at(&output.span, "no such output");
@@ -268,7 +262,7 @@ impl<'a> Resolver<'a> {
         let terms = match given {
             Some(given) => self.terms(given, Scope::Events(within, place)),
             None => {
-                own.iter().map_while(|name| Some(Term { id: self.column(within, &name.key(), span)?, span })).collect()
+                own.iter().map_while(|name| Some(Term { id: self.column(within, &name.text, span)?, span })).collect()
             }
         };
         if terms.len() == own.len() {
@@ -301,9 +295,9 @@ impl<'a> Resolver<'a> {
         match target {
             Target::Folds(group) => {
                 let stream = self.stream_named(self.spec.groups[group].from.as_ref());
-                self.has_column(Within::all(stream), &key.key())
+                self.has_column(Within::all(stream), &key.text)
             }
-            Target::Table(_) => self.has_output(target, &key.key()),
+            Target::Table(_) => self.has_output(target, &key.text),
         }
     }
 
@@ -311,11 +305,11 @@ impl<'a> Resolver<'a> {
         let keys = self.spec.sources[table]
             .id
             .iter()
-            .filter_map(|name| self.file_column(table, &name.key(), &name.span))
+            .filter_map(|name| self.file_column(table, &name.text, &name.span))
             .collect();
         let find = Op::Find { table: self.source_rows(table), keys, sought };
         let row = self.typer.graph.add(find, Type::Int, Some(axis.rows), span);
-        let Some(column) = self.file_column(table, &output.key(), span) else { return self.typer.broken(span) };
+        let Some(column) = self.file_column(table, &output.text, span) else { return self.typer.broken(span) };
         self.typer.graph.add(Op::Pick { row, column }, self.typer.ty(column).clone(), Some(axis.rows), span)
     }
 
@@ -351,7 +345,7 @@ impl<'a> Resolver<'a> {
             return self.group_entry(asked, earlier);
         }
         let stream = self.stream_named(group.from.as_ref());
-        let error = if self.has_column(Within::all(stream), &name.key()) {
+        let error = if self.has_column(Within::all(stream), &name.text) {
             let error = Diagnostic::new(format!("the column `{}` stands outside any fold", name.text))
                 .at(&name.span, "a group has many values of it");
             error.help(format!("say which, as in last({0}) or avg({0})", quote(&name.text)))

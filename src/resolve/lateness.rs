@@ -6,14 +6,14 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::Resolver;
 use super::axis::Axis;
 use super::sources::EVENT_TIME;
+use super::{Resolver, Schema};
 use crate::diagnostic::Span;
 use crate::expr::{Comparison, Func};
 use crate::plan::{Events, Field, Fold, Id, Op, Reach};
-use crate::spec::sql::Expr;
-use crate::spec::{Spec, Timing};
+use crate::spec::sql::{Expr, Name};
+use crate::spec::{Source, Spec};
 use crate::value::{Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,9 +34,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(spec: &Spec) -> Memory {
-        let columns =
-            spec.sources.iter().map(|source| source.timing.as_ref().map(late_columns).unwrap_or_default()).collect();
+    pub fn new(spec: &Spec, schemas: &[Schema]) -> Memory {
+        let columns = spec.sources.iter().zip(schemas).map(|(source, schema)| late_columns(source, schema)).collect();
         Memory { columns, delays: HashMap::new(), names: HashMap::new() }
     }
 
@@ -45,20 +44,22 @@ impl Memory {
     }
 }
 
-/// For each late column, by its name in folded case, the `known_later` lines that delay it.
-pub fn late_columns(timing: &Timing) -> BTreeMap<String, Vec<usize>> {
+/// For each late column, by its key, the `known_later` lines that delay it.
+pub fn late_columns(source: &Source, schema: &Schema) -> BTreeMap<String, Vec<usize>> {
+    let Some(timing) = &source.timing else { return BTreeMap::new() };
+    let key_of = |name: &Name| schema.keys.of(&name.text);
     let lines = || timing.known_later.iter().enumerate();
-    let own: BTreeMap<String, Vec<usize>> = lines().map(|(line, (name, _))| (name.key(), vec![line])).collect();
+    let own: BTreeMap<String, Vec<usize>> = lines().map(|(line, (name, _))| (key_of(name), vec![line])).collect();
     let on_time = timing
         .time
         .names()
         .into_iter()
         .chain(timing.known_at.iter().flat_map(Expr::names))
         .chain(timing.known_now.clone());
-    let on_time: Vec<String> = on_time.map(|name| name.key()).chain([EVENT_TIME.into()]).collect();
+    let on_time: Vec<String> = on_time.map(|name| key_of(&name)).chain([EVENT_TIME.into()]).collect();
     let mut late = own.clone();
     for (line, key) in
-        lines().flat_map(|(line, (_, expr))| expr.names().into_iter().map(move |name| (line, name.key())))
+        lines().flat_map(|(line, (_, expr))| expr.names().into_iter().map(move |name| (line, key_of(&name))))
     {
         if !own.contains_key(&key) && !on_time.contains(&key) {
             late.entry(key).or_default().push(line);
@@ -96,7 +97,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn delay(&mut self, known: Id, sources: Vec<usize>, span: &Span) -> Delay {
+    pub fn delay(&mut self, known: Id, sources: Vec<usize>, span: &Span) -> Delay {
         let in_time = |source: &usize| {
             let complete = self.typer.graph.add(Op::CompleteUntil(*source), Type::Time, None, span);
             self.typer.call(Func::Compare(Comparison::LessOrEqual), vec![known, complete], Type::Bool, span)
@@ -113,7 +114,7 @@ impl Resolver<'_> {
             return Vec::new();
         };
         let delay = |line: usize| {
-            let known = self.scan(source, Field::Later(timing.known_later[line].0.key()), Type::Time, span);
+            let known = self.scan(source, Field::Later(timing.known_later[line].0.text.clone()), Type::Time, span);
             self.delay(known, vec![source], span)
         };
         lines.into_iter().map(delay).collect()
@@ -146,7 +147,7 @@ impl Resolver<'_> {
             self.typer.call(Func::Shift { by, back: false, calendar }, vec![time], Type::Time, span)
         });
         let known = self.nudge(end, -i64::from(dated) - i64::from(!fold.view.closed.right), span);
-        let stream = self.stream_named(self.spec.groups[self.groups.of_fold[&id]].from.as_ref());
+        let stream = self.stream_named(self.spec.groups[self.typer.groups[&id]].from.as_ref());
         let sources = self.axis(stream).sources.clone();
         Some(self.delay(known, sources, span))
     }

@@ -13,10 +13,11 @@ use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::expr::{Comparison, Func};
-use crate::plan::{Id, Op, Output, Role};
+use crate::expr::{Arithmetic, Comparison, Func};
+use crate::plan::{Id, Op, Output, Role, Settling};
 use crate::spec::sql::Name;
 use crate::spec::{At, Matrix, Split};
+use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::value::{Type, Value};
 
@@ -48,17 +49,23 @@ impl<'a> Resolver<'a> {
         self.refuse_shared_columns(&labels, &inputs);
         self.refuse_shared_instant(&labels, &inputs);
 
-        let mut delays: Vec<Delay> = labels.iter().flat_map(|label| self.delays(label.id).to_vec()).collect();
+        let earliest = matrix.mature_after.as_ref().map(|after| self.after(&axis, Some(after), axis.time, &after.span));
+        let mut delays: Vec<Delay> =
+            labels.iter().flat_map(|label| self.label_delays(label.id, earliest, span)).collect();
         delays.sort();
         delays.dedup();
         let all_labels = self.latest_delay(&delays, span);
-        if let Some(split) = &matrix.split {
-            let id = self.split(split, &axis, all_labels.as_ref().map_or(axis.time, |delay| delay.known));
-            columns.push((Name { text: "split".into(), span: split.span.clone() }, Role::Split, id));
+        let settled = all_labels.as_ref().map_or(axis.time, |delay| delay.known);
+        let split = matrix.split.as_ref().map(|split| (split, self.split(split, &axis, settled)));
+        columns.extend(
+            split.map(|(split, id)| (Name { text: "split".into(), span: split.span.clone() }, Role::Split, id)),
+        );
+        if let Some(delay) = all_labels.as_ref().filter(|_| earliest.is_none()) {
+            self.settling = self.settling(delay, &axis, split, span);
         }
         self.refuse_repeats(&columns);
         let mut outputs: Vec<Output> =
-            columns.into_iter().map(|(name, role, id)| self.output(name, role, id)).collect();
+            columns.into_iter().map(|(name, role, id)| self.output(name, role, id, earliest)).collect();
         let entries = self.entries[&Stream::Matrix].clone();
         outputs[first_entry..]
             .iter_mut()
@@ -76,7 +83,7 @@ impl<'a> Resolver<'a> {
         let from = self.inputs_of(Stream::Asking)[0];
         let mut asking = (*self.axis(from)).clone();
         if let Some(lead) = &matrix.lead {
-            self.apply_lead(&mut asking, from, lead);
+            self.apply_lead(&mut asking, lead);
         }
         let asking = Rc::new(asking);
         self.axes.insert(Stream::Asking, asking.clone());
@@ -96,8 +103,8 @@ impl<'a> Resolver<'a> {
         filters
     }
 
-    fn apply_lead(&mut self, axis: &mut Axis, from: Stream, lead: &At<Duration>) {
-        for stream in self.streams_behind(from) {
+    pub fn refuse_lead(&mut self, lead: &At<Duration>) {
+        for stream in self.streams_behind(self.inputs_of(Stream::Asking)[0]) {
             let own = self.compile_stream(stream);
             let graph = &self.typer.graph;
             let lookup = graph
@@ -118,6 +125,9 @@ impl<'a> Resolver<'a> {
             self.error(error.at(cause, "is settled at the event's own time").help(help));
             break;
         }
+    }
+
+    fn apply_lead(&mut self, axis: &mut Axis, lead: &At<Duration>) {
         let (calendar, span) = (axis.has_calendar(), &lead.span);
         let back = Func::Shift {
             by: self.counted_from(calendar, Some(lead)),
@@ -125,7 +135,10 @@ impl<'a> Resolver<'a> {
             calendar: calendar.then_some(self.spec.zone),
         };
         axis.time = self.typer.call(back.clone(), vec![axis.time], Type::Time, span);
-        axis.stands = if axis.dated == Some(true) {
+        axis.stands = if axis.dated == Some(true) && axis.period == Period::Day && lead.value.needs_calendar() {
+            // Months differ in length, so the midnights around a day do not stay a day apart.
+            self.typer.call(Func::PeriodEnd(Period::Day, self.spec.zone), vec![axis.time], Type::Time, span)
+        } else if axis.dated == Some(true) {
             let next_midnight = self.nudge(axis.stands, 1, span);
             let moved = self.typer.call(back, vec![next_midnight], Type::Time, span);
             self.nudge(moved, -1, span)
@@ -155,8 +168,53 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn output(&mut self, name: Name, role: Role, id: Id) -> Output {
-        let delays = if role == Role::Label { self.delays(id) } else { Rc::default() };
+    /// A time, moved on by a duration that counts as the matrix's own do.
+    fn after(&mut self, axis: &Axis, duration: Option<&At<Duration>>, time: Id, span: &Span) -> Id {
+        let calendar = axis.has_calendar();
+        let by = self.counted_from(calendar, duration);
+        let shift = Func::Shift { by, back: false, calendar: calendar.then_some(self.spec.zone) };
+        self.typer.call(shift, vec![time], Type::Time, span)
+    }
+
+    /// What a label waits for. By `mature_after`, none counts as known before `earliest`.
+    fn label_delays(&mut self, label: Id, earliest: Option<Id>, span: &Span) -> Vec<Delay> {
+        let mut delays = self.delays(label).to_vec();
+        if let Some(earliest) = earliest {
+            let sources = match self.latest_delay(&delays, span) {
+                Some(late_parts) => late_parts.sources,
+                None => self.axis(Stream::Matrix).sources.clone(),
+            };
+            delays.push(self.delay(earliest, sources, span));
+        }
+        delays
+    }
+
+    /// `None` without late columns, since a label group makes every row wait alike.
+    fn settling(&mut self, labels: &Delay, axis: &Axis, split: Option<(&Split, Id)>, span: &Span) -> Option<Settling> {
+        labels.sources.iter().chain(&axis.sources).find(|source| !self.lateness.columns[**source].is_empty())?;
+        let purged = self.typer.literal(Value::text("purged"), span);
+        let is_purged = match split {
+            Some((_, split)) => {
+                self.typer.call(Func::Compare(Comparison::Equal), vec![split, purged], Type::Bool, span)
+            }
+            None => self.typer.literal(Value::Bool(false), span),
+        };
+        let immature = self.typer.literal(Value::Bool(true), span);
+        Some(Settling {
+            time: axis.time,
+            wait: self.typer.call(
+                Func::Arithmetic(Arithmetic::Subtract),
+                vec![labels.known, axis.time],
+                Type::Int,
+                span,
+            ),
+            is_held_back: self.typer.call(Func::If, vec![labels.mature, is_purged, immature], Type::Bool, span),
+            split_starts: split.iter().flat_map(|(split, _)| [split.valid, split.test]).flatten().collect(),
+        })
+    }
+
+    fn output(&mut self, name: Name, role: Role, id: Id, earliest: Option<Id>) -> Output {
+        let delays = if role == Role::Label { self.label_delays(id, earliest, &name.span) } else { Vec::new() };
         let Some(delay) = self.latest_delay(&delays, &name.span) else {
             return Output::new(name.text, role, id, &name.span);
         };
@@ -172,13 +230,8 @@ impl<'a> Resolver<'a> {
 
     /// `settled` is when each row's labels are all known.
     fn split(&mut self, split: &Split, axis: &Axis, settled: Id) -> Id {
-        let (calendar, span) = (axis.has_calendar(), &split.span);
-        let embargo = Func::Shift {
-            by: self.counted_from(calendar, split.embargo.as_ref()),
-            back: false,
-            calendar: calendar.then_some(self.spec.zone),
-        };
-        let released = self.typer.call(embargo, vec![settled], Type::Time, span);
+        let span = &split.span;
+        let released = self.after(axis, split.embargo.as_ref(), settled, span);
         let starts: Vec<(&str, i64)> = [("train", Some(i64::MIN)), ("valid", split.valid), ("test", split.test)]
             .into_iter()
             .filter_map(|(name, start)| Some((name, start?)))

@@ -3,6 +3,7 @@
 //! It runs twice. Before the logs are read only their columns' names are known, which is enough for nearly every
 //! mistake and tells what is needed of each column. Once the types are known it runs again, and gives the plan.
 
+mod as_written;
 mod axis;
 mod calls;
 mod columns;
@@ -11,6 +12,7 @@ mod folds;
 mod groups;
 mod lateness;
 mod matrix;
+mod needs;
 mod operators;
 mod refusals;
 mod schema;
@@ -18,6 +20,7 @@ mod shown;
 mod sources;
 mod streams;
 mod typing;
+mod unknown;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -31,7 +34,7 @@ use streams::Stream;
 use typing::Typer;
 
 use crate::diagnostic::{Diagnostic, Error, Result, Span};
-use crate::plan::{Field, Graph, Id, Op, Output, Plan};
+use crate::plan::{Graph, Id, Output, Plan, Settling};
 use crate::spec::Spec;
 use crate::spec::sql::Name;
 
@@ -49,19 +52,25 @@ pub struct Cut {
 /// Finds the mistakes that need no data, and for each source the columns to read and what they must parse as.
 /// With `shown`, here and in [`plan`], the outputs are that stream's or table's columns in place of the matrix's.
 pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<Vec<Needs>> {
+    let mut checker = Resolver::new(spec, schemas, Cut::default());
+    checker.resolve(Extent::Everything);
+    if let Some(name) = shown {
+        checker.shown(name);
+    }
+    checker.typer.finish()?;
+
     let mut resolver = Resolver::new(spec, schemas, Cut::default());
-    let outputs = resolver.everything();
+    let outputs = resolver.resolve(Extent::Used);
     let mut needs = resolver.needs(&outputs);
     if let Some(name) = shown {
         let outputs = resolver.shown(name);
         needs = resolver.needs(&outputs).into_iter().zip(needs).map(|(all, own)| all.beyond(&own)).collect();
     }
-    resolver.typer.finish()?;
     // What one column must be can tell what another must: in `a - b`, `b` is a time once `a` is.
     loop {
         let assumed: Vec<Schema> = schemas.iter().zip(&needs).map(|(schema, needs)| schema.assuming(needs)).collect();
         let mut resolver = Resolver::new(spec, &assumed, Cut::default());
-        resolver.everything();
+        resolver.resolve(Extent::Used);
         let grew: Vec<bool> =
             needs.iter_mut().zip(resolver.needs(&[])).map(|(needs, more)| needs.absorb(&more)).collect();
         if !grew.contains(&true) {
@@ -70,17 +79,18 @@ pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<V
     }
 }
 
+/// For a spec that has passed its [`survey`].
 pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut, shown: Option<&Name>) -> Result<Plan> {
     let mut resolver = Resolver::new(spec, schemas, cut);
-    let outputs = resolver.everything();
+    let outputs = resolver.resolve(Extent::Used);
     let outputs = shown.map_or(outputs, |name| resolver.shown(name));
-    let known = resolver.axes.get(&Stream::Matrix).map(|axis| axis.known);
     Ok(Plan {
-        graph: resolver.typer.finish()?,
         outputs,
-        known,
-        groups: resolver.groups.of_fold,
+        known: resolver.axes.get(&Stream::Matrix).map(|axis| axis.known),
+        settling: resolver.settling.filter(|_| shown.is_none()),
+        groups: std::mem::take(&mut resolver.typer.groups),
         lookups: resolver.lookups,
+        graph: resolver.typer.finish()?,
     })
 }
 
@@ -91,6 +101,15 @@ pub fn source_plan(spec: &Spec, source: usize, schema: &Schema) -> Result<(Graph
     let mut resolver = Resolver::new(spec, &schemas, Cut::default());
     let plan = resolver.source_plan(source);
     Ok((resolver.typer.finish()?, plan))
+}
+
+/// How much of a spec is resolved.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    /// Every section and entry, for its mistakes.
+    Everything,
+    /// What the matrix is computed from. The rest reads no column, and so decides no type, repeat or reject.
+    Used,
 }
 
 /// What a lookup can name.
@@ -129,6 +148,7 @@ struct Resolver<'a> {
     groups: groups::Memory,
     lateness: lateness::Memory,
     lookups: BTreeSet<(String, String)>,
+    settling: Option<Settling>,
 }
 
 impl<'a> Resolver<'a> {
@@ -148,8 +168,9 @@ impl<'a> Resolver<'a> {
             under_way: Vec::new(),
             depth: 0,
             groups: groups::Memory::new(spec),
-            lateness: lateness::Memory::new(spec),
+            lateness: lateness::Memory::new(spec, schemas),
             lookups: BTreeSet::new(),
+            settling: None,
         }
     }
 
@@ -157,7 +178,7 @@ impl<'a> Resolver<'a> {
         self.typer.errors.push(error);
     }
 
-    fn everything(&mut self) -> Vec<Output> {
+    fn resolve(&mut self, extent: Extent) -> Vec<Output> {
         let spec = self.spec;
         let sources = spec.sources.iter().enumerate();
         let logs = sources
@@ -178,9 +199,12 @@ impl<'a> Resolver<'a> {
         for source in 0..spec.sources.len() {
             self.source_plan(source);
         }
-        (0..spec.groups.len()).for_each(|group| self.compile_group(group));
-        (0..spec.events.len()).for_each(|events| drop(self.compile_stream(Stream::Events(events))));
-        (0..spec.snapshots.len()).for_each(|snapshots| drop(self.compile_stream(Stream::Snapshots(snapshots))));
+        if extent == Extent::Everything || spec.matrix.is_none() {
+            (0..spec.groups.len()).for_each(|group| self.compile_group(group));
+            (0..spec.events.len()).for_each(|events| drop(self.compile_stream(Stream::Events(events))));
+            (0..spec.snapshots.len()).for_each(|snapshots| drop(self.compile_stream(Stream::Snapshots(snapshots))));
+            spec.matrix.iter().filter_map(|matrix| matrix.lead.as_ref()).for_each(|lead| self.refuse_lead(lead));
+        }
         let outputs = spec.matrix.as_ref().map(|matrix| self.matrix(matrix)).unwrap_or_default();
         let depths = self.typer.graph.depths();
         if let Some(id) = self.typer.graph.ids().find(|id| depths[id.index()] > LONGEST_CHAIN) {
@@ -264,26 +288,6 @@ impl<'a> Resolver<'a> {
             Target::Table(table) => self.spec.sources[table].title(),
         };
         self.lookups.insert((read, reader));
-    }
-
-    fn needs(&self, outputs: &[Output]) -> Vec<Needs> {
-        let graph = &self.typer.graph;
-        let mut needs = vec![Needs::default(); self.schemas.len()];
-        let column = |id| match graph.scanned(id) {
-            Some((source, Field::Column(key))) => Some((id, source, key.clone())),
-            _ => None,
-        };
-        for (id, source, key) in graph.ids().filter_map(column) {
-            *needs[source].columns.entry(key).or_default() |= self.typer.needs.get(&id).copied().unwrap_or_default();
-        }
-        for id in graph.closure(outputs.iter().map(|output| output.node), |_| true) {
-            match (&graph[id].op, column(id)) {
-                (Op::Source(source), _) => needs[*source].reached = true,
-                (_, Some((_, source, key))) => drop(needs[source].kept.insert(key)),
-                _ => {}
-            }
-        }
-        needs
     }
 }
 

@@ -61,7 +61,12 @@ impl Typer {
     }
 
     pub fn compare(&mut self, comparison: Comparison, a: Term<'_>, b: Term<'_>, span: &Span) -> Id {
-        let (args, _) = self.unify(&[a, b], matches!(comparison, Comparison::Equal | Comparison::NotEqual));
+        let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        if !is_equality {
+            self.want(a.id, Need::ORDER);
+            self.want(b.id, Need::ORDER);
+        }
+        let (args, _) = self.unify(&[a, b], is_equality);
         self.call(Func::Compare(comparison), args, Type::Bool, span)
     }
 

@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
 use crate::plan::{Field, Fold, Id, Op, Reach};
 use crate::spec::Window;
-use crate::spec::sql::quote;
+use crate::spec::sql::{Name, quote};
 
 /// A node of the matrix, and the place in the spec that asks for it.
 pub struct Use {
@@ -64,7 +64,7 @@ impl Resolver<'_> {
         let mut readers: Vec<(Id, String, &Span)> =
             inputs.iter().map(|used| (used.id, used.title.clone(), &used.span)).collect();
         let mut folds: Vec<_> =
-            self.groups.of_fold.iter().filter(|(_, group)| !self.spec.groups[**group].is_label()).collect();
+            self.typer.groups.iter().filter(|(_, group)| !self.spec.groups[**group].is_label()).collect();
         folds.sort_unstable();
         for (id, group) in folds {
             // The keys that a group is looked up with count at the place that gives them.
@@ -78,7 +78,8 @@ impl Resolver<'_> {
             for (scan, source, key) in self.own_columns(label.id) {
                 let (written, graph) = (&self.spec.sources[source], &self.typer.graph);
                 let Some(timing) = &written.timing else { continue };
-                let vouched = timing.time.names().iter().chain(&timing.known_now).any(|name| name.key() == key);
+                let is_it = |name: &Name| self.schemas[source].keys.of(&name.text) == key;
+                let vouched = timing.time.names().iter().chain(&timing.known_now).any(is_it);
                 if vouched || self.lateness.columns[source].contains_key(&key) {
                     continue;
                 }
@@ -86,9 +87,10 @@ impl Resolver<'_> {
                 graph.ids().for_each(|id| {
                     reaches[id.index()] = id == scan || graph[id].inputs().iter().any(|input| reaches[input.index()])
                 });
-                let filter = written.filter.as_ref().filter(|filter| {
-                    behind.contains(&Stream::Source(source)) && filter.names().iter().any(|name| name.key() == key)
-                });
+                let filter = written
+                    .filter
+                    .as_ref()
+                    .filter(|filter| behind.contains(&Stream::Source(source)) && filter.names().iter().any(is_it));
                 let reader =
                     readers.iter().find(|(id, ..)| reaches[id.index()]).map(|(_, title, span)| (title.clone(), *span));
                 let Some((title, span)) =
@@ -143,7 +145,7 @@ impl Resolver<'_> {
         });
         for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
             let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
-            let reaches = self.typer.graph.reaching(|id| self.groups.of_fold.get(&id) == Some(&feature.0));
+            let reaches = self.typer.graph.reaching(|id| self.typer.groups.get(&id) == Some(&feature.0));
             let (feature, label, source) =
                 (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
             self.error(
@@ -171,7 +173,7 @@ impl Resolver<'_> {
                 Op::Ticks(_) => {}
                 Op::Fold(fold) if !holds(fold) => pending.extend(fold.sought.iter().chain(&fold.probe)),
                 op => {
-                    groups.extend(matches!(op, Op::Fold(_)).then(|| self.groups.of_fold[&id]));
+                    groups.extend(matches!(op, Op::Fold(_)).then(|| self.typer.groups[&id]));
                     pending.extend(self.typer.graph[id].inputs());
                 }
             }

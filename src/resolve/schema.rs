@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::BitOrAssign;
 
+use crate::plan::Field;
 use crate::spec::Source;
-use crate::spec::sql::fold_case;
+use crate::spec::sql::{ColumnKeys, Expr};
+use crate::time::calendar::Period;
 use crate::value::Type;
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -14,6 +16,10 @@ pub struct SchemaColumn {
     pub ty: Type,
     /// Whether this is a column of times in which some cells are bare dates.
     pub bare_dates: bool,
+    /// What one of its dates stands for: a day, unless its format names only a week, month or year.
+    pub period: Period,
+    /// Whether its cells are also kept as they were written, for text functions.
+    pub keeps_text: bool,
     /// Whether reading it would fail: it has no name, shares its name, or is of a type that the language lacks.
     pub unfit: bool,
     /// Its type in the last of the source's journal segments that has one, as `types` would give it.
@@ -25,6 +31,7 @@ pub struct SchemaColumn {
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Schema {
     pub columns: Vec<SchemaColumn>,
+    pub keys: ColumnKeys,
     places: BTreeMap<String, usize>,
     /// The files could not be read, so no name is known to be wrong.
     pub unreadable: bool,
@@ -53,6 +60,15 @@ impl Schema {
         Schema { unreadable: true, ..Schema::default() }
     }
 
+    /// Gives each column that the source declares its type.
+    pub fn declare(&mut self, source: &Source) {
+        for (name, declared) in &source.reading.types {
+            let column = self.entry(&name.text);
+            column.ty = declared.ty().clone();
+            column.period = declared.period();
+        }
+    }
+
     /// Whether a row may be followed by others that fill in its late cells.
     pub fn has_fills(&self, source: &Source) -> bool {
         self.stamped
@@ -62,12 +78,14 @@ impl Schema {
 
     /// The column of this name, added with no type if it is new.
     pub fn entry(&mut self, name: &str) -> &mut SchemaColumn {
-        let place = *self.places.entry(fold_case(name)).or_insert(self.columns.len());
+        let place = *self.places.entry(self.keys.of(name)).or_insert(self.columns.len());
         if place == self.columns.len() {
             self.columns.push(SchemaColumn {
                 name: name.trim().into(),
                 ty: Type::Unknown,
                 bare_dates: false,
+                period: Period::Day,
+                keeps_text: false,
                 unfit: false,
                 served_as: None,
                 unchecked: false,
@@ -76,9 +94,23 @@ impl Schema {
         &mut self.columns[place]
     }
 
-    /// `key` is a name in folded case.
-    pub fn get(&self, key: &str) -> Option<&SchemaColumn> {
-        self.places.get(key).map(|place| &self.columns[*place])
+    pub fn get(&self, name: &str) -> Option<&SchemaColumn> {
+        self.places.get(&self.keys.of(name)).map(|place| &self.columns[*place])
+    }
+
+    /// The expression that a part of a source's `id` is, unless a column has that very name.
+    pub fn id_expression<'s>(&self, source: &'s Source, part: usize) -> Option<&'s Expr> {
+        let expression = source.timing.as_ref()?.id_expressions.get(part)?.as_ref();
+        expression.filter(|_| self.get(&source.id[part].text).is_none())
+    }
+
+    /// The fields that hold a source's `id`, or a table's `key`.
+    pub fn id_fields(&self, source: &Source) -> Vec<Field> {
+        let field = |part: usize| match self.id_expression(source, part) {
+            Some(_) => Field::Id(part),
+            None => Field::Column(self.keys.of(&source.id[part].text)),
+        };
+        (0..source.id.len()).map(field).collect()
     }
 
     /// With a stand-in type for each column of which one is needed.
@@ -107,9 +139,18 @@ impl Need {
     pub const KEY: Need = Need(16);
     /// A number or a time, whichever its cells are: both can be subtracted.
     pub const MEASURE: Need = Need(32);
+    /// It matters which of two values is the greater.
+    pub const ORDER: Need = Need(64);
+    /// Something other than a text function reads it.
+    pub const VALUE: Need = Need(128);
 
     pub fn has(self, other: Need) -> bool {
         self.0 & other.0 != 0
+    }
+
+    /// Whether nothing but text functions reads it.
+    pub fn is_only_text(self) -> bool {
+        self.has(Need::TEXT) && !self.has(Need::VALUE)
     }
 
     /// Whether its cells must parse as something other than text.
@@ -137,7 +178,7 @@ impl BitOrAssign for Need {
 
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
-    /// Every column that the spec reads, by its name in folded case.
+    /// Every column that the spec reads, by its key.
     pub columns: BTreeMap<String, Need>,
     /// Those that the matrix is computed from, beyond the source's own expressions.
     pub kept: BTreeSet<String>,
@@ -159,7 +200,7 @@ impl Needs {
     /// These needs, and every other column that can be read, which is kept but decides no row's fate.
     pub fn and_the_rest(&self, schema: &Schema) -> Needs {
         let mut all = self.clone();
-        for key in schema.columns.iter().filter(|column| !column.unfit).map(|column| fold_case(&column.name)) {
+        for key in schema.columns.iter().filter(|column| !column.unfit).map(|column| schema.keys.of(&column.name)) {
             all.columns.entry(key.clone()).or_default();
             all.kept.insert(key);
         }

@@ -14,7 +14,7 @@ impl Resolver<'_> {
                 let columns = self.schemas[table].columns.iter().filter(|column| !column.unfit);
                 columns
                     .filter_map(|column| {
-                        Some((column.name.clone(), self.file_column(table, &fold_case(&column.name), &name.span)?))
+                        Some((column.name.clone(), self.file_column(table, &column.name, &name.span)?))
                     })
                     .collect()
             }
@@ -32,11 +32,11 @@ impl Resolver<'_> {
             axis.sources.iter().any(|source| self.schemas[*source].get(key).is_some_and(|column| column.unfit))
         };
         let mut names = self.column_names(Within::all(stream));
-        names.retain(|name| fold_case(name) != EVENT_TIME && !unfit(&fold_case(name)));
+        names.retain(|name| fold_case(name) != EVENT_TIME && !unfit(name));
         for name in names {
             // A column that the spec does not read may fail to merge, which is no mistake of the spec's.
             let errors = self.typer.errors.len();
-            let id = self.column(Within::all(stream), &fold_case(&name), span);
+            let id = self.column(Within::all(stream), &name, span);
             self.typer.errors.truncate(errors);
             let Some(id) =
                 id.filter(|id| *self.typer.ty(*id) != Type::Sketch && self.typer.graph[*id].ty != Type::Interval)

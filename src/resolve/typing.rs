@@ -5,11 +5,14 @@
 use hashbrown::HashMap;
 
 use super::Need;
+use super::schema::SchemaColumn;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::expr::{Cast, Func};
+use crate::expr::{Arithmetic, Cast, Func};
 use crate::fold::Returns;
 use crate::plan::{Graph, Id, Op};
-use crate::time::{Zone, iso};
+use crate::time::calendar::Period;
+use crate::time::strftime::Format;
+use crate::time::{DAY, Zone, iso};
 use crate::value::{Type, Value};
 
 /// A node, and the text in the spec that gave it.
@@ -24,13 +27,28 @@ pub struct Typer {
     pub zone: Zone,
     pub errors: Vec<Diagnostic>,
     pub needs: HashMap<Id, Need>,
+    /// The group that first made each fold.
+    pub groups: HashMap<Id, usize>,
+    /// What is known of each column of a file that is scanned.
+    pub columns: HashMap<Id, SchemaColumn>,
+    /// The results of [`Typer::as_written`].
+    pub written: HashMap<Id, Option<Id>>,
     /// While set, a date that is widened to a time becomes its last microsecond.
     pub dates_end: bool,
 }
 
 impl Typer {
     pub fn new(zone: Zone) -> Typer {
-        Typer { graph: Graph::default(), zone, errors: Vec::new(), needs: HashMap::new(), dates_end: false }
+        Typer {
+            graph: Graph::default(),
+            zone,
+            errors: Vec::new(),
+            needs: HashMap::new(),
+            groups: HashMap::new(),
+            columns: HashMap::new(),
+            written: HashMap::new(),
+            dates_end: false,
+        }
     }
 
     pub fn finish(self) -> Result<Graph> {
@@ -132,11 +150,32 @@ impl Typer {
         }
     }
 
-    /// A time as it is, and a date as its last microsecond.
+    /// What a date stands for: a day, unless it was read by a format that names only a week, month or year.
+    pub fn period_of(&self, id: Id) -> Period {
+        let node = &self.graph[id];
+        let longest = |ids: &[Id]| ids.iter().map(|id| self.period_of(*id)).max().unwrap_or(Period::Day);
+        match &node.op {
+            Op::Call(Func::Named(function), args) if function.name() == "strptime" => {
+                let format = self.constant(args[1]).and_then(Value::as_str).and_then(|text| Format::new(text).ok());
+                format.filter(|format| !format.has_clock()).map_or(Period::Day, |format| format.period)
+            }
+            Op::Call(_, args) if node.ty == Type::Date => longest(args),
+            _ => self.columns.get(&id).map_or(Period::Day, |column| column.period),
+        }
+    }
+
+    /// A time as it is, and a date as the last microsecond of its day or longer period.
     pub fn day_end(&mut self, id: Id, span: &Span) -> Id {
-        match self.ty(id) {
-            Type::Date => self.call(Func::DayEnd(self.zone), vec![id], Type::Time, span),
-            _ => self.convert(id, &Type::Time, span),
+        match (self.ty(id), self.period_of(id)) {
+            (Type::Date, Period::Day) => self.call(Func::DayEnd(self.zone), vec![id], Type::Time, span),
+            (_, Period::Day) => self.convert(id, &Type::Time, span),
+            (_, period) => {
+                // Its second day lies in the right period even if it was read in another zone.
+                let start = self.convert(id, &Type::Time, span);
+                let day = self.literal(Value::Interval(DAY), span);
+                let within = self.call(Func::Arithmetic(Arithmetic::Add), vec![start, day], Type::Time, span);
+                self.call(Func::PeriodEnd(period, self.zone), vec![within], Type::Time, span)
+            }
         }
     }
 
@@ -152,6 +191,9 @@ impl Typer {
             Type::Sketch => error.help("a sketch has a value only through its reader: might_contain or frequency"),
             Type::Time | Type::Date if expected.contains("number") => {
                 error.help("epoch(x) gives seconds, and a time minus a time does too")
+            }
+            Type::Text if expected == "a time" && self.graph.scanned(term.id).is_none() => {
+                error.help(format!("write CAST({text} AS time) if it is ISO 8601, or else strptime({text}, FORMAT)"))
             }
             _ if self.graph.scanned(term.id).is_some() => {
                 error.help("`types` in its source sets a column's type, and CAST converts a value")
@@ -213,7 +255,11 @@ impl Typer {
     pub fn text(&mut self, term: Term<'_>) -> Id {
         self.want(term.id, Need::TEXT);
         let plain = self.plain(term);
-        self.convert(plain, &Type::Text, term.span)
+        match self.ty(plain) {
+            // Until the types are known, this marks a read of nothing but the text.
+            Type::Unknown => self.call(Func::AsWritten, vec![plain], Type::Text, term.span),
+            _ => self.text_of(plain, term.span),
+        }
     }
 
     /// A time or a date. A string literal is read as one.
@@ -238,6 +284,7 @@ impl Typer {
 
     /// Widens values to one type. For a test of equality, a string literal that fits no other type makes them all text.
     pub fn unify(&mut self, terms: &[Term<'_>], equality: bool) -> (Vec<Id>, Type) {
+        let terms = &self.written_if_at_odds(terms);
         let quoted =
             |typer: &Typer, term: &Term<'_>| typer.constant(term.id).filter(|value| value.as_str().is_some()).cloned();
         let settled = |ty: &&Type| !matches!(ty, Type::Unknown | Type::Null);
@@ -255,7 +302,7 @@ impl Typer {
         for term in terms {
             ids.push(match (&lead, quoted(self, term)) {
                 _ if as_text => self.text(*term),
-                (Some(Type::Time | Type::Date), _) => self.moment(*term),
+                (Some(Type::Time | Type::Date), _) if *self.ty(term.id) != Type::Null => self.moment(*term),
                 (Some(Type::Int | Type::Float), Some(text)) => match text.as_str().and_then(|text| text.parse().ok()) {
                     Some(n) => self.literal(Value::Int(n), term.span),
                     None => self.cast_literal(*term, &text, &Type::Float),
@@ -284,6 +331,19 @@ impl Typer {
             _ => self.convert(id, &united, term.span),
         };
         (terms.iter().zip(ids).map(widen).collect(), united)
+    }
+
+    /// Values that have no type in common meet as text, where they are cells whose text is kept: `coalesce(x, 'none')`.
+    fn written_if_at_odds<'s>(&mut self, terms: &[Term<'s>]) -> Vec<Term<'s>> {
+        let quoted = |term: &Term<'_>| self.constant(term.id).filter(|value| value.as_str().is_some());
+        let mut unquoted = terms.iter().filter(|term| quoted(term).is_none());
+        let common = unquoted.try_fold(Type::Null, |common, term| common.unite(self.ty(term.id)));
+        let try_cast = Cast { zone: self.zone, or_null: true };
+        let reads_as = |ty: &Type| terms.iter().filter_map(quoted).all(|text| !try_cast.apply(text, ty).is_null());
+        if common.is_some_and(|ty| reads_as(&ty)) {
+            return terms.into();
+        }
+        terms.iter().map(|term| Term { id: self.as_written(term.id).unwrap_or(term.id), ..*term }).collect()
     }
 
     fn cast_literal(&mut self, term: Term<'_>, text: &Value, to: &Type) -> Id {

@@ -102,9 +102,9 @@ impl<'a> Gate<'a> {
             name: &source.name.text,
             intake,
             inlet,
-            id: source.id.iter().map(|name| Field::Column(name.key())).collect(),
+            id: intake.identity.id.clone(),
             has_versions: source.timing.as_ref().is_some_and(|timing| timing.versions),
-            lines: lines.map(|(name, _)| Field::Later(name.key())).collect(),
+            lines: lines.map(|(name, _)| Field::Later(name.text.clone())).collect(),
         }
     }
 

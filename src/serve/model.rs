@@ -85,7 +85,8 @@ impl<'a> Model<'a> {
 
     pub(super) fn engine(&self, logs: &[Log], options: Options) -> Engine<'_> {
         let late = Vec::from_iter(self.intakes.iter().map(|intake| intake.identity.late().cloned().collect()));
-        Engine::new(&self.plan.graph, &self.entrances, logs, &late, options.max_delay, options.pace)
+        let max_delay = options.max_delay + self.intakes.iter().map(Intake::longest_period).max().unwrap_or(0);
+        Engine::new(&self.plan.graph, &self.entrances, logs, &late, max_delay, options.pace)
     }
 
     /// The entrance that a request names, where there is a choice.
@@ -139,7 +140,8 @@ impl<'a> Model<'a> {
         };
         let request = |(place, (name, entrance)): (usize, (&String, &Entrance))| {
             let (reads, columns) = (self.reads(place), self.columns[entrance.source].iter());
-            let columns = columns.filter(|(name, _)| reads.contains(&Field::Column(fold_case(name)))).map(column);
+            let columns =
+                columns.filter(|(name, _)| reads.contains(&self.intakes[entrance.source].field(name))).map(column);
             json!({ "stream": name, "source": self.spec.sources[entrance.source].name.text, "columns": Vec::from_iter(columns) })
         };
         let output = |output: &crate::plan::Output| json!({ "name": output.name, "type": self.plan.graph[output.whole].ty.to_string(), "role": output.role.name() });

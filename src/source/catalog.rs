@@ -11,7 +11,6 @@ use super::share::Share;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::parallel::in_turn;
 use crate::resolve::Schema;
-use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::time::Zone;
 
@@ -69,15 +68,26 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn of(source: &Source, files: Vec<Opened>, version: Option<u64>) -> Catalog {
+    fn of(source: &Source, mut files: Vec<Opened>, version: Option<u64>) -> Catalog {
         let mut schema = Schema::default();
-        for opened in &files {
+        for opened in files.iter_mut().filter(|opened| opened.file.format == Format::JsonLines) {
+            schema.keys.add_fields(&opened.names);
+            if opened.names.is_empty() {
+                let hint = format!(
+                    "{} is empty, or holds no JSON object: only the columns in `types` exist",
+                    opened.file.name()
+                );
+                opened.hints.push(hint.into());
+            }
+        }
+        for opened in &mut files {
+            opened.keys = schema.keys.clone();
             for name in opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)) {
                 schema.entry(name);
             }
         }
         files.iter().flat_map(Opened::unfit).for_each(|name| schema.entry(name).unfit = true);
-        source.reading.types.iter().for_each(|(name, declared)| schema.entry(&name.text).ty = declared.ty().clone());
+        schema.declare(source);
         note_served(&mut schema, &files, source);
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(2).collect();
         schema.unreadable = files.is_empty();
@@ -129,7 +139,10 @@ impl Catalog {
         };
         let (_, mut files) =
             list(source, root, |files| in_turn(files.into_iter().enumerate(), open).into_iter().collect())?;
-        files.iter_mut().enumerate().for_each(|(number, opened)| opened.share = pieces(number));
+        for (number, opened) in files.iter_mut().enumerate() {
+            opened.share = pieces(number);
+            opened.keys = self.schema.keys.clone();
+        }
         let catalog = Catalog { files, ..Catalog::elsewhere(self.schema.clone(), self.version) };
         if catalog.listing() != listing {
             let error =
@@ -176,9 +189,9 @@ impl Catalog {
 /// Notes how the servers that wrote any of the files read each column.
 fn note_served(schema: &mut Schema, files: &[Opened], source: &Source) {
     for types in files.iter().filter_map(|opened| opened.cover()?.types(&source.name.text)) {
-        let types: HashMap<String, &str> = types.map(|(name, ty)| (fold_case(name), ty)).collect();
+        let types: HashMap<String, &str> = types.map(|(name, ty)| (schema.keys.of(name), ty)).collect();
         for column in &mut schema.columns {
-            match types.get(&fold_case(&column.name)) {
+            match types.get(&schema.keys.of(&column.name)) {
                 Some(ty) => column.served_as = Some(ty.to_string()),
                 None => column.unchecked = true,
             }

@@ -4,10 +4,12 @@
 
 use std::path::Path;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use serde_json::value::RawValue;
 
 use super::files;
-use super::format::{Cells, Opened, Raw};
+use super::format::{Cells, Opened, Piece, Raw, count_lines};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::matrix::{Matrix, csv};
 use crate::parallel::in_turn;
@@ -30,6 +32,8 @@ pub struct Exact {
     pub matrix: Matrix,
     /// The columns that hold what no matrix does, such as NaN, which was read as the nearest value that one can.
     pub recast: Vec<String>,
+    /// What the file has beside the matrix, and was left out. Other tools may take it for a row or a column.
+    pub extras: Vec<&'static str>,
 }
 
 /// One file, or a folder of parts.
@@ -43,7 +47,9 @@ pub struct MatrixFile {
 
 impl MatrixFile {
     pub fn open(path: &Path) -> Result<MatrixFile> {
-        let (source, name) = (Source::loose(path, Zone::UTC), path.display());
+        let mut source = Source::loose(path, Zone::UTC);
+        source.reading.is_strict = true;
+        let name = path.display();
         let files = files::list(&source, Path::new("")).map_err(|error| Diagnostic::new(error.to_string().trim()))?;
         let is_folder = files[0].path != path;
         let parts = in_turn(files, |file| Opened::new(file, &source)).into_iter().collect::<Result<Vec<_>>>()?;
@@ -97,9 +103,10 @@ impl MatrixFile {
         };
         let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
         let keys: Vec<String> = stored.iter().map(|name| fold_case(name)).collect();
+        let has_blank_line = AtomicBool::new(false);
         loop {
             meter.start(&format!("reading {}", self.name), self.parts.iter().map(|part| part.file.stat.bytes).sum());
-            let pass = |part| self.pass(part, &keys, &types, expected.verbatim, meter);
+            let pass = |part| self.pass(part, &keys, &types, expected.verbatim, &has_blank_line, meter);
             let parts = self.parts.iter().map(pass).collect::<Result<Vec<_>>>()?.concat();
             let of_column = |column: usize| parts.iter().map(move |part| &part[column]);
             let widest = |column: usize| {
@@ -124,7 +131,12 @@ impl MatrixFile {
                 let recast = (0..keys.len())
                     .filter(|column| of_column(*column).any(|(_, recast)| *recast))
                     .map(|column| names[column].clone());
+                let extras = [
+                    (stored.len() < self.parts[0].names.len(), "a column with no name"),
+                    (has_blank_line.load(Relaxed), "a blank line"),
+                ];
                 return Ok(Exact {
+                    extras: extras.into_iter().filter(|(is_there, _)| *is_there).map(|(_, extra)| extra).collect(),
                     recast: recast.collect(),
                     matrix: Matrix { columns: (0..keys.len()).map(joined).collect(), names },
                 });
@@ -139,22 +151,22 @@ impl MatrixFile {
         keys: &[String],
         types: &[Type],
         verbatim: bool,
+        has_blank_line: &AtomicBool,
         meter: &dyn Meter,
     ) -> Result<Vec<Vec<(Series, bool)>>> {
         let reading = &self.source.reading;
         let batch = |raw: &Raw| {
-            if let Some((row, reason)) = raw.broken.first() {
-                return Err(Diagnostic::new(format!(
-                    "{} {}: {reason}",
-                    super::place_in(&opened.file),
-                    raw.lines.get(*row as usize)
-                ))
-                .into());
+            if let Some(broken) = raw.broken.first() {
+                let place = format!("{} {}", super::place_in(&opened.file), raw.lines.get(broken.row as usize));
+                return Err(Diagnostic::new(format!("{place}: {}", broken.reason)).into());
             }
             let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
                 let (column, recast) = match cells {
                     Cells::Typed(column, notes) => (column.clone(), notes.floored + notes.recast > 0),
-                    Cells::Text(cells) => (text_column(&raw.text, cells, ty, verbatim), false),
+                    Cells::Decimals(decimals) => (decimals.nearest.clone(), decimals.rounded() > 0),
+                    Cells::Text(cells) | Cells::Garbled { cells, .. } => {
+                        (text_column(&raw.text, cells, ty, verbatim), false)
+                    }
                     Cells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),
                 };
                 match column.faults.first() {
@@ -170,7 +182,15 @@ impl MatrixFile {
         let piece = |piece: Result<_>| {
             let (piece, mut batches) = (piece?, Vec::new());
             meter.advance(opened.weight(&piece));
-            opened.decode(piece, keys, reading, |raw| batch(&raw).map(|batch| batches.push(batch))).map(|()| batches)
+            let line_ends = if let Piece::Text(block) = &piece { count_lines(&block.text) } else { 0 };
+            let each = |raw: Raw| {
+                let lines_of = |record: &std::ops::Range<u32>| {
+                    1 + count_lines(&raw.text[record.start as usize..record.end as usize])
+                };
+                has_blank_line.fetch_or(line_ends > raw.records.iter().map(lines_of).sum::<u64>(), Relaxed);
+                batch(&raw).map(|batch| batches.push(batch))
+            };
+            opened.decode(piece, keys, reading, each).map(|()| batches)
         };
         Ok(in_turn(opened.pieces(reading, false)?, piece).into_iter().collect::<Result<Vec<_>>>()?.concat())
     }

@@ -21,6 +21,8 @@ pub const UNSTAMPED: i64 = *time::RANGE.start();
 
 /// What tells two rows with one id apart.
 pub struct Identity {
+    /// The fields that hold the parts of the id.
+    pub id: Vec<Field>,
     pub columns: Vec<Compared>,
     /// The times of the `known_later` lines, if late cells can be filled in.
     pub lines: Vec<Field>,
@@ -29,6 +31,8 @@ pub struct Identity {
 pub struct Compared {
     pub name: String,
     pub field: Field,
+    /// The same as it was written, if that is kept. It is not compared.
+    text: Option<Field>,
     /// The places in `lines` of those that delay it.
     lines: Vec<usize>,
     /// Whether a server may have let a fill differ in it, since no feature read it then. The event's first row stands.
@@ -36,6 +40,10 @@ pub struct Compared {
 }
 
 impl Compared {
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        [&self.field].into_iter().chain(&self.text)
+    }
+
     pub fn is_late(&self) -> bool {
         !self.lines.is_empty()
     }
@@ -75,7 +83,7 @@ impl Identity {
     }
 
     pub fn late(&self) -> impl Iterator<Item = &Field> {
-        self.columns.iter().filter(|column| column.is_late()).map(|column| &column.field)
+        self.columns.iter().filter(|column| column.is_late()).flat_map(Compared::fields)
     }
 }
 
@@ -86,13 +94,16 @@ impl Reader<'_> {
 
     pub(super) fn identity(&self, graph: &Graph, plan: &SourcePlan) -> Identity {
         let read = |id| columns_read(graph, id);
-        let timing: Vec<String> = plan.timing.iter().flat_map(|timing| read(timing.time)).collect();
+        let timing: Vec<String> = plan.timing.iter().flat_map(|timing| read(timing.written_time)).collect();
         let arrival = plan.timing.iter().filter_map(|timing| timing.known_at).flat_map(read);
-        let ignored: Vec<String> =
-            arrival.filter(|key| !timing.contains(key)).chain(self.source.id.iter().map(|name| name.key())).collect();
+        let ignored: Vec<String> = arrival.filter(|key| !timing.contains(key)).collect();
+        let is_id = |key: &String| plan.id_fields.contains(&Field::Column(key.clone()));
         let written = self.source.timing.as_ref().filter(|_| self.has_fills());
-        let late = written.map(late_columns).unwrap_or_default();
-        let compared = self.keys.iter().filter(|key| !ignored.contains(key) && !self.needs.only_shown.contains(*key));
+        let late = written.map(|_| late_columns(self.source, &self.catalog.schema)).unwrap_or_default();
+        let compared = self
+            .keys
+            .iter()
+            .filter(|key| !ignored.contains(key) && !is_id(key) && !self.needs.only_shown.contains(*key));
         let placing: Vec<String> = self.slots(plan).into_iter().filter_map(|(_, id)| id).flat_map(read).collect();
         let column = |key: &String| Compared {
             is_unchecked: self.catalog.schema.get(key).is_some_and(|column| column.unchecked)
@@ -100,10 +111,12 @@ impl Reader<'_> {
                 && !placing.contains(key),
             name: self.name(key).into(),
             field: Field::Column(key.clone()),
+            text: plan.texts.contains(key).then(|| Field::Text(key.clone())),
             lines: late.get(key).cloned().unwrap_or_default(),
         };
-        let lines = written.iter().flat_map(|timing| &timing.known_later).map(|(name, _)| Field::Later(name.key()));
-        Identity { columns: compared.map(column).collect(), lines: lines.collect() }
+        let lines =
+            written.iter().flat_map(|timing| &timing.known_later).map(|(name, _)| Field::Later(name.text.clone()));
+        Identity { id: plan.id_fields.clone(), columns: compared.map(column).collect(), lines: lines.collect() }
     }
 }
 
@@ -164,8 +177,8 @@ impl Rows {
         let types = [vec![Type::Bool, Type::Int, Type::Bool], vec![Type::Time; 3 + identity.lines.len()]].concat();
         let (picks, count) = (self.origins.picks.clone(), self.count);
         let unchecked = identity.columns.iter().filter(|column| column.is_unchecked);
-        let unchecked = unchecked.map(|column| Slot::Field(column.field.clone()));
-        let unchecked = Vec::from_iter(unchecked.map(|slot| (self.columns[&slot].clone(), slot)));
+        let unchecked = unchecked.flat_map(Compared::fields).cloned().map(Slot::Field);
+        let unchecked = Vec::from_iter(unchecked.filter_map(|slot| Some((self.columns.get(&slot)?.clone(), slot))));
         let (mut added, dropped) = self.judge_ids(source, identity, &types, |events| {
             let Linked { stays, event, filled, refilled, known, lines } = link(identity, events);
             let last = Column::from_bits(refilled.iter().map(Option::is_none).collect());

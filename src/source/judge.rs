@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use hashbrown::HashMap;
 
-use super::cells::{Decision, Evidence, FOREGONE, Parser};
+use super::cells::{Decimals, Decision, Evidence, FOREGONE, Parser};
 use super::fills::UNSTAMPED;
 use super::format::{Cells, Opened, Raw};
 use super::origins::Lines;
@@ -15,10 +15,10 @@ use super::rejects::{Reason, Reject, Rejects};
 use super::{Counts, Reader, Slot};
 use crate::diagnostic::Result;
 use crate::expr;
+use crate::lists::place_of;
 use crate::plan::{Field, Graph, Id, Op};
 use crate::resolve::SourcePlan;
 use crate::series::Series;
-use crate::spec::sql::fold_case;
 use crate::value::{Column, Type, Value};
 
 /// What is left of a batch.
@@ -94,7 +94,7 @@ impl Table<'_> {
 
     /// Makes some cells of a column null.
     fn blank(&mut self, key: &str, rows: &BooleanBuffer) {
-        for field in [Field::Column(key.into()), Field::Ceiling(key.into())] {
+        for field in [Field::Column(key.into()), Field::Ceiling(key.into()), Field::Text(key.into())] {
             self.columns
                 .entry(field)
                 .and_modify(|column| *column = column.clone().masked(Some(&NullBuffer::new(!rows))));
@@ -106,9 +106,15 @@ impl Table<'_> {
 /// The columns that one of a source's expressions reads.
 pub fn columns_read(graph: &Graph, root: Id) -> Vec<String> {
     let key = |id| {
-        if let Op::Scan(Field::Column(key) | Field::Ceiling(key)) = &graph[id].op { Some(key.clone()) } else { None }
+        if let Op::Scan(Field::Column(key) | Field::Ceiling(key) | Field::Text(key)) = &graph[id].op {
+            Some(key.clone())
+        } else {
+            None
+        }
     };
-    graph.closure([root], |_| true).into_iter().filter_map(key).collect()
+    let mut keys = Vec::new();
+    graph.closure([root], |_| true).into_iter().filter_map(key).for_each(|key| _ = place_of(&mut keys, key));
+    keys
 }
 
 fn rows_among(rows: usize, members: impl IntoIterator<Item = u32>) -> BooleanBuffer {
@@ -149,7 +155,7 @@ impl Judge<'_> {
             table.columns.insert(Field::Stamp, Column::from_words(Type::Time, stamps, None));
         }
         let mut evidence = vec![Evidence::default(); keys.len()];
-        let mut judged = !&rows_among(rows, raw.broken.iter().map(|(row, _)| *row));
+        let mut judged = !&rows_among(rows, raw.broken.iter().map(|broken| broken.row));
         let mut parse = |table: &mut Table<'_>, judged: &BooleanBuffer, chosen: &dyn Fn(&String) -> bool| {
             for (slot, key) in keys.iter().enumerate().filter(|(_, key)| chosen(key)) {
                 let parsed = self
@@ -158,6 +164,7 @@ impl Judge<'_> {
                 evidence[slot] = if self.is_journal() { parsed.evidence.journaled() } else { parsed.evidence };
                 table.columns.insert(Field::Column(key.clone()), parsed.column);
                 table.columns.extend(parsed.ceiling.map(|ceiling| (Field::Ceiling(key.clone()), ceiling)));
+                table.columns.extend(parsed.text.map(|text| (Field::Text(key.clone()), text)));
             }
         };
         let filter = self.filter();
@@ -193,24 +200,23 @@ impl Judge<'_> {
     /// The value that a `k=v` folder gives a column which the file itself lacks.
     fn folder_value(&self, key: &str) -> Option<&str> {
         let opened = self.opened()?;
-        let (_, value) = opened.file.partitions.iter().rfind(|(name, _)| fold_case(name) == key)?;
+        let (_, value) = opened.file.partitions.iter().rfind(|(name, _)| opened.keys.of(name) == key)?;
         opened.places(key).next().is_none().then_some(value)
     }
 
     fn validate(&self, raw: &Raw, plan: &SourcePlan, mut table: Table<'_>, mut judged: BooleanBuffer) -> Result<Batch> {
         let (rows, mut charges) = (table.rows, Charges::new());
+        self.blank_placeholders(plan, &mut table);
         if let (Some(as_of), Some(timing)) = (self.reader.as_of, &plan.timing) {
-            let known = table.compute(timing.known);
-            judged =
-                &judged & &BooleanBuffer::collect_bool(rows, |row| !known.is_valid(row) || known.words()[row] < as_of);
+            // A row that lacks one of its times is known no earlier than the other.
+            for id in [timing.known, timing.stands].into_iter().chain(timing.known_at) {
+                let times = table.compute(id);
+                judged = &judged
+                    & &BooleanBuffer::collect_bool(rows, |row| !times.is_valid(row) || times.words()[row] < as_of);
+            }
         }
-        for (row, reason) in &raw.broken {
-            let advice = if reason.contains("cell") {
-                "a cell that holds the delimiter needs quotes; a title or a footer needs `skip_rows` or `max_rejects`"
-            } else {
-                ""
-            };
-            charge(&mut charges, *row, reason.clone(), advice, true);
+        for broken in &raw.broken {
+            charge(&mut charges, broken.row, broken.reason.clone(), broken.advice, true);
         }
         self.charge_cells(plan, &mut table, &judged, &mut charges);
         self.charge_checks(plan, &mut table, &judged, &mut charges);
@@ -304,6 +310,22 @@ impl Judge<'_> {
         }
     }
 
+    /// A deletion needs only what names its event and its turn. To reject it for a placeholder in another cell would
+    /// keep the event alive.
+    fn blank_placeholders(&self, plan: &SourcePlan, table: &mut Table<'_>) {
+        let Some(timing) = &plan.timing else { return };
+        let Some(deleted) = timing.deleted else { return };
+        let needed = plan.id.iter().copied().chain([deleted]).chain(timing.known_at).chain(timing.order);
+        let needed: Vec<String> = needed.flat_map(|id| table.reads(id)).collect();
+        let deletions = table.compute(deleted).trues();
+        for key in self.reader.keys.iter().filter(|key| !needed.contains(key)) {
+            let placeholders = &faulty(&table.columns[&Field::Column(key.clone())]) & &deletions;
+            if placeholders.has_true() {
+                table.blank(key, &placeholders);
+            }
+        }
+    }
+
     /// A bad cell sets its row aside, unless it is late: then only the cell goes, which in a journal was told at the
     /// time. So does one of a journal that no server read, since its row was acknowledged and may have been folded.
     fn charge_cells(&self, plan: &SourcePlan, table: &mut Table<'_>, judged: &BooleanBuffer, charges: &mut Charges) {
@@ -346,7 +368,7 @@ impl Judge<'_> {
             return String::from_utf8_lossy(&raw.text[record.start as usize..record.end as usize]).into();
         }
         let member = |(key, cells): (&String, &Cells)| match cells {
-            Cells::Typed(column, _) => Some((
+            Cells::Typed(column, _) | Cells::Decimals(Decimals { nearest: column, .. }) => Some((
                 self.reader.name(key).to_string(),
                 Some(column.get(row))
                     .filter(|value| !matches!(value, Value::Null | Value::Fault(_)))

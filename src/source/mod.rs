@@ -5,12 +5,15 @@
 
 mod catalog;
 mod cells;
+mod copies;
 pub mod exact;
 pub mod files;
 pub mod fills;
 mod format;
 mod judge;
+mod latest;
 mod origins;
+mod pauses;
 pub mod posted;
 pub mod rejects;
 mod scan;
@@ -97,6 +100,8 @@ pub struct Log {
     pub fields: HashMap<Field, Series>,
     pub origins: Origins,
     pub complete_until: Option<i64>,
+    /// The first instant at which it is stale, so that it may lack events. A table never is.
+    pub stale_from: Option<i64>,
     /// With the type of every column that the spec reads.
     pub schema: Schema,
     /// Those columns' names and how each was read.
@@ -140,7 +145,7 @@ pub struct Reader<'a> {
     source: &'a Source,
     pub catalog: &'a Catalog,
     pub needs: &'a Needs,
-    /// The columns to read, in folded case.
+    /// The keys of the columns to read.
     keys: Vec<String>,
     as_of: Option<i64>,
     /// Whether to say nothing of the columns that the spec does not read.
@@ -175,7 +180,10 @@ impl<'a> Reader<'a> {
         let mut log = Log { schema: self.catalog.schema.clone(), ..Log::default() };
         for (key, decision) in self.keys.iter().zip(decisions) {
             let column = log.schema.entry(key);
-            (column.ty, column.bare_dates) = (decision.how.ty().clone(), decision.bare_dates);
+            column.ty = decision.how.ty().clone();
+            column.bare_dates = decision.bare_dates;
+            column.period = decision.how.period();
+            column.keeps_text = decision.keeps_text;
             log.types.push((column.name.clone(), decision.how.clone()));
         }
         log
@@ -185,6 +193,10 @@ impl<'a> Reader<'a> {
     fn slots(&self, plan: &SourcePlan) -> Vec<(Slot, Option<Id>)> {
         let columns = self.keys.iter().filter(|key| self.needs.kept.contains(*key) || !self.source.id.is_empty());
         let mut slots: Vec<_> = columns.map(|key| (Slot::Field(Field::Column(key.clone())), None)).collect();
+        let texts = plan.texts.iter().filter(|key| self.needs.kept.contains(*key));
+        slots.extend(texts.map(|key| (Slot::Field(Field::Text(key.clone())), None)));
+        let computed_id = plan.id_fields.iter().zip(&plan.id).filter(|(field, _)| matches!(field, Field::Id(_)));
+        slots.extend(computed_id.map(|(field, id)| (Slot::Field(field.clone()), Some(*id))));
         if let Some((timing, written)) = plan.timing.as_ref().zip(self.source.timing.as_ref()) {
             let computed = [
                 (Slot::Field(Field::Time), Some(timing.time)),
@@ -222,6 +234,8 @@ impl<'a> Reader<'a> {
             return Ok(log);
         }
         let (mut log, mut rows) = self.gather(log, scanned)?;
+        log.warnings.extend(self.copied_files(&log.inputs));
+        log.warnings.extend(self.respelled_keys(&rows));
         match self.settle(&mut rows, &log.schema) {
             Ok(dropped) => log.inputs.iter_mut().zip(dropped).for_each(|(input, rows)| input.counts.repeated = rows),
             Err(error) => log.error = Some(error),
@@ -332,6 +346,7 @@ impl<'a> Reader<'a> {
         for ((slot, id), parts) in slots.into_iter().zip(parts) {
             let ty = match (&slot, id) {
                 (Slot::Field(Field::Column(key)), _) => log.schema.get(key).map(|column| &column.ty),
+                (Slot::Field(Field::Text(_)), _) => Some(&Type::Text),
                 (Slot::Field(Field::Stamp), _) => Some(&Type::Time),
                 (_, id) => id.map(|id| &graph[id].ty),
             };
@@ -343,7 +358,7 @@ impl<'a> Reader<'a> {
     fn is_kept(&self, slot: &Slot) -> bool {
         match slot {
             Slot::Field(Field::Column(key)) => self.needs.kept.contains(key),
-            Slot::Field(Field::Written | Field::Turn) => self.catalog.is_served,
+            Slot::Field(Field::Written | Field::Turn | Field::Id(_)) => self.catalog.is_served,
             _ => *slot != Slot::Field(Field::Stamp),
         }
     }

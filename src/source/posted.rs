@@ -13,6 +13,9 @@ use crate::diagnostic::Result;
 use crate::plan::{Field, Graph};
 use crate::resolve::{self, SourcePlan};
 use crate::series::Series;
+use crate::spec::sql::ColumnKeys;
+use crate::time::DAY;
+use crate::time::calendar::Period;
 use crate::value::{Column, Type, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +77,11 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (u64, std::ops::Range<usize>)>
 
 /// The text of one field of a line, as a cell would have it.
 pub fn field(line: &[u8], key: &str) -> Option<String> {
-    let raw = jsonl::split(Block { text: line.into(), first_line: 1, stored_bytes: 0 }, &[key.into()]);
+    let raw = jsonl::split(
+        Block { text: line.into(), first_line: 1, stored_bytes: 0 },
+        &[key.into()],
+        &ColumnKeys::default(),
+    );
     let super::format::Cells::Text(cells) = &raw.columns[0] else { return None };
     let cell = cells.first().filter(|cell| !cell.is_empty())?;
     Some(String::from_utf8_lossy(&raw.text[cell.start as usize..cell.end as usize]).into())
@@ -91,9 +98,9 @@ impl<'a> Intake<'a> {
     /// `log` is what the reader read.
     pub fn new(reader: Reader<'a>, log: &Log) -> Result<Intake<'a>> {
         let decision = |(key, (_, how)): (&String, &(String, _))| Decision {
-            how: Clone::clone(how),
             bare_dates: log.schema.get(key).is_some_and(|column| column.bare_dates),
-            undecided: None,
+            keeps_text: log.schema.get(key).is_some_and(|column| column.keeps_text),
+            ..Decision::new(Clone::clone(how))
         };
         let plan = resolve::source_plan(reader.spec, reader.index, &log.schema)?;
         let (decisions, identity) =
@@ -101,10 +108,29 @@ impl<'a> Intake<'a> {
         Ok(Intake { reader, decisions, plan, identity })
     }
 
+    /// The field of a column, by its name.
+    pub fn field(&self, name: &str) -> Field {
+        Field::Column(self.reader.catalog.schema.keys.of(name))
+    }
+
+    /// How much more than a day an event's time can lie before the end of its period.
+    pub fn longest_period(&self) -> i64 {
+        match self.plan.1.timing.as_ref().map(|timing| timing.period) {
+            None | Some(Period::Hour | Period::Day) => 0,
+            Some(Period::Week) => 7 * DAY,
+            Some(Period::Month) => 31 * DAY,
+            Some(Period::Year) => 366 * DAY,
+        }
+    }
+
     /// The known times that it gives do not wait for a stamp yet.
     pub fn judge(&self, lines: &[(u64, &[u8])], posted: Posted) -> Result<Judged> {
         let text = Vec::from_iter(lines.iter().map(|(_, line)| *line)).join(&b'\n');
-        let raw = jsonl::split(Block { text, first_line: 0, stored_bytes: 0 }, &self.reader.keys);
+        let raw = jsonl::split(
+            Block { text, first_line: 0, stored_bytes: 0 },
+            &self.reader.keys,
+            &self.reader.catalog.schema.keys,
+        );
         let raw = Raw { stamps: Some(vec![UNSTAMPED; lines.len()]), ..raw };
         let (decisions, plan, origin) = (&self.decisions, Some(&self.plan), Origin::Post(posted));
         let mut batch = Judge { reader: &self.reader, decisions, plan, origin }.judge(&raw, true, |_| true)?;

@@ -102,7 +102,7 @@ impl Rows {
     ) -> Result<(Vec<Series>, Vec<u64>)> {
         let (compared, first_clash) =
             (Vec::from_iter(identity.columns.iter().map(|column| Slot::Field(column.field.clone()))), Mutex::new(None));
-        let mut slots: Vec<Slot> = source.id.iter().map(|name| Slot::Field(Field::Column(name.key()))).collect();
+        let mut slots: Vec<Slot> = identity.id.iter().cloned().map(Slot::Field).collect();
         slots.extend(
             compared
                 .iter()
@@ -159,10 +159,7 @@ impl Rows {
 
     fn clash(&self, source: &Source, identity: &Identity, rows: [usize; 2]) -> Diagnostic {
         let (title, places) = (source.title(), rows.map(|row| self.origins.describe(row)).join(" and "));
-        let parts = source
-            .id
-            .iter()
-            .map(|name| self.columns[&Slot::Field(Field::Column(name.key()))].value(rows[1]).to_string());
+        let parts = identity.id.iter().map(|part| self.columns[&Slot::Field(part.clone())].value(rows[1]).to_string());
         let id = excerpt(&parts.collect::<Vec<_>>().join(", "));
         let values = identity
             .columns

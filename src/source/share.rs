@@ -6,12 +6,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::cells::Evidence;
+use super::latest::Latest;
 use super::origins::Origins;
 use super::rejects::Rejects;
 use super::settle::Rows;
-use super::warnings::{Latest, Ties};
+use super::warnings::Ties;
 use super::{Counts, InputFile, Log, Pass, Reader, Slot};
-use crate::diagnostic::{Doing, Result};
+use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::lists::place_of;
 use crate::plan::Field;
 use crate::progress::Silent;
@@ -33,6 +34,7 @@ pub struct Known {
     /// As in [`Origins::files`].
     files: Vec<String>,
     complete_until: Option<i64>,
+    stale_from: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +44,7 @@ pub struct Scanned {
     /// For the files that it read any of: their places, counts, and digests if it read their start.
     inputs: Vec<(usize, Counts, String)>,
     rejects: Rejects,
+    warnings: Vec<Diagnostic>,
     /// Each with the rows that it stands for.
     times: Vec<(i64, f64)>,
 }
@@ -73,7 +76,9 @@ impl Reader<'_> {
             }
             log.rejects.add(share.rejects);
             times.extend(share.times);
+            share.warnings.into_iter().for_each(|warning| _ = place_of(&mut log.warnings, warning));
         }
+        log.warnings.extend(self.copied_files(&log.inputs));
         Ok((log, times))
     }
 
@@ -86,15 +91,19 @@ impl Reader<'_> {
     }
 
     pub fn known(&self, log: &Log) -> Known {
-        Known { schema: log.schema.clone(), files: self.catalog.places(), complete_until: log.complete_until }
+        Known {
+            schema: log.schema.clone(),
+            files: self.catalog.places(),
+            complete_until: log.complete_until,
+            stale_from: log.stale_from,
+        }
     }
 
     /// The order in which a source's columns travel, with those that route them first. The places come last.
     fn layout(&self, schema: &Schema, settled: bool) -> Result<Vec<Slot>> {
         let own = self.slots(&resolve::source_plan(self.spec, self.index, schema)?.1).into_iter().map(|(slot, _)| slot);
         if !settled {
-            let mut slots: Vec<Slot> =
-                self.source.id.iter().map(|name| Slot::Field(Field::Column(name.key()))).collect();
+            let mut slots: Vec<Slot> = schema.id_fields(self.source).into_iter().map(Slot::Field).collect();
             own.for_each(|slot| _ = place_of(&mut slots, slot));
             return Ok(slots);
         }
@@ -118,8 +127,14 @@ impl Reader<'_> {
     pub fn scan_share(&self, pass: &Pass, mail: &mut Mail) -> Result<Scanned> {
         let (log, scanned) = self.scan(pass, &Silent)?;
         let (evidence, complete) = (scanned.evidence.clone(), scanned.complete);
-        let mut report =
-            Scanned { evidence, complete, inputs: Vec::new(), rejects: Rejects::default(), times: Vec::new() };
+        let mut report = Scanned {
+            evidence,
+            complete,
+            inputs: Vec::new(),
+            rejects: Rejects::default(),
+            warnings: Vec::new(),
+            times: Vec::new(),
+        };
         if !complete {
             return Ok(report);
         }
@@ -132,6 +147,7 @@ impl Reader<'_> {
             mail.outbox.push(Letter { bag: Bag::Rejects, to: 0, tag: self.tag("rejects"), columns, rows: 0..1 });
         }
         report.rejects = log.rejects;
+        report.warnings = self.respelled_keys(&rows);
         if let Some(times) = rows.columns.get(&Slot::Field(Field::Time)) {
             let count = SAMPLE.min(rows.count);
             let sample = times.take(&Vec::from_iter((0..count).map(|at| (at * rows.count / count) as u32)));
@@ -187,6 +203,11 @@ impl Reader<'_> {
 impl Known {
     /// With no rows.
     pub fn log(&self) -> Log {
-        Log { schema: self.schema.clone(), complete_until: self.complete_until, ..Log::default() }
+        Log {
+            schema: self.schema.clone(),
+            complete_until: self.complete_until,
+            stale_from: self.stale_from,
+            ..Log::default()
+        }
     }
 }

@@ -36,12 +36,13 @@ impl Table {
         let is_own = |key: &str| {
             catalog.files.iter().any(|opened| opened.file.path != path || opened.places(key).next().is_some())
         };
-        let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&fold_case(&column.name)));
-        let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), fold_case(&column.name))).collect();
+        let keys = &catalog.schema.keys;
+        let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&keys.of(&column.name)));
+        let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), keys.of(&column.name))).collect();
         if names.is_empty() {
             return Err(Diagnostic::new(format!("{name} has no columns")).into());
         }
-        let need = |key: &String| needs.iter().find(|(name, _)| fold_case(name) == *key).map(|(_, need)| *need);
+        let need = |key: &String| needs.iter().find(|(name, _)| keys.of(name) == *key).map(|(_, need)| *need);
         let needs = Needs {
             columns: names.iter().map(|(_, key)| (key.clone(), need(key).unwrap_or_default())).collect(),
             kept: names.iter().map(|(_, key)| key.clone()).collect(),

@@ -4,15 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{Decision, Evidence, Example, advice};
 use super::settle::Rows;
-use super::{Log, Slot};
-use super::{Reader, place_in};
-use crate::diagnostic::{Diagnostic, counted, excerpt, grouped};
-use crate::parallel::in_turn;
+use super::{Reader, Slot, place_in};
+use crate::diagnostic::{Diagnostic, counted, excerpt};
 use crate::plan::Field;
 use crate::resolve::Need;
 use crate::series::{Marks, Series};
 use crate::spec::Format;
-use crate::spec::sql::{fold_case, quote};
+use crate::spec::sql::quote;
 use crate::time;
 use crate::value::Type;
 
@@ -62,7 +60,7 @@ impl Reader<'_> {
             );
         }
         let lacking = self.catalog.files.iter().filter(|opened| {
-            let in_folder = opened.file.partitions.iter().any(|(name, _)| fold_case(name) == key);
+            let in_folder = opened.file.partitions.iter().any(|(name, _)| opened.keys.of(name) == key);
             !matches!(opened.file.format, Format::JsonLines | Format::Journal)
                 && !opened.names.is_empty()
                 && !in_folder
@@ -82,6 +80,25 @@ impl Reader<'_> {
         let is_text = *decision.how.ty() == Type::Text;
         if let Some(example) = evidence.first_other.as_ref().filter(|_| is_text && self.declared(key).is_none()) {
             warnings.extend(self.text_warning(name, &title, example, evidence, self.needs.columns[key]));
+        }
+        if is_text
+            && self.declared(key).is_none()
+            && self.needs.columns[key].has(Need::ORDER)
+            && evidence.is_all_decimals()
+        {
+            let warning = Diagnostic::new(format!(
+                "`{title}` is read as text, so its numbers compare as text, with 9.5 above 10.5"
+            ))
+            .note("a key is text unless it is whole, and so is a column with a leading zero")
+            .help(format!("for numbers, {}", self.types_line(name, "float")));
+            warnings.push(warning);
+        }
+        if evidence.notes.rounded > 0 {
+            let cells = counted(evidence.notes.rounded, "cell");
+            let warning = Diagnostic::new(format!(
+                "the key `{title}` is read as a float, so {cells} lose digits, and keys may merge"
+            ));
+            warnings.push(warning.help(self.types_line(name, "string") + ", and CAST it where a number is needed"));
         }
         if let Some(example) = evidence.first_null_word.as_ref().filter(|_| self.needs.columns[key].has(Need::KEY)) {
             let (cells, place, text) = (counted(evidence.null_words, "cell"), self.place(example), excerpt(&example.2));
@@ -117,12 +134,14 @@ impl Reader<'_> {
         let warning = |why: String| Diagnostic::new(format!("`{title}` is read as text: {why}"));
         let keep = format!("to keep it as text, {}", self.types_line(name, "string"));
         match (evidence.readings(), advice(&example.2), evidence.mostly()) {
-            _ if need.has(Need::TEXT) || need.has(Need::KEY) => None,
+            _ if need.is_only_text() || need.has(Need::KEY) => None,
             (Some(readings), ..) => {
-                let mut warning = warning(format!("its times, such as {text} at {place}, have no one reading"));
+                let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
+                let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));
                 warning.help.extend(readings.iter().map(|reading| self.types_line(name, reading)));
                 Some(warning)
             }
+            _ if need.has(Need::TEXT) && !need.has(Need::ORDER) => None,
             (_, Some(advice), _) if example.2.contains(|c: char| !c.is_ascii_digit() && c != '+') => {
                 Some(warning(format!("{text} at {place} is not a plain number")).help(advice).help(keep))
             }
@@ -156,40 +175,6 @@ impl Reader<'_> {
         .note("compaction can reorder such rows, which changes the matrix's hash and folds such as last(x)")
         .help(format!("add to [{title}]: order = \"COLUMN\", with a column that tells them apart"))
     }
-
-    /// `None` if there are no rows, or the spec says how far the source is complete.
-    pub(super) fn latest(&self, rows: &Rows) -> Option<Latest> {
-        let known = rows
-            .known()
-            .filter(|_| self.source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_none()))?;
-        let block = |block: usize| {
-            let times = known.block(block);
-            let (earliest, latest) =
-                times.words().iter().fold((i64::MAX, i64::MIN), |(a, b), time| (a.min(*time), b.max(*time)));
-            let others = times.words().iter().filter(|time| **time < latest);
-            let (count, before) = others.fold((0, i64::MIN), |(count, before), time| (count + 1, before.max(*time)));
-            Latest { earliest, before, latest, rows: times.len() as u64, others: count, place: String::new(), block }
-        };
-        let all = in_turn(0..known.block_count(), block).into_iter().reduce(Latest::with)?;
-        let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
-        Some(Latest { place: rows.origins.describe(Series::span(all.block, rows.count).start + row), ..all })
-    }
-
-    /// Sets `complete_until`, with a doubt if the latest row lies further from the rest than they span.
-    pub(super) fn note_latest(&self, log: &mut Log, latest: Option<Latest>) {
-        let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
-        let until = stated.or(latest.as_ref().map(|latest| latest.latest));
-        log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
-        let Some(Latest { earliest, before, latest, others, place, .. }) = latest else { return };
-        if before > earliest && latest - before > before - earliest {
-            let (title, until) = (self.source.title(), time::show(latest));
-            log.completeness.push(
-                Diagnostic::new(format!("`{title}` counts as complete until {until}, for the sake of {place}"))
-                    .note(format!("the {} others end at {}", grouped(others), time::show(before)))
-                    .help("if that time is wrong, unsettled labels pass as mature: set `complete_until`"),
-            );
-        }
-    }
 }
 
 /// The rows that have the time of the row before them, and the first such time.
@@ -202,34 +187,5 @@ pub struct Ties {
 impl Ties {
     pub fn with(self, later: Ties) -> Ties {
         Ties { rows: self.rows + later.rows, ..self }
-    }
-}
-
-/// The earliest and the latest known time of some rows, and the latest before that.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Latest {
-    earliest: i64,
-    before: i64,
-    latest: i64,
-    rows: u64,
-    /// The rows that are known before the latest time.
-    others: u64,
-    /// Where the first row with that time is from, and its block.
-    place: String,
-    block: usize,
-}
-
-impl Latest {
-    pub fn with(self, more: Latest) -> Latest {
-        let (late, early) = if more.latest > self.latest { (more, self) } else { (self, more) };
-        let (before, others) =
-            if early.latest == late.latest { (early.before, early.others) } else { (early.latest, early.rows) };
-        Latest {
-            earliest: late.earliest.min(early.earliest),
-            before: late.before.max(before),
-            rows: late.rows + early.rows,
-            others: late.others + others,
-            ..late
-        }
     }
 }

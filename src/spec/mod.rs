@@ -13,7 +13,7 @@ use sql::{Expr, Item, Name};
 use crate::diagnostic::Span;
 use crate::time::calendar::{self, Period};
 use crate::time::duration::Duration;
-use crate::time::{Zone, iso};
+use crate::time::{HOUR, Zone, iso};
 
 /// A value, and where the spec gives it.
 #[derive(Clone, Debug)]
@@ -116,8 +116,32 @@ pub enum Window {
     Last(u32),
     This(Period),
     Previous(Period),
-    /// The longest gap within a session, in microseconds.
-    Session(i64),
+    Session(Gap),
+}
+
+/// The longest pause within a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Gap {
+    pub length: Duration,
+    /// The zone on whose calendar its days count.
+    pub calendar: Option<Zone>,
+}
+
+impl Gap {
+    /// Whether a session ends between two instants.
+    #[inline]
+    pub fn separates(self, earlier: i64, later: i64) -> bool {
+        match self.calendar {
+            None => later - earlier > self.length.micros(),
+            // A dated event stands in its day's last microsecond, so this counts from the midnight after it.
+            Some(_) => later >= self.length.after(earlier + 1, self.calendar),
+        }
+    }
+
+    /// No pause within a session is longer, however the clocks change.
+    pub fn longest(self) -> i64 {
+        self.length.micros() + if self.calendar.is_some() { 3 * HOUR } else { 0 }
+    }
 }
 
 /// Which edges of a window hold an event that lies exactly on them.
@@ -152,6 +176,7 @@ pub struct Matrix {
     pub select: Vec<Item>,
     pub labels: Vec<Item>,
     pub drop_immature: bool,
+    pub mature_after: Option<At<Duration>>,
     pub split: Option<Split>,
 }
 

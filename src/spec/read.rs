@@ -5,7 +5,9 @@ use std::cell::RefCell;
 use super::document::Node;
 use super::section::Section;
 use super::sql::Name;
-use super::{Clock, Closed, Events, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Waiver, Window};
+use super::{
+    Clock, Closed, Events, Gap, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Waiver, Window,
+};
 use crate::diagnostic::Diagnostic;
 use crate::time::Zone;
 use crate::time::calendar::Period;
@@ -117,7 +119,8 @@ fn window(text: &str) -> Result<Window, String> {
         Ok(Window::Last(count.ok_or("expected a count of events from 1 up, as in `last5`")?))
     } else if let Some(gap) = text.strip_prefix("session") {
         let gap = Some(Duration::parse(gap)?).filter(|gap| !gap.needs_calendar());
-        Ok(Window::Session(gap.ok_or("a session's gap has a fixed length: give it in days")?.micros()))
+        let length = gap.ok_or("a session's gap has a fixed length: give it in days")?;
+        Ok(Window::Session(Gap { length, calendar: None }))
     } else if text.starts_with(char::is_alphabetic) {
         Err("expected a duration such as `7d`, or `all`, `last5`, `this_day`, `prev_month` or `session30min`".into())
     } else {
@@ -152,6 +155,7 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
         select: section.items("select"),
         labels: section.items("labels"),
         drop_immature: section.choice("immature", &[("keep", false), ("drop", true)]).unwrap_or(false),
+        mature_after: section.duration("mature_after"),
         split: section.child("split").map(|split| self::split(&split, zone)),
     };
     section.finish();

@@ -155,7 +155,7 @@ impl<'a> Section<'a> {
         if zone.is_none() {
             let error = Diagnostic::new(format!("unknown time zone `{text}`"));
             let error = error.at(&node.span, "expected an IANA name such as America/New_York");
-            self.error(error.suggest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())));
+            self.error(error.suggest(text, Zone::names()));
         }
         zone
     }

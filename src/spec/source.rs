@@ -7,11 +7,12 @@ use encoding_rs::Encoding;
 use super::At;
 use super::document::{Base, Content, Node};
 use super::section::Section;
-use super::sql::{Expr, Name};
+use super::sql::{self, ColumnKeys, Expr, Kind, Name};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::time::Zone;
+use crate::time::calendar::Period;
 use crate::time::iso::EpochUnit;
-use crate::time::spelling::Spelling;
+use crate::time::strftime;
 use crate::value::Type;
 
 pub struct Source {
@@ -38,6 +39,8 @@ pub struct Timing {
     pub known_at: Option<Expr>,
     pub known_later: Vec<(Name, Expr)>,
     pub known_now: Vec<Name>,
+    /// For each part of the source's `id`, what it means as an expression, should no column have that name.
+    pub id_expressions: Vec<Option<Expr>>,
     pub order: Option<Expr>,
     pub versions: bool,
     pub deleted: Option<Expr>,
@@ -50,8 +53,14 @@ pub struct Reading {
     /// Of a Delta table.
     pub version: Option<u64>,
     pub types: Vec<(Name, Declared)>,
+    /// Declared columns that text functions see as they were written, as they do undeclared ones.
+    pub as_written: Vec<Name>,
     pub zone: Zone,
     pub delimiter: Option<Delimiter>,
+    /// The character that makes a quote or itself literal, inside a quoted cell.
+    pub escape: Option<u8>,
+    /// Whether every line counts, as in a matrix: the first is the header, and a row of empty cells is a row.
+    pub is_strict: bool,
     pub header: Option<Vec<String>>,
     pub skip_rows: u64,
     pub nulls: Vec<String>,
@@ -108,9 +117,9 @@ impl Quota {
 }
 
 impl Reading {
-    /// What `types` says of a column, which is given in folded case.
-    pub fn declared(&self, key: &str) -> Option<&Declared> {
-        self.types.iter().find(|(name, _)| name.key() == key).map(|(_, declared)| declared)
+    /// What `types` says of a column, which is given by its key.
+    pub fn declared(&self, key: &str, keys: &ColumnKeys) -> Option<&Declared> {
+        self.types.iter().find(|(name, _)| keys.of(&name.text) == key).map(|(_, declared)| declared)
     }
 }
 
@@ -118,7 +127,7 @@ impl Reading {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Declared {
     Plain(Type),
-    Spelled(Type, Spelling),
+    Spelled(Type, strftime::Format),
     Epoch(EpochUnit),
 }
 
@@ -132,12 +141,14 @@ impl Declared {
         let Some(format) = format else { return Ok(Declared::Plain(ty)) };
         match (&ty, EpochUnit::ALL.iter().find(|(name, _)| *name == format)) {
             (Type::Time, Some((_, unit))) => Ok(Declared::Epoch(*unit)),
-            (Type::Time | Type::Date, _) => match Spelling::new(format).filter(|_| format.contains('%')) {
-                Some(spelling) => Ok(Declared::Spelled(ty, spelling)),
-                None => Err("expected a strftime format such as %d/%m/%Y %H:%M".into()),
-            },
+            (Type::Time | Type::Date, _) => Ok(Declared::Spelled(ty, strftime::Format::new(format)?)),
             _ => Err("only time and date take a format".into()),
         }
+    }
+
+    /// What one of its dates stands for.
+    pub fn period(&self) -> Period {
+        if let Declared::Spelled(_, format) = self { format.period } else { Period::Day }
     }
 
     /// Lists, and columns with no values, have no word in `types`.
@@ -157,7 +168,7 @@ impl std::fmt::Display for Declared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Declared::Plain(ty) => write!(f, "{ty}"),
-            Declared::Spelled(ty, spelling) => write!(f, "{ty}:{}", spelling.format),
+            Declared::Spelled(ty, spelling) => write!(f, "{ty}:{}", spelling.text),
             Declared::Epoch(unit) => EpochUnit::ALL
                 .iter()
                 .filter(|known| known.1 == *unit)
@@ -228,6 +239,11 @@ impl Source {
     }
 }
 
+fn id_expression(node: &Node) -> Option<Expr> {
+    let Content::Text(text) = &node.content else { return None };
+    sql::parse_expression(text, &node.span).ok().filter(|expr| !matches!(expr.kind, Kind::Path(_) | Kind::Literal(_)))
+}
+
 fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
     let versions = section.flag("versions").filter(|flag| flag.value);
     let timing = Timing {
@@ -239,6 +255,7 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
             .map(|(name, node)| (name, section.expr_of(node)))
             .collect(),
         known_now: section.names("known_now"),
+        id_expressions: section.list("id").iter().map(id_expression).collect(),
         order: section.expr("order"),
         versions: versions.is_some(),
         deleted: section.expr("deleted"),
@@ -285,6 +302,10 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
         [byte] if !b"\"\r\n".contains(byte) => Ok(Delimiter::Byte(*byte)),
         _ => Err("expected one ASCII character, or \"whitespace\"".to_string()),
     };
+    let escape = |text: &str| match text.as_bytes() {
+        [byte] if !b"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one ASCII character, as in escape = '\\'".to_string()),
+    };
     let encoding = |text: &str| {
         let found =
             Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
@@ -298,7 +319,10 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
         format: section.choice("format", &Format::ALL),
         version: count("version", "the number of a Delta table's version"),
         types: section.by_column("types").into_iter().filter_map(declared).collect(),
+        as_written: section.names("as_written"),
         zone: section.zone().unwrap_or(zone),
+        escape: section.get("escape").and_then(|node| section.parse(node, "an escape", escape)).map(|at| at.value),
+        is_strict: false,
         delimiter: section
             .get("delimiter")
             .and_then(|node| section.parse(node, "a delimiter", delimiter))

@@ -1,16 +1,13 @@
 //! Wall clocks and calendar periods in a zone.
 
-use chrono::{Datelike, LocalResult, Months, Offset, TimeZone};
+use chrono::{Datelike, Months};
 
-use super::{DAY, HOUR, SECOND, Zone, civil, micros};
-
-fn offset_at(time: i64, zone: Zone) -> i64 {
-    i64::from(zone.offset_from_utc_datetime(&civil(time)).fix().local_minus_utc()) * SECOND
-}
+use super::zone::Offsets;
+use super::{DAY, HOUR, Zone, civil, micros};
 
 /// What the zone's clocks show at an instant, as microseconds since their 1970.
 pub fn wall(time: i64, zone: Zone) -> i64 {
-    if zone == Zone::UTC { time } else { time + offset_at(time, zone) }
+    if zone == Zone::UTC { time } else { time + zone.offset_at(time) }
 }
 
 /// How often a wall-clock time occurs.
@@ -26,11 +23,20 @@ pub fn locate(wall: i64, zone: Zone) -> (i64, Occurs) {
     if zone == Zone::UTC {
         return (wall, Occurs::Once);
     }
-    let by = |offset: <Zone as TimeZone>::Offset| wall - i64::from(offset.fix().local_minus_utc()) * SECOND;
-    match zone.offset_from_local_datetime(&civil(wall)) {
-        LocalResult::Single(offset) => (by(offset), Occurs::Once),
-        LocalResult::Ambiguous(a, b) => (by(a).min(by(b)), Occurs::Twice),
-        LocalResult::None => (wall - offset_at(wall - DAY, zone), Occurs::Never),
+    match zone.offsets_of(wall) {
+        Offsets::One(offset) => (wall - offset, Occurs::Once),
+        Offsets::Repeated { first, .. } => (wall - first, Occurs::Twice),
+        Offsets::Skipped { before } => (wall - before, Occurs::Never),
+    }
+}
+
+/// The last instant, up to `time`, at which the clocks showed a whole hour.
+fn hour_start(time: i64, zone: Zone) -> i64 {
+    let start = time - wall(time, zone).rem_euclid(HOUR);
+    match wall(start, zone).rem_euclid(HOUR) {
+        0 => start,
+        // The clocks have since moved by a part of an hour.
+        past_the_hour => start - past_the_hour,
     }
 }
 
@@ -55,7 +61,7 @@ pub fn add_months(date: i64, months: i64) -> i64 {
     micros(moved.unwrap_or(start)) / DAY
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Period {
     Hour,
     Day,
@@ -77,12 +83,21 @@ impl Period {
         Period::ALL.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)).map(|(_, period)| *period)
     }
 
+    pub fn name(self) -> &'static str {
+        Period::ALL[self as usize].0
+    }
+
+    /// The last microsecond of the period that holds an instant.
+    pub fn end(self, time: i64, zone: Zone) -> i64 {
+        self.next(self.start(time, zone), zone) - 1
+    }
+
     /// The start of the period that holds an instant. Weeks start on Monday.
     pub fn start(self, time: i64, zone: Zone) -> i64 {
         let wall = wall(time, zone);
         let date = wall.div_euclid(DAY);
         let days_in = match self {
-            Period::Hour => return time - wall.rem_euclid(HOUR),
+            Period::Hour => return hour_start(time, zone),
             Period::Day => 0,
             Period::Week => civil(wall).weekday().num_days_from_monday(),
             Period::Month => civil(wall).day0(),
@@ -118,25 +133,33 @@ mod tests {
 
     #[test]
     fn clock_changes_resolve_to_the_earlier_or_the_moved_instant() {
-        let zone = Zone::America__New_York;
+        let zone = Zone::named("America/New_York");
         assert_eq!(locate(at("2025-03-09 02:30"), zone), (at("2025-03-09 07:30"), Occurs::Never));
         assert_eq!(locate(at("2025-11-02 01:30"), zone), (at("2025-11-02 05:30"), Occurs::Twice));
     }
 
     #[test]
     fn a_day_without_a_midnight_starts_when_its_clocks_do() {
-        let start = Period::Day.start(at("2018-11-04 12:00"), Zone::America__Sao_Paulo);
+        let start = Period::Day.start(at("2018-11-04 12:00"), Zone::named("America/Sao_Paulo"));
         assert_eq!(show(start), "2018-11-04T03:00:00Z");
     }
 
     #[test]
     fn periods_tile_the_year_in_zones_with_odd_changes() {
-        for zone in [Zone::Australia__Lord_Howe, Zone::America__Havana, Zone::Pacific__Apia, Zone::Asia__Kathmandu] {
+        for zone in [
+            Zone::named("Australia/Lord_Howe"),
+            Zone::named("America/Havana"),
+            Zone::named("Pacific/Apia"),
+            Zone::named("Asia/Kathmandu"),
+            Zone::named("Pacific/Chatham"),
+        ] {
             for (_, period) in Period::ALL {
                 let mut start = period.start(at("2011-01-01"), zone);
                 while start < at("2012-02-01") {
                     let next = period.next(start, zone);
                     assert!(next > start, "{period:?} in {zone} stalls at {}", show(start));
+                    assert_eq!(period.start(next - 1, zone), start, "{period:?} in {zone}");
+                    assert!(period != Period::Hour || wall(next, zone) % HOUR == 0, "{zone} at {}", show(next));
                     start = next;
                 }
             }

@@ -85,6 +85,11 @@ impl Duration {
         matches!(self.unit, Unit::Month | Unit::Year)
     }
 
+    /// Whether it is in days or a longer unit, which a calendar can stretch.
+    pub fn is_in_days(self) -> bool {
+        self.unit as usize >= Unit::Day as usize
+    }
+
     /// The length, with days of 24 hours.
     pub fn micros(self) -> i64 {
         self.count * UNITS[self.unit as usize].3
@@ -104,9 +109,7 @@ impl Duration {
     #[inline]
     fn shift(self, time: i64, sign: i64, calendar: Option<Zone>) -> i64 {
         match calendar {
-            Some(zone) if self.count != 0 && self.unit as usize >= Unit::Day as usize => {
-                self.shift_on_calendar(time, sign, zone)
-            }
+            Some(zone) if self.count != 0 && self.is_in_days() => self.shift_on_calendar(time, sign, zone),
             _ => time + sign * self.micros(),
         }
     }
@@ -172,7 +175,7 @@ mod tests {
 
     #[test]
     fn the_calendar_clamps_months_and_follows_clock_changes() {
-        let zone = Zone::America__Sao_Paulo;
+        let zone = Zone::named("America/Sao_Paulo");
         let back = |text: &str, by| {
             let time = iso::parse(text.as_bytes()).unwrap().instant(zone);
             show(Duration::parse(by).unwrap().before(time, Some(zone)))

@@ -49,7 +49,7 @@ fn number(digits: &[u8]) -> Option<i64> {
 
 /// Takes a fraction's digits off the front: its first `keep` as a number, and whether any other is not zero.
 #[inline]
-fn fraction(text: &[u8], keep: usize) -> Option<(i64, bool, &[u8])> {
+pub fn fraction(text: &[u8], keep: usize) -> Option<(i64, bool, &[u8])> {
     let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let (kept, dropped) = digits.split_at(digits.len().min(keep));
     let value = number(kept)? * 10_i64.pow((keep - kept.len()) as u32);
@@ -90,8 +90,15 @@ pub fn parse(text: &[u8]) -> Option<Stamp> {
     }
 }
 
+/// Reads a time as Java writes it, with the name of its zone after its offset: `2025-03-14T11:00+01:00[Europe/Paris]`.
+pub fn parse_zoned(text: &[u8]) -> Option<Stamp> {
+    let bracket = memchr::memchr(b'[', text).filter(|_| text.ends_with(b"]"))?;
+    parse(&text[..bracket]).filter(|stamp| stamp.kind == Kind::Instant)
+}
+
+/// Reads `Z`, `UTC`, `+02`, `+0200` or `+02:00`, as microseconds ahead of UTC.
 #[inline]
-fn offset(text: &[u8]) -> Option<i64> {
+pub fn offset(text: &[u8]) -> Option<i64> {
     let (sign, hours, minutes) = match text {
         b"Z" | b"z" | b"UTC" | b"GMT" => return Some(0),
         [sign, h0, h1] => (sign, [*h0, *h1], [b'0'; 2]),
@@ -119,7 +126,7 @@ impl EpochUnit {
         [("s", Self::SECONDS), ("ms", Self::MILLISECONDS), ("us", Self::MICROSECONDS), ("ns", Self::NANOSECONDS)];
 
     /// The one unit in which a number falls in the years 1971 to 2200.
-    fn by_size(count: i64) -> Option<EpochUnit> {
+    pub fn by_size(count: i64) -> Option<EpochUnit> {
         let fits = |unit: &EpochUnit| (31_536_000..7_289_654_400).contains(&(count / 10_i64.pow(unit.0)));
         EpochUnit::ALL.iter().map(|(_, unit)| *unit).find(fits)
     }
@@ -133,8 +140,27 @@ impl EpochUnit {
     }
 }
 
+/// A number such as `1.7419464E9` with its point moved and its exponent gone. `None` for one such as `1.74195E+09`,
+/// which is how a spreadsheet or `%g` rounds a long number to six or seven digits.
+fn without_exponent(text: &str) -> Option<String> {
+    let (mantissa, exponent) = text.split_once(['e', 'E'])?;
+    let (whole, part) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let places = usize::from(exponent.parse::<u8>().ok()?);
+    if exponent.starts_with('+') && part.len() < places.min(7) {
+        return None;
+    }
+    Some(match part.split_at_checked(places).filter(|(_, after)| !after.is_empty()) {
+        Some((before, after)) => format!("{whole}{before}.{after}"),
+        None => format!("{whole}{part:0<places$}"),
+    })
+}
+
 /// Reads an epoch number, with or without a fraction, in the given unit or else the one that its size tells.
 pub fn parse_epoch(text: &[u8], unit: Option<EpochUnit>) -> Option<Stamp> {
+    if memchr::memchr2(b'e', b'E', text).is_some() {
+        let plain = without_exponent(str::from_utf8(text).ok()?)?;
+        return parse_epoch(plain.as_bytes(), unit);
+    }
     let (whole, part) = text.split_at(memchr::memchr(b'.', text).unwrap_or(text.len()));
     let count: i64 = str::from_utf8(whole).ok()?.parse().ok()?;
     let unit = unit.or_else(|| EpochUnit::by_size(count))?;
@@ -185,5 +211,8 @@ mod tests {
         assert_eq!(read("1700000000000000001", None), Some((1_700_000_000_000_000, true)));
         assert_eq!(read("-0.0000001", Some(EpochUnit::SECONDS)), Some((-1, true)));
         assert_eq!(read("12345", None), None);
+        assert_eq!(read("1.7E9", None), Some((1_700_000_000_000_000, false)));
+        assert_eq!(read("1.70000000025e+09", None), Some((1_700_000_000_250_000, false)));
+        assert_eq!(read("1.74195E+12", None), None);
     }
 }

@@ -4,12 +4,14 @@ pub mod calendar;
 pub mod duration;
 pub mod iso;
 pub mod spelling;
+pub mod strftime;
+pub mod zone;
 
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, NaiveDateTime};
-pub use chrono_tz::Tz as Zone;
+pub use zone::Zone;
 
 pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;

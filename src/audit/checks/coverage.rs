@@ -10,6 +10,7 @@ use crate::lists::group_by;
 use crate::plan::{Fold, Id, Op, Output, Reach, Role};
 use crate::series::{Marks, Series};
 use crate::time::{self, duration::Duration};
+use crate::timeliness::Staleness;
 use crate::value::Value;
 
 /// Every log starts somewhere. This share of rows with a window cut short is worth a warning.
@@ -17,6 +18,9 @@ const LEAST_CUT_SHORT: f64 = 0.1;
 
 pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     outcome.findings.extend(cut_short(build, study));
+    outcome
+        .findings
+        .extend(Staleness::of(build.plan, build.logs).iter().filter_map(|staleness| stale(build, staleness)));
     let unmatched = unmatched(build)?;
     let explained: Vec<String> = unmatched.iter().flat_map(|finding| finding.columns.clone()).collect();
     outcome.findings.extend(unmatched);
@@ -45,6 +49,14 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
 
 fn is_flat(series: &Series) -> bool {
     series.len() > 1 && series.blocks().all(|block| !block.differs_from(&series.take(&vec![0; block.len()])).has_true())
+}
+
+fn stale(build: &Build<'_>, staleness: &Staleness) -> Option<Finding> {
+    let affected = Some(staleness.count(&build.series(&build.plan.outputs[0]))).filter(|rows| *rows > 0)?;
+    let source = &build.spec.sources[staleness.source];
+    let warning = staleness.warning(source, &build.logs[staleness.source], affected, build.count() as u64);
+    let columns = names(build.features_reading(|id| staleness.readers.contains(&id)));
+    Some(Finding::of_warning(columns, warning).at(&source.name.span))
 }
 
 fn cut_short(build: &Build<'_>, study: &Study<'_>) -> Option<Finding> {

@@ -1,6 +1,6 @@
 //! Labels that count as settled too soon.
 
-use crate::audit::build::Build;
+use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::bounds::Surety;
 use crate::audit::stats::{Study, Target, sample};
@@ -9,6 +9,7 @@ use crate::expr::{Comparison, Func};
 use crate::plan::{Fold, Id, Output, Reach, Role};
 use crate::series::Marks;
 use crate::time::duration::Duration;
+use crate::timeliness::Overtaking;
 use crate::value::{Type, Value, key};
 
 /// The ends of the log that are tried, as one part in so many.
@@ -21,6 +22,7 @@ const LEAST_MISSED: f64 = 0.05;
 
 pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     outcome.unchecked.extend(study.lacks_targets());
+    outcome.findings.extend(overtaking(build)?);
     for targets in study.targets.chunk_by(|a, b| a.label == b.label) {
         outcome.findings.extend(targets.iter().find_map(|target| fall(study, target)));
     }
@@ -41,6 +43,14 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
         }
     }
     Ok(())
+}
+
+fn overtaking(build: &Build<'_>) -> Result<Option<Finding>> {
+    let Some(settling) = &build.plan.settling else { return Ok(None) };
+    let columns = build.trace.suppose(build.graph, &settling.wanted().map(|(id, _)| id))?;
+    let labels = || build.outputs(Role::Label).filter(|label| label.mature.is_some());
+    let finding = |warning| Finding::of_warning(names(labels()), warning).at(labels().next().map(|label| &label.span));
+    Ok(Overtaking::new(settling, &columns).warning().map(finding))
 }
 
 fn fall(study: &Study<'_>, target: &Target) -> Option<Finding> {

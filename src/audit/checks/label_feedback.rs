@@ -46,7 +46,7 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
         let known_at = |timing: &Timing| timing.known_at.as_ref().map(|known_at| known_at.span.as_str().to_string());
         if own_time
             || timing.known_at.is_some() && known_at(timing) != known_at(labeled)
-            || late_columns(timing).contains_key(key)
+            || late_columns(source, &build.logs[twin].schema).contains_key(key)
         {
             return None;
         }

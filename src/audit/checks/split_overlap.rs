@@ -70,7 +70,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
 
 /// A model that is to meet new customers is flattered by a test on the old ones.
 fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome) {
-    let rows = build.graph.rows(split);
+    // With no `valid` and no `test`, the split is a constant.
+    let rows = build.graph.rows(build.plan.outputs[0].whole);
     let asked = build.folds().filter(|(_, fold)| build.graph.rows(fold.at) == rows && !fold.sought.is_empty());
     for folds in group_by(asked, |(_, fold)| &fold.sought) {
         let parts: Vec<Series> = folds[0].1.sought.iter().map(|part| build.trace.series(*part, rows)).collect();

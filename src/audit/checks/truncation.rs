@@ -32,15 +32,15 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
     let (Some(timing), Some(known)) = (&source.timing, known) else {
         return Log { rows: log.rows, fields: log.fields.clone(), origins: log.origins.clone(), ..Log::default() };
     };
-    let (kept, late) = (where_before(known, cut), late_columns(timing));
+    let (kept, late) = (where_before(known, cut), late_columns(source, &log.schema));
     let field = |field: &&Field| {
         let waits_for: Vec<Field> = match field {
             Field::Until | Field::Refilled | Field::Later(_) => vec![(*field).clone()],
-            Field::Column(key) => late
+            Field::Column(key) | Field::Text(key) => late
                 .get(key)
                 .into_iter()
                 .flatten()
-                .map(|line| Field::Later(timing.known_later[*line].0.key()))
+                .map(|line| Field::Later(timing.known_later[*line].0.text.clone()))
                 .collect(),
             _ => Vec::new(),
         };

@@ -5,14 +5,13 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use super::Param::{self, Checked, Float, Int, Moment, Text};
 use super::{Args, Check, Docs, Function};
 use crate::time::calendar::{self, Period};
-use crate::time::spelling::Spelling;
+use crate::time::strftime::Format;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::value::{Type, Value};
 
 pub const ZONE: Check =
     Check(|name| name.parse::<Zone>().map(drop).map_err(|_| "expected an IANA zone such as America/New_York".into()));
-const FORMAT: Check =
-    Check(|format| Spelling::new(format).map(drop).ok_or_else(|| "expected a strftime format such as %d/%m/%Y".into()));
+const FORMAT: Check = Check(|format| Format::new(format).map(drop));
 const PART: Check = Check(|part| {
     truncate(part, 0, Zone::UTC)
         .map(drop)
@@ -89,9 +88,7 @@ pub const FUNCTIONS: &[Function] = &[
             "strptime('14/03/2025', '%d/%m/%Y')",
             "2025-03-14T00:00:00Z",
         ],
-        |args| {
-            instant(zone(args).and_then(|zone| Some(Spelling::new(args.text(1))?.parse(args.text(0))?.instant(zone))))
-        },
+        |args| instant(strptime(args)),
     ),
 ];
 
@@ -123,6 +120,11 @@ fn truncate(part: &str, time: i64, zone: Zone) -> Option<i64> {
         }
         period => Period::named(period)?.start(time, zone),
     })
+}
+
+fn strptime(args: &[Value]) -> Option<i64> {
+    let zone = zone(args)?;
+    Some(Format::new(args.text(1)).ok()?.parse(args.text(0), zone)?.stamp.instant(zone))
 }
 
 fn make_timestamp(args: &[Value]) -> Option<i64> {

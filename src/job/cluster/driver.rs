@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::{Brief, Order, Step, Work, parts};
 use crate::diagnostic::{Diagnostic, Doing, Error, Result};
-use crate::job::build::{MANIFEST, REJECTS, beside, wanted};
+use crate::job::build::{MANIFEST, REJECTS, beside};
+use crate::job::folded::wanted;
 use crate::job::tally::Tally;
 use crate::job::{Job, Request, completeness};
 use crate::manifest::{Manifest, VERSIONS};
@@ -113,11 +114,11 @@ pub fn build(
         bounds: Vec::new(),
     };
     let mut driver = Driver { job: &job, out, scheduler, brief, warnings };
-    let (plan, logs, settled) = driver.read()?;
-    let (folded, tallies) = driver.fold(&plan, settled)?;
+    let (plan, mut logs, settled) = driver.read()?;
+    let (folded, tallies) = driver.fold(&plan, &mut logs, settled)?;
     let (tally, hashes) = driver.write(&plan, folded, tallies)?;
-    warnings.extend(tally.warnings(&plan));
     let manifest = job.manifest(&plan, &logs, &tally, &hashes, false);
+    warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
     manifest_file.fill(|file| manifest.write(file))?;
     staged::commit([manifest_file]).map(|()| manifest)
 }
@@ -179,15 +180,17 @@ impl Driver<'_, '_> {
     }
 
     /// The step that has the matrix's rows, and each task's tally of its own.
-    fn fold(&mut self, plan: &Plan, settled: usize) -> Result<(usize, Vec<Tally>)> {
+    fn fold(&mut self, plan: &Plan, logs: &mut [Log], settled: usize) -> Result<(usize, Vec<Tally>)> {
         let (mut inputs, rounds) =
             (vec![(settled, Bag::Sent)], self.job.rounds(plan, &wanted(plan), self.scheduler.tasks).count());
         for round in 0.. {
             let (home, reports) =
                 self.scheduler.step::<(Vec<Option<Ties>>, Option<Tally>)>(&self.brief, Step::Home(round), inputs)?;
-            for source in 0..self.brief.sources.len() {
+            for (source, log) in logs.iter_mut().enumerate() {
                 let ties = reports.iter().filter_map(|(ties, _)| ties[source]).reduce(Ties::with);
-                self.warnings.extend(ties.map(|ties| self.job.reader(source).unordered(ties)));
+                let warning = ties.map(|ties| self.job.reader(source).unordered(ties));
+                self.warnings.extend(warning.clone());
+                log.warnings.extend(warning);
             }
             if round == rounds {
                 return Ok((home, reports.into_iter().filter_map(|(_, tally)| tally).collect()));

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::{Brief, Order, Step, Work, parts, wire};
 use crate::diagnostic::{Diagnostic, Doing, Result, Span};
 use crate::engine::{Rounds, Settings};
-use crate::job::build::{matrix_of, wanted};
+use crate::job::folded::{Folded, wanted};
 use crate::job::tally::Tally;
 use crate::job::{Job, Request};
 use crate::manifest::{VERSIONS, Versions};
@@ -154,9 +154,9 @@ impl Task<'_> {
             ties.push(tied);
         }
         let tally = rounds.at_home(round, &logs, self.mail)?.map(|columns| {
-            let (matrix, maturities) = matrix_of(&plan, columns);
-            self.mail.keep(MATRIX, matrix.columns.clone());
-            Tally::new(&plan, &matrix, &maturities)
+            let folded = Folded::new(&plan, columns);
+            self.mail.keep(MATRIX, folded.matrix.columns.clone());
+            Tally::new(&plan, &logs, &folded)
         });
         Ok(json!((ties, tally)))
     }

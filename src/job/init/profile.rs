@@ -97,7 +97,7 @@ impl Profile {
 
     fn measure(spec: &Spec, catalog: &Catalog, options: &[(String, String)], meter: &dyn Meter) -> Result<Profile> {
         let fit = || catalog.schema.columns.iter().filter(|column| !column.unfit);
-        let keys = || fit().map(|column| fold_case(&column.name));
+        let keys = || fit().map(|column| catalog.schema.keys.of(&column.name));
         let needs = Needs {
             columns: keys().map(|key| (key, Need::default())).collect(),
             kept: keys().collect(),
@@ -107,7 +107,7 @@ impl Profile {
         let mut log = Reader::new(spec, 0, catalog, &needs, None).read(meter)?;
         log.error.take().map_or(Ok(()), Err)?;
         let measure = |name: &String| {
-            let values = log.fields[&Field::Column(fold_case(name))].load();
+            let values = log.fields[&Field::Column(catalog.schema.keys.of(name))].load();
             let declared = log
                 .types
                 .iter()
@@ -116,7 +116,7 @@ impl Profile {
             Measured {
                 name: name.clone(),
                 declared,
-                time_readings: log.time_readings.get(&fold_case(name)).cloned().unwrap_or_default(),
+                time_readings: log.time_readings.get(&catalog.schema.keys.of(name)).cloned().unwrap_or_default(),
                 distinct: distinct(&values),
                 values,
             }

@@ -214,7 +214,7 @@ fn build(
         let plan = job.plan(&logs).unwrap();
         let wanted: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
         let want = if judged { reference::run(&plan.graph, &logs, &wanted) } else { Vec::new() };
-        let (matrix, _) = job.fold(&plan, &mut logs, &Silent).unwrap();
+        let matrix = job.fold(&plan, &mut logs, &Silent).unwrap().matrix;
         (matrix.names, matrix.columns.iter().map(|column| column.values().collect()).collect(), want)
     })
 }
@@ -271,7 +271,7 @@ fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
             let folder = tempfile::tempdir().unwrap();
             let job = open(folder.path(), &spec, &[("e.csv", &log)], Request::default());
             let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
-            job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).map(|(matrix, _)| matrix.hashes().matrix)
+            job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).map(|folded| folded.matrix.hashes().matrix)
         })
     };
     let small =

@@ -268,7 +268,7 @@ fn answers_equal_the_build(kind: Kind) {
             let plan = job.plan(&logs).unwrap();
             let want =
                 reference::run(&plan.graph, &logs, &Vec::from_iter(plan.outputs.iter().map(|output| output.node)));
-            let (matrix, _) = job.fold(&plan, &mut logs, &Silent).unwrap();
+            let matrix = job.fold(&plan, &mut logs, &Silent).unwrap().matrix;
             for ((name, got), want) in matrix.names.iter().zip(&matrix.columns).zip(want) {
                 assert_eq!(Vec::from_iter(got.values()), want, "{name}");
             }

@@ -1,11 +1,12 @@
 //! What a column's cells are, counted, and the type that follows from that.
 
 use super::Notes;
+use super::spellings::Spellings;
 use super::token::Token;
 use crate::resolve::Need;
 use crate::spec::Declared;
 use crate::time::iso::{self, Kind};
-use crate::time::spelling::{self, COMMON};
+use crate::time::spelling;
 use crate::value::Type;
 
 /// A cell, by its file, its line and its text.
@@ -25,9 +26,11 @@ pub struct Evidence {
     short_bools: u64,
     dates: u64,
     times: u64,
-    /// Times in a common spelling, and the spellings that fit them all.
+    /// Times in a common spelling.
     spelled: u64,
-    spellings: Option<Vec<usize>>,
+    spellings: Spellings,
+    /// Those of them that could as well be versions, such as `4.12.10`.
+    version_like: u64,
     /// Cells that fit no spelling.
     unspelled: u64,
     pub null_words: u64,
@@ -48,11 +51,17 @@ pub struct Evidence {
 pub struct Decision {
     pub how: Declared,
     pub bare_dates: bool,
+    /// Whether its cells are also kept as they were written, for text functions.
+    pub keeps_text: bool,
     /// Where its times can be read in several ways, or in no one way: the `types` values to choose from.
     pub undecided: Option<Vec<String>>,
 }
 
 impl Decision {
+    pub fn new(how: Declared) -> Decision {
+        Decision { how, bare_dates: false, keeps_text: false, undecided: None }
+    }
+
     /// Makes room for rows that no evidence is from. With `is_unknown`, none is from any row.
     pub fn widen(&mut self, is_unknown: bool) {
         match self.how {
@@ -95,11 +104,11 @@ impl Evidence {
             Token::Int(_) | Token::Float(_) if need.has(Need::TIME) => {
                 let is_epoch = iso::parse_epoch(text, None).is_some();
                 self.times += u64::from(is_epoch);
-                // Twelve digits can be milliseconds in the 1970s, or a date with hours and minutes.
-                if !is_epoch || text.len() == 12 {
+                if !is_epoch || spelling::may_be_packed(text) {
                     self.note_spelling(text, example);
                 }
             }
+            Token::Other if as_time && iso::parse_zoned(text).is_some() => self.times += 1,
             Token::Other if as_time || self.unspelled == 0 => self.note_spelling(text, example),
             _ => {}
         }
@@ -109,19 +118,11 @@ impl Evidence {
         /// Trying every spelling is slow, so a batch of cells gives up after this many that fit none.
         const PATIENCE: u64 = 100;
         let text = str::from_utf8(text).unwrap_or_default();
-        let fits = |index: &usize| spelling::fits(*index, text).is_some();
-        let mut still: Vec<usize> = self.spellings.iter().flatten().copied().filter(fits).collect();
-        if still.is_empty() {
-            let worth_trying =
-                self.unspelled < PATIENCE && text.len() < 64 && text.bytes().any(|byte| byte.is_ascii_digit());
-            let any: Vec<usize> = (0..if worth_trying { COMMON.len() } else { 0 }).filter(fits).collect();
-            if any.is_empty() {
-                self.unspelled += 1;
-                return;
-            }
-            still = if self.spellings.is_none() { any } else { still };
+        if !self.spellings.note(text, self.unspelled < PATIENCE) {
+            self.unspelled += 1;
+            return;
         }
-        self.spellings = Some(still);
+        self.version_like += u64::from(spelling::is_like_a_version(text));
         self.spelled += 1;
         self.first_spelled.get_or_insert_with(example);
     }
@@ -168,14 +169,13 @@ impl Evidence {
             dates,
             times,
             spelled,
+            version_like,
             unspelled,
             null_words
         );
         self.from_text |= later.from_text;
         later.stored.iter().for_each(|ty| self.store(ty));
-        if let Some(theirs) = &later.spellings {
-            self.spellings.get_or_insert_with(|| theirs.clone()).retain(|index| theirs.contains(index));
-        }
+        self.spellings.add(&later.spellings);
         self.first_other = self.first_other.take().or_else(|| later.first_other.clone());
         self.first_spelled = self.first_spelled.take().or_else(|| later.first_spelled.clone());
         self.first_null_word = self.first_null_word.take().or_else(|| later.first_null_word.clone());
@@ -195,15 +195,29 @@ impl Evidence {
         all
     }
 
+    pub fn may_be_versions(&self) -> bool {
+        self.version_like > 0
+    }
+
+    /// Whether every cell is a time in a common spelling, and none looks like something else.
+    fn is_all_spelled(&self) -> bool {
+        self.spelled > 0 && self.spelled == self.values && !self.may_be_versions()
+    }
+
+    /// Whether every cell is a number, and not all are whole.
+    pub fn is_all_decimals(&self) -> bool {
+        self.floats > 0 && self.numbers() == self.values
+    }
+
     fn numbers(&self) -> u64 {
         self.ints + self.floats + self.coded_ints + self.coded_floats
     }
 
     pub fn decide(&self, need: Need, declared: Option<&Declared>) -> Decision {
-        let plain = |ty| Decision { how: Declared::Plain(ty), bare_dates: false, undecided: None };
+        let plain = |ty| Decision::new(Declared::Plain(ty));
         let only_bits = self.numbers() == self.bits;
         let mut decision = match declared {
-            Some(declared) => Decision { how: declared.clone(), ..plain(Type::Null) },
+            Some(declared) => Decision::new(declared.clone()),
             _ if matches!(self.stored, Some(Type::List(_))) => plain(self.stored.clone().unwrap_or(Type::Text)),
             _ if need.has(Need::TIME)
                 || need.has(Need::MEASURE) && self.dates + self.times + self.spelled > self.numbers() =>
@@ -213,14 +227,18 @@ impl Evidence {
             _ if need.has(Need::BOOL) && (only_bits || !need.has(Need::NUMBER)) => plain(Type::Bool),
             _ if need.is_strict() && only_bits && self.bools + self.short_bools > 0 => plain(Type::Bool),
             _ if need.is_strict() => plain(if self.floats + self.coded_floats > 0 { Type::Float } else { Type::Int }),
-            _ if self.spelled > 0 && self.spelled == self.values && !need.has(Need::TEXT) && !need.has(Need::KEY) => {
+            _ if self.is_all_spelled()
+                && !self.spellings.are_mixed()
+                && !need.is_only_text()
+                && !need.has(Need::KEY) =>
+            {
                 Some(self.as_times()).filter(|times| times.undecided.is_none()).unwrap_or(plain(Type::Text))
             }
             _ => plain(self.natural(need)),
         };
         decision.bare_dates = *decision.how.ty() == Type::Time
             && match &decision.how {
-                Declared::Spelled(_, spelling) => !spelling.has_clock(),
+                Declared::Spelled(_, format) => format.has_bare_dates(),
                 _ => self.dates > 0,
             };
         decision
@@ -228,10 +246,10 @@ impl Evidence {
 
     /// The type of a column that nothing needs as a number, time or bool.
     fn natural(&self, need: Need) -> Type {
-        // Where the text itself is wanted, only the types that give it back unchanged will do.
-        let verbatim = self.from_text && need.has(Need::TEXT);
+        // Where only the text is wanted, only the types that give it back unchanged will do.
+        let verbatim = self.from_text && need.is_only_text();
         match self.values {
-            _ if self.stored.is_some() => Type::Text,
+            _ if self.stored.is_some() || self.notes.rounded > 0 => Type::Text,
             0 if self.null_words == 0 => Type::Null,
             0 => Type::Text,
             all if all == self.ints => Type::Int,
@@ -246,30 +264,29 @@ impl Evidence {
 
     fn as_times(&self) -> Decision {
         let standard = self.dates + self.times;
-        let declared = |index: &usize| {
-            Declared::Spelled(if COMMON[*index].has_clock() { Type::Time } else { Type::Date }, COMMON[*index].clone())
-        };
-        let mut readings: Vec<Declared> = self.spellings.iter().flatten().map(declared).collect();
-        let unpadded_iso =
-            matches!(&readings[..], [Declared::Spelled(_, spelling)] if spelling.format.starts_with("%Y-"));
-        if self.spelled == 0 || standard > self.spelled && !unpadded_iso {
+        let mut readings = self.spellings.readings();
+        let is_unpadded_iso = matches!(&readings[..], [Declared::Spelled(_, format)] if format.text.starts_with("%Y-"));
+        if let Some(unit) = self.unit_if_packed() {
+            readings.push(Declared::Epoch(unit));
+        } else if self.spelled == 0 || standard > self.spelled && !is_unpadded_iso {
             readings = vec![Declared::Plain(if self.dates > 0 && self.times == 0 { Type::Date } else { Type::Time })];
-        } else if self.times == self.values {
-            readings.push(Declared::Epoch(iso::EpochUnit::MILLISECONDS));
         }
         let undecided = (readings.len() != 1).then(|| readings.iter().map(ToString::to_string).collect());
-        Decision {
-            how: readings.into_iter().next().unwrap_or(Declared::Plain(Type::Time)),
-            bare_dates: false,
-            undecided,
-        }
+        Decision { undecided, ..Decision::new(readings.into_iter().next().unwrap_or(Declared::Plain(Type::Time))) }
+    }
+
+    /// The unit of epoch numbers, if most of them could as well be a date and a time of day with no separators.
+    fn unit_if_packed(&self) -> Option<iso::EpochUnit> {
+        let is_ambiguous = self.times == self.values && 2 * self.spelled > self.values;
+        let (_, _, digits) = self.first_spelled.as_ref().filter(|_| is_ambiguous)?;
+        iso::EpochUnit::by_size(digits.parse().ok()?)
     }
 
     /// What a column that is read as text mostly holds, if that is not text.
     pub fn mostly(&self) -> Option<&'static str> {
         let kinds = [
             (self.ints + self.floats, "numbers"),
-            (self.dates + self.times + self.spelled, "times"),
+            (self.dates + self.times + if self.may_be_versions() { 0 } else { self.spelled }, "times"),
             (self.bools, "bools"),
         ];
         let strays = self.values - (self.numbers() + self.dates + self.times + self.bools).min(self.values);
@@ -287,6 +304,6 @@ impl Evidence {
 
     /// The `types` values that would each read every cell as a time.
     pub fn readings(&self) -> Option<Vec<String>> {
-        self.as_times().undecided.filter(|_| self.spelled == self.values)
+        self.is_all_spelled().then(|| self.time_readings().unwrap_or_default())
     }
 }

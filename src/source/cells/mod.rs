@@ -2,18 +2,24 @@
 //!
 //! A cell that does not parse becomes a fault with no span, which the row's judge turns into a reject.
 
+mod complaint;
+mod decimal;
 mod evidence;
+mod spellings;
 mod token;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+pub use complaint::FOREGONE;
+pub use decimal::Decimals;
 pub use evidence::{Decision, Evidence, Example};
 use token::Token;
 pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
-use super::format::{Cells, Raw};
+use super::format::{Cells, FOR_BACKSLASHES, Raw};
 use crate::diagnostic::excerpt;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
@@ -22,10 +28,7 @@ use crate::time::calendar::{self, Occurs};
 use crate::time::iso::{self, Kind, Stamp};
 use crate::value::{Builder, Column, Data, Type, Value};
 
-/// The advice for a cell that only [`Parser::is_foregone`] keeps from being read.
-pub const FOREGONE: &str = "the type is from the logs: to take such cells, declare one in `types`";
-
-/// Counts of the times that were not read just as they stand.
+/// Counts of the cells that were not read just as they stand.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Notes {
     pub floored: u64,
@@ -33,6 +36,8 @@ pub struct Notes {
     pub skipped: u64,
     /// The NaNs and negative zeros of a columnar file.
     pub recast: u64,
+    /// The decimal keys that lose digits as floats.
+    pub rounded: u64,
 }
 
 impl Notes {
@@ -51,6 +56,7 @@ impl Notes {
             repeated: self.repeated + more.repeated,
             skipped: self.skipped + more.skipped,
             recast: self.recast + more.recast,
+            rounded: self.rounded + more.rounded,
         };
     }
 }
@@ -75,24 +81,44 @@ pub struct Parsed {
     pub column: Column,
     /// For times among which are bare dates: the same, with those at their day's end.
     pub ceiling: Option<Column>,
+    /// The cells as they were written, if the column keeps its text.
+    pub text: Option<Column>,
     pub evidence: Evidence,
 }
 
 impl Parser<'_> {
     /// `same` is the text of every cell, if a `k=v` folder gives the column.
     pub fn parse(&self, raw: &Raw, slot: usize, same: Option<&str>) -> Parsed {
+        let cell = |range: &Range<u32>| Cow::from(&raw.text[range.start as usize..range.end as usize]);
         match (&raw.columns[slot], same) {
+            (Cells::Decimals(decimals), _) => self.decimals(raw, decimals),
             (Cells::Typed(column, notes), _) => self.typed(raw, column, *notes),
-            (Cells::Text(cells), None) => {
-                self.texts(raw, |row| raw.text[cells[row].start as usize..cells[row].end as usize].into())
+            (Cells::Text(cells), None) => self.texts(raw, &[], |row| cell(&cells[row])),
+            (Cells::Garbled { cells, rows }, None) => self.texts(raw, rows, |row| cell(&cells[row])),
+            (_, Some(text)) => self.texts(raw, &[], |_| text.as_bytes().into()),
+            (Cells::Missing, None) => {
+                self.stored(Column::all_null(self.decision.how.ty().clone(), raw.lines.len()), Evidence::default())
             }
-            (_, Some(text)) => self.texts(raw, |_| text.as_bytes().into()),
-            (Cells::Missing, None) => Parsed {
-                column: Column::all_null(self.decision.how.ty().clone(), raw.lines.len()),
-                ceiling: None,
-                evidence: Evidence::default(),
-            },
         }
+    }
+
+    /// Values that were never text are written as a matrix would write them.
+    fn stored(&self, column: Column, evidence: Evidence) -> Parsed {
+        let text = |value: Value| match value {
+            Value::Null | Value::Fault(_) => Value::Null,
+            value => Value::text(&value.to_string()),
+        };
+        let text = self.decision.keeps_text.then(|| Column::from_values(Type::Text, column.values().map(text)));
+        Parsed { column, ceiling: None, text, evidence }
+    }
+
+    fn decimals(&self, raw: &Raw, decimals: &Decimals) -> Parsed {
+        let is_exact_type = matches!(self.decision.how.ty(), Type::Text | Type::Int);
+        let rounded = if is_exact_type || self.need.has(Need::KEY) { decimals.rounded() } else { 0 };
+        if is_exact_type && rounded > 0 {
+            return self.typed(raw, &decimals.texts(), Notes::default());
+        }
+        self.typed(raw, &decimals.nearest, Notes { rounded, ..Notes::default() })
     }
 
     fn typed(&self, raw: &Raw, column: &Column, notes: Notes) -> Parsed {
@@ -105,7 +131,7 @@ impl Parser<'_> {
             _ => false,
         };
         let as_text = || {
-            let mut parsed = self.texts(raw, |row| match &column.data {
+            let mut parsed = self.texts(raw, &[], |row| match &column.data {
                 _ if !column.is_valid(row) => Cow::default(),
                 Data::Text(codes, dictionary) => dictionary.value(codes[row] as usize).as_bytes().into(),
                 _ => column.get(row).to_string().into_bytes().into(),
@@ -133,20 +159,20 @@ impl Parser<'_> {
             )
         };
         match &column.ty {
-            from if from == to => Parsed { column, ceiling: None, evidence },
-            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => {
-                Parsed { column: widened(), ceiling: None, evidence }
-            }
+            from if from == to => self.stored(column, evidence),
+            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => self.stored(widened(), evidence),
             _ => Parsed { evidence, ..as_text() },
         }
     }
 
+    /// `garbled` lists the rows of [`Cells::Garbled`].
     #[inline]
-    fn texts<'t>(&self, raw: &Raw, cell: impl Fn(usize) -> Cow<'t, [u8]>) -> Parsed {
+    fn texts<'t>(&self, raw: &Raw, garbled: &[u32], cell: impl Fn(usize) -> Cow<'t, [u8]>) -> Parsed {
         let (rows, ty) = (raw.lines.len(), self.decision.how.ty());
         let (mut values, mut evidence) = (Builder::with_capacity(ty.clone(), rows), Evidence::default());
         evidence.from_text = rows > 0;
         let mut ceilings = self.decision.bare_dates.then(|| Vec::with_capacity(rows));
+        let mut written = self.decision.keeps_text.then(|| Builder::with_capacity(Type::Text, rows));
         // A columnar file's numbers, put into text here, and posted ones have a point whatever the text files have.
         let takes_decimal = !raw.records.is_empty() && raw.stamps.is_none();
         let decimal = self.reading.decimal.filter(|_| takes_decimal);
@@ -155,8 +181,19 @@ impl Parser<'_> {
             let cell = if self.judged.is_none_or(|judged| judged.value(row)) { cell(row) } else { Cow::default() };
             let cell = clean(&cell);
             let mut ceiling = 0;
-            if cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == &*cell) {
+            let is_null = cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == &*cell);
+            match &mut written {
+                Some(written) if !is_null => written.push_text(&String::from_utf8_lossy(&cell)),
+                Some(written) => written.push_null(),
+                None => {}
+            }
+            if is_null {
                 values.push_null();
+            } else if garbled.binary_search(&(row as u32)).is_ok() {
+                let found = excerpt(&String::from_utf8_lossy(&cell));
+                values.push(Value::fault(format!(
+                    "expected a quoted cell to end at its closing quote, found {found}\n{FOR_BACKSLASHES}"
+                )));
             } else {
                 let token = token::token(&cell, decimal);
                 evidence.note(token, &cell, self.need, || {
@@ -177,12 +214,12 @@ impl Parser<'_> {
         }
         let column = values.finish();
         let ceiling = ceilings.map(|words| Column { data: Data::Words(words.into()), ..column.clone() });
-        Parsed { column, ceiling, evidence }
+        Parsed { column, ceiling, text: written.map(Builder::finish), evidence }
     }
 
     /// A JSON array, for a column that other files hold as a list.
     fn list(&self, item: &Type, cell: &[u8]) -> Option<Value> {
-        let decision = Decision { how: Declared::Plain(item.clone()), bare_dates: false, undecided: None };
+        let decision = Decision::new(Declared::Plain(item.clone()));
         let value = |json: &serde_json::value::RawValue| {
             let text = serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_string());
             match item {
@@ -203,6 +240,8 @@ impl Parser<'_> {
     #[inline]
     fn word(&self, token: Token, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
         let float = |x: f64| Some(x.to_bits() as i64);
+        let zone = self.reading.zone;
+        let mut period_end = None;
         let stamp = match (&self.decision.how, token) {
             _ if self.is_foregone && self.loses(token) => return None,
             (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
@@ -217,10 +256,17 @@ impl Parser<'_> {
             (Declared::Plain(Type::Time | Type::Date), Token::Stamp(stamp)) => stamp,
             (Declared::Plain(Type::Time), Token::Int(_) | Token::Float(_)) => iso::parse_epoch(cell, None)?,
             (Declared::Epoch(unit), _) => iso::parse_epoch(cell, Some(*unit))?,
-            (Declared::Spelled(_, spelling), _) => spelling.parse(str::from_utf8(cell).ok()?)?,
+            (Declared::Plain(Type::Time | Type::Date), Token::Other) => iso::parse_zoned(cell)?,
+            (Declared::Spelled(ty, format), _) => {
+                let written = format.parse(str::from_utf8(cell).ok()?, zone)?;
+                if *ty == Type::Date && written.date.is_some() {
+                    return written.date;
+                }
+                period_end = written.period_end;
+                written.stamp
+            }
             _ => return None,
         };
-        let zone = self.reading.zone;
         if *self.decision.how.ty() == Type::Date {
             return Some(if stamp.kind == Kind::Instant {
                 calendar::date_of(stamp.micros, zone)
@@ -229,7 +275,8 @@ impl Parser<'_> {
             });
         }
         let time = notes.locate(stamp, zone);
-        *ceiling = if stamp.kind == Kind::Date { calendar::day_end(stamp.date(), zone) } else { time };
+        let day_end = || (stamp.kind == Kind::Date).then(|| calendar::day_end(stamp.date(), zone));
+        *ceiling = period_end.or_else(day_end).unwrap_or(time);
         Some(time)
     }
 
@@ -240,39 +287,6 @@ impl Parser<'_> {
             (Declared::Plain(Type::Date), Token::Stamp(stamp)) => stamp.kind != Kind::Date,
             _ => false,
         }
-    }
-
-    /// `expected …, found …`, and after a line break what to try.
-    fn complaint(&self, cell: &[u8], token: Token, takes_decimal: bool) -> String {
-        let Ok(text) = str::from_utf8(cell) else {
-            return format!(
-                "expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"",
-                excerpt(&String::from_utf8_lossy(cell))
-            );
-        };
-        let for_null = "if such cells mean null, list them in `nulls`";
-        let (expected, advice) = match &self.decision.how {
-            Declared::Plain(ty) if self.is_foregone && self.loses(token) => (ty.with_article(), FOREGONE),
-            Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
-                ("an int".into(), "declare it as a float in `types`")
-            }
-            Declared::Plain(Type::Int | Type::Float) if !takes_decimal && advice(text).is_some() => {
-                ("a number".into(), "write it plain, as in 1234.5, or CAST it after replace()")
-            }
-            Declared::Plain(Type::Int | Type::Float) => ("a number".into(), advice(text).unwrap_or(for_null)),
-            Declared::Plain(Type::Bool) => ("true or false".into(), for_null),
-            Declared::Plain(Type::Time | Type::Date) if text.parse::<f64>().is_ok() => (
-                "a time".into(),
-                "an epoch number must lie in the years 1971 to 2200, unless `types` gives its unit, as in \"time:s\"",
-            ),
-            Declared::Plain(ty @ (Type::Time | Type::Date)) => (
-                ty.with_article(),
-                "`types` takes a format for other spellings than ISO 8601, as in \"time:%d/%m/%Y %H:%M\"",
-            ),
-            Declared::Plain(ty) => (ty.with_article(), for_null),
-            other => (other.to_string(), for_null),
-        };
-        format!("expected {expected}, found {}\n{advice}", excerpt(text))
     }
 }
 

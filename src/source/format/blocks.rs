@@ -46,6 +46,10 @@ pub fn count_lines(text: &[u8]) -> u64 {
     (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
 }
 
+pub fn has_escaped_quote(text: &[u8]) -> bool {
+    memchr::memmem::find(text, b"\\\"").is_some()
+}
+
 /// Where the line that ends at `end` is followed by the next.
 #[inline]
 pub fn after_line(text: &[u8], end: usize) -> usize {
@@ -137,7 +141,9 @@ impl Blocks {
                 _ => continue,
             };
             let error = Diagnostic::new(format!("{}, line {}: {problem}", self.name, line_at(at)));
-            return Err(error.help("the file may be cut short, hold a stray quote, or be of another format").into());
+            let mut error = error.help("the file may be cut short, hold a stray quote, or be of another format");
+            error.help.extend(has_escaped_quote(&text[at..]).then(|| super::FOR_BACKSLASHES.into()));
+            return Err(error.into());
         };
         self.pending = text.split_off(end);
         let position = self.stored.position();

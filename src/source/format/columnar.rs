@@ -12,7 +12,7 @@ use arrow_schema::{ArrowError, DataType, Fields, Schema, TimeUnit};
 
 use super::{Cells, Raw};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::source::cells::Notes;
+use crate::source::cells::{Decimals, Notes};
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::time::iso::{EpochUnit, Kind};
@@ -78,7 +78,16 @@ pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &Dat
             Diagnostic::new(format!("cannot read the column `{name}` of {}: {problem}", file.name()))
                 .help("leave it out of the spec, or convert it first")
         })?;
-        Ok(Cells::Typed(column.masked(nulls.as_ref()), notes))
+        let column = column.masked(nulls.as_ref());
+        let is_decimal = column.ty == Type::Float && array.data_type().is_decimal();
+        Ok(match is_decimal.then(|| cast(array, &DataType::Utf8View)) {
+            Some(Ok(digits)) => {
+                let digits =
+                    Column::from_codes((0..array.len() as u32).collect(), digits.as_string_view().clone(), None);
+                Cells::Decimals(Decimals { nearest: column, digits })
+            }
+            _ => Cells::Typed(column, notes),
+        })
     };
     let columns = names.iter().map(cells).collect::<Result<_>>()?;
     Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })

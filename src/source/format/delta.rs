@@ -84,6 +84,7 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     let mut files = Vec::from_iter(planned.1.values());
     files.sort_by_key(|file| (file.modification_time, &file.path));
     let opened = |path: PathBuf, stat: Stat, file: Option<(String, FileMeta)>| Opened {
+        keys: Default::default(),
         file: DataFile::plain(path, stat, Format::Delta),
         names: names.clone(),
         hints: Vec::new(),

@@ -5,7 +5,7 @@ use super::{Opened, Piece, Pieces, Raw, jsonl};
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::journal::{Entry, Header, Lines};
 use crate::source::files::DataFile;
-use crate::spec::sql::fold_case;
+use crate::spec::sql::{ColumnKeys, fold_case};
 
 /// What a segment says of itself.
 pub struct Cover {
@@ -35,7 +35,11 @@ pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, Cover)> {
         cover.last = lines.last_stamp(&file.name())?.or(cover.last);
         events(block(lines), file, source).map(|(events, _)| events)
     }))?;
-    Ok((names, cover))
+    // Only the logs can make a server tell fields apart by their case.
+    Ok((
+        crate::lists::group_by(names, |name| fold_case(name)).into_iter().map(|mut alike| alike.remove(0)).collect(),
+        cover,
+    ))
 }
 
 /// Fails if the segments among a source's files have a gap, or if none is from a server that had the source.
@@ -95,7 +99,7 @@ fn events(block: Block, file: &DataFile, source: &str) -> Result<(Block, Vec<i64
     Ok((Block { text, ..block }, stamps))
 }
 
-pub fn split(block: Block, file: &DataFile, source: &str, wanted: &[String]) -> Result<Raw> {
+pub fn split(block: Block, file: &DataFile, source: &str, wanted: &[String], keys: &ColumnKeys) -> Result<Raw> {
     let (events, stamps) = events(block, file, source)?;
-    Ok(Raw { stamps: Some(stamps), ..jsonl::split(events, wanted) })
+    Ok(Raw { stamps: Some(stamps), ..jsonl::split(events, wanted, keys) })
 }

@@ -9,13 +9,13 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
-use super::{Cells, Raw};
+use super::{Broken, Cells, Raw};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::parallel::in_turn;
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::spec::Reading;
-use crate::spec::sql::fold_case;
+use crate::spec::sql::{ColumnKeys, fold_case};
 
 const DEEPEST: usize = 64;
 
@@ -133,31 +133,73 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
     names_in(blocks)
 }
 
-pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<String>> {
-    const MOST_FIELDS: usize = 100_000;
-    let (mut blocks, mut names, mut seen) = (blocks.peekable(), Vec::new(), HashSet::new());
-    let of_block = |block: &Block| {
-        let (mut names, mut seen, mut path) = (Vec::new(), HashSet::new(), String::new());
-        for line in records(&block.text, block.first_line).filter_map(|(_, range)| readable(&block.text[range]).ok()) {
-            path.clear();
-            let mut note = |name: &str, _| {
-                names.extend((!seen.contains(name) && seen.insert(name.to_string())).then(|| name.to_string()))
-            };
-            // A broken line is reported when the rows are read.
-            let _ = leaves(&line, &mut path, &mut note);
-        }
-        names
-    };
-    while blocks.peek().is_some() {
-        let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        let found: Vec<String> = in_turn(&some, of_block).concat();
-        names.extend(found.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(fold_case(name))));
-    }
-    Ok(names)
+/// The fields of some lines.
+#[derive(Default)]
+struct Fields {
+    /// Every spelling, in the order of first use.
+    spellings: Vec<String>,
+    /// In folded case, the names that one object has in two spellings.
+    split: HashSet<String>,
 }
 
-/// `wanted` holds column names in folded case.
-pub fn split(block: Block, wanted: &[String]) -> Raw {
+impl Fields {
+    fn of(block: &Block) -> Fields {
+        /// Where a name was last seen, in any case.
+        struct Seen {
+            line: u64,
+            spelling: usize,
+        }
+        let mut fields = Fields::default();
+        let mut places: HashMap<String, usize> = HashMap::new();
+        // For each spelling, the first of the same name.
+        let mut firsts = Vec::new();
+        let mut first_of: HashMap<String, usize> = HashMap::new();
+        let mut last_seen = Vec::new();
+        for (line, range) in records(&block.text, block.first_line) {
+            let mut note = |name: &str, _| {
+                let spelling = *places.entry_ref(name).or_insert_with(|| {
+                    let spelling = fields.spellings.len();
+                    fields.spellings.push(name.into());
+                    firsts.push(*first_of.entry(fold_case(name)).or_insert(spelling));
+                    last_seen.push(Seen { line, spelling });
+                    spelling
+                });
+                let before = std::mem::replace(&mut last_seen[firsts[spelling]], Seen { line, spelling });
+                if before.line == line && before.spelling != spelling {
+                    fields.split.insert(fold_case(name));
+                }
+            };
+            // A broken line is reported when the rows are read.
+            if let Ok(text) = readable(&block.text[range]) {
+                let _ = leaves(&text, &mut String::new(), &mut note);
+            }
+        }
+        fields
+    }
+}
+
+/// Spellings that differ only in case are one field, unless an object has two of them.
+pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<String>> {
+    const MOST_FIELDS: usize = 100_000;
+    let mut blocks = blocks.peekable();
+    let mut all = Fields::default();
+    let mut seen = HashSet::new();
+    while blocks.peek().is_some() {
+        let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
+        for fields in in_turn(&some, Fields::of) {
+            all.spellings.extend(
+                fields.spellings.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(name.clone())),
+            );
+            all.split.extend(fields.split);
+        }
+    }
+    seen.clear();
+    all.spellings.retain(|name| seen.insert(fold_case(name)) || all.split.contains(&fold_case(name)));
+    Ok(all.spellings)
+}
+
+/// `wanted` holds the keys of columns.
+pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
     let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
     let (mut lines, mut ranges, mut broken) = (Lines::default(), Vec::new(), Vec::new());
     let (mut slots, mut path, mut values) = (HashMap::<String, Option<usize>>::new(), String::new(), Vec::new());
@@ -166,7 +208,7 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
         columns.iter_mut().for_each(|column| column.push(0..0));
         let mut problem = None;
         let mut take = |name: &str, json: &str| {
-            let slot = *slots.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == fold_case(name)));
+            let slot = *slots.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == keys.of(name)));
             let Some(slot) = slot.filter(|_| json != "null") else { return };
             let start = block.text.len() + values.len();
             match json.starts_with('"').then(|| serde_json::from_str::<Text<'_>>(json)) {
@@ -182,7 +224,7 @@ pub fn split(block: Block, wanted: &[String]) -> Raw {
         };
         path.clear();
         let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, &mut take));
-        broken.extend(parsed.err().or(problem).map(|reason| (row as u32, reason)));
+        broken.extend(parsed.err().or(problem).map(|reason| Broken { row: row as u32, reason, advice: "" }));
         ranges.push(range.start as u32..range.end as u32);
         lines.push(line);
     }

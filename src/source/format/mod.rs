@@ -16,14 +16,14 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-pub use blocks::Block;
+pub use blocks::{Block, count_lines};
 
-use super::cells::Notes;
+use super::cells::{Decimals, Notes};
 use super::files::DataFile;
 use super::origins::Lines;
 use crate::diagnostic::Result;
 use crate::resolve::Hint;
-use crate::spec::sql::fold_case;
+use crate::spec::sql::ColumnKeys;
 use crate::spec::{Format, Reading, Source};
 use crate::time::Zone;
 use crate::value::Column;
@@ -36,16 +36,32 @@ pub struct Raw {
     pub text: Vec<u8>,
     /// Empty for a columnar file.
     pub records: Vec<Range<u32>>,
-    /// The rows that have no cells to judge, each with its reason.
-    pub broken: Vec<(u32, String)>,
+    pub broken: Vec<Broken>,
     /// For rows that were posted to a server.
     pub stamps: Option<Vec<i64>>,
 }
+
+/// A row that has no cells to judge.
+pub struct Broken {
+    pub row: u32,
+    pub reason: String,
+    /// It may be empty.
+    pub advice: &'static str,
+}
+
+/// The advice for text that holds `\"` and does not split as it should.
+pub const FOR_BACKSLASHES: &str = "if a backslash escapes quotes, as Spark writes them, set escape = '\\'";
 
 pub enum Cells {
     Missing,
     /// Empty for null.
     Text(Vec<Range<u32>>),
+    /// Likewise, but in some rows the cell's quotes are escaped in a way that the source does not state.
+    Garbled {
+        cells: Vec<Range<u32>>,
+        rows: Vec<u32>,
+    },
+    Decimals(Decimals),
     /// With a fault for each value that has no counterpart in the language.
     Typed(Column, Notes),
 }
@@ -66,6 +82,8 @@ const WHOLE: Range<usize> = 0..usize::MAX;
 pub struct Opened {
     pub file: DataFile,
     pub names: Vec<String>,
+    /// Those of its source.
+    pub keys: ColumnKeys,
     /// Likely reasons for a column to be missing.
     pub hints: Vec<Hint>,
     /// The pieces that are to be read. Only a cluster's task leaves any out.
@@ -118,7 +136,15 @@ impl Opened {
 
     /// A file that is not looked at: one of JSON Lines whose fields are known, or one that will not be read.
     pub fn named(file: DataFile, names: Vec<String>) -> Opened {
-        Opened { file, names, hints: Vec::new(), share: WHOLE, is_served: false, layout: Layout::JsonLines }
+        Opened {
+            file,
+            names,
+            keys: ColumnKeys::default(),
+            hints: Vec::new(),
+            share: WHOLE,
+            is_served: false,
+            layout: Layout::JsonLines,
+        }
     }
 
     /// Its rows add no columns: a server must find those that it did at its start, whatever has been posted since.
@@ -162,7 +188,7 @@ impl Opened {
         self.names
             .iter()
             .map(String::as_str)
-            .filter(|name| !seen.insert(fold_case(name)) || name.trim().is_empty() || refused(name))
+            .filter(|name| !seen.insert(self.keys.of(name)) || name.trim().is_empty() || refused(name))
             .collect()
     }
 
@@ -171,9 +197,9 @@ impl Opened {
         self.layout.schema()?.metadata().get(key).cloned()
     }
 
-    /// The places in `names` of a column, which is given in folded case.
+    /// The places in `names` of a column, which is given by its key.
     pub fn places(&self, key: &str) -> impl Iterator<Item = usize> {
-        self.names.iter().enumerate().filter(move |(_, name)| fold_case(name) == key).map(|(place, _)| place)
+        self.names.iter().enumerate().filter(move |(_, name)| self.keys.of(name) == key).map(|(place, _)| place)
     }
 
     /// A columnar file starts with a piece of no rows, which tells its types. With `types_only` that is all.
@@ -194,7 +220,7 @@ impl Opened {
         Ok(Box::new([empty].into_iter().chain(rest.take(if types_only { 0 } else { usize::MAX }))))
     }
 
-    /// Hands a piece's rows to `each`, in one or more parts. `wanted` holds column names in folded case.
+    /// Hands a piece's rows to `each`, in one or more parts. `wanted` holds the keys of columns.
     pub fn decode(
         &self,
         piece: Piece,
@@ -218,9 +244,9 @@ impl Opened {
             (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file.path, &names, numbered),
             (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), Layout::Journal(source, _)) => {
-                each(journal::split(block, &self.file, source, wanted)?)
+                each(journal::split(block, &self.file, source, wanted, &self.keys)?)
             }
-            (Piece::Text(block), _) => each(jsonl::split(block, wanted)),
+            (Piece::Text(block), _) => each(jsonl::split(block, wanted, &self.keys)),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
         }
     }

@@ -28,6 +28,30 @@ pub fn fold_case(name: &str) -> String {
     if name.is_ascii() { name.trim().to_ascii_lowercase() } else { name.trim().to_lowercase().nfc().collect() }
 }
 
+/// How a source's column names become keys: in folded case, but for JSON fields such as `t` and `T` that stand side by
+/// side in one object. Each of those goes by its exact spelling.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct ColumnKeys {
+    exact: std::collections::BTreeSet<String>,
+}
+
+impl ColumnKeys {
+    /// Notes the fields of a file that only letter case tells apart.
+    pub fn add_fields(&mut self, fields: &[String]) {
+        let alike = crate::lists::group_by(fields, |field| fold_case(field));
+        self.exact.extend(alike.into_iter().filter(|fields| fields.len() > 1).flatten().cloned());
+    }
+
+    pub fn is_exact(&self, name: &str) -> bool {
+        self.exact.contains(name)
+    }
+
+    /// The key of a key is itself.
+    pub fn of(&self, name: &str) -> String {
+        if self.is_exact(name) { name.into() } else { fold_case(name) }
+    }
+}
+
 /// A name as an expression must write it.
 pub fn quote(name: &str) -> String {
     let plain = name.starts_with(lexer::starts_word) && name.chars().all(lexer::continues_word);

@@ -3,39 +3,52 @@
 //! A quote opens a cell only at its start, so the quotes alone tell where records end. That lets one thread cut the
 //! file quickly and all threads split the blocks, even where a cell holds a line break.
 
+mod header;
+
 use std::ops::Range;
 
-use super::blocks::{Block, Blocks, Cut, after_line, count_lines, line_end, whole_lines};
-use super::{Cells, Raw};
+use super::blocks::{Block, Blocks, Cut, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
+use super::{Broken, Cells, FOR_BACKSLASHES, Raw};
 use crate::diagnostic::{Result, counted};
 use crate::resolve::Hint;
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::spec::{Delimiter, Reading};
-use crate::time::iso;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 #[derive(Clone, Copy)]
 pub struct Layout {
     delimiter: Delimiter,
+    /// What makes a quote or itself literal inside quotes. Two quotes are one in any case.
+    escape: Option<u8>,
+    /// See [`Reading::is_strict`].
+    is_strict: bool,
     width: usize,
     first_line: u64,
 }
 
 pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result<(Vec<String>, Layout)> {
     let mut blocks = Blocks::new(file, reading)?;
-    let mut layout = Layout { delimiter: reading.delimiter.unwrap_or(Delimiter::Byte(b',')), width: 0, first_line: 0 };
+    let mut layout = Layout {
+        delimiter: reading.delimiter.unwrap_or(Delimiter::Byte(b',')),
+        escape: reading.escape.filter(|escape| *escape != b'"'),
+        is_strict: reading.is_strict,
+        width: 0,
+        first_line: 0,
+    };
     let mut stated = reading.delimiter;
     // Find the first line with anything in it.
     let found = 'lines: loop {
         let Some(block) = blocks.next().transpose()? else { break false };
         for (number, line) in (block.first_line..).zip(lines(&block.text)) {
-            if let [b's', b'e', b'p', b'=', delimiter] = line {
+            if let ([b's', b'e', b'p', b'=', delimiter], false) = (line, layout.is_strict) {
                 stated = stated.or(Some(Delimiter::Byte(*delimiter)));
-            } else if line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)) {
+            } else if layout.is_strict
+                || line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte))
+            {
                 layout =
-                    Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), width: 0, first_line: number };
+                    Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), first_line: number, ..layout };
                 break 'lines blocks_at(&mut blocks, Block { text: block.text.clone(), ..block }, number)?;
             }
         }
@@ -51,7 +64,7 @@ pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result
             .iter()
             .map(|cell| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into())
             .collect();
-        hints.extend(doubt(file, &names, &text, layout.first_line));
+        hints.extend(header::doubt(file, &names, &text, layout));
         layout.first_line += count_lines(&text[..end]) + 1;
     } else if !found {
         hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()).into());
@@ -78,70 +91,14 @@ fn most_frequent(line: &[u8]) -> Delimiter {
     Delimiter::Byte(DELIMITERS.into_iter().rev().max_by_key(|delimiter| frequency(line, *delimiter)).unwrap_or(b','))
 }
 
-/// What may be wrong with a header, for when a column is not in it.
-fn doubt(file: &DataFile, names: &[String], text: &[u8], first_line: u64) -> Option<Hint> {
-    let filled = |line: &[u8]| {
-        let cells =
-            |delimiter| line.split(|byte| *byte == delimiter).filter(|cell| !cell.trim_ascii().is_empty()).count();
-        DELIMITERS.into_iter().map(cells).max().unwrap_or(0)
-    };
-    let counts: Vec<usize> = lines(text).take(50).map(filled).collect();
-    let usual = counts
-        .iter()
-        .copied()
-        .filter(|count| *count > 0)
-        .max_by_key(|count| (counts.iter().filter(|other| *other == count).count(), *count))?;
-    let is_data = |name: &String| name.parse::<f64>().is_ok() || iso::parse(name.as_bytes()).is_some();
-    let file = file.name();
-    let mended = |text: String, line: String| Hint { text: format!("{text}: set {line}"), line: Some(line) };
-    Some(match counts.iter().position(|count| *count >= usual) {
-        _ if names.iter().any(|name| name.contains('\0')) => {
-            format!("{file} is not UTF-8 text: set its `format`, or an encoding such as encoding = \"utf-16le\"").into()
-        }
-        Some(above @ 1..) => {
-            let line = first_line + above as u64;
-            mended(
-                format!("line {line} of {file} looks like the header, with a title above it"),
-                format!("skip_rows = {}", line - 1),
-            )
-        }
-        _ if names.iter().any(|name| name.contains('\u{fffd}')) => {
-            format!("the header of {file} is not UTF-8: set an encoding such as encoding = \"windows-1252\"").into()
-        }
-        _ if names.iter().any(is_data) => {
-            let header: Vec<String> = (1..=names.len()).map(|place| format!("column{place}")).collect();
-            mended(
-                format!("the first line of {file} looks like data; if it has no header, name its columns"),
-                format!("header = {header:?}"),
-            )
-        }
-        _ if names.len() == 1 && names[0].contains(' ') => mended(
-            format!("{file} was read as one column; if its columns are aligned"),
-            "delimiter = \"whitespace\"".into(),
-        ),
-        _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator").into(),
-        _ => return None,
-    })
-}
-
-/// The quote that closes the one at `open`.
-fn closing_quote(text: &[u8], open: usize) -> Option<usize> {
-    let mut at = open + 1;
-    loop {
-        at += memchr::memchr(b'"', &text[at..])?;
-        if text.get(at + 1) != Some(&b'"') {
-            return Some(at);
-        }
-        at += 2;
-    }
-}
-
 struct Record {
     end: usize,
     /// The line breaks inside its cells.
     breaks: u64,
     /// Whether text follows the closing quote of a cell of several lines: a sign that a stray quote swallowed rows.
     suspect: bool,
+    /// The places of the cells that go on after their closing quote, and hold a quote after a backslash.
+    garbled: Vec<usize>,
 }
 
 impl Layout {
@@ -165,6 +122,66 @@ impl Layout {
         self.separates(byte) || byte == b'\n' || byte == b'\r'
     }
 
+    /// The first quote or escape.
+    #[inline]
+    fn find_special(self, text: &[u8]) -> Option<usize> {
+        match self.escape {
+            Some(escape) => memchr::memchr2(b'"', escape, text),
+            None => memchr::memchr(b'"', text),
+        }
+    }
+
+    /// Whether the quote or escape at a place inside quotes makes the next byte literal.
+    #[inline]
+    fn escapes_next(self, text: &[u8], at: usize) -> bool {
+        text.get(at + 1).is_some_and(|next| *next == b'"' || *next == text[at])
+    }
+
+    /// The quote that closes the one at `open`.
+    fn closing_quote(self, text: &[u8], open: usize) -> Option<usize> {
+        let mut at = open + 1;
+        loop {
+            at += self.find_special(&text[at..])?;
+            match self.escapes_next(text, at) {
+                true => at += 2,
+                false if text[at] == b'"' => return Some(at),
+                false => at += 1,
+            }
+        }
+    }
+
+    /// Appends what stands between a cell's quotes, less its escapes.
+    fn unescape(self, mut content: &[u8], out: &mut Vec<u8>) {
+        while let Some(at) = self.find_special(content) {
+            let literal = at + usize::from(self.escapes_next(content, at));
+            out.extend_from_slice(&content[..at]);
+            out.push(content[literal]);
+            content = &content[literal + 1..];
+        }
+        out.extend_from_slice(content);
+    }
+
+    /// Whether any line has a cell that an `escape` would mend.
+    fn is_garbled(self, text: &[u8]) -> bool {
+        let garbles = |line| !self.record(line, 0, &mut Vec::new(), &mut Vec::new()).garbled.is_empty();
+        has_escaped_quote(text) && lines(text).any(garbles)
+    }
+
+    /// What is wrong with a record of so many cells, whose text is given.
+    fn fault(self, record: &Record, text: &[u8], cells: usize, row: u32) -> Option<Broken> {
+        let (reason, advice) = if record.suspect {
+            (format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line")), "")
+        } else if cells != self.width {
+            let advice =
+                "a cell that holds the delimiter needs quotes; a title or a footer needs `skip_rows` or `max_rejects`";
+            (format!("expected {}, found {cells}", counted(self.width as u64, "cell")), advice)
+        } else {
+            return None;
+        };
+        let may_need_escape = self.escape.is_none() && has_escaped_quote(text);
+        Some(Broken { row, reason, advice: if may_need_escape { FOR_BACKSLASHES } else { advice } })
+    }
+
     fn cut(self, text: &[u8]) -> Cut {
         let (mut at, mut end) = (0, 0);
         loop {
@@ -172,7 +189,7 @@ impl Layout {
             end = whole_lines(text, at, quote.unwrap_or(text.len())).unwrap_or(end);
             let Some(quote) = quote else { return Cut { end, open_quote: None } };
             let before = text[..quote].iter().rfind(|byte| **byte != b' ' || self.separates(**byte));
-            at = match before.is_none_or(|byte| self.ends_cell(*byte)).then(|| closing_quote(text, quote)) {
+            at = match before.is_none_or(|byte| self.ends_cell(*byte)).then(|| self.closing_quote(text, quote)) {
                 None => quote + 1,
                 Some(Some(close)) => close + 1,
                 Some(None) => return Cut { end, open_quote: Some(quote) },
@@ -192,14 +209,14 @@ impl Layout {
                 from = at + 1;
             }
             cells.push(from..stop as u32);
-            return Record { end: stop, breaks: 0, suspect: false };
+            return Record { end: stop, breaks: 0, suspect: false, garbled: Vec::new() };
         }
         self.quoted_record(text, start, cells, extra)
     }
 
     fn quoted_record(self, text: &[u8], mut at: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> Record {
         let aligned = self.delimiter == Delimiter::Whitespace;
-        let mut record = Record { end: 0, breaks: 0, suspect: false };
+        let mut record = Record { end: 0, breaks: 0, suspect: false, garbled: Vec::new() };
         loop {
             let start = at;
             at += text[at..]
@@ -208,21 +225,24 @@ impl Layout {
                     |byte| if aligned { self.separates(**byte) } else { **byte == b' ' && !self.separates(b' ') },
                 )
                 .count();
-            let close = (text.get(at) == Some(&b'"')).then(|| closing_quote(text, at)).flatten();
+            let close = (text.get(at) == Some(&b'"')).then(|| self.closing_quote(text, at)).flatten();
             let after = close.map_or(at, |close| close + 1);
             record.end = after + text[after..].iter().take_while(|byte| !self.ends_cell(**byte)).count();
             let breaks = close.map_or(0, |close| count_lines(&text[at..close]));
             record.breaks += breaks;
             match close.filter(|_| text[after..record.end].trim_ascii().is_empty()) {
-                Some(close) if text[at + 1..close].contains(&b'"') => {
+                Some(close) if self.find_special(&text[at + 1..close]).is_some() => {
                     let start = (text.len() + extra.len()) as u32;
-                    unescape(&text[at..after], extra);
+                    self.unescape(&text[at + 1..close], extra);
                     cells.push(start..(text.len() + extra.len()) as u32);
                 }
                 Some(close) => cells.push(at as u32 + 1..close as u32),
                 None if aligned && at == record.end => {}
                 None => {
                     record.suspect |= breaks > 0;
+                    if close.is_some() && self.escape.is_none() && has_escaped_quote(&text[at..record.end]) {
+                        record.garbled.push(cells.len());
+                    }
                     cells.push(if aligned { at } else { start } as u32..record.end as u32);
                 }
             }
@@ -241,23 +261,24 @@ impl Layout {
             places.iter().map(|place| Vec::with_capacity(place.map_or(0, |_| expected))).collect();
         let (mut lines, mut records, mut broken) = (Lines::default(), Vec::with_capacity(expected), Vec::new());
         let (mut cells, mut extra, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut garbled = vec![Vec::new(); places.len()];
         while start < text.len() {
             let record = self.record(&text, start, &mut cells, &mut extra);
             let blank = |cell: &Range<u32>| {
                 text.get(cell.start as usize..cell.end as usize)
                     .is_some_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"))
             };
-            if !cells.iter().all(blank) {
-                if record.suspect {
-                    broken.push((
-                        records.len() as u32,
-                        format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line")),
-                    ));
-                } else if cells.len() != self.width {
-                    broken.push((
-                        records.len() as u32,
-                        format!("expected {}, found {}", counted(self.width as u64, "cell"), cells.len()),
-                    ));
+            // In a matrix of one column, an empty line is a null.
+            let is_row = if self.is_strict { record.end > start || self.width == 1 } else { !cells.iter().all(blank) };
+            if is_row {
+                let row = records.len() as u32;
+                broken.extend(self.fault(&record, &text[start..record.end], cells.len(), row));
+                for cell in &record.garbled {
+                    places
+                        .iter()
+                        .position(|place| *place == Some(*cell))
+                        .into_iter()
+                        .for_each(|slot| garbled[slot].push(row));
                 }
                 for (column, place) in columns.iter_mut().zip(places) {
                     column.extend(place.map(|place| cells.get(place).cloned().unwrap_or(0..0)));
@@ -268,20 +289,11 @@ impl Layout {
             (start, line) = (after_line(&text, record.end), line + record.breaks + 1);
         }
         text.append(&mut extra);
-        let columns =
-            columns.into_iter().zip(places).map(|(cells, place)| place.map_or(Cells::Missing, |_| Cells::Text(cells)));
+        let columns = columns.into_iter().zip(garbled).zip(places).map(|((cells, rows), place)| match place {
+            None => Cells::Missing,
+            Some(_) if rows.is_empty() => Cells::Text(cells),
+            Some(_) => Cells::Garbled { cells, rows },
+        });
         Raw { lines, columns: columns.collect(), text, records, broken, stamps: None }
     }
-}
-
-/// Appends the content of one quoted cell.
-fn unescape(quoted: &[u8], out: &mut Vec<u8>) {
-    thread_local!(static READER: std::cell::RefCell<csv_core::Reader> = csv_core::Reader::new().into());
-    let start = out.len();
-    out.resize(start + quoted.len(), 0);
-    let written = READER.with_borrow_mut(|reader| {
-        reader.reset();
-        reader.read_field(quoted, &mut out[start..]).2
-    });
-    out.truncate(start + written);
 }

@@ -1,0 +1,67 @@
+//! What to say of a cell that cannot be read as its column's type.
+
+use super::Parser;
+use super::token::{Token, advice};
+use crate::diagnostic::excerpt;
+use crate::spec::Declared;
+use crate::time::strftime::Format;
+use crate::value::Type;
+
+/// The advice for a cell that only [`Parser::is_foregone`] keeps from being read.
+pub const FOREGONE: &str = "the type is from the logs: to take such cells, declare one in `types`";
+const FOR_NULL: &str = "if such cells mean null, list them in `nulls`";
+const FOR_ROUNDED: &str = "a spreadsheet has rounded this number, and its last digits are lost: export it in full";
+
+impl Parser<'_> {
+    /// `expected …, found …`, and after a line break what to try.
+    pub(super) fn complaint(&self, cell: &[u8], token: Token, takes_decimal: bool) -> String {
+        let Ok(text) = str::from_utf8(cell) else {
+            return format!(
+                "expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"",
+                excerpt(&String::from_utf8_lossy(cell))
+            );
+        };
+        let how = &self.decision.how;
+        let (expected, advice) = match how {
+            Declared::Plain(ty) if self.is_foregone && self.loses(token) => (ty.with_article(), FOREGONE),
+            Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
+                ("an int".into(), "declare it as a float in `types`")
+            }
+            Declared::Plain(Type::Int | Type::Float) if !takes_decimal && advice(text).is_some() => {
+                ("a number".into(), "write it plain, as in 1234.5, or CAST it after replace()")
+            }
+            Declared::Plain(Type::Int | Type::Float) => ("a number".into(), advice(text).unwrap_or(FOR_NULL)),
+            Declared::Plain(Type::Bool) => ("true or false".into(), FOR_NULL),
+            Declared::Plain(ty @ (Type::Time | Type::Date)) => (ty.with_article(), advice_on_time(text)),
+            Declared::Plain(ty) => (ty.with_article(), FOR_NULL),
+            Declared::Spelled(_, format) if format.names_a_zone() && format.matches(text) => (
+                how.to_string(),
+                "an abbreviation such as BST has several meanings, so it is read only if the source's `timezone` uses it at that time: set that, as in timezone = \"Europe/London\"",
+            ),
+            Declared::Epoch(_) if is_rounded(text) => (how.to_string(), FOR_ROUNDED),
+            Declared::Spelled(..) | Declared::Epoch(_) => (how.to_string(), FOR_NULL),
+        };
+        format!("expected {expected}, found {}\n{advice}", excerpt(text))
+    }
+}
+
+/// Whether a number that is no epoch time is one such as `1.74195E+12`.
+fn is_rounded(text: &str) -> bool {
+    text.contains('+') && text.parse::<f64>().is_ok_and(|number| number > 1e8)
+}
+
+fn advice_on_time(text: &str) -> &'static str {
+    let fits = |format: &str| Format::new(format).is_ok_and(|format| format.parse(text, Default::default()).is_some());
+    match text.parse::<f64>() {
+        Ok(1800.0..=2200.0) => "if it is a year, `types` takes \"date:%Y\"",
+        // The years 1954 to 2119.
+        Ok(20_000.0..=80_000.0) => {
+            "it looks like Excel's count of days: export it as a date, or compute the time, as in CAST('1899-12-30' AS time) + days * interval '1d'"
+        }
+        Ok(180_001.0..=220_012.0) => "if it is a month, `types` takes \"date:%Y%m\"",
+        Ok(_) if is_rounded(text) => FOR_ROUNDED,
+        Ok(_) => "an epoch number must lie in the years 1971 to 2200, unless `types` gives its unit, as in \"time:s\"",
+        Err(_) if fits("%Y-%m") => "if it is a month, `types` takes \"date:%Y-%m\"",
+        Err(_) => "`types` takes a format for other spellings than ISO 8601, as in \"time:%d/%m/%Y %H:%M\"",
+    }
+}

@@ -1,0 +1,75 @@
+//! Warnings of what is there twice: a file beside its copy, and a key in two spellings.
+
+use arrow_array::Array;
+use hashbrown::HashMap;
+
+use super::files::Compression;
+use super::settle::Rows;
+use super::{InputFile, Reader, Slot};
+use crate::diagnostic::{Diagnostic, counted, excerpt};
+use crate::lists::group_by;
+use crate::plan::Field;
+use crate::resolve::Need;
+use crate::value::Dictionary;
+use crate::value::key::trim_fraction;
+
+impl Reader<'_> {
+    /// Files with the same bytes, and a file beside a compressed one of its name and rows. With an `id` their rows
+    /// count once anyway, and a Delta table lists its own files.
+    pub(super) fn copied_files(&self, inputs: &[InputFile]) -> Option<Diagnostic> {
+        if !self.source.id.is_empty() || self.catalog.version.is_some() {
+            return None;
+        }
+        let read = || inputs.iter().filter(|input| input.counts.kept() > 0 && !input.digest.is_empty());
+        let unpacked_path = |input: &InputFile| match input.file.compression {
+            Compression::None => input.file.path.clone(),
+            Compression::Gzip | Compression::Zstd => input.file.path.with_extension(""),
+        };
+        let by_bytes = group_by(read(), |input| (input.digest.clone(), input.file.partitions.clone()));
+        let by_name = group_by(read(), |input| (unpacked_path(input), input.counts.rows));
+        let copies: Vec<_> = by_bytes.into_iter().chain(by_name).filter(|files| files.len() > 1).collect();
+        let (first, others) = copies.split_first()?;
+        let title = self.source.title();
+        let mut warning = Diagnostic::new(format!(
+            "`{title}` reads {} and {}, which look like copies, so their rows count twice",
+            first[0].file.name(),
+            first[1].file.name()
+        ));
+        if !others.is_empty() {
+            warning = warning.note(format!("there is a copy of {} too", counted(others.len() as u64, "other file")));
+        }
+        Some(warning.help(format!("remove one, or narrow `path`, or give [{title}] an `id`")))
+    }
+
+    /// A column with too many keys to share one dictionary is an id, and is not looked at.
+    pub(super) fn respelled_keys(&self, rows: &Rows) -> Vec<Diagnostic> {
+        let warning = |key: &String| {
+            let dictionary = rows.columns.get(&Slot::Field(Field::Column(key.clone())))?.dictionary()?;
+            let [one, other] = two_spellings(dictionary)?.map(excerpt);
+            let title = format!("{}.{}", self.source.name.text, self.name(key));
+            let warning =
+                Diagnostic::new(format!("the key `{title}` has both {one} and {other}, which count as one key"));
+            Some(
+                warning.help("if they are two codes, key by an entry that keeps them apart, such as concat('#', code)"),
+            )
+        };
+        self.keys.iter().filter(|key| self.needs.columns[*key].has(Need::KEY)).filter_map(warning).collect()
+    }
+}
+
+/// The first two spellings of the first key that has several, in the order of text.
+fn two_spellings(dictionary: &Dictionary) -> Option<[&str; 2]> {
+    let texts = || (0..dictionary.len()).map(|code| dictionary.value(code));
+    let with_zeros = texts().filter(|text| trim_fraction(text).len() < text.len());
+    let mut counts: HashMap<&str, u32> = with_zeros.map(|text| (trim_fraction(text), 0)).collect();
+    if counts.is_empty() {
+        return None;
+    }
+    for text in texts() {
+        counts.entry(trim_fraction(text)).and_modify(|count| *count += 1);
+    }
+    let key = counts.into_iter().filter(|(_, count)| *count > 1).map(|(key, _)| key).min()?;
+    let mut spellings: Vec<&str> = texts().filter(|text| trim_fraction(text) == key).collect();
+    spellings.sort_unstable();
+    Some([spellings[0], spellings[1]])
+}

@@ -1,0 +1,118 @@
+//! Rows that are immature or purged while a later row of their split is neither.
+//!
+//! Where one outcome is known sooner than another, the later rows that pass are those with the quick outcome, so the
+//! label's rate is wrong at the end of each split. A row whose label is never known does not count.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, counted};
+use crate::parallel::in_turn;
+use crate::plan::{Id, Settling};
+use crate::series::Series;
+use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::value::Column;
+
+/// Of some consecutive rows.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Overtaking {
+    splits: Vec<InSplit>,
+    longest_wait: i64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct InSplit {
+    held_back: u64,
+    /// Those of them before the last row that passes. `None` if no row does.
+    overtaken: Option<u64>,
+}
+
+impl Settling {
+    /// What [`Overtaking::new`] takes, each with a column of its rows.
+    pub fn wanted(&self) -> [(Id, Id); 3] {
+        [self.time, self.wait, self.is_held_back].map(|id| (id, self.time))
+    }
+}
+
+impl Overtaking {
+    pub fn new(settling: &Settling, columns: &[Series]) -> Overtaking {
+        let [times, waits, held_back] = columns else { unreachable!("the columns are those that it wants") };
+        let block = |block: usize| {
+            Overtaking::of_block(settling, &times.block(block), &waits.block(block), &held_back.block(block))
+        };
+        in_turn(0..times.block_count(), block).into_iter().fold(Overtaking::default(), Overtaking::with)
+    }
+
+    fn of_block(settling: &Settling, times: &Column, waits: &Column, held_back: &Column) -> Overtaking {
+        let mut splits = vec![InSplit::default(); settling.split_starts.len() + 1];
+        let mut longest_wait = 0;
+        let held_back = held_back.trues();
+        for row in waits.valid().set_indices() {
+            let split = &mut splits[settling.split_starts.partition_point(|start| *start <= times.words()[row])];
+            if held_back.value(row) {
+                split.held_back += 1;
+            } else {
+                split.overtaken = Some(split.held_back);
+            }
+            longest_wait = longest_wait.max(waits.words()[row]);
+        }
+        Overtaking { splits, longest_wait }
+    }
+
+    pub fn with(mut self, later: Overtaking) -> Overtaking {
+        self.splits.resize(self.splits.len().max(later.splits.len()), InSplit::default());
+        for (own, later) in self.splits.iter_mut().zip(later.splits) {
+            own.overtaken = later.overtaken.map(|rows| own.held_back + rows).or(own.overtaken);
+            own.held_back += later.held_back;
+        }
+        Overtaking { longest_wait: self.longest_wait.max(later.longest_wait), ..self }
+    }
+
+    pub fn warning(&self) -> Option<Diagnostic> {
+        let overtaken: u64 = self.splits.iter().filter_map(|split| split.overtaken).sum();
+        let wait = rounded_up(self.longest_wait);
+        let warning = Diagnostic::new(format!(
+            "labels that come in quickly are over-represented: later rows count as settled, ahead of {} still immature or purged",
+            counted(overtaken, "row")
+        ));
+        let warning =
+            warning.note("so the label's rate is wrong toward the end of the log, and of each split").help(format!(
+                "to make all rows wait alike, add to [matrix]: mature_after = \"{wait}\", which is the longest wait"
+            ));
+        (overtaken > 0).then_some(warning)
+    }
+}
+
+/// A duration as a spec writes it, in its largest unit.
+fn rounded_up(micros: i64) -> String {
+    let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min")];
+    let (length, unit) = units.into_iter().find(|(length, _)| micros >= *length).unwrap_or((SECOND, "s"));
+    format!("{}{unit}", (micros + length - 1) / length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::Span;
+    use crate::plan::{Graph, Op};
+    use crate::value::Type;
+
+    #[test]
+    fn the_count_is_the_same_wherever_the_rows_are_cut() {
+        let id = Graph::default().add(Op::Tick, Type::Time, None, &Span::whole("", ""));
+        let settling = Settling { time: id, wait: id, is_held_back: id, split_starts: vec![5] };
+        let held_back = [false, true, true, false, true, false, true, false, true, true];
+        let of = |rows: std::ops::Range<usize>| {
+            let times = Column::from_words(Type::Time, rows.clone().map(|row| row as i64).collect(), None);
+            Overtaking::of_block(
+                &settling,
+                &times,
+                &times,
+                &Column::from_bits(held_back[rows].iter().copied().collect()),
+            )
+        };
+        for cut in 0..=10 {
+            let whole = of(0..cut).with(of(cut..10));
+            assert_eq!(Vec::from_iter(whole.splits.iter().map(|split| split.overtaken)), [Some(2), Some(1)]);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The rows whose features read a source at an instant at which it is stale. To them, nothing has happened lately.
+
+use std::collections::BTreeMap;
+
+use arrow_buffer::BooleanBuffer;
+
+use crate::diagnostic::{Diagnostic, part_of};
+use crate::plan::{Fold, Id, Op, Plan, Role};
+use crate::series::{Marks, Series};
+use crate::source::Log;
+use crate::spec::{Source, Window};
+use crate::time;
+
+pub struct Staleness {
+    pub source: usize,
+    /// The first instant at which a row is affected.
+    pub from: i64,
+    /// The folds and snapshots that read the source.
+    pub readers: Vec<Id>,
+}
+
+/// The first asking instant at which a fold's window ends at or after another instant.
+fn first_reaching(fold: &Fold, instant: i64) -> i64 {
+    let window_end = |at: i64| match fold.window {
+        Window::Previous(_) => fold.view.end(fold.window, at),
+        _ => fold.view.anchor(at),
+    };
+    if instant <= *time::RANGE.start() {
+        return instant;
+    }
+    let mut low = instant;
+    let mut high = *time::RANGE.end() + 1;
+    while low < high {
+        let middle = low.midpoint(high).min(high - 1);
+        if window_end(middle) >= instant { high = middle } else { low = middle + 1 }
+    }
+    low
+}
+
+impl Staleness {
+    /// One for each log that the features are folded from, whether or not any row is affected.
+    pub fn of(plan: &Plan, logs: &[Log]) -> Vec<Staleness> {
+        let graph = &plan.graph;
+        let features = plan.outputs.iter().filter(|output| output.role == Role::Feature);
+        let mut by_source: BTreeMap<usize, Staleness> = BTreeMap::new();
+        for id in graph.behind(features.map(|output| output.node)) {
+            let fold = graph.fold(id);
+            let of_ticks = if let Op::Ticks(ticks) = &graph[id].op { Some(&ticks.events) } else { None };
+            let Some(events) = fold.map(|fold| &fold.events).or(of_ticks) else { continue };
+            for (source, _) in graph.leaves(events.stands).into_iter().filter_map(|leaf| graph.scanned(leaf)) {
+                let Some(stale_from) = logs[source].stale_from else { continue };
+                let from = fold.map_or(stale_from, |fold| first_reaching(fold, stale_from));
+                let staleness = by_source.entry(source).or_insert(Staleness { source, from, readers: Vec::new() });
+                staleness.from = staleness.from.min(from);
+                staleness.readers.push(id);
+            }
+        }
+        by_source.into_values().collect()
+    }
+
+    /// How many of the matrix's instants are affected.
+    pub fn count(&self, times: &Series) -> u64 {
+        let affected = |block: usize| {
+            let times = times.block(block);
+            let words = times.words();
+            BooleanBuffer::collect_bool(words.len(), |row| words[row] >= self.from)
+        };
+        Marks::find(times, affected).count as u64
+    }
+
+    /// For so many affected rows among all of the matrix's.
+    pub fn warning(&self, source: &Source, log: &Log, affected: u64, rows: u64) -> Diagnostic {
+        let title = source.title();
+        let share = part_of(affected as usize, rows as usize, "row");
+        let warning =
+            Diagnostic::new(format!("`{title}` is stale in {share}, whose features take its silence for no events"));
+        let is_declared = source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_some());
+        let until = log.complete_until.map(time::show);
+        let if_quiet =
+            format!("if nothing happened, say how far it is complete: add to [{title}]: complete_until = \"DATE\"");
+        match until {
+            None => warning.note("it has no rows").help(if_quiet),
+            Some(until) => {
+                let if_stalled = format!(
+                    "if the feed has stalled, add the later logs, or leave those rows out with --until {}",
+                    time::show(self.from)
+                );
+                match is_declared {
+                    true => warning.note(format!("it is complete until {until}")).help(if_stalled),
+                    false => warning
+                        .note(format!(
+                            "its last row is known at {until}, and they ask more than twice its longest pause later"
+                        ))
+                        .help(if_stalled)
+                        .help(if_quiet),
+                }
+            }
+        }
+    }
+}
