@@ -23,6 +23,9 @@ struct Case {
     /// Words that stderr must hold, in any letter case.
     #[serde(default, alias = "refuse")]
     warns: Vec<String>,
+    /// Words that it must not hold.
+    #[serde(default)]
+    omits: Vec<String>,
     /// The lines in the rejects file. With `expect`, the default is none.
     rejects: Option<Vec<u64>>,
     /// The relative error allowed in floats. The default is equal bits.
@@ -79,6 +82,9 @@ fn judge(case: &Case, threads: &str, cell: &Regex) -> Result<(), String> {
     };
     if let Some(word) = case.warns.iter().find(|word| !said(word)) {
         return Err(format!("stderr lacks {word:?}\n{}", ran.stderr));
+    }
+    if let Some(word) = case.omits.iter().find(said) {
+        return Err(format!("stderr has {word:?}\n{}", ran.stderr));
     }
     if let Some(mut want) = case.rejects.clone().or(case.expect.as_ref().map(|_| Vec::new())) {
         let line = |record: &str| serde_json::from_str::<Json>(record).unwrap()["line"].as_u64().unwrap();

@@ -8,6 +8,7 @@ mod determinism;
 mod failures;
 mod journals;
 mod limits;
+mod nightly;
 mod project;
 mod server;
 mod serving;
