@@ -2,6 +2,7 @@
 
 mod null;
 mod number;
+mod patterns;
 mod text;
 mod time;
 

@@ -1,11 +1,9 @@
 //! Functions of strings. Positions count code points, from 1.
 
-use std::cell::RefCell;
-
-use hashbrown::HashMap;
 use regex::Regex;
 
 use super::Param::{Checked, Int, Key, Sequence, Text};
+use super::patterns::with_regex;
 use super::{Args, Check, Docs, Function};
 use crate::value::{Type, Value, key};
 
@@ -224,17 +222,6 @@ fn like(text: &str, pattern: &str) -> bool {
             },
         }
     }
-}
-
-fn with_regex(pattern: &str, run: impl FnOnce(&Regex) -> Value) -> Value {
-    const MOST_KEPT: usize = 256;
-    thread_local!(static COMPILED: RefCell<HashMap<String, Option<Regex>>> = RefCell::default());
-    COMPILED.with_borrow_mut(|compiled| {
-        if compiled.len() > MOST_KEPT {
-            compiled.clear();
-        }
-        compiled.entry_ref(pattern).or_insert_with(|| Regex::new(pattern).ok()).as_ref().map(run).into()
-    })
 }
 
 #[cfg(test)]
