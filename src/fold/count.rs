@@ -21,7 +21,7 @@ impl Family for Count {
     }
 
     fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
-        Box::new(Counter { core: 0 })
+        Box::new(Running(0))
     }
 
     #[cfg(test)]
@@ -61,12 +61,14 @@ impl Subtract for Counter {
     }
 }
 
-impl Live for Counter {
+struct Running(i64);
+
+impl Live for Running {
     fn change(&mut self, _: Item<'_>, by: i32) {
-        self.core = self.core.wrapping_add_signed(by);
+        self.0 += i64::from(by);
     }
 
     fn value(&mut self, _: &Call, _: &Value) -> Value {
-        Value::Int(self.core.into())
+        Value::Int(self.0)
     }
 }

@@ -109,7 +109,7 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Live for Spar
     fn value(&mut self, _: &Call, probe: &Value) -> Value {
         let counts = places::<ROWS, WIDTH>(hashed(probe) as i64).map(|place| self.0.0.get(&(place as u32)).copied());
         let least = counts.into_iter().min().flatten().unwrap_or(0);
-        if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least.into()) }
+        if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least as i64) }
     }
 }
 

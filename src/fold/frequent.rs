@@ -42,30 +42,30 @@ impl Family for Frequent {
 
     #[cfg(test)]
     fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
-        let count = |value: &Value| seen.args[0].iter().filter(|other| *other == value).count() as u32;
-        let order: BTreeSet<(Reverse<u32>, &Value)> = seen.args[0].iter().map(|value| (Reverse(count(value)), value)).collect();
+        let count = |value: &Value| seen.args[0].iter().filter(|other| *other == value).count() as u64;
+        let order: BTreeSet<(Reverse<u64>, &Value)> = seen.args[0].iter().map(|value| (Reverse(count(value)), value)).collect();
         match call.entry.id {
             MODE => order.first().map(|(_, value)| (*value).clone()).into(),
             TOP => Value::List(order.iter().take(call.setting as usize).map(|(_, value)| (*value).clone()).collect()),
-            _ => Value::float(entropy(seen.count as u32, order.iter().map(|(count, _)| weight(count.0)).sum())),
+            _ => Value::float(entropy(seen.count as u64, order.iter().map(|(count, _)| weight(count.0)).sum())),
         }
     }
 }
 
 /// `c·log2(c)` in fixed point, so that a sum of these does not depend on their order.
-fn weight(count: u32) -> i128 {
-    if count < 2 { 0 } else { (f64::from(count) * libm::log2(count.into()) * SCALE) as i128 }
+fn weight(count: u64) -> i128 {
+    if count < 2 { 0 } else { (count as f64 * libm::log2(count as f64) * SCALE) as i128 }
 }
 
-fn entropy(total: u32, weights: i128) -> f64 {
-    (weight(total) - weights) as f64 / SCALE / f64::from(total)
+fn entropy(total: u64, weights: i128) -> f64 {
+    (weight(total) - weights) as f64 / SCALE / total as f64
 }
 
 /// What is read of the counts of values, each of which is a `K`.
 struct Standings<K> {
-    total: u32,
+    total: u64,
     /// The window's values with their counts, if `mode` or `top_k` is asked for.
-    leaders: Option<BTreeSet<(Reverse<u32>, K)>>,
+    leaders: Option<BTreeSet<(Reverse<u64>, K)>>,
     /// The sum of the counts' weights, if `entropy` is.
     weights: Option<i128>,
 }
@@ -77,7 +77,7 @@ impl<K: Ord + Clone> Standings<K> {
     }
 
     #[inline]
-    fn change(&mut self, value: &K, before: u32, after: u32) {
+    fn change(&mut self, value: &K, before: u64, after: u64) {
         self.total = self.total - before + after;
         if let Some(leaders) = &mut self.leaders {
             if before > 0 {
@@ -108,7 +108,7 @@ impl Counts<'_> {
         let rank = self.ranks.of_event[event];
         let before = self.counts[rank as usize];
         self.counts[rank as usize] = before.wrapping_add_signed(by);
-        self.standings.change(&rank, before, self.counts[rank as usize]);
+        self.standings.change(&rank, before.into(), self.counts[rank as usize].into());
     }
 }
 

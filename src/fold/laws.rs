@@ -180,3 +180,26 @@ proptest! {
         }
     }
 }
+
+/// These states take `by` as a weight, so that billions of events need only a few steps.
+#[test]
+fn live_states_count_past_32_bits() {
+    let many = i64::from(i32::MAX);
+    let share = |part: f64| -part * libm::log2(part);
+    let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: 0 };
+    let rank = Rank { stands: 0, place: place.into() };
+    let value = |usage: &str| {
+        let (family, entry) = all().find(|(_, entry)| entry.usage == usage).unwrap();
+        let call = Call { family, entry, setting: 0, respect_nulls: false };
+        let mut live = family.live(&[call], &Type::Int);
+        for x in [7, 7, 7, 1] {
+            live.change(Item { rank: &rank, args: [&Value::Int(x), &Value::Null] }, i32::MAX);
+        }
+        live.value(&call, &Value::Int(7))
+    };
+    assert_eq!(value("count(*)"), Value::Int(4 * many));
+    assert_eq!(value("count_min(x)"), Value::Int(3 * many));
+    assert_eq!(value("mode(x)"), Value::Int(7));
+    assert_eq!(value("median(x)"), Value::float(7.0));
+    assert!((value("entropy(x)").as_f64().unwrap() - share(0.75) - share(0.25)).abs() < 1e-9);
+}

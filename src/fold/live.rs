@@ -1,7 +1,7 @@
 //! States for a server, which meets events one at a time and cannot number or rank their values beforehand.
 //!
 //! Events enter and leave in any order, each in O(log n) at most. A family presents such a state with the code that
-//! presents its batch state, so the two agree in every bit.
+//! presents its batch state, so the two agree in every bit. Counts have 64 bits, since a server's events never end.
 
 use std::collections::btree_map::Entry::Occupied;
 use std::collections::{BTreeMap, VecDeque};
@@ -80,7 +80,7 @@ impl Call {
 }
 
 /// How often each thing is held.
-pub(super) struct Bag<K>(pub BTreeMap<K, u32>);
+pub(super) struct Bag<K>(pub BTreeMap<K, u64>);
 
 impl<K> Default for Bag<K> {
     fn default() -> Bag<K> {
@@ -90,12 +90,12 @@ impl<K> Default for Bag<K> {
 
 impl<K: Ord> Bag<K> {
     /// Gives the count before and after.
-    pub fn change(&mut self, key: K, by: i32) -> (u32, u32) {
+    pub fn change(&mut self, key: K, by: i32) -> (u64, u64) {
         match self.0.entry(key) {
             Occupied(count) if by < 0 && *count.get() == 1 => (count.remove(), 0),
             count => {
                 let count = count.or_default();
-                let after = count.wrapping_add_signed(by);
+                let after = count.wrapping_add_signed(by.into());
                 (std::mem::replace(count, after), after)
             }
         }

@@ -81,7 +81,7 @@ impl<const N: usize> Statistic<N> for Moments {
 
     #[inline(always)]
     fn present<T: Integer>(state: &Sums<T, N>, units: &Units, call: &Call) -> Cell {
-        let (id, n) = (call.entry.id, f64::from(state.count));
+        let (id, n) = (call.entry.id, state.count as f64);
         match id {
             SUM if !units.floats => state.sums[0].to_int().map_or(Cell::Overflow, Cell::Word),
             _ if N == 1 || id <= AVG => {

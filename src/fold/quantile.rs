@@ -77,7 +77,7 @@ struct Cursor<R> {
     share: f64,
     rank: R,
     /// How many of the window's values have a lower rank.
-    below: u32,
+    below: u64,
 }
 
 fn cursors<R: Default>(calls: &[Call]) -> Vec<Cursor<R>> {
@@ -90,7 +90,7 @@ fn cursors<R: Default>(calls: &[Call]) -> Vec<Cursor<R>> {
 impl<R: Ord> Cursor<R> {
     #[inline]
     fn note(&mut self, rank: R, by: i32) {
-        self.below = self.below.wrapping_add_signed(by.wrapping_mul(i32::from(rank < self.rank)));
+        self.below = self.below.wrapping_add_signed(i64::from(by) * i64::from(rank < self.rank));
     }
 }
 
@@ -120,17 +120,17 @@ impl<F> Ordered<'_, F> {
     /// The ranks of the two values that a quantile lies between, and how far along it lies.
     fn seek(&mut self, share: f64) -> Option<(usize, usize, f64)> {
         let place = share * f64::from(self.total.checked_sub(1)?);
-        let (cursor, before) = (self.cursors.iter_mut().find(|cursor| cursor.share == share)?, place as u32);
+        let (cursor, before) = (self.cursors.iter_mut().find(|cursor| cursor.share == share)?, place as u64);
         while cursor.below > before {
             cursor.rank = self.held.previous(cursor.rank)?;
-            cursor.below -= self.counts[cursor.rank];
+            cursor.below -= u64::from(self.counts[cursor.rank]);
         }
-        while cursor.below + self.counts[cursor.rank] <= before {
-            cursor.below += self.counts[cursor.rank];
+        while cursor.below + u64::from(self.counts[cursor.rank]) <= before {
+            cursor.below += u64::from(self.counts[cursor.rank]);
             cursor.rank = self.held.next(cursor.rank + 1)?;
         }
-        let fraction = place - f64::from(before);
-        let is_last_of_its_rank = cursor.below + self.counts[cursor.rank] == before + 1;
+        let fraction = place - before as f64;
+        let is_last_of_its_rank = cursor.below + u64::from(self.counts[cursor.rank]) == before + 1;
         let high = if fraction > 0.0 && is_last_of_its_rank { self.held.next(cursor.rank + 1)? } else { cursor.rank };
         Some((cursor.rank, high, fraction))
     }
@@ -160,7 +160,7 @@ struct Sorted<F> {
     word: fn(Item<'_>) -> i64,
     number: F,
     words: Bag<i64>,
-    total: u32,
+    total: u64,
     cursors: Vec<Cursor<i64>>,
     /// The changes since all cursors caught up. They are not left to fall so far behind that a lookup waits for them.
     behind: u32,
@@ -172,9 +172,9 @@ pub fn live(calls: &[Call], word: fn(Item<'_>) -> i64, number: impl Fn(i64) -> f
 
 impl Cursor<i64> {
     /// Like [`Ordered::seek`].
-    fn seek(&mut self, words: &Bag<i64>, total: u32) -> Option<(i64, i64, f64)> {
-        let place = self.share * f64::from(total.checked_sub(1)?);
-        let (before, mut lower) = (place as u32, words.0.range(..self.rank));
+    fn seek(&mut self, words: &Bag<i64>, total: u64) -> Option<(i64, i64, f64)> {
+        let place = self.share * total.checked_sub(1)? as f64;
+        let (before, mut lower) = (place as u64, words.0.range(..self.rank));
         while self.below > before {
             let (word, count) = lower.next_back()?;
             (self.rank, self.below) = (*word, self.below - count);
@@ -186,7 +186,7 @@ impl Cursor<i64> {
             own = higher.next()?;
         }
         self.rank = *own.0;
-        let fraction = place - f64::from(before);
+        let fraction = place - before as f64;
         let high = if fraction > 0.0 && self.below + own.1 == before + 1 { higher.next()? } else { own };
         Some((*own.0, *high.0, fraction))
     }
@@ -196,7 +196,7 @@ impl<F: Fn(i64) -> f64 + Send> Live for Sorted<F> {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let word = (self.word)(item);
         self.words.change(word, by);
-        (self.total, self.behind) = (self.total.wrapping_add_signed(by), (self.behind + 1) % 64);
+        (self.total, self.behind) = (self.total.wrapping_add_signed(by.into()), (self.behind + 1) % 64);
         for cursor in &mut self.cursors {
             cursor.note(word, by);
             if self.behind == 0 {

@@ -63,14 +63,14 @@ impl Statistic<4> for Shape {
         if !state.is_finite() {
             return Cell::Null;
         }
-        let ([s1, s2, s3, s4], n, second) = (&state.sums, u64::from(state.count), state.comoment(1, 0, 0));
+        let ([s1, s2, s3, s4], n, second) = (&state.sums, state.count, state.comoment(1, 0, 0));
         let (half, s1_squared) = (second.length() / 2, s1.product(s1));
         let spread = second.nearest(-2 * half);
         Cell::float(if call.entry.id == SKEWNESS {
-            let third = s3.times(n * n).plus(&s1.product(&s1_squared.times(2).minus(&s2.times(3 * n))));
+            let third = s3.times(n).times(n).plus(&s1.product(&s1_squared.times(2).minus(&s2.times(3 * n))));
             third.nearest(-3 * half) / (spread * spread.sqrt())
         } else {
-            let fourth = s4.times(n).minus(&s1.product(s3).times(4)).times(n * n).plus(&s1_squared.product(&s2.times(2 * n).minus(&s1_squared)).times(3));
+            let fourth = s4.times(n).minus(&s1.product(s3).times(4)).times(n).times(n).plus(&s1_squared.product(&s2.times(2 * n).minus(&s1_squared)).times(3));
             fourth.minus(&second.product(&second).times(3)).nearest(-4 * half) / (spread * spread)
         })
     }

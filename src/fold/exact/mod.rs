@@ -26,7 +26,7 @@ pub trait Statistic<const N: usize> {
 
 #[derive(Clone)]
 pub struct Sums<T, const N: usize> {
-    pub count: u32,
+    pub count: u64,
     /// How many were `-inf`, and how many `inf`. They add nothing to `sums`.
     pub infinities: [u32; 2],
     pub sums: [T; N],
@@ -51,7 +51,7 @@ impl<T: Integer, const N: usize> Sums<T, N> {
     /// `n·Σxy − Σx·Σy`, given the positions of those three sums.
     #[inline]
     pub fn comoment(&self, xy: usize, x: usize, y: usize) -> T {
-        self.sums[xy].times(self.count.into()).minus(&self.sums[x].product(&self.sums[y]))
+        self.sums[xy].times(self.count).minus(&self.sums[x].product(&self.sums[y]))
     }
 }
 
@@ -208,7 +208,7 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
     fn combine(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
         Sums {
             count: a.count + b.count,
-            infinities: [a.infinities[0] + b.infinities[0], a.infinities[1] + b.infinities[1]],
+            infinities: [0, 1].map(|sign| a.infinities[sign].saturating_add(b.infinities[sign])),
             sums: std::array::from_fn(|index| a.sums[index].plus(&b.sums[index])),
         }
     }

@@ -44,7 +44,7 @@ fn step<S: Statistic<N>, T: Integer, const N: usize>(
     [before, units]: [Units; 2],
     [x, y]: [Arg<'_>; 2],
     by: i32,
-) -> u32 {
+) -> u64 {
     if before.exponents != units.exponents && sums.count > 0 {
         *sums = sums.rescaled::<S>(before.exponents, units.exponents);
     }
@@ -79,5 +79,25 @@ impl<S: Statistic<N>, const N: usize> Live for Running<S, N> {
             Width::Unbounded(sums) => S::present(sums, &self.units(), call),
         };
         call.computed(cell, if self.floats { &Type::Float } else { &Type::Int })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fold::live::{Place, Rank};
+    use crate::fold::shape::Shape;
+
+    #[test]
+    fn sums_count_past_32_bits() {
+        let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: 0 };
+        let rank = Rank { stands: 0, place: place.into() };
+        let (family, entry) = crate::fold::all().find(|(_, entry)| entry.name() == "skewness").unwrap();
+        let call = Call { family, entry, setting: 0, respect_nulls: false };
+        let zeros = Sums { count: u32::MAX.into(), infinities: [0, 0], sums: [Wide::zero(); 4] };
+        let mut running = Running::<Shape, 4> { sums: Width::Fixed(zeros), ..Running::empty(false) };
+        running.change(Item { rank: &rank, args: [&Value::Int(1), &Value::Null] }, 1);
+        // For one 1 among n values it is (n − 2) / √(n − 1).
+        assert!((running.value(&call, &Value::Null).as_f64().unwrap() - 65_536.0).abs() < 1e-3);
     }
 }
