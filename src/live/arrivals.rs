@@ -14,7 +14,10 @@ use crate::value::Value;
 pub const OPEN: i64 = *time::RANGE.end();
 
 const BLOCK_ROWS: usize = 4096;
-const NUMBER_BITS: u32 = 40;
+/// Of a serial, for the row's number. At 100,000 rows a second they last 89 years.
+const NUMBER_BITS: u32 = 48;
+/// The other bits tell the inlet. Their higher values are for the rows of snapshots.
+pub const MOST_INLETS: usize = (1 << (63 - NUMBER_BITS)) - 1;
 
 /// The first cells of every row.
 const COMMON: [Field; 6] = [Field::Time, Field::Order, Field::Known, Field::Filled, Field::Until, Field::Refilled];

@@ -12,7 +12,7 @@ mod track;
 mod wave;
 
 use arrivals::Arrivals;
-pub use arrivals::{Inlet, OPEN, Row};
+pub use arrivals::{Inlet, MOST_INLETS, OPEN, Row};
 use hashbrown::HashMap;
 use program::{Program, Step};
 use track::Track;

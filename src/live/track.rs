@@ -22,6 +22,11 @@ use crate::value::{Type, Value, key};
 pub const LONG_AGO: i64 = *time::RANGE.start() - 1;
 pub const LONGEST_DAY: i64 = 26 * HOUR;
 
+/// The keys that are swept for each new one. With two, about twice as many are held as are live, at most.
+const SWEPT_FOR_A_NEW_KEY: usize = 2;
+/// A sweep lets go of this many keys in place of looking at one that stays, so that a burst of them is soon gone.
+const DROPS_FOR_A_LOOK: usize = 16;
+
 /// As [`key::append`] makes it.
 pub type Key = Arc<[u8]>;
 
@@ -235,6 +240,7 @@ impl Track {
     }
 
     pub fn insert(&mut self, key: &[u8], event: Event, now: i64) {
+        let keys_before = self.lines.len();
         let (key, line) = match self.lines.get_key_value_mut(key) {
             Some(found) => found,
             None => {
@@ -251,6 +257,9 @@ impl Track {
             line.tidy(&self.panes, self.few, self.is_warm.then_some(now), forget(&mut self.events, &mut self.open));
         }
         // Keys that get no more events must be let go of too, and faster than new ones can come.
+        if self.lines.len() > keys_before {
+            self.sweep(SWEPT_FOR_A_NEW_KEY, now);
+        }
         if self.inserts.is_multiple_of(self.few) {
             self.sweep((self.few / 4).max(2), now);
         }
@@ -262,16 +271,24 @@ impl Track {
         }
     }
 
-    /// Tidies so many keys, in turn.
+    /// Tidies so many keys in turn, or more if they are let go of.
     pub fn sweep(&mut self, keys: usize, now: i64) {
-        for _ in 0..keys.min(self.round.len()) {
-            let Some(key) = self.round.pop_front() else { break };
+        let mut effort = keys.saturating_mul(DROPS_FOR_A_LOOK);
+        for _ in 0..self.round.len() {
+            let Some(key) = self.round.pop_front_if(|_| effort > 0) else { break };
             let Some(line) = self.lines.get_mut(&key) else { continue };
             line.tidy(&self.panes, self.few, self.is_warm.then_some(now), forget(&mut self.events, &mut self.open));
-            match line.is_empty() {
-                true => drop(self.lines.remove(&key)),
-                false => self.round.push_back(key),
+            if line.is_empty() {
+                self.lines.remove(&key);
+                effort -= 1;
+            } else {
+                self.round.push_back(key);
+                effort = effort.saturating_sub(DROPS_FOR_A_LOOK);
             }
+        }
+        if self.round.capacity() > 8 * self.round.len().max(self.few) {
+            self.round.shrink_to(2 * self.round.len());
+            self.lines.shrink_to(2 * self.lines.len());
         }
     }
 }
