@@ -1,7 +1,7 @@
 //! Compiled regular expressions, kept for each thread.
 //!
 //! A pattern can come from a cell, so there may be no end of them, and one takes kilobytes. A spec's own come round
-//! again with each row, however many they are. So new patterns are kept only briefly, and those that come again after
+//! again with each row. So new patterns are kept only briefly, and those that come again after
 //! they were dropped are kept for long.
 
 use std::cell::RefCell;
@@ -12,9 +12,9 @@ use regex::Regex;
 use crate::value::{Value, key};
 
 const MOST_NEW: usize = 256;
-/// As many as a spec can have columns.
-const MOST_RECURRING: usize = 20_000;
-const MOST_DROPPED: usize = 4 * MOST_RECURRING;
+/// A plain pattern takes 10 kB, and one with a Unicode class 100 kB.
+const MOST_RECURRING: usize = 4096;
+const MOST_DROPPED: usize = 1 << 16;
 
 /// A pattern that is not valid has `None`.
 #[derive(Default)]
@@ -80,6 +80,21 @@ mod tests {
             let compiled = second.iter().zip(&third).filter(|(a, b)| !std::ptr::eq(a.as_str(), b.as_str())).count();
             assert_eq!(compiled, 0, "of {patterns}");
         }
+    }
+
+    #[test]
+    fn past_the_limit_most_patterns_are_still_kept() {
+        let mut patterns = Patterns::default();
+        let all = Vec::from_iter((0..MOST_RECURRING + 2 * MOST_NEW).map(|number| number.to_string()));
+        let misses = [(); 5].map(|()| {
+            let is_missed = |pattern: &&String| {
+                let is_kept = patterns.new.contains_key(*pattern) || patterns.recurring.contains_key(*pattern);
+                !is_kept && patterns.make_room(pattern).insert(pattern.to_string(), None).is_none()
+            };
+            all.iter().filter(is_missed).count()
+        });
+        assert!(misses[4] < all.len() / 2, "{misses:?}");
+        assert!(patterns.recurring.len() <= MOST_RECURRING);
     }
 
     #[test]
