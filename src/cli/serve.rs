@@ -1,7 +1,8 @@
 //! `serve`: the one command that reads the clock and the environment.
 
 use std::io::Write;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 
@@ -10,13 +11,17 @@ use super::{args, process};
 use crate::diagnostic::Diagnostic;
 use crate::job::{self, Request};
 use crate::report;
-use crate::serve::{Listener, Options, Stop};
+use crate::serve::{Listener, Options, Reading, Stop};
 
 const TOKEN: &str = "BACKFOLD_TOKEN";
 
 #[expect(clippy::disallowed_methods, reason = "a stamp is the time of day, and is journaled")]
-fn wall() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
+fn read_clocks() -> Reading {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Reading {
+        monotonic: ORIGIN.elapsed().as_micros() as i64,
+        wall: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64),
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "no value depends on the token")]
@@ -42,7 +47,8 @@ pub fn run(arguments: args::Serve, stdout: &mut Stdout, warnings: &mut Vec<Diagn
     let args::Serve { spec, journal, listen, token_file, replay, max_delay, overrides, data_dir } = arguments;
     let listener = Listener::bind(&listen, token(token_file.as_deref())?)?;
     let warn = |warning| console::tell(&report::diagnostic::warnings(&[warning]));
-    let options = Options { wall: (!replay).then_some(wall), max_delay, pace: Default::default(), warn };
+    let clock = (!replay).then_some(read_clocks as fn() -> Reading);
+    let options = Options { clock, max_delay, log_rows: job::serve::LOG_ROWS, pace: Default::default(), warn };
     let request = Request { spec, overrides, data_dir, ..Request::default() };
     let service = job::serve::start(&request, &journal, options, &Bar::new(true), warnings)?;
     warnings.drain(..).for_each(warn);

@@ -6,17 +6,21 @@ use serde_json::Value as Json;
 
 use super::{Job, Request};
 use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::journal::{self, Folder, Header, Segment};
+use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
 use crate::progress::Meter;
 use crate::resolve::late_columns;
-use crate::serve::{Model, Options, Service};
+use crate::serve::{Model, Opening, Options, Service};
 use crate::source::files::DataFile;
 use crate::source::{Catalog, Log};
 use crate::spec::document::{self, Node};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::storage;
+use crate::value::NONE;
+
+/// The most rows that a log can have.
+pub const LOG_ROWS: u64 = NONE as u64 - 1;
 
 /// The keys of a source that say nothing of how a posted row is read, and `types`, which is compared by column.
 const OF_FILES: [&str; 10] = [
@@ -46,7 +50,9 @@ pub fn start(
     }
     let mut errors = Vec::new();
     let (document, journal) = (document::load(&request.spec, &mut errors)?, Folder::take(folder, warnings)?);
-    let job: &Job = Box::leak(Job::served(document, errors, request, folder, &listed(&journal.segments)?)?.into());
+    let mut files = listed(&journal.segments)?;
+    let backlog = split_off_backlog(&journal.segments, &mut files, options.log_rows)?;
+    let job: &Job = Box::leak(Job::served(document, errors, request, folder, &files)?.into());
     Model::names(&job.spec)?;
     // Once before the journal is read, which it may not survive, and once with the types that were found.
     job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
@@ -54,7 +60,21 @@ pub fn start(
     let header = job.header(&logs, folder);
     job.refuse_other_reading(&header.spec, &journal.segments)?;
     let model = Model::new(&job.spec, job.plan(&logs)?, &logs, |source| job.reader(source))?;
-    Service::start(Box::leak(model.into()), logs, (journal, header), options, meter)
+    warnings.extend(model.skew_warnings());
+    Service::start(Box::leak(model.into()), logs, Opening { folder: journal, backlog, header }, options, meter)
+}
+
+/// Shortens the segments' `files` to the events that are read with the logs. Those may take half of the room that the
+/// logs left at the last start, since the logs may have grown.
+fn split_off_backlog(segments: &[Segment], files: &mut [DataFile], log_rows: u64) -> Result<Option<Backlog>> {
+    let logged: u64 = segments.last().iter().flat_map(|last| &last.header.inputs).map(|input| input.rows).sum();
+    let bytes = files.iter().map(|file| file.stat.bytes).sum();
+    let Some(backlog) = Backlog::after(log_rows.saturating_sub(logged) / 2, segments, bytes)? else { return Ok(None) };
+    files[backlog.segment].stat.bytes = backlog.offset;
+    for (file, segment) in files.iter_mut().zip(segments).skip(backlog.segment + 1) {
+        file.stat.bytes = segment.header_bytes()?;
+    }
+    Ok(Some(backlog))
 }
 
 /// The segments as they are now, however they grow.

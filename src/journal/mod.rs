@@ -3,6 +3,10 @@
 //! A segment is JSON Lines: a [`Header`], and then an [`Entry`] for each event and each answer, in the order of their
 //! stamps. Only lines that end in a line break exist, so a segment can be read while it is written.
 
+mod backlog;
+mod lock;
+mod rescue;
+mod watch;
 mod writer;
 
 use std::borrow::Cow;
@@ -10,6 +14,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+pub use backlog::Backlog;
+pub use rescue::refuse_damaged;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use writer::{Folder, Writer};
@@ -175,6 +181,11 @@ impl Lines {
         (self.first..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty())
     }
 
+    fn bytes_before(&self, number: u64) -> u64 {
+        let lines = self.text.split_inclusive(|byte| *byte == b'\n');
+        lines.take((number - self.first) as usize).map(|line| line.len() as u64).sum()
+    }
+
     /// `file` is for the error.
     pub fn last_stamp(&self, file: &str) -> Result<Option<i64>> {
         self.each().last().map(|(number, line)| Ok(Entry::parse(line, file, number)?.stamp)).transpose()
@@ -195,6 +206,11 @@ impl Segment {
         self.path.display().to_string()
     }
 
+    pub fn header_bytes(&self) -> Result<u64> {
+        let bytes = File::open(&self.path).and_then(|file| BufReader::new(file).skip_until(b'\n'));
+        bytes.map(|bytes| bytes as u64).doing(|| format!("read {}", self.name()))
+    }
+
     /// The lines within its first so many bytes.
     pub fn lines(&self, bytes: u64) -> Result<impl Iterator<Item = Result<Lines>>> {
         let reading = || format!("read {}", self.name());
@@ -208,6 +224,16 @@ impl Segment {
             Ok((lines.last_stamp(&self.name())?.or(last), bytes + lines.text.len() as u64))
         })
     }
+}
+
+/// Makes the names in a folder, and its own, outlive the machine.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        for folder in folder.canonicalize()?.ancestors().take(2) {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether a folder holds any segment.
@@ -230,8 +256,10 @@ pub fn segments(folder: &Path) -> Result<Vec<Segment>> {
         })?;
         Ok(Segment { header: Header::read(&name, file)?, path })
     };
-    let numbers = 1..=count(folder).doing(|| format!("read {}", folder.display()))?;
-    let segments: Vec<Segment> = numbers.map(segment).collect::<Result<_>>()?;
+    let found = count(folder).doing(|| format!("read {}", folder.display()))?;
+    // The last segment may be gone, and only its note left.
+    (1..=found + 1).try_for_each(|number| refuse_damaged(&Segment::path(folder, number)))?;
+    let segments: Vec<Segment> = (1..=found).map(segment).collect::<Result<_>>()?;
     for (earlier, later) in segments.iter().zip(segments.iter().skip(1)) {
         later.header.follows(earlier.end()?.0, [earlier, later].map(Segment::name))?;
     }

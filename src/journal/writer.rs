@@ -1,13 +1,15 @@
 //! Takes a journal over, mends what a crash left, and appends to it.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Header, Segment, segments};
-use crate::diagnostic::{Diagnostic, Doing, Result, counted};
+use super::lock::Lock;
+use super::rescue::rescue;
+use super::watch::{Disturbance, Watched};
+use super::{Header, Segment, segments, sync_folder};
+use crate::diagnostic::{Diagnostic, Doing, Error, Result, counted};
 use crate::time;
 
 /// A journal that no other server can have.
@@ -15,17 +17,12 @@ pub struct Folder {
     pub path: PathBuf,
     pub segments: Vec<Segment>,
     pub last_stamp: Option<i64>,
-    lock: File,
+    lock: Lock,
 }
 
 impl Folder {
     pub fn take(path: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Folder> {
-        let opening = || format!("open the journal {}", path.display());
-        let lock = fs::create_dir_all(path).and_then(|()| File::create(path.join(".lock"))).doing(opening)?;
-        if let Err(error) = lock.try_lock() {
-            let busy = matches!(error, TryLockError::WouldBlock);
-            return Err(if busy { "another server has it".into() } else { error.to_string() }).doing(opening);
-        }
+        let lock = Lock::take(path).doing(|| format!("open the journal {}", path.display()))?;
         let segments = segments(path)?;
         let last_stamp = segments.last().map(|last| mend(last, warnings)).transpose()?.flatten();
         Ok(Folder { path: path.into(), segments, last_stamp, lock })
@@ -33,21 +30,34 @@ impl Folder {
 
     /// Starts the next segment, which appears with all of its header or not at all. `after` is filled in here.
     pub fn append(self, header: Header) -> Result<Writer> {
-        let (path, draft) = (Segment::path(&self.path, self.segments.len() + 1), self.path.join(".next"));
+        let path = Segment::path(&self.path, self.segments.len() + 1);
+        if !self.lock.is_held() || path.exists() {
+            let error = Diagnostic::new(format!("the journal {} changed while it was read", self.path.display()));
+            return Err(error.help("start again, and change a journal only while its server is stopped").into());
+        }
+        let writing = || format!("write {}", path.display());
         let header = Header { after: self.last_stamp.map(time::show), ..header };
-        let create = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(format!("{}\n", serde_json::to_string(&header)?).as_bytes())?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            #[cfg(unix)]
-            for folder in self.path.canonicalize()?.ancestors().take(2) {
-                File::open(folder)?.sync_all()?;
-            }
-            io::Result::Ok(file)
-        };
-        let file = create().doing(|| format!("write {}", path.display()))?;
-        Ok(Writer { file, path, written: AtomicU64::new(0), synced: Mutex::new(Some(0)), _lock: self.lock })
+        let segment = self.create(&path, &header).doing(writing)?;
+        Ok(Writer {
+            file: segment.file.try_clone().doing(writing)?,
+            next: Segment::path(&self.path, self.segments.len() + 2),
+            header_bytes: segment.bytes(),
+            synced: Mutex::new(segment.bytes()),
+            open: Mutex::new(Open { segment, failure: None }),
+            lock: self.lock,
+            path,
+        })
+    }
+
+    fn create(&self, path: &Path, header: &Header) -> io::Result<Watched> {
+        let draft = self.path.join(".next");
+        let line = format!("{}\n", serde_json::to_string(header)?);
+        File::create(&draft)?.write_all(line.as_bytes())?;
+        let file = File::options().read(true).append(true).open(&draft)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        sync_folder(&self.path)?;
+        Watched::new(file, path, line.as_bytes())
     }
 }
 
@@ -57,7 +67,7 @@ fn mend(segment: &Segment, warnings: &mut Vec<Diagnostic>) -> Result<Option<i64>
     let (name, mending) = (segment.name(), || format!("recover {}", segment.name()));
     let file = File::options().read(true).write(true).open(&segment.path).doing(mending)?;
     let (last, bytes) = segment.end()?;
-    let whole = BufReader::new(&file).skip_until(b'\n').doing(mending)? as u64 + bytes;
+    let whole = segment.header_bytes()? + bytes;
     let torn = file.metadata().doing(mending)?.len() - whole;
     if torn > 0 {
         file.set_len(whole).doing(mending)?;
@@ -68,40 +78,88 @@ fn mend(segment: &Segment, warnings: &mut Vec<Diagnostic>) -> Result<Option<i64>
 }
 
 pub struct Writer {
+    /// The segment once more, so that writes go on during a sync.
     file: File,
     path: PathBuf,
-    written: AtomicU64,
-    /// `None` once a sync has failed: the system may have dropped the pages, and would not say so twice.
-    synced: Mutex<Option<u64>>,
-    _lock: File,
+    /// The segment that the next start will add.
+    next: PathBuf,
+    header_bytes: u64,
+    open: Mutex<Open>,
+    synced: Mutex<u64>,
+    lock: Lock,
+}
+
+struct Open {
+    segment: Watched,
+    /// It is final. After a failed sync, for one, the system may have dropped the pages, and would not say so twice.
+    failure: Option<Error>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Writer {
-    /// Callers take turns. After this the lines outlive the process, though not yet the machine.
+    /// After this the lines outlive the process, though not yet the machine.
     pub fn write(&self, lines: &str) -> Result<()> {
-        (&self.file).write_all(lines.as_bytes()).doing(|| format!("write {}", self.path.display()))?;
-        self.written.fetch_add(lines.len() as u64, SeqCst);
-        Ok(())
+        self.with_segment(|segment| {
+            self.require(segment, Watched::check)?;
+            segment.append(lines.as_bytes()).doing(|| format!("write {}", self.path.display()))?;
+            self.require(segment, Watched::check_appended)
+        })
     }
 
+    /// Those that were written after the header.
     pub fn bytes(&self) -> u64 {
-        self.written.load(SeqCst)
+        locked(&self.open).segment.bytes() - self.header_bytes
     }
 
-    /// Waits until all that is written is on the disk. Callers that wait together share one sync.
+    /// Waits until all that is written is on the disk, in the file that the next start will read. Callers that wait
+    /// together share one sync.
     pub fn sync(&self) -> Result<()> {
-        let wanted = self.bytes();
-        let mut synced = self.synced.lock().unwrap_or_else(PoisonError::into_inner);
-        let reached = match synced.take() {
-            Some(reached) if reached >= wanted => Ok(reached),
-            Some(_) => {
-                let written = self.bytes();
-                // A file that was removed or moved takes writes all the same, which the next start would not find.
-                self.file.sync_data().and_then(|()| fs::metadata(&self.path)).map(|_| written)
-            }
-            None => Err(io::Error::other("an earlier sync failed")),
-        };
-        *synced = Some(reached.doing(|| format!("sync {}", self.path.display()))?);
-        Ok(())
+        let written = || self.with_segment(|segment| Ok(segment.bytes()));
+        let wanted = written()?;
+        let mut synced = locked(&self.synced);
+        if *synced < wanted {
+            let reached = written()?;
+            let outcome = self.file.sync_data().doing(|| format!("sync {}", self.path.display()));
+            self.with_segment(|_| outcome)?;
+            *synced = reached;
+        }
+        drop(synced);
+        self.with_segment(|segment| {
+            self.require(segment, Watched::check)?;
+            self.require(segment, |_| self.check_folder())
+        })
+    }
+
+    /// Syncs, and reads the segment again: an overwrite at the very moment of a write shows in no other way.
+    pub fn finish(&self) -> Result<()> {
+        self.sync()?;
+        self.with_segment(|segment| self.require(segment, Watched::check_content))
+    }
+
+    fn check_folder(&self) -> Result<(), Disturbance> {
+        if !self.lock.is_held() {
+            return Err(Disturbance::Unlocked);
+        }
+        if self.next.exists() { Err(Disturbance::Superseded) } else { Ok(()) }
+    }
+
+    /// If the check fails, saves what can be saved.
+    fn require(
+        &self,
+        segment: &mut Watched,
+        check: impl FnOnce(&mut Watched) -> Result<(), Disturbance>,
+    ) -> Result<()> {
+        check(segment).map_err(|disturbance| rescue(segment, &self.path, &self.lock, &disturbance).into())
+    }
+
+    fn with_segment<T>(&self, work: impl FnOnce(&mut Watched) -> Result<T>) -> Result<T> {
+        let mut open = locked(&self.open);
+        if let Some(failure) = &open.failure {
+            return Err(failure.clone());
+        }
+        work(&mut open.segment).inspect_err(|failure| open.failure = Some(failure.clone()))
     }
 }

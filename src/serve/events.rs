@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::gate::{Facts, Gate, Taken, Verdict};
+use super::ledger::Ids;
 use super::requests::GUARD;
-use super::{Service, State};
+use super::{Quota, Service, State};
 use crate::diagnostic::{Diagnostic, Result, excerpt};
 use crate::journal::Entry;
 use crate::live::Row;
@@ -13,7 +14,7 @@ use crate::progress::Silent;
 use crate::source::posted::{Judged, Posted, Refusal};
 use crate::spec::sql::fold_case;
 use crate::time;
-use crate::value::{NONE, Value};
+use crate::value::Value;
 
 /// What became of a post's rows. Each is counted once.
 #[derive(Default, Serialize)]
@@ -26,25 +27,39 @@ pub struct Receipt {
     pub stamp: Option<String>,
     /// The rejected rows, and the accepted ones that lost a late cell.
     pub rejects: Vec<Refusal>,
+    /// Those of them for which there was no room.
+    pub rejects_left_out: u64,
 }
 
 impl Receipt {
-    pub fn add(&mut self, mut more: Receipt) {
+    /// Adds that of the next turn.
+    pub fn add(&mut self, more: Receipt, quota: &mut Quota) {
         self.accepted += more.accepted;
         self.repeated += more.repeated;
         self.skipped += more.skipped;
         self.rejected += more.rejected;
         self.stamp = more.stamp.or(self.stamp.take());
-        self.rejects.append(&mut more.rejects);
+        self.rejects.extend(more.rejects.into_iter().filter(|refusal| quota.admits(refusal)));
+        self.rejects_left_out = quota.left_out;
     }
 }
 
 /// A row that is valid by itself.
-struct Candidate<'j> {
-    line: u64,
+pub(super) struct Candidate<'j> {
+    pub line: u64,
     text: &'j str,
     facts: Facts,
     cells: Vec<Value>,
+}
+
+/// What a row is to those that came before it.
+pub(super) enum Outcome {
+    Refused(Refusal),
+    /// It changes nothing, and is not journaled.
+    Repeat,
+    /// It repeats a version at a later turn, and is journaled.
+    Restated,
+    Accepted,
 }
 
 impl<'a> Service<'a> {
@@ -79,60 +94,40 @@ impl<'a> Service<'a> {
         rows: Vec<Candidate<'_>>,
         receipt: &mut Receipt,
     ) -> Result<()> {
-        let (gate, mut journal, mut ledger) = (&self.gates[source], String::new(), std::mem::take(&mut state.ledger));
-        let mut ids = (!gate.id.is_empty()).then(|| ledger.ids(gate.name)).transpose()?;
+        let gate = &self.gates[source];
+        let mut journal = String::new();
+        let mut ledger = std::mem::take(&mut state.ledger);
+        let mut ids = gate.ids(&mut ledger)?;
         let trial =
             |(place, row): (usize, &Candidate<'_>)| gate.inlet.row(row.cells.clone(), 0, gate.inlet.serial(place));
         let failures = state.engine.try_out(rows.iter().enumerate().map(trial));
-        for (place, Candidate { line, text, mut facts, cells }) in rows.into_iter().enumerate() {
-            let mut refuse = |reason: String, help: &str| receipt.rejects.push(Refusal::new(line, reason, help));
+        for (place, row) in rows.into_iter().enumerate() {
             if let Some(failure) = failures.iter().find(|failure| Row::number_of(failure.serial) == place) {
-                refuse(failure.reason.clone(), GUARD);
+                receipt.rejects.push(Refusal::new(row.line, failure.reason.clone(), GUARD));
                 continue;
             }
-            let stamp = match self.next_stamp(state, Some(facts.time)) {
-                Ok(_) if state.rows[source] >= NONE as usize - 1 => {
-                    Err("the source is at the limit of 4,294,967,294 rows")
+            let stamp = match state.next_stamp(Some(row.facts.time)) {
+                Ok(stamp) => stamp,
+                Err(reason) => {
+                    receipt.rejects.push(Refusal::new(row.line, reason.into(), ""));
+                    continue;
                 }
-                stamp => stamp,
             };
-            let Ok(stamp) = stamp.map_err(|reason| refuse(reason.into(), "")) else { continue };
-            let earlier = ids.as_ref().map(|ids| ids.get(&facts.id)).transpose()?.flatten();
-            if earlier.is_none() && facts.stands < stamp - self.options.max_delay {
-                let [age, most] = [stamp - facts.stands, self.options.max_delay].map(time::lasting);
-                let [own, clock] = [facts.time, stamp].map(time::show);
-                let help =
-                    "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
-                refuse(
-                    format!("its time, {own}, is {age} before the clock, {clock}: past the --max-delay of {most}"),
-                    help,
-                );
-                continue;
-            }
-            facts.stamp(stamp);
-            let record = match gate.judge(&mut facts, earlier, stamp, gate.inlet.serial(state.rows[source])) {
-                Verdict::Refused(reason, help) => {
-                    refuse(reason, help);
-                    continue;
-                }
-                Verdict::Repeat => {
+            let text = row.text;
+            let mut journal_it =
+                || Entry { stamp, name: gate.name.into(), row: text, answer: None }.write(&mut journal);
+            match enter(state, gate, source, ids.as_mut(), row, stamp)? {
+                Outcome::Refused(refusal) => receipt.rejects.push(refusal),
+                Outcome::Repeat => receipt.repeated += 1,
+                Outcome::Restated => {
                     receipt.repeated += 1;
-                    continue;
+                    journal_it();
                 }
-                Verdict::Restated(record) => {
-                    receipt.repeated += 1;
-                    self.stamp(state, stamp);
-                    record
-                }
-                Verdict::Taken(taken) => {
+                Outcome::Accepted => {
                     receipt.accepted += 1;
-                    self.stamp(state, stamp);
-                    admit(state, gate, source, &facts, cells, &taken);
-                    taken.record
+                    journal_it();
                 }
-            };
-            ids.iter_mut().try_for_each(|ids| ids.set(&facts.id, &record))?;
-            Entry { stamp, name: gate.name.into(), row: text, answer: None }.write(&mut journal);
+            }
         }
         drop(ids);
         state.ledger = ledger;
@@ -145,10 +140,46 @@ impl<'a> Service<'a> {
     }
 }
 
-fn candidates<'j>(gate: &Gate<'_>, judged: &'j Judged) -> Vec<Candidate<'j>> {
+pub(super) fn candidates<'j>(gate: &Gate<'_>, judged: &'j Judged) -> Vec<Candidate<'j>> {
     let facts = gate.facts(judged.lines.len(), |field| judged.column(field).cloned());
     let rows = judged.lines.iter().zip(facts).zip(judged.rows(&gate.inlet.fields));
     rows.map(|(((line, text), facts), cells)| Candidate { line: *line, text, facts, cells }).collect()
+}
+
+/// Judges a row at a stamp. If it is to be journaled, the stamp is used up, and the ledger and the engine have the row.
+pub(super) fn enter(
+    state: &mut State<'_>,
+    gate: &Gate<'_>,
+    source: usize,
+    ids: Option<&mut Ids<'_>>,
+    Candidate { line, mut facts, cells, .. }: Candidate<'_>,
+    stamp: i64,
+) -> Result<Outcome> {
+    let earlier = ids.as_ref().map(|ids| ids.get(&facts.id)).transpose()?.flatten();
+    let max_delay = state.options.max_delay;
+    if earlier.is_none() && facts.stands < stamp - max_delay {
+        let [age, most] = [stamp - facts.stands, max_delay].map(time::lasting);
+        let [own, clock] = [facts.time, stamp].map(time::show);
+        let reason = format!("its time, {own}, is {age} before the clock, {clock}: past the --max-delay of {most}");
+        let help = "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
+        return Ok(Outcome::Refused(Refusal::new(line, reason, help)));
+    }
+    facts.stamp(stamp);
+    let (outcome, record) = match gate.judge(&mut facts, earlier, stamp, gate.inlet.serial(state.rows[source])) {
+        Verdict::Refused(reason, help) => return Ok(Outcome::Refused(Refusal::new(line, reason, help))),
+        Verdict::Repeat => return Ok(Outcome::Repeat),
+        Verdict::Restated(record) => {
+            state.use_stamp(stamp);
+            (Outcome::Restated, record)
+        }
+        Verdict::Taken(taken) => {
+            state.use_stamp(stamp);
+            admit(state, gate, source, &facts, cells, &taken);
+            (Outcome::Accepted, taken.record)
+        }
+    };
+    ids.map_or(Ok(()), |ids| ids.set(&facts.id, &record))?;
+    Ok(outcome)
 }
 
 /// Hands the engine a row that has the last stamp.

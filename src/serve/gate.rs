@@ -1,6 +1,6 @@
 //! What a posted row is to the rows of its source that came before. A build of the journal comes to the same view.
 
-use super::ledger::{self, Held, Latest, Ledger, Record, Stated, Turn, Versions};
+use super::ledger::{self, Held, Ids, Latest, Ledger, Record, Stated, Turn, Versions};
 use crate::diagnostic::Result;
 use crate::live::{Inlet, OPEN};
 use crate::plan::Field;
@@ -106,6 +106,11 @@ impl<'a> Gate<'a> {
             has_versions: source.timing.as_ref().is_some_and(|timing| timing.versions),
             lines: lines.map(|(name, _)| Field::Later(name.key())).collect(),
         }
+    }
+
+    /// The source's part of the ledger, if it has an `id`.
+    pub fn ids<'l>(&self, ledger: &'l mut Ledger) -> Result<Option<Ids<'l>>> {
+        (!self.id.is_empty()).then(|| ledger.ids(self.name)).transpose()
     }
 
     /// For so many rows, whose columns `column` gives.

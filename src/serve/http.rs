@@ -19,7 +19,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::body::Posted;
 use super::reply::{JSON, JSON_LINES, Refused, Reply, reply};
-use super::{Receipt, Service, Stop};
+use super::requests::abridged;
+use super::{Quota, Receipt, Service, Stop};
 use crate::diagnostic::{Diagnostic, Result};
 
 /// Of all the bodies that are in hand.
@@ -50,7 +51,7 @@ impl App {
             .route("/v1/features", post(features))
             .route("/v1/schema", get(schema))
             .route("/metrics", get(metrics))
-            .route("/healthz", get(async || reply(StatusCode::OK, "text/plain", "ok\n")))
+            .route("/healthz", get(health))
             .fallback(async || Refused::new(StatusCode::NOT_FOUND, "there is no such route", ROUTES))
             .method_not_allowed_fallback(async || {
                 Refused::new(StatusCode::METHOD_NOT_ALLOWED, "the route takes another method", ROUTES)
@@ -129,41 +130,58 @@ async fn events(State(app): State<Arc<App>>, Path(source): Path<String>, request
     let body = Posted::read(request, &app.bytes).await?;
     let unknown = |error: Diagnostic| Refused::new(StatusCode::NOT_FOUND, error.message, &error.help.concat());
     let source = app.service.source(&source).map_err(unknown)?;
-    let (_permit, mut receipt) = (app.admit()?, Receipt::default());
+    let _permit = app.admit()?;
+    let mut receipt = Receipt::default();
+    let mut quota = Quota::default();
     for from in app.turns(&body) {
-        receipt.add(app.turn(&body, from, |service, lines| service.post(source, lines)).await?);
+        receipt.add(app.turn(&body, from, |service, lines| service.post(source, lines)).await?, &mut quota);
     }
     app.sync().await?;
     Ok(reply(StatusCode::OK, JSON, format!("{}\n", json!(receipt))))
+}
+
+/// A call for features whose first answers are sent.
+struct Answering {
+    app: Arc<App>,
+    body: Posted,
+    turns: StepBy<Range<usize>>,
+    quota: Quota,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// The status waits for the first answer. The rest are computed as the client takes them.
 async fn features(State(app): State<Arc<App>>, request: Request) -> Reply {
     let (body, permit) = (Posted::read(request, &app.bytes).await?, app.admit()?);
     let (mut turns, mut text, mut status) = (app.turns(&body), String::new(), StatusCode::OK);
+    let mut quota = Quota::default();
     for from in turns.by_ref() {
-        let answers = app.turn(&body, from, Service::answer).await?;
+        let answers = app.turn(&body, from, |service, lines| service.answer(lines, &mut quota)).await?;
         text += &answers.text;
         status = if answers.answered == 0 { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
         if status == StatusCode::OK {
             break;
         }
     }
+    if status != StatusCode::OK {
+        return Ok(reply(status, JSON_LINES, abridged(text, &quota)));
+    }
     if turns.len() == 0 {
         return Ok(reply(status, JSON_LINES, text));
     }
-    let call = Arc::new((app, body, permit));
-    let more = stream::iter(turns).then(move |from| {
-        let call = call.clone();
-        async move {
-            call.0
-                .turn(&call.1, from, Service::answer)
-                .await
-                .map(|answers| answers.text)
-                .map_err(|refused| refused.error)
-        }
+    let more = stream::unfold(Answering { app, body, turns, quota, _permit: permit }, async |mut call| {
+        let from = call.turns.next()?;
+        let answers = call.app.turn(&call.body, from, |service, lines| service.answer(lines, &mut call.quota)).await;
+        Some((answers.map(|answers| answers.text).map_err(|refused| refused.error), call))
     });
     Ok(reply(status, JSON_LINES, Body::from_stream(stream::iter([Ok(text)]).chain(more))))
+}
+
+async fn health(State(app): State<Arc<App>>) -> Reply {
+    const HELP: &str = "if this machine's clock is right, wait for it, raise --max-delay, or start a new journal";
+    match app.work(Service::ailment)? {
+        None => Ok(reply(StatusCode::OK, "text/plain", "ok\n")),
+        Some(ailment) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, ailment, HELP)),
+    }
 }
 
 async fn schema(State(app): State<Arc<App>>) -> Response {

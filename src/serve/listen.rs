@@ -93,7 +93,7 @@ impl Listener {
         drop(runtime);
         match stop.0.1.lock().unwrap_or_else(PoisonError::into_inner).take() {
             Some(failure) => Err(failure.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            None => app.service.journal.sync(),
+            None => app.service.journal.finish(),
         }
     }
 }

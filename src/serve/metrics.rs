@@ -17,6 +17,8 @@ pub struct Metrics {
     responses: IntCounterVec,
     durations: HistogramVec,
     gauges: Vec<Gauge>,
+    clock_jumps: IntCounter,
+    clock_lead: Gauge,
 }
 
 const GAUGES: [(&str, &str); 5] = [
@@ -51,6 +53,14 @@ impl Metrics {
                 .iter()
                 .map(|(name, help)| added(&registry, Gauge::new(*name, *help)))
                 .collect::<Result<_, _>>()?,
+            clock_jumps: added(
+                &registry,
+                IntCounter::new("clock_jumps_total", "Jumps of the time of day against the monotonic clock."),
+            )?,
+            clock_lead: added(
+                &registry,
+                Gauge::new("clock_lead_seconds", "How far the server's clock is ahead of the time of day."),
+            )?,
             registry,
         };
         sources.for_each(|source| metrics.posted(source, &Receipt::default()));
@@ -82,6 +92,12 @@ impl Metrics {
         let values =
             [keys as f64, events as f64, engine.waiting() as f64, journal_bytes as f64, time::seconds(engine.now())];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
+    }
+
+    /// `jumps` counts all since the start.
+    pub fn note_clock(&self, jumps: u64, lead: i64) {
+        self.clock_jumps.inc_by(jumps - self.clock_jumps.get());
+        self.clock_lead.set(time::seconds(lead));
     }
 
     pub fn text(&self) -> prometheus::Result<String> {

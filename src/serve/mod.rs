@@ -3,7 +3,9 @@
 //! All of it is done on one thread, in *turns* of a few hundred rows at most. So the journal's order is the engine's,
 //! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere.
 
+mod backlog;
 mod body;
+mod clock;
 mod events;
 mod gate;
 mod http;
@@ -11,20 +13,27 @@ mod ledger;
 mod listen;
 mod metrics;
 mod model;
+mod quota;
 mod reply;
 mod requests;
+mod skew;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, PoisonError};
 
+use clock::Clock;
+pub use clock::Reading;
 pub use events::Receipt;
 use gate::Gate;
 use ledger::Ledger;
 pub use listen::{Listener, Stop};
 use metrics::Metrics;
 pub use model::Model;
+pub use quota::Quota;
 
 use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::journal::{Folder, Header, Writer};
+use crate::journal::{Backlog, Folder, Header, Writer};
 use crate::live::{self, Engine, Pace, Row};
 use crate::progress::{Meter, Silent};
 use crate::source::Log;
@@ -32,14 +41,16 @@ use crate::time;
 
 /// About the cells that the rows of one turn have in the matrix.
 const TURN_CELLS: usize = 16_384;
-/// Of each track, while the clock is the time of day.
+/// Of each track.
 const KEYS_A_SECOND: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// The time of day, unless the clock follows the rows.
-    pub wall: Option<fn() -> i64>,
+    /// Reads the machine's clocks, unless the clock follows the rows.
+    pub clock: Option<fn() -> Reading>,
     pub max_delay: i64,
+    /// The most rows that a start may read as one log.
+    pub log_rows: u64,
     pub pace: Pace,
     /// Is told of what goes wrong while the server goes on.
     pub warn: fn(Diagnostic),
@@ -59,8 +70,12 @@ pub struct Service<'a> {
 }
 
 struct State<'a> {
+    model: &'a Model<'a>,
+    options: Options,
     engine: Engine<'a>,
     ledger: Ledger,
+    /// A replay has none.
+    clock: Option<Clock>,
     /// No later stamp can be at or before this.
     last_stamp: i64,
     /// For each gate, the rows that its source has.
@@ -69,25 +84,56 @@ struct State<'a> {
     history: Option<Vec<Log>>,
 }
 
+/// The journal as a start finds it.
+pub struct Opening {
+    pub folder: Folder,
+    /// The events that the logs do not hold.
+    pub backlog: Option<Backlog>,
+    /// For the segment that this start adds.
+    pub header: Header,
+}
+
+impl State<'_> {
+    /// The stamp that a row would get, if it has a time of its own where the clock needs one.
+    fn next_stamp(&mut self, own: Option<i64>) -> Result<i64, &'static str> {
+        let now = self.clock.as_mut().map(Clock::now).or(own).ok_or("with --replay, a request needs its `time`")?;
+        let stamp = time::in_range(now.max(self.last_stamp + 1)).filter(|stamp| *stamp < live::OPEN);
+        stamp.ok_or("the clock would leave the years 1 to 9999")
+    }
+
+    /// The engine is not yet there.
+    fn use_stamp(&mut self, stamp: i64) {
+        if let Some(logs) = self.history.take().filter(|_| stamp <= self.engine.now()) {
+            self.engine = self.model.engine(&logs, self.options);
+            self.engine.advance(stamp - 1, &Silent);
+            self.engine.warm();
+        }
+        self.last_stamp = stamp;
+    }
+}
+
 impl<'a> Service<'a> {
-    /// `logs` hold the journal's events too. `header` is for the segment that this start adds.
+    /// `logs` hold the journal's events too, up to any backlog.
     pub fn start(
         model: &'a Model<'a>,
         logs: Vec<Log>,
-        (folder, header): (Folder, Header),
+        Opening { folder, backlog, header }: Opening,
         options: Options,
         meter: &dyn Meter,
     ) -> Result<Service<'a>> {
         let mut engine = model.engine(&logs, options);
-        let last_stamp = folder.last_stamp.max(options.wall.map(|wall| wall()));
-        if let Some(last) = last_stamp.filter(|last| options.wall.is_some_and(|wall| *last > wall() + time::MINUTE)) {
+        let mut clock = options.clock.map(|read| Clock::start(read, options.warn));
+        let now = clock.as_mut().map(Clock::now);
+        let last_stamp = folder.last_stamp.max(now);
+        if let Some(last) = last_stamp.filter(|last| now.is_some_and(|now| *last > now + time::MINUTE)) {
             let warning = Diagnostic::new(format!("the journal's last stamp, {}, is in the future", time::show(last)))
                 .note("stamps never go back, so until then every row is stamped as of that time")
                 .help("check this machine's clock; if the journal is from a --replay, start a new one");
             (options.warn)(warning);
         }
+        let read_until = backlog.map(|backlog| backlog.stamp - 1).or(last_stamp);
         meter.start("folding history", engine.waiting() as u64);
-        engine.advance(last_stamp.or(engine.history_ends().map(|end| end - 1)).unwrap_or(i64::MIN), meter);
+        engine.advance(read_until.or(engine.history_ends().map(|end| end - 1)).unwrap_or(i64::MIN), meter);
         // Without a journal it is as in a build. With one, the row may be from it, and must not keep the server down.
         if folder.segments.is_empty()
             && let Some(failure) = engine.take_failures().first()
@@ -98,27 +144,31 @@ impl<'a> Service<'a> {
             let origin = origin.unwrap_or_else(|| format!("a snapshot at {}", time::show(failure.time)));
             return Err(Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD).into());
         }
-        engine.warm();
         let gates =
             Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
                 Gate::new(&model.spec.sources[source], intake, engine.inlets()[source].clone())
             }));
-        let (mut ledger, stamped) = (Ledger::default(), last_stamp.unwrap_or(i64::MIN));
+        let mut ledger = Ledger::default();
+        let stamped = read_until.unwrap_or(i64::MIN);
         gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
+        let doors = engine.inlets()[logs.len()..].to_vec();
+        let rows = logs.iter().map(|log| log.rows).collect();
+        let history = last_stamp.is_none().then_some(logs);
+        let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
+        if let Some(backlog) = backlog {
+            backlog::take_again(&mut state, &gates, &folder.segments, backlog, meter)?;
+            state.last_stamp = last_stamp.unwrap_or(state.last_stamp);
+            state.engine.advance(state.last_stamp, &Silent);
+        }
+        state.engine.warm();
         Ok(Service {
             model,
             options,
             metrics: Metrics::new(gates.iter().map(|gate| gate.name)).doing(|| "set up the metrics".into())?,
             gates,
-            doors: engine.inlets()[logs.len()..].to_vec(),
+            doors,
             journal: folder.append(header)?,
-            state: Mutex::new(Some(State {
-                engine,
-                ledger,
-                last_stamp: stamped,
-                rows: logs.iter().map(|log| log.rows).collect(),
-                history: last_stamp.is_none().then_some(logs),
-            })),
+            state: Mutex::new(Some(state)),
         })
     }
 
@@ -148,32 +198,26 @@ impl<'a> Service<'a> {
         }
     }
 
-    /// The stamp that a row would get, if it has a time of its own where the clock needs one.
-    fn next_stamp(&self, state: &State<'a>, own: Option<i64>) -> Result<i64, &'static str> {
-        let clock = self.options.wall.map(|wall| wall()).or(own).ok_or("with --replay, a request needs its `time`")?;
-        let stamp = time::in_range(clock.max(state.last_stamp + 1)).filter(|stamp| *stamp < live::OPEN);
-        stamp.ok_or("the clock would leave the years 1 to 9999")
-    }
-
-    /// Uses a stamp up. The engine is not yet there.
-    fn stamp(&self, state: &mut State<'a>, stamp: i64) {
-        if let Some(logs) = state.history.take().filter(|_| stamp <= state.engine.now()) {
-            state.engine = self.model.engine(&logs, self.options);
-            state.engine.advance(stamp - 1, &Silent);
-            state.engine.warm();
-        }
-        state.last_stamp = stamp;
-    }
-
     /// For every second or so: keeps up with the time of day, and lets go of idle keys.
     pub fn keep_up(&self) -> Result<()> {
         self.in_turn(|state| {
-            if let Some(wall) = self.options.wall {
-                state.last_stamp = state.last_stamp.max(wall());
+            if let Some(clock) = &mut state.clock {
+                state.last_stamp = state.last_stamp.max(clock.now());
                 state.engine.advance(state.last_stamp, &Silent);
-                state.engine.tidy(KEYS_A_SECOND);
             }
+            state.engine.tidy(KEYS_A_SECOND);
             Ok(())
+        })
+    }
+
+    /// Why an event of this moment would be rejected, if it would.
+    pub fn ailment(&self) -> Result<Option<String>> {
+        self.in_turn(|state| {
+            let Some(clock) = &mut state.clock else { return Ok(None) };
+            let lead = state.last_stamp - clock.now();
+            let is_too_far = lead > self.options.max_delay.max(time::MINUTE);
+            let [lead, most] = [lead, self.options.max_delay].map(time::lasting);
+            Ok(is_too_far.then(|| format!("the stamps are {lead} ahead of the clock: past the --max-delay of {most}")))
         })
     }
 
@@ -185,6 +229,10 @@ impl<'a> Service<'a> {
     pub fn metrics(&self) -> Result<String> {
         self.in_turn(|state| {
             self.metrics.note(&state.engine, self.journal.bytes());
+            if let Some(clock) = &mut state.clock {
+                let now = clock.now().max(state.last_stamp);
+                self.metrics.note_clock(clock.jumps, now - clock.wall);
+            }
             Ok(())
         })?;
         self.metrics.text().doing(|| "write the metrics".into())

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Options;
 use crate::diagnostic::{Diagnostic, Result, excerpt, listed};
-use crate::live::Engine;
+use crate::live::{Engine, MOST_INLETS};
 use crate::plan::{Entrance, Field, Plan};
 use crate::source::posted::{self, Intake, Refusal};
 use crate::source::{Log, Reader};
@@ -72,10 +72,16 @@ impl<'a> Model<'a> {
             format!("{}{}:", if place == 0 { '{' } else { ',' }, json!(output.name))
         };
         let columns = |log: &Log| log.types.iter().map(|(name, how)| (name.clone(), how.to_string())).collect();
+        let entrances = plan.add_entrances(logs.len());
+        if logs.len() + entrances.len() > MOST_INLETS {
+            let error =
+                Diagnostic::new("the spec is past the limit of 32,767 sources and ways from them to the matrix");
+            return Err(error.help("merge fewer streams").into());
+        }
         Ok(Model {
             spec,
             names: Model::names(spec)?,
-            entrances: plan.add_entrances(logs.len()),
+            entrances,
             intakes: sources.map(|source| Intake::new(reader(source), &logs[source])).collect::<Result<_>>()?,
             columns: logs.iter().map(columns).collect(),
             keys: plan.served().enumerate().map(key).collect(),
@@ -145,7 +151,7 @@ impl<'a> Model<'a> {
         let output = |output: &crate::plan::Output| json!({ "name": output.name, "type": self.plan.graph[output.whole].ty.to_string(), "role": output.role.name() });
         json!({
             "format": crate::manifest::FORMAT,
-            "replay": options.wall.is_none(),
+            "replay": options.clock.is_none(),
             "max_delay_seconds": crate::time::seconds(options.max_delay),
             "sources": Vec::from_iter((0..self.intakes.len()).map(source)),
             "requests": Vec::from_iter(self.names.iter().zip(&self.entrances).enumerate().map(request)),

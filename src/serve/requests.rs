@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Service, State};
-use crate::diagnostic::Result;
+use super::{Quota, Service, State};
+use crate::diagnostic::{Result, counted};
 use crate::journal::Entry;
 use crate::plan::Field;
 use crate::progress::Silent;
@@ -19,6 +19,22 @@ pub struct Answers {
     pub answered: usize,
 }
 
+/// A row's place in the reply is kept even when there is no room to say why it has no answer.
+fn error_line(refusal: Refusal, quota: &mut Quota) -> serde_json::Value {
+    match quota.admits(&refusal) {
+        true => json!({ "error": refusal.reasons.join("; "), "line": refusal.line, "help": refusal.help }),
+        false => json!({ "error": "left out", "line": refusal.line, "help": [] }),
+    }
+}
+
+/// For a reply with no answer, in which no place needs keeping: one line stands for all the errors that were left out.
+pub fn abridged(text: String, quota: &Quota) -> String {
+    let Some(line) = quota.first_left_out else { return text };
+    let listed: String = text.split_inclusive('\n').take(quota.listed).collect();
+    let error = format!("from this line on, {} could not be answered", counted(quota.left_out, "more row"));
+    format!("{listed}{}\n", json!({ "error": error, "line": line, "help": [], "left_out": quota.left_out }))
+}
+
 struct Question {
     line: u64,
     text: String,
@@ -30,7 +46,7 @@ struct Question {
 
 impl<'a> Service<'a> {
     /// One turn.
-    pub fn answer(&self, lines: &[(u64, &[u8])]) -> Result<Answers> {
+    pub fn answer(&self, lines: &[(u64, &[u8])], quota: &mut Quota) -> Result<Answers> {
         let mut questions = self.parse(lines)?;
         questions
             .sort_by_key(|question| question.as_ref().map_or_else(|refusal| refusal.line, |question| question.line));
@@ -40,9 +56,9 @@ impl<'a> Service<'a> {
                 let start = answers.text.len();
                 match question.and_then(|question| self.ask(state, question, &mut answers.text, &mut journal)) {
                     Ok(()) => answers.answered += 1,
-                    Err(Refusal { line, reasons, help, .. }) => {
+                    Err(refusal) => {
                         answers.text.truncate(start);
-                        answers.text += &json!({ "error": reasons.join("; "), "line": line, "help": help }).to_string();
+                        answers.text += &error_line(refusal, quota).to_string();
                     }
                 }
                 answers.text.push('\n');
@@ -85,9 +101,9 @@ impl<'a> Service<'a> {
         journal: &mut String,
     ) -> Result<(), Refusal> {
         let (Question { line, text, entrance, instant, mut cells }, start) = (question, out.len());
-        let (stamp, door) =
-            (self.next_stamp(state, instant).map_err(|why| Refusal::new(line, why.into(), ""))?, &self.doors[entrance]);
-        self.stamp(state, stamp);
+        let stamp = state.next_stamp(instant).map_err(|why| Refusal::new(line, why.into(), ""))?;
+        let door = &self.doors[entrance];
+        state.use_stamp(stamp);
         state.engine.advance(stamp, &Silent);
         door.set(&mut cells, &Field::Time, Some(stamp));
         let values = state.engine.ask(entrance, door.row(cells, door.serial(0), door.serial(0)));

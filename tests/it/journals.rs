@@ -163,7 +163,10 @@ fn a_segment_that_is_cut_short_or_gone_is_never_passed_over() {
 fn a_stamp_of_the_future_is_pointed_out() {
     let project = project();
     played(&project, &[json!({ "id": 3, "t": "2999-01-01T00:00Z" })]);
-    let receipt = Server::start(&project, &[]).client.post(&[event(4, "10:00", 1)]);
+    let server = Server::start(&project, &[]);
+    let (status, health) = server.client.call("/healthz", &[], None).unwrap();
+    assert!(status == 503 && health.contains("ahead of the clock"), "{health}");
+    let receipt = server.client.post(&[event(4, "10:00", 1)]);
     assert!(receipt["rejects"][0]["reasons"][0].as_str().unwrap().contains("before the clock, 2999-01-01"));
     assert!(project.read("stderr").unwrap().contains("last stamp, 2999-01-01T00:00:00Z, is in the future"));
 }

@@ -5,6 +5,7 @@
 mod audit;
 mod cases;
 mod determinism;
+mod disturbed;
 mod failures;
 mod journals;
 mod limits;

@@ -324,3 +324,76 @@ fn sigterm_lets_a_call_in_hand_end() {
     assert!(reply.contains("\"accepted\":1"), "{reply}");
     assert_eq!((server.process.wait().unwrap().code(), &verified(&project)["events"]), (Some(0), &json!(1)));
 }
+
+#[test]
+fn a_reply_lists_the_first_refusals_and_counts_the_rest() {
+    let project = project();
+    let server = Server::start(&project, &["--replay"]);
+    let mut rows = vec![json!({}); 3000];
+    let (status, text) = server.client.send("/v1/features", "{}\n".repeat(3000));
+    let last: Json = serde_json::from_str(text.lines().last().unwrap()).unwrap();
+    assert_eq!((status, text.lines().count()), (422, 1001));
+    assert_eq!([&last["line"], &last["left_out"]], [1001, 2000]);
+
+    rows[1500] = event(3, "10:00", 1);
+    let answers = server.client.lines("/v1/features", &rows);
+    assert_eq!([&answers[1500]["k_n"], &answers[2999]["line"]], [1, 3000]);
+    assert_eq!(answers.iter().filter(|answer| answer["error"] == "left out").count(), 1999);
+
+    let receipt = server.client.post(&rows);
+    assert_eq!(counts(&receipt), json!([1, 0, 0, 2999]));
+    assert!(receipt["rejects"].as_array().unwrap().iter().map(|reject| reject["line"].as_u64().unwrap()).eq(1..=1000));
+    assert_eq!(receipt["rejects_left_out"], 1999);
+    assert_eq!(server.client.post(&rows[..2])["rejects_left_out"], 0);
+}
+
+#[test]
+fn a_receipt_is_bounded_however_many_reasons_a_row_has() {
+    let name = "x".repeat(5000);
+    let spec = format!("sources.e = {{ path = 'e.csv', time = 't' }}\nmatrix = {{ from = 'e', select = '{name}' }}");
+    let project = Project::new([("spec.toml", &*spec), ("e.csv", &format!("t,{name}\n2025-03-01T09:00Z,1\n"))]);
+    let server = Server::start(&project, &["--replay"]);
+    let receipt = server.client.post(&vec![json!({ "t": "2025-03-01T10:00Z", name: "many" }); 500]);
+    let listed = receipt["rejects"].as_array().unwrap().len();
+    assert!((150..250).contains(&listed), "{listed}");
+    assert_eq!(receipt["rejects_left_out"], 500 - listed);
+}
+
+#[test]
+fn keys_are_let_go_of_as_fast_as_they_come() {
+    let project = project();
+    project.write("spec.toml", SPEC.replace("\"k.*\", ", "").replace(" id = \"id\",", ""));
+    let server = Server::start(&project, &["--replay"]);
+    // 360 of them are in the window at a time.
+    let time = |number: u32| format!("2025-03-02T{:02}:{:02}:{}0Z", number / 360, number / 6 % 60, number % 6);
+    let row = |number: u32| json!({ "t": time(number), "k": format!("k{number}") });
+    assert_eq!(server.client.post(&Vec::from_iter((0..8000).map(row)))["accepted"], 8000);
+    let metrics = server.client.get("/metrics");
+    let keys: u32 = metrics.lines().find_map(|line| line.strip_prefix("backfold_keys ")).unwrap().parse().unwrap();
+    assert!((360..1200).contains(&keys), "{keys}");
+}
+
+#[test]
+fn a_closed_right_edge_inside_a_chain_is_warned_of() {
+    let project = project();
+    let said = |edges: &str, select: &str| {
+        let spec = format!(
+            "sources.e = {{ path = 'e.csv', time = 't' }}
+             features.invoice = {{ from = 'e', key = 'k', {edges}, select = ['sum(amount) AS total', 'count(*) AS n'] }}
+             features.usual = {{ from = 'e', key = 'k', select = 'avg(invoice.total_1h) AS size' }}
+             matrix = {{ from = 'e', select = '{select}' }}"
+        );
+        project.write("spec.toml", spec);
+        project.shell("rm -rf journal").succeeded();
+        Server::start(&project, &["--replay"]).stop();
+        project.read("stderr").unwrap()
+    };
+    for closed in ["right", "both"] {
+        let said = said(&format!("windows = '1h', closed = '{closed}'"), "usual.size");
+        assert!(said.contains("inside `features.usual.size`, `features.invoice.total` will see less"), "{said}");
+        assert_eq!(said.matches("warning").count(), 1, "{said}");
+    }
+    assert_eq!(said("windows = '1h', closed = 'right'", "invoice.total_1h"), "");
+    assert_eq!(said("windows = '1h', closed = 'left'", "usual.size"), "");
+    assert_eq!(said("windows = '1h', closed = 'right', offset = '1min'", "usual.size"), "");
+}

@@ -37,6 +37,8 @@ def test_the_page_runs(tmp_path):
             fed = subprocess.run(command, input="\n".join(["{}", *rows]), stderr=subprocess.PIPE, **here)
             assert fed.returncode == 0 and fed.stderr.startswith("{} [") and fed.stderr.count("\n") == 1
             assert subprocess.run([sys.executable, "-c", client], **here).stdout == "3002\n"
+            fed = subprocess.run(command, input="{}\n" * 2500, stderr=subprocess.PIPE, **here)
+            assert fed.returncode == 0 and fed.stderr.count("{} [") == 2500
         finally:
             server.terminate()
     assert server.returncode == 0

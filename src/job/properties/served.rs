@@ -14,7 +14,7 @@ use crate::engine::reference;
 use crate::job::{Job, Request, parity, serve};
 use crate::live::Pace;
 use crate::progress::Silent;
-use crate::serve::{Options, Service};
+use crate::serve::{Options, Quota, Reading, Service};
 use crate::testing::{floats, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE};
 use crate::value::Value;
@@ -57,6 +57,8 @@ struct Case {
     few: usize,
     wave: usize,
     is_replay: bool,
+    /// If it is small, a restart finds a backlog.
+    log_rows: u64,
 }
 
 impl Kind {
@@ -156,8 +158,9 @@ impl Kind {
         };
         let turns = prop::bool::weighted(0.2).prop_flat_map(move |wild| prop::collection::vec(turn(wild), 40..140));
         let sizes = (0..30_usize, select(&[0, 3, 12][..]), select(&[1, 2, 5, 32][..]), select(&[1, 4, 512][..]));
-        (self.specs(), turns, sizes, any::<bool>()).prop_map(
-            move |(spec, turns, (history, delay, few, wave), is_replay)| Case {
+        let log_rows = prop_oneof![Just(serve::LOG_ROWS), 0..60_u64];
+        (self.specs(), turns, sizes, any::<bool>(), log_rows).prop_map(
+            move |(spec, turns, (history, delay, few, wave), is_replay, log_rows)| Case {
                 spec,
                 turns,
                 history,
@@ -165,6 +168,7 @@ impl Kind {
                 few,
                 wave,
                 is_replay,
+                log_rows,
             },
         )
     }
@@ -199,7 +203,8 @@ impl Kind {
 
 fn start(folder: &Path, case: &Case) -> Service<'static> {
     let options = Options {
-        wall: (!case.is_replay).then_some(|| WALL.get()),
+        clock: (!case.is_replay).then_some(|| Reading { wall: WALL.get(), monotonic: WALL.get() }),
+        log_rows: case.log_rows,
         max_delay: case.max_delay,
         pace: Pace { few: case.few, wave: case.wave },
         warn: |warning| panic!("{warning:?}"),
@@ -234,7 +239,7 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
         let texts = Vec::from_iter(alike.iter().map(|turn| row(turn, !matches!(turn.act, Act::Ask | Act::Restart))));
         let lines = Vec::from_iter((1..).zip(texts.iter().map(|text| text.trim_end().as_bytes())));
         match alike[0].act {
-            Act::Ask => counts.1 += service.answer(&lines).unwrap().answered as u64,
+            Act::Ask => counts.1 += service.answer(&lines, &mut Quota::default()).unwrap().answered as u64,
             Act::Restart => {
                 drop(service);
                 service = start(folder, case);

@@ -41,6 +41,7 @@ pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, Cover)> {
 /// Fails if the segments among a source's files have a gap, or if none is from a server that had the source.
 pub fn check(files: &[Opened], source: &str) -> Result<()> {
     let segments = Vec::from_iter(files.iter().filter_map(|opened| Some((&opened.file, opened.cover()?))));
+    segments.iter().try_for_each(|(file, _)| crate::journal::refuse_damaged(&file.path))?;
     for ((earlier, before), (later, cover)) in segments.iter().zip(segments.iter().skip(1)) {
         if earlier.path.parent() == later.path.parent() {
             cover.header.follows(before.last, [earlier.name(), later.name()])?;

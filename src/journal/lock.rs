@@ -1,0 +1,32 @@
+//! Keeps a journal's folder to one server.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::watch::Identity;
+
+pub struct Lock {
+    path: PathBuf,
+    identity: Identity,
+    _file: File,
+}
+
+impl Lock {
+    /// Makes the folder if need be.
+    pub fn take(folder: &Path) -> io::Result<Lock> {
+        fs::create_dir_all(folder)?;
+        let path = std::path::absolute(folder.join(".lock"))?;
+        let file = File::create(&path)?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::Error::other("another server has it"),
+            TryLockError::Error(error) => error,
+        })?;
+        Ok(Lock { identity: Identity::at(&path)?, path, _file: file })
+    }
+
+    /// False once the file or its folder is moved, removed or replaced: another server could then take the journal.
+    pub fn is_held(&self) -> bool {
+        Identity::at(&self.path).is_ok_and(|found| found == self.identity)
+    }
+}
