@@ -22,6 +22,7 @@ spec = {
         "lead": "2h",
         "select": ["carrier", "distance", "hour(event_time) AS hour", *(f"by_{key}.*" for key in keys)],
         "labels": "arr_delay >= 15 AS late",
+        "mature_after": "1d",
         "split": {"test": "2013-01-24"},
     },
 }
