@@ -13,7 +13,7 @@ use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::statistics::Statistics;
+use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -74,10 +74,12 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     let pages = pages.iter().map(own).collect::<Option<Vec<_>>>()?;
     let count: usize = pages.iter().map(|page| page.len()).sum();
     if floats {
-        // Parquet wants a least value of zero written as -0.0.
-        let (low, high) = bounds::<f64>(&pages).map(|(low, high)| (if low == 0.0 { -0.0 } else { low }, high))?;
+        // The footer declares IEEE 754's total order, which takes bounds as they are and needs a count of NaNs. A
+        // matrix holds neither NaN nor -0.0, so that order is the usual one here.
+        let (low, high) = bounds::<f64>(&pages)?;
+        let statistics = ValueStatistics::new(Some(low), Some(high), None, nulls, false).with_nan_count(Some(0));
         let values = indexed(&pages, count).unwrap_or(Values::Plain(pages));
-        return Some((values, Statistics::double(Some(low), Some(high), None, nulls, false)));
+        return Some((values, Statistics::Double(statistics)));
     }
     let (low, high) = bounds::<i64>(&pages)?;
     let values = if high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64 {
