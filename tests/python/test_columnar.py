@@ -1,8 +1,10 @@
 """Parquet and Arrow files that another library wrote."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -75,3 +77,46 @@ def test_a_footer_that_counts_no_rows_loses_none(build, tmp_path):
     path.write_bytes(path.read_bytes().replace(b"\x16\x7a\x19\x1c", b"\x16\x00\x19\x1c"))
     assert pq.read_metadata(path).num_rows == 0
     assert build(spec("e.parquet", []))["rows"] == 61
+
+
+IDS = [UUID("c4ca4238-a0b9-2382-0dcc-509a6f75849b"), UUID(bytes=b"sixteen letters!"), UUID(int=0)]
+
+
+def read_everywhere(build, tmp_path, name, values):
+    """Writes an array as a column, in a struct and in lists, and gives what is read from each of those."""
+    columns = {
+        "t": [WHEN] * len(values),
+        "top": values,
+        "outer": pa.StructArray.from_arrays([pa.array(range(len(values))), values], ["n", "inner"]),
+        "short": pa.ListArray.from_arrays(range(len(values) + 1), values),
+        "large": pa.LargeListArray.from_arrays(range(len(values) + 1), values),
+        "fixed": pa.FixedSizeListArray.from_arrays(values, 1),
+    }
+    WRITERS[name](pa.table(columns), tmp_path / name)
+    build(spec(name, ["top", "outer.inner", "short", "large", "fixed"]), "out.arrow")
+    read = feather.read_table(tmp_path / "out.arrow").to_pydict()
+    lists = [[item for (item,) in read[column]] for column in ("short", "large", "fixed")]
+    return [read["top"], read["outer.inner"], *lists]
+
+
+@pytest.mark.parametrize("name", ["zstd.parquet", "lz4.arrow"])
+def test_a_uuid_is_its_text_and_other_bytes_are_not(build, tmp_path, name):
+    ids = pa.array([each.bytes for each in IDS] + [None], pa.uuid())
+    assert read_everywhere(build, tmp_path, name, ids) == [[*map(str, IDS), None]] * 5
+    letters = pa.array([IDS[1].bytes], pa.binary(16))
+    assert read_everywhere(build, tmp_path, name, letters) == [["sixteen letters!"]] * 5
+
+
+def test_a_uuid_needs_no_arrow_schema(build, tmp_path):
+    rows = duckdb.sql(f"SELECT DATE '2025-01-01' AS t, '{IDS[1]}'::UUID AS id, [id] AS ids, {{'id': id}} AS who")
+    rows.write_parquet(str(tmp_path / "e.parquet"))
+    build(spec("e.parquet", ["id", "ids", "who.id AS inner"]), "out.arrow")
+    (row,) = feather.read_table(tmp_path / "out.arrow").to_pylist()
+    assert [row["id"], *row["ids"], row["inner"]] == [str(IDS[1])] * 3
+
+
+@pytest.mark.parametrize("name", ["zstd.parquet", "lz4.arrow"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_is_its_seconds_at_any_depth(build, tmp_path, name, unit):
+    durations = pa.array([timedelta(seconds=90), None], pa.duration(unit))
+    assert read_everywhere(build, tmp_path, name, durations) == [[90.0, None]] * 5

@@ -5,6 +5,7 @@ import struct
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import FLIGHTS
 from deltalake import DeltaTable, write_deltalake
@@ -97,6 +98,99 @@ def test_partitions_keep_their_types_and_new_columns_are_null_before(table):
 def test_partitions_alone_can_be_read_and_the_folder_can_look_like_a_pattern(tmp_path):
     write_deltalake(tmp_path / "a", rows([0, 0, 1]), partition_by="t")
     assert read((tmp_path / "a").rename(tmp_path / "a[1]"), "minute(event_time) AS m", format=None) == {"m": [0, 0, 1]}
+
+
+def replace_file(table, rows, **options):
+    """Puts a file that pyarrow writes in place of the one that the table's first version has."""
+    add, path = actions(table, 0)["add"], table / "other.parquet"
+    pq.write_table(rows, path, **options)
+    other = add | {"path": path.name, "size": path.stat().st_size}
+    commit(table, {"remove": {"path": add["path"], "dataChange": True}}, {"add": other})
+    return path
+
+
+def test_int96_times_are_those_of_the_parquet_file(table):
+    ends = [datetime(9999, 12, 31, tzinfo=UTC), datetime(1, 1, 1, tzinfo=UTC), None]
+    data = rows(range(3), until=ends, span=[{"until": end} for end in ends], every=[[end] for end in ends])
+    write_deltalake(table, data)
+    path = replace_file(table, data, use_deprecated_int96_timestamps=True, store_schema=False, row_group_size=2)
+    select = ["until", "span.until AS inner", "every"]
+    want = {"until": ends, "inner": ends, "every": [[end] for end in ends]}
+    assert read(table, select, timezone="Asia/Tokyo") == read(path, select, format="parquet") == want
+
+
+def test_a_file_whose_footer_counts_no_rows_loses_none(table):
+    write_deltalake(table, rows(range(61)))
+    path = replace_file(table, rows(range(61)))
+    path.write_bytes(path.read_bytes().replace(b"\x16\x7a\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(path).num_rows == 0
+    assert read(table)["n"] == list(range(61))
+
+
+def test_a_narrower_file_has_the_table_s_types(table):
+    write_deltalake(table, rows([0], x=[0.5]))
+    replace_file(table, rows([0], x=pa.array([2], pa.int32())))
+    assert repr(read(table, "x")) == "{'x': [2.0]}"
+
+
+def partitioned(table, values, text):
+    """A table of one row, whose log has `text` for the partition `p`."""
+    write_deltalake(table, rows([0], p=values), partition_by="p")
+    commit(table, {"add": actions(table, 0)["add"] | {"partitionValues": {"p": text}}})
+
+
+@pytest.mark.parametrize(
+    ("zone", "text", "hour"),
+    [
+        ("UTC", "2025-01-01 12:00:00", 3),
+        ("UTC", "2025-01-01 12:00:00.0", 3),
+        ("UTC", "2025-01-01T12:00:00.000000Z", 12),
+        ("UTC", "2025-01-01T12:00:00+02:00", 10),
+        (None, "2025-01-01 12:00:00", 3),
+        (None, "2025-01-01 12:00:00.000000", 3),
+    ],
+)
+def test_a_partition_s_time_with_no_offset_is_in_the_source_s_zone(table, zone, text, hour):
+    partitioned(table, pa.array([0], pa.timestamp("us", zone)), text)
+    assert read(table, ["p", "t"], timezone="Asia/Tokyo") == {
+        "p": [datetime(2025, 1, 1, hour, tzinfo=UTC)],
+        "t": [datetime(2025, 1, 1, tzinfo=UTC)],
+    }
+
+
+def test_a_partition_s_time_from_delta_rs_is_in_utc(table):
+    times = [datetime(2025, 1, 1, 12, microsecond=micros, tzinfo=UTC) for micros in (0, 500_000, 123_456)]
+    write_deltalake(table, rows(range(3), p=times), partition_by="p")
+    assert read(table, "p", timezone="Asia/Tokyo") == {"p": times}
+
+
+def test_a_binary_partition_is_its_text_from_either_writer(table, tmp_path):
+    write_deltalake(table, rows(range(3), p=[b"ab", "é".encode(), None]), partition_by="p")
+    assert read(table, "p") == {"p": ["ab", "é", None]}
+    partitioned(tmp_path / "spark", [b"."], "é")
+    assert read(tmp_path / "spark", "p") == {"p": ["é"]}
+    write_deltalake(tmp_path / "odd", rows([0], p=[b"\xff"]), partition_by="p")
+    with pytest.raises(backfold.BackfoldError, match="not text"):
+        read(tmp_path / "odd", "p")
+
+
+@pytest.mark.parametrize("name", ["my%20table", "100%", "a%2Fb #1?", "day=1%3A2/é"])
+def test_a_folder_s_name_is_not_a_url(table, tmp_path, name):
+    parts = ["a b", "a%20b", "a:b"]
+    write_deltalake(table, rows(range(3), p=parts), partition_by="p")
+    DeltaTable(table).create_checkpoint()
+    write_deltalake(table, rows([3], p=["%"]), mode="append")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    assert read(table.rename(tmp_path / name), "p") == {"p": [*parts, "%"]}
+
+
+def test_a_link_or_the_working_directory_does_not_hide_a_table(table, tmp_path, monkeypatch):
+    write_deltalake(table, rows([0], p=["a"]), partition_by="p")
+    (tmp_path / "link").symlink_to(table / "p=a")
+    monkeypatch.chdir(table / "p=a")
+    for path in (tmp_path / "link", "*.parquet"):
+        with pytest.raises(backfold.BackfoldError, match="takes in files of the Delta table"):
+            read(path, format=None)
 
 
 def test_a_table_with_no_rows_has_its_columns(table):

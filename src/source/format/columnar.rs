@@ -8,7 +8,8 @@ use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
-use arrow_schema::{ArrowError, DataType, Fields, Schema, TimeUnit};
+use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
+use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, TimeUnit};
 
 use super::{Cells, Raw};
 use crate::diagnostic::{Diagnostic, Result};
@@ -47,14 +48,39 @@ pub fn is_within(path: &str, field: &str) -> bool {
     path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// The array of a column, and the nulls of the structs around it.
-fn find<'a>(fields: &Fields, arrays: &'a [ArrayRef], name: &str) -> Option<(&'a ArrayRef, Option<NullBuffer>)> {
+const UUID: &str = "arrow.uuid";
+
+/// Whether a field holds UUIDs, or lists of them. Only this mark tells them from 16 bytes of text.
+pub fn is_uuid(field: &Field) -> bool {
+    field.extension_type_name() == Some(UUID)
+}
+
+pub fn as_uuid(mut field: Field) -> Field {
+    field.metadata_mut().insert(EXTENSION_TYPE_NAME_KEY, UUID);
+    field
+}
+
+fn uuid_text(bytes: &[u8]) -> Value {
+    let Ok(bytes) = bytes.try_into() else { return Value::fault("a UUID has 16 bytes") };
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    Value::text(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+}
+
+/// A column of a batch.
+struct Found<'a> {
+    field: &'a Field,
+    array: &'a ArrayRef,
+    /// Those of the structs around it.
+    nulls: Option<NullBuffer>,
+}
+
+fn find<'a>(fields: &'a Fields, arrays: &'a [ArrayRef], name: &str) -> Option<Found<'a>> {
     fields.iter().zip(arrays).find_map(|(field, array)| {
         match (name.strip_prefix(field.name().as_str())?, array.as_struct_opt()) {
-            ("", None) => Some((array, None)),
+            ("", None) => Some(Found { field, array, nulls: None }),
             (rest, Some(inner)) => {
-                let (array, nulls) = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
-                Some((array, NullBuffer::union(nulls.as_ref(), inner.nulls())))
+                let found = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
+                Some(Found { nulls: NullBuffer::union(found.nulls.as_ref(), inner.nulls()), ..found })
             }
             _ => None,
         }
@@ -63,13 +89,13 @@ fn find<'a>(fields: &Fields, arrays: &'a [ArrayRef], name: &str) -> Option<(&'a 
 
 pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
     let cells = |name: &Option<&str>| {
-        let Some((name, (array, nulls))) =
+        let Some((name, Found { field, array, nulls })) =
             name.and_then(|name| Some((name, find(batch.schema_ref().fields(), batch.columns(), name)?)))
         else {
             return Ok(Cells::Missing);
         };
         let mut notes = Notes::default();
-        let column = column(array, zone, &mut notes).map_err(|error| {
+        let column = column(array, is_uuid(field), zone, &mut notes).map_err(|error| {
             let problem = if let ArrowError::NotYetImplemented(what) = error {
                 format!("it holds {what}")
             } else {
@@ -84,7 +110,7 @@ pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &Dat
     Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })
 }
 
-fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {
+fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {
     let nulls = array.logical_nulls();
     let by_row = |ty, value: &mut dyn FnMut(usize) -> Value| {
         let valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
@@ -127,9 +153,11 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
         }
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             let bytes = cast(array, &DataType::LargeBinary)?;
-            let text = |row| str::from_utf8(bytes.as_binary::<i64>().value(row));
+            let text =
+                |bytes| str::from_utf8(bytes).map_or_else(|_| Value::fault("its bytes are not text"), Value::text);
             by_row(Type::Text, &mut |row| {
-                text(row).map_or_else(|_| Value::fault("its bytes are not text"), Value::text)
+                let bytes = bytes.as_binary::<i64>().value(row);
+                if uuids { uuid_text(bytes) } else { text(bytes) }
             })
         }
         DataType::Date32 | DataType::Date64 => {
@@ -169,14 +197,16 @@ fn column(array: &ArrayRef, zone: Zone, notes: &mut Notes) -> Result<Column, Arr
                 array.keys().values().iter().map(|code| (*code as u32).min(entries.len().max(1) as u32 - 1)).collect();
             Column::from_codes(codes.into(), entries, nulls)
         }
-        DataType::Dictionary(_, values) => column(&cast(array, values)?, zone, notes)?,
-        DataType::RunEndEncoded(_, values) => column(&cast(array, values.data_type())?, zone, notes)?,
+        DataType::Dictionary(_, values) => column(&cast(array, values)?, uuids, zone, notes)?,
+        DataType::RunEndEncoded(_, values) => {
+            column(&cast(array, values.data_type())?, uuids || is_uuid(values), zone, notes)?
+        }
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
             if !item.data_type().is_nested() =>
         {
             let lists = cast(array, &DataType::LargeList(item.clone()))?;
-            let (items, offsets) =
-                (column(lists.as_list::<i64>().values(), zone, notes)?, lists.as_list::<i64>().offsets());
+            let items = column(lists.as_list::<i64>().values(), uuids || is_uuid(item), zone, notes)?;
+            let offsets = lists.as_list::<i64>().offsets();
             by_row(Type::list(items.ty.clone()), &mut |row| {
                 let list: Vec<Value> = (offsets[row]..offsets[row + 1]).map(|item| items.get(item as usize)).collect();
                 list.iter()

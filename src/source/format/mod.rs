@@ -215,7 +215,7 @@ impl Opened {
             (Piece::Batch(rows, first), _) => batch(rows, first),
             (Piece::RowGroup(group), Layout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),
             #[cfg(feature = "lake")]
-            (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file.path, &names, numbered),
+            (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file, &names, numbered),
             (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), Layout::Journal(source, _)) => {
                 each(journal::split(block, &self.file, source, wanted)?)

@@ -6,16 +6,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_schema};
-use parquet::basic::{Encoding, EncodingMask, Type as Physical};
+use parquet::basic::{Encoding, EncodingMask, LogicalType, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::columnar::{decoding, is_within};
+use super::columnar::{as_uuid, decoding, is_uuid, is_within};
 use crate::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
 use crate::storage::{self, Ranged};
@@ -77,46 +77,47 @@ impl ChunkReader for Handle {
 }
 
 pub fn open(file: &DataFile) -> Result<Layout> {
-    let handle = Handle::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
-    let footer = decoding(file, || ParquetMetaDataReader::new().parse_and_finish(&handle))?;
-    let (stored, written) = (decoding(file, || recounted(&footer))?, footer.file_metadata());
-    // Parquet has no type for durations, so only the writer's Arrow schema tells them from ints.
+    let footer = footer(file)?;
+    let stored = decoding(file, || recounted(&footer))?;
+    let written = footer.file_metadata();
     let arrow = decoding(file, || parquet_to_arrow_schema(written.schema_descr(), written.key_value_metadata())).ok();
-    let duration = |name: &str| {
-        Some(arrow.as_ref()?.field_with_name(name).ok()?.data_type().clone())
-            .filter(|ty| matches!(ty, DataType::Duration(_)))
-    };
-    let mut leaves = stored.parquet_schema().columns().iter();
-    let in_dictionaries = |name: &str| {
-        let chunks = stored
-            .metadata()
-            .row_groups()
-            .iter()
-            .flat_map(|group| group.columns())
-            .filter(|chunk| chunk.column_path().parts() == [name]);
-        let only_indices =
-            |pages: &EncodingMask| pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY);
-        let indexed = chunks.filter(|chunk| {
-            let has_indices = chunk
-                .encodings()
-                .any(|encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
-            has_indices && chunk.page_encoding_stats_mask().is_none_or(only_indices)
-        });
-        4 * indexed.count() >= 3 * stored.metadata().num_row_groups()
-    };
+    let mut hints = Vec::new();
+    arrow.iter().flat_map(|schema| schema.fields()).for_each(|field| add_leaves(field, &mut hints));
+    let mut hints = hints.into_iter();
+    let fields = map_leaves(&stored, |field, leaf| preferred(field, leaf, hints.next()));
     // A column that is mostly stored as a dictionary is read as one, so that each string is looked at once and not in every row.
-    let field = |field: &FieldRef| match preferred(field, &mut leaves) {
-        field if *field.data_type() == DataType::Utf8View && in_dictionaries(field.name()) => Arc::new(
-            field.as_ref().clone().with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),
-        ),
-        field if let Some(ty) = duration(field.name()) => Arc::new(field.as_ref().clone().with_data_type(ty)),
-        field => field,
+    let interned = |field: Field| match field.data_type() {
+        DataType::Utf8View if in_dictionaries(stored.metadata(), field.name()) => {
+            field.with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))
+        }
+        _ => field,
     };
-    let fields: Vec<FieldRef> = stored.schema().fields().iter().map(field).collect();
-    let options = ArrowReaderOptions::new()
-        .with_schema(Arc::new(Schema::new(fields).with_metadata(stored.schema().metadata().clone())));
-    // Old layouts of lists take no hints.
-    Ok(Layout(ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored)))
+    Layout::new(file, &stored, fields.into_iter().map(interned).collect())
+}
+
+/// For a file whose types are told by a table's schema.
+#[cfg(feature = "lake")]
+pub fn open_plain(file: &DataFile) -> Result<Layout> {
+    let footer = footer(file)?;
+    let stored = decoding(file, || recounted(&footer))?;
+    Layout::new(file, &stored, map_leaves(&stored, plain))
+}
+
+fn footer(file: &DataFile) -> Result<ParquetMetaData> {
+    let handle = Handle::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
+    decoding(file, || ParquetMetaDataReader::new().parse_and_finish(&handle))
+}
+
+fn in_dictionaries(stored: &ParquetMetaData, name: &str) -> bool {
+    let chunks = stored.row_groups().iter().flat_map(|group| group.columns());
+    let only_indices =
+        |pages: &EncodingMask| pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY);
+    let indexed = chunks.filter(|chunk| chunk.column_path().parts() == [name]).filter(|chunk| {
+        let has_indices =
+            chunk.encodings().any(|encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
+        has_indices && chunk.page_encoding_stats_mask().is_none_or(only_indices)
+    });
+    4 * indexed.count() >= 3 * stored.num_row_groups()
 }
 
 /// Some writers leave the file's count of rows at 0, and the decoder would then give none. The row groups know better.
@@ -131,23 +132,106 @@ fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMet
     ArrowReaderMetadata::try_new(ParquetMetaData::new(file, groups.to_vec()).into(), ArrowReaderOptions::new())
 }
 
-/// Strings are read as views of the pages, with no copy. INT96 times are instants, and are read in microseconds since
-/// nanoseconds would wrap around outside the years 1677 to 2262.
-fn preferred(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> FieldRef {
-    let ty = match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| preferred(field, leaves)).collect()),
-        DataType::List(item) => DataType::List(preferred(item, leaves)),
-        DataType::Map(entries, sorted) => DataType::Map(preferred(entries, leaves), *sorted),
-        ty => match (ty, leaves.next().map(|leaf| leaf.physical_type())) {
-            (_, Some(Physical::INT96)) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            (DataType::Utf8, _) => DataType::Utf8View,
-            _ => ty.clone(),
-        },
+/// The fields that hold a field's values, in the order of Parquet's columns.
+fn add_leaves<'a>(field: &'a Field, leaves: &mut Vec<&'a Field>) {
+    match field.data_type() {
+        DataType::Struct(fields) => fields.iter().for_each(|field| add_leaves(field, leaves)),
+        DataType::List(inner)
+        | DataType::LargeList(inner)
+        | DataType::ListView(inner)
+        | DataType::LargeListView(inner)
+        | DataType::FixedSizeList(inner, _)
+        | DataType::Map(inner, _) => add_leaves(inner, leaves),
+        _ => leaves.push(field),
+    }
+}
+
+/// A file's fields, with each that holds values replaced by what `leaf` makes of it and of its Parquet column.
+fn map_leaves(stored: &ArrowReaderMetadata, mut leaf: impl FnMut(Field, &ColumnDescPtr) -> Field) -> Vec<Field> {
+    fn map(field: &FieldRef, leaf: &mut dyn FnMut(Field) -> Field) -> Field {
+        let own = field.as_ref().clone();
+        match field.data_type() {
+            DataType::Struct(fields) => {
+                own.with_data_type(DataType::Struct(fields.iter().map(|field| map(field, leaf)).collect()))
+            }
+            DataType::List(item) => {
+                // In the old layout of lists the decoder takes no metadata for an item, so its list has the mark.
+                let mapped = map(item, leaf);
+                let own = if is_uuid(&mapped) { as_uuid(own) } else { own };
+                own.with_data_type(DataType::List(mapped.with_metadata(item.metadata().clone()).into()))
+            }
+            DataType::Map(entries, sorted) => own.with_data_type(DataType::Map(map(entries, leaf).into(), *sorted)),
+            _ => leaf(own),
+        }
+    }
+    let mut columns = stored.parquet_schema().columns().iter();
+    let mut with_column = |field: Field| match columns.next() {
+        Some(column) => leaf(field, column),
+        None => field,
     };
-    Arc::new(field.as_ref().clone().with_data_type(ty))
+    stored.schema().fields().iter().map(|field| map(field, &mut with_column)).collect()
+}
+
+/// INT96 times are instants, and are read in microseconds since nanoseconds would wrap around outside the years 1677
+/// to 2262.
+fn plain(field: Field, column: &ColumnDescPtr) -> Field {
+    match column.physical_type() {
+        Physical::INT96 => field.with_data_type(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))),
+        _ => field,
+    }
+}
+
+/// Strings are read as views of the pages, with no copy. `hint` is the field in the writer's Arrow schema: Parquet has
+/// no type for durations, so only that tells them from ints.
+fn preferred(field: Field, column: &ColumnDescPtr, hint: Option<&Field>) -> Field {
+    let hinted = hint.map(|hint| match hint.data_type() {
+        DataType::Dictionary(_, values) => &**values,
+        ty => ty,
+    });
+    match (field.data_type(), hinted) {
+        (DataType::Utf8, _) => field.with_data_type(DataType::Utf8View),
+        (DataType::Int64, Some(duration @ DataType::Duration(_))) => field.with_data_type(duration.clone()),
+        _ if column.logical_type_ref() == Some(&LogicalType::Uuid) || hint.is_some_and(is_uuid) => as_uuid(field),
+        _ => plain(field, column),
+    }
 }
 
 impl Layout {
+    /// Has the decoder give `fields`. One that it cannot, in some old layouts of lists and maps, stays as it is stored.
+    fn new(file: &DataFile, stored: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<Layout> {
+        let giving = |fields: &[Field]| {
+            let schema = Schema::new(fields.to_vec()).with_metadata(stored.schema().metadata().clone());
+            ArrowReaderMetadata::try_new(
+                stored.metadata().clone(),
+                ArrowReaderOptions::new().with_schema(Arc::new(schema)),
+            )
+        };
+        if let Ok(metadata) = giving(&fields) {
+            return Ok(Layout(metadata));
+        }
+        let mut taken: Vec<Field> = stored.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+        for (place, field) in fields.into_iter().enumerate() {
+            let is_nested = field.data_type().is_nested();
+            let as_stored = std::mem::replace(&mut taken[place], field);
+            if is_nested && giving(&taken).is_err() {
+                taken[place] = as_stored;
+            }
+        }
+        decoding(file, || giving(&taken)).map(Layout)
+    }
+
+    #[cfg(feature = "lake")]
+    pub fn metadata(&self) -> &ArrowReaderMetadata {
+        &self.0
+    }
+
+    /// The places of the Parquet columns in a mask, or of all.
+    #[cfg(feature = "lake")]
+    pub fn leaves_in(&self, mask: Option<&ProjectionMask>) -> Vec<usize> {
+        let leaves = 0..self.0.parquet_schema().num_columns();
+        leaves.filter(|leaf| mask.is_none_or(|mask| mask.leaf_included(*leaf))).collect()
+    }
+
     pub fn schema(&self) -> &SchemaRef {
         self.0.schema()
     }
@@ -162,12 +246,24 @@ impl Layout {
         file: &DataFile,
         group: usize,
         names: &[Option<&str>],
-        mut each: impl FnMut(RecordBatch, u64) -> Result<()>,
+        each: impl FnMut(RecordBatch, u64) -> Result<()>,
     ) -> Result<()> {
         let holds = |path: String| names.iter().flatten().any(|name| is_within(&path, name));
         let leaves =
             self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
         let leaves: Vec<usize> = leaves.map(|(place, _)| place).collect();
+        self.read_leaves(file, group, &leaves, names.len(), each)
+    }
+
+    /// The same for the Parquet columns at some places. `width` is how many columns a batch will come to have.
+    pub fn read_leaves(
+        &self,
+        file: &DataFile,
+        group: usize,
+        leaves: &[usize],
+        width: usize,
+        mut each: impl FnMut(RecordBatch, u64) -> Result<()>,
+    ) -> Result<()> {
         let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.iter().copied());
         let span = |leaf: &usize| {
             let chunk = self.0.metadata().row_group(group).column(*leaf);
@@ -180,9 +276,7 @@ impl Layout {
             builder
                 .with_row_groups(vec![group])
                 .with_projection(mask)
-                .with_batch_size(
-                    (BATCH_CELLS / names.len().max(1)).next_power_of_two().clamp(BATCH_ROWS.0, BATCH_ROWS.1),
-                )
+                .with_batch_size((BATCH_CELLS / width.max(1)).next_power_of_two().clamp(BATCH_ROWS.0, BATCH_ROWS.1))
                 .build()
         })?;
         let rows_before =

@@ -1,5 +1,8 @@
-//! Delta tables. The kernel replays the log and reads each file as the table's schema has it, so that partitions,
-//! renamed columns and widened types need nothing here.
+//! Delta tables. The kernel replays the log. Each file is decoded like any Parquet file, and the kernel then fits its
+//! batches to the table's schema, with its partitions, renamed columns and widened types.
+
+mod engine;
+mod partitions;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,23 +12,19 @@ use arrow_schema::{Schema, SchemaRef};
 use delta_kernel::arrow::compute::filter_record_batch;
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::engine::arrow_utils::{fixup_parquet_read, parquet_read_plan};
 use delta_kernel::scan::Scan;
 use delta_kernel::scan::state::{ScanFile, transform_to_logical};
-use delta_kernel::{Engine, FileMeta, KernelResult, Snapshot, SnapshotRef};
-use delta_kernel_default_engine::DefaultEngineBuilder;
-use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
+use delta_kernel::{Engine, KernelResult, Snapshot, SnapshotRef};
 use hashbrown::HashMap;
-use object_store::local::LocalFileSystem;
 use url::Url;
 
-use super::{Layout, Opened, columnar};
+use super::{Layout, Opened, columnar, parquet};
 use crate::diagnostic::{Diagnostic, Doing, Result};
 use crate::source::files::DataFile;
 use crate::source::origins::Lines;
 use crate::spec::Format;
 use crate::storage::{self, Stat, s3};
-
-const BATCH_ROWS: usize = 1 << 16;
 
 struct Table {
     engine: Box<dyn Engine>,
@@ -41,7 +40,8 @@ type Planned = (Scan, HashMap<String, ScanFile>);
 /// One of a table's files. A table with none has one part all the same, which tells its columns.
 pub struct Part {
     table: Arc<Table>,
-    file: Option<(String, FileMeta)>,
+    /// The path that the log has for it.
+    key: Option<String>,
 }
 
 fn kernel<T>(result: KernelResult<T>, path: &Path) -> Result<T> {
@@ -60,15 +60,11 @@ fn url_of(root: &Path) -> Option<Url> {
 /// The version that is read, and its files from the oldest to the newest.
 pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     let reading = || format!("read {}", root.display());
-    let store =
-        if storage::is_remote(root) { s3::store(root).doing(reading)? } else { Arc::new(LocalFileSystem::new()) };
-    let executor = Arc::new(TokioMultiThreadExecutor::new(s3::runtime().doing(reading)?.handle().clone()));
-    let batch_rows = BATCH_ROWS.try_into().doing(reading)?;
-    let engine = DefaultEngineBuilder::new(store).with_task_executor(executor).with_batch_size(batch_rows).build();
+    let engine = engine::new(root).doing(reading)?;
     let url = url_of(root).ok_or("its path is not UTF-8 text").doing(reading)?;
-    let latest = || kernel(Snapshot::builder_for(&url).build(&engine), root);
+    let latest = || kernel(Snapshot::builder_for(&url).build(&*engine), root);
     let snapshot = match version
-        .map(|version| (version, Snapshot::builder_for(&url).at_version(version).build(&engine)))
+        .map(|version| (version, Snapshot::builder_for(&url).at_version(version).build(&*engine)))
     {
         None => latest()?,
         Some((_, Ok(snapshot))) => snapshot,
@@ -79,17 +75,17 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     };
     let schema: Schema = snapshot.schema().as_ref().try_into_arrow().doing(reading)?;
     let (version, names) = (snapshot.version(), columnar::names(&schema));
-    let table = Arc::new(Table { engine: Box::new(engine), snapshot, schema: schema.into(), scans: Mutex::default() });
+    let table = Arc::new(Table { engine, snapshot, schema: schema.into(), scans: Mutex::default() });
     let planned = kernel(table.scan(&[]), root)?;
     let mut files = Vec::from_iter(planned.1.values());
     files.sort_by_key(|file| (file.modification_time, &file.path));
-    let opened = |path: PathBuf, stat: Stat, file: Option<(String, FileMeta)>| Opened {
+    let opened = |path: PathBuf, stat: Stat, key: Option<String>| Opened {
         file: DataFile::plain(path, stat, Format::Delta),
         names: names.clone(),
         hints: Vec::new(),
         share: super::WHOLE,
         is_served: false,
-        layout: Layout::Delta(Part { table: table.clone(), file }),
+        layout: Layout::Delta(Part { table: table.clone(), key }),
     };
     if files.is_empty() {
         let commit = root.join(format!("_delta_log/{version:020}.json"));
@@ -97,14 +93,12 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
         return Ok((version, vec![opened(commit, stat, None)]));
     }
     let part = |file: &ScanFile| {
-        let beside = |location: Url| Some((url.make_relative(&location)?, location));
         let elsewhere =
             || format!("its log names a file in another store: {}", file.path.split('?').next().unwrap_or(""));
-        let (way, location) = url.join(&file.path).ok().and_then(beside).ok_or_else(elsewhere).doing(reading)?;
-        let (path, size) =
-            (root.join(&*percent_encoding::percent_decode_str(&way).decode_utf8_lossy()), file.size as u64);
-        let meta = FileMeta { location, last_modified: file.modification_time, size };
-        Ok(opened(path, Stat { bytes: size, ..Stat::default() }, Some((file.path.clone(), meta))))
+        let way = url.join(&file.path).ok().and_then(|location| url.make_relative(&location));
+        let way = way.ok_or_else(elsewhere).doing(reading)?;
+        let path = root.join(&*percent_encoding::percent_decode_str(&way).decode_utf8_lossy());
+        Ok(opened(path, Stat { bytes: file.size as u64, ..Stat::default() }, Some(file.path.clone())))
     };
     Ok((version, files.into_iter().map(part).collect::<Result<_>>()?))
 }
@@ -142,30 +136,42 @@ impl Part {
     /// Hands each batch to `each`, without its deleted rows, and with the numbers of the others in the file.
     pub fn read(
         &self,
-        path: &Path,
+        file: &DataFile,
         names: &[Option<&str>],
         mut each: impl FnMut(RecordBatch, Lines) -> Result<()>,
     ) -> Result<()> {
-        let (Some((key, meta)), engine) = (&self.file, &*self.table.engine) else { return Ok(()) };
+        let Some(key) = &self.key else { return Ok(()) };
+        let path = &file.path;
+        let reading = || format!("read {}", path.display());
+        let engine = &*self.table.engine;
         let planned = kernel(self.table.scan(names), path)?;
-        let (scan, file, mut first) = (&planned.0, &planned.1[key], 0);
+        let (scan, entries) = &*planned;
+        let entry = &entries[key];
         // It ends with the last row that is deleted.
-        let exists = kernel(file.dv_info.get_selection_vector(engine, scan.table_root()), path)?.unwrap_or_default();
-        let (stored, files) = (scan.physical_schema(), std::slice::from_ref(meta));
-        for data in kernel(engine.parquet_handler().read_parquet_files(files, stored.clone(), None), path)? {
-            let logical =
-                |data| transform_to_logical(engine, data, stored, scan.logical_schema(), file.transform.clone());
-            let batch = kernel(data.and_then(logical).try_into_record_batch(), path)?;
-            let (rows, lines) = (first..first + batch.num_rows(), Lines::run(first as u64 + 1, batch.num_rows()));
-            first = rows.end;
-            if rows.start >= exists.len() {
-                each(batch, lines)?;
-                continue;
+        let exists = kernel(entry.dv_info.get_selection_vector(engine, scan.table_root()), path)?.unwrap_or_default();
+        let layout = parquet::open_plain(file)?;
+        let physical = scan.physical_schema();
+        let (order, mask) = kernel(parquet_read_plan(physical, layout.metadata()), path)?;
+        let leaves = layout.leaves_in(mask.as_ref());
+        let to_logical = |batch: RecordBatch| {
+            let data = Box::new(fixup_parquet_read(batch, &order, None, None, Some(physical))?);
+            transform_to_logical(engine, data, physical, scan.logical_schema(), entry.transform.clone())
+                .try_into_record_batch()
+        };
+        let mut hand_on = |batch: RecordBatch, first_line: u64| {
+            let batch = kernel(to_logical(batch), path)?;
+            let batch = partitions::as_written(&batch, entry, &self.table.snapshot).doing(reading)?;
+            let lines = Lines::run(first_line, batch.num_rows());
+            let first_row = first_line as usize - 1;
+            if first_row >= exists.len() {
+                return each(batch, lines);
             }
+            let rows = first_row..first_row + batch.num_rows();
             let kept = BooleanArray::from(Vec::from_iter(rows.map(|row| exists.get(row) != Some(&false))));
-            let batch = filter_record_batch(&batch, &kept).doing(|| format!("read {}", path.display()))?;
-            each(batch, lines.take(&Vec::from_iter(kept.values().set_indices_u32())))?;
-        }
-        Ok(())
+            let batch = filter_record_batch(&batch, &kept).doing(reading)?;
+            each(batch, lines.take(&Vec::from_iter(kept.values().set_indices_u32())))
+        };
+        (0..layout.row_groups())
+            .try_for_each(|group| layout.read_leaves(file, group, &leaves, names.len(), &mut hand_on))
     }
 }
