@@ -1,12 +1,15 @@
-//! Files that appear whole or not at all: each is written under a hidden name beside its place, and then renamed.
+//! Files that appear whole or not at all: each is written under a hidden name beside its place, synced, and
+//! then renamed.
 //!
 //! Its writer holds a lock on each hidden file, so one that can be locked was left by a process that was killed.
 //! Making, clearing and renaming them happens under a lock on the folder, so two builds' files are never mixed. Where
 //! a file system has no locks, nothing is cleared, and a mixed pair shows in its hash.
 //!
-//! An object in S3 is written to the temporary folder, and uploaded in place of the rename.
+//! An object in S3 is written to the temporary folder, and uploaded in place of the rename. If that fails, the file
+//! is kept there.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -65,22 +68,38 @@ pub fn clear_leftovers(path: &Path) {
 }
 
 pub struct Staged {
-    hidden: Hidden,
+    hidden: NamedTempFile,
     path: PathBuf,
+    /// Where it is uploaded to, if it is not for a disk.
+    remote: Option<&'static dyn Remote>,
 }
 
-enum Hidden {
-    Beside(NamedTempFile),
-    ForUpload(File, &'static dyn Remote),
+/// Makes a hidden file in the folder of a path. One in a folder that everyone shares is private.
+fn hidden_beside(path: &Path, is_private: bool) -> io::Result<NamedTempFile> {
+    let _lock = lock_folder(path);
+    let mut pending = pending();
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(PREFIX).suffix(SUFFIX);
+    let hidden = match is_private {
+        true => builder.tempfile_in(folder_of(path))?,
+        false => builder.make_in(folder_of(path), |path| File::options().write(true).create_new(true).open(path))?,
+    };
+    let _ = hidden.as_file().try_lock();
+    pending.push(hidden.path().into());
+    Ok(hidden)
 }
 
 impl Staged {
     pub fn new(path: &Path) -> Result<Staged> {
-        let (folder, writing) = (folder_of(path), || format!("write {}", path.display()));
+        let writing = || format!("write {}", path.display());
         if let Some(remote) = storage::remote(path).doing(writing)? {
-            let file = remote.probe(path).and_then(|()| Store::current().scratch_file()).doing(writing)?;
-            return Ok(Staged { hidden: Hidden::ForUpload(file, remote), path: path.into() });
+            remote.probe(path).doing(writing)?;
+            let local = Store::current().scratch_folder().join(PREFIX);
+            clear_leftovers(&local);
+            let hidden = hidden_beside(&local, true).doing(writing)?;
+            return Ok(Staged { hidden, path: path.into(), remote: Some(remote) });
         }
+        let folder = folder_of(path);
         if path.is_dir() || !folder.is_dir() {
             let problem = if path.is_dir() {
                 "it is a folder".into()
@@ -89,37 +108,67 @@ impl Staged {
             };
             return Err(Diagnostic::new(format!("cannot write {}: {problem}", path.display())).into());
         }
-        let (_lock, mut pending) = (lock_folder(path), pending());
-        let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-        let hidden = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create).doing(writing)?;
-        let _ = hidden.as_file().try_lock();
-        pending.push(hidden.path().into());
-        Ok(Staged { hidden: Hidden::Beside(hidden), path: path.into() })
+        Ok(Staged { hidden: hidden_beside(path, false).doing(writing)?, path: path.into(), remote: None })
     }
 
-    pub fn fill<T>(&self, write: impl FnOnce(&File) -> std::io::Result<T>) -> Result<T> {
-        let file = match &self.hidden {
-            Hidden::Beside(hidden) => hidden.as_file(),
-            Hidden::ForUpload(file, _) => file,
-        };
-        write(file).doing(|| format!("write {}", self.path.display()))
+    pub fn fill<T>(&self, write: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
+        write(self.hidden.as_file()).doing(|| format!("write {}", self.path.display()))
     }
 }
 
-/// Puts the files of one folder in their places, with no signal handled between the renames.
+/// Puts the files of one folder in their places, in order.
 pub fn commit<const N: usize>(files: [Staged; N]) -> Result<()> {
-    let _locks = matches!(files[0].hidden, Hidden::Beside(_)).then(|| (lock_folder(&files[0].path), pending()));
-    files.into_iter().try_for_each(|Staged { hidden, path }| {
-        let placed = match hidden {
-            Hidden::ForUpload(file, remote) => remote.put(&path, &file),
-            Hidden::Beside(hidden) => {
-                // A matrix that its owner has made private stays so.
-                if let Ok(earlier) = fs::metadata(&path) {
-                    let _ = hidden.as_file().set_permissions(earlier.permissions());
-                }
-                hidden.persist(&path).map(drop).map_err(|failed| failed.error)
-            }
-        };
-        placed.doing(|| format!("write {}", path.display()))
-    })
+    let Some(remote) = files[0].remote else { return rename(files) };
+    let upload = |file: &Staged| {
+        let sent = remote.put(&file.path, file.hidden.as_file());
+        sent.map_err(|error| Diagnostic::new(format!("cannot write {}: {error}", file.path.display())))
+    };
+    let Err(error) = files.iter().try_for_each(upload) else { return Ok(()) };
+    Err(match keep(files) {
+        Ok(kept) => error
+            .note(format!("what was to be uploaded is kept in {}", kept.display()))
+            .help("upload the files there with another tool, or run again; then remove that folder"),
+        Err(problem) => {
+            error.note(format!("what was to be uploaded could not be kept: {}", problem.to_string().trim()))
+        }
+    }
+    .into())
+}
+
+/// Moves files that could not be uploaded to a new folder, under the names that they were to have.
+fn keep<const N: usize>(files: [Staged; N]) -> Result<PathBuf> {
+    let parent = folder_of(files[0].hidden.path());
+    let folder = tempfile::Builder::new().prefix("backfold-kept-").tempdir_in(parent);
+    let folder = folder.doing(|| format!("make a folder in {}", parent.display()))?.keep();
+    let local = |file: Staged| Staged { path: folder.join(file.path.file_name().unwrap_or_default()), ..file };
+    rename(files.map(local)).map(|()| folder)
+}
+
+/// No signal is handled between the renames. The content is synced before them, so that a crash of the machine cannot
+/// leave a name without it, and the folder after them, so that it cannot bring back the earlier files.
+fn rename<const N: usize>(files: [Staged; N]) -> Result<()> {
+    for Staged { hidden, path, .. } in &files {
+        // A matrix that its owner has made private stays so.
+        if let Ok(earlier) = fs::metadata(path) {
+            let _ = hidden.as_file().set_permissions(earlier.permissions());
+        }
+        sync(hidden.as_file()).doing(|| format!("write {}", path.display()))?;
+    }
+    let first = files[0].path.clone();
+    let locks = (lock_folder(&first), pending());
+    for Staged { hidden, path, .. } in files {
+        hidden.persist(&path).map_err(|failed| failed.error).doing(|| format!("write {}", path.display()))?;
+    }
+    drop(locks);
+    // A folder cannot be opened on Windows, or without the right to list it.
+    let Ok(folder) = File::open(folder_of(&first)) else { return Ok(()) };
+    sync(&folder).doing(|| format!("write {}", first.display()))
+}
+
+/// Some file systems cannot sync, which is no reason to lose a matrix.
+fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => Ok(()),
+        synced => synced,
+    }
 }

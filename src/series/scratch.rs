@@ -14,7 +14,7 @@ use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, ScalarBuffer};
 use crate::diagnostic::Diagnostic;
 
 pub struct Scratch {
-    folder: PathBuf,
+    pub folder: PathBuf,
     pub page_bytes: usize,
     /// Writes to one file would wait for each other.
     lanes: [Mutex<Lane>; 4],

@@ -81,6 +81,10 @@ impl Store {
     pub fn scratch_file(&self) -> std::io::Result<std::fs::File> {
         self.scratch.file()
     }
+
+    pub fn scratch_folder(&self) -> &std::path::Path {
+        &self.scratch.folder
+    }
 }
 
 impl Drop for Lease {

@@ -24,11 +24,27 @@ pub struct Stat {
     pub tag: Option<String>,
 }
 
+/// An entry of a store's listing.
+pub struct Object {
+    /// With the key as the store has it.
+    pub path: PathBuf,
+    pub stat: Stat,
+    /// A key with `//`, a part `.` or `..`, a control character or a `/` at its end cannot be asked for.
+    pub is_readable: bool,
+}
+
+impl Object {
+    /// Whether it is the empty object `name/` that consoles and Hadoop put where a folder would be.
+    pub fn is_folder_marker(&self) -> bool {
+        self.stat.bytes == 0 && self.path.as_os_str().as_encoded_bytes().ends_with(b"/")
+    }
+}
+
 /// A store of objects, which are written whole and read in ranges.
 pub trait Remote: Sync {
     fn stat(&self, path: &Path) -> io::Result<Stat>;
     /// Up to so many of the objects below a folder.
-    fn list(&self, folder: &Path, most: usize) -> io::Result<Vec<(PathBuf, Stat)>>;
+    fn list(&self, folder: &Path, most: usize) -> io::Result<Vec<Object>>;
     /// Fails if the object is no longer as `stat` has it.
     fn get(&self, path: &Path, stat: &Stat, range: Range<u64>) -> io::Result<Bytes>;
     /// Fails if an object could not be put there.
@@ -85,7 +101,10 @@ pub fn is_folder(path: &Path) -> io::Result<bool> {
 /// What is in a folder, if there is one. In S3 that is all the objects below it.
 pub fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     match remote(folder)? {
-        Some(remote) => Ok(remote.list(folder, usize::MAX)?.into_iter().map(|(path, _)| path).collect()),
+        Some(remote) => {
+            let objects = remote.list(folder, usize::MAX)?.into_iter();
+            Ok(objects.filter(|object| !object.is_folder_marker()).map(|object| object.path).collect())
+        }
         None => if_found(fs::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect(),
     }
 }

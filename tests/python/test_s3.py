@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import FLIGHTS, TARGET
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from pyarrow import feather, fs
 from servers import KEY, SECRET, Relay, Seaweed
 from test_cluster import Scheduler
@@ -96,6 +96,33 @@ def test_folders_and_patterns_match_what_they_would_on_a_disk(server, tmp_path):
         here, there = (backfold.build(spec(path, ["x", "k"]), data_dir=root) for root in (tmp_path, "s3://lake/tree"))
         assert there.hash == here.hash and there.to_arrow()["x"].to_pylist() == want, path
         assert [each["path"] for each in there.manifest["inputs"]] == [each["path"] for each in here.manifest["inputs"]]
+
+
+def test_a_delta_table_is_read_whole_and_can_be_rebuilt(server, cli, tmp_path):
+    data = noise(4, "x").append_column("k", pa.array(["a b"] * 4)).append_column("n", pa.array(range(4)))
+    write_deltalake(tmp_path / "table", data, partition_by=["k"])
+    DeltaTable(tmp_path / "table").delete("n = 1")
+    for path in (tmp_path / "table").rglob("*.*"):
+        server.put(f"lake/deep/my%20table/{path.relative_to(tmp_path / 'table')}", path.read_bytes())
+    table = "s3://lake/deep/my%20table"
+    assert backfold.build(spec(table, "n"), out=tmp_path / "m.arrow").to_arrow()["n"].to_pylist() == [0, 2, 3]
+    cli("verify", "m.arrow", "--rebuild")
+    for path in (f"{table}/k=a%20b", f"{table}/k=a%20b/*.parquet"):
+        with pytest.raises(backfold.BackfoldError, match=f"takes in files of the Delta table {table}"):
+            backfold.build(spec(path))
+    raw = {"sources.e.format": "parquet"}
+    assert backfold.build(spec(f"{table}/k=a%20b"), set=raw).to_arrow().num_rows == 7
+
+
+def test_a_public_bucket_needs_no_credentials(server, monkeypatch):
+    server.files.create_dir("public")
+    put_parquet(server, "public/logs/e.parquet", noise(3, "x"))
+    monkeypatch.setenv("AWS_SKIP_SIGNATURE", "true")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert backfold.build(spec("s3://public/logs")).to_arrow().num_rows == 3
+    with pytest.raises(backfold.BackfoldError, match="403"):
+        backfold.build(spec("s3://lake/ready"))
 
 
 def test_only_the_columns_that_are_read_are_fetched(server, relay):

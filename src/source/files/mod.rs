@@ -1,11 +1,15 @@
 //! From a source's `path` to its files, in natural name order.
 
+mod hive;
+mod links;
+mod pattern;
 mod search;
 
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use search::{DELTA_LOG, is_glob, stat};
+use pattern::is_glob;
+use search::{DELTA_LOG, stat};
 
 use crate::diagnostic::{Diagnostic, Doing, Error, Result};
 use crate::journal;
@@ -65,6 +69,10 @@ impl DataFile {
     }
 
     pub fn digest(&self) -> Result<String> {
+        // A Delta table's log has the sizes of its objects, but not their ETags.
+        if self.format == Format::Delta {
+            return digest(&self.path);
+        }
         storage::digest_as_of(&self.path, &self.stat).doing(|| format!("read {}", self.name()))
     }
 
@@ -144,8 +152,17 @@ pub fn table(source: &Source, root: &Path) -> Result<Option<PathBuf>> {
     Err(error.into())
 }
 
+/// A name by which a source reaches a file.
+struct Name<'a> {
+    path: PathBuf,
+    stat: Stat,
+    partitions: Vec<(String, String)>,
+    /// The path in the spec that led to it.
+    written: &'a DataPath,
+}
+
 pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
-    let mut files = Vec::new();
+    let mut names = Vec::new();
     for written in &source.paths {
         if let Base::Given(file) = &written.base {
             let file = DataFile::plain(file.clone(), stat(file)?, Format::Arrow);
@@ -154,18 +171,25 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
         let base = base(written, root);
         let found = search::matches(written, &base, source.reading.format.is_none()).map_err(at(written))?;
         for (path, stat) in found {
-            files.push(describe(path, stat, &base, source).map_err(at(written))?);
+            let partitions = hive::partitions(&path, &base).map_err(at(written))?;
+            names.push(Name { path, stat, partitions, written });
         }
     }
-    files.sort_by_cached_key(|file| (file.format == Format::Journal, natural_key(&storage::absolute(&file.path))));
-    files.dedup_by_key(|file| storage::absolute(&file.path));
+    names.sort_by_cached_key(|name| natural_key(&storage::absolute(&name.path)));
+    let mut files = Vec::new();
+    for name in links::distinct(names) {
+        let written = name.written;
+        files.push(describe(name, source).map_err(at(written))?);
+    }
+    files.sort_by_key(|file| file.format == Format::Journal);
     if source.reading.format == Some(Format::JsonLines) && files.iter().all(|file| file.format == Format::Journal) {
         files.iter_mut().for_each(|file| file.format = Format::JsonLines);
     }
     Ok(files)
 }
 
-fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<DataFile> {
+fn describe(name: Name<'_>, source: &Source) -> Result<DataFile> {
+    let Name { path, stat, partitions, .. } = name;
     let (format, compression) = by_extension(&path);
     // A journal stands beside logs of any format.
     let stated = source.reading.format.filter(|_| format != Some(Format::Journal));
@@ -173,17 +197,7 @@ fn describe(path: PathBuf, stat: Stat, base: &Path, source: &Source) -> Result<D
         let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));
         return Err(error.help("set `format` to csv, jsonl, parquet or arrow; or, if this file is no log, narrow `path` with a pattern such as *.csv").into());
     };
-    let folders = path.strip_prefix(base).unwrap_or(&path).parent().into_iter().flat_map(Path::components);
-    let partition = |folder: Component<'_>| {
-        let (key, value) = folder.as_os_str().to_str()?.split_once('=')?;
-        let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
-        Some((key.to_string(), if value == "__HIVE_DEFAULT_PARTITION__" { String::new() } else { value.into() }))
-    };
-    Ok(DataFile {
-        partitions: folders.filter_map(partition).collect(),
-        compression,
-        ..DataFile::plain(path, stat, format)
-    })
+    Ok(DataFile { partitions, compression, ..DataFile::plain(path, stat, format) })
 }
 
 pub fn by_extension(path: &Path) -> (Option<Format>, Compression) {

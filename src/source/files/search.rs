@@ -4,19 +4,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 
+use super::pattern::{self, MATCHING, Trail, is_glob};
 use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::spec::DataPath;
-use crate::storage::{self, Remote, Stat};
+use crate::spec::{DataPath, Format};
+use crate::storage::{self, Object, Remote, Stat};
 
 pub const DELTA_LOG: &str = "_delta_log";
-const MATCHING: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-
-pub fn is_glob(pattern: &str) -> bool {
-    pattern.contains(['*', '?', '['])
-}
 
 fn glob_in(base: &Path, pattern: &str) -> String {
     Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern).to_string_lossy().into()
@@ -25,11 +20,11 @@ fn glob_in(base: &Path, pattern: &str) -> String {
 /// With `wary`, the files of a Delta table are refused, since among them are those that it has dropped.
 pub fn matches(written: &DataPath, base: &Path, wary: bool) -> Result<Vec<(PathBuf, Stat)>> {
     let path = base.join(&written.pattern);
-    let (found, table) = match storage::remote(&path).doing(|| format!("read {}", path.display()))? {
-        Some(remote) => in_store(remote, written, base)?,
+    let found = match storage::remote(&path).doing(|| format!("read {}", path.display()))? {
+        Some(remote) => in_store(remote, written, base, wary)?,
         None => on_disk(written, base)?,
     };
-    if let Some(table) = table.filter(|_| wary) {
+    if let Some(table) = found.table.filter(|_| wary) {
         let error =
             Diagnostic::new(format!("{} takes in files of the Delta table {}", path.display(), table.display()));
         return Err(error
@@ -37,40 +32,80 @@ pub fn matches(written: &DataPath, base: &Path, wary: bool) -> Result<Vec<(PathB
             .help("to read its files as they are, with those that it has dropped, set format = \"parquet\"")
             .into());
     }
-    if found.is_empty() {
+    if found.files.is_empty() {
         return Err(Diagnostic::new(format!("no file matches {}", path.display()))
             .note("names that start with `.` or `_` are skipped")
             .into());
     }
-    Ok(found)
+    Ok(found.files)
 }
 
-/// Some files, and a Delta table that any of them is in.
-type Found = (Vec<(PathBuf, Stat)>, Option<PathBuf>);
+struct Found {
+    files: Vec<(PathBuf, Stat)>,
+    /// A Delta table that any of them is in. One file that is named outright is meant as it is.
+    table: Option<PathBuf>,
+}
 
-fn in_store(remote: &dyn Remote, written: &DataPath, base: &Path) -> Result<Found> {
+fn in_store(remote: &dyn Remote, written: &DataPath, base: &Path, wary: bool) -> Result<Found> {
     let (folder, rest) = fixed_part(&written.pattern, base);
-    let (folder, listing) = (storage::absolute(&folder), || format!("list {}", folder.display()));
+    let folder = storage::absolute(&folder);
+    let listing = || format!("list {}", folder.display());
     if rest.is_empty()
-        && let Some(stat) =
-            storage::if_found(remote.stat(&folder)).doing(listing)?.filter(|stat| !is_marker(&folder, stat))
+        && let Some(stat) = storage::if_found(remote.stat(&folder)).doing(listing)?
+        && (stat.bytes > 0 || (has_format(&folder) && !storage::is_folder(&folder).doing(listing)?))
     {
-        return Ok((vec![(folder, stat)], None));
+        return Ok(Found { files: vec![(folder, stat)], table: None });
     }
     let pattern = Pattern::new(glob_in(&folder, &rest).trim_end_matches('/')).doing(listing)?;
-    let mut found = remote.list(&folder, usize::MAX).doing(listing)?;
-    let logs =
-        found.iter().filter_map(|(path, _)| path.parent().filter(|parent| parent.ends_with(DELTA_LOG))?.parent());
-    let tables: BTreeSet<PathBuf> = logs.map(PathBuf::from).collect();
-    let is_wanted = |path: &Path| !is_hidden(path) || is_hidden(rest.as_ref());
-    found.retain(|(path, stat)| reached(&pattern, path) && is_wanted(path) && !is_marker(path, stat));
-    let table = tables.into_iter().find(|table| found.iter().any(|(path, _)| path.starts_with(table)));
-    Ok((found, table))
+    let objects = remote.list(&folder, usize::MAX).doing(listing)?;
+    let folders: BTreeSet<&Path> = objects.iter().flat_map(|object| object.path.ancestors().skip(1)).collect();
+    // Some tools mark a folder with an empty object of its name, or of a name such as `logs_$folder$`.
+    let is_marker = |object: &Object| {
+        let names_a_folder = !has_format(&object.path) || folders.contains(&*object.path);
+        object.is_folder_marker() || (object.stat.bytes == 0 && names_a_folder)
+    };
+    let is_wanted = |path: &Path| reached(&pattern, path) && (!is_hidden(path) || is_hidden(rest.as_ref()));
+    let mut files = Vec::new();
+    for object in objects.iter().filter(|object| is_wanted(&storage::absolute(&object.path)) && !is_marker(object)) {
+        if !object.is_readable {
+            return Err(unreadable(object).into());
+        }
+        files.push((object.path.clone(), object.stat.clone()));
+    }
+    let mut tables = folders.iter().filter(|folder| folder.ends_with(DELTA_LOG)).filter_map(|log| log.parent());
+    let table = match tables.find(|table| files.iter().any(|(path, _)| path.starts_with(table))) {
+        None if wary && files.iter().any(|(path, _)| is_parquet(path)) => table_around(&folder)?,
+        table => table.map(PathBuf::from),
+    };
+    Ok(Found { files, table })
 }
 
-/// Some tools put an empty object where a folder would be.
-fn is_marker(path: &Path, stat: &Stat) -> bool {
-    stat.bytes == 0 && super::by_extension(path).0.is_none()
+fn has_format(path: &Path) -> bool {
+    super::by_extension(path).0.is_some()
+}
+
+fn is_parquet(path: &Path) -> bool {
+    super::by_extension(path).0 == Some(Format::Parquet)
+}
+
+fn unreadable(object: &Object) -> Diagnostic {
+    Diagnostic::new(format!("cannot read {:?}: expected names with one `/` between them in its key", object.path))
+        .note("a name in a key cannot be empty, `.` or `..`, or hold a control character")
+        .help("move the object to such a key; or, if it is no log, narrow `path` with a pattern such as *.csv")
+}
+
+/// The Delta table that a folder of a store lies in. The right to list may end at any folder on the way up.
+fn table_around(folder: &Path) -> Result<Option<PathBuf>> {
+    for outer in folder.ancestors().skip(1).take_while(|outer| storage::is_remote(outer)) {
+        let has_log = match storage::is_folder(&outer.join(DELTA_LOG)) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => false,
+            has_log => has_log.doing(|| format!("list {}", outer.display()))?,
+        };
+        if has_log {
+            return Ok(Some(outer.into()));
+        }
+    }
+    Ok(None)
 }
 
 fn on_disk(written: &DataPath, base: &Path) -> Result<Found> {
@@ -89,46 +124,44 @@ fn on_disk(written: &DataPath, base: &Path) -> Result<Found> {
                 .note("a path starts from the spec's folder, or from --data-dir");
             return Err(error.suggest(&path.file_name().unwrap_or_default().to_string_lossy(), beside).into());
         }
-        walk(&path, 0, &mut found)?;
+        walk(&path, &mut Trail::default(), &mut found)?;
     } else {
-        for entry in glob::glob_with(&glob_in(base, &written.pattern), MATCHING)
-            .doing(|| format!("read the pattern {}", written.pattern))?
-        {
-            let entry = entry.doing(|| format!("list {}", path.display()))?;
+        for entry in pattern::expand(base, &written.pattern)? {
             if !is_hidden(&entry) || is_hidden(&path) {
-                walk(&entry, 0, &mut found)?;
+                walk(&entry, &mut Trail::default(), &mut found)?;
             }
         }
     }
-    // One file that is named outright is meant as it is.
-    let folders: BTreeSet<&Path> =
-        found.iter().filter(|file| **file != path).flat_map(|file| file.ancestors().skip(1)).collect();
-    let table = folders.into_iter().find(|folder| folder.join(DELTA_LOG).is_dir()).map(PathBuf::from);
-    Ok((found.into_iter().map(|path| stat(&path).map(|stat| (path, stat))).collect::<Result<_>>()?, table))
+    found.sort();
+    let table = table_on_disk(found.iter().filter(|file| **file != path));
+    let files = found.into_iter().map(|path| stat(&path).map(|stat| (path, stat))).collect::<Result<_>>()?;
+    Ok(Found { files, table })
+}
+
+/// A link, or a working directory inside a table, hides the table's folder from a path as it is written.
+fn table_on_disk<'a>(files: impl Iterator<Item = &'a PathBuf> + Clone) -> Option<PathBuf> {
+    let among = |folders: BTreeSet<&Path>| {
+        folders.into_iter().find(|folder| folder.join(DELTA_LOG).is_dir()).map(PathBuf::from)
+    };
+    among(files.clone().flat_map(|file| file.ancestors().skip(1)).collect()).or_else(|| {
+        let real = Vec::from_iter(files.filter(|file| is_parquet(file)).filter_map(|file| file.canonicalize().ok()));
+        among(real.iter().flat_map(|file| file.ancestors().skip(1)).collect())
+    })
 }
 
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
 }
 
-fn walk(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-    const DEEPEST: usize = 32;
+fn walk(path: &Path, trail: &mut Trail, found: &mut Vec<PathBuf>) -> Result<()> {
     if !path.is_dir() {
         found.push(path.into());
         return Ok(());
     }
-    if depth > DEEPEST {
-        return Err(Diagnostic::new(format!("{} lies over {DEEPEST} folders deep", path.display()))
-            .help("look for a link that points at its own folder")
-            .into());
-    }
-    for entry in fs::read_dir(path).doing(|| format!("list {}", path.display()))? {
-        let entry = entry.doing(|| format!("list {}", path.display()))?.path();
-        if !is_hidden(&entry) {
-            walk(&entry, depth + 1, found)?;
-        }
-    }
-    Ok(())
+    let entries = storage::children(path).doing(|| format!("list {}", path.display()))?;
+    trail.enter(path, |trail| {
+        entries.iter().filter(|entry| !is_hidden(entry)).try_for_each(|entry| walk(entry, trail, found))
+    })
 }
 
 pub fn stat(path: &Path) -> Result<Stat> {
@@ -151,7 +184,7 @@ fn fixed_part(pattern: &str, base: &Path) -> (PathBuf, String) {
 fn reached(pattern: &Pattern, file: &Path) -> bool {
     let mut reachable =
         file.ancestors().scan(true, |open, path| std::mem::replace(open, !is_hidden(path)).then_some(path));
-    reachable.any(|path| pattern.matches_path_with(path, MATCHING))
+    reachable.any(|path| pattern.matches_with(&path.to_string_lossy(), MATCHING))
 }
 
 pub fn would_match(pattern: &str, base: &Path, candidate: &Path) -> bool {

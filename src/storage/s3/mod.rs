@@ -1,35 +1,47 @@
 //! S3, through `object_store` and the `AWS_` variables. Every call waits for its answer.
 
+mod listing;
+mod transport;
+mod upload;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
+use listing::{Entry, Listing};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path as Key;
-use object_store::{BackoffConfig, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
+use object_store::{
+    BackoffConfig, ClientConfigKey, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    WriteMultipart,
+};
 use tokio::runtime::Runtime;
 
-use super::{Remote, Stat, paths};
+use super::{Object, Remote, Stat, paths};
 
-/// A request is tried again and again for this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A request on which no byte moves for this long is tried again.
+const STALL: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// An upload has at most 10,000 parts, and these many under way.
 const PART_BYTES: u64 = 8 << 20;
 const PARTS_AT_ONCE: usize = 4;
+
+const DENIED: &str =
+    "access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and the bucket's policy";
+const UNSIGNED: &str = "to read a public bucket, set AWS_SKIP_SIGNATURE=true";
 
 pub struct S3;
 
 struct Bucket {
     name: String,
-    store: Arc<dyn ObjectStore>,
-    /// Why it was given up on, so that no later request waits as long again.
-    down: OnceLock<String>,
+    store: Arc<AmazonS3>,
+    /// Whether the variables hold a key, or say that none is needed.
+    has_key: bool,
 }
 
 pub fn runtime() -> io::Result<&'static Runtime> {
@@ -69,12 +81,7 @@ fn locate(path: &Path) -> io::Result<(Arc<Bucket>, Key)> {
     }
     let mut buckets = BUCKETS.lock().unwrap_or_else(PoisonError::into_inner);
     if !buckets.contains_key(name) {
-        let backoff = BackoffConfig { max_backoff: PATIENCE / 15, ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: 1000, retry_timeout: PATIENCE };
-        // Only an endpoint that is given as http:// is reached without TLS.
-        let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).with_allow_http(true);
-        let store = Arc::new(builder.build().map_err(|error| io::Error::other(describe(&error)))?);
-        buckets.insert(name.into(), Bucket { name: name.into(), store, down: OnceLock::new() }.into());
+        buckets.insert(name.into(), Bucket::new(name)?.into());
     }
     Ok((buckets[name].clone(), Key::parse(key).map_err(io::Error::other)?))
 }
@@ -84,21 +91,63 @@ pub fn store(path: &Path) -> io::Result<Arc<dyn ObjectStore>> {
     Ok(locate(path)?.0.store.clone())
 }
 
+/// `AWS_READ_TIMEOUT`, or the default.
+fn stall_limit(builder: &AmazonS3Builder) -> io::Result<Duration> {
+    const A_DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let Some(text) = builder.get_config_value(&AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout)) else {
+        return Ok(STALL);
+    };
+    match crate::time::duration::Duration::parse(&text).map(|limit| limit.micros()) {
+        Ok(micros) if micros > 0 => Ok(Duration::from_micros(micros as u64).min(A_DAY)),
+        _ => Err(io::Error::other(format!(
+            "expected a duration such as 30s or 2min in AWS_READ_TIMEOUT, found `{text}`"
+        ))),
+    }
+}
+
+/// The settings of the `AWS_` variables. The client's limit on a whole request's time is off.
+fn settings() -> AmazonS3Builder {
+    let mut builder = AmazonS3Builder::new().with_client_options(ClientOptions::new().with_timeout_disabled());
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_str().filter(|name| name.starts_with("AWS_"));
+        if let Some(key) = name.and_then(|name| name.to_ascii_lowercase().parse().ok())
+            && let Some(value) = value.to_str()
+        {
+            builder = builder.with_config(key, value);
+        }
+    }
+    builder
+}
+
+/// The spellings that the client takes for a setting that is on.
+fn is_true(text: &str) -> bool {
+    ["1", "true", "on", "yes", "y"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
 impl Bucket {
+    fn new(name: &str) -> io::Result<Bucket> {
+        let builder = settings();
+        let has_key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_some()
+            || builder.get_config_value(&AmazonS3ConfigKey::SkipSignature).is_some_and(|text| is_true(&text));
+        let connector = transport::Connector { stall: stall_limit(&builder)? };
+        // The transport decides when to give up, since the client would count a slow transfer's time as waiting.
+        let backoff = BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() };
+        let retry = RetryConfig { backoff, max_retries: 1000, retry_timeout: Duration::MAX };
+        // Only an endpoint that is given as http:// is reached without TLS.
+        let builder = builder.with_bucket_name(name).with_retry(retry).with_allow_http(true);
+        let store =
+            builder.with_http_connector(connector).build().map_err(|error| io::Error::other(describe(&error)))?;
+        Ok(Bucket { name: name.into(), store: Arc::new(store), has_key })
+    }
+
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
         use object_store::Error::{NotFound, PermissionDenied, Precondition, Unauthenticated};
-        if let Some(why) = self.down.get() {
-            return Err(io::Error::other(why.clone()));
-        }
-        let start = Instant::now();
         runtime()?.block_on(request).map_err(|error| match error {
             NotFound { .. } => io::Error::new(io::ErrorKind::NotFound, "there is no such bucket or object"),
             Precondition { .. } => io::Error::other("it changed while it was being read"),
-            PermissionDenied { .. } | Unauthenticated { .. } => io::Error::other(
-                "access is denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and the bucket's policy",
-            ),
-            _ if start.elapsed() >= PATIENCE => io::Error::other(self.down.get_or_init(|| describe(&error)).clone()),
-            _ => io::Error::other(describe(&error)),
+            PermissionDenied { .. } | Unauthenticated { .. } => io::Error::new(io::ErrorKind::PermissionDenied, DENIED),
+            _ if self.has_key => io::Error::other(describe(&error)),
+            _ => io::Error::other(format!("{}; AWS_ACCESS_KEY_ID is not set, and {UNSIGNED}", describe(&error))),
         })
     }
 }
@@ -116,10 +165,19 @@ impl Remote for S3 {
         bucket.wait(bucket.store.head(&key)).map(Stat::from)
     }
 
-    fn list(&self, folder: &Path, most: usize) -> io::Result<Vec<(PathBuf, Stat)>> {
+    fn list(&self, folder: &Path, most: usize) -> io::Result<Vec<Object>> {
         let (bucket, key) = locate(folder)?;
-        let found = |meta: ObjectMeta| (format!("s3://{}/{}", bucket.name, meta.location).into(), meta.into());
-        bucket.wait(bucket.store.list(Some(&key)).take(most).map_ok(found).try_collect())
+        let prefix = (key != Key::default()).then(|| format!("{key}/"));
+        let listing = Listing::default();
+        let entries = bucket.wait(listing.run(&bucket.store, prefix.as_deref(), most)).map_err(|error| {
+            if listing.is_denied() { io::Error::new(io::ErrorKind::PermissionDenied, error) } else { error }
+        })?;
+        let object = |Entry { key, stat }| Object {
+            path: format!("s3://{}/{key}", bucket.name).into(),
+            stat,
+            is_readable: Key::parse(&key).is_ok_and(|parsed| parsed.as_ref() == key),
+        };
+        Ok(entries.into_iter().map(object).collect())
     }
 
     fn get(&self, path: &Path, stat: &Stat, range: Range<u64>) -> io::Result<Bytes> {
