@@ -85,7 +85,8 @@ impl Overtaking {
 /// A duration as a spec writes it, in the largest unit that adds at most a tenth.
 fn rounded_up(micros: i64) -> String {
     let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min")];
-    let (length, unit) = units.into_iter().find(|(length, _)| micros % length == 0 || micros >= 10 * length).unwrap_or((SECOND, "s"));
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| micros % length == 0 || micros >= 10 * length).unwrap_or((SECOND, "s"));
     format!("{}{unit}", (micros + length - 1) / length)
 }
 

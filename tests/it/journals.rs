@@ -190,3 +190,39 @@ fn a_version_before_one_that_is_not_yet_known_is_a_repeat_or_is_rejected() {
     assert_eq!(server.client.ask(event(3, "23:30", 1))["k_total"], 13);
     assert_eq!(counts(&server.client.post(&rows)), json!([0, 4, 0, 0]));
 }
+
+#[test]
+fn envelopes_deletions_and_cells_as_written_are_served_as_they_are_built() {
+    let spec = r#"
+        [sources.e]
+        path = "e.jsonl"
+        time = "after.t"
+        known_at = "ts"
+        id = "coalesce(after.id, before.id)"
+        versions = true
+        deleted = "op = 'd'"
+        [features.f]
+        from = "e"
+        select = ["sum(after.p) AS total", "max(after.p) AS top", "last(after.P) AS kind"]
+        [matrix]
+        from = "e"
+        select = ["f.total", "concat(f.top, f.kind) AS top", "concat(after.p, '!') AS own"]
+    "#;
+    let state = |id: u8, hour: u8, price: &str| {
+        let time = format!("2025-03-01T{hour}:00Z");
+        json!({ "op": "c", "ts": time, "before": { "id": null }, "after": { "id": id, "t": time, "p": price, "P": "x" } })
+    };
+    let project = Project::new([("spec.toml", spec), ("e.jsonl", &*state(1, 10, "9.50").to_string())]);
+    let answer = |server: &Server, hour: u8| {
+        let answer = server.client.ask(state(9, hour, "1.10"));
+        json!([answer["f_total"], answer["top"], answer["own"]])
+    };
+    played(&project, &[state(2, 11, "10.50")]);
+    let server = Server::start(&project, &["--replay"]);
+    assert_eq!(answer(&server, 12), json!([20.0, "10.50x", "1.10!"]));
+    let deletion = json!({ "op": "d", "ts": "2025-03-01T13:00Z", "before": { "id": 2 }, "after": null });
+    assert_eq!(counts(&server.client.post(&[deletion])), json!([1, 0, 0, 0]));
+    assert_eq!(answer(&server, 14), json!([9.5, "9.50x", "1.10!"]));
+    server.stop();
+    assert_eq!(verified(&project)["answers"], 2);
+}

@@ -88,12 +88,18 @@ fn only_a_column_that_is_read_tells_versions_apart_and_diff_names_it() {
     project.hash("c.csv", &[]);
     let diff = report(&project, "diff b.csv c.csv");
     let cause = diff["causes"].as_array().unwrap().iter().find(|cause| cause["after"] == "`note`").unwrap();
-    assert_eq!([&cause["columns"], &diff["unexplained"], &diff["rewritten"]], [&json!(["f_n_1d"]), &json!([]), &json!([])]);
+    assert_eq!(
+        [&cause["columns"], &diff["unexplained"], &diff["rewritten"]],
+        [&json!(["f_n_1d"]), &json!([]), &json!([])]
+    );
 }
 
 #[test]
 fn the_log_that_follows_a_stale_one_is_no_late_data() {
-    let spec = format!("sources.a = {{ path = 'a.csv', time = 't' }}{}", SPEC.replace("matrix = { from = \"e\"", "matrix = { from = 'a'"));
+    let spec = format!(
+        "sources.a = {{ path = 'a.csv', time = 't' }}{}",
+        SPEC.replace("matrix = { from = \"e\"", "matrix = { from = 'a'")
+    );
     let asks = "t,k\n2025-01-02T12:00Z,a\n2025-01-09T00:00Z,a\n";
     let project = Project::new([("spec.toml", &*spec), ("e.csv", LOG), ("a.csv", asks)]);
     let stale = json!([{ "section": "sources.e", "rows": 1, "complete_until": "2025-01-03T01:00:00Z" }]);
@@ -168,7 +174,9 @@ fn diff_against_it_tells_a_changed_log_from_a_changed_definition() {
     edit(&project, "spec.toml", "count(*) AS count", "count(note) AS count");
     project.hash("new.parquet", &[]);
     let diff = report(&project, "diff old.parquet new.parquet");
-    let reached = |kind: &str| diff["causes"].as_array().unwrap().iter().find(|cause| cause["kind"] == kind).unwrap()["columns"].clone();
+    let reached = |kind: &str| {
+        diff["causes"].as_array().unwrap().iter().find(|cause| cause["kind"] == kind).unwrap()["columns"].clone()
+    };
     assert_eq!([&diff["rewritten"], &reached("definition")], [&json!(["user_total_2d"]), &json!(["user_count_2d"])]);
 
     let project = stored();
