@@ -51,7 +51,7 @@ impl Reader<'_> {
     fn keeps_text(&self, key: &str, how: &Declared, evidence: &Evidence) -> bool {
         let need = self.needs.columns[key];
         let schema = &self.catalog.schema;
-        if !need.has(Need::TEXT) || matches!(how.ty(), Type::Text | Type::Null | Type::List(_)) {
+        if matches!(how.ty(), Type::Text | Type::Null | Type::List(_)) {
             return false;
         }
         if self.source.reading.as_written.iter().any(|name| schema.keys.of(&name.text) == key) {
@@ -59,6 +59,6 @@ impl Reader<'_> {
         }
         // Unless it must be one, a column is found to be one of these only if every cell is written as its value is.
         let gives_text_back = !need.is_strict() && matches!(how, Declared::Plain(Type::Int | Type::Date));
-        self.declared(key).is_none() && (evidence.from_text || schema.stamped) && !gives_text_back
+        need.has(Need::TEXT) && self.declared(key).is_none() && (evidence.from_text || schema.stamped) && !gives_text_back
     }
 }

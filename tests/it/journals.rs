@@ -201,6 +201,7 @@ fn envelopes_deletions_and_cells_as_written_are_served_as_they_are_built() {
         id = "coalesce(after.id, before.id)"
         versions = true
         deleted = "op = 'd'"
+        types."before.id" = "int"
         [features.f]
         from = "e"
         select = ["sum(after.p) AS total", "max(after.p) AS top", "last(after.P) AS kind"]
