@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import FLIGHTS
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 import backfold
 
@@ -204,12 +204,16 @@ def z85(data):
     return "".join(digits[word // 85**power % 85] for (word,) in words for power in range(4, -1, -1))
 
 
-def test_deletion_vectors_hide_rows_and_the_others_keep_their_numbers(table):
+@pytest.mark.parametrize("group_rows", [70_000, 32_768])
+def test_deletion_vectors_hide_rows_and_the_others_keep_their_numbers(table, group_rows):
     """`deltalake` deletes by rewriting files, so the vector is added here as the protocol describes it."""
     count, gone = 70_000, [0, 2, 65_535, 65_536, 65_538]
     times = pa.array(range(count), pa.timestamp("us", "UTC"))
     write_deltalake(
-        table, pa.table({"t": times, "n": range(count)}), configuration={"delta.enableDeletionVectors": "true"}
+        table,
+        pa.table({"t": times, "n": range(count)}),
+        configuration={"delta.enableDeletionVectors": "true"},
+        writer_properties=WriterProperties(max_row_group_size=group_rows),
     )
     # Roaring's portable form: one bitmap of two array containers, with their keys, sizes, offsets and values.
     bitmap = struct.pack(
@@ -225,16 +229,20 @@ def test_deletion_vectors_hide_rows_and_the_others_keep_their_numbers(table):
 
 
 def test_a_renamed_column_is_read_by_its_new_name(table):
-    write_deltalake(table, rows(range(2)))
+    partitioned(table, pa.array([0], pa.timestamp("us", "UTC")), "2025-01-01 12:00:00")
     metadata = actions(table, 0)["metaData"]
     schema = json.loads(metadata["schemaString"])
     for number, field in enumerate(schema["fields"], 1):
         field["metadata"] = {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": field["name"]}
     schema["fields"][1]["name"] = "count"
-    mapping = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2"}
-    metadata |= {"schemaString": json.dumps(schema), "configuration": mapping}
+    schema["fields"][2]["name"] = "hour"
+    mapping = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "3"}
+    metadata |= {"schemaString": json.dumps(schema), "configuration": mapping, "partitionColumns": ["hour"]}
     commit(table, {"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}}, {"metaData": metadata})
-    assert read(table, '"count"') == {"count": [0, 1]}
+    assert read(table, ['"count"', '"hour"'], timezone="Asia/Tokyo") == {
+        "count": [0],
+        "hour": [datetime(2025, 1, 1, 3, tzinfo=UTC)],
+    }
 
 
 def test_what_cannot_be_read_rightly_is_refused(table, tmp_path):
