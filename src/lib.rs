@@ -4,24 +4,21 @@
 //! modules.
 
 mod audit;
-mod bit_tree;
+mod base;
 mod cli;
-mod diagnostic;
+mod cluster;
 mod diff;
 mod engine;
 mod expr;
 mod fold;
 mod job;
 mod journal;
-mod lists;
 mod live;
+mod log;
 mod manifest;
 mod matrix;
-mod naming;
-mod parallel;
+mod pipeline;
 mod plan;
-mod printable;
-mod progress;
 mod report;
 mod resolve;
 mod series;
@@ -29,7 +26,7 @@ mod serve;
 mod source;
 mod spec;
 mod storage;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod testing;
 mod time;
 mod timeliness;
@@ -37,4 +34,4 @@ mod value;
 
 pub use cli::main;
 #[cfg(fuzzing)]
-pub use job::fuzz;
+pub use testing::fuzz;

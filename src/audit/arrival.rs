@@ -4,7 +4,7 @@ use super::build::{Build, Change};
 use super::finding::Finding;
 use super::stats::sample;
 use super::times::TimeColumn;
-use crate::diagnostic::{Result, part_of};
+use crate::base::diagnostic::{Result, part_of};
 use crate::expr::Func;
 use crate::plan::{Field, Graph, Id, Role};
 use crate::spec::sql::quote;
@@ -46,12 +46,12 @@ impl<'a> Build<'a> {
 
     /// The logs whose events the features fold.
     pub fn folded_sources(&self) -> std::collections::BTreeSet<usize> {
-        self.folds().flat_map(|(_, fold)| self.sources(fold.events.stands)).collect()
+        self.folds().flat_map(|(_, fold)| self.sources(fold.events.window_time)).collect()
     }
 
     fn arrival(&self, mut graph: Graph, source: usize, column: TimeColumn) -> Result<Option<Arrival>> {
         let (rows, time, known) =
-            (self.logs[source].rows, graph.scan(source, Field::Time, Type::Time), self.known(&mut graph, source));
+            (self.logs[source].data.rows, graph.scan(source, Field::Time, Type::Time), self.known(&mut graph, source));
         let sampled = sample(rows, 4096);
         let [written, stamped] =
             [self.one(&graph, column.earliest)?, self.one(&graph, time)?].map(|series| series.take(&sampled));
@@ -82,7 +82,7 @@ impl<'a> Build<'a> {
     /// What would change if the chosen folds knew a source's rows no sooner than a time in each.
     pub fn known_no_sooner(&self, graph: Graph, time: Id, mut chosen: impl FnMut(Id) -> bool) -> Result<Vec<Change>> {
         self.changes(graph, self.outputs(Role::Feature), |graph, id, fold| {
-            if let Some(time) = graph.carried(time, graph.rows(fold.events.stands)).filter(|_| chosen(id)) {
+            if let Some(time) = graph.projected(time, graph.rows(fold.events.window_time)).filter(|_| chosen(id)) {
                 let time = graph.call(Func::Coalesce, &[time, fold.events.known], Type::Time);
                 fold.events.known = graph.call(Func::Latest, &[time, fold.events.known], Type::Time);
             }
@@ -91,7 +91,7 @@ impl<'a> Build<'a> {
 
     /// Whether every group that folds a source finds at most one event for each key.
     pub fn has_one_row_a_key(&self, source: usize) -> bool {
-        let mut folds = self.folds().filter(|(_, fold)| self.sources(fold.events.stands).contains(&source));
+        let mut folds = self.folds().filter(|(_, fold)| self.sources(fold.events.window_time).contains(&source));
         folds.all(|(_, fold)| self.history(fold).most_events() == 1)
     }
 }
@@ -100,7 +100,7 @@ impl Arrival {
     pub fn finding(&self, build: &Build<'_>, message: String) -> Finding {
         let (source, name) = (&build.spec.sources[self.source], &self.column.name);
         let (changes, examples) = build.describe(&self.changes, "if declared");
-        let later = part_of(self.later, build.logs[self.source].rows, "row");
+        let later = part_of(self.later, build.logs[self.source].data.rows, "row");
         Finding::warn(self.changes.iter().map(|change| &change.output.name), message)
             .evidence([format!(
                 "`{name}` is after the row's time in {later}, typically by {}",

@@ -6,7 +6,7 @@ use super::arrival::Arrival;
 use super::finding::Example;
 use super::frame::{Frame, Member};
 use super::history::Histories;
-use crate::diagnostic::{Result, listed, part_of};
+use crate::base::diagnostic::{Result, listed, part_of};
 use crate::engine::Trace;
 use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Reach, Role};
 use crate::series::{Marks, Series};
@@ -45,7 +45,7 @@ impl<'a> Build<'a> {
     pub fn frame(&self) -> Result<Frame<'_>> {
         let (mut graph, folded) = (self.graph.clone(), self.graph.reaching(|id| self.graph.fold(id).is_some()));
         let mut member = |output: &Output| {
-            let mature = output.mature.and_then(|mature| graph.carried(mature, self.rows));
+            let mature = output.mature.and_then(|mature| graph.projected(mature, self.rows));
             Ok(Member {
                 name: output.name.clone(),
                 role: output.role,
@@ -100,8 +100,8 @@ impl<'a> Build<'a> {
     /// A column of a source, in the matrix's rows. `graph` has grown from the plan's.
     pub fn in_rows(&self, graph: &mut Graph, source: usize, key: String) -> Option<Id> {
         let field = Field::Column(key);
-        let scan = graph.scan(source, field.clone(), self.logs[source].fields.get(&field)?.ty.clone());
-        graph.carried(scan, self.rows)
+        let scan = graph.scan(source, field.clone(), self.logs[source].data.fields.get(&field)?.ty.clone());
+        graph.projected(scan, self.rows)
     }
 
     /// The scan of a source's column that the plan has, if it has one.
@@ -115,9 +115,9 @@ impl<'a> Build<'a> {
             let leaves = self.graph.leaves(*of_events);
             self.graph.leaves(*own).iter().any(|leaf| leaves.contains(leaf))
         };
-        let mut keys = fold.sought.iter().zip(&fold.events.keys);
-        let same_time = within(&fold.at, &fold.events.stands) && !matches!(self.graph[fold.at].op, Op::Call(..));
-        holds_instant(fold) && same_time && keys.all(|(sought, key)| within(sought, key))
+        let mut keys = fold.lookup_keys.iter().zip(&fold.events.keys);
+        let same_time = within(&fold.at, &fold.events.window_time) && !matches!(self.graph[fold.at].op, Op::Call(..));
+        holds_instant(fold) && same_time && keys.all(|(lookup_keys, key)| within(lookup_keys, key))
     }
 
     /// The features that would have other cells if the folds behind them were edited. `graph` has grown from the plan's.

@@ -120,23 +120,26 @@ impl Build<'_> {
             match &self.graph[id].op {
                 _ if !seen.insert(id) => {}
                 Op::Call(_, args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
-                Op::Carry(parts) => pending
+                Op::Project(parts) => pending
                     .extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
                 Op::Scan(_) => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
-                Op::Pick { row: found, column } if let Op::Find { table, sought, .. } = &self.graph[*found].op => {
+                Op::Take { row: found, column }
+                    if let Op::JoinIndex { table, lookup_keys, .. } = &self.graph[*found].op =>
+                {
                     let place = self.cell(*found, row).word().map(|found| self.trace.origin(*table, found as usize));
-                    let key = sought.iter().map(|part| self.cell(*part, row)).collect();
+                    let key = lookup_keys.iter().map(|part| self.cell(*part, row)).collect();
                     reads.push(Read::Table {
                         name: name(*column).unwrap_or_default(),
                         key,
                         value: self.cell(id, row),
                         place,
                     });
-                    pending.extend(sought.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                    pending.extend(lookup_keys.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
                 }
                 Op::Fold(fold) => {
                     reads.push(Read::Fold(self.lookup(id, fold, row, extent).into()));
-                    pending.extend(fold.sought.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                    pending
+                        .extend(fold.lookup_keys.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
                 }
                 _ => {}
             }
@@ -151,7 +154,7 @@ impl Build<'_> {
     fn lookup(&self, id: Id, fold: &Fold, row: usize, extent: Extent) -> Lookup {
         let history = History::new(&self.trace, fold, &[row as u32], usize::MAX);
         let replay = Replay::new(&self.trace, fold, &history, &history.asks);
-        let (lookup, rows) = (&replay.lookups[0], self.graph.rows(fold.events.stands));
+        let (lookup, rows) = (&replay.lookups[0], self.graph.rows(fold.events.window_time));
         let reason = |(event, verdict): (usize, Verdict)| match verdict {
             Verdict::Inside if replay.counted[event] => None,
             Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some("null"),
@@ -200,7 +203,7 @@ impl Build<'_> {
         // The nearest are the last before the window's end, and the first after it.
         let edges = Edges::of(fold, lookup.at);
         let (before, after) =
-            judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].stands < edges.end));
+            judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].window_time < edges.end));
         let mut left_out: Vec<(usize, Option<&str>)> = after.iter().take(NEAREST).copied().collect();
         for reason in ["too old", "not yet known", "replaced", "filtered", "null"] {
             left_out.extend(before.iter().rev().filter(|(_, own)| *own == Some(reason)).take(NEAREST));
@@ -222,7 +225,7 @@ impl Build<'_> {
                     horizon.as_ref().map(|horizon| format!("{} ahead", horizon.value)).unwrap_or_default()
                 }
             },
-            key: fold.sought.iter().map(|part| self.cell(*part, row)).collect(),
+            key: fold.lookup_keys.iter().map(|part| self.cell(*part, row)).collect(),
             value: self.cell(id, row),
             start: ((edges.start != i64::MIN).then(|| Value::Time(edges.start - i64::from(!left))).into(), left),
             end: right(edges.end, closed.right && !matches!(fold.window, Window::Previous(_))),

@@ -3,7 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -96,7 +96,7 @@ impl Finding {
     pub fn at<'s>(self, span: impl Into<Option<&'s Span>>) -> Finding {
         let line = |span: &Span| {
             let (number, text) = span.line();
-            Line { file: span.text.name.clone(), number, text: crate::diagnostic::clipped(text, 160) }
+            Line { file: span.text.name.clone(), number, text: crate::base::diagnostic::clipped(text, 160) }
         };
         Finding { line: span.into().map(line), ..self }
     }

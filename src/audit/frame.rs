@@ -1,7 +1,7 @@
 //! The table under audit, whether a spec built it or it came as a file.
 
 use super::finding::Example;
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::plan::Role;
 use crate::series::Series;
 

@@ -4,9 +4,9 @@ use hashbrown::HashMap;
 
 use super::build::Build;
 use super::stats::sample;
+use crate::base::parallel::par_map;
 use crate::engine::{self, Trace};
 use crate::matrix::pairing::fingerprints;
-use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::series::{BLOCK_ROWS, Series};
 
@@ -29,21 +29,23 @@ pub struct History {
 impl History {
     pub fn new(trace: &Trace<'_>, fold: &Fold, asks: &[u32], most_events: usize) -> History {
         let graph = trace.graph();
-        let rows = graph.rows(fold.events.stands);
-        let sought: Vec<Series> = fold.sought.iter().map(|id| trace.take(*id, asks).into()).collect();
+        let rows = graph.rows(fold.events.window_time);
+        let lookup_keys: Vec<Series> = fold.lookup_keys.iter().map(|id| trace.take(*id, asks).into()).collect();
         let own: Vec<Series> = fold.events.keys.iter().map(|id| trace.series(*id, rows)).collect();
         let prints = |side: &[Series], block: usize, rows: usize| {
-            let columns =
-                side.iter().zip(sought.iter().zip(&own)).map(|(series, (sought, own))| (series, sought.ty == own.ty));
+            let columns = side
+                .iter()
+                .zip(lookup_keys.iter().zip(&own))
+                .map(|(series, (lookup_keys, own))| (series, lookup_keys.ty == own.ty));
             let rows = (rows - block * BLOCK_ROWS).min(BLOCK_ROWS);
             if side.is_empty() { vec![0; rows] } else { fingerprints(&columns.collect::<Vec<_>>(), block) }
         };
         let mut places: HashMap<u64, usize> = HashMap::new();
         let mut place = |(at, print): (usize, u64)| {
             let next = places.len();
-            sought.iter().all(|part| !part.value(at).is_null()).then(|| *places.entry(print).or_insert(next))
+            lookup_keys.iter().all(|part| !part.value(at).is_null()).then(|| *places.entry(print).or_insert(next))
         };
-        let asked = (0..asks.len().div_ceil(BLOCK_ROWS)).flat_map(|block| prints(&sought, block, asks.len()));
+        let asked = (0..asks.len().div_ceil(BLOCK_ROWS)).flat_map(|block| prints(&lookup_keys, block, asks.len()));
         let asks = asks.iter().copied().zip(asked.enumerate().map(&mut place)).collect();
         let mut history = History { asks, events: vec![Vec::new(); places.len()], cut: None };
         let (count, mut gathered) = (trace.count(rows), 0);
@@ -52,7 +54,7 @@ impl History {
             let prints = (block * BLOCK_ROWS..).zip(prints(&own, *block, count));
             prints.filter_map(|(row, print)| Some((row as u32, *places.get(&print)?))).collect::<Vec<_>>()
         };
-        for (row, key) in blocks.chunks(8).flat_map(|blocks| in_turn(blocks, matches).concat()) {
+        for (row, key) in blocks.chunks(8).flat_map(|blocks| par_map(blocks, matches).concat()) {
             if gathered == most_events {
                 history.cut = graph.time_of(rows).and_then(|time| trace.take(time, &[row]).get(0).word());
                 break;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::build::Build;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::expr::Func;
 use crate::plan::Role;
 use crate::value::Type;
@@ -17,8 +17,8 @@ pub struct Impact {
 pub fn measure(build: &Build<'_>) -> Result<Vec<Impact>> {
     let changes = build.changes(build.graph.clone(), build.outputs(Role::Feature), |graph, _, fold| {
         let events = &mut fold.events;
-        let Some(time) = graph.time_of(graph.rows(events.stands)) else { return };
-        let clock = std::mem::replace(&mut events.stands, time);
+        let Some(time) = graph.time_of(graph.rows(events.window_time)) else { return };
+        let clock = std::mem::replace(&mut events.window_time, time);
         events.known = time;
         // Of a change log, such a join sees what stands today.
         if let Some(until) = events.until.take() {

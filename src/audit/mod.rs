@@ -31,9 +31,9 @@ use stats::Study;
 use trends::Trends;
 pub use waivers::validate as validate_waivers;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
 use crate::plan::Role;
-use crate::progress::Meter;
 use crate::spec::Waiver;
 
 const STRONGEST: usize = 10;

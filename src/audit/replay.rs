@@ -54,7 +54,7 @@ impl<'a> Replay<'a> {
             }
         }
         let events = &fold.events;
-        let mut placed: Vec<(i64, u32)> = instants(events.stands, &rows).into_iter().zip(rows).collect();
+        let mut placed: Vec<(i64, u32)> = instants(events.window_time, &rows).into_iter().zip(rows).collect();
         spans.into_values().for_each(|span| placed[span].sort());
         let rows: Vec<u32> = placed.iter().map(|(_, row)| *row).collect();
 
@@ -62,7 +62,7 @@ impl<'a> Replay<'a> {
         let (known, until) = (instants(events.known, &rows), events.until.map(|until| instants(until, &rows)));
         let (kept, passes) = (holds(events.keep), holds(fold.filter));
         let moments = |event: usize| Moments {
-            stands: placed[event].0,
+            window_time: placed[event].0,
             known: known[event],
             replaced: until.as_ref().map_or(i64::MAX, |until| until[event]),
             kept: kept.as_ref().is_none_or(|kept| kept.value(event)),
@@ -72,7 +72,7 @@ impl<'a> Replay<'a> {
             passes.as_ref().is_none_or(|passes| passes.value(event))
                 && (fold.call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
         };
-        let time = trace.graph().time_of(trace.graph().rows(events.stands)).unwrap_or(events.stands);
+        let time = trace.graph().time_of(trace.graph().rows(events.window_time)).unwrap_or(events.window_time);
         Replay {
             moments: (0..rows.len()).map(moments).collect(),
             counted: (0..rows.len()).map(counted).collect(),

@@ -1,11 +1,11 @@
 //! The proofs hold of the engine, and fail once it is broken on purpose.
 
 use super::{Build, Level, Report, Subject};
+use crate::base::progress::Silent;
 use crate::engine::{Settings, Trace};
 use crate::expr::{Arithmetic, Func};
-use crate::job::Request;
+use crate::pipeline::Request;
 use crate::plan::{Graph, Id, Op};
-use crate::progress::Silent;
 use crate::spec::{Closed, Window};
 use crate::testing;
 
@@ -45,7 +45,7 @@ fn audit(damage: impl Fn(&Graph, &mut Op)) -> Report {
         &job.spec,
         &plan,
         &logs,
-        Trace::new(&broken, &logs, &outputs, Settings::default(), &Silent).unwrap(),
+        Trace::new(&broken, crate::source::Log::data_of(&logs), &outputs, Settings::default(), &Silent).unwrap(),
     );
     let frame = build.frame().unwrap();
     super::run(Subject { frame: &frame, build: Some(&build), foreign: None, impact: false }, &Silent).unwrap()
@@ -66,7 +66,7 @@ fn the_proofs_hold_of_the_engine() {
 fn an_engine_that_ignores_known_times_fails_truncation_and_replay() {
     let report = audit(|_, op| {
         if let Op::Fold(fold) = op {
-            fold.events.known = fold.events.stands;
+            fold.events.known = fold.events.window_time;
         }
     });
     assert_eq!(report.verdict, Level::Fail);

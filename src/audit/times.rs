@@ -2,9 +2,9 @@
 
 use super::build::Build;
 use super::stats::sample;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::naming;
 use crate::expr::{Arithmetic, Cast, Comparison, Func};
-use crate::naming;
 use crate::plan::{Field, Graph, Id};
 use crate::resolve::late_columns;
 use crate::series::{Marks, Series};
@@ -50,7 +50,7 @@ impl Build<'_> {
         let cast = Func::Cast(Cast { zone, or_null: true });
         let column = |name: &String| {
             let key = Some(log.schema.keys.of(name)).filter(|key| !declared.contains(key))?;
-            let series = log.fields.get(&Field::Column(key.clone()))?;
+            let series = log.data.fields.get(&Field::Column(key.clone()))?;
             let unit = epoch_unit(name, series);
             let scan = (unit.is_some() || matches!(series.ty, Type::Time | Type::Date))
                 .then(|| graph.scan(source, Field::Column(key.clone()), series.ty.clone()))?;
@@ -91,7 +91,7 @@ impl Build<'_> {
 
     /// When each row of a log is known.
     pub fn known(&self, graph: &mut Graph, source: usize) -> Id {
-        let field = Field::known(|field| self.logs[source].fields.contains_key(field));
+        let field = Field::known(|field| self.logs[source].data.fields.contains_key(field));
         graph.scan(source, field.unwrap_or(Field::Time), Type::Time)
     }
 }

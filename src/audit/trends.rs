@@ -81,7 +81,7 @@ fn lags(build: &Build<'_>) -> Vec<(String, [i64; 5])> {
     let mut all = Vec::new();
     for (source, log) in build.spec.sources.iter().zip(build.logs) {
         let (Some(timing), Some(times), rows) =
-            (&source.timing, log.fields.get(&Field::Time), sample(log.rows, 10_000))
+            (&source.timing, log.data.fields.get(&Field::Time), sample(log.data.rows, 10_000))
         else {
             continue;
         };
@@ -90,7 +90,7 @@ fn lags(build: &Build<'_>) -> Vec<(String, [i64; 5])> {
             .iter()
             .map(|(name, _)| (format!("{}.{}", source.name.text, name.text), Field::Later(name.text.clone())));
         for (title, field) in [(source.name.text.clone(), Field::Known)].into_iter().chain(late) {
-            let (Some(known), times) = (log.fields.get(&field).map(|known| known.take(&rows)), times.take(&rows))
+            let (Some(known), times) = (log.data.fields.get(&field).map(|known| known.take(&rows)), times.take(&rows))
             else {
                 continue;
             };

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::checks;
 use super::finding::Finding;
-use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::spec::Waiver;
 use crate::spec::sql::fold_case;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::engine::Settings;
-use crate::job::Request;
+use crate::pipeline::Request;
 use crate::spec::When;
 use crate::time::duration::Duration;
 use crate::time::iso;

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::printable::{escape, escape_but};
-use crate::progress::Meter;
+use crate::base::printable::{escape, escape_but};
+use crate::base::progress::Meter;
 
 /// One bar that each step takes over. It draws only on a terminal, and leaves no trace.
 pub struct Bar(ProgressBar);

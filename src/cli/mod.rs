@@ -19,11 +19,12 @@ use serde_json::json;
 
 use crate::audit::Level;
 use crate::audit::explain::Extent;
-use crate::diagnostic::{Diagnostic, Error};
+use crate::base::diagnostic::{Diagnostic, Error};
+use crate::cluster::{self, Scheduler};
 use crate::job::audit::Which;
 use crate::job::build::Destination;
-use crate::job::cluster::{self, Scheduler};
-use crate::job::{self, Job, Request, init};
+use crate::job::{self, init};
+use crate::pipeline::{Job, Request};
 use crate::report::Rendered;
 use crate::{diff, journal, report};
 
@@ -155,7 +156,7 @@ fn run(
         }
         Command::Init { logs } => init::draft(&logs, &Bar::new(true), warnings)?,
         Command::AsArrow { hash, matrix } => {
-            job::stored::write_arrow(&matrix, &hash, stdout)?;
+            crate::matrix::stored::write_arrow(&matrix, &hash, stdout)?;
             String::new()
         }
         Command::Drive { run, output, tasks, answers } => {

@@ -7,8 +7,8 @@ use anyhow::{Context, anyhow};
 
 use super::args::Resources;
 use super::memory;
-use crate::diagnostic::{Diagnostic, Error};
-use crate::series::store::Store;
+use crate::base::diagnostic::{Diagnostic, Error};
+use crate::series::memory_pool::MemoryPool;
 
 /// A spec is resolved by recursion, as deep as its limits allow. Only the pages that are used take memory.
 const STACK_BYTES: usize = 128 << 20;
@@ -28,7 +28,7 @@ pub fn run<T: Send>(
     let threads = threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
     // SAFETY: no other thread exists yet. Polars takes the size of its pool from nowhere else.
     unsafe { std::env::set_var("POLARS_MAX_THREADS", threads.to_string()) };
-    let store = Store::new(memory.unwrap_or_else(|| memory::available() / 2), temp_dir.clone());
+    let store = MemoryPool::new(memory.unwrap_or_else(|| memory::available() / 2), temp_dir.clone());
     if let Some(folder) = temp_dir {
         store
             .scratch_file()

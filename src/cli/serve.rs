@@ -8,8 +8,9 @@ use anyhow::Context;
 
 use super::console::{self, Bar, Stdout};
 use super::{args, process};
-use crate::diagnostic::Diagnostic;
-use crate::job::{self, Request};
+use crate::base::diagnostic::Diagnostic;
+use crate::job;
+use crate::pipeline::Request;
 use crate::report;
 use crate::serve::{Listener, Options, Reading, Stop};
 

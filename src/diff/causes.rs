@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use crate::diagnostic::{counted, listed};
+use crate::base::diagnostic::{counted, listed};
 use crate::manifest::{ColumnEntry, InputEntry, Manifest};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

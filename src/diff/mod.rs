@@ -11,11 +11,11 @@ pub use rows::Rows;
 use schema::Schema;
 use serde::Serialize;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::manifest::{ColumnEntry, Manifest, StaleEntry};
 use crate::matrix::{Hashes, Matrix};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
 use crate::series::Series;
 use crate::spec::sql::fold_case;
 use crate::time::iso;
@@ -122,7 +122,7 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
         meter.advance(1);
         found.map(|(cells, changed)| (*places, cells, changed))
     };
-    let mut changed: Vec<_> = in_turn(&shared, column).into_iter().flatten().collect();
+    let mut changed: Vec<_> = par_map(&shared, column).into_iter().flatten().collect();
 
     let role = |places: &[usize; 2]| b.entry(places[1]).or(a.entry(places[0])).map(|entry| entry.role.as_str());
     let is_label = |places: &[usize; 2]| role(places) == Some("label") || labels.contains(&places[1]);

@@ -4,7 +4,7 @@ use arrow_buffer::BooleanBuffer;
 use serde::Serialize;
 
 use super::Side;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::matrix::pairing::Pairing;
 use crate::series::{Marks, Series};
 use crate::time::Zone;

@@ -10,14 +10,14 @@ use std::ops::Range;
 use super::partition;
 use super::stage::{self, Folds};
 use super::table::Table;
-use crate::diagnostic::{Diagnostic, Result, grouped};
+use crate::base::diagnostic::{Diagnostic, Result, grouped};
+use crate::base::lists::group_by;
+use crate::base::parallel::par_map;
 use crate::fold::{Call, Condensed, Core, Partial};
-use crate::lists::group_by;
-use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::series::Series;
+use crate::series::memory_pool::MemoryPool;
 use crate::series::shuffle::Part;
-use crate::series::store::Store;
 use crate::spec::Window;
 use crate::value::Column;
 
@@ -47,7 +47,7 @@ struct Edges {
 /// An event's times, or the bounds of a tile's.
 #[derive(Clone, Copy)]
 struct Moments {
-    stands: Bounds,
+    window_time: Bounds,
     known: Bounds,
     /// `i64::MAX` for never.
     replaced: Bounds,
@@ -55,19 +55,19 @@ struct Moments {
 
 impl Edges {
     fn sees_none(&self, of: &Moments) -> bool {
-        of.stands.1 < self.start.0
-            || of.stands.0 >= self.end.1
+        of.window_time.1 < self.start.0
+            || of.window_time.0 >= self.end.1
             || of.known.0 >= self.known_before.1
             || of.replaced.1 < self.known_before.0
     }
 
     /// Whether all are visible to every lookup, wherever its window starts.
     fn sees_all(&self, of: &Moments) -> bool {
-        of.stands.1 < self.end.0 && of.known.1 < self.known_before.0 && of.replaced.0 >= self.known_before.1
+        of.window_time.1 < self.end.0 && of.known.1 < self.known_before.0 && of.replaced.0 >= self.known_before.1
     }
 
     fn holds_all(&self, of: &Moments) -> bool {
-        self.sees_all(of) && of.stands.0 >= self.start.1
+        self.sees_all(of) && of.window_time.0 >= self.start.1
     }
 }
 
@@ -104,22 +104,13 @@ struct Unit<'a> {
 pub fn answer(part: &Part, ids: &[Vec<Id>; 2], folds: &Folds<'_>, bucket_rows: usize) -> Result<Vec<Series>> {
     let units = group_by(0..folds.len(), |column| {
         let fold = folds[*column].1;
-        (
-            &fold.events,
-            fold.view,
-            fold.at,
-            fold.window,
-            fold.call.state(),
-            &fold.args,
-            fold.call.entry.args,
-            fold.filter,
-        )
+        (&fold.events, fold.view, fold.at, fold.window, fold.state_key())
     });
     let unit = |columns: &Vec<usize>| {
         let folds: Vec<_> = columns.iter().map(|column| folds[*column]).collect();
         Unit::new(part, ids, &folds).answer(bucket_rows)
     };
-    let answers = in_turn(&units, unit).into_iter().collect::<Result<Vec<_>>>()?;
+    let answers = par_map(&units, unit).into_iter().collect::<Result<Vec<_>>>()?;
     let mut answers: Vec<_> = units.concat().into_iter().zip(answers.concat()).collect();
     answers.sort_by_key(|(column, _)| *column);
     Ok(answers.into_iter().map(|(_, series)| series).collect())
@@ -146,7 +137,7 @@ impl Held {
 
 impl<'a> Unit<'a> {
     fn new(part: &Part, all_ids: &[Vec<Id>; 2], folds: &'a Folds<'a>) -> Unit<'a> {
-        let (store, ids) = (Store::current(), stage::columns(folds, [&[], &[]]));
+        let (store, ids) = (MemoryPool::current(), stage::columns(folds, [&[], &[]]));
         let own = |side: usize| {
             Vec::from_iter(ids[side].iter().filter_map(|id| {
                 Some(part.sides[side].columns[all_ids[side].iter().position(|own| own == id)?].clone())
@@ -163,7 +154,7 @@ impl<'a> Unit<'a> {
             let events = unit.moments(&unit.load(0, rows.clone()));
             let bounds = |time: fn(&Moments) -> i64| events.iter().map(move |(_, moments)| time(moments));
             let all = Moments {
-                stands: bounds(|of| of.stands.0).collect(),
+                window_time: bounds(|of| of.window_time.0).collect(),
                 known: bounds(|of| of.known.0).collect(),
                 replaced: bounds(|of| of.replaced.0).collect(),
             };
@@ -187,9 +178,10 @@ impl<'a> Unit<'a> {
         let times = table.times(&self.fold.events);
         let event = |row: usize| {
             let replaced = times.until.as_ref().map_or(i64::MAX, |until| until[row]);
-            let [stands, known, replaced] =
-                [times.stands[row], times.known.unwrap_or(times.stands)[row], replaced].map(|time| Bounds(time, time));
-            (row as u32, Moments { stands, known, replaced })
+            let [window_time, known, replaced] =
+                [times.window_time[row], times.known.unwrap_or(times.window_time)[row], replaced]
+                    .map(|time| Bounds(time, time));
+            (row as u32, Moments { window_time, known, replaced })
         };
         (0..table.rows)
             .filter(|row| times.present.as_ref().is_none_or(|present| present.value(*row)))
@@ -198,7 +190,7 @@ impl<'a> Unit<'a> {
     }
 
     fn answer(mut self, bucket_rows: usize) -> Result<Vec<Series>> {
-        let (asks, most) = (self.columns[1][0].len(), Store::current().fitting(4 * stage::scratch(self.folds)[1]));
+        let (asks, most) = (self.columns[1][0].len(), MemoryPool::current().fitting(4 * stage::scratch(self.folds)[1]));
         let (mut answers, mut done, mut size) = (vec![Vec::new(); self.folds.len()], 0, most);
         while done < asks {
             let batch = done..asks.min(done + size);
@@ -297,9 +289,9 @@ impl<'a> Unit<'a> {
             .iter()
             .flat_map(|(_, rows, weights)| rows.iter().copied().zip(weights.iter().copied()))
             .collect();
-        let (mut order, stands): (Vec<u32>, _) =
-            ((0..table.rows as u32).collect(), table.column(self.fold.events.stands).words());
-        order.sort_by_key(|at| (by_clock.then(|| stands[*at as usize]), events[*at as usize].0));
+        let (mut order, window_time): (Vec<u32>, _) =
+            ((0..table.rows as u32).collect(), table.column(self.fold.events.window_time).words());
+        order.sort_by_key(|at| (by_clock.then(|| window_time[*at as usize]), events[*at as usize].0));
         table.take(&order);
         let (rows, weights) = order.iter().map(|at| events[*at as usize]).unzip();
         (table, weights, rows)
@@ -334,8 +326,11 @@ impl<'a> Unit<'a> {
 
     /// A time before which no `lastN` or session of a batch starts. It looks twice as far back each round.
     fn floor(&self, edges: &Edges, anchor: i64) -> i64 {
-        let tiles: Vec<&Tile> =
-            self.tiles.iter().filter(|tile| !edges.sees_none(&tile.all) && tile.all.stands.0 < edges.end.0).collect();
+        let tiles: Vec<&Tile> = self
+            .tiles
+            .iter()
+            .filter(|tile| !edges.sees_none(&tile.all) && tile.all.window_time.0 < edges.end.0)
+            .collect();
         let (mut times, mut unread) = (Vec::new(), &tiles[..]);
         while !unread.is_empty() && times.len() <= self.limits[1] {
             let (rest, next) = unread.split_at(unread.len().saturating_sub((tiles.len() - unread.len()).max(1)));
@@ -345,15 +340,15 @@ impl<'a> Unit<'a> {
                     if let Window::Last(_) = self.fold.window {
                         edges.sees_all(of)
                     } else {
-                        !edges.sees_none(of) && of.stands.0 < edges.end.0
+                        !edges.sees_none(of) && of.window_time.0 < edges.end.0
                     }
                 };
-                times.extend(events.iter().filter(|(_, of)| counts(of)).map(|(_, of)| of.stands.0));
+                times.extend(events.iter().filter(|(_, of)| counts(of)).map(|(_, of)| of.window_time.0));
             }
             times.sort_unstable_by_key(|time| std::cmp::Reverse(*time));
             let (later, beyond) = (
                 [anchor].into_iter().chain(times.iter().copied()),
-                rest.iter().map(|tile| tile.all.stands.1).max().unwrap_or(i64::MIN),
+                rest.iter().map(|tile| tile.all.window_time.1).max().unwrap_or(i64::MIN),
             );
             let found = match self.fold.window {
                 Window::Session(gap) => later

@@ -3,42 +3,37 @@
 //! Folds run in stages, level by level of their depth in the graph. Every other node is computed just before its
 //! first reader needs it, and a column is freed as soon as its last reader is done.
 
-mod errand;
 mod heavy;
 mod partition;
-#[cfg(test)]
-pub mod reference;
-mod rounds;
-mod rows;
+pub mod rows;
 pub mod rule;
-mod snapshot;
-mod stage;
+pub mod snapshot;
+pub mod stage;
 mod sweep;
-mod table;
+pub mod table;
 mod timeline;
 mod trace;
-mod values;
+pub mod values;
 
 use std::sync::Arc;
 
 use arrow_array::Array;
 use hashbrown::HashMap;
-pub use rounds::Rounds;
 use stage::Stage;
 pub use trace::Trace;
 use values::{Rows, Slot, Values};
 
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::lists::group_by;
+use crate::base::progress::Meter;
 use crate::expr;
-use crate::lists::group_by;
-use crate::plan::{Field, Fold, Graph, Id, Op};
-use crate::progress::Meter;
+use crate::log::LogData;
+use crate::plan::{Field, Fold, Graph, Id, Op, Runtime};
 use crate::series::Series;
-use crate::source::Log;
 use crate::value::{Column, Fault, Type, Value};
 
 /// More folds than this are split among stages, so that a partition's answers stay small.
-const STAGE_FOLDS: usize = 128;
+pub const STAGE_FOLDS: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -56,8 +51,8 @@ impl Default for Settings {
 /// What the folds of one stage have in common: each side's rows and keys.
 pub type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
 
-struct Engine<'a> {
-    values: Values<'a>,
+pub struct Engine<'a> {
+    pub values: Values<'a>,
     /// The sources' columns, until the plan takes them.
     fields: Vec<HashMap<Field, Series>>,
     /// For each node, how many readers have yet to run.
@@ -66,27 +61,27 @@ struct Engine<'a> {
 }
 
 /// Computes the wanted columns. Each is paired with a column of its rows, over which it is spread if it is a constant.
-/// The logs lose their columns, so that each can be freed after its last reader.
+/// Each of the logs' columns is let go of after its last reader.
 pub fn run(
     graph: &Graph,
-    logs: &mut [Log],
+    mut logs: Vec<LogData>,
     wanted: &[(Id, Id)],
     settings: Settings,
     meter: &dyn Meter,
 ) -> Result<Vec<Series>> {
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
-    let mut engine = Engine { fields, ..Engine::new(graph, logs, Vec::new(), settings) };
+    let mut engine = Engine { fields, ..Engine::new(graph, logs.into(), Vec::new(), settings) };
     engine.run(&wanted.iter().flat_map(|(id, beside)| [*id, *beside]).collect::<Vec<_>>(), meter)?;
     engine.values.finished(wanted)
 }
 
 pub fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
-    [(graph[fold.events.stands].rows, &fold.events.keys), (graph[fold.at].rows, &fold.sought)]
+    [(graph[fold.events.window_time].rows, &fold.events.keys), (graph[fold.at].rows, &fold.lookup_keys)]
 }
 
 impl<'a> Engine<'a> {
     /// `slots` holds what is already computed of the graph's first nodes.
-    fn new(graph: &'a Graph, logs: &'a [Log], mut slots: Vec<Slot>, settings: Settings) -> Engine<'a> {
+    pub fn new(graph: &'a Graph, logs: Arc<[LogData]>, mut slots: Vec<Slot>, settings: Settings) -> Engine<'a> {
         slots.resize(graph.len(), Slot::Empty);
         let fields = logs.iter().map(|log| log.fields.clone()).collect();
         Engine { values: Values { graph, logs, slots }, fields, readers: vec![0; graph.len()], settings }
@@ -96,9 +91,9 @@ impl<'a> Engine<'a> {
         self.values.graph.closure(roots, |id| matches!(self.values.slots[id.index()], Slot::Empty))
     }
 
-    fn run(&mut self, roots: &[Id], meter: &dyn Meter) -> Result<()> {
+    pub fn run(&mut self, roots: &[Id], meter: &dyn Meter) -> Result<()> {
         let (graph, roots) = (self.values.graph, || roots.iter().copied());
-        let (needed, depths) = (self.missing(roots()), graph.depths());
+        let (needed, depths) = (self.missing(roots()), graph.levels(Runtime::Batch));
         needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots()).for_each(|id| self.readers[id.index()] += 1);
         let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(|id| Some((*id, graph.fold(*id)?))).collect();
         folds.sort_by_key(|(id, _)| depths[id.index()]);
@@ -162,22 +157,22 @@ impl<'a> Engine<'a> {
             (Op::Scan(field), Some((Op::Source(source), _))) => self.fields[*source]
                 .remove(field)
                 .unwrap_or_else(|| unreachable!("the source was read without {field:?}")),
-            (Op::Carry(columns), Some((Op::Merge(inputs), rows))) => rows::carry(
+            (Op::Project(columns), Some((Op::Merge(inputs), rows))) => rows::project(
                 values,
                 rows,
                 &node.ty,
                 columns.iter().zip(inputs).map(|(column, input)| (*column, input.time)),
             ),
-            (Op::Carry(columns), Some((Op::Ticks(ticks), rows))) => {
-                rows::carry(values, rows, &node.ty, [(columns[0], ticks.events.stands)].into_iter())
+            (Op::Project(columns), Some((Op::Ticks(ticks), rows))) => {
+                rows::project(values, rows, &node.ty, [(columns[0], ticks.events.window_time)].into_iter())
             }
             (Op::Tick, Some((_, Rows { ticks: Some(ticks), .. }))) => ticks.clone(),
             (Op::Call(func, args), _) => {
                 let args: Vec<&Series> = args.iter().map(|arg| values.series(*arg)).collect();
                 call(func, node, &args, rows)
             }
-            (Op::Find { keys, sought, .. }, _) => rows::find(values, id, keys, sought),
-            (Op::Pick { row, column }, _) => rows::pick(values.series(*row), values.series(*column)),
+            (Op::JoinIndex { keys, lookup_keys, .. }, _) => rows::join_index(values, id, keys, lookup_keys),
+            (Op::Take { row, column }, _) => rows::take(values.series(*row), values.series(*column)),
             (Op::FirstKnown { keys, keep, known, filled }, _) => {
                 rows::first_known(rows::candidates(values, keys, *keep, *known, *filled)?, keys.len())
             }
@@ -218,7 +213,7 @@ fn with_faults<'a>(
     asked_with: impl Iterator<Item = &'a Column>,
 ) -> Column {
     for column in asked_with.filter(|column| !column.faults.is_empty()) {
-        faults.extend_from_slice(&column.spread(result.len()).faults);
+        faults.extend_from_slice(&column.broadcast(result.len()).faults);
     }
     faults.sort_by_key(|(row, _)| *row);
     faults.dedup_by_key(|(row, _)| *row);

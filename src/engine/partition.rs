@@ -12,9 +12,9 @@ use super::stage::Folds;
 use super::sweep::{BLANK, Line, Pane, Ranges, Sink, Sweep};
 use super::table::Table;
 use super::timeline::{Timeline, Times};
+use crate::base::lists::{group_by, place_of};
+use crate::base::parallel::par_map;
 use crate::fold::{Arg, Cell, Core, Encoded, Form, Input, Returns};
-use crate::lists::{group_by, place_of};
-use crate::parallel::in_turn;
 use crate::plan::{Fold, Id};
 use crate::spec::Window;
 use crate::value::key::{self, Grouped};
@@ -34,7 +34,7 @@ impl Index {
         let numbered = key::number(&events.columns[..keys], events.rows, &asks.columns[..keys], asks.rows);
         // One more key, which has no events, takes the lookups of keys never seen.
         let keys = numbered.count as usize + 1;
-        let (events, asks) = (Grouped::new(&numbered.own, keys), Grouped::new(&numbered.sought, keys));
+        let (events, asks) = (Grouped::new(&numbered.own, keys), Grouped::new(&numbered.lookup_keys, keys));
         let rows_before = |key: usize| events.starts[key] as usize + asks.starts[key] as usize;
         let (mut buckets, mut start) = (Vec::new(), 0);
         for end in 1..=keys {
@@ -134,8 +134,8 @@ pub fn answer(
         }
     }
     let buckets = slots.into_iter().zip(&index.buckets).filter(|(_, bucket)| !index.lookups(bucket).is_empty());
-    in_turn(buckets, |(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
-    in_turn(cells.into_iter().enumerate(), |(column, cells)| partition.assemble(column, cells, keys))
+    par_map(buckets, |(mut slots, bucket)| lanes.iter().for_each(|lane| partition.sweep(lane, bucket, &mut slots)));
+    par_map(cells.into_iter().enumerate(), |(column, cells)| partition.assemble(column, cells, keys))
 }
 
 impl<'a> Partition<'a> {
@@ -153,10 +153,7 @@ impl<'a> Partition<'a> {
         let fold = folds[columns[0]].1;
         let mut lane =
             Lane { fold, times: events.times(&fold.events), windows: Vec::new(), args: Vec::new(), jobs: Vec::new() };
-        let state = |column: &usize| {
-            let fold = folds[*column].1;
-            (fold.call.state(), &fold.args, fold.call.entry.args, fold.filter)
-        };
+        let state = |column: &usize| folds[*column].1.state_key();
         for columns in group_by(columns, state) {
             let fold = folds[columns[0]].1;
             let encoded = fold.args.iter().zip(fold.call.entry.args).map(|(id, form)| self.encode(*id, *form, false));
@@ -195,7 +192,7 @@ impl<'a> Partition<'a> {
             sinks: columns.iter().filter_map(&mut sink).collect(),
         };
         let panes: Vec<Vec<Pane<'_>>> = lane.jobs.iter().map(|job| job.panes.iter().map(&mut pane).collect()).collect();
-        in_turn(panes.into_iter().zip(&lane.jobs), |(panes, job)| {
+        par_map(panes.into_iter().zip(&lane.jobs), |(panes, job)| {
             let counted: Option<Vec<bool>> = job
                 .counted
                 .as_ref()

@@ -3,8 +3,8 @@
 use arrow_buffer::NullBuffer;
 
 use super::values::{Reached, Rows, Values};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::parallel::par_map;
 use crate::plan::{Id, Input};
 use crate::series::Series;
 use crate::series::reorder::{self, Gather};
@@ -22,7 +22,7 @@ pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
     let always = Series::from(Column::from_bits(vec![true].into()));
     let keep = |input: &Input| match input.keep {
         Some(keep) => values.check(keep, input.time, Reached::default()).map(|()| values.beside(keep, input.time)),
-        None => Ok(always.spread(values.rows_of(input.time))),
+        None => Ok(always.broadcast(values.rows_of(input.time))),
     };
     let keep = Series::concat(&Type::Bool, &inputs.iter().map(keep).collect::<Result<Vec<_>>>()?);
     let mut picks = Series::numbers(all).filter(&keep);
@@ -35,7 +35,7 @@ pub fn merge(values: &Values<'_>, inputs: &[Input]) -> Result<Rows> {
 }
 
 /// `inputs` pairs each input's column with a column of its rows.
-pub fn carry(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<Item = (Id, Id)>) -> Series {
+pub fn project(values: &Values<'_>, rows: &Rows, ty: &Type, inputs: impl Iterator<Item = (Id, Id)>) -> Series {
     let whole = Series::concat(ty, &inputs.map(|(column, beside)| values.beside(column, beside)).collect::<Vec<_>>());
     rows.from.as_ref().map_or_else(|| whole.clone(), |from| from.apply(&whole))
 }
@@ -74,37 +74,37 @@ pub fn first_known(columns: Vec<Series>, keys: usize) -> Series {
 }
 
 /// `found` is the node itself.
-pub fn find(values: &Values<'_>, found: Id, keys: &[Id], sought: &[Id]) -> Series {
+pub fn join_index(values: &Values<'_>, found: Id, keys: &[Id], lookup_keys: &[Id]) -> Series {
     let mut table = values.side(keys, keys[0], 32);
     table.columns.push(Series::numbers(table.rows));
-    let (parts, way) = shuffle::shuffle([table, values.side(sought, found, 32)], keys.len(), false);
+    let (parts, routing) = shuffle::shuffle([table, values.side(lookup_keys, found, 32)], keys.len(), false);
     let part = |Part { sides: [table, asks], .. }: Part| {
         let table: Vec<Column> = table.columns.iter().map(Series::load).collect();
         let (own, numbers) = (&table[..keys.len()], table[keys.len()].numbers());
         // One key can have any number of asking rows, but only one row in the table.
         let step = numbers.len().max(crate::series::BLOCK_ROWS);
         let some = |start: usize| {
-            let sought: Vec<Column> =
+            let lookup_keys: Vec<Column> =
                 asks.columns.iter().map(|series| series.slice(start..asks.rows.min(start + step))).collect();
-            let numbered = key::number(own, numbers.len(), &sought, sought[0].len());
+            let numbered = key::number(own, numbers.len(), &lookup_keys, lookup_keys[0].len());
             let mut row_of = vec![-1; numbered.count as usize];
             numbers.iter().zip(&numbered.own).for_each(|(row, id)| row_of[*id as usize] = i64::from(*row));
             let found: Vec<i64> =
-                numbered.sought.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
+                numbered.lookup_keys.iter().map(|id| row_of.get(*id as usize).copied().unwrap_or(-1)).collect();
             let nulls = NullBuffer::from_iter(found.iter().map(|row| *row >= 0));
             Series::from(super::with_faults(
                 Column::from_words(Type::Int, found, Some(nulls)),
                 Vec::new(),
-                sought.iter(),
+                lookup_keys.iter(),
             ))
         };
         Series::concat(&Type::Int, &Vec::from_iter((0..asks.rows).step_by(step).map(some)))
     };
-    way.weave(&Type::Int, in_turn(parts, part))
+    routing.gather(&Type::Int, par_map(parts, part))
 }
 
 /// A row that was not found is -1, which as a row number is [`NONE`].
-pub fn pick(rows: &Series, column: &Series) -> Series {
+pub fn take(rows: &Series, column: &Series) -> Series {
     let numbers = |block: usize| Column::from_rows(rows.block(block).words().iter().map(|row| *row as u32).collect());
     let picked = Gather::new(Series::from_fn(&Type::Int, rows.len(), numbers), column.len()).apply(column);
     let with_faults = |block: usize| super::with_faults(picked.block(block), Vec::new(), [rows.block(block)].iter());

@@ -9,7 +9,7 @@ use crate::spec::Window;
 /// An event's times. `i64::MAX` is never.
 #[derive(Clone, Copy)]
 pub struct Moments {
-    pub stands: i64,
+    pub window_time: i64,
     pub known: i64,
     pub replaced: i64,
     /// Whether it passes the filters of its stream and its group.
@@ -66,8 +66,8 @@ impl Edges {
     /// `events` are those of one key, in event order.
     pub fn judge(&self, window: Window, events: &[Moments]) -> Vec<Verdict> {
         let alone = |event: &Moments| match event {
-            _ if event.stands >= self.end => Verdict::TooNew,
-            _ if event.stands < self.start => Verdict::TooOld,
+            _ if event.window_time >= self.end => Verdict::TooNew,
+            _ if event.window_time < self.start => Verdict::TooOld,
             _ if event.known >= self.known_before => Verdict::NotYetKnown,
             _ if event.replaced < self.known_before => Verdict::Replaced,
             _ if !event.kept => Verdict::Filtered,
@@ -79,7 +79,9 @@ impl Edges {
         for (newer, (verdict, event)) in newest_first.enumerate() {
             ended |= match window {
                 Window::Last(count) => newer >= count as usize,
-                Window::Session(gap) => gap.separates(event.stands, std::mem::replace(&mut later, event.stands)),
+                Window::Session(gap) => {
+                    gap.separates(event.window_time, std::mem::replace(&mut later, event.window_time))
+                }
                 _ => break,
             };
             *verdict = if ended { Verdict::TooOld } else { Verdict::Inside };

@@ -11,20 +11,20 @@ use hashbrown::HashMap;
 use super::table::{Table, layout};
 use super::timeline::Times;
 use super::values::{Rows, Values};
-use crate::diagnostic::{Diagnostic, Result, Span, grouped};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, Result, Span, grouped};
+use crate::base::parallel::par_map;
 use crate::plan::Ticks;
+use crate::series::memory_pool::MemoryPool;
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, Part, Side};
-use crate::series::store::Store;
-use crate::series::{BLOCK_ROWS, Series, Way};
+use crate::series::{BLOCK_ROWS, Routing, Series};
 use crate::value::key::{self, Grouped};
 use crate::value::{Column, Type, Value};
 
 pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> Result<Rows> {
     values.check_events(&ticks.events)?;
-    let stands = values.series(ticks.events.stands);
-    let schedule = Schedule::new(ticks, stands.values().next().and_then(|time| time.word()).unwrap_or(i64::MAX));
+    let window_time = values.series(ticks.events.window_time);
+    let schedule = Schedule::new(ticks, window_time.values().next().and_then(|time| time.word()).unwrap_or(i64::MAX));
     let active = active_spans(values, ticks, &schedule);
     let spans = || {
         (0..active[0].block_count()).flat_map(|block| {
@@ -53,7 +53,11 @@ pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> 
         vec![Series::concat(&Type::Time, &take(&mut chunks[0])), Series::concat(&Type::Int, &take(&mut chunks[1]))],
         1,
     );
-    Ok(Rows { count: count as usize, from: Some(Gather::new(sorted.remove(1), stands.len())), ticks: sorted.pop() })
+    Ok(Rows {
+        count: count as usize,
+        from: Some(Gather::new(sorted.remove(1), window_time.len())),
+        ticks: sorted.pop(),
+    })
 }
 
 /// A row for each span of ticks in which a key is active, in the order of the keys' text. The last three columns are
@@ -61,9 +65,9 @@ pub fn rows(values: &Values<'_>, ticks: &Ticks, span: &Span, most_rows: u64) -> 
 fn active_spans(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<Series> {
     let (events, keys) = (&ticks.events, ticks.events.keys.len());
     let ids = layout(&events.keys, events.times());
-    let mut side = values.side(&ids, events.stands, 160);
+    let mut side = values.side(&ids, events.window_time, 160);
     side.columns.push(Series::numbers(side.rows));
-    let step = Store::current().fitting(side.row_bytes());
+    let step = MemoryPool::current().fitting(side.row_bytes());
     let (parts, _) = shuffle::shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, side], keys, false);
     let part = |Part { sides: [_, part], .. }: Part| {
         let mut active: HashMap<Vec<String>, (u32, Vec<Range<usize>>)> = HashMap::new();
@@ -89,9 +93,9 @@ fn active_spans(values: &Values<'_>, ticks: &Ticks, schedule: &Schedule) -> Vec<
         texts.chain(numbers).map(Series::from).collect()
     };
     let types = [vec![Type::Text; keys], vec![Type::Int; 3]].concat();
-    let mut columns = Way::default().weave_all(&types, in_turn(parts, part));
+    let mut columns = Routing::default().gather_all(&types, par_map(parts, part));
     // A sort goes by time first, and these have none.
-    columns.insert(0, Series::from(Column::from_words(Type::Time, vec![0], None)).spread(columns[0].len()));
+    columns.insert(0, Series::from(Column::from_words(Type::Time, vec![0], None)).broadcast(columns[0].len()));
     reorder::sort(columns, 1 + keys)
 }
 
@@ -143,13 +147,16 @@ impl Schedule {
             .filter(|row| times.present.as_ref().is_none_or(|present| present.value(*row)))
         {
             let upto = |list: &[i64], time: i64| list.partition_point(|each| *each <= time);
-            let (stands, first) = (times.stands[row], upto(&self.ticks, times.known.unwrap_or(times.stands)[row]));
+            let (window_time, first) =
+                (times.window_time[row], upto(&self.ticks, times.known.unwrap_or(times.window_time)[row]));
             let replaced = times.until.as_ref().map_or(self.ticks.len(), |until| upto(&self.ticks, until[row]));
             let (surely, perhaps) =
-                (upto(&self.greatest, stands).min(replaced), upto(&self.least, stands).min(replaced));
+                (upto(&self.greatest, window_time).min(replaced), upto(&self.least, window_time).min(replaced));
             spans.extend((first < surely).then_some(first..surely));
             spans.extend(
-                (first.max(surely)..perhaps).filter(|tick| self.starts[*tick] <= stands).map(|tick| tick..tick + 1),
+                (first.max(surely)..perhaps)
+                    .filter(|tick| self.starts[*tick] <= window_time)
+                    .map(|tick| tick..tick + 1),
             );
         }
         united(spans)

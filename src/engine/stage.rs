@@ -6,12 +6,12 @@
 use super::table::{Table, layout};
 use super::values::{Reached, Values};
 use super::{heavy, partition};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::parallel::par_map;
 use crate::fold::Returns;
-use crate::parallel::in_turn;
 use crate::plan::{Fold, Id, Node};
+use crate::series::memory_pool::MemoryPool;
 use crate::series::shuffle::{self, Part, Side};
-use crate::series::store::Store;
 use crate::series::{BLOCK_ROWS, Series};
 use crate::value::{Column, Type};
 
@@ -44,17 +44,17 @@ impl<'a> Stage<'a> {
     pub fn new(values: &Values<'_>, folds: &'a Folds<'a>) -> Result<Stage<'a>> {
         for (_, fold) in folds {
             let present = values.check_events(&fold.events)?;
-            fold.filter.iter().try_for_each(|filter| values.check(*filter, fold.events.stands, present))?;
+            fold.filter.iter().try_for_each(|filter| values.check(*filter, fold.events.window_time, present))?;
             let counted = Reached { conditions: [fold.events.keep, fold.filter], ..present };
-            fold.args.iter().try_for_each(|arg| values.check(*arg, fold.events.stands, counted))?;
+            fold.args.iter().try_for_each(|arg| values.check(*arg, fold.events.window_time, counted))?;
         }
         let (first, ids) = (folds[0].1, Stage::layout(folds));
-        let sides = [(&ids[0], first.events.stands), (&ids[1], first.at)];
+        let sides = [(&ids[0], first.events.window_time), (&ids[1], first.at)];
         Ok(Stage::of(folds, sides.map(|(ids, beside)| values.side(ids, beside, 0).columns)))
     }
 
     fn layout(folds: &Folds<'_>) -> [Vec<Id>; 2] {
-        columns(folds, [&folds[0].1.events.keys, &folds[0].1.sought])
+        columns(folds, [&folds[0].1.events.keys, &folds[0].1.lookup_keys])
     }
 
     /// From the columns of the events and of the asking rows, as [`Stage::into_columns`] gives them.
@@ -71,9 +71,10 @@ impl<'a> Stage<'a> {
 
     pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {
         let Stage { folds, ids, sides } = self;
-        let (keys, types) = (folds[0].1.sought.len(), Vec::from_iter(folds.iter().map(|(node, _)| node.ty.clone())));
-        let run_rows = Store::current().fitting(2 * sides[1].row_bytes()).min(BLOCK_ROWS).min(sides[1].rows / 16);
-        let (parts, way) = shuffle::shuffle(sides, keys, false);
+        let (keys, types) =
+            (folds[0].1.lookup_keys.len(), Vec::from_iter(folds.iter().map(|(node, _)| node.ty.clone())));
+        let run_rows = MemoryPool::current().fitting(2 * sides[1].row_bytes()).min(BLOCK_ROWS).min(sides[1].rows / 16);
+        let (parts, routing) = shuffle::shuffle(sides, keys, false);
 
         // The answers of a run of partitions are joined, since the allocator can reuse only large chunks once they are woven.
         let mut runs: Vec<Vec<Part>> = Vec::new();
@@ -106,13 +107,13 @@ impl<'a> Stage<'a> {
                     .collect(),
             )
         };
-        in_turn(light, answer_run).into_iter().for_each(|(number, columns)| results[number] = columns);
+        par_map(light, answer_run).into_iter().for_each(|(number, columns)| results[number] = columns);
         for (number, run) in heavy {
             results[number] = heavy::answer(&run[0], &ids, folds, bucket_rows)?;
         }
         let typed = |(series, (_, fold)): (Series, &(&Node, &Fold))| {
             if fold.call.entry.returns == Returns::Count { series.widened() } else { series }
         };
-        Ok(way.weave_all(&types, results).into_iter().zip(folds).map(typed).collect())
+        Ok(routing.gather_all(&types, results).into_iter().zip(folds).map(typed).collect())
     }
 }

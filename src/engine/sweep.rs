@@ -11,9 +11,9 @@
 use std::ops::Range;
 
 use super::timeline::Flips;
-use crate::bit_tree::BitTree;
+use crate::base::bit_tree::BitTree;
+use crate::base::parallel::par_map;
 use crate::fold::{Call, Cell, Fold, Runner, Subtract, Tally};
-use crate::parallel::in_turn;
 
 /// The word that stands for null, and for any cell that a word cannot hold.
 pub const BLANK: i64 = i64::MIN;
@@ -126,7 +126,7 @@ pub struct Sweep<'a> {
 impl Sweep<'_> {
     fn each_pane(mut self, run: &(dyn Fn(Line<'_>, &mut Pane<'_>) + Sync)) {
         if self.line.hot {
-            in_turn(&mut self.panes, |pane| run(self.line, pane));
+            par_map(&mut self.panes, |pane| run(self.line, pane));
         } else {
             self.panes.iter_mut().for_each(|pane| run(self.line, pane));
         }

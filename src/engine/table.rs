@@ -6,7 +6,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::timeline::Times;
 use super::values::Values;
-use crate::lists::place_of;
+use crate::base::lists::place_of;
 use crate::plan::{Events, Fold, Id};
 use crate::series::Series;
 use crate::series::shuffle::Side;
@@ -77,8 +77,8 @@ impl<'a> Table<'a> {
         };
         Times {
             present: both(self.mask(events.keep), known.nulls.as_ref().map(|nulls| nulls.inner().clone())),
-            stands: self.column(events.stands).words(),
-            known: (events.known != events.stands).then(|| known.words()),
+            window_time: self.column(events.window_time).words(),
+            known: (events.known != events.window_time).then(|| known.words()),
             until: events.until.map(|until| or_never(self.column(until))),
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
 
-use crate::bit_tree::BitTree;
+use crate::base::bit_tree::BitTree;
 use crate::plan::View;
 use crate::spec::{Gap, Window};
 use crate::value::key::Grouped;
@@ -17,8 +17,8 @@ use crate::value::key::Grouped;
 pub struct Times<'a> {
     /// The rows that are kept and are ever known, unless all are.
     pub present: Option<BooleanBuffer>,
-    pub stands: &'a [i64],
-    /// `None` where it is `stands` itself.
+    pub window_time: &'a [i64],
+    /// `None` where it is `window_time` itself.
     pub known: Option<&'a [i64]>,
     /// `i64::MAX` for a version that is never replaced.
     pub until: Option<Vec<i64>>,
@@ -45,7 +45,7 @@ pub struct Timeline<'a> {
     pub rows: Vec<u32>,
     pub flips: Option<Flips>,
     view: &'a View,
-    stands: Vec<i64>,
+    window_time: Vec<i64>,
     /// The lookups' instants.
     at: Vec<i64>,
     /// For each key, its events and its lookups.
@@ -78,15 +78,16 @@ impl<'a> Timeline<'a> {
                 asks.starts[key] as usize - first_ask..asks.starts[key + 1] as usize - first_ask,
             ));
         }
-        let mut stands = gather(times.stands, &rows);
+        let mut window_time = gather(times.window_time, &rows);
         for (events, _) in &spans {
-            if !stands[events.clone()].is_sorted() {
-                let mut pairs: Vec<(i64, u32)> = events.clone().map(|event| (stands[event], rows[event])).collect();
+            if !window_time[events.clone()].is_sorted() {
+                let mut pairs: Vec<(i64, u32)> =
+                    events.clone().map(|event| (window_time[event], rows[event])).collect();
                 pairs.sort();
-                events.clone().zip(pairs).for_each(|(event, pair)| (stands[event], rows[event]) = pair);
+                events.clone().zip(pairs).for_each(|(event, pair)| (window_time[event], rows[event]) = pair);
             }
         }
-        let mut timeline = Timeline { rows, flips: None, view, stands, at, keys: spans, known_ends: None };
+        let mut timeline = Timeline { rows, flips: None, view, window_time, at, keys: spans, known_ends: None };
         if times.known.is_some() || times.until.is_some() {
             timeline.follow_knowledge(times);
         }
@@ -94,7 +95,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn follow_knowledge(&mut self, times: &Times<'_>) {
-        let known = gather(times.known.unwrap_or(times.stands), &self.rows);
+        let known = gather(times.known.unwrap_or(times.window_time), &self.rows);
         let edge = (Window::All, |at| self.view.known_before(at));
         if times.until.is_none() && self.keys.iter().all(|(events, _)| known[events.clone()].is_sorted()) {
             self.known_ends = Some(self.positions(&known, self.keys.iter().map(|key| key.0.clone()), edge));
@@ -152,7 +153,7 @@ impl<'a> Timeline<'a> {
     /// For each lookup, where its window ends.
     pub fn ends(&self, window: Window) -> Vec<u32> {
         let mut ends = self.positions(
-            &self.stands,
+            &self.window_time,
             self.keys.iter().map(|key| key.0.clone()),
             (window, |at| self.view.end(window, at)),
         );
@@ -167,7 +168,7 @@ impl<'a> Timeline<'a> {
             Window::Last(count) => self.last_starts(count, ends),
             Window::Session(gap) => self.session_starts(gap, ends),
             _ => self.positions(
-                &self.stands,
+                &self.window_time,
                 self.keys.iter().map(|key| key.0.clone()),
                 (window, |at| self.view.start(window, at)),
             ),
@@ -218,7 +219,7 @@ impl<'a> Timeline<'a> {
                 let follows = |event| {
                     existing
                         .previous(event)
-                        .is_some_and(|before| !gap.separates(self.stands[before], self.stands[event]))
+                        .is_some_and(|before| !gap.separates(self.window_time[before], self.window_time[event]))
                 };
                 event.map(|event| (event, existing.contains(event) && !follows(event)))
             })
@@ -236,7 +237,7 @@ impl<'a> Timeline<'a> {
             let (end, anchor) = (ends[lookup], self.view.anchor(self.at[lookup]));
             let last = existing
                 .previous(end as usize)
-                .filter(|last| *last >= first as usize && !gap.separates(self.stands[*last], anchor));
+                .filter(|last| *last >= first as usize && !gap.separates(self.window_time[*last], anchor));
             starts.push(
                 last.map_or(end, |_| openers.previous(end as usize).map_or(first, |opener| first.max(opener as u32))),
             );

@@ -2,15 +2,15 @@
 
 use super::values::{Reached, Slot, Values};
 use super::{Engine, Settings};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::progress::{Meter, Silent};
+use crate::log::LogData;
 use crate::plan::{Graph, Id};
-use crate::progress::{Meter, Silent};
 use crate::series::Series;
-use crate::source::Log;
 use crate::value::Column;
 
 pub struct Trace<'a> {
-    pub(super) values: Values<'a>,
+    pub values: Values<'a>,
     pub settings: Settings,
 }
 
@@ -18,14 +18,14 @@ impl<'a> Trace<'a> {
     /// Fails where a build of the outputs would. The event time of every stream behind them is computed too.
     pub fn new(
         graph: &'a Graph,
-        logs: &'a [Log],
+        logs: Vec<LogData>,
         outputs: &[Id],
         settings: Settings,
         meter: &dyn Meter,
     ) -> Result<Trace<'a>> {
         let behind = graph.closure(outputs.iter().copied(), |_| true);
         let times = behind.iter().filter_map(|id| graph.time_of(graph[*id].rows?));
-        let mut engine = Engine::new(graph, logs, Vec::new(), settings);
+        let mut engine = Engine::new(graph, logs.into(), Vec::new(), settings);
         engine.run(&behind.iter().copied().chain(times).collect::<Vec<_>>(), meter)?;
         outputs.iter().try_for_each(|id| engine.values.check(*id, outputs[0], Reached::default()))?;
         Ok(Trace { values: engine.values, settings })
@@ -38,7 +38,7 @@ impl<'a> Trace<'a> {
 
     /// Computes columns of a graph that has grown from this one. A cell that fails is null.
     pub fn suppose(&self, graph: &Graph, wanted: &[Id]) -> Result<Vec<Series>> {
-        let mut engine = Engine::new(graph, self.values.logs, self.values.slots.clone(), self.settings);
+        let mut engine = Engine::new(graph, self.values.logs.clone(), self.values.slots.clone(), self.settings);
         engine.run(wanted, &Silent)?;
         Ok(wanted.iter().map(|id| engine.values.series(*id).clone()).collect())
     }
@@ -54,7 +54,7 @@ impl<'a> Trace<'a> {
 
     /// A column, spread over the row set if it is a constant.
     pub fn series(&self, id: Id, rows: Id) -> Series {
-        self.values.series(id).spread(self.count(rows))
+        self.values.series(id).broadcast(self.count(rows))
     }
 
     pub fn take(&self, id: Id, rows: &[u32]) -> Column {

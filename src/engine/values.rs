@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::log::LogData;
 use crate::plan::{Events, Graph, Id, Op};
 use crate::series::reorder::Gather;
 use crate::series::{BLOCK_ROWS, Series};
-use crate::source::Log;
 use crate::time;
 
 /// The rows of a `Source`, `Merge` or `Ticks` node.
@@ -28,7 +28,7 @@ pub enum Slot {
 
 pub struct Values<'a> {
     pub graph: &'a Graph,
-    pub logs: &'a [Log],
+    pub logs: Arc<[LogData]>,
     pub slots: Vec<Slot>,
 }
 
@@ -57,7 +57,7 @@ impl Values<'_> {
 
     /// A column, spread over the rows of another if it is a constant.
     pub fn beside(&self, id: Id, beside: Id) -> Series {
-        self.series(id).spread(self.rows_of(beside))
+        self.series(id).broadcast(self.rows_of(beside))
     }
 
     /// Fails if a column has a fault in a row that is reached. `beside` is a column of the same rows that is no constant.
@@ -92,8 +92,8 @@ impl Values<'_> {
     /// Checks all that says which events there are, and gives the rows that hold them.
     pub fn check_events(&self, events: &Events) -> Result<Reached> {
         let kept = Reached { conditions: [events.keep, None], known: None };
-        events.keep.iter().try_for_each(|keep| self.check(*keep, events.stands, Reached::default()))?;
-        events.keys.iter().chain([&events.known]).try_for_each(|id| self.check(*id, events.stands, kept))?;
+        events.keep.iter().try_for_each(|keep| self.check(*keep, events.window_time, Reached::default()))?;
+        events.keys.iter().chain([&events.known]).try_for_each(|id| self.check(*id, events.window_time, kept))?;
         Ok(Reached { known: Some(events.known), ..kept })
     }
 
@@ -101,7 +101,7 @@ impl Values<'_> {
     pub fn parent(&self, id: Id, row: usize) -> Option<(usize, Id, usize)> {
         let inputs = match &self.graph[id].op {
             Op::Merge(inputs) => inputs.iter().map(|input| input.time).collect(),
-            Op::Ticks(ticks) => vec![ticks.events.stands],
+            Op::Ticks(ticks) => vec![ticks.events.window_time],
             _ => Vec::new(),
         };
         let mut from =

@@ -1,6 +1,6 @@
 //! `CAST`, `TRY_CAST` and the widenings that operators apply by themselves.
 
-use crate::diagnostic::excerpt;
+use crate::base::diagnostic::excerpt;
 use crate::time::{Zone, calendar, iso};
 use crate::value::{Type, Value};
 

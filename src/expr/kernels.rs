@@ -90,7 +90,7 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
             let (a, b) = (Words::of(a)?, Words::of(b)?);
             make(Data::Words((0..rows).map(|row| a.at(row).max(b.at(row))).collect()), all_valid())
         }
-        (Func::Cast(_), [value]) => make(widen(&value.spread(rows), ty)?, all_valid()),
+        (Func::Cast(_), [value]) => make(widen(&value.broadcast(rows), ty)?, all_valid()),
         _ => None,
     }
 }
@@ -137,7 +137,7 @@ mod tests {
 
     use super::super::{Cast, Comparison, evaluate};
     use super::*;
-    use crate::diagnostic::Span;
+    use crate::base::diagnostic::Span;
     use crate::testing::{floats, seeded};
     use crate::value::Value;
 
@@ -179,7 +179,7 @@ mod tests {
             }
             for (func, ty, args) in calls {
                 let args: Vec<Column> = args.into_iter().cloned().collect();
-                let row = |row| func.apply(&ty, &args.iter().map(|arg| arg.spread(ROWS).get(row)).collect::<Vec<_>>());
+                let row = |row| func.apply(&ty, &args.iter().map(|arg| arg.broadcast(ROWS).get(row)).collect::<Vec<_>>());
                 let got = evaluate(&func, &Span::whole("", ""), &ty, &args, ROWS);
                 prop_assert_eq!(got.values().collect::<Vec<_>>(), (0..ROWS).map(row).collect::<Vec<_>>(), "{:?}", func);
             }

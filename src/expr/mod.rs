@@ -12,7 +12,7 @@ use arrow_array::Array;
 pub use cast::Cast;
 use functions::Function;
 
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::time::{self, Zone, calendar};
@@ -196,7 +196,7 @@ pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usiz
     if let (Func::AsWritten, [value, text]) = (func, args)
         && value.faults.is_empty()
     {
-        return text.spread(rows);
+        return text.broadcast(rows);
     }
     if let Some(column) = through_dictionary(func, span, ty, args, rows) {
         return column;

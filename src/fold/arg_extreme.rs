@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::Returns::Argument;
-use super::live::{Live, leader};
+use super::live::{Accumulator, leader};
+use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Runner};
 use crate::value::{NONE, Type};
-use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
 
 const X_BY: &[Form] = &[Form::Carried, Form::Ordered];
 
@@ -16,9 +16,21 @@ pub struct ArgExtreme<const GREATEST: bool>;
 
 impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
     const ENTRIES: &'static [Entry] = if GREATEST {
-        &[Entry::new(0, "arg_max(x, by)", X_BY, Argument, ["`x` of the event with the greatest `by`; the earliest on a tie.", "arg_max(shop, amount)", "fuel"])]
+        &[Entry::new(
+            0,
+            "arg_max(x, by)",
+            X_BY,
+            Argument,
+            ["`x` of the event with the greatest `by`; the earliest on a tie.", "arg_max(shop, amount)", "fuel"],
+        )]
     } else {
-        &[Entry::new(0, "arg_min(x, by)", X_BY, Argument, ["`x` of the event with the least `by`; the earliest on a tie.", "arg_min(shop, amount)", "cafe"])]
+        &[Entry::new(
+            0,
+            "arg_min(x, by)",
+            X_BY,
+            Argument,
+            ["`x` of the event with the least `by`; the earliest on a tie.", "arg_min(shop, amount)", "cafe"],
+        )]
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -30,10 +42,16 @@ impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
         Condensed::Events((winner != NONE).then_some(winner).into_iter().collect())
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
         match GREATEST {
-            true => leader(|item| (Reverse(item.args[1].clone()), item.rank.clone(), item.args[0].clone()), |best, _, _| best.2.clone()),
-            false => leader(|item| (item.args[1].clone(), item.rank.clone(), item.args[0].clone()), |best, _, _| best.2.clone()),
+            true => leader(
+                |item| (Reverse(item.args[1].clone()), item.rank.clone(), item.args[0].clone()),
+                |best, _, _| best.2.clone(),
+            ),
+            false => leader(
+                |item| (item.args[1].clone(), item.rank.clone(), item.args[0].clone()),
+                |best, _, _| best.2.clone(),
+            ),
         }
     }
 

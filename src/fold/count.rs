@@ -1,15 +1,21 @@
 //! Counting events.
 
-use super::live::{Item, Live};
+use super::live::{Accumulator, Item};
+use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
 use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
 
 pub struct Count;
 
 impl Family for Count {
     const ENTRIES: &'static [Entry] = &[
         Entry::new(0, "count(*)", &[], Returns::Count, ["The number of events.", "count(*)", "5"]),
-        Entry::new(0, "count(x)", &[Form::Carried], Returns::Count, ["The number of events whose `x` is not null.", "count(amount)", "4"]),
+        Entry::new(
+            0,
+            "count(x)",
+            &[Form::Carried],
+            Returns::Count,
+            ["The number of events whose `x` is not null.", "count(amount)", "4"],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -20,7 +26,7 @@ impl Family for Count {
         Condensed::state(input.events as u32 + input.states::<u32>().sum::<u32>(), 0)
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
         Box::new(Running(0))
     }
 
@@ -63,7 +69,7 @@ impl Subtract for Counter {
 
 struct Running(i64);
 
-impl Live for Running {
+impl Accumulator for Running {
     fn change(&mut self, _: Item<'_>, by: i32) {
         self.0 += i64::from(by);
     }

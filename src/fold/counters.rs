@@ -6,10 +6,10 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
-use super::live::{Bag, Item, Live, hashed};
-use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use super::live::{Accumulator, Channel, Item, hashed};
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
 use crate::value::key::mix;
+use crate::value::{Type, Value};
 
 pub type Bloom = Sketch<8, 16_384, true>;
 pub type CountMin = Sketch<4, 4096, false>;
@@ -18,18 +18,30 @@ pub struct Sketch<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>;
 
 impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sketch<ROWS, WIDTH, YES_OR_NO> {
     const ENTRIES: &'static [Entry] = if YES_OR_NO {
-        &[Entry::new(0, "bloom(x)", &[Form::Hashed], Returns::Bool, [
-            "A Bloom filter of keys, read where it is looked up with `might_contain(sketch, x)`.",
-            "might_contain(bloom(shop), 'cafe')",
-            "true",
-        ])
+        &[Entry::new(
+            0,
+            "bloom(x)",
+            &[Form::Hashed],
+            Returns::Bool,
+            [
+                "A Bloom filter of keys, read where it is looked up with `might_contain(sketch, x)`.",
+                "might_contain(bloom(shop), 'cafe')",
+                "true",
+            ],
+        )
         .probed(Probe::Reader("might_contain"))]
     } else {
-        &[Entry::new(0, "count_min(x)", &[Form::Hashed], Returns::Int, [
-            "A count-min sketch of keys, read where it is looked up with `frequency(sketch, x)`.",
-            "frequency(count_min(shop), 'cafe')",
-            "3",
-        ])
+        &[Entry::new(
+            0,
+            "count_min(x)",
+            &[Form::Hashed],
+            Returns::Int,
+            [
+                "A count-min sketch of keys, read where it is looked up with `frequency(sketch, x)`.",
+                "frequency(count_min(shop), 'cafe')",
+                "3",
+            ],
+        )
         .probed(Probe::Reader("frequency"))]
     };
 
@@ -43,8 +55,8 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
         Condensed::state(counters.counts, 4 * ROWS * WIDTH)
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
-        Box::new(Sparse::<ROWS, WIDTH, YES_OR_NO>(Bag::default()))
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(Sparse::<ROWS, WIDTH, YES_OR_NO>(Channel::default()))
     }
 
     #[cfg(test)]
@@ -73,7 +85,9 @@ impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<
 
     fn seeded(input: &Input<'a>) -> Self {
         let mut counters = Self::new(input.args[0].words);
-        input.states::<Vec<u32>>().for_each(|core| counters.counts.iter_mut().zip(core).for_each(|(count, more)| *count += more));
+        input
+            .states::<Vec<u32>>()
+            .for_each(|core| counters.counts.iter_mut().zip(core).for_each(|(count, more)| *count += more));
         counters
     }
 
@@ -97,9 +111,9 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Cou
 }
 
 /// Only the counters that are in use, since a server has a state for each key.
-struct Sparse<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>(Bag<u32>);
+struct Sparse<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>(Channel<u32>);
 
-impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Live for Sparse<ROWS, WIDTH, YES_OR_NO> {
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Accumulator for Sparse<ROWS, WIDTH, YES_OR_NO> {
     fn change(&mut self, item: Item<'_>, by: i32) {
         for place in places::<ROWS, WIDTH>(hashed(item.args[0]) as i64) {
             self.0.change(place as u32, by);
@@ -141,7 +155,9 @@ mod tests {
         let events = hashes((1..=30_000).flat_map(|value| std::iter::repeat_n(value, occurs(value))));
         let mut sketch = Counters::<4, 4096, false>::new(&events);
         (0..events.len()).for_each(|event| sketch.add(event));
-        let excess = |(value, hash): (usize, i64)| (sketch.least(hash) as usize).checked_sub(occurs(value)).unwrap() as f64 / events.len() as f64;
+        let excess = |(value, hash): (usize, i64)| {
+            (sketch.least(hash) as usize).checked_sub(occurs(value)).unwrap() as f64 / events.len() as f64
+        };
         let excesses: Vec<f64> = (1..).zip(hashes(1..=30_000)).map(excess).collect();
         println!("{} events, mean excess {}", events.len(), excesses.iter().sum::<f64>() / 30_000.0);
         assert!(excesses.iter().filter(|excess| **excess > 0.0007).count() < 600);

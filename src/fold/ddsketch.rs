@@ -3,10 +3,10 @@
 //! A bin's value lies within 1% of all that it holds, so a quantile is off by at most 1% of the larger of the two
 //! values that it lies between. The state is a count for each bin in use: 115 bins for each power of ten.
 
+use super::live::Accumulator;
 use super::ranks::Ranks;
-use super::live::{Live};
-use crate::value::{Type};
 use super::{Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
+use crate::value::Type;
 
 const ERROR: f64 = 0.01;
 const RATIO: f64 = (1.0 + ERROR) / (1.0 - ERROR);
@@ -16,11 +16,13 @@ const MIDDLE: i64 = 1 << 16;
 pub struct DdSketch;
 
 impl Family for DdSketch {
-    const ENTRIES: &'static [Entry] = &[Entry::new(0, "approx_quantile(x, p)", &[Form::Number], Returns::Float, [
-        "`quantile` within 1%, from a DDSketch.",
-        "round(approx_quantile(amount, 0.75))",
-        "40.0",
-    ])
+    const ENTRIES: &'static [Entry] = &[Entry::new(
+        0,
+        "approx_quantile(x, p)",
+        &[Form::Number],
+        Returns::Float,
+        ["`quantile` within 1%, from a DDSketch.", "round(approx_quantile(amount, 0.75))", "40.0"],
+    )
     .with(Setting::Share)];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -32,13 +34,16 @@ impl Family for DdSketch {
         Condensed::Classes(input.args[0].words.iter().map(|word| bin(input.args[0].number(*word))).collect())
     }
 
-    fn live(calls: &[super::Call], _: &Type) -> Box<dyn Live> {
+    fn live(calls: &[super::Call], _: &Type) -> Box<dyn Accumulator> {
         quantile::live(calls, |item| bin(item.args[0].as_f64().unwrap_or(0.0)), value)
     }
 
     #[cfg(test)]
     fn define(call: &super::Call, seen: &super::Seen<'_>) -> crate::value::Value {
-        quantile::define(call, seen.args[0].iter().filter_map(crate::value::Value::as_f64).map(|x| value(bin(x))).collect())
+        quantile::define(
+            call,
+            seen.args[0].iter().filter_map(crate::value::Value::as_f64).map(|x| value(bin(x))).collect(),
+        )
     }
 }
 
@@ -63,8 +68,12 @@ mod tests {
     #[test]
     fn every_value_is_within_one_percent_of_its_bin() {
         let values = std::iter::successors(Some(1e-307), |x: &f64| Some(x * 1.0137)).take_while(|x| x.is_finite());
-        let worst = values.chain([f64::MAX]).flat_map(|x| [x, -x]).map(|x| (value(bin(x)) / x - 1.0).abs()).fold(0.0, f64::max);
+        let worst =
+            values.chain([f64::MAX]).flat_map(|x| [x, -x]).map(|x| (value(bin(x)) / x - 1.0).abs()).fold(0.0, f64::max);
         assert!((0.0099..0.010_000_1).contains(&worst), "{worst}");
-        assert_eq!([0.0, f64::INFINITY, f64::NEG_INFINITY].map(|x| value(bin(x))), [0.0, f64::INFINITY, f64::NEG_INFINITY]);
+        assert_eq!(
+            [0.0, f64::INFINITY, f64::NEG_INFINITY].map(|x| value(bin(x))),
+            [0.0, f64::INFINITY, f64::NEG_INFINITY]
+        );
     }
 }

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Wide};
-use super::live::{Item, Live, number};
+use super::live::{Accumulator, Item, number};
+use super::{Arg, Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
 use crate::value::{Type, Value};
-use super::{Condensed, Arg, Call, Cell, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
 
 const SUM: u8 = 0;
 const AVG: u8 = 1;
@@ -25,12 +25,20 @@ const fn entry(id: u8, usage: &'static str, docs: [&'static str; 3]) -> Entry {
 
 impl Family for Decayed {
     const ENTRIES: &'static [Entry] = &[
-        entry(SUM, "decayed_sum(x, half_life)", [
-            "The sum with weights `2^(−age / half_life)`. Over all history only, and not over versions.",
-            "decayed_sum(amount, interval '1h')",
-            "43.4375",
-        ]),
-        entry(AVG, "decayed_avg(x, half_life)", ["That sum, divided by the sum of the weights.", "round(decayed_avg(amount, interval '1h'), 2)", "51.48"]),
+        entry(
+            SUM,
+            "decayed_sum(x, half_life)",
+            [
+                "The sum with weights `2^(−age / half_life)`. Over all history only, and not over versions.",
+                "decayed_sum(amount, interval '1h')",
+                "43.4375",
+            ],
+        ),
+        entry(
+            AVG,
+            "decayed_avg(x, half_life)",
+            ["That sum, divided by the sum of the weights.", "round(decayed_avg(amount, interval '1h'), 2)", "51.48"],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -42,8 +50,13 @@ impl Family for Decayed {
         Condensed::state(fold.combine(&fold.core, &input.total(&fold)), 0)
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
-        let kept = Weighted { x: Arg { words: &[], floats: false }, times: &[], half_life: calls[0].setting, core: (Bins::ZERO, Bins::ZERO, 0.0) };
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        let kept = Weighted {
+            x: Arg { words: &[], floats: false },
+            times: &[],
+            half_life: calls[0].setting,
+            core: (Bins::ZERO, Bins::ZERO, 0.0),
+        };
         Box::new(Fading { kept, held: Default::default(), infinities: [0, 0] })
     }
 
@@ -55,19 +68,30 @@ impl Family for Decayed {
         let Some(xs) = multiples(&seen.args[0]) else {
             return Value::float(seen.args[0].iter().filter_map(Value::as_f64).filter(|x| x.is_infinite()).sum());
         };
-        let shift = |n: &BigInt, by: i64| BigInt::from_biguint(n.sign(), if by < 0 { n.magnitude() >> -by } else { n.magnitude() << by });
+        let shift = |n: &BigInt, by: i64| {
+            BigInt::from_biguint(n.sign(), if by < 0 { n.magnitude() >> -by } else { n.magnitude() << by })
+        };
         let total = |terms: Vec<(BigInt, &Value)>| {
-            let grown = terms.iter().map(|(x, time)| (x, growth(time.word().unwrap(), call.setting))).filter(|(x, _)| x.bits() > 0);
-            let terms: Vec<(BigInt, i64)> = grown.map(|(x, (factor, exponent))| (x * factor, exponent + UNIT)).collect();
-            let top = terms.iter().map(|(n, exponent)| (exponent + n.bits() as i64 - 1).div_euclid(64)).max().unwrap_or(0);
+            let grown = terms
+                .iter()
+                .map(|(x, time)| (x, growth(time.word().unwrap(), call.setting)))
+                .filter(|(x, _)| x.bits() > 0);
+            let terms: Vec<(BigInt, i64)> =
+                grown.map(|(x, (factor, exponent))| (x * factor, exponent + UNIT)).collect();
+            let top =
+                terms.iter().map(|(n, exponent)| (exponent + n.bits() as i64 - 1).div_euclid(64)).max().unwrap_or(0);
             let unit = 64 * (top + 1 - BINS as i64);
             (terms.iter().map(|(n, exponent)| shift(n, exponent - unit)).sum::<BigInt>(), unit)
         };
-        let leading = |(n, unit): (BigInt, i64), bits: i64| (shift(&n, bits - n.bits() as i64), unit + n.bits() as i64 - bits);
+        let leading =
+            |(n, unit): (BigInt, i64), bits: i64| (shift(&n, bits - n.bits() as i64), unit + n.bits() as i64 - bits);
         let times = if call.entry.id == SUM { std::slice::from_ref(seen.probe) } else { &seen.args[1] };
-        let (below, below_unit) = leading(total(times.iter().map(|time| (BigInt::from(1) << -UNIT, time)).collect()), 64);
+        let (below, below_unit) =
+            leading(total(times.iter().map(|time| (BigInt::from(1) << -UNIT, time)).collect()), 64);
         let (above, above_unit) = leading(total(xs.into_iter().zip(&seen.args[1]).collect()), 127);
-        (below.bits() > 0).then(|| Value::float(nearest(&(above / below), (above_unit - below_unit).clamp(-2000, 2000)))).into()
+        (below.bits() > 0)
+            .then(|| Value::float(nearest(&(above / below), (above_unit - below_unit).clamp(-2000, 2000))))
+            .into()
     }
 }
 
@@ -101,12 +125,22 @@ impl Bins {
 
     fn plus(&self, other: &Bins) -> Bins {
         let (mut higher, lower) = if self.top >= other.top { (*self, other) } else { (*other, self) };
-        higher.sums.iter_mut().skip((higher.top - lower.top).min(BINS as i64) as usize).zip(lower.sums).for_each(|(sum, more)| *sum += more);
+        higher
+            .sums
+            .iter_mut()
+            .skip((higher.top - lower.top).min(BINS as i64) as usize)
+            .zip(lower.sums)
+            .for_each(|(sum, more)| *sum += more);
         higher
     }
 
     fn leading(&self, bits: i64) -> (i128, i64) {
-        let total = self.sums.iter().rev().enumerate().fold(Wide::<{ BINS + 1 }>::zero(), |total, (word, sum)| total.plus(&Wide::placed(*sum, word)));
+        let total = self
+            .sums
+            .iter()
+            .rev()
+            .enumerate()
+            .fold(Wide::<{ BINS + 1 }>::zero(), |total, (word, sum)| total.plus(&Wide::placed(*sum, word)));
         let (n, exponent) = total.leading(bits);
         (n, exponent + 64 * (self.top + 1 - BINS as i64))
     }
@@ -114,7 +148,9 @@ impl Bins {
     /// The quotient has 63 bits or more before it is rounded, so one that a float can hold comes out exact.
     fn over(&self, divisor: &Bins) -> f64 {
         let ((above, above_unit), (below, below_unit)) = (self.leading(127), divisor.leading(64));
-        above.checked_div(below).map_or(f64::NAN, |quotient| Wide::<2>::placed(quotient, 0).nearest(above_unit - below_unit))
+        above
+            .checked_div(below)
+            .map_or(f64::NAN, |quotient| Wide::<2>::placed(quotient, 0).nearest(above_unit - below_unit))
     }
 }
 
@@ -127,7 +163,12 @@ struct Weighted<'a> {
 
 impl<'a> Weighted<'a> {
     fn new(input: &Input<'a>) -> Weighted<'a> {
-        let fold = Weighted { x: input.args[0], times: input.args[1].words, half_life: input.calls[0].setting, core: (Bins::ZERO, Bins::ZERO, 0.0) };
+        let fold = Weighted {
+            x: input.args[0],
+            times: input.args[1].words,
+            half_life: input.calls[0].setting,
+            core: (Bins::ZERO, Bins::ZERO, 0.0),
+        };
         Weighted { core: input.states().fold(fold.core, |core, more| fold.combine(&core, more)), ..fold }
     }
 }
@@ -143,7 +184,11 @@ impl Fold for Weighted<'_> {
     fn prepare(&self, event: usize) -> Self::State {
         let (factor, exponent) = growth(self.times[event], self.half_life);
         match exact::split(self.x, event) {
-            Ok((mantissa, unit)) => (Bins::of(i128::from(mantissa) * i128::from(factor), unit + exponent), Bins::of(factor.into(), exponent), 0.0),
+            Ok((mantissa, unit)) => (
+                Bins::of(i128::from(mantissa) * i128::from(factor), unit + exponent),
+                Bins::of(factor.into(), exponent),
+                0.0,
+            ),
             Err(_) => (Bins::ZERO, Bins::ZERO, self.x.number(self.x.words[event])),
         }
     }
@@ -199,7 +244,7 @@ impl Fading {
     }
 }
 
-impl Live for Fading {
+impl Accumulator for Fading {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let (value, weight, infinite) = self.prepare(item);
         self.held[0].change(&value, by);
@@ -226,10 +271,17 @@ mod tests {
     fn the_binned_sum_is_the_textbook_sum() {
         let (half_life, now) = (86_400_000_007, 1_700_000_000_000_000);
         let (x, times): (Vec<i64>, Vec<i64>) = (1..400).map(|n| (n * n % 97, now - n * 7_654_321_987)).unzip();
-        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life, core: (Bins::ZERO, Bins::ZERO, 0.0) };
-        let (values, ..) = (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
+        let fold = Weighted {
+            x: Arg { words: &x, floats: false },
+            times: &times,
+            half_life,
+            core: (Bins::ZERO, Bins::ZERO, 0.0),
+        };
+        let (values, ..) =
+            (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
         let (factor, exponent) = growth(now, half_life);
-        let want: f64 = x.iter().zip(&times).map(|(x, time)| *x as f64 * libm::exp2((time - now) as f64 / half_life as f64)).sum();
+        let want: f64 =
+            x.iter().zip(&times).map(|(x, time)| *x as f64 * libm::exp2((time - now) as f64 / half_life as f64)).sum();
         assert!((values.over(&Bins::of(factor.into(), exponent)) / want - 1.0).abs() < 1e-14);
     }
 }

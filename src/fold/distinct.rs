@@ -3,16 +3,21 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry::Occupied;
 
-use super::live::{Bag, Item, Live};
+use super::live::{Accumulator, Channel, Item};
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Tally};
 use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 pub struct Distinct;
 
 impl Family for Distinct {
-    const ENTRIES: &'static [Entry] =
-        &[Entry::new(0, "count(DISTINCT x)", &[Form::Ordered], Returns::Count, ["The number of distinct values.", "count(DISTINCT amount)", "3"])
-            .sketched("approx_count_distinct(x)")];
+    const ENTRIES: &'static [Entry] = &[Entry::new(
+        0,
+        "count(DISTINCT x)",
+        &[Form::Ordered],
+        Returns::Count,
+        ["The number of distinct values.", "count(DISTINCT amount)", "3"],
+    )
+    .sketched("approx_count_distinct(x)")];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Counts { words: input.args[0].words, counts: HashMap::new() });
@@ -22,7 +27,7 @@ impl Family for Distinct {
         Condensed::Classes(input.args[0].words.into())
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
         Box::new(Values::default())
     }
 
@@ -60,9 +65,9 @@ impl Tally for Counts<'_> {
 }
 
 #[derive(Default)]
-struct Values(Bag<Value>);
+struct Values(Channel<Value>);
 
-impl Live for Values {
+impl Accumulator for Values {
     fn change(&mut self, item: Item<'_>, by: i32) {
         self.0.change(item.args[0].clone(), by);
     }

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::Returns::Argument;
-use super::live::{Live, leader};
+use super::live::{Accumulator, leader};
+use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Runner};
 use crate::value::Type;
-use super::{Condensed, Call, Cell, Entry, Family, Fold, Form, Input, Runner};
 
 pub type Least = Extreme<false>;
 pub type Greatest = Extreme<true>;
@@ -16,12 +16,30 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     const ENTRIES: &'static [Entry] = if GREATEST {
         &[
             Entry::new(0, "max(x)", &[Form::Ordered], Argument, ["The greatest value.", "max(amount)", "70"]),
-            Entry::new(0, "bool_or(x)", &[Form::Bool], Argument, ["Whether any is true.", "bool_or(amount > 50)", "true"]),
+            Entry::new(
+                0,
+                "bool_or(x)",
+                &[Form::Bool],
+                Argument,
+                ["Whether any is true.", "bool_or(amount > 50)", "true"],
+            ),
         ]
     } else {
         &[
-            Entry::new(0, "min(x)", &[Form::Ordered], Argument, ["The least value. Strings compare by code point.", "min(shop)", "bar"]),
-            Entry::new(0, "bool_and(x)", &[Form::Bool], Argument, ["Whether all are true.", "bool_and(amount > 50)", "false"]),
+            Entry::new(
+                0,
+                "min(x)",
+                &[Form::Ordered],
+                Argument,
+                ["The least value. Strings compare by code point.", "min(shop)", "bar"],
+            ),
+            Entry::new(
+                0,
+                "bool_and(x)",
+                &[Form::Bool],
+                Argument,
+                ["Whether all are true.", "bool_and(amount > 50)", "false"],
+            ),
         ]
     };
 
@@ -31,10 +49,12 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
 
     fn condense(input: &Input<'_>) -> Condensed {
         let words = input.args[0].words.iter().zip(0..);
-        Condensed::Events(if GREATEST { words.max() } else { words.min() }.map(|(_, event)| event).into_iter().collect())
+        Condensed::Events(
+            if GREATEST { words.max() } else { words.min() }.map(|(_, event)| event).into_iter().collect(),
+        )
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
         match GREATEST {
             true => leader(|item| Reverse(item.args[0].clone()), |best, _, _| best.0.clone()),
             false => leader(|item| item.args[0].clone(), |best, _, _| best.clone()),

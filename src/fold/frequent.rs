@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::Returns::{Argument, Float, ListOfArgument};
+use super::live::{Accumulator, Channel, Item};
 use super::ranks::Ranks;
-use super::live::{Bag, Item, Live};
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner, Setting, Tally};
 use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
 
 const MODE: u8 = 0;
 const TOP: u8 = 1;
@@ -22,28 +22,52 @@ pub struct Frequent;
 
 impl Family for Frequent {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(MODE, "mode(x)", X, Argument, ["The most frequent value; the smaller on a tie.", "mode(amount)", "10"]),
-        Entry::new(TOP, "top_k(x, k)", X, ListOfArgument, ["The `k` most frequent values, in that order.", "top_k(amount, 2)", "[10,30]"]).with(Setting::Length),
-        Entry::new(ENTROPY, "entropy(x)", X, Float, ["The entropy of the values' frequencies, in bits.", "entropy(amount)", "1.5"]),
+        Entry::new(
+            MODE,
+            "mode(x)",
+            X,
+            Argument,
+            ["The most frequent value; the smaller on a tie.", "mode(amount)", "10"],
+        ),
+        Entry::new(
+            TOP,
+            "top_k(x, k)",
+            X,
+            ListOfArgument,
+            ["The `k` most frequent values, in that order.", "top_k(amount, 2)", "[10,30]"],
+        )
+        .with(Setting::Length),
+        Entry::new(
+            ENTROPY,
+            "entropy(x)",
+            X,
+            Float,
+            ["The entropy of the values' frequencies, in bits.", "entropy(amount)", "1.5"],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let ranks = Ranks::new(input.args[0].words.iter().copied());
-        runner.tally(|| Counts { ranks: &ranks, counts: vec![0; ranks.words.len()], standings: Standings::new(&input.calls) });
+        runner.tally(|| Counts {
+            ranks: &ranks,
+            counts: vec![0; ranks.words.len()],
+            standings: Standings::new(&input.calls),
+        });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
         Condensed::Classes(input.args[0].words.into())
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
-        Box::new((Bag::default(), Standings::new(calls)))
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new((Channel::default(), Standings::new(calls)))
     }
 
     #[cfg(test)]
     fn define(call: &Call, seen: &super::Seen<'_>) -> Value {
         let count = |value: &Value| seen.args[0].iter().filter(|other| *other == value).count() as u64;
-        let order: BTreeSet<(Reverse<u64>, &Value)> = seen.args[0].iter().map(|value| (Reverse(count(value)), value)).collect();
+        let order: BTreeSet<(Reverse<u64>, &Value)> =
+            seen.args[0].iter().map(|value| (Reverse(count(value)), value)).collect();
         match call.entry.id {
             MODE => order.first().map(|(_, value)| (*value).clone()).into(),
             TOP => Value::List(order.iter().take(call.setting as usize).map(|(_, value)| (*value).clone()).collect()),
@@ -117,7 +141,9 @@ impl Tally for Counts<'_> {
         self.change(event, 1);
     }
 
-    fn repeat(&mut self, event: usize, times: u32) {self.change(event, times as i32);}
+    fn repeat(&mut self, event: usize, times: u32) {
+        self.change(event, times as i32);
+    }
 
     #[inline]
     fn remove(&mut self, event: usize) {
@@ -134,7 +160,7 @@ impl Tally for Counts<'_> {
     }
 }
 
-impl Live for (Bag<Value>, Standings<Value>) {
+impl Accumulator for (Channel<Value>, Standings<Value>) {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let (before, after) = self.0.change(item.args[0].clone(), by);
         self.1.change(item.args[0], before, after);

@@ -5,9 +5,9 @@
 
 use hashbrown::HashMap;
 
-use super::live::{Bag, Item, Live, hashed};
+use super::live::{Accumulator, Channel, Item, hashed};
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Tally};
 use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Tally};
 
 const PRECISION: u32 = 14;
 const REGISTERS: usize = 1 << PRECISION;
@@ -22,11 +22,17 @@ const EMPTY: [u32; RANKS] = {
 pub struct HyperLogLog;
 
 impl Family for HyperLogLog {
-    const ENTRIES: &'static [Entry] = &[Entry::new(0, "approx_count_distinct(x)", &[Form::Hashed], Returns::Int, [
-        "The number of distinct keys, from a HyperLogLog with a standard error of 0.8%.",
-        "approx_count_distinct(shop)",
-        "3",
-    ])];
+    const ENTRIES: &'static [Entry] = &[Entry::new(
+        0,
+        "approx_count_distinct(x)",
+        &[Form::Hashed],
+        Returns::Int,
+        [
+            "The number of distinct keys, from a HyperLogLog with a standard error of 0.8%.",
+            "approx_count_distinct(shop)",
+            "3",
+        ],
+    )];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Registers::new(input.args[0].words));
@@ -41,17 +47,20 @@ impl Family for HyperLogLog {
         Condensed::Events(highest.into_iter().flatten().map(|(_, event)| event).collect())
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Live> {
-        Box::new(Sparse { events: Bag::default(), histogram: EMPTY })
+    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(Sparse { events: Channel::default(), histogram: EMPTY })
     }
 
     #[cfg(test)]
     fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
         let mut registers = std::collections::BTreeMap::new();
-        for (register, rank) in seen.args[0].iter().map(|value| place(crate::value::key::hash(&crate::value::key::text(value)))) {
+        for (register, rank) in
+            seen.args[0].iter().map(|value| place(crate::value::key::hash(&crate::value::key::text(value))))
+        {
             registers.entry(register).and_modify(|most: &mut u8| *most = rank.max(*most)).or_insert(rank);
         }
-        let mut histogram = std::array::from_fn(|rank| registers.values().filter(|most| usize::from(**most) == rank).count() as u32);
+        let mut histogram =
+            std::array::from_fn(|rank| registers.values().filter(|most| usize::from(**most) == rank).count() as u32);
         histogram[0] = (REGISTERS - registers.len()) as u32;
         Value::Int(estimate(&histogram))
     }
@@ -71,7 +80,11 @@ fn estimate(histogram: &[u32; RANKS]) -> i64 {
         power *= power;
         (sigma, step) = (sigma + power * step, 2.0 * step);
     }
-    if filled == 0.0 { 0 } else { libm::round(registers * registers / (2.0 * std::f64::consts::LN_2) / (filled + registers * sigma)) as i64 }
+    if filled == 0.0 {
+        0
+    } else {
+        libm::round(registers * registers / (2.0 * std::f64::consts::LN_2) / (filled + registers * sigma)) as i64
+    }
 }
 
 struct Registers<'a> {
@@ -91,7 +104,8 @@ impl Registers<'_> {
 
     fn change(&mut self, event: usize, by: i32) {
         let (register, rank) = place(self.hashes[event] as u64);
-        let (events, ranks) = (self.events.entry((register, rank)).or_default(), &mut self.ranks[usize::from(register)]);
+        let (events, ranks) =
+            (self.events.entry((register, rank)).or_default(), &mut self.ranks[usize::from(register)]);
         *events = events.wrapping_add_signed(by);
         let before = (*ranks | 1).ilog2() as usize;
         *ranks = *ranks & !(1 << rank) | u64::from(*events > 0) << rank;
@@ -118,7 +132,7 @@ impl Tally for Registers<'_> {
 
 /// Only the registers that are in use, since a server has a state for each key.
 struct Sparse {
-    events: Bag<(u16, u8)>,
+    events: Channel<(u16, u8)>,
     histogram: [u32; RANKS],
 }
 
@@ -128,7 +142,7 @@ impl Sparse {
     }
 }
 
-impl Live for Sparse {
+impl Accumulator for Sparse {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let (register, rank) = place(hashed(item.args[0]));
         self.histogram[self.highest(register)] -= 1;

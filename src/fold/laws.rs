@@ -52,8 +52,8 @@ impl Laws<'_> {
 
     fn associates(&self, fold: &impl Fold) {
         let events: Vec<usize> = (0..self.events.len()).collect();
-        let in_turn = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
-        for state in [in_turn, self.tree(fold, &events), fold.run_of(0..events.len(), |_| true)] {
+        let par_map = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
+        for state in [par_map, self.tree(fold, &events), fold.run_of(0..events.len(), |_| true)] {
             (self.check)(fold.present(&state, &self.call, self.probe), &events);
         }
     }
@@ -136,7 +136,7 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
     for (turn, event) in shuffled(events).into_iter().chain(0..events.len()).enumerate() {
         let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: event as u64 };
         let args = [0, 1].map(|arg| Value::from(encoded.get(arg).map(|arg| arg.column.get(event))));
-        let item = Item { rank: &Rank { stands: 0, place: place.into() }, args: args.each_ref() };
+        let item = Item { rank: &Rank { window_time: 0, place: place.into() }, args: args.each_ref() };
         if turn < events.len() && events[event].dice.is_multiple_of(3) {
             live.keep(item);
             kept.push(event);
@@ -187,7 +187,7 @@ fn live_states_count_past_32_bits() {
     let many = i64::from(i32::MAX);
     let share = |part: f64| -part * libm::log2(part);
     let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: 0 };
-    let rank = Rank { stands: 0, place: place.into() };
+    let rank = Rank { window_time: 0, place: place.into() };
     let value = |usage: &str| {
         let (family, entry) = all().find(|(_, entry)| entry.usage == usage).unwrap();
         let call = Call { family, entry, setting: 0, respect_nulls: false };

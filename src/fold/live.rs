@@ -25,7 +25,7 @@ pub struct Place {
 /// Where an event is in the order of a window.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    pub stands: i64,
+    pub window_time: i64,
     pub place: Arc<Place>,
 }
 
@@ -36,7 +36,7 @@ pub struct Item<'a> {
     pub args: [&'a Value; 2],
 }
 
-pub trait Live: Send {
+pub trait Accumulator: Send {
     /// `by` is 1 as the event enters, and -1 as it leaves.
     fn change(&mut self, item: Item<'_>, by: i32);
 
@@ -80,15 +80,15 @@ impl Call {
 }
 
 /// How often each thing is held.
-pub(super) struct Bag<K>(pub BTreeMap<K, u64>);
+pub(super) struct Channel<K>(pub BTreeMap<K, u64>);
 
-impl<K> Default for Bag<K> {
-    fn default() -> Bag<K> {
-        Bag(BTreeMap::new())
+impl<K> Default for Channel<K> {
+    fn default() -> Channel<K> {
+        Channel(BTreeMap::new())
     }
 }
 
-impl<K: Ord> Bag<K> {
+impl<K: Ord> Channel<K> {
     /// Gives the count before and after.
     pub fn change(&mut self, key: K, by: i32) -> (u64, u64) {
         match self.0.entry(key) {
@@ -104,7 +104,7 @@ impl<K: Ord> Bag<K> {
 
 /// For the folds that choose a few events: those with the least keys. A key ends in the value to hand back.
 struct Leaders<K, Key, Present> {
-    held: Bag<K>,
+    held: Channel<K>,
     /// The least of the keys that are kept for good, in order.
     kept: VecDeque<K>,
     most: usize,
@@ -117,19 +117,19 @@ pub(super) fn leaders<K: Ord + Send + 'static>(
     most: usize,
     key: impl Fn(Item<'_>) -> K + Send + 'static,
     present: impl Fn(&mut dyn Iterator<Item = &K>, &Call, &Value) -> Value + Send + 'static,
-) -> Box<dyn Live> {
-    Box::new(Leaders { held: Bag::default(), kept: VecDeque::new(), most, key, present })
+) -> Box<dyn Accumulator> {
+    Box::new(Leaders { held: Channel::default(), kept: VecDeque::new(), most, key, present })
 }
 
 /// The same for one event.
 pub(super) fn leader<K: Ord + Send + 'static>(
     key: impl Fn(Item<'_>) -> K + Send + 'static,
     present: impl Fn(&K, &Call, &Value) -> Value + Send + 'static,
-) -> Box<dyn Live> {
+) -> Box<dyn Accumulator> {
     leaders(1, key, move |keys, call, probe| keys.next().map(|key| present(key, call, probe)).into())
 }
 
-impl<K, Key, Present> Live for Leaders<K, Key, Present>
+impl<K, Key, Present> Accumulator for Leaders<K, Key, Present>
 where
     K: Ord + Send,
     Key: Fn(Item<'_>) -> K + Send,

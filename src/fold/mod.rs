@@ -4,29 +4,42 @@
 //! a [`Fold`] combines, a [`Subtract`] can also take a part away, and a [`Tally`] is one large state that events enter
 //! and leave. A family hands its state to a [`Runner`], which picks the window algorithm for that kind.
 
+mod arg_extreme;
 mod condensed;
+mod count;
+mod counters;
+mod ddsketch;
+mod decayed;
+mod distinct;
 mod encoding;
+mod ends;
 mod exact;
+mod extreme;
+mod frequent;
+mod hyperloglog;
 #[cfg(test)]
 mod laws;
 pub mod live;
+mod moments;
 mod once;
+mod quantile;
 mod ranks;
+mod recent;
+mod regression;
+mod shape;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
 pub use condensed::{Condensed, Core, Partial};
 pub use encoding::Encoded;
-use live::Live;
+use live::Accumulator;
 
 use crate::value::{Type, canonical, ordinal};
 
-/// Declares each file's module and lists its families.
+/// Lists each file's families. The files are declared above, where the formatter sees them.
 macro_rules! registry {
     ($($module:ident: $($family:ident),+;)+) => {
-        $(mod $module;)+
-
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum FamilyId { $($($family),+),+ }
 
@@ -37,7 +50,7 @@ macro_rules! registry {
                 match self { $($(FamilyId::$family => $module::$family::run(input, runner)),+),+ }
             }
 
-            pub fn live(self, calls: &[Call], ty: &Type) -> Box<dyn Live> {
+            pub fn live(self, calls: &[Call], ty: &Type) -> Box<dyn Accumulator> {
                 match self { $($(FamilyId::$family => $module::$family::live(calls, ty)),+),+ }
             }
 
@@ -97,7 +110,7 @@ pub trait Family {
     }
 
     /// An empty state for a server, which these calls will read. `ty` is the first argument's type.
-    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live>;
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Accumulator>;
 
     /// The value as the docs define it, with no care for speed. The fast state is held against this.
     #[cfg(test)]
@@ -321,6 +334,15 @@ impl Entry {
     }
 }
 
+/// All of a call that shapes its state. The rest only says how the state is presented.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StateKind {
+    family: FamilyId,
+    forms: &'static [Form],
+    half_life: Option<i64>,
+    respect_nulls: bool,
+}
+
 /// A fold with its constants.
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -356,9 +378,13 @@ impl Call {
         }
     }
 
-    /// Calls over the same events and arguments share a state if these are equal.
-    pub fn state(&self) -> (FamilyId, i64, bool) {
-        (self.family, if self.entry.setting == Some(Setting::HalfLife) { self.setting } else { 0 }, self.respect_nulls)
+    pub fn state_kind(&self) -> StateKind {
+        StateKind {
+            family: self.family,
+            forms: self.entry.args,
+            half_life: (self.entry.setting == Some(Setting::HalfLife)).then_some(self.setting),
+            respect_nulls: self.respect_nulls,
+        }
     }
 
     fn identity(&self) -> (&'static str, i64, bool) {

@@ -2,9 +2,9 @@
 
 use super::Returns::{Float, Sum};
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::live::{Live};
-use crate::value::{Type};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
+use super::live::Accumulator;
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner};
+use crate::value::Type;
 
 const SUM: u8 = 0;
 const AVG: u8 = 1;
@@ -19,16 +19,46 @@ pub struct Moments;
 
 impl Family for Moments {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(SUM, "sum(x)", X, Sum, [
-            "The exact sum, rounded once. Ints stay ints, and only the result can overflow. Infinities of both signs give null.",
-            "sum(amount)",
-            "120",
-        ]),
+        Entry::new(
+            SUM,
+            "sum(x)",
+            X,
+            Sum,
+            [
+                "The exact sum, rounded once. Ints stay ints, and only the result can overflow. Infinities of both signs give null.",
+                "sum(amount)",
+                "120",
+            ],
+        ),
         Entry::new(AVG, "avg(x)", X, Float, ["That sum as a float, divided by the count.", "avg(amount)", "30.0"]),
-        Entry::new(VARIANCE, "variance(x)", X, Float, ["`n·Σx² − (Σx)²`, exact and rounded once, divided by `n(n−1)`.", "variance(amount)", "800.0"]),
-        Entry::new(STDDEV, "stddev(x)", X, Float, ["The square root of `variance`.", "round(stddev(amount), 2)", "28.28"]),
-        Entry::new(VAR_POP, "var_pop(x)", X, Float, ["As `variance`, but divided by `n²`.", "var_pop(amount)", "600.0"]),
-        Entry::new(STDDEV_POP, "stddev_pop(x)", X, Float, ["The square root of `var_pop`.", "round(stddev_pop(amount), 2)", "24.49"]),
+        Entry::new(
+            VARIANCE,
+            "variance(x)",
+            X,
+            Float,
+            ["`n·Σx² − (Σx)²`, exact and rounded once, divided by `n(n−1)`.", "variance(amount)", "800.0"],
+        ),
+        Entry::new(
+            STDDEV,
+            "stddev(x)",
+            X,
+            Float,
+            ["The square root of `variance`.", "round(stddev(amount), 2)", "28.28"],
+        ),
+        Entry::new(
+            VAR_POP,
+            "var_pop(x)",
+            X,
+            Float,
+            ["As `variance`, but divided by `n²`.", "var_pop(amount)", "600.0"],
+        ),
+        Entry::new(
+            STDDEV_POP,
+            "stddev_pop(x)",
+            X,
+            Float,
+            ["The square root of `var_pop`.", "round(stddev_pop(amount), 2)", "24.49"],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -40,11 +70,19 @@ impl Family for Moments {
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        if input.calls.iter().all(|call| call.entry.id <= AVG) { exact::condense::<Moments, 1>(input) } else { exact::condense::<Moments, 2>(input) }
+        if input.calls.iter().all(|call| call.entry.id <= AVG) {
+            exact::condense::<Moments, 1>(input)
+        } else {
+            exact::condense::<Moments, 2>(input)
+        }
     }
 
-    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live> {
-        if calls.iter().all(|call| call.entry.id <= AVG) { exact::live::<Moments, 1>(ty) } else { exact::live::<Moments, 2>(ty) }
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Accumulator> {
+        if calls.iter().all(|call| call.entry.id <= AVG) {
+            exact::live::<Moments, 1>(ty)
+        } else {
+            exact::live::<Moments, 2>(ty)
+        }
     }
 
     #[cfg(test)]
@@ -60,7 +98,9 @@ impl Family for Moments {
         let sum: num_bigint::BigInt = xs.iter().sum();
         let spread = || nearest(&comoment(&xs, &xs), 2 * UNIT);
         match id {
-            SUM if *seen.ty != Type::Float => (sum >> -UNIT).try_into().map_or_else(|_| Value::fault("overflow"), Value::Int),
+            SUM if *seen.ty != Type::Float => {
+                (sum >> -UNIT).try_into().map_or_else(|_| Value::fault("overflow"), Value::Int)
+            }
             SUM => Value::float(nearest(&sum, UNIT)),
             AVG => Value::float(nearest(&sum, UNIT) / n),
             VARIANCE => Value::float(spread() / (n * (n - 1.0))),

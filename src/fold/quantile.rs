@@ -4,21 +4,33 @@
 //! moves a quantile by at most one value, so a cursor catches up in O(1) steps an event.
 
 use super::Returns::Float;
+use super::live::{Accumulator, Channel, Item};
 use super::ranks::Ranks;
-use super::live::{Bag, Item, Live};
+use super::{Arg, Call, Cell, Condensed, Entry, Family, Form, Input, Runner, Setting, Tally};
+use crate::base::bit_tree::BitTree;
 use crate::value::{Type, Value};
-use super::{Arg, Condensed, Call, Cell, Entry, Family, Form, Input, Runner, Setting, Tally};
-use crate::bit_tree::BitTree;
 
 pub struct Quantile;
 
 impl Family for Quantile {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(0, "median(x)", &[Form::Number], Float, ["The same as `quantile(x, 0.5)`.", "median(amount)", "20.0"])
-            .sketched("approx_quantile(x, 0.5)"),
-        Entry::new(0, "quantile(x, p)", &[Form::Number], Float, ["Exact, interpolated linearly at rank `p(n−1)`.", "quantile(amount, 0.75)", "40.0"])
-            .sketched("approx_quantile(x, p)")
-            .with(Setting::Share),
+        Entry::new(
+            0,
+            "median(x)",
+            &[Form::Number],
+            Float,
+            ["The same as `quantile(x, 0.5)`.", "median(amount)", "20.0"],
+        )
+        .sketched("approx_quantile(x, 0.5)"),
+        Entry::new(
+            0,
+            "quantile(x, p)",
+            &[Form::Number],
+            Float,
+            ["Exact, interpolated linearly at rank `p(n−1)`.", "quantile(amount, 0.75)", "40.0"],
+        )
+        .sketched("approx_quantile(x, p)")
+        .with(Setting::Share),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -30,7 +42,7 @@ impl Family for Quantile {
         Condensed::Classes(input.args[0].words.into())
     }
 
-    fn live(calls: &[Call], ty: &Type) -> Box<dyn Live> {
+    fn live(calls: &[Call], ty: &Type) -> Box<dyn Accumulator> {
         let x = Arg { words: &[], floats: *ty == Type::Float };
         live(calls, |item| item.word(0).0, move |word| x.number(word))
     }
@@ -142,7 +154,9 @@ impl<F: Fn(i64) -> f64> Tally for Ordered<'_, F> {
         self.change(event, 1);
     }
 
-    fn repeat(&mut self, event: usize, times: u32) {self.change(event, times as i32);}
+    fn repeat(&mut self, event: usize, times: u32) {
+        self.change(event, times as i32);
+    }
 
     #[inline]
     fn remove(&mut self, event: usize) {
@@ -159,20 +173,24 @@ impl<F: Fn(i64) -> f64> Tally for Ordered<'_, F> {
 struct Sorted<F> {
     word: fn(Item<'_>) -> i64,
     number: F,
-    words: Bag<i64>,
+    words: Channel<i64>,
     total: u64,
     cursors: Vec<Cursor<i64>>,
     /// The changes since all cursors caught up. They are not left to fall so far behind that a lookup waits for them.
     behind: u32,
 }
 
-pub fn live(calls: &[Call], word: fn(Item<'_>) -> i64, number: impl Fn(i64) -> f64 + Send + 'static) -> Box<dyn Live> {
-    Box::new(Sorted { word, number, words: Bag::default(), total: 0, cursors: cursors(calls), behind: 0 })
+pub fn live(
+    calls: &[Call],
+    word: fn(Item<'_>) -> i64,
+    number: impl Fn(i64) -> f64 + Send + 'static,
+) -> Box<dyn Accumulator> {
+    Box::new(Sorted { word, number, words: Channel::default(), total: 0, cursors: cursors(calls), behind: 0 })
 }
 
 impl Cursor<i64> {
     /// Like [`Ordered::seek`].
-    fn seek(&mut self, words: &Bag<i64>, total: u64) -> Option<(i64, i64, f64)> {
+    fn seek(&mut self, words: &Channel<i64>, total: u64) -> Option<(i64, i64, f64)> {
         let place = self.share * total.checked_sub(1)? as f64;
         let (before, mut lower) = (place as u64, words.0.range(..self.rank));
         while self.below > before {
@@ -192,7 +210,7 @@ impl Cursor<i64> {
     }
 }
 
-impl<F: Fn(i64) -> f64 + Send> Live for Sorted<F> {
+impl<F: Fn(i64) -> f64 + Send> Accumulator for Sorted<F> {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let word = (self.word)(item);
         self.words.change(word, by);
@@ -208,6 +226,8 @@ impl<F: Fn(i64) -> f64 + Send> Live for Sorted<F> {
     fn value(&mut self, call: &Call, _: &Value) -> Value {
         let cursor = self.cursors.iter_mut().find(|cursor| cursor.share == share(call));
         let found = cursor.and_then(|cursor| cursor.seek(&self.words, self.total));
-        found.map(|(low, high, fraction)| Value::float(between((self.number)(low), (self.number)(high), fraction))).into()
+        found
+            .map(|(low, high, fraction)| Value::float(between((self.number)(low), (self.number)(high), fraction)))
+            .into()
     }
 }

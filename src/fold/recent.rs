@@ -2,17 +2,22 @@
 
 use std::cmp::Reverse;
 
-use super::live::{Live, leaders};
+use super::live::{Accumulator, leaders};
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
+use crate::base::bit_tree::BitTree;
 use crate::value::{Type, Value};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
-use crate::bit_tree::BitTree;
 
 pub struct Recent;
 
 impl Family for Recent {
-    const ENTRIES: &'static [Entry] =
-        &[Entry::new(0, "last_k(x, k)", &[Form::Carried], Returns::ListOfArgument, ["The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"])
-            .with(Setting::Length)];
+    const ENTRIES: &'static [Entry] = &[Entry::new(
+        0,
+        "last_k(x, k)",
+        &[Form::Carried],
+        Returns::ListOfArgument,
+        ["The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"],
+    )
+    .with(Setting::Length)];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Held { words: input.args[0].words, events: BitTree::new(input.events) });
@@ -22,7 +27,7 @@ impl Family for Recent {
         Condensed::Events((0..input.events as u32).rev().take(longest(&input.calls)).collect())
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Live> {
+    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
         leaders(
             longest(calls),
             |item| (Reverse(item.rank.clone()), item.args[0].clone()),
@@ -51,7 +56,8 @@ impl Tally for Held<'_> {
     }
 
     fn present(&mut self, call: &Call, _: i64) -> Cell {
-        let newest_first = std::iter::successors(self.events.previous(self.words.len()), |event| self.events.previous(*event));
+        let newest_first =
+            std::iter::successors(self.events.previous(self.words.len()), |event| self.events.previous(*event));
         Cell::List(newest_first.take(call.setting as usize).map(|event| self.words[event]).collect())
     }
 }

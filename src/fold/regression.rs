@@ -3,9 +3,9 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::live::{Live};
-use crate::value::{Type};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
+use super::live::Accumulator;
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner};
+use crate::value::Type;
 
 const CORRELATION: u8 = 0;
 const SLOPE: u8 = 1;
@@ -16,8 +16,24 @@ pub struct Regression;
 
 impl Family for Regression {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(CORRELATION, "corr(x, y)", TWO, Float, ["Pearson's correlation. Null if either is constant.", "corr(amount, -2 * amount)", "-1.0"]),
-        Entry::new(SLOPE, "regr_slope(y, x)", TWO, Float, ["The slope of the least-squares line. Null if `x` is constant.", "regr_slope(amount, hour(event_time))", "14.0"]),
+        Entry::new(
+            CORRELATION,
+            "corr(x, y)",
+            TWO,
+            Float,
+            ["Pearson's correlation. Null if either is constant.", "corr(amount, -2 * amount)", "-1.0"],
+        ),
+        Entry::new(
+            SLOPE,
+            "regr_slope(y, x)",
+            TWO,
+            Float,
+            [
+                "The slope of the least-squares line. Null if `x` is constant.",
+                "regr_slope(amount, hour(event_time))",
+                "14.0",
+            ],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -28,7 +44,7 @@ impl Family for Regression {
         exact::condense::<Regression, 5>(input)
     }
 
-    fn live(_: &[Call], ty: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
         exact::live::<Regression, 5>(ty)
     }
 
@@ -42,7 +58,9 @@ impl Family for Regression {
         let [a_bits, b_bits] = [aa.bits() as i64, bb.bits() as i64];
         Value::float(match call.entry.id {
             SLOPE => nearest(&ab, -b_bits) / nearest(&bb, -b_bits),
-            _ => (nearest(&ab, -(a_bits / 2) - b_bits / 2) / (nearest(&aa, a_bits / 2 * -2) * nearest(&bb, b_bits / 2 * -2)).sqrt()).clamp(-1.0, 1.0),
+            _ => (nearest(&ab, -(a_bits / 2) - b_bits / 2)
+                / (nearest(&aa, a_bits / 2 * -2) * nearest(&bb, b_bits / 2 * -2)).sqrt())
+            .clamp(-1.0, 1.0),
         })
     }
 }
@@ -60,10 +78,15 @@ impl Statistic<5> for Regression {
         }
         let (bb, ab) = (state.comoment(1, 4, 4), state.comoment(2, 3, 4));
         if call.entry.id == SLOPE {
-            return Cell::float(ab.nearest(units.exponents[0] - units.exponents[1] - bb.length()) / bb.nearest(-bb.length()));
+            return Cell::float(
+                ab.nearest(units.exponents[0] - units.exponents[1] - bb.length()) / bb.nearest(-bb.length()),
+            );
         }
         let aa = state.comoment(0, 3, 3);
         let (a_half, b_half) = (aa.length() / 2, bb.length() / 2);
-        Cell::float((ab.nearest(-a_half - b_half) / (aa.nearest(-2 * a_half) * bb.nearest(-2 * b_half)).sqrt()).clamp(-1.0, 1.0))
+        Cell::float(
+            (ab.nearest(-a_half - b_half) / (aa.nearest(-2 * a_half) * bb.nearest(-2 * b_half)).sqrt())
+                .clamp(-1.0, 1.0),
+        )
     }
 }

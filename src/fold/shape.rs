@@ -5,9 +5,9 @@
 
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
-use super::live::{Live};
-use crate::value::{Type};
-use super::{Condensed, Call, Cell, Entry, Family, Form, Input, Runner};
+use super::live::Accumulator;
+use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner};
+use crate::value::Type;
 
 const SKEWNESS: u8 = 0;
 const KURTOSIS: u8 = 1;
@@ -16,8 +16,20 @@ pub struct Shape;
 
 impl Family for Shape {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(SKEWNESS, "skewness(x)", &[Form::Number], Float, ["Of the population. Null if all values are equal.", "round(skewness(amount), 3)", "0.816"]),
-        Entry::new(KURTOSIS, "kurtosis(x)", &[Form::Number], Float, ["The population's excess kurtosis. Null if all values are equal.", "kurtosis(amount)", "-1.0"]),
+        Entry::new(
+            SKEWNESS,
+            "skewness(x)",
+            &[Form::Number],
+            Float,
+            ["Of the population. Null if all values are equal.", "round(skewness(amount), 3)", "0.816"],
+        ),
+        Entry::new(
+            KURTOSIS,
+            "kurtosis(x)",
+            &[Form::Number],
+            Float,
+            ["The population's excess kurtosis. Null if all values are equal.", "kurtosis(amount)", "-1.0"],
+        ),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -28,7 +40,7 @@ impl Family for Shape {
         exact::condense::<Shape, 4>(input)
     }
 
-    fn live(_: &[Call], ty: &Type) -> Box<dyn Live> {
+    fn live(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
         exact::live::<Shape, 4>(ty)
     }
 
@@ -70,7 +82,12 @@ impl Statistic<4> for Shape {
             let third = s3.times(n).times(n).plus(&s1.product(&s1_squared.times(2).minus(&s2.times(3 * n))));
             third.nearest(-3 * half) / (spread * spread.sqrt())
         } else {
-            let fourth = s4.times(n).minus(&s1.product(s3).times(4)).times(n).times(n).plus(&s1_squared.product(&s2.times(2 * n).minus(&s1_squared)).times(3));
+            let fourth = s4
+                .times(n)
+                .minus(&s1.product(s3).times(4))
+                .times(n)
+                .times(n)
+                .plus(&s1_squared.product(&s2.times(2 * n).minus(&s1_squared)).times(3));
             fourth.minus(&second.product(&second).times(3)).nearest(-4 * half) / (spread * spread)
         })
     }

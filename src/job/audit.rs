@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Job, Request};
 use crate::audit::explain::{Extent, Row};
 use crate::audit::{self, Build, Foreign, Frame, Member, Report, Subject};
-use crate::diagnostic::{Diagnostic, Error, Result, counted, excerpt, listed};
+use crate::base::diagnostic::{Diagnostic, Error, Result, counted, excerpt, listed};
+use crate::base::progress::Meter;
 use crate::engine::Trace;
 use crate::matrix::staged::{self, Staged};
+use crate::pipeline::{Job, Request};
 use crate::plan::{Output, Plan, Role};
-use crate::progress::Meter;
 use crate::resolve::Need;
 use crate::series::{BLOCK_ROWS, Series};
 use crate::source::table::Table;
@@ -120,7 +120,12 @@ impl Job {
 
     pub(crate) fn traced<'a>(&'a self, plan: &'a Plan, logs: &'a [Log], meter: &dyn Meter) -> Result<Build<'a>> {
         let outputs: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
-        Ok(Build::new(&self.spec, plan, logs, Trace::new(&plan.graph, logs, &outputs, self.settings, meter)?))
+        Ok(Build::new(
+            &self.spec,
+            plan,
+            logs,
+            Trace::new(&plan.graph, Log::data_of(logs), &outputs, self.settings, meter)?,
+        ))
     }
 
     fn audit(self, options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Audited> {
@@ -133,7 +138,7 @@ impl Job {
             self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
         );
         let plan = self.plan(&logs)?;
-        warnings.extend(super::completeness(&plan, &logs));
+        warnings.extend(crate::pipeline::completeness(&plan, &logs));
         let report = {
             let build = self.traced(&plan, &logs, meter)?;
             let frame = build.frame()?;

@@ -4,16 +4,16 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::Job;
-use super::folded::{Folded, wanted};
-use super::tally::Tally;
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::progress::Meter;
 use crate::engine;
 use crate::manifest::Manifest;
 use crate::matrix::Format;
 use crate::matrix::staged::{self, Staged};
+use crate::pipeline::Job;
+use crate::pipeline::folded::{Folded, wanted};
+use crate::pipeline::stats::MatrixStats;
 use crate::plan::Plan;
-use crate::progress::Meter;
 use crate::source::{Log, files};
 use crate::storage;
 
@@ -80,7 +80,7 @@ impl Job {
         }
     }
 
-    pub(super) fn refuse_input(&self, path: &Path) -> Result<()> {
+    pub fn refuse_input(&self, path: &Path) -> Result<()> {
         let real = path.canonicalize().ok();
         for (source, catalog) in self.spec.sources.iter().zip(&self.catalogs) {
             let is_input = real.is_some() && catalog.files().any(|file| file.path.canonicalize().ok() == real);
@@ -108,17 +108,18 @@ impl Job {
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
         let plan = self.plan(&logs)?;
-        warnings.extend(super::completeness(&plan, &logs));
+        warnings.extend(crate::pipeline::completeness(&plan, &logs));
         let folded = self.fold(&plan, &mut logs, meter)?;
         let matrix = &folded.matrix;
         let hashes = LazyLock::new(|| matrix.hashes());
         let defused = output(&|format, out| matrix.write(format, &|| hashes.matrix, out, meter))?;
-        let manifest = self.manifest(&plan, &logs, &Tally::new(&plan, &logs, &folded), &hashes, verbatim);
+        let manifest = self.manifest(&plan, &logs, &MatrixStats::new(&plan, &logs, &folded), &hashes, verbatim);
         warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
         Ok(Built { manifest, defused, up_to_date: false })
     }
 
-    pub(super) fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<Folded> {
+    pub fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<Folded> {
+        let logs = logs.iter_mut().map(Log::take_columns).collect();
         Ok(Folded::new(plan, engine::run(&plan.graph, logs, &wanted(plan), self.settings, meter)?))
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Job;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
+use crate::pipeline::Job;
 use crate::plan::{Field, Id, Output, Plan};
-use crate::progress::Meter;
 
 #[derive(Serialize)]
 pub struct ColumnFacts {
@@ -52,7 +52,7 @@ impl Job {
     fn column_read(&self, source: usize, field: &Field) -> Option<String> {
         let column = match field {
             Field::Column(key) => self.column_name(source, key),
-            Field::Time | Field::Stands => "event_time",
+            Field::Time | Field::WindowTime => "event_time",
             _ => return None,
         };
         Some(format!("{}.{column}", self.spec.sources[source].name.text))
@@ -64,7 +64,7 @@ impl Job {
             Field::Later(key) => format!("known_later.{}", self.column_name(source, key)),
             Field::Known if written.timing.as_ref()?.known_at.is_some() => "known_at".into(),
             Field::Known if self.catalogs[source].schema.stamped => "the journal's stamps".into(),
-            Field::Known | Field::Stands => "end of day".into(),
+            Field::Known | Field::WindowTime => "end of day".into(),
             Field::Until => "versions".into(),
             _ => return None,
         };

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::build::{MANIFEST, beside};
-use super::definitions::make_comparable;
-use super::stored::{Stored, manifest_of};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
 use crate::diff::{self, Diff, Options, Side};
 use crate::manifest::Manifest;
-use crate::progress::Meter;
-use crate::source::exact::{Expected, MatrixFile};
+use crate::matrix::file::{Expected, MatrixFile};
+use crate::matrix::stored::{Stored, manifest_of};
+use crate::pipeline::definitions::make_comparable;
 
 pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Diff> {
     let mut open = |path: &Path| -> Result<(MatrixFile, Option<Manifest>)> {

@@ -6,15 +6,16 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::verify::{changed_inputs, pinned};
-use super::{Job, Request};
-use crate::diagnostic::{Diagnostic, Result, listed};
+use crate::base::diagnostic::{Diagnostic, Result, listed};
+use crate::base::progress::Meter;
 use crate::engine::{self, Settings};
 use crate::journal::{self, Entry, Header, Segment};
 use crate::manifest::VERSIONS;
+use crate::pipeline::{Job, Request};
 use crate::plan::Id;
-use crate::progress::Meter;
 use crate::series::Series;
 use crate::serve::Model;
+use crate::source::Log;
 use crate::source::files::DataFile;
 use crate::source::posted::Requests;
 use crate::storage;
@@ -160,33 +161,42 @@ impl Parity {
         let plan = job.plan(&logs)?;
         job.cut.as_of = None;
         let model = Model::new(&job.spec, plan, &logs, |source| job.reader(source))?;
-        let entrance = |entry: &Entry<'_>| model.names.iter().position(|name| *name == entry.name);
+        let request_path = |entry: &Entry<'_>| model.names.iter().position(|name| *name == entry.name);
         let mut requests =
-            Vec::from_iter((0..model.entrances.len()).map(|entrance| Requests::new(model.reads(entrance))));
+            Vec::from_iter((0..model.request_paths.len()).map(|request_path| Requests::new(model.reads(request_path))));
         for (segment, file) in &run {
             entries(segment, file, |mut entries| {
                 entries.retain(|(_, entry)| entry.answer.is_some());
-                for alike in crate::lists::group_by(&entries, |(_, entry)| entrance(entry)) {
-                    let place = entrance(&alike[0].1)
+                for alike in crate::base::lists::group_by(&entries, |(_, entry)| request_path(entry)) {
+                    let place = request_path(&alike[0].1)
                         .ok_or_else(|| damaged(segment, alike[0].0, "the matrix has no such `stream`"))?;
                     let rows =
                         Vec::from_iter(alike.iter().map(|(line, entry)| (*line, entry.stamp, entry.row.as_bytes())));
-                    let added =
-                        requests[place].add(&model.intakes[model.entrances[place].source], &segment.name(), &rows)?;
+                    let added = requests[place].add(
+                        &model.intakes[model.request_paths[place].source],
+                        &segment.name(),
+                        &rows,
+                    )?;
                     added.map_err(|refusal| damaged(segment, refusal.line, &refusal.reasons.join("; ")))?;
                 }
                 Ok(())
             })?;
         }
         logs.extend(requests.into_iter().map(Requests::into_log));
-        let asked =
-            Vec::from_iter((0..model.entrances.len()).filter(|place| logs[job.spec.sources.len() + place].rows > 0));
+        let asked = Vec::from_iter(
+            (0..model.request_paths.len()).filter(|place| logs[job.spec.sources.len() + place].data.rows > 0),
+        );
         let wanted = asked.iter().flat_map(|place| {
-            let answer = &model.entrances[*place].answer;
+            let answer = &model.request_paths[*place].answer;
             answer.iter().map(|id| (*id, answer[0]))
         });
-        let columns =
-            engine::run(&model.plan.graph, &mut logs, &Vec::<(Id, Id)>::from_iter(wanted), job.settings, meter)?;
+        let columns = engine::run(
+            &model.plan.graph,
+            logs.iter_mut().map(Log::take_columns).collect(),
+            &Vec::<(Id, Id)>::from_iter(wanted),
+            job.settings,
+            meter,
+        )?;
         let mut built =
             Vec::from_iter(asked.iter().copied().zip(columns.chunks(columns.len() / asked.len()).map(rows_of)));
         meter.start("comparing", self.answers - answers);
@@ -195,7 +205,7 @@ impl Parity {
                 for (line, entry, served) in
                     entries.iter().filter_map(|(line, entry)| Some((*line, entry, entry.answer?)))
                 {
-                    let (place, mut text) = (entrance(entry), String::with_capacity(served.len()));
+                    let (place, mut text) = (request_path(entry), String::with_capacity(served.len()));
                     let row = built.iter_mut().find(|(own, _)| Some(*own) == place).and_then(|(_, rows)| rows.next());
                     model.write_answer(row.unwrap_or_default().iter(), &mut text).map_err(Diagnostic::new)?;
                     if text != served {

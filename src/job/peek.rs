@@ -1,9 +1,9 @@
 //! `peek`: the first rows of a stream, as a build sees them.
 
-use super::Job;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
 use crate::matrix::Matrix;
-use crate::progress::Meter;
+use crate::pipeline::Job;
 
 pub struct Peeked {
     pub first: Matrix,

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::{Job, Request};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::progress::Meter;
 use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
-use crate::progress::Meter;
+use crate::pipeline::{Job, Request};
 use crate::resolve::late_columns;
 use crate::serve::{Model, Opening, Options, Service};
 use crate::source::files::DataFile;
@@ -80,7 +80,7 @@ fn split_off_backlog(segments: &[Segment], files: &mut [DataFile], log_rows: u64
 }
 
 /// The segments as they are now, however they grow.
-pub(super) fn listed(segments: &[Segment]) -> Result<Vec<DataFile>> {
+pub fn listed(segments: &[Segment]) -> Result<Vec<DataFile>> {
     let file = |segment: &Segment| {
         let stat = storage::stat(&segment.path).doing(|| format!("read {}", segment.name()))?;
         Ok(DataFile::plain(segment.path.clone(), stat, Format::Journal))
@@ -90,7 +90,7 @@ pub(super) fn listed(segments: &[Segment]) -> Result<Vec<DataFile>> {
 
 impl Job {
     /// A job whose logs go on in some segments of the journal in `folder`.
-    pub(super) fn served(
+    pub fn served(
         document: Node,
         errors: Vec<Diagnostic>,
         request: &Request,

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::build::{MANIFEST, beside};
-use super::stored::{Stored, manifest_of};
-use super::{Job, Request};
-use crate::diagnostic::{Diagnostic, Doing, Result, Span, grouped, listed};
+use crate::base::diagnostic::{Diagnostic, Doing, Result, Span, grouped, listed};
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::engine::Settings;
 use crate::manifest::{InputEntry, Manifest, VERSIONS};
+use crate::matrix::file::{Expected, MatrixFile};
+use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{Hashes, Matrix};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
-use crate::source::exact::{Expected, MatrixFile};
+use crate::pipeline::{Job, Request};
 use crate::source::files;
 use crate::spec::document::{self, Base, Node};
 use crate::spec::{Format, When};
@@ -143,7 +143,7 @@ pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>>
         Ok((files::digest(&storage::join(root, &input.path))? != input.digest).then(|| input.path.clone()))
     };
     let mut changed: Vec<String> =
-        in_turn(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        par_map(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     changed.sort();
     changed.dedup();
     Ok(changed)
@@ -178,9 +178,9 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
 
 /// A recorded spec in which each source reads the files that it read then, whatever else its patterns match today. A
 /// Delta table has its version for that. `name` is the file that holds it.
-pub(super) fn pinned(spec: &serde_json::Value, inputs: &[InputEntry], name: &str) -> Result<Node> {
+pub fn pinned(spec: &serde_json::Value, inputs: &[InputEntry], name: &str) -> Result<Node> {
     let mut spec = spec.clone();
-    for input in crate::lists::group_by(inputs, |input| input.section.clone()) {
+    for input in crate::base::lists::group_by(inputs, |input| input.section.clone()) {
         let section = input[0].section.split_once('.').and_then(|(kind, source)| spec.get_mut(kind)?.get_mut(source));
         if let Some(section) =
             section.filter(|section| section.is_object() && section["format"] != Format::Delta.name())

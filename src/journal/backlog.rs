@@ -1,7 +1,7 @@
 //! Splits a journal that has more events than a log can have rows.
 
 use super::{Entry, Segment};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 
 /// No line of an event has fewer bytes.
 const SHORTEST_LINE: u64 = 32;

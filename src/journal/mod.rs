@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use writer::{Folder, Writer};
 
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::manifest::{InputEntry, Versions};
 use crate::time::{self, iso};
 

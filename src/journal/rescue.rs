@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::lock::Lock;
 use super::sync_folder;
 use super::watch::{Disturbance, Watched, digest};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 
 /// A source that reads the folder skips names that start with `_`.
 fn beside(segment: &Path, ending: &str) -> String {

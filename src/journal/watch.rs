@@ -9,7 +9,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{counted, grouped};
+use crate::base::diagnostic::{counted, grouped};
 
 /// What something else did to the journal.
 #[derive(Clone)]

@@ -9,7 +9,7 @@ use super::lock::Lock;
 use super::rescue::rescue;
 use super::watch::{Disturbance, Watched};
 use super::{Header, Segment, segments, sync_folder};
-use crate::diagnostic::{Diagnostic, Doing, Error, Result, counted};
+use crate::base::diagnostic::{Diagnostic, Doing, Error, Result, counted};
 use crate::time;
 
 /// A journal that no other server can have.

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crate::base::lists::place_of;
 use crate::fold::live::Place;
-use crate::lists::place_of;
+use crate::log::LogData;
 use crate::plan::{Field, Id};
 use crate::series::Series;
-use crate::source::Log;
 use crate::time;
 use crate::value::Value;
 
@@ -24,7 +24,7 @@ const COMMON: [Field; 6] = [Field::Time, Field::Order, Field::Known, Field::Fill
 
 /// What the plan takes of the rows of one source or entrance.
 #[derive(Clone)]
-pub struct Inlet {
+pub struct InputLayout {
     source: usize,
     /// A row has a cell for each.
     pub fields: Vec<Field>,
@@ -44,11 +44,11 @@ pub struct Row {
     pub(super) cells: Vec<Value>,
 }
 
-impl Inlet {
-    pub(super) fn new(source: usize, late: &[Field]) -> Inlet {
+impl InputLayout {
+    pub(super) fn new(source: usize, late: &[Field]) -> InputLayout {
         let mut fields = COMMON.to_vec();
         let late = late.iter().map(|field| place_of(&mut fields, field.clone())).collect();
-        Inlet { source, fields, rows: None, scans: Vec::new(), late }
+        InputLayout { source, fields, rows: None, scans: Vec::new(), late }
     }
 
     pub(super) fn is_read(&self) -> bool {
@@ -101,7 +101,7 @@ impl Row {
 
 /// One source's rows from its files.
 struct History {
-    inlet: Inlet,
+    inlet: InputLayout,
     columns: Vec<Option<Series>>,
     /// The rows in the order of their release. Those before `loaded` are in `ready` or gone.
     order: Vec<u32>,
@@ -115,7 +115,7 @@ struct History {
 }
 
 impl History {
-    fn new(inlet: &Inlet, log: &Log) -> Option<History> {
+    fn new(inlet: &InputLayout, log: &LogData) -> Option<History> {
         let words = |field| Some(log.fields.get(&field)?.values().map(|time| time.word().unwrap_or(i64::MIN)));
         let (mut releases, mut events) = (Vec::from_iter(words(Field::Known)?), Vec::new());
         for (row, filled) in words(Field::Filled).into_iter().flatten().enumerate() {
@@ -166,7 +166,7 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn new(inlets: &[Inlet], logs: &[Log]) -> Arrivals {
+    pub fn new(inlets: &[InputLayout], logs: &[LogData]) -> Arrivals {
         let read = inlets.iter().zip(logs).filter(|(inlet, _)| inlet.is_read());
         let histories = read.filter_map(|(inlet, log)| History::new(inlet, log)).collect();
         Arrivals { histories, posted: BTreeMap::new(), times: BTreeSet::new() }

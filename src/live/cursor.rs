@@ -2,7 +2,7 @@
 
 use super::line::{Event, Timeline, count_near};
 use super::track::Pane;
-use crate::fold::live::Live;
+use crate::fold::live::Accumulator;
 use crate::spec::{Gap, Window};
 
 /// The states hold just the events in `start..end` that are visible before `known_before`, and any that are kept.
@@ -15,7 +15,7 @@ pub struct Cursor {
     count: usize,
     /// Whether they are one session, the first of them at `start`.
     is_session: bool,
-    pub states: Vec<Box<dyn Live>>,
+    pub states: Vec<Box<dyn Accumulator>>,
 }
 
 impl Cursor {
@@ -143,11 +143,11 @@ impl Cursor {
     /// Walks back from `end` to a gap. What it holds already has none.
     fn session_start(&self, timeline: &Timeline, end: usize, anchor: i64, gap: Gap) -> usize {
         let (mut start, mut next, mut later) = (end, end, anchor);
-        while next > 0 && !gap.separates(timeline.events[next - 1].rank.stands, later) {
+        while next > 0 && !gap.separates(timeline.events[next - 1].rank.window_time, later) {
             next -= 1;
             if timeline.events[next].is_visible(self.known_before) {
                 next = if self.is_session && (self.start..self.end).contains(&next) { self.start } else { next };
-                (start, later) = (next, timeline.events[next].rank.stands);
+                (start, later) = (next, timeline.events[next].rank.window_time);
             }
         }
         start

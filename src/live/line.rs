@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::cursor::Cursor;
 use super::track::Pane;
-use crate::fold::live::{Live, Rank};
+use crate::fold::live::{Accumulator, Rank};
 use crate::spec::Window;
 use crate::value::Value;
 
@@ -30,7 +30,7 @@ impl Event {
     /// An event that is known as it stands needs none to appear: no window reaches it before then.
     fn flips(&self) -> impl Iterator<Item = Flip> {
         let moments =
-            [(self.known > self.rank.stands, self.known, false), (self.until < super::OPEN, self.until, true)];
+            [(self.known > self.rank.window_time, self.known, false), (self.until < super::OPEN, self.until, true)];
         let flip = |(_, moment, goes)| Flip { moment, goes, rank: self.rank.clone() };
         moments.into_iter().filter(|(happens, ..)| *happens).map(flip)
     }
@@ -75,7 +75,7 @@ fn place_in<T>(list: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
 impl Timeline {
     /// The number of events that stand before an instant.
     pub fn before(&self, instant: i64, near: usize) -> usize {
-        count_near(&self.events, near, |event| event.rank.stands < instant)
+        count_near(&self.events, near, |event| event.rank.window_time < instant)
     }
 
     pub fn find(&self, rank: &Rank) -> Option<usize> {
@@ -99,9 +99,9 @@ impl Timeline {
                 settled.nth((count as usize).saturating_sub(1)).unwrap_or(0)
             }
             Window::Session(gap) => {
-                let (end, stands) = (end(), |event: usize| self.events[event].rank.stands);
-                let next = |event: usize| if event == end { pane.edges.end - 1 } else { stands(event) };
-                (1..=end).rfind(|event| gap.separates(stands(event - 1), next(*event))).unwrap_or(0)
+                let (end, window_time) = (end(), |event: usize| self.events[event].rank.window_time);
+                let next = |event: usize| if event == end { pane.edges.end - 1 } else { window_time(event) };
+                (1..=end).rfind(|event| gap.separates(window_time(event - 1), next(*event))).unwrap_or(0)
             }
             _ => self.before(pane.edges.start, 0),
         }
@@ -156,7 +156,7 @@ impl Line {
     }
 
     /// Hands `read` the states of a pane's window at an instant.
-    pub fn look(&mut self, panes: &[Pane], pane: usize, at: i64, read: impl FnOnce(&mut [Box<dyn Live>])) {
+    pub fn look(&mut self, panes: &[Pane], pane: usize, at: i64, read: impl FnOnce(&mut [Box<dyn Accumulator>])) {
         let (cursor, pane) = (self.cursors.get_mut(pane), &panes[pane]);
         if let Some(cursor) = cursor {
             cursor.seek(&self.timeline, pane, at);

@@ -12,15 +12,15 @@ mod track;
 mod wave;
 
 use arrivals::Arrivals;
-pub use arrivals::{Inlet, MOST_INLETS, OPEN, Row};
+pub use arrivals::{InputLayout, MOST_INLETS, OPEN, Row};
 use hashbrown::HashMap;
 use program::{Program, Step};
 use track::Track;
 use wave::Wave;
 
-use crate::plan::{Entrance, Field, Graph};
-use crate::progress::Meter;
-use crate::source::Log;
+use crate::base::progress::Meter;
+use crate::log::LogData;
+use crate::plan::{Field, Graph, RequestPath};
 use crate::value::Value;
 
 /// Sizes that are chosen for speed. None of them changes a value.
@@ -65,16 +65,16 @@ impl<'a> Engine<'a> {
     /// `late` lists each source's columns that can be filled in.
     pub fn new(
         graph: &'a Graph,
-        entrances: &[Entrance],
-        logs: &[Log],
+        request_paths: &[RequestPath],
+        logs: &[LogData],
         late: &[Vec<Field>],
         max_delay: i64,
         pace: Pace,
     ) -> Engine<'a> {
-        let (program, tracks) = Program::new(graph, entrances, logs, late, pace);
+        let (program, tracks) = Program::new(graph, request_paths, logs, late, pace);
         let mut wave = Wave::new(graph, tracks);
         wave.fix(&program.fixed, logs);
-        let is_dated = logs.iter().any(|log| log.fields.contains_key(&Field::Stands));
+        let is_dated = logs.iter().any(|log| log.fields.contains_key(&Field::WindowTime));
         Engine {
             arrivals: Arrivals::new(&program.inlets[..logs.len()], logs),
             program,
@@ -89,7 +89,7 @@ impl<'a> Engine<'a> {
     }
 
     /// The inlets of the sources, and then those of the entrances.
-    pub fn inlets(&self) -> &[Inlet] {
+    pub fn inlets(&self) -> &[InputLayout] {
         &self.program.inlets
     }
 
@@ -180,8 +180,8 @@ impl<'a> Engine<'a> {
     }
 
     /// The answer to a request, whose time is [`Engine::now`]. A value that cannot be computed is a fault.
-    pub fn ask(&mut self, entrance: usize, request: Row) -> impl Iterator<Item = &Value> {
-        let (steps, answer): &(Vec<Step>, _) = &self.program.requests[entrance];
+    pub fn ask(&mut self, request_path: usize, request: Row) -> impl Iterator<Item = &Value> {
+        let (steps, answer): &(Vec<Step>, _) = &self.program.requests[request_path];
         self.wave.run(&self.program.inlets, vec![request], steps, Some(self.now));
         answer.iter().map(|id| self.wave.columns.get(*id, 0))
     }

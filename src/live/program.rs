@@ -3,11 +3,11 @@
 use hashbrown::HashMap;
 
 use super::track::{Pane, Track};
-use super::{Inlet, Pace};
+use super::{InputLayout, Pace};
+use crate::base::lists::place_of;
 use crate::fold::Call;
-use crate::lists::place_of;
-use crate::plan::{Entrance, Events, Field, Graph, Id, Op, Reach, Ticks, View};
-use crate::source::Log;
+use crate::log::LogData;
+use crate::plan::{Events, Field, Graph, Id, Op, Reach, RequestPath, Ticks, View};
 use crate::spec::{Closed, Window};
 
 pub enum Step {
@@ -28,7 +28,7 @@ pub enum Step {
 pub struct Ask {
     pub track: usize,
     pub at: Id,
-    pub sought: Vec<Id>,
+    pub lookup_keys: Vec<Id>,
     /// Each with its place in the track.
     pub panes: Vec<(usize, Vec<Reading>)>,
 }
@@ -47,7 +47,7 @@ pub struct Program {
     pub events: Vec<Step>,
     /// For each entrance, its steps and its answer.
     pub requests: Vec<(Vec<Step>, Vec<Id>)>,
-    pub inlets: Vec<Inlet>,
+    pub inlets: Vec<InputLayout>,
     /// Whether any expression is computed for events.
     pub can_fail: bool,
 }
@@ -69,30 +69,30 @@ struct Compiler<'a> {
 impl Program {
     pub fn new(
         graph: &Graph,
-        entrances: &[Entrance],
-        logs: &[Log],
+        request_paths: &[RequestPath],
+        logs: &[LogData],
         late: &[Vec<Field>],
         pace: Pace,
     ) -> (Program, Vec<Track>) {
-        let roots = entrances.iter().flat_map(|entrance| entrance.answer.iter().copied());
+        let roots = request_paths.iter().flat_map(|request_path| request_path.answer.iter().copied());
         let (mut nodes, sources) = (graph.closure(roots, |_| true), logs.len());
         let is_table = |rows: Id| matches!(graph[rows].op, Op::Source(source) if source < sources && !logs[source].fields.contains_key(&Field::Time));
-        let inlet = |source: usize| Inlet::new(source, late.get(source).map_or(&[], Vec::as_slice));
+        let inlet = |source: usize| InputLayout::new(source, late.get(source).map_or(&[], Vec::as_slice));
         let mut program = Program {
             fixed: Vec::new(),
             events: Vec::new(),
-            requests: entrances.iter().map(|entrance| (Vec::new(), entrance.answer.clone())).collect(),
-            inlets: (0..sources + entrances.len()).map(inlet).collect(),
+            requests: request_paths.iter().map(|request_path| (Vec::new(), request_path.answer.clone())).collect(),
+            inlets: (0..sources + request_paths.len()).map(inlet).collect(),
             can_fail: false,
         };
         let mut compiler = Compiler::new(graph, &nodes, pace);
         nodes.sort_by_key(|id| (compiler.levels[id.index()], !matches!(graph[*id].op, Op::Fold(_) | Op::Ticks(_))));
         // Each step of events comes with its level, and then with whether it waits for the others of that level.
-        let mut lists: Vec<Vec<((usize, bool), Step)>> = (0..=entrances.len()).map(|_| Vec::new()).collect();
+        let mut lists: Vec<Vec<((usize, bool), Step)>> = (0..=request_paths.len()).map(|_| Vec::new()).collect();
         for id in nodes {
             let (node, level) = (&graph[id], compiler.levels[id.index()]);
-            let entrance = entrances.iter().position(|entrance| node.rows == Some(entrance.rows));
-            let steps = &mut lists[entrance.unwrap_or(entrances.len())];
+            let request_path = request_paths.iter().position(|request_path| node.rows == Some(request_path.rows));
+            let steps = &mut lists[request_path.unwrap_or(request_paths.len())];
             match (&node.op, graph.scanned(id)) {
                 (Op::Source(_), _) if is_table(id) => program.fixed.push(id),
                 (Op::Source(source), _) => program.inlets[*source].rows = Some(id),
@@ -103,17 +103,17 @@ impl Program {
                     let inlet = &mut program.inlets[source];
                     inlet.scans.push((id, place_of(&mut inlet.fields, field.clone())));
                 }
-                (Op::Fold(_), _) => compiler.fold(id, entrance.is_some(), steps),
-                (Op::Carry(_), _) if compiler.carried.contains_key(&graph.rows(id)) => {}
+                (Op::Fold(_), _) => compiler.fold(id, request_path.is_some(), steps),
+                (Op::Project(_), _) if compiler.carried.contains_key(&graph.rows(id)) => {}
                 (op, _) => {
-                    program.can_fail |= entrance.is_none() && matches!(op, Op::Call(..));
+                    program.can_fail |= request_path.is_none() && matches!(op, Op::Call(..));
                     steps.push(((level, false), Step::Node(id)));
                 }
             }
         }
         let tracks = compiler.linked();
         let inserts = tracks.iter().enumerate().map(|(at, track)| ((track.level, true), Step::Insert(at)));
-        lists[entrances.len()].extend(inserts);
+        lists[request_paths.len()].extend(inserts);
         for (mut list, steps) in
             lists.into_iter().zip(program.requests.iter_mut().map(|(steps, _)| steps).chain([&mut program.events]))
         {
@@ -131,7 +131,7 @@ impl<'a> Compiler<'a> {
             let node = &graph[id];
             let deepest = node.inputs().iter().map(|input| levels[input.index()]).max().unwrap_or(0);
             levels[id.index()] = deepest + usize::from(matches!(node.op, Op::Fold(_) | Op::Ticks(_)));
-            if let (Op::Carry(from), Some(Op::Ticks(_))) = (&node.op, node.rows.map(|rows| &graph[rows].op)) {
+            if let (Op::Project(from), Some(Op::Ticks(_))) = (&node.op, node.rows.map(|rows| &graph[rows].op)) {
                 carried.entry(graph.rows(id)).or_default().push((id, from[0]));
             }
         }
@@ -151,9 +151,12 @@ impl<'a> Compiler<'a> {
         let pane = self.tracks[track].pane(Pane::new(fold.view, fold.window, (!is_request).then_some(fold.at)));
         let measure = self.tracks[track].measure(graph, pane, fold.call, &fold.args, fold.filter);
         self.panes.insert(id, (track, pane));
-        let is_like = |step: &Step| matches!(step, Step::Ask(ask) if (ask.track, ask.at, &ask.sought) == (track, fold.at, &fold.sought));
+        let is_like = |step: &Step| matches!(step, Step::Ask(ask) if (ask.track, ask.at, &ask.lookup_keys) == (track, fold.at, &fold.lookup_keys));
         let place = steps.iter().rposition(|(own, step)| *own == turn && is_like(step)).unwrap_or_else(|| {
-            steps.push((turn, Step::Ask(Ask { track, at: fold.at, sought: fold.sought.clone(), panes: Vec::new() })));
+            steps.push((
+                turn,
+                Step::Ask(Ask { track, at: fold.at, lookup_keys: fold.lookup_keys.clone(), panes: Vec::new() }),
+            ));
             steps.len() - 1
         });
         let (_, Step::Ask(ask)) = &mut steps[place] else { return };
@@ -194,10 +197,10 @@ impl<'a> Compiler<'a> {
                 match &self.graph[id].op {
                     _ if !seen.insert(id) => {}
                     Op::Ticks(_) => {}
-                    Op::Carry(_) if self.carried.contains_key(&self.graph.rows(id)) => {}
+                    Op::Project(_) if self.carried.contains_key(&self.graph.rows(id)) => {}
                     Op::Fold(fold) => {
                         place_of(&mut track.reads, self.panes[&id]);
-                        pending.extend(fold.sought.iter().copied().chain(fold.probe).chain([fold.at]));
+                        pending.extend(fold.lookup_keys.iter().copied().chain(fold.probe).chain([fold.at]));
                     }
                     op => {
                         track.forgets_old_rows &= !matches!(op, Op::FirstKnown { .. });

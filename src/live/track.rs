@@ -11,9 +11,9 @@ use hashbrown::HashMap;
 
 use super::Pace;
 use super::line::{Event, Line};
+use crate::base::lists::place_of;
 use crate::fold::Call;
-use crate::fold::live::{Item, Live, Rank};
-use crate::lists::place_of;
+use crate::fold::live::{Accumulator, Item, Rank};
 use crate::plan::{Events, Field, Graph, Id, Op, Ticks, View};
 use crate::spec::Window;
 use crate::time::{self, DAY, HOUR};
@@ -88,7 +88,7 @@ impl Pane {
 }
 
 impl Measure {
-    pub fn empty(&self) -> Box<dyn Live> {
+    pub fn empty(&self) -> Box<dyn Accumulator> {
         self.calls[0].family.live(&self.calls, &self.ty)
     }
 
@@ -129,10 +129,10 @@ pub struct Track {
 
 type Open = BTreeMap<(u64, u32), (Key, Rank)>;
 
-fn is_event_clock(graph: &Graph, stands: Id) -> bool {
-    match &graph[stands].op {
-        Op::Carry(parts) => parts.iter().all(|part| is_event_clock(graph, *part)),
-        op => matches!(op, Op::Scan(Field::Time | Field::Stands) | Op::Tick),
+fn is_event_clock(graph: &Graph, window_time: Id) -> bool {
+    match &graph[window_time].op {
+        Op::Project(parts) => parts.iter().all(|part| is_event_clock(graph, *part)),
+        op => matches!(op, Op::Scan(Field::Time | Field::WindowTime) | Op::Tick),
     }
 }
 
@@ -155,12 +155,12 @@ impl Track {
     pub fn new(graph: &Graph, events: &Events, level: usize, pace: Pace) -> Track {
         Track {
             plan: events.clone(),
-            rows: graph.rows(events.stands),
+            rows: graph.rows(events.window_time),
             level,
             columns: Vec::new(),
             panes: Vec::new(),
             reads: Vec::new(),
-            forgets_old_rows: is_event_clock(graph, events.stands),
+            forgets_old_rows: is_event_clock(graph, events.window_time),
             schedule: None,
             lines: HashMap::new(),
             round: VecDeque::new(),
@@ -192,7 +192,8 @@ impl Track {
         let ty = args.first().map_or(Type::Null, |arg| graph[*arg].ty.clone());
         let args = Vec::from_iter(args.iter().map(|arg| place_of(&mut self.columns, *arg)));
         let (filter, measures) = (filter.map(|id| place_of(&mut self.columns, id)), &mut self.panes[pane].measures);
-        let is_like = |own: &Measure| (own.calls[0].state(), &own.args, own.filter) == (call.state(), &args, filter);
+        let is_like =
+            |own: &Measure| (own.calls[0].state_kind(), &own.args, own.filter) == (call.state_kind(), &args, filter);
         let place = measures.iter().position(is_like).unwrap_or(measures.len());
         measures.extend((place == measures.len()).then(|| Measure { args, filter, calls: Vec::new(), ty }));
         place_of(&mut measures[place].calls, call);

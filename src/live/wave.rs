@@ -7,10 +7,10 @@ use hashbrown::HashMap;
 use super::line::{Event, Line};
 use super::program::{Ask, Reading, Step};
 use super::track::{Key, Track};
-use super::{Failure, Inlet, Row};
-use crate::fold::live::{Live, Place, Rank};
+use super::{Failure, InputLayout, Row};
+use crate::fold::live::{Accumulator, Place, Rank};
+use crate::log::LogData;
 use crate::plan::{Graph, Id, Input, Op};
-use crate::source::Log;
 use crate::value::{Fault, Value, key};
 
 /// A lookup that is not made: in a trial, or for a row that is too old to matter. It fails nothing.
@@ -65,7 +65,7 @@ pub struct Wave<'a> {
     pub columns: Columns<'a>,
     rows: Vec<Rows>,
     pub tracks: Vec<Track>,
-    /// For each `Find`, the table's row for each key.
+    /// For each `JoinIndex`, the table's row for each key.
     tables: HashMap<Id, HashMap<Key, i64>>,
     /// For each `FirstKnown`, the lane and the event that came first for each key.
     firsts: HashMap<Id, HashMap<Key, (u32, u64)>>,
@@ -93,7 +93,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Computes the nodes that are the same in every wave.
-    pub fn fix(&mut self, nodes: &[Id], logs: &[Log]) {
+    pub fn fix(&mut self, nodes: &[Id], logs: &[LogData]) {
         for id in nodes {
             match (&self.graph[*id].op, self.graph.scanned(*id)) {
                 (Op::Source(source), _) => self.rows[id.index()].count = logs[*source].rows,
@@ -106,7 +106,7 @@ impl<'a> Wave<'a> {
     }
 
     /// Without `now` it is a trial, which reads and changes no track.
-    pub fn run(&mut self, inlets: &[Inlet], mut rows: Vec<Row>, steps: &[Step], now: Option<i64>) {
+    pub fn run(&mut self, inlets: &[InputLayout], mut rows: Vec<Row>, steps: &[Step], now: Option<i64>) {
         for inlet in inlets {
             inlet.rows.iter().for_each(|id| self.rows[id.index()].places.clear());
             inlet.scans.iter().for_each(|(id, _)| self.columns.values[id.index()].clear());
@@ -148,7 +148,7 @@ impl<'a> Wave<'a> {
             (Op::Merge(inputs), _) => return self.merge(id, inputs),
             (Op::Const(value), _) => values.push(value.clone()),
             (Op::Tick, Some(own)) => values.extend(own.places.iter().map(|place| Value::Time(place.time))),
-            (Op::Carry(parts), Some(own)) => {
+            (Op::Project(parts), Some(own)) => {
                 values.extend(own.from.iter().map(|(input, row)| columns.get(parts[*input], *row).clone()));
             }
             (Op::Call(func, args), _) => {
@@ -163,17 +163,17 @@ impl<'a> Wave<'a> {
                     }
                 }));
             }
-            (Op::Find { table, keys, sought }, _) => {
+            (Op::JoinIndex { table, keys, lookup_keys }, _) => {
                 let found = self.tables.entry(id).or_insert_with(|| {
                     let entry = |row| columns.key(keys, row, &mut key).is_ok().then(|| (key[..].into(), row as i64));
                     (0..self.rows[table.index()].count).filter_map(entry).collect()
                 });
-                values.extend(rows.map(|row| match columns.key(sought, row, &mut key) {
+                values.extend(rows.map(|row| match columns.key(lookup_keys, row, &mut key) {
                     Ok(whole) => found.get(&key[..]).filter(|_| whole).map(|row| Value::Int(*row)).into(),
                     Err(fault) => Value::Fault(fault),
                 }));
             }
-            (Op::Pick { row: found, column }, _) => values.extend(rows.map(|row| match columns.get(*found, row) {
+            (Op::Take { row: found, column }, _) => values.extend(rows.map(|row| match columns.get(*found, row) {
                 Value::Int(found) => columns.get(*column, *found as usize).clone(),
                 other => other.clone(),
             })),
@@ -224,7 +224,7 @@ impl<'a> Wave<'a> {
         readings().for_each(|reading| columns.values[reading.node.index()].clear());
         for row in 0..self.rows[self.graph.rows(ask.at).index()].places.len() {
             let at = columns.get(ask.at, row).word().unwrap_or(i64::MIN);
-            let (whole, mut unseen) = (columns.key(&ask.sought, row, &mut key), Line::default());
+            let (whole, mut unseen) = (columns.key(&ask.lookup_keys, row, &mut key), Line::default());
             let (line, panes) = track.line(&key);
             let line = line.unwrap_or(&mut unseen);
             for (pane, readings) in &ask.panes {
@@ -280,7 +280,7 @@ impl<'a> Wave<'a> {
             return Ok(None);
         }
         let (has_key, known) = (columns.key(&plan.keys, row, key)?, columns.checked(plan.known, row)?.word());
-        let Some((known, stands)) = known.zip(columns.get(plan.stands, row).word()) else { return Ok(None) };
+        let Some((known, window_time)) = known.zip(columns.get(plan.window_time, row).word()) else { return Ok(None) };
         let cells: Box<[Value]> = track.columns.iter().map(|id| columns.get(*id, row).clone()).collect();
         if cells.iter().any(|cell| matches!(cell, Value::Fault(_))) {
             let mut unasked = false;
@@ -299,13 +299,13 @@ impl<'a> Wave<'a> {
             }
         }
         let until = plan.until.and_then(|until| columns.get(until, row).word()).unwrap_or(i64::MAX);
-        let rank = Rank { stands, place: self.rows[track.rows.index()].places[row].clone() };
+        let rank = Rank { window_time, place: self.rows[track.rows.index()].places[row].clone() };
         Ok((has_key && until > known).then_some(Event { rank, known, until, cells }))
     }
 }
 
 /// Adds a value to each reading's column.
-fn read(columns: &mut Columns<'_>, readings: &[Reading], row: usize, states: &mut [Box<dyn Live>]) {
+fn read(columns: &mut Columns<'_>, readings: &[Reading], row: usize, states: &mut [Box<dyn Accumulator>]) {
     for Reading { node, measure, call, probe } in readings {
         let value = match probe.map(|probe| columns.get(probe, row)) {
             Some(probe @ (Value::Null | Value::Fault(_))) => probe.clone(),

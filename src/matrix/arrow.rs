@@ -12,8 +12,8 @@ use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, Field, Schema};
 
 use super::{Matrix, pipeline};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::series::Series;
 use crate::value::{Column, Data, Type, Value};
 
@@ -78,7 +78,7 @@ pub fn write(
             |_, rows| {
                 RecordBatch::try_new(
                     schema.clone(),
-                    in_turn(&matrix.columns, |column| array(&column.slice(rows.clone()))),
+                    par_map(&matrix.columns, |column| array(&column.slice(rows.clone()))),
                 )
             },
             |batch| writer.write(&batch).map(|()| meter.advance(batch.num_rows() as u64)),

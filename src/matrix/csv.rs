@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use super::{Matrix, pipeline};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::value::Data;
 
 const CELLS_PER_BLOCK: usize = 1 << 16;
@@ -79,7 +79,7 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
             out.write_all(lines.text.as_bytes())
         })
     };
-    pipeline(&rounds, |_, round| Ok(in_turn(*round, encode)), write, || ())?;
+    pipeline(&rounds, |_, round| Ok(par_map(*round, encode)), write, || ())?;
     out.flush().map(|()| defused)
 }
 

@@ -3,7 +3,7 @@
 use blake3::{Hash, Hasher};
 
 use super::Matrix;
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::value::{Column, Data, Type, Value};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
@@ -21,7 +21,7 @@ impl Matrix {
     /// For each column.
     pub fn block_hashes(&self) -> Vec<Vec<Digest>> {
         let blocks = self.blocks(BLOCK_ROWS);
-        in_turn(&self.columns, |column| in_turn(&blocks, |rows| block(&column.slice(rows.clone())).into()))
+        par_map(&self.columns, |column| par_map(&blocks, |rows| block(&column.slice(rows.clone())).into()))
     }
 
     pub fn hashes(&self) -> Hashes {

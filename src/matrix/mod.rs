@@ -2,12 +2,14 @@
 
 pub mod arrow;
 pub mod csv;
+pub mod file;
 pub mod frames;
 pub mod hash;
 mod pages;
 pub mod pairing;
 mod parquet;
 pub mod staged;
+pub mod stored;
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -15,11 +17,11 @@ use std::path::Path;
 
 pub use hash::Hashes;
 
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::progress::Meter;
 use crate::manifest;
-use crate::progress::Meter;
 use crate::series::Series;
-use crate::series::store::Store;
+use crate::series::memory_pool::MemoryPool;
 
 pub struct Matrix {
     pub names: Vec<String>,
@@ -62,7 +64,7 @@ impl Matrix {
     /// Runs of rows that hold about so many cells, or fewer if memory is short. None is shorter than `least`.
     fn groups(&self, cells: usize, (least, most): (usize, usize)) -> Vec<Range<usize>> {
         let row_bytes = self.columns.iter().map(|column| 8.max(column.bytes() / self.rows().max(1))).sum::<usize>();
-        self.blocks((cells / self.columns.len()).min(Store::current().work() / row_bytes).clamp(least, most))
+        self.blocks((cells / self.columns.len()).min(MemoryPool::current().work() / row_bytes).clamp(least, most))
     }
 
     /// Tells how many cells were defused. `hash` is called once at most, when that holds up the writing least.

@@ -6,10 +6,10 @@
 use hashbrown::HashMap;
 
 use super::frames;
+use crate::base::parallel::par_map;
 use crate::expr::Cast;
-use crate::parallel::in_turn;
+use crate::series::memory_pool::MemoryPool;
 use crate::series::reorder::Gather;
-use crate::series::store::Store;
 use crate::series::{self, MOST_PARTS, Marks, Series};
 use crate::time::Zone;
 use crate::value::{Column, NONE, Type, key};
@@ -62,14 +62,14 @@ impl Series {
 
 /// The partners and the spare rows, from each side's fingerprints.
 fn join(prints: [Series; 2]) -> (Series, Series) {
-    let parts = (prints[0].len() + prints[1].len()).div_ceil(Store::current().sized(1 << 17)).clamp(1, MOST_PARTS);
+    let parts = (prints[0].len() + prints[1].len()).div_ceil(MemoryPool::current().sized(1 << 17)).clamp(1, MOST_PARTS);
     let [(left, left_way), (right, right_way)] = prints.map(|prints| {
         let route = |_, prints: Vec<Column>| {
             prints[0].words().iter().map(|print| (*print as u64 % parts as u64) as u32).collect()
         };
         series::scatter(vec![prints.clone(), Series::numbers(prints.len())], parts, true, (1, route))
     });
-    let part = |(left, right): (series::Dealt, series::Dealt)| {
+    let part = |(left, right): (series::Scattered, series::Scattered)| {
         let (mut partners, mut spare, numbers) =
             (vec![NONE; left.rows], vec![true; right.rows], right.columns[1].load());
         for (left, right) in frames::join(numbered(&left.columns[0].load()), numbered(&right.columns[0].load())) {
@@ -77,8 +77,8 @@ fn join(prints: [Series; 2]) -> (Series, Series) {
         }
         (Column::from_rows(partners).into(), Column::from_bits(spare.into()).into())
     };
-    let (partners, spare) = in_turn(left.into_iter().zip(right), part).into_iter().unzip();
-    (left_way.weave(&Type::Int, partners), right_way.weave(&Type::Bool, spare))
+    let (partners, spare) = par_map(left.into_iter().zip(right), part).into_iter().unzip();
+    (left_way.gather(&Type::Int, partners), right_way.gather(&Type::Bool, spare))
 }
 
 impl Pairing {
@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn repeats_match_in_order_and_an_inserted_row_moves_no_other() {
         for grain in [None, Some(2)] {
-            Store::new(0, None).with_grain(grain).pool(1).build().unwrap().install(|| {
+            MemoryPool::new(0, None).with_grain(grain).pool(1).build().unwrap().install(|| {
                 let ints: Series = Column::from_values(Type::Int, [7, 1, 2, 1, 3].map(Value::Int)).into();
                 let texts: Series =
                     Column::from_values(Type::Text, ["7", "9", "1.0", "2", "1", "1"].map(Value::text)).into();

@@ -15,8 +15,8 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::{Matrix, arrow, pages, pipeline};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::series::Series;
 
 /// A row group holds about this many cells, within the bounds below, so that a wide matrix needs no more memory.
@@ -79,7 +79,7 @@ pub fn write(
                 }
                 writer.close().map(Chunk::Library)
             };
-            in_turn(factory.create_column_writers(number)?.into_iter().enumerate(), chunk)
+            par_map(factory.create_column_writers(number)?.into_iter().enumerate(), chunk)
                 .into_iter()
                 .collect::<Result<Vec<Chunk>, _>>()
         };

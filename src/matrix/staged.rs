@@ -15,8 +15,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
-use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::series::store::Store;
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::series::memory_pool::MemoryPool;
 use crate::storage::{self, Remote};
 
 const PREFIX: &str = ".backfold-";
@@ -94,7 +94,7 @@ impl Staged {
         let writing = || format!("write {}", path.display());
         if let Some(remote) = storage::remote(path).doing(writing)? {
             remote.probe(path).doing(writing)?;
-            let local = Store::current().scratch_folder().join(PREFIX);
+            let local = MemoryPool::current().scratch_folder().join(PREFIX);
             clear_leftovers(&local);
             let hidden = hidden_beside(&local, true).doing(writing)?;
             return Ok(Staged { hidden, path: path.into(), remote: Some(remote) });

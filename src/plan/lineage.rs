@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Fold, Graph, Id, Op, Plan};
+use super::{Fold, Graph, Id, Lineage, Op, Plan};
+use crate::value::Value;
 
 /// A section of the spec, by its place among those of its kind.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,18 +16,19 @@ pub enum Section {
 impl Plan {
     /// For each node, the sources, tables and groups that its values depend on.
     pub fn sections_behind(&self) -> Vec<Rc<BTreeSet<Section>>> {
-        let section = |id: Id| match self.graph[id].op {
-            Op::Source(source) | Op::CompleteUntil(source) => Some(Section::Source(source)),
-            _ => self.groups.get(&id).copied().map(Section::Group),
+        let section = |id: Id| match self.graph[id].op.lineage() {
+            Lineage::Source(source) => Some(Section::Source(source)),
+            Lineage::Lookup(_) => self.groups.get(&id).copied().map(Section::Group),
+            Lineage::Scan | Lineage::Function(_) | Lineage::Projection(_) | Lineage::TableCell { .. } => None,
+            Lineage::Filter | Lineage::Structure => None,
         };
         self.graph.inherit(section, |id| !self.graph.is_filter(id))
     }
 }
 
 impl Graph {
-    /// A filter chooses rows and changes no value, so nothing depends on what it reads.
     fn is_filter(&self, id: Id) -> bool {
-        matches!(&self[id].op, Op::Merge(inputs) if inputs.len() == 1)
+        matches!(self[id].op.lineage(), Lineage::Filter)
     }
 
     /// The nodes that the roots' values depend on, inputs first.
@@ -74,13 +76,17 @@ impl Graph {
 
     /// The scans, folds and table cells that a node is a function of, all in one row.
     pub fn leaves(&self, root: Id) -> Vec<Id> {
-        let (mut pending, mut seen, mut leaves) = (vec![root], hashbrown::HashSet::new(), Vec::new());
+        let mut pending = vec![root];
+        let mut seen = hashbrown::HashSet::new();
+        let mut leaves = Vec::new();
         while let Some(id) = pending.pop() {
-            match &self[id].op {
-                _ if !seen.insert(id) => {}
-                Op::Call(_, args) | Op::Carry(args) => pending.extend(args.iter().rev()),
-                Op::Scan(_) | Op::Fold(_) | Op::Pick { .. } => leaves.push(id),
-                _ => {}
+            if !seen.insert(id) {
+                continue;
+            }
+            match self[id].op.lineage() {
+                Lineage::Function(args) | Lineage::Projection(args) => pending.extend(args.iter().rev()),
+                Lineage::Scan | Lineage::Lookup(_) | Lineage::TableCell { .. } => leaves.push(id),
+                Lineage::Source(_) | Lineage::Filter | Lineage::Structure => {}
             }
         }
         leaves
@@ -89,6 +95,11 @@ impl Graph {
     /// The folds among a node's leaves: those that are asked at its own instant.
     pub fn asked(&self, root: Id) -> Vec<(Id, &Fold)> {
         self.leaves(root).into_iter().filter_map(|id| Some((id, self.fold(id)?))).collect()
+    }
+
+    /// The value of a constant.
+    pub fn constant_value(&self, id: Id) -> Option<&Value> {
+        if let Op::Const(value) = &self[id].op { Some(value) } else { None }
     }
 
     /// Whether some rows are those of another set, or are merged or filtered from them.

@@ -5,8 +5,10 @@
 
 pub mod digest;
 mod lineage;
+mod node;
 mod requests;
 mod rewrite;
+mod schedule;
 mod view;
 
 use std::collections::BTreeSet;
@@ -14,10 +16,12 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 pub use lineage::Section;
-pub use requests::Entrance;
+pub use node::{Lateness, Lineage, Recompute, Scope};
+pub use requests::RequestPath;
+pub use schedule::Runtime;
 pub use view::{Reach, View};
 
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::expr::Func;
 use crate::fold;
 use crate::spec::Window;
@@ -48,7 +52,7 @@ pub enum Field {
     Ceiling(String),
     Time,
     /// Where the event stands for the edges of windows: its time, or its day's end if it is dated.
-    Stands,
+    WindowTime,
     Known,
     /// The known time of the version that replaces this one, or null.
     Until,
@@ -75,7 +79,7 @@ pub enum Field {
 impl Field {
     /// The field that tells when a row is known, given which of them a source has. A table has none.
     pub fn known(has: impl Fn(&Field) -> bool) -> Option<Field> {
-        [Field::Known, Field::Stands, Field::Time].into_iter().find(has)
+        [Field::Known, Field::WindowTime, Field::Time].into_iter().find(has)
     }
 }
 
@@ -91,19 +95,19 @@ pub enum Op {
     CompleteUntil(usize),
     Scan(Field),
     /// For the rows of a `Merge` or `Ticks`, a column of each input.
-    Carry(Vec<Id>),
+    Project(Vec<Id>),
     /// The time of each row of a `Ticks`.
     Tick,
     Call(Func, Vec<Id>),
     Fold(Box<Fold>),
     /// The number of the table's row whose keys match, or null.
-    Find {
+    JoinIndex {
         table: Id,
         keys: Vec<Id>,
-        sought: Vec<Id>,
+        lookup_keys: Vec<Id>,
     },
-    /// A table's column at the rows that a `Find` gives.
-    Pick {
+    /// A table's column at the rows that a `JoinIndex` gives.
+    Take {
         row: Id,
         column: Id,
     },
@@ -117,6 +121,23 @@ pub enum Op {
     },
 }
 
+/// A pattern for every node that is a column, for a match that tells the kinds of row set apart.
+macro_rules! column_ops {
+    () => {
+        Op::Const(_)
+            | Op::CompleteUntil(_)
+            | Op::Scan(_)
+            | Op::Project(_)
+            | Op::Tick
+            | Op::Call(..)
+            | Op::Fold(_)
+            | Op::JoinIndex { .. }
+            | Op::Take { .. }
+            | Op::FirstKnown { .. }
+    };
+}
+pub(crate) use column_ops;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Input {
     pub time: Id,
@@ -129,8 +150,8 @@ pub struct Events {
     pub keys: Vec<Id>,
     pub keep: Option<Id>,
     /// Events go by this and then by row. It ascends with the rows unless the clock is the known time.
-    pub stands: Id,
-    /// Never before `stands`. Null means never.
+    pub window_time: Id,
+    /// Never before `window_time`. Null means never.
     pub known: Id,
     pub until: Option<Id>,
 }
@@ -145,7 +166,7 @@ pub struct Fold {
     pub window: Window,
     /// The asking rows' instant, which ascends, and their keys.
     pub at: Id,
-    pub sought: Vec<Id>,
+    pub lookup_keys: Vec<Id>,
     pub probe: Option<Id>,
 }
 
@@ -159,21 +180,40 @@ pub struct Ticks {
     pub zone: Zone,
 }
 
+/// Folds over the same events and window share one state if these are equal, as `sum(x)` and `avg(x)` do.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StateKey<'a> {
+    kind: fold::StateKind,
+    args: &'a [Id],
+    filter: Option<Id>,
+}
+
+impl<'a> StateKey<'a> {
+    pub fn new(call: &fold::Call, args: &'a [Id], filter: Option<Id>) -> StateKey<'a> {
+        StateKey { kind: call.state_kind(), args, filter }
+    }
+}
+
 impl Fold {
     /// The columns that it reads of the events, beside their keys.
     pub fn of_events(&self) -> impl Iterator<Item = Id> {
         self.events.times().chain(self.args.iter().copied()).chain(self.filter)
     }
+
+    /// The columns that it reads of the asking row, beside its instant.
+    pub fn asked_with(&self) -> impl Iterator<Item = Id> {
+        self.lookup_keys.iter().copied().chain(self.probe)
+    }
+
+    pub fn state_key(&self) -> StateKey<'_> {
+        StateKey::new(&self.call, &self.args, self.filter)
+    }
 }
 
 impl Events {
-    fn inputs(&self) -> impl Iterator<Item = Id> {
-        self.keys.iter().copied().chain(self.times())
-    }
-
     /// All that says which events there are, and when.
     pub fn times(&self) -> impl Iterator<Item = Id> {
-        self.keep.into_iter().chain([self.stands, self.known]).chain(self.until)
+        self.keep.into_iter().chain([self.window_time, self.known]).chain(self.until)
     }
 }
 
@@ -185,28 +225,6 @@ pub struct Node {
     pub rows: Option<Id>,
     /// The first place in the spec that asked for it.
     pub span: Span,
-}
-
-impl Node {
-    pub fn inputs(&self) -> Vec<Id> {
-        let mut inputs = match &self.op {
-            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => Vec::new(),
-            Op::Merge(inputs) => inputs.iter().flat_map(|input| [input.time].into_iter().chain(input.keep)).collect(),
-            Op::Ticks(ticks) => ticks.events.inputs().collect(),
-            Op::Carry(args) | Op::Call(_, args) => args.clone(),
-            Op::Fold(fold) => {
-                let asking = [fold.at].into_iter().chain(fold.sought.iter().copied()).chain(fold.probe);
-                fold.events.keys.iter().copied().chain(fold.of_events()).chain(asking).collect()
-            }
-            Op::Find { table, keys, sought } => [&[*table], &keys[..], sought].concat(),
-            Op::Pick { row, column } => vec![*row, *column],
-            Op::FirstKnown { keys, keep, known, filled } => {
-                keys.iter().copied().chain(*keep).chain([*known]).chain(*filled).collect()
-            }
-        };
-        inputs.extend(self.rows);
-        inputs
-    }
 }
 
 #[derive(Clone, Default)]
@@ -247,20 +265,9 @@ impl Graph {
 
     /// The source and the field, if the node is read straight from a source.
     pub fn scanned(&self, id: Id) -> Option<(usize, &Field)> {
-        match (&self[id].op, &self[self[id].rows?].op) {
-            (Op::Scan(field), Op::Source(source)) => Some((*source, field)),
-            _ => None,
-        }
-    }
-
-    /// For each node, the most folds on any path to it.
-    pub fn depths(&self) -> Vec<usize> {
-        let mut depths = Vec::with_capacity(self.len());
-        for node in &self.nodes {
-            let deepest = node.inputs().iter().map(|input| depths[input.index()]).max().unwrap_or(0);
-            depths.push(deepest + usize::from(matches!(node.op, Op::Fold(_))));
-        }
-        depths
+        let Op::Scan(field) = &self[id].op else { return None };
+        let Op::Source(source) = self[self[id].rows?].op else { return None };
+        Some((source, field))
     }
 }
 

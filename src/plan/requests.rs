@@ -5,14 +5,14 @@
 
 use hashbrown::HashMap;
 
-use super::{Field, Graph, Id, Op, Output, Plan, Role};
+use super::{Field, Graph, Id, Op, Output, Plan, Role, column_ops};
 use crate::expr::Func;
 use crate::time::Zone;
 use crate::time::duration::Duration;
 use crate::value::Type;
 
 /// One way from a source to the matrix.
-pub struct Entrance {
+pub struct RequestPath {
     /// The source whose columns its requests have.
     pub source: usize,
     /// The requests. Their `Source` is numbered after the spec's, and their time is the asking instant.
@@ -30,50 +30,50 @@ impl Plan {
     }
 
     /// The entrances, in the order of the `from` lists. `sources` counts the spec's. A snapshot has none.
-    pub fn add_entrances(&mut self, sources: usize) -> Vec<Entrance> {
+    pub fn add_request_paths(&mut self, sources: usize) -> Vec<RequestPath> {
         let (outputs, graph) = (Vec::from_iter(self.served().map(|output| output.whole)), &mut self.graph);
-        let ways = ways(graph, graph.rows(outputs[0]));
-        let Op::Carry(asking) = &graph[outputs[0]].op else { unreachable!("the matrix's rows are a merge") };
+        let paths = paths(graph, graph.rows(outputs[0]));
+        let Op::Project(asking) = &graph[outputs[0]].op else { unreachable!("the matrix's rows are a merge") };
         let asking = asking[0];
         let lead = if let Op::Call(Func::Shift { by, calendar, .. }, _) = graph[asking].op {
             Some((by, calendar))
         } else {
             None
         };
-        let entrance = |(number, (source, way)): (usize, (usize, Way))| {
+        let request_path = |(number, (source, path)): (usize, (usize, MergePath))| {
             let span = graph[asking].span.clone();
             let rows = graph.add(Op::Source(sources + number), Type::Null, None, &span);
             let instant = graph.add(Op::Scan(Field::Time), Type::Time, Some(rows), &span);
             let shift = |(by, calendar)| graph.call(Func::Shift { by, back: false, calendar }, &[instant], Type::Time);
             let time = lead.map_or(instant, shift);
-            let mut copier = Copier { graph, way, rows, time, copies: HashMap::from([(asking, instant)]) };
-            Entrance { source, rows, answer: outputs.iter().map(|id| copier.copy(*id)).collect(), lead }
+            let mut copier = Copier { graph, path, rows, time, copies: HashMap::from([(asking, instant)]) };
+            RequestPath { source, rows, answer: outputs.iter().map(|id| copier.copy(*id)).collect(), lead }
         };
-        ways.into_iter().enumerate().map(entrance).collect()
+        paths.into_iter().enumerate().map(request_path).collect()
     }
 }
 
 /// For each merge on a way, the place of the input that it comes through.
-type Way = HashMap<Id, usize>;
+type MergePath = HashMap<Id, usize>;
 
-fn ways(graph: &Graph, rows: Id) -> Vec<(usize, Way)> {
+fn paths(graph: &Graph, rows: Id) -> Vec<(usize, MergePath)> {
     match &graph[rows].op {
-        Op::Source(source) => vec![(*source, Way::new())],
+        Op::Source(source) => vec![(*source, MergePath::new())],
         Op::Merge(inputs) => {
             let through = |(place, input): (usize, &super::Input)| {
-                let mut ways = ways(graph, graph.rows(input.time));
-                ways.iter_mut().for_each(|(_, way)| _ = way.insert(rows, place));
-                ways
+                let mut paths = paths(graph, graph.rows(input.time));
+                paths.iter_mut().for_each(|(_, path)| _ = path.insert(rows, place));
+                paths
             };
             inputs.iter().enumerate().flat_map(through).collect()
         }
-        _ => Vec::new(),
+        Op::Ticks(_) | column_ops!() => Vec::new(),
     }
 }
 
 struct Copier<'a> {
     graph: &'a mut Graph,
-    way: Way,
+    path: MergePath,
     rows: Id,
     /// The time that the event would have.
     time: Id,
@@ -89,12 +89,12 @@ impl Copier<'_> {
         let Some(rows) = node.rows else { return id };
         let mut op = node.op;
         let asked: Vec<&mut Id> = match &mut op {
-            Op::Carry(parts) => return self.copy(parts[self.way[&rows]]),
+            Op::Project(parts) => return self.copy(parts[self.path[&rows]]),
             Op::Scan(Field::Column(_) | Field::Text(_)) => Vec::new(),
             Op::Scan(Field::Time) => return self.time,
-            Op::Call(_, args) | Op::Find { sought: args, .. } => args.iter_mut().collect(),
-            Op::Fold(fold) => fold.sought.iter_mut().chain(&mut fold.probe).chain([&mut fold.at]).collect(),
-            Op::Pick { row, .. } => vec![row],
+            Op::Call(_, args) | Op::JoinIndex { lookup_keys: args, .. } => args.iter_mut().collect(),
+            Op::Fold(fold) => fold.lookup_keys.iter_mut().chain(&mut fold.probe).chain([&mut fold.at]).collect(),
+            Op::Take { row, .. } => vec![row],
             other => unreachable!("no feature reads {other:?} of its own row"),
         };
         asked.into_iter().for_each(|input| *input = self.copy(*input));

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Events, Field, Fold, Graph, Id, Op};
+use super::{Field, Fold, Graph, Id, Op, column_ops};
 use crate::expr::{Arithmetic, Func};
 use crate::value::{Type, Value};
 
@@ -23,9 +23,9 @@ impl Graph {
         self.add_beside(beside, Op::Const(value), ty)
     }
 
-    /// A table's column at the rows that a `Find` gives.
-    pub fn pick(&mut self, row: Id, column: Id) -> Id {
-        self.add_beside(row, Op::Pick { row, column }, self[column].ty.clone())
+    /// A table's column at the rows that a `JoinIndex` gives.
+    pub fn take(&mut self, row: Id, column: Id) -> Id {
+        self.add_beside(row, Op::Take { row, column }, self[column].ty.clone())
     }
 
     /// The number of events in a fold's window that pass its filter.
@@ -53,24 +53,26 @@ impl Graph {
     /// The event time of a stream's rows. A table has none.
     pub fn time_of(&self, rows: Id) -> Option<Id> {
         let op = match &self[rows].op {
-            Op::Merge(inputs) => Op::Carry(inputs.iter().map(|input| input.time).collect()),
+            Op::Merge(inputs) => Op::Project(inputs.iter().map(|input| input.time).collect()),
             Op::Ticks(_) => Op::Tick,
-            _ => Op::Scan(Field::Time),
+            Op::Source(_) => Op::Scan(Field::Time),
+            column_ops!() => return None,
         };
         self.made.get(&(op, Type::Time, Some(rows))).copied()
     }
 
     /// A column in the rows that are merged or filtered from its own. It is null in those that come from elsewhere.
-    pub fn carried(&mut self, column: Id, to: Id) -> Option<Id> {
+    pub fn projected(&mut self, column: Id, to: Id) -> Option<Id> {
         if self[column].rows == Some(to) {
             return Some(column);
         }
         let (Op::Merge(inputs), ty) = (self[to].op.clone(), self[column].ty.clone()) else { return None };
-        let parts: Vec<Option<Id>> = inputs.iter().map(|input| self.carried(column, self[input.time].rows?)).collect();
+        let parts: Vec<Option<Id>> =
+            inputs.iter().map(|input| self.projected(column, self[input.time].rows?)).collect();
         parts.iter().flatten().next()?;
         let null = self.add_beside(column, Op::Const(Value::Null), ty.clone());
         let parts = parts.into_iter().map(|part| part.unwrap_or(null)).collect();
-        Some(self.add(Op::Carry(parts), ty, Some(to), &self[column].span.clone()))
+        Some(self.add(Op::Project(parts), ty, Some(to), &self[column].span.clone()))
     }
 
     /// The roots as they would be if each fold behind them were edited. No row set changes, so the cells line up.
@@ -91,26 +93,5 @@ impl Graph {
     #[cfg(test)]
     pub fn tamper(&mut self, id: Id, edit: impl FnOnce(&mut Op)) {
         edit(&mut self.nodes[id.index()].op);
-    }
-}
-
-impl Op {
-    /// The columns that a column is computed from.
-    fn columns_mut(&mut self) -> Vec<&mut Id> {
-        match self {
-            Op::Carry(args) | Op::Call(_, args) | Op::Find { sought: args, .. } => args.iter_mut().collect(),
-            Op::Fold(fold) => {
-                let Fold {
-                    events: Events { keys, keep, stands, known, until }, args, filter, at, sought, probe, ..
-                } = &mut **fold;
-                let lists = keys.iter_mut().chain(args).chain(sought);
-                lists.chain([keep, until, filter, probe].into_iter().flatten()).chain([stands, known, at]).collect()
-            }
-            Op::Pick { row, .. } => vec![row],
-            Op::FirstKnown { keys, keep, known, filled } => {
-                keys.iter_mut().chain(keep).chain([known]).chain(filled).collect()
-            }
-            _ => Vec::new(),
-        }
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::{Map, Value as Json, json};
 
 use super::table;
-use crate::diagnostic::{counted, grouped};
+use crate::base::diagnostic::{counted, grouped};
+use crate::base::printable::escape;
 use crate::job::build::{Built, MANIFEST, REJECTS, beside};
 use crate::manifest::{InputEntry, LabelEntry};
-use crate::printable::escape;
 
 pub fn data(built: &Built, out: &Path) -> Json {
     let manifest = &built.manifest;

@@ -2,8 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::diagnostic::{Diagnostic, Span, counted};
-use crate::printable::{escape, is_unsafe};
+use crate::base::diagnostic::{Diagnostic, Span, counted};
+use crate::base::printable::{escape, is_unsafe};
 
 /// A spec with more mistakes than this was most likely generated, and has one mistake many times.
 const MOST_SHOWN: usize = 200;

@@ -1,9 +1,9 @@
 //! The differences between two matrices, as text or as Markdown. Both are drawn from one outline.
 
 use super::{Tone, table};
-use crate::diagnostic::{counted, grouped, listed};
+use crate::base::diagnostic::{counted, grouped, listed};
+use crate::base::printable::escape;
 use crate::diff::{Cause, Cells, Diff, Rows, Verdict};
-use crate::printable::escape;
 use crate::value::Value;
 
 /// The JSON report has them all.

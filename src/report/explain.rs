@@ -2,8 +2,8 @@
 
 use super::table;
 use crate::audit::explain::{Event, Lookup, Read, Row};
-use crate::diagnostic::counted;
-use crate::printable::escape;
+use crate::base::diagnostic::counted;
+use crate::base::printable::escape;
 use crate::value::Value;
 
 fn joined(values: &[Value]) -> String {

@@ -15,9 +15,9 @@ use std::borrow::Cow;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::printable::{escape, escape_but};
 use crate::manifest::FORMAT;
-use crate::printable::{escape, escape_but};
 
 /// One JSON object: `format`, the report's own fields, and `warnings`.
 pub fn json(report: impl Serialize, warnings: &[Diagnostic]) -> String {
@@ -89,7 +89,7 @@ mod tests {
     fn escaped_json_is_still_the_same_json() {
         let text = "a\u{1b}[2J\u{9b}\u{7f}\u{202e}\n";
         let printed = json(serde_json::json!({ "cell": text }), &[]);
-        assert!(!printed.contains(|c| crate::printable::is_unsafe(c) && c != '\n'));
+        assert!(!printed.contains(|c| crate::base::printable::is_unsafe(c) && c != '\n'));
         assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap()["cell"], text);
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::table;
-use crate::diagnostic::{counted, grouped};
+use crate::base::diagnostic::{counted, grouped};
 use crate::job::peek::Peeked;
 use crate::value::Value;
 

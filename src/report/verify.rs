@@ -1,10 +1,10 @@
 //! Whether a matrix is what was recorded, or a journal's answers what a build gives.
 
 use super::{Tone, table};
-use crate::diagnostic::{clipped, counted, grouped, listed};
+use crate::base::diagnostic::{clipped, counted, grouped, listed};
+use crate::base::printable::escape;
 use crate::job::parity::{Example, Parity};
 use crate::job::verify::{Content, Verified};
-use crate::printable::escape;
 
 pub fn text(verified: &Verified) -> String {
     let mut lines = vec![vec!["recorded".into(), verified.recorded.clone()]];

@@ -3,7 +3,7 @@
 //! The text goes beside the value through all that hands a value on unchanged, such as a merge, `if` or `last`.
 
 use super::typing::Typer;
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::expr::Func;
 use crate::fold::Returns;
 use crate::plan::{Field, Fold, Id, Op};
@@ -43,8 +43,8 @@ impl Typer {
                 Op::Call(Func::AsWritten, vec![id, text])
             }
             // A snapshot's key stands for all its spellings.
-            Op::Carry(parts) if matches!(self.graph[node.rows?].op, Op::Merge(_)) => {
-                Op::Carry(self.texts_of(&parts, span)?)
+            Op::Project(parts) if matches!(self.graph[node.rows?].op, Op::Merge(_)) => {
+                Op::Project(self.texts_of(&parts, span)?)
             }
             Op::Call(Func::Coalesce, args) => Op::Call(Func::Coalesce, self.texts_of(&args, span)?),
             Op::Call(Func::If, args) => Op::Call(Func::If, [vec![args[0]], self.texts_of(&args[1..], span)?].concat()),
@@ -52,7 +52,7 @@ impl Typer {
                 let text = self.as_written(args[0])?;
                 Op::Call(Func::If, vec![self.is_null(id, span), self.null(Type::Text, span), text])
             }
-            Op::Pick { row, column } => Op::Pick { row, column: self.as_written(column)? },
+            Op::Take { row, column } => Op::Take { row, column: self.as_written(column)? },
             Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => {
                 let fold = self.fold_of_written(*fold)?;
                 let text = self.graph.add(Op::Fold(fold.into()), Type::Text, node.rows, span);
@@ -65,11 +65,11 @@ impl Typer {
             | Op::Const(_)
             | Op::CompleteUntil(_)
             | Op::Scan(_)
-            | Op::Carry(_)
+            | Op::Project(_)
             | Op::Tick
             | Op::Call(..)
             | Op::Fold(_)
-            | Op::Find { .. }
+            | Op::JoinIndex { .. }
             | Op::FirstKnown { .. } => return None,
         };
         Some(self.graph.add(op, Type::Text, node.rows, span))

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Resolver;
 use super::streams::{Stream, Within};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::plan::{Events, Id, Input, Op, Ticks};
 use crate::spec::{At, Snapshots};
 use crate::time::calendar::Period;
@@ -16,7 +16,7 @@ use crate::value::{Type, Value};
 pub struct Axis {
     pub rows: Id,
     pub time: Id,
-    pub stands: Id,
+    pub window_time: Id,
     pub known: Id,
     pub until: Option<Id>,
     pub first: Option<Id>,
@@ -61,7 +61,7 @@ impl Resolver<'_> {
                 Axis {
                     rows: id,
                     time: id,
-                    stands: id,
+                    window_time: id,
                     known: id,
                     until: None,
                     first: None,
@@ -105,21 +105,21 @@ impl Resolver<'_> {
         let (never, always) = (self.typer.null(Type::Time, span), self.typer.literal(Value::Bool(true), span));
         let axes = || parts.iter().map(|(axis, _)| axis);
         let versions = axes().any(|axis| axis.until.is_some());
-        let mut carry =
-            |field: &dyn Fn(&Axis) -> Id| self.carry_to(rows, axes().map(|axis| field(axis)).collect(), span);
+        let mut project =
+            |field: &dyn Fn(&Axis) -> Id| self.project_to(rows, axes().map(|axis| field(axis)).collect(), span);
         let mut sources: Vec<usize> = axes().flat_map(|axis| axis.sources.clone()).collect();
         sources.sort_unstable();
         sources.dedup();
         Axis {
             rows,
-            time: carry(&|axis| axis.time),
-            stands: carry(&|axis| axis.stands),
-            known: carry(&|axis| axis.known),
-            until: versions.then(|| carry(&|axis| axis.until.unwrap_or(never))),
-            first: axes().any(|axis| axis.first.is_some()).then(|| carry(&|axis| axis.first.unwrap_or(always))),
+            time: project(&|axis| axis.time),
+            window_time: project(&|axis| axis.window_time),
+            known: project(&|axis| axis.known),
+            until: versions.then(|| project(&|axis| axis.until.unwrap_or(never))),
+            first: axes().any(|axis| axis.first.is_some()).then(|| project(&|axis| axis.first.unwrap_or(always))),
             fills: axes()
                 .any(|axis| axis.fills.is_some())
-                .then(|| [0, 1].map(|field| carry(&|axis| axis.fills.map_or(never, |fills| fills[field])))),
+                .then(|| [0, 1].map(|field| project(&|axis| axis.fills.map_or(never, |fills| fills[field])))),
             dated: axes().find_map(|axis| axis.dated),
             period: axes().map(|axis| axis.period).max().unwrap_or(Period::Day),
             snapshot: axes().all(|axis| axis.snapshot),
@@ -132,7 +132,7 @@ impl Resolver<'_> {
         let (keys, keep) = (self.key_columns(Within::all(input), &snapshots.key), self.keep(input));
         let reads = Vec::from_iter(keys.iter().copied().chain(keep));
         let known = self.known_with(&from, reads.iter().copied(), span);
-        let events = Events { keys, keep, stands: from.stands, known, until: from.until };
+        let events = Events { keys, keep, window_time: from.window_time, known, until: from.until };
         let ticks = Ticks {
             events: self.follow_fills(events, &from, &reads, span),
             every: snapshots.every,
@@ -145,7 +145,7 @@ impl Resolver<'_> {
         Axis {
             rows,
             time,
-            stands: time,
+            window_time: time,
             known: time,
             until: None,
             first: None,

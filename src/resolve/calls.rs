@@ -1,7 +1,7 @@
 //! Calls of named row functions, checked against the registry.
 
 use super::typing::{Term, Typer};
-use crate::diagnostic::{Diagnostic, Span, excerpt};
+use crate::base::diagnostic::{Diagnostic, Span, excerpt};
 use crate::expr::Func;
 use crate::expr::functions::{Check, Function, Param, Returns, ZONE};
 use crate::plan::Id;
@@ -68,6 +68,6 @@ impl Typer {
 
 pub fn wrong_count(usage: &str, found: usize, span: &Span) -> Diagnostic {
     let name = usage.split('(').next().unwrap_or(usage);
-    let found = crate::diagnostic::counted(found as u64, "argument");
+    let found = crate::base::diagnostic::counted(found as u64, "argument");
     Diagnostic::new(format!("`{name}` does not take {found}")).at(span, format!("expected {usage}"))
 }

@@ -4,7 +4,7 @@ use super::Resolver;
 use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::typing::Term;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
 use crate::plan::{Id, Op};
 use crate::spec::sql::{Name, fold_case};
@@ -148,11 +148,11 @@ impl<'a> Resolver<'a> {
                 let ty = self.typer.ty(column).clone();
                 let column =
                     if ty == Type::Text { self.typer.call(Func::KeyText, vec![column], ty, span) } else { column };
-                self.carry(stream, vec![column], span)
+                self.project(stream, vec![column], span)
             }
             (Stream::Matrix, [input]) => {
                 let column = self.column(Within::all(*input), name, span)?;
-                self.carry(stream, vec![column], span)
+                self.project(stream, vec![column], span)
             }
             (_, [input]) => self.column(Within::all(*input), name, span)?,
             (_, []) => self.typer.broken(span),
@@ -189,20 +189,20 @@ impl<'a> Resolver<'a> {
             None => self.typer.null(ty.clone(), span),
         };
         let parts = parts.into_iter().map(widen).collect();
-        Some(self.carry(stream, parts, span))
+        Some(self.project(stream, parts, span))
     }
 
-    pub fn carry(&mut self, stream: Stream, parts: Vec<Id>, span: &Span) -> Id {
+    pub fn project(&mut self, stream: Stream, parts: Vec<Id>, span: &Span) -> Id {
         let rows = self.axis(stream).rows;
-        self.carry_to(rows, parts, span)
+        self.project_to(rows, parts, span)
     }
 
     /// The parts have one type, or it is not known yet.
-    pub fn carry_to(&mut self, rows: Id, parts: Vec<Id>, span: &Span) -> Id {
+    pub fn project_to(&mut self, rows: Id, parts: Vec<Id>, span: &Span) -> Id {
         let ty = parts
             .iter()
             .try_fold(Type::Null, |united, part| united.unite(self.typer.ty(*part)))
             .unwrap_or(Type::Unknown);
-        self.typer.graph.add(Op::Carry(parts), ty, Some(rows), span)
+        self.typer.graph.add(Op::Project(parts), ty, Some(rows), span)
     }
 }

@@ -4,7 +4,7 @@ use super::groups::Asked;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Comparison, Func, functions};
 use crate::fold::{self, Probe};
 use crate::plan::Id;

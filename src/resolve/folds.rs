@@ -9,7 +9,7 @@ use super::groups::Asked;
 use super::streams::Within;
 use super::typing::Term;
 use super::{Need, Resolver, Task};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Func};
 use crate::fold::{self, Entry, FamilyId, Form, Probe, Setting};
 use crate::plan::{Events, Fold, Id, Op, Reach, View};
@@ -169,7 +169,7 @@ impl<'a> Resolver<'a> {
         let events = Events {
             keys: shared[..group.key.len()].to_vec(),
             keep: shared.get(group.key.len()).copied(),
-            stands: if by_known { known } else { from.stands },
+            window_time: if by_known { known } else { from.window_time },
             known,
             until: from.until,
         };
@@ -181,7 +181,7 @@ impl<'a> Resolver<'a> {
             view,
             window,
             at,
-            sought: asked.keys.clone(),
+            lookup_keys: asked.keys.clone(),
             probe: (entry.probe == Probe::Instant).then_some(asked.axis.time),
         };
         let id = self.add_fold(fold, ty, asked.group, asked.axis.rows, span);
@@ -226,7 +226,7 @@ impl<'a> Resolver<'a> {
                 let horizon = length(horizon);
                 let reach = Reach::Ahead { gap: length(gap), horizon, grace: length(grace), dated };
                 let closed = group.closed.unwrap_or(if asked.axis.snapshot { Closed::LEFT } else { Closed::RIGHT });
-                let at = if dated { self.nudge(asked.axis.stands, 1, span) } else { asked.axis.time };
+                let at = if dated { self.nudge(asked.axis.window_time, 1, span) } else { asked.axis.time };
                 (Window::Duration(horizon), View { closed, reach, zone, calendar }, at)
             }
         }

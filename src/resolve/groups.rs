@@ -9,7 +9,7 @@ use super::expression::{Place, Scope};
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
-use crate::diagnostic::{Diagnostic, Span, counted};
+use crate::base::diagnostic::{Diagnostic, Span, counted};
 use crate::expr::Func;
 use crate::fold::{self, Probe};
 use crate::plan::{Id, Op};
@@ -301,16 +301,16 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn table_lookup(&mut self, table: usize, sought: Vec<Id>, output: &Name, axis: &Axis, span: &Span) -> Id {
+    fn table_lookup(&mut self, table: usize, lookup_keys: Vec<Id>, output: &Name, axis: &Axis, span: &Span) -> Id {
         let keys = self.spec.sources[table]
             .id
             .iter()
             .filter_map(|name| self.file_column(table, &name.text, &name.span))
             .collect();
-        let find = Op::Find { table: self.source_rows(table), keys, sought };
+        let find = Op::JoinIndex { table: self.source_rows(table), keys, lookup_keys };
         let row = self.typer.graph.add(find, Type::Int, Some(axis.rows), span);
         let Some(column) = self.file_column(table, &output.text, span) else { return self.typer.broken(span) };
-        self.typer.graph.add(Op::Pick { row, column }, self.typer.ty(column).clone(), Some(axis.rows), span)
+        self.typer.graph.add(Op::Take { row, column }, self.typer.ty(column).clone(), Some(axis.rows), span)
     }
 
     /// An entry's value, which is null wherever a key is, whatever stands around its folds.

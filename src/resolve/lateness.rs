@@ -9,9 +9,9 @@ use hashbrown::HashMap;
 use super::axis::Axis;
 use super::sources::EVENT_TIME;
 use super::{Resolver, Schema};
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::expr::{Comparison, Func};
-use crate::plan::{Events, Field, Fold, Id, Op, Reach};
+use crate::plan::{Events, Field, Fold, Id, Lateness, Op, Reach};
 use crate::spec::sql::{Expr, Name};
 use crate::spec::{Source, Spec};
 use crate::value::{Type, Value};
@@ -74,27 +74,27 @@ impl Resolver<'_> {
             return delays.clone();
         }
         let node = self.typer.graph[id].clone();
-        let mut delays = match (&node.op, self.typer.graph.scanned(id), node.rows) {
-            (_, Some((source, Field::Column(key))), _) => self.column_delays(source, &key.clone(), &node.span),
-            (Op::Carry(parts), _, Some(rows)) => self.carried_delays(rows, parts, &node.span),
-            _ => self.delaying_inputs(id).into_iter().flat_map(|input| self.delays(input).to_vec()).collect(),
+        let mut delays = match node.op.lateness() {
+            Lateness::OnTime => Vec::new(),
+            Lateness::OfColumn(key) => {
+                let source = self.typer.graph.scanned(id).map(|(source, _)| source);
+                source.map_or_else(Vec::new, |source| self.column_delays(source, key, &node.span))
+            }
+            Lateness::AsInputs(inputs) => self.all_delays(inputs),
+            Lateness::AsBeforeMerge(parts) => self.projected_delays(self.typer.graph.rows(id), parts, &node.span),
+            Lateness::OfLookup(fold) => {
+                let mut delays = self.all_delays(fold.asked_with());
+                delays.extend(self.label_delay(id, fold, &node.span));
+                delays
+            }
         };
-        if let Op::Fold(fold) = &node.op {
-            delays.extend(self.label_delay(id, fold, &node.span));
-        }
         delays.sort();
         delays.dedup();
         self.lateness.delays.entry(id).or_insert(delays.into()).clone()
     }
 
-    /// The inputs that a node is as late as. A fold waits for its events by itself, so only its keys count.
-    fn delaying_inputs(&self, id: Id) -> Vec<Id> {
-        match &self.typer.graph[id].op {
-            Op::Call(_, inputs) | Op::Carry(inputs) | Op::Find { sought: inputs, .. } => inputs.clone(),
-            Op::Fold(fold) => fold.sought.iter().copied().chain(fold.probe).collect(),
-            Op::Pick { row, .. } => vec![*row],
-            _ => Vec::new(),
-        }
+    fn all_delays(&mut self, ids: impl IntoIterator<Item = Id>) -> Vec<Delay> {
+        ids.into_iter().flat_map(|id| self.delays(id).to_vec()).collect()
     }
 
     pub fn delay(&mut self, known: Id, sources: Vec<usize>, span: &Span) -> Delay {
@@ -120,7 +120,7 @@ impl Resolver<'_> {
         lines.into_iter().map(delay).collect()
     }
 
-    fn carried_delays(&mut self, rows: Id, parts: &[Id], span: &Span) -> Vec<Delay> {
+    fn projected_delays(&mut self, rows: Id, parts: &[Id], span: &Span) -> Vec<Delay> {
         // A snapshot's keys were known at its tick.
         let Op::Merge(inputs) = self.typer.graph[rows].op.clone() else { return Vec::new() };
         let delays: Vec<Rc<[Delay]>> = parts.iter().map(|part| self.delays(*part)).collect();
@@ -136,7 +136,7 @@ impl Resolver<'_> {
             .collect();
         let mature = united.iter().map(|delay| delay.as_ref().map_or(always, |delay| delay.mature)).collect();
         let sources = united.into_iter().flatten().flat_map(|delay| delay.sources).collect();
-        vec![Delay { known: self.carry_to(rows, known, span), mature: self.carry_to(rows, mature, span), sources }]
+        vec![Delay { known: self.project_to(rows, known, span), mature: self.project_to(rows, mature, span), sources }]
     }
 
     fn label_delay(&mut self, id: Id, fold: &Fold, span: &Span) -> Option<Delay> {
@@ -168,7 +168,7 @@ impl Resolver<'_> {
 
     /// When an event is known to something that reads these of its values.
     pub fn known_with(&mut self, axis: &Axis, reads: impl Iterator<Item = Id>, span: &Span) -> Id {
-        let mut times: Vec<Id> = reads.flat_map(|id| self.delays(id).to_vec()).map(|delay| delay.known).collect();
+        let mut times: Vec<Id> = self.all_delays(reads).iter().map(|delay| delay.known).collect();
         times.sort_unstable();
         times.dedup();
         // A source's `known_later` times already wait for their row.
@@ -199,11 +199,12 @@ impl Resolver<'_> {
 
     /// The way from a late column to a node that is late through it, which is the last on it.
     fn late_path(&mut self, id: Id) -> Vec<Id> {
-        let mut path = vec![id];
-        while let Some(next) =
-            self.delaying_inputs(path[path.len() - 1]).into_iter().find(|input| !self.delays(*input).is_empty())
-        {
-            path.push(next);
+        let mut path = Vec::new();
+        let mut next = Some(id);
+        while let Some(id) = next {
+            path.push(id);
+            let inputs = self.typer.graph[id].op.lateness().inputs();
+            next = inputs.into_iter().find(|input| !self.delays(*input).is_empty());
         }
         path.reverse();
         path

@@ -12,7 +12,7 @@ use super::refusals::Use;
 use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::typing::Term;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Comparison, Func};
 use crate::plan::{Id, Op, Output, Role, Settling};
 use crate::spec::sql::Name;
@@ -73,7 +73,7 @@ impl<'a> Resolver<'a> {
             .for_each(|(output, entry)| output.span = entry.span.clone());
         if let Some(delay) = all_labels.filter(|_| matrix.drop_immature) {
             let rows = self.merge(&[(axis, Some(delay.mature))], span).rows;
-            outputs.iter_mut().for_each(|output| output.node = self.carry_to(rows, vec![output.node], span));
+            outputs.iter_mut().for_each(|output| output.node = self.project_to(rows, vec![output.node], span));
         }
         outputs
     }
@@ -110,7 +110,7 @@ impl<'a> Resolver<'a> {
             let lookup = graph
                 .closure(own, |_| true)
                 .into_iter()
-                .find(|id| matches!(graph[*id].op, Op::Fold(_) | Op::Find { .. }));
+                .find(|id| matches!(graph[*id].op, Op::Fold(_) | Op::JoinIndex { .. }));
             let (what, cause, help) = match (stream, lookup) {
                 (Stream::Snapshots(snapshots), _) => {
                     ("snapshots", &self.spec.snapshots[snapshots].name.span, "give the label a `gap` instead")
@@ -135,11 +135,11 @@ impl<'a> Resolver<'a> {
             calendar: calendar.then_some(self.spec.zone),
         };
         axis.time = self.typer.call(back.clone(), vec![axis.time], Type::Time, span);
-        axis.stands = if axis.dated == Some(true) && axis.period == Period::Day && lead.value.needs_calendar() {
+        axis.window_time = if axis.dated == Some(true) && axis.period == Period::Day && lead.value.needs_calendar() {
             // Months differ in length, so the midnights around a day do not stay a day apart.
             self.typer.call(Func::PeriodEnd(Period::Day, self.spec.zone), vec![axis.time], Type::Time, span)
         } else if axis.dated == Some(true) {
-            let next_midnight = self.nudge(axis.stands, 1, span);
+            let next_midnight = self.nudge(axis.window_time, 1, span);
             let moved = self.typer.call(back, vec![next_midnight], Type::Time, span);
             self.nudge(moved, -1, span)
         } else {

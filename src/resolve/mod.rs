@@ -33,7 +33,7 @@ pub use sources::SourcePlan;
 use streams::Stream;
 use typing::Typer;
 
-use crate::diagnostic::{Diagnostic, Error, Result, Span};
+use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::plan::{Graph, Id, Output, Plan, Settling};
 use crate::spec::Spec;
 use crate::spec::sql::Name;
@@ -206,7 +206,7 @@ impl<'a> Resolver<'a> {
             spec.matrix.iter().filter_map(|matrix| matrix.lead.as_ref()).for_each(|lead| self.refuse_lead(lead));
         }
         let outputs = spec.matrix.as_ref().map(|matrix| self.matrix(matrix)).unwrap_or_default();
-        let depths = self.typer.graph.depths();
+        let depths = self.typer.graph.levels(crate::plan::Runtime::Batch);
         if let Some(id) = self.typer.graph.ids().find(|id| depths[id.index()] > LONGEST_CHAIN) {
             let span = self.typer.graph[id].span.clone();
             self.chain_too_long(&span);

@@ -2,7 +2,7 @@
 
 use super::Need;
 use super::typing::{Term, Typer};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::functions::{CONCATENATE, ELEMENT, ILIKE, LIKE};
 use crate::expr::{Arithmetic, Cast, Comparison, Func};
 use crate::plan::Id;

@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::Resolver;
 use super::expression::Place;
 use super::streams::Stream;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
 use crate::plan::{Field, Fold, Id, Op, Reach};
 use crate::spec::Window;
@@ -128,7 +128,7 @@ impl Resolver<'_> {
         };
         let is_own = |id| match &graph[id].op {
             Op::Call(func, _) => *func != Func::NoKey,
-            op => matches!(op, Op::Carry(_) | Op::Scan(_)),
+            op => matches!(op, Op::Project(_) | Op::Scan(_)),
         };
         graph.closure([id], is_own).into_iter().filter_map(column).collect()
     }
@@ -171,7 +171,7 @@ impl Resolver<'_> {
             match &self.typer.graph[id].op {
                 _ if !seen.insert(id) => {}
                 Op::Ticks(_) => {}
-                Op::Fold(fold) if !holds(fold) => pending.extend(fold.sought.iter().chain(&fold.probe)),
+                Op::Fold(fold) if !holds(fold) => pending.extend(fold.lookup_keys.iter().chain(&fold.probe)),
                 op => {
                     groups.extend(matches!(op, Op::Fold(_)).then(|| self.typer.groups[&id]));
                     pending.extend(self.typer.graph[id].inputs());

@@ -52,6 +52,6 @@ impl Resolver<'_> {
         let conditions: Vec<Id> = own.into_iter().chain(self.between_cuts(axis.time, span)).collect();
         let keep = self.typer.all(conditions, span);
         let rows = self.merge(&[(axis, keep)], span).rows;
-        columns.into_iter().map(|(name, id)| (name, self.carry_to(rows, vec![id], span))).collect()
+        columns.into_iter().map(|(name, id)| (name, self.project_to(rows, vec![id], span))).collect()
     }
 }

@@ -5,7 +5,7 @@ use super::expression::Scope;
 use super::streams::{Stream, Within};
 use super::typing::{Term, Typer};
 use super::{Need, Resolver};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Func};
 use crate::plan::{Field, Id, Op};
 use crate::spec::Timing;
@@ -31,7 +31,7 @@ pub struct TimingPlan {
     pub time: Id,
     /// The `time` expression alone, which a deletion can do without.
     pub written_time: Id,
-    pub stands: Id,
+    pub window_time: Id,
     pub known: Id,
     pub known_at: Option<Id>,
     pub order: Option<Id>,
@@ -190,16 +190,16 @@ impl<'a> Resolver<'a> {
             moment = self.time_of_deletion(moment, known_at, deleted, span);
         }
         let time = self.instant(moment, span);
-        let stands = if dated == Some(true) { self.typer.day_end(moment, span) } else { time };
+        let window_time = if dated == Some(true) { self.typer.day_end(moment, span) } else { time };
         let earliest = match (dated == Some(false)).then(|| self.knowing(source, &timing.time, None)) {
             Some(end) if end != written_time => self.typer.call(Func::Coalesce, vec![end, time], Type::Time, span),
-            _ => stands,
+            _ => window_time,
         };
-        let mut bounds = vec![stands, earliest];
+        let mut bounds = vec![window_time, earliest];
         bounds.dedup();
         bounds.extend(known_at);
         bounds.extend(self.schemas[source].stamped.then(|| self.scan(source, Field::Stamp, Type::Time, span)));
-        let known = self.typer.join(&Func::Latest, &bounds, &Type::Time, span).unwrap_or(stands);
+        let known = self.typer.join(&Func::Latest, &bounds, &Type::Time, span).unwrap_or(window_time);
 
         for name in timing.known_later.iter().map(|(name, _)| name).chain(&timing.known_now) {
             self.refuse_unknown(source, name);
@@ -214,7 +214,7 @@ impl<'a> Resolver<'a> {
         let later = timing.known_later.iter().map(line).collect();
         let order = timing.order.as_ref().map(|order| self.term(order, scope)).map(|term| self.typer.scalar(term));
         order.into_iter().for_each(|order| self.typer.want(order, Need::ORDER));
-        TimingPlan { time, written_time, stands, known, known_at, order, deleted, later, dated, period }
+        TimingPlan { time, written_time, window_time, known, known_at, order, deleted, later, dated, period }
     }
 
     fn refuse_late_reads(&mut self, source: usize, timing: &Timing) {
@@ -249,13 +249,18 @@ impl<'a> Resolver<'a> {
     pub fn source_axis(&mut self, source: usize, timing: &'a Timing) -> Axis {
         let (plan, span) = (self.timing_plan(source, timing), &timing.time.span);
         let time = self.scan(source, Field::Time, Type::Time, span);
-        let stands = if plan.stands == plan.time { time } else { self.scan(source, Field::Stands, Type::Time, span) };
+        let window_time =
+            if plan.window_time == plan.time { time } else { self.scan(source, Field::WindowTime, Type::Time, span) };
         let has_fills = self.schemas[source].has_fills(&self.spec.sources[source]);
         Axis {
             rows: self.source_rows(source),
             time,
-            stands,
-            known: if plan.known == plan.stands { stands } else { self.scan(source, Field::Known, Type::Time, span) },
+            window_time,
+            known: if plan.known == plan.window_time {
+                window_time
+            } else {
+                self.scan(source, Field::Known, Type::Time, span)
+            },
             until: timing.versions.then(|| self.scan(source, Field::Until, Type::Time, span)),
             first: (timing.versions || has_fills).then(|| self.scan(source, Field::First, Type::Bool, span)),
             fills: has_fills

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::expression::{Place, Scope};
 use super::sources::EVENT_TIME;
 use super::{Resolver, Task};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::plan::{Field, Id, Op};
 use crate::spec::Events;
 use crate::spec::sql::{Expr, Item, Kind, Name, Selected, joined};
@@ -278,7 +278,7 @@ impl<'a> Resolver<'a> {
             // A merge holds only kept rows. Their conditions come along, all true, to say when that became known.
             _ if inherited.iter().flatten().any(|keep| !self.delays(*keep).is_empty()) => {
                 let always = self.typer.literal(Value::Bool(true), span);
-                Some(self.carry(stream, inherited.iter().map(|keep| keep.unwrap_or(always)).collect(), span))
+                Some(self.project(stream, inherited.iter().map(|keep| keep.unwrap_or(always)).collect(), span))
             }
             _ => None,
         };

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::Need;
 use super::schema::SchemaColumn;
-use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::expr::{Arithmetic, Cast, Func};
 use crate::fold::Returns;
 use crate::plan::{Graph, Id, Op};
@@ -88,10 +88,7 @@ impl Typer {
     }
 
     pub fn constant(&self, id: Id) -> Option<&Value> {
-        match &self.graph[id].op {
-            Op::Const(value) if *self.ty(id) != Type::Unknown => Some(value),
-            _ => None,
-        }
+        self.graph.constant_value(id).filter(|_| *self.ty(id) != Type::Unknown)
     }
 
     /// A function of constants is computed here.
@@ -134,9 +131,9 @@ impl Typer {
             match &node.op {
                 Op::Call(Func::If, args) => pending.extend(&args[1..]),
                 Op::Call(Func::Named(function), args) if function.takes_nulls => pending.extend(args),
-                Op::Call(Func::Coalesce, args) | Op::Carry(args) => pending.extend(args),
+                Op::Call(Func::Coalesce, args) | Op::Project(args) => pending.extend(args),
                 Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => pending.extend(fold.args.first()),
-                Op::Pick { column, .. } => pending.push(*column),
+                Op::Take { column, .. } => pending.push(*column),
                 _ => {}
             }
         }
@@ -183,7 +180,7 @@ impl Typer {
         let (ty, text) = (self.ty(term.id).clone(), term.span.as_str());
         let mut error = Diagnostic::new(format!(
             "expected {expected}, but {} is {}",
-            crate::diagnostic::excerpt(text),
+            crate::base::diagnostic::excerpt(text),
             ty.with_article()
         ));
         error = error.at(term.span, format!("expected {expected}"));
@@ -270,7 +267,7 @@ impl Typer {
                 Some(stamp) if stamp.kind == iso::Kind::Date => self.literal(Value::Date(stamp.date()), term.span),
                 Some(stamp) => self.literal(Value::Time(stamp.instant(self.zone)), term.span),
                 None => {
-                    let error = Diagnostic::new(format!("{} is not a time", crate::diagnostic::excerpt(text)));
+                    let error = Diagnostic::new(format!("{} is not a time", crate::base::diagnostic::excerpt(text)));
                     self.fail(error.at(term.span, "expected a date or time such as '2025-03-14 10:00'"), term.span)
                 }
             };

@@ -3,7 +3,7 @@
 //! A name that another tool has is no typo, and the nearest of ours would compile and give another feature: `rpad` is
 //! one letter from `lpad`. So each of those has its own advice.
 
-use crate::diagnostic::nearest;
+use crate::base::diagnostic::nearest;
 
 const NO_CLOCK: &str = "nothing reads the clock or a random source: use `event_time`, or hash_bucket(id, n)";
 const SEE_THE_LIST: &str = "docs/reference.md lists the folds and functions";

@@ -3,7 +3,7 @@
 use arrow_buffer::BooleanBuffer;
 
 use super::{BLOCK_ROWS, Series};
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 
 #[derive(Default)]
 pub struct Marks {
@@ -21,7 +21,7 @@ impl Marks {
             let first = marked.set_indices().take(Marks::KEPT).map(|row| block * BLOCK_ROWS + row);
             Marks { count: marked.count_set_bits(), first: first.collect() }
         };
-        in_turn(0..series.block_count(), block).into_iter().fold(Marks::default(), |mut all, more| {
+        par_map(0..series.block_count(), block).into_iter().fold(Marks::default(), |mut all, more| {
             all.first.extend(more.first.iter().take(Marks::KEPT - all.first.len()));
             Marks { count: all.count + more.count, ..all }
         })

@@ -3,14 +3,13 @@
 //! A [`Series`] is a list of chunks. Each is in memory or has spilled, which no reader needs to know. All work on
 //! series is done a block, a slab or a partition at a time, so there is one engine for any size of log.
 
-pub mod mail;
 mod marks;
+pub mod memory_pool;
 pub mod reorder;
 mod route;
 mod scratch;
 pub mod shuffle;
 mod spill;
-pub mod store;
 #[cfg(test)]
 mod tests;
 
@@ -18,11 +17,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use marks::Marks;
-pub use route::{Dealt, MOST_PARTS, Way, scatter};
+use memory_pool::{Lease, MemoryPool};
+pub use route::{MOST_PARTS, Routing, Scattered, scatter};
 use spill::Spilled;
-use store::{Lease, Store};
 
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Dictionary, NONE, Type, Value};
 
@@ -60,7 +59,7 @@ impl From<Column> for Series {
             None
         };
         let column = column.detached();
-        let (ty, rows, bytes, store) = (column.ty.clone(), column.len(), column.bytes(), Store::current());
+        let (ty, rows, bytes, store) = (column.ty.clone(), column.len(), column.bytes(), MemoryPool::current());
         let (null_count, has_faults) = (column.null_count(), !column.faults.is_empty());
         let place = || match store.clone().lease(bytes, rows <= 1) {
             Some(lease) => Place::Memory(column, lease),
@@ -102,7 +101,7 @@ impl Series {
 
     /// `block` makes each block of so many rows, by its number.
     pub fn from_fn(ty: &Type, rows: usize, block: impl Fn(usize) -> Column + Sync + Send) -> Series {
-        Series::concat(ty, &in_turn(0..rows.div_ceil(BLOCK_ROWS), |number| block(number).into()))
+        Series::concat(ty, &par_map(0..rows.div_ceil(BLOCK_ROWS), |number| block(number).into()))
     }
 
     /// 0, 1, 2 and so on, as row numbers.
@@ -122,11 +121,11 @@ impl Series {
     }
 
     /// Repeats a constant, which is a series of one row.
-    pub fn spread(&self, rows: usize) -> Series {
+    pub fn broadcast(&self, rows: usize) -> Series {
         if self.len() == rows {
             return self.clone();
         }
-        let repeated = |rows: usize| Series::from(self.slice(0..1).spread(rows));
+        let repeated = |rows: usize| Series::from(self.slice(0..1).broadcast(rows));
         let mut parts = vec![repeated(if rows < BLOCK_ROWS { 0 } else { BLOCK_ROWS }); rows / BLOCK_ROWS];
         parts.push(repeated(rows % BLOCK_ROWS));
         Series::concat(&self.ty, &parts)
@@ -246,6 +245,6 @@ impl Series {
             rows if rows.len() == BLOCK_ROWS => Some(self.block(block).into()),
             rows => Some(self.block(block).take(&rows).into()),
         };
-        Series::concat(&self.ty, &Vec::from_iter(in_turn(0..self.block_count(), kept).into_iter().flatten()))
+        Series::concat(&self.ty, &Vec::from_iter(par_map(0..self.block_count(), kept).into_iter().flatten()))
     }
 }

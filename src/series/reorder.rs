@@ -1,14 +1,14 @@
 //! Sorting series, and taking their rows in any order, with a partition at a time in memory.
 
-use super::route::{Dealt, Way, scatter};
-use super::store::Store;
+use super::memory_pool::MemoryPool;
+use super::route::{Routing, Scattered, scatter};
 use super::{BLOCK_ROWS, MOST_PARTS, Series};
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::value::{Column, NONE};
 
 /// Sorts rows by their first so many columns, of which the very first holds times. Equal rows keep their order.
 pub fn sort(columns: Vec<Series>, keys: usize) -> Vec<Series> {
-    let (store, rows) = (Store::current(), columns[0].len());
+    let (store, rows) = (MemoryPool::current(), columns[0].len());
     let fitting = store.fitting(32 + 3 * columns.iter().map(Series::bytes).sum::<usize>() / rows.max(1));
     let parts = (rows / store.sized(BLOCK_ROWS)).min(1 << 10).max(2 * rows / fitting).clamp(1, MOST_PARTS);
     let sampled = (64 * parts).min(rows);
@@ -32,12 +32,12 @@ pub fn sort(columns: Vec<Series>, keys: usize) -> Vec<Series> {
     };
     let types = Vec::from_iter(columns.iter().map(|series| series.ty.clone()));
     let (dealt, _) = scatter(columns, parts, false, (keys, route));
-    let part = |part: Dealt| {
+    let part = |part: Scattered| {
         let columns: Vec<Column> = part.columns.into_iter().map(|series| series.load()).collect();
         let order = order(&columns[..keys]);
         columns.into_iter().map(|column| column.take(&order).into()).collect()
     };
-    Way::default().weave_all(&types, in_turn(dealt, part))
+    Routing::default().gather_all(&types, par_map(dealt, part))
 }
 
 /// The order of rows in memory, by a column of times and any others.
@@ -56,13 +56,13 @@ fn order(keys: &[Column]) -> Vec<u32> {
 pub struct Gather {
     pub picks: Series,
     /// Where the picks jump about: they, dealt out by the stretch of so many rows that each lies in.
-    routed: Option<(usize, Vec<Dealt>, Way)>,
+    routed: Option<(usize, Vec<Scattered>, Routing)>,
 }
 
 impl Gather {
     /// `picks` holds row numbers below `rows`, or [`NONE`].
     pub fn new(picks: Series, rows: usize) -> Gather {
-        let stretch = Store::current().sized(2 * BLOCK_ROWS).max(rows.div_ceil(MOST_PARTS));
+        let stretch = MemoryPool::current().sized(2 * BLOCK_ROWS).max(rows.div_ceil(MOST_PARTS));
         let parts = rows.div_ceil(stretch);
         let visited = |block: usize| {
             let mut seen = vec![false; parts];
@@ -75,22 +75,22 @@ impl Gather {
             seen.into_iter().filter(|seen| *seen).count()
         };
         let jumps = parts > 2
-            && in_turn(0..picks.block_count(), visited).iter().sum::<usize>()
+            && par_map(0..picks.block_count(), visited).iter().sum::<usize>()
                 > 3 * picks.block_count() + rows / BLOCK_ROWS;
         let route = |_, picks: Vec<Column>| {
             picks[0].numbers().iter().map(|row| if *row == NONE { NONE } else { row / stretch as u32 }).collect()
         };
         let routed = jumps.then(|| scatter(vec![picks.clone()], parts, true, (1, route)));
-        Gather { routed: routed.map(|(dealt, way)| (stretch, dealt, way)), picks }
+        Gather { routed: routed.map(|(dealt, routing)| (stretch, dealt, routing)), picks }
     }
 
     pub fn apply(&self, series: &Series) -> Series {
-        let Some((stretch, dealt, way)) = &self.routed else {
+        let Some((stretch, dealt, routing)) = &self.routed else {
             return Series::from_fn(&series.ty, self.picks.len(), |block| {
                 series.take(self.picks.block(block).numbers())
             });
         };
-        let part = |(part, dealt): (usize, &Dealt)| {
+        let part = |(part, dealt): (usize, &Scattered)| {
             let start = part * stretch;
             let source = series.slice(start..if dealt.rows == 0 { start } else { series.len().min(start + stretch) });
             let take = |picks: Column| {
@@ -98,6 +98,6 @@ impl Gather {
             };
             Series::concat(&series.ty, &dealt.columns[0].blocks().map(take).collect::<Vec<_>>())
         };
-        way.weave(&series.ty, in_turn(dealt.iter().enumerate(), part))
+        routing.gather(&series.ty, par_map(dealt.iter().enumerate(), part))
     }
 }

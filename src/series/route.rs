@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use super::store::Store;
+use super::memory_pool::MemoryPool;
 use super::{BLOCK_ROWS, Series};
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Dictionary, NONE, Type};
 
@@ -19,14 +19,14 @@ const PIECE_ROWS: usize = 2048;
 pub const MOST_PARTS: usize = 1 << 14;
 
 /// The rows that were dealt to one partition.
-pub struct Dealt {
+pub struct Scattered {
     pub rows: usize,
     pub columns: Vec<Series>,
 }
 
 /// The way back. Without slabs, there is one partition with all rows in order.
 #[derive(Default)]
-pub struct Way {
+pub struct Routing {
     slabs: Vec<Slab>,
 }
 
@@ -100,8 +100,8 @@ pub fn scatter(
     parts: usize,
     way_back: bool,
     (routed_by, route): (usize, impl Fn(usize, Vec<Column>) -> Vec<u32> + Sync),
-) -> (Vec<Dealt>, Way) {
-    let (store, rows) = (Store::current(), columns.first().map_or(0, Series::len));
+) -> (Vec<Scattered>, Routing) {
+    let (store, rows) = (MemoryPool::current(), columns.first().map_or(0, Series::len));
     let widest = columns.iter().map(|series| series.bytes() / rows.max(1)).max().unwrap_or(0);
     let slab_rows = store.sized((parts * PIECE_ROWS).min(store.fitting(32 + 3 * widest)).next_multiple_of(BLOCK_ROWS));
     let spans = (0..rows).step_by(slab_rows).map(|start| start..rows.min(start + slab_rows));
@@ -126,9 +126,14 @@ pub fn scatter(
         let counts: Vec<usize> = (0..parts).map(|part| groups.iter().map(|group| group.of(part).len()).sum()).collect();
         let dealt = |column: (Series, usize)| {
             Vec::from_iter(
-                deal(&column.0, &Vec::from_iter(blocks().map(|rows| block(&column, &rows))), &groups, &counts)
-                    .into_iter()
-                    .map(Series::from),
+                scatter_column(
+                    &column.0,
+                    &Vec::from_iter(blocks().map(|rows| block(&column, &rows))),
+                    &groups,
+                    &counts,
+                )
+                .into_iter()
+                .map(Series::from),
             )
         };
         let pieces: Vec<Vec<Series>> = columns.into_iter().map(dealt).collect();
@@ -138,22 +143,22 @@ pub fn scatter(
             .map(|(rows, group)| (rows.len(), Column::from_rows(group.rows).into(), group.starts));
         (pieces, counts, ways.collect::<Vec<_>>())
     };
-    let (mut slabs, mut way, mut ends) = (in_turn(slabs, slab), Way::default(), vec![0; parts]);
+    let (mut slabs, mut routing, mut ends) = (par_map(slabs, slab), Routing::default(), vec![0; parts]);
     for (_, counts, blocks) in &mut slabs {
         let spans = ends
             .iter_mut()
             .zip(&*counts)
             .map(|(end, count)| std::mem::replace(end, *end + *count as u32)..*end)
             .collect();
-        way.slabs.extend(way_back.then(|| Slab { spans, blocks: std::mem::take(blocks) }));
+        routing.slabs.extend(way_back.then(|| Slab { spans, blocks: std::mem::take(blocks) }));
     }
     let part = |(part, rows): (usize, u32)| {
         let column = |(column, ty): (usize, &Type)| {
             Series::concat(ty, &Vec::from_iter(slabs.iter().map(|(pieces, ..)| pieces[column][part].clone())))
         };
-        Dealt { rows: rows as usize, columns: types.iter().enumerate().map(column).collect() }
+        Scattered { rows: rows as usize, columns: types.iter().enumerate().map(column).collect() }
     };
-    (ends.into_iter().enumerate().map(part).collect(), way)
+    (ends.into_iter().enumerate().map(part).collect(), routing)
 }
 
 fn deal_items<T: Copy>(
@@ -174,7 +179,7 @@ fn deal_items<T: Copy>(
     parts.into_iter()
 }
 
-fn deal(series: &Series, blocks: &[Column], groups: &[Grouped], counts: &[usize]) -> Vec<Column> {
+fn scatter_column(series: &Series, blocks: &[Column], groups: &[Grouped], counts: &[usize]) -> Vec<Column> {
     let bits = |of: fn(&Column) -> BooleanBuffer| {
         deal_items(blocks.iter().map(move |block| unpacked(&of(block))), groups, counts).map(packed)
     };
@@ -214,7 +219,7 @@ fn weave_items<T: Copy>(parts: &mut [&[T]], rows: usize, order: &[u32], starts: 
 
 impl Slab {
     /// `pieces` has this slab's rows of each partition.
-    fn weave(&self, ty: &Type, plain: Option<Plain<'_>>, pieces: &[Column]) -> Vec<Series> {
+    fn gather(&self, ty: &Type, plain: Option<Plain<'_>>, pieces: &[Column]) -> Vec<Series> {
         let Some(plain) = plain else {
             let (whole, mut next) = (
                 Column::concat(ty, pieces),
@@ -263,9 +268,9 @@ impl Slab {
     }
 }
 
-impl Way {
+impl Routing {
     /// `parts`, end to end, have a result for each row of each partition. A row that was dropped gets null.
-    pub fn weave(&self, ty: &Type, parts: Vec<Series>) -> Series {
+    pub fn gather(&self, ty: &Type, parts: Vec<Series>) -> Series {
         let all = Series::concat(ty, &parts);
         let Some(last) = self.slabs.last() else { return all };
         let starts = Vec::from_iter(
@@ -282,7 +287,7 @@ impl Way {
                 all.slice(start + span.start as usize..start + span.end as usize)
             }
         };
-        let slab = |slab: &Slab| slab.weave(ty, plain, &Vec::from_iter(starts.iter().zip(&slab.spans).map(piece)));
-        Series::concat(ty, &in_turn(&self.slabs, slab).concat())
+        let slab = |slab: &Slab| slab.gather(ty, plain, &Vec::from_iter(starts.iter().zip(&slab.spans).map(piece)));
+        Series::concat(ty, &par_map(&self.slabs, slab).concat())
     }
 }

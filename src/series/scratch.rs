@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, ScalarBuffer};
 
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 
 pub struct Scratch {
     pub folder: PathBuf,

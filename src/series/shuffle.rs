@@ -5,10 +5,10 @@
 
 use hashbrown::HashMap;
 
-use super::route::{Dealt, Way, scatter};
-use super::store::Store;
+use super::memory_pool::MemoryPool;
+use super::route::{Routing, Scattered, scatter};
 use super::{MOST_PARTS, Series};
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::value::{Column, NONE, Type, key};
 
 /// The rows of a partition, and the most partitions that are made for the cache's sake. Memory can ask for more.
@@ -26,7 +26,7 @@ pub struct Side {
 }
 
 pub struct Part {
-    pub sides: [Dealt; 2],
+    pub sides: [Scattered; 2],
     /// Whether all its rows have one key, and are too many to load at once.
     pub is_heavy: bool,
 }
@@ -38,13 +38,13 @@ impl Side {
 }
 
 /// Holding rows with a null key are dropped. Asking rows with one go anywhere, unless `nulls_match`.
-pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, Way) {
-    let (store, rows) = (Store::current(), sides[0].rows + sides[1].rows);
+pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, Routing) {
+    let (store, rows) = (MemoryPool::current(), sides[0].rows + sides[1].rows);
     let row_bytes = sides.iter().map(|side| side.rows * side.row_bytes()).sum::<usize>() / rows.max(1);
     let (fitting, part_rows) = (store.fitting(row_bytes), store.sized(PART_ROWS));
     if keys == 0 || rows <= fitting.min(4 * part_rows) {
-        let sides = sides.map(|side| Dealt { rows: side.rows, columns: side.columns });
-        return (vec![Part { sides, is_heavy: rows > fitting }], Way::default());
+        let sides = sides.map(|side| Scattered { rows: side.rows, columns: side.columns });
+        return (vec![Part { sides, is_heavy: rows > fitting }], Routing::default());
     }
     let plain = (rows / part_rows).min(PARTS).max(4 * rows / fitting).clamp(1, MOST_PARTS);
     let same_types: Vec<bool> =
@@ -75,7 +75,7 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
         weights.into_iter().filter(|(_, bytes)| 2 * bytes > fitting * row_bytes).map(|(print, _)| print).collect();
     heavy.sort_unstable();
 
-    let deal = |side: Side, asks: bool| {
+    let scatter = |side: Side, asks: bool| {
         let route = |first: usize, columns: Vec<Column>| {
             let (prints, valid) = prints(columns);
             let mut ids: Vec<u32> = prints.iter().map(|print| (((print >> 32) * plain as u64) >> 32) as u32).collect();
@@ -92,20 +92,20 @@ pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, 
         scatter(side.columns, plain + heavy.len(), asks, (keys, route))
     };
     let [own, asking] = sides;
-    let ((own, _), (asking, way)) = (deal(own, false), deal(asking, true));
-    let part = |(number, (own, asking)): (usize, (Dealt, Dealt))| {
+    let ((own, _), (asking, routing)) = (scatter(own, false), scatter(asking, true));
+    let part = |(number, (own, asking)): (usize, (Scattered, Scattered))| {
         let bytes = own.rows * bytes[0] + asking.rows * bytes[1];
         Part { is_heavy: number >= plain && bytes > fitting * row_bytes, sides: [own, asking] }
     };
-    (own.into_iter().zip(asking).enumerate().map(part).collect(), way)
+    (own.into_iter().zip(asking).enumerate().map(part).collect(), routing)
 }
 
-impl Way {
+impl Routing {
     /// `results` holds, for each partition or run of them, a series of each type.
-    pub fn weave_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
+    pub fn gather_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
         let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
         let columns = types.iter().map(|ty| (ty, results.iter_mut().filter_map(Iterator::next).collect()));
-        in_turn(columns, |(ty, parts)| self.weave(ty, parts))
+        par_map(columns, |(ty, parts)| self.gather(ty, parts))
     }
 }
 
@@ -117,9 +117,9 @@ pub fn by_key(
     work: impl Fn(Vec<Column>) -> Vec<Column> + Sync,
 ) -> Vec<Series> {
     let asking = Side { rows: columns[0].len(), columns, scratch: 64 };
-    let (parts, way) = shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, asking], keys, true);
+    let (parts, routing) = shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, asking], keys, true);
     let part = |part: Part| {
         work(part.sides[1].columns.iter().map(Series::load).collect()).into_iter().map(Series::from).collect()
     };
-    way.weave_all(types, in_turn(parts, part))
+    routing.gather_all(types, par_map(parts, part))
 }

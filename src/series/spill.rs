@@ -11,8 +11,8 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, ToByteSlice};
 
 use super::Series;
 use super::scratch::{Extent, Scratch, or_stop};
-use crate::diagnostic::Span;
-use crate::lists::place_of;
+use crate::base::diagnostic::Span;
+use crate::base::lists::place_of;
 use crate::value::{Column, Data, Dictionary, Fault, Type, Value};
 
 pub struct Spilled {

@@ -1,9 +1,9 @@
 //! Every way of moving rows gives what plain lists give, for every type, in memory and spilled.
 
+use super::memory_pool::MemoryPool;
 use super::reorder::{self, Gather};
-use super::store::Store;
 use super::{Series, shuffle};
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::value::{Column, Fault, NONE, Type, Value, key};
 
 const ROWS: usize = 100;
@@ -35,7 +35,7 @@ fn samples() -> Vec<(Series, Vec<Value>)> {
 
 fn in_every_store(check: impl Fn(Series, &[Value]) + Sync) {
     for (memory, grain) in [(usize::MAX, None), (usize::MAX, Some(7)), (0, Some(7)), (4000, Some(2))] {
-        let pool = Store::new(memory, None).with_grain(grain).pool(2).build().unwrap();
+        let pool = MemoryPool::new(memory, None).with_grain(grain).pool(2).build().unwrap();
         pool.install(|| samples().into_iter().for_each(|(series, values)| check(series, &values)));
     }
 }
@@ -71,7 +71,7 @@ fn a_sort_is_stable_however_many_rows_tie() {
             rows.sort_by_key(|row| (noise(*row, instants), (keys == 2).then(|| &values[*row])));
             assert!(sorted[2].values().eq(rows.iter().map(|row| Value::Int(*row as i64))));
             assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
-            assert!(sorted[2].chunks.iter().all(|(_, chunk)| chunk.rows <= 3 * Store::current().sized(ROWS)));
+            assert!(sorted[2].chunks.iter().all(|(_, chunk)| chunk.rows <= 3 * MemoryPool::current().sized(ROWS)));
         }
     });
 }
@@ -82,7 +82,7 @@ fn a_fault_keeps_its_message_and_its_place() {
     let place = |row: usize| (row % 3 == 1).then(|| text.at(row % 2..4));
     let values = (0..ROWS).map(|row| if row % 4 == 0 { Value::Int(1) } else { fault(format!("é{row}"), place(row)) });
     let column = Column::from_values(Type::Int, values);
-    let read = Store::new(0, None).pool(1).build().unwrap().install(|| Series::from(column).slice(10..ROWS));
+    let read = MemoryPool::new(0, None).pool(1).build().unwrap().install(|| Series::from(column).slice(10..ROWS));
     let found = read.faults.iter().map(|(row, fault)| (*row as usize + 10, fault.message.clone(), fault.span.clone()));
     assert!(found.eq((10..ROWS).filter(|row| row % 4 > 0).map(|row| (row, format!("é{row}"), place(row)))));
 }

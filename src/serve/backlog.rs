@@ -5,9 +5,9 @@
 use super::State;
 use super::events::{Candidate, Outcome, candidates, enter};
 use super::gate::Gate;
-use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::progress::{Meter, Silent};
 use crate::journal::{Backlog, Entry, Lines, Segment};
-use crate::progress::{Meter, Silent};
 use crate::source::posted::{Judged, Posted, Refusal};
 use crate::spec::sql::fold_case;
 

@@ -5,7 +5,7 @@
 //! server goes on by the monotonic clock, and follows the jump only once it has lasted. So a glitch leaves no trace in
 //! the stamps, and a real correction is followed late.
 
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 use crate::time::{self, MINUTE, SECOND};
 
 /// A step of up to this is followed at once.

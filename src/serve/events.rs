@@ -6,11 +6,11 @@ use super::gate::{Facts, Gate, Taken, Verdict};
 use super::ledger::Ids;
 use super::requests::GUARD;
 use super::{Quota, Service, State};
-use crate::diagnostic::{Diagnostic, Result, excerpt};
+use crate::base::diagnostic::{Diagnostic, Result, excerpt};
+use crate::base::progress::Silent;
 use crate::journal::Entry;
 use crate::live::Row;
 use crate::plan::Field;
-use crate::progress::Silent;
 use crate::source::posted::{Judged, Posted, Refusal};
 use crate::spec::sql::fold_case;
 use crate::time;
@@ -79,7 +79,7 @@ impl<'a> Service<'a> {
         let mut judged = gate.intake.judge(lines, Posted::Event)?;
         let rejects = std::mem::take(&mut judged.refusals);
         let mut receipt = Receipt { skipped: judged.skipped, rejects, ..Receipt::default() };
-        self.in_turn(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
+        self.par_map(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
         receipt.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
         receipt.rejects.dedup_by_key(|refusal| refusal.line);
         receipt.rejected = receipt.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;
@@ -157,8 +157,8 @@ pub(super) fn enter(
 ) -> Result<Outcome> {
     let earlier = ids.as_ref().map(|ids| ids.get(&facts.id)).transpose()?.flatten();
     let max_delay = state.options.max_delay;
-    if earlier.is_none() && facts.stands < stamp - max_delay {
-        let [age, most] = [stamp - facts.stands, max_delay].map(time::lasting);
+    if earlier.is_none() && facts.window_time < stamp - max_delay {
+        let [age, most] = [stamp - facts.window_time, max_delay].map(time::lasting);
         let [own, clock] = [facts.time, stamp].map(time::show);
         let reason = format!("its time, {own}, is {age} before the clock, {clock}: past the --max-delay of {most}");
         let help = "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";

@@ -1,10 +1,10 @@
 //! What a posted row is to the rows of its source that came before. A build of the journal comes to the same view.
 
 use super::ledger::{self, Held, Ids, Latest, Ledger, Record, Stated, Turn, Versions};
-use crate::diagnostic::Result;
-use crate::live::{Inlet, OPEN};
+use crate::base::diagnostic::Result;
+use crate::base::progress::Meter;
+use crate::live::{InputLayout, OPEN};
 use crate::plan::Field;
-use crate::progress::Meter;
 use crate::series::Series;
 use crate::source::Log;
 use crate::source::fills::Repost;
@@ -17,7 +17,7 @@ use crate::value::{Column, Value, key};
 pub struct Gate<'a> {
     pub name: &'a str,
     pub intake: &'a Intake<'a>,
-    pub inlet: Inlet,
+    pub inlet: InputLayout,
     pub id: Vec<Field>,
     has_versions: bool,
     /// The times of all its `known_later` lines.
@@ -29,7 +29,7 @@ pub struct Facts {
     pub id: Vec<u8>,
     cells: Vec<Option<i64>>,
     pub time: i64,
-    pub stands: i64,
+    pub window_time: i64,
     pub known: i64,
     pub lines: Vec<Option<i64>>,
     filled: Option<i64>,
@@ -96,7 +96,7 @@ impl Versions {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(source: &'a Source, intake: &'a Intake<'a>, inlet: Inlet) -> Gate<'a> {
+    pub fn new(source: &'a Source, intake: &'a Intake<'a>, inlet: InputLayout) -> Gate<'a> {
         let lines = source.timing.iter().flat_map(|timing| &timing.known_later);
         Gate {
             name: &source.name.text,
@@ -119,8 +119,8 @@ impl<'a> Gate<'a> {
         let compared = self.intake.identity.columns.iter().filter(|_| !self.id.is_empty());
         let (id, cells, lines) =
             (all(&mut self.id.iter()), all(&mut compared.map(|own| &own.field)), all(&mut self.lines.iter()));
-        let [time, stands, known, filled, until, written, exists] =
-            [Field::Time, Field::Stands, Field::Known, Field::Filled, Field::Until, Field::Written, Field::Exists]
+        let [time, window_time, known, filled, until, written, exists] =
+            [Field::Time, Field::WindowTime, Field::Known, Field::Filled, Field::Until, Field::Written, Field::Exists]
                 .each_ref()
                 .map(&column);
         let order = column(&Field::Turn).or_else(|| column(&Field::Order)).filter(|_| self.has_versions);
@@ -131,7 +131,7 @@ impl<'a> Gate<'a> {
                 id: key,
                 cells: cells.iter().map(|column| ledger::print(&column.get(row))).collect(),
                 time: word(&time).unwrap_or(0),
-                stands: word(&stands).or(word(&time)).unwrap_or(0),
+                window_time: word(&window_time).or(word(&time)).unwrap_or(0),
                 known: word(&known).unwrap_or(0),
                 lines: lines.iter().map(|column| column.get(row).word()).collect(),
                 filled: word(&filled),
@@ -147,12 +147,12 @@ impl<'a> Gate<'a> {
         if self.id.is_empty() {
             return Ok(());
         }
-        meter.start(&format!("listing the ids of {}", self.name), log.rows as u64);
+        meter.start(&format!("listing the ids of {}", self.name), log.data.rows as u64);
         let (mut ids, mut event) = (ledger.ids(self.name)?, 0);
-        for block in 0..log.fields[&Field::Time].block_count() {
-            let rows = Series::span(block, log.rows);
+        for block in 0..log.data.fields[&Field::Time].block_count() {
+            let rows = Series::span(block, log.data.rows);
             for (facts, row) in
-                self.facts(rows.len(), |field| Some(log.fields.get(field)?.block(block))).zip(rows.clone())
+                self.facts(rows.len(), |field| Some(log.data.fields.get(field)?.block(block))).zip(rows.clone())
             {
                 let serial = self.inlet.serial(row);
                 event = if facts.filled.is_some() { event } else { serial };

@@ -21,7 +21,7 @@ use super::body::Posted;
 use super::reply::{JSON, JSON_LINES, Refused, Reply, reply};
 use super::requests::abridged;
 use super::{Quota, Receipt, Service, Stop};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 
 /// Of all the bodies that are in hand.
 const MOST_HELD_BYTES: usize = 256 << 20;

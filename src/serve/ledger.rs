@@ -6,8 +6,8 @@
 use redb::{Database, ReadableTable, Table, TableDefinition, WriteTransaction};
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Doing, Result};
-use crate::series::store::Store;
+use crate::base::diagnostic::{Doing, Result};
+use crate::series::memory_pool::MemoryPool;
 use crate::value::{Value, ordinal};
 
 const CACHE_BYTES: usize = 32 << 20;
@@ -103,7 +103,7 @@ impl Ledger {
         let (transaction, _) = match &mut self.0 {
             Some(open) => open,
             none => {
-                let file = redb::backends::FileBackend::new(keeping(Store::current().scratch_file())?);
+                let file = redb::backends::FileBackend::new(keeping(MemoryPool::current().scratch_file())?);
                 let database = keeping(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(file))?;
                 none.insert((keeping(database.begin_write())?, database))
             }

@@ -18,7 +18,7 @@ use super::Service;
 use super::body::PATIENCE;
 use super::http::App;
 use super::reply::Refused;
-use crate::diagnostic::{Diagnostic, Doing, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
 
 const MOST_CONNECTIONS: usize = 512;
 /// Those beyond that which are told so. Any more are just closed.

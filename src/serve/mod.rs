@@ -32,10 +32,10 @@ use metrics::Metrics;
 pub use model::Model;
 pub use quota::Quota;
 
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::progress::{Meter, Silent};
 use crate::journal::{Backlog, Folder, Header, Writer};
 use crate::live::{self, Engine, Pace, Row};
-use crate::progress::{Meter, Silent};
 use crate::source::Log;
 use crate::time;
 
@@ -62,7 +62,7 @@ pub struct Service<'a> {
     /// One for each source that is a log.
     gates: Vec<Gate<'a>>,
     /// What the engine takes of each entrance's requests.
-    doors: Vec<live::Inlet>,
+    doors: Vec<live::InputLayout>,
     journal: Writer,
     /// Empty once any work on it has failed halfway.
     state: Mutex<Option<State<'a>>>,
@@ -140,7 +140,7 @@ impl<'a> Service<'a> {
         {
             let origin = logs
                 .get(Row::source_of(failure.serial))
-                .map(|log| log.origins.describe(Row::number_of(failure.serial)));
+                .map(|log| log.data.origins.describe(Row::number_of(failure.serial)));
             let origin = origin.unwrap_or_else(|| format!("a snapshot at {}", time::show(failure.time)));
             return Err(Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD).into());
         }
@@ -152,7 +152,7 @@ impl<'a> Service<'a> {
         let stamped = read_until.unwrap_or(i64::MIN);
         gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
         let doors = engine.inlets()[logs.len()..].to_vec();
-        let rows = logs.iter().map(|log| log.rows).collect();
+        let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
         let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
         if let Some(backlog) = backlog {
@@ -173,7 +173,7 @@ impl<'a> Service<'a> {
     }
 
     /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
-    fn in_turn<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
+    fn par_map<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
         let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
         let done = work(&mut state)?;
@@ -200,7 +200,7 @@ impl<'a> Service<'a> {
 
     /// For every second or so: keeps up with the time of day, and lets go of idle keys.
     pub fn keep_up(&self) -> Result<()> {
-        self.in_turn(|state| {
+        self.par_map(|state| {
             if let Some(clock) = &mut state.clock {
                 state.last_stamp = state.last_stamp.max(clock.now());
                 state.engine.advance(state.last_stamp, &Silent);
@@ -212,7 +212,7 @@ impl<'a> Service<'a> {
 
     /// Why an event of this moment would be rejected, if it would.
     pub fn ailment(&self) -> Result<Option<String>> {
-        self.in_turn(|state| {
+        self.par_map(|state| {
             let Some(clock) = &mut state.clock else { return Ok(None) };
             let lead = state.last_stamp - clock.now();
             let is_too_far = lead > self.options.max_delay.max(time::MINUTE);
@@ -227,7 +227,7 @@ impl<'a> Service<'a> {
     }
 
     pub fn metrics(&self) -> Result<String> {
-        self.in_turn(|state| {
+        self.par_map(|state| {
             self.metrics.note(&state.engine, self.journal.bytes());
             if let Some(clock) = &mut state.clock {
                 let now = clock.now().max(state.last_stamp);

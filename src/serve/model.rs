@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::Options;
-use crate::diagnostic::{Diagnostic, Result, excerpt, listed};
+use crate::base::diagnostic::{Diagnostic, Result, excerpt, listed};
 use crate::live::{Engine, MOST_INLETS};
-use crate::plan::{Entrance, Field, Plan};
+use crate::plan::{Field, Plan, RequestPath};
 use crate::source::posted::{self, Intake, Refusal};
 use crate::source::{Log, Reader};
 use crate::spec::Spec;
@@ -17,7 +17,7 @@ const EVENT_SOURCE: &str = "event_source";
 pub struct Model<'a> {
     pub spec: &'a Spec,
     pub plan: Plan,
-    pub entrances: Vec<Entrance>,
+    pub request_paths: Vec<RequestPath>,
     /// For each entrance, the inputs of merges that it comes through, from the matrix on. With no merge, its stream.
     pub names: Vec<String>,
     /// One for each source that is a log. Those come before the tables.
@@ -72,8 +72,8 @@ impl<'a> Model<'a> {
             format!("{}{}:", if place == 0 { '{' } else { ',' }, json!(output.name))
         };
         let columns = |log: &Log| log.types.iter().map(|(name, how)| (name.clone(), how.to_string())).collect();
-        let entrances = plan.add_entrances(logs.len());
-        if logs.len() + entrances.len() > MOST_INLETS {
+        let request_paths = plan.add_request_paths(logs.len());
+        if logs.len() + request_paths.len() > MOST_INLETS {
             let error =
                 Diagnostic::new("the spec is past the limit of 32,767 sources and ways from them to the matrix");
             return Err(error.help("merge fewer streams").into());
@@ -81,7 +81,7 @@ impl<'a> Model<'a> {
         Ok(Model {
             spec,
             names: Model::names(spec)?,
-            entrances,
+            request_paths,
             intakes: sources.map(|source| Intake::new(reader(source), &logs[source])).collect::<Result<_>>()?,
             columns: logs.iter().map(columns).collect(),
             keys: plan.served().enumerate().map(key).collect(),
@@ -92,16 +92,16 @@ impl<'a> Model<'a> {
     pub(super) fn engine(&self, logs: &[Log], options: Options) -> Engine<'_> {
         let late = Vec::from_iter(self.intakes.iter().map(|intake| intake.identity.late().cloned().collect()));
         let max_delay = options.max_delay + self.intakes.iter().map(Intake::longest_period).max().unwrap_or(0);
-        Engine::new(&self.plan.graph, &self.entrances, logs, &late, max_delay, options.pace)
+        Engine::new(&self.plan.graph, &self.request_paths, &Log::data_of(logs), &late, max_delay, options.pace)
     }
 
     /// The entrance that a request names, where there is a choice.
-    pub(super) fn entrance(&self, (number, line): (u64, &[u8])) -> Result<usize, Refusal> {
+    pub(super) fn request_path(&self, (number, line): (u64, &[u8])) -> Result<usize, Refusal> {
         let Some(named) = (self.names.len() > 1).then(|| posted::field(line, EVENT_SOURCE)) else { return Ok(0) };
         let (names, key) =
             (Vec::from_iter(self.names.iter().map(|name| fold_case(name))), named.as_deref().map(fold_case));
         let is_on_way = |place: &usize| {
-            let source = self.spec.sources[self.entrances[*place].source].name.key();
+            let source = self.spec.sources[self.request_paths[*place].source].name.key();
             names[*place].split('/').chain([&*source]).any(|part| Some(part) == key.as_deref())
         };
         let exact = names.iter().position(|name| Some(name) == key.as_ref());
@@ -131,9 +131,10 @@ impl<'a> Model<'a> {
     }
 
     /// The columns of its source that an entrance reads.
-    pub fn reads(&self, entrance: usize) -> Vec<Field> {
-        let (graph, entrance) = (&self.plan.graph, &self.entrances[entrance]);
-        let scans = graph.ids().filter(|id| graph[*id].rows == Some(entrance.rows)).filter_map(|id| graph.scanned(id));
+    pub fn reads(&self, request_path: usize) -> Vec<Field> {
+        let (graph, request_path) = (&self.plan.graph, &self.request_paths[request_path]);
+        let scans =
+            graph.ids().filter(|id| graph[*id].rows == Some(request_path.rows)).filter_map(|id| graph.scanned(id));
         scans.map(|(_, field)| field.clone()).filter(|field| *field != Field::Time).collect()
     }
 
@@ -144,11 +145,11 @@ impl<'a> Model<'a> {
                 (&self.spec.sources[source], Vec::from_iter(self.columns[source].iter().map(column)));
             json!({ "name": written.name.text, "id": Vec::from_iter(written.id.iter().map(|name| &name.text)), "columns": columns })
         };
-        let request = |(place, (name, entrance)): (usize, (&String, &Entrance))| {
-            let (reads, columns) = (self.reads(place), self.columns[entrance.source].iter());
+        let request = |(place, (name, request_path)): (usize, (&String, &RequestPath))| {
+            let (reads, columns) = (self.reads(place), self.columns[request_path.source].iter());
             let columns =
-                columns.filter(|(name, _)| reads.contains(&self.intakes[entrance.source].field(name))).map(column);
-            json!({ "stream": name, "source": self.spec.sources[entrance.source].name.text, "columns": Vec::from_iter(columns) })
+                columns.filter(|(name, _)| reads.contains(&self.intakes[request_path.source].field(name))).map(column);
+            json!({ "stream": name, "source": self.spec.sources[request_path.source].name.text, "columns": Vec::from_iter(columns) })
         };
         let output = |output: &crate::plan::Output| json!({ "name": output.name, "type": self.plan.graph[output.whole].ty.to_string(), "role": output.role.name() });
         json!({
@@ -156,7 +157,7 @@ impl<'a> Model<'a> {
             "replay": options.clock.is_none(),
             "max_delay_seconds": crate::time::seconds(options.max_delay),
             "sources": Vec::from_iter((0..self.intakes.len()).map(source)),
-            "requests": Vec::from_iter(self.names.iter().zip(&self.entrances).enumerate().map(request)),
+            "requests": Vec::from_iter(self.names.iter().zip(&self.request_paths).enumerate().map(request)),
             "answer": Vec::from_iter(self.plan.served().map(output)),
         })
     }

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::{Quota, Service, State};
-use crate::diagnostic::{Result, counted};
+use crate::base::diagnostic::{Result, counted};
+use crate::base::progress::Silent;
 use crate::journal::Entry;
 use crate::plan::Field;
-use crate::progress::Silent;
 use crate::source::posted::{Posted, Refusal};
 use crate::value::Value;
 
@@ -38,7 +38,7 @@ pub fn abridged(text: String, quota: &Quota) -> String {
 struct Question {
     line: u64,
     text: String,
-    entrance: usize,
+    request_path: usize,
     /// The instant that its own time asks at.
     instant: Option<i64>,
     cells: Vec<Value>,
@@ -50,7 +50,7 @@ impl<'a> Service<'a> {
         let mut questions = self.parse(lines)?;
         questions
             .sort_by_key(|question| question.as_ref().map_or_else(|refusal| refusal.line, |question| question.line));
-        let answers = self.in_turn(|state| {
+        let answers = self.par_map(|state| {
             let (mut answers, mut journal) = (Answers::default(), String::new());
             for question in questions {
                 let start = answers.text.len();
@@ -72,22 +72,22 @@ impl<'a> Service<'a> {
     fn parse(&self, lines: &[(u64, &[u8])]) -> Result<Vec<Result<Question, Refusal>>> {
         let (mut questions, mut sorted) = (Vec::new(), vec![Vec::new(); self.doors.len()]);
         for line in lines {
-            match self.model.entrance(*line) {
-                Ok(entrance) => sorted[entrance].push(*line),
+            match self.model.request_path(*line) {
+                Ok(request_path) => sorted[request_path].push(*line),
                 Err(refusal) => questions.push(Err(refusal)),
             }
         }
-        for (entrance, lines) in sorted.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
-            let way = &self.model.entrances[entrance];
+        for (request_path, lines) in sorted.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
+            let way = &self.model.request_paths[request_path];
             let mut judged = self.model.intakes[way.source].judge(lines, Posted::Request)?;
             questions.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
             let times = judged.column(&Field::Time).into_iter().flat_map(|times| times.values());
             for (((line, text), cells), time) in
-                judged.lines.iter().zip(judged.rows(&self.doors[entrance].fields)).zip(times)
+                judged.lines.iter().zip(judged.rows(&self.doors[request_path].fields)).zip(times)
             {
                 let instant =
                     time.word().map(|time| way.lead.map_or(time, |(lead, calendar)| lead.before(time, calendar)));
-                questions.push(Ok(Question { line: *line, text: text.clone(), entrance, instant, cells }));
+                questions.push(Ok(Question { line: *line, text: text.clone(), request_path, instant, cells }));
             }
         }
         Ok(questions)
@@ -100,15 +100,15 @@ impl<'a> Service<'a> {
         out: &mut String,
         journal: &mut String,
     ) -> Result<(), Refusal> {
-        let (Question { line, text, entrance, instant, mut cells }, start) = (question, out.len());
+        let (Question { line, text, request_path, instant, mut cells }, start) = (question, out.len());
         let stamp = state.next_stamp(instant).map_err(|why| Refusal::new(line, why.into(), ""))?;
-        let door = &self.doors[entrance];
+        let door = &self.doors[request_path];
         state.use_stamp(stamp);
         state.engine.advance(stamp, &Silent);
         door.set(&mut cells, &Field::Time, Some(stamp));
-        let values = state.engine.ask(entrance, door.row(cells, door.serial(0), door.serial(0)));
+        let values = state.engine.ask(request_path, door.row(cells, door.serial(0), door.serial(0)));
         self.model.write_answer(values, out).map_err(|why| Refusal::new(line, why, GUARD))?;
-        let name = self.model.names[entrance].as_str().into();
+        let name = self.model.names[request_path].as_str().into();
         Entry { stamp, name, row: &text, answer: Some(&out[start..]) }.write(journal);
         Ok(())
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::Model;
-use crate::diagnostic::{Diagnostic, listed};
+use crate::base::diagnostic::{Diagnostic, listed};
 use crate::plan::{Field, Fold, Graph, Id, Op, Reach};
 use crate::spec::Window;
 
@@ -14,14 +14,14 @@ use crate::spec::Window;
 fn sees_its_instant(graph: &Graph, fold: &Fold) -> bool {
     let ends_there =
         fold.view.reach == Reach::Back { offset: Default::default() } && !matches!(fold.window, Window::Previous(_));
-    fold.view.closed.right && ends_there && is_posted_time(graph, fold.events.stands)
+    fold.view.closed.right && ends_there && is_posted_time(graph, fold.events.window_time)
 }
 
 /// A tick has no stamp, and a dated event stands at its day's end, where nothing asks.
-fn is_posted_time(graph: &Graph, stands: Id) -> bool {
-    match &graph[stands].op {
-        Op::Carry(parts) => parts.iter().any(|part| is_posted_time(graph, *part)),
-        op => !matches!(op, Op::Tick | Op::Scan(Field::Stands)),
+fn is_posted_time(graph: &Graph, window_time: Id) -> bool {
+    match &graph[window_time].op {
+        Op::Project(parts) => parts.iter().any(|part| is_posted_time(graph, *part)),
+        op => !matches!(op, Op::Tick | Op::Scan(Field::WindowTime)),
     }
 }
 
@@ -29,8 +29,8 @@ impl Model<'_> {
     /// A warning for each group that has such lookups.
     pub fn skew_warnings(&self) -> Vec<Diagnostic> {
         let graph = &self.plan.graph;
-        let served = graph.closure(self.entrances.iter().flat_map(|way| way.answer.iter().copied()), |_| true);
-        let is_chained = |id: Id| self.entrances.iter().all(|way| graph[id].rows != Some(way.rows));
+        let served = graph.closure(self.request_paths.iter().flat_map(|way| way.answer.iter().copied()), |_| true);
+        let is_chained = |id: Id| self.request_paths.iter().all(|way| graph[id].rows != Some(way.rows));
         let mut by_group: BTreeMap<usize, Vec<Id>> = BTreeMap::new();
         for id in served.iter().copied().filter(|id| is_chained(*id)) {
             if graph.fold(id).is_some_and(|fold| sees_its_instant(graph, fold))

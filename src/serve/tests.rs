@@ -6,10 +6,11 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use super::{Options, Quota, Reading, Service};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::progress::Silent;
+use crate::job::parity;
 use crate::job::serve::{LOG_ROWS, start};
-use crate::job::{Request, parity};
-use crate::progress::Silent;
+use crate::pipeline::Request;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND};
 
 const START: i64 = 20_000 * DAY;

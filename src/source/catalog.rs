@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 
 use super::files::{self, DataFile};
 use super::format::{Opened, journal};
-use super::share::Share;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::parallel::in_turn;
+use super::share::FileSplit;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::parallel::par_map;
 use crate::resolve::Schema;
 use crate::spec::{Format, Source};
 use crate::time::Zone;
@@ -27,7 +27,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
         let fields = |file: &&DataFile| Ok(Opened::new((*file).clone(), source)?.names);
-        Catalog::open_with(source, root, &mut |files| in_turn(files, fields).into_iter().collect())
+        Catalog::open_with(source, root, &mut |files| par_map(files, fields).into_iter().collect())
     }
 
     /// Finding the fields of JSON Lines takes a pass over all of them, which is left to `fields`.
@@ -42,7 +42,7 @@ impl Catalog {
                 Some(fields) => Ok(Opened::named(file, fields)),
                 None => Opened::new(file, source),
             };
-            in_turn(files, open).into_iter().collect()
+            par_map(files, open).into_iter().collect()
         })?;
         journal::check(&files, &source.name.text)?;
         Ok(Catalog::of(source, files, version))
@@ -56,7 +56,7 @@ impl Catalog {
         };
         let (version, mut files) = list(source, root, |mut files| {
             files.retain(|file| !is_own(file));
-            in_turn(files, |file| Opened::new(file, source)).into_iter().collect()
+            par_map(files, |file| Opened::new(file, source)).into_iter().collect()
         })?;
         journal::check(&files, &source.name.text)?;
         for file in segments {
@@ -101,7 +101,7 @@ impl Catalog {
     }
 
     /// Runs of the files that are about equal in bytes. Parquet files are cut between row groups, and no others are.
-    pub fn shares(&self, tasks: usize) -> Vec<Share> {
+    pub fn shares(&self, tasks: usize) -> Vec<FileSplit> {
         let mut starts = Vec::new();
         for (file, opened) in self.files.iter().enumerate() {
             let each = (opened.file.stat.bytes + 1) as f64 / opened.starts().len() as f64;
@@ -124,7 +124,7 @@ impl Catalog {
     }
 
     /// The same catalog with its files, of which only a share is open.
-    pub fn open_share(&self, source: &Source, root: &Path, share: &Share, listing: &str) -> Result<Catalog> {
+    pub fn open_share(&self, source: &Source, root: &Path, share: &FileSplit, listing: &str) -> Result<Catalog> {
         let pieces = |file: usize| {
             let place = |(own, piece): (usize, usize)| match own.cmp(&file) {
                 Ordering::Less => 0,
@@ -138,7 +138,7 @@ impl Catalog {
             false => Opened::new(file, source),
         };
         let (_, mut files) =
-            list(source, root, |files| in_turn(files.into_iter().enumerate(), open).into_iter().collect())?;
+            list(source, root, |files| par_map(files.into_iter().enumerate(), open).into_iter().collect())?;
         for (number, opened) in files.iter_mut().enumerate() {
             opened.share = pieces(number);
             opened.keys = self.schema.keys.clone();

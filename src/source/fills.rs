@@ -9,7 +9,7 @@ use std::cell::LazyCell;
 use super::judge::columns_read;
 use super::settle::{Events, Rows};
 use super::{Reader, Slot};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::plan::{Field, Graph};
 use crate::resolve::{SourcePlan, late_columns};
 use crate::series::reorder::Gather;

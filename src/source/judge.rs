@@ -9,13 +9,13 @@ use hashbrown::HashMap;
 use super::cells::{Decimals, Decision, Evidence, FOREGONE, Parser};
 use super::fills::UNSTAMPED;
 use super::format::{Cells, Opened, Raw};
-use super::origins::Lines;
 use super::posted::{Posted, Refusal};
 use super::rejects::{Reason, Reject, Rejects};
 use super::{Counts, Reader, Slot};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::base::lists::place_of;
 use crate::expr;
-use crate::lists::place_of;
+use crate::log::Lines;
 use crate::plan::{Field, Graph, Id, Op};
 use crate::resolve::SourcePlan;
 use crate::series::Series;
@@ -85,7 +85,7 @@ impl Table<'_> {
             };
             self.computed.insert(id, column);
         }
-        self.computed[&root].spread(self.rows)
+        self.computed[&root].broadcast(self.rows)
     }
 
     fn reads(&self, root: Id) -> Vec<String> {
@@ -209,7 +209,7 @@ impl Judge<'_> {
         self.blank_placeholders(plan, &mut table);
         if let (Some(as_of), Some(timing)) = (self.reader.as_of, &plan.timing) {
             // A row that lacks one of its times is known no earlier than the other.
-            for id in [timing.known, timing.stands].into_iter().chain(timing.known_at) {
+            for id in [timing.known, timing.window_time].into_iter().chain(timing.known_at) {
                 let times = table.compute(id);
                 judged = &judged
                     & &BooleanBuffer::collect_bool(rows, |row| !times.is_valid(row) || times.words()[row] < as_of);

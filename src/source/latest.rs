@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::pauses::Pauses;
 use super::settle::Rows;
 use super::{Log, Reader};
-use crate::diagnostic::{Diagnostic, grouped};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, grouped};
+use crate::base::parallel::par_map;
 use crate::series::Series;
 use crate::time;
 
@@ -64,7 +64,7 @@ impl Reader<'_> {
                 pauses: Pauses::default(),
             }
         };
-        let all = in_turn(0..known.block_count(), block).into_iter().reduce(Latest::with)?;
+        let all = par_map(0..known.block_count(), block).into_iter().reduce(Latest::with)?;
         let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
         let place = rows.origins.describe(Series::span(all.block, rows.count).start + row);
         Some(Latest { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
@@ -74,7 +74,7 @@ impl Reader<'_> {
     pub(super) fn note_latest(&self, log: &mut Log, latest: Option<Latest>) {
         let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
         let until = stated.or(latest.as_ref().map(|latest| latest.latest));
-        log.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
+        log.data.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
         let last_fresh = match (stated, &latest) {
             // A window that ends a microsecond later holds nothing after it.
             (Some(stated), _) => stated + 1,

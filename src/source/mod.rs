@@ -6,13 +6,12 @@
 mod catalog;
 mod cells;
 mod copies;
-pub mod exact;
 pub mod files;
 pub mod fills;
-mod format;
+pub mod format;
+mod intern;
 mod judge;
 mod latest;
-mod origins;
 mod pauses;
 pub mod posted;
 pub mod rejects;
@@ -22,29 +21,28 @@ pub mod share;
 pub mod table;
 mod types;
 mod warnings;
-mod words;
 
 pub use catalog::{Catalog, fields_of};
 pub use cells::reads_as_number;
 use cells::{Decision, Evidence};
 use files::DataFile;
 use hashbrown::HashMap;
-use origins::Origins;
 use rejects::{Rejects, Spool};
 use scan::{Extent, Scanned};
 use settle::Rows;
 pub use warnings::Ties;
 
-use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::progress::{Meter, Silent};
+use crate::log::{LogData, Origins};
 use crate::plan::{Field, Graph, Id};
-use crate::progress::{Meter, Silent};
 use crate::resolve::{self, Needs, Schema, SourcePlan};
 use crate::series::Series;
 use crate::spec::{Declared, Source, Spec};
 use crate::value::{NONE, Type};
 
 /// `payments.csv, line` or `payments.parquet, row`, for a number to follow.
-fn place_in(file: &DataFile) -> String {
+pub fn place_in(file: &DataFile) -> String {
     format!("{}, {}", file.name(), if file.is_text() { "line" } else { "row" })
 }
 
@@ -96,10 +94,7 @@ pub struct Pass {
 /// A source as it was read.
 #[derive(Default)]
 pub struct Log {
-    pub rows: usize,
-    pub fields: HashMap<Field, Series>,
-    pub origins: Origins,
-    pub complete_until: Option<i64>,
+    pub data: LogData,
     /// The first instant at which it is stale, so that it may lack events. A table never is.
     pub stale_from: Option<i64>,
     /// With the type of every column that the spec reads.
@@ -121,7 +116,19 @@ pub struct Log {
 impl Log {
     fn with_rows(self, Rows { count, columns, origins }: Rows) -> Log {
         let field = |(slot, column)| if let Slot::Field(field) = slot { Some((field, column)) } else { None };
-        Log { rows: count, fields: columns.into_iter().filter_map(field).collect(), origins, ..self }
+        let fields = columns.into_iter().filter_map(field).collect();
+        Log { data: LogData { rows: count, fields, origins, ..self.data }, ..self }
+    }
+
+    /// The data of some logs, which keep their columns too.
+    pub fn data_of(logs: &[Log]) -> Vec<LogData> {
+        logs.iter().map(|log| log.data.clone()).collect()
+    }
+
+    /// The data, with the only hold on its columns, so that each can be freed after its last reader.
+    pub fn take_columns(&mut self) -> LogData {
+        let fields = std::mem::take(&mut self.data.fields);
+        LogData { fields, ..self.data.clone() }
     }
 
     pub fn counts(&self) -> Counts {
@@ -200,8 +207,11 @@ impl<'a> Reader<'a> {
         if let Some((timing, written)) = plan.timing.as_ref().zip(self.source.timing.as_ref()) {
             let computed = [
                 (Slot::Field(Field::Time), Some(timing.time)),
-                (Slot::Field(Field::Stands), Some(timing.stands).filter(|stands| *stands != timing.time)),
-                (Slot::Field(Field::Known), Some(timing.known).filter(|known| *known != timing.stands)),
+                (
+                    Slot::Field(Field::WindowTime),
+                    Some(timing.window_time).filter(|window_time| *window_time != timing.time),
+                ),
+                (Slot::Field(Field::Known), Some(timing.known).filter(|known| *known != timing.window_time)),
                 (Slot::KnownAt, timing.known_at.filter(|_| written.versions)),
                 (Slot::Field(Field::Order), timing.order),
                 (Slot::Deleted, timing.deleted),

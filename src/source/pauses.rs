@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::series::Series;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl Pauses {
         let filled_with = |time: i64| Vec::from_iter((0..=cell_of(latest)).map(|_| AtomicI64::new(time)));
         let firsts = filled_with(i64::MAX);
         let lasts = filled_with(i64::MIN);
-        in_turn(0..times.block_count(), |block| {
+        par_map(0..times.block_count(), |block| {
             for run in times.block(block).words().chunk_by(|a, b| a >> bits == b >> bits) {
                 let cell = cell_of(run[0]);
                 firsts[cell].fetch_min(run.iter().copied().fold(i64::MAX, i64::min), Relaxed);

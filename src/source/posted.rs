@@ -7,9 +7,9 @@ use super::fills::{Identity, UNSTAMPED};
 pub use super::format::jsonl::opens_a_document;
 use super::format::{Block, Raw, jsonl};
 use super::judge::{Judge, Origin};
-use super::origins::{Lines, Origins};
 use super::{Log, Reader, Slot};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::log::{Lines, Origins};
 use crate::plan::{Field, Graph};
 use crate::resolve::{self, SourcePlan};
 use crate::series::Series;
@@ -185,7 +185,7 @@ impl Requests {
         lines.pack();
         self.origins.batches.push((
             self.rows,
-            crate::lists::place_of(&mut self.origins.files, format!("{file}, line")),
+            crate::base::lists::place_of(&mut self.origins.files, format!("{file}, line")),
             lines,
         ));
         self.rows += rows.len();
@@ -194,10 +194,9 @@ impl Requests {
 
     pub fn into_log(self) -> Log {
         let whole = |(field, parts): (Field, Vec<Series>)| Some((field, Series::concat(&parts.first()?.ty, &parts)));
+        let fields = self.fields.into_iter().filter_map(whole).collect();
         Log {
-            rows: self.rows,
-            fields: self.fields.into_iter().filter_map(whole).collect(),
-            origins: self.origins,
+            data: crate::log::LogData { rows: self.rows, fields, origins: self.origins, complete_until: None },
             ..Log::default()
         }
     }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use crate::diagnostic::{Diagnostic, counted, grouped};
+use crate::base::diagnostic::{Diagnostic, counted, grouped};
 use crate::spec::{Quota, Source};
 
 const MOST_SHOWN: usize = 5;
@@ -36,7 +36,7 @@ impl Spool {
         let mut file = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let file = match &mut *file {
             Some(file) => file,
-            none => none.insert(crate::series::store::Store::current().scratch_file()?),
+            none => none.insert(crate::series::memory_pool::MemoryPool::current().scratch_file()?),
         };
         let start = file.seek(SeekFrom::End(0))?;
         file.write_all(bytes)?;

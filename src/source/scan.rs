@@ -5,16 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use super::Reader;
 use super::cells::{Decision, Evidence};
 use super::format::Piece;
+use super::intern::Words;
 use super::judge::{Batch, Judge, Origin};
 use super::rejects::Spool;
-use super::words::Words;
-use crate::diagnostic::{Doing, Result};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Doing, Result};
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::plan::Graph;
-use crate::progress::Meter;
 use crate::resolve::SourcePlan;
 use crate::series::Series;
-use crate::series::store::Store;
+use crate::series::memory_pool::MemoryPool;
 
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
@@ -76,7 +76,7 @@ pub fn scan(
         keeps_rows: AtomicBool::new(whole && plan.is_some()),
         spool: Spool::default(),
         words: plan.iter().flat_map(|(_, plan)| reader.slots(plan)).map(|_| Words::default()).collect(),
-        room_for_words: Store::current().for_interning().into(),
+        room_for_words: MemoryPool::current().for_interning().into(),
     };
     let files =
         reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
@@ -101,7 +101,7 @@ pub fn scan(
     };
     let (mut batches, mut digests) = (Vec::new(), vec![String::new(); reader.catalog.files.len()]);
     // Tasks start in order and all that start finish, so the first error is the same for any number of threads.
-    for done in in_turn(tasks.take_while(|_| !failed.load(Relaxed)), work) {
+    for done in par_map(tasks.take_while(|_| !failed.load(Relaxed)), work) {
         match done? {
             Done::Digest(file, digest) => digests[file] = digest,
             Done::Batches(more) => batches.extend(more),

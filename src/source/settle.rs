@@ -6,10 +6,10 @@ use hashbrown::HashMap;
 
 use super::Slot;
 use super::fills::{Compared, Identity};
-use super::origins::Origins;
-use crate::diagnostic::{Diagnostic, Result, excerpt};
+use crate::base::diagnostic::{Diagnostic, Result, excerpt};
+use crate::base::parallel::par_map;
 use crate::fold::{Encoded, Form};
-use crate::parallel::in_turn;
+use crate::log::Origins;
 use crate::plan::Field;
 use crate::series::{BLOCK_ROWS, Series, reorder, shuffle};
 use crate::spec::Source;
@@ -78,7 +78,7 @@ impl Rows {
             let (times, ranks) = (times.slice(rows.clone()), order.map(|order| ranks(&order.slice(rows))));
             ranks.map_or_else(|| times.words().is_sorted(), |ranks| times.words().iter().zip(ranks).is_sorted())
         };
-        if as_read && !in_turn(0..times.block_count(), in_order).contains(&false) {
+        if as_read && !par_map(0..times.block_count(), in_order).contains(&false) {
             return;
         }
         let (has_order, mut columns): (_, Vec<(Slot, Series)>) = (order.is_some(), self.columns.drain().collect());

@@ -7,25 +7,25 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::Evidence;
 use super::latest::Latest;
-use super::origins::Origins;
 use super::rejects::Rejects;
 use super::settle::Rows;
 use super::warnings::Ties;
 use super::{Counts, InputFile, Log, Pass, Reader, Slot};
-use crate::diagnostic::{Diagnostic, Doing, Result};
-use crate::lists::place_of;
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::lists::place_of;
+use crate::base::progress::Silent;
+use crate::cluster::exchange::{self, Channel, Exchange, Message};
+use crate::log::Origins;
 use crate::plan::Field;
-use crate::progress::Silent;
 use crate::resolve::{self, Schema};
 use crate::series::Series;
-use crate::series::mail::{self, Bag, Letter, Mail};
 use crate::value::{Column, Type, Value};
 
 /// Each task's scan gives so many times, from which the tasks' spans are chosen.
 const SAMPLE: usize = 256;
 
 /// From one piece of one file up to another.
-pub type Share = Range<(usize, usize)>;
+pub type FileSplit = Range<(usize, usize)>;
 
 /// What the driver knows of a source and tells its tasks.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl Reader<'_> {
         Known {
             schema: log.schema.clone(),
             files: self.catalog.places(),
-            complete_until: log.complete_until,
+            complete_until: log.data.complete_until,
             stale_from: log.stale_from,
         }
     }
@@ -116,15 +116,15 @@ impl Reader<'_> {
         Ok(slots)
     }
 
-    fn take_rows(&self, known: &Known, settled: bool, mail: &mut Mail) -> Result<Rows> {
-        let mut columns = mail.take(&self.tag("rows"));
+    fn take_rows(&self, known: &Known, settled: bool, exchange: &mut Exchange) -> Result<Rows> {
+        let mut columns = exchange.take(&self.tag("rows"));
         let places = columns.remove(columns.len() - 1);
         let columns = self.layout(&known.schema, settled)?.into_iter().zip(columns).collect();
         Ok(Rows { count: places.len(), columns, origins: Origins::of_places(known.files.clone(), places) })
     }
 
     /// The first step, with a catalog that has only the task's share open.
-    pub fn scan_share(&self, pass: &Pass, mail: &mut Mail) -> Result<Scanned> {
+    pub fn scan_share(&self, pass: &Pass, exchange: &mut Exchange) -> Result<Scanned> {
         let (log, scanned) = self.scan(pass, &Silent)?;
         let (evidence, complete) = (scanned.evidence.clone(), scanned.complete);
         let mut report = Scanned {
@@ -144,7 +144,13 @@ impl Reader<'_> {
         for text in log.spool.texts(&log.rejects) {
             let text = Value::text(&text.doing(|| "read rejected rows from the temporary folder".into())?);
             let columns = vec![Column::from_values(Type::Text, [text]).into()];
-            mail.outbox.push(Letter { bag: Bag::Rejects, to: 0, tag: self.tag("rejects"), columns, rows: 0..1 });
+            exchange.outbox.push(Message {
+                channel: Channel::Rejects,
+                to: 0,
+                tag: self.tag("rejects"),
+                columns,
+                rows: 0..1,
+            });
         }
         report.rejects = log.rejects;
         report.warnings = self.respelled_keys(&rows);
@@ -154,49 +160,54 @@ impl Reader<'_> {
             report.times = sample.words().iter().map(|time| (*time, rows.count as f64 / count as f64)).collect();
         }
         let columns = self.layout(&log.schema, false)?.into_iter().map(|slot| rows.columns[&slot].clone());
-        let (columns, tasks) = (Vec::from_iter(columns.chain([rows.origins.places()])), mail.tasks);
+        let (columns, tasks) = (Vec::from_iter(columns.chain([rows.origins.places()])), exchange.tasks);
         match self.source.id.len() {
-            0 => mail.keep(&self.tag("rows"), columns),
-            ids => {
-                mail.deal(&self.tag("rows"), columns, (ids, &|_, keys| mail::by_key(&keys, &vec![true; ids], 0, tasks)))
-            }
+            0 => exchange.keep(&self.tag("rows"), columns),
+            ids => exchange.scatter(
+                &self.tag("rows"),
+                columns,
+                (ids, &|_, keys| exchange::by_key(&keys, &vec![true; ids], 0, tasks)),
+            ),
         }
         Ok(report)
     }
 
     /// The second step. A table goes no further, since each task reads it whole.
-    pub fn settle_share(&self, known: &Known, bounds: &[i64], mail: &mut Mail) -> Result<Settled> {
-        let mut rows = self.take_rows(known, false, mail)?;
+    pub fn settle_share(&self, known: &Known, bounds: &[i64], exchange: &mut Exchange) -> Result<Settled> {
+        let mut rows = self.take_rows(known, false, exchange)?;
         let repeated = self.settle(&mut rows, &known.schema)?;
         if self.source.timing.is_some() {
             let columns = self.layout(&known.schema, true)?.into_iter().map(|slot| rows.columns[&slot].clone());
             let columns = columns.chain([rows.origins.places()]).collect();
-            mail.deal(&self.tag("rows"), columns, (1, &|_, times| mail::by_time(&times[0], bounds)));
+            exchange.scatter(&self.tag("rows"), columns, (1, &|_, times| exchange::by_time(&times[0], bounds)));
         }
         Ok(Settled { repeated, latest: self.latest(&rows) })
     }
 
     /// The third step: the task's rows of a log.
-    pub fn take_share(&self, known: &Known, mail: &mut Mail) -> Result<(Log, Option<Ties>)> {
-        let mut rows = self.take_rows(known, true, mail)?;
+    pub fn take_share(&self, known: &Known, exchange: &mut Exchange) -> Result<(Log, Option<Ties>)> {
+        let mut rows = self.take_rows(known, true, exchange)?;
         rows.sort(self.source.id.is_empty());
         let ties = self.ties(&rows);
         Ok((known.log().with_rows(rows), ties))
     }
 
     /// Mails the task a log's origins, which is all that later steps need beside its columns.
-    pub fn keep_share(&self, log: &Log, mail: &mut Mail) {
-        mail.keep(&self.tag("places"), vec![log.origins.places()]);
+    pub fn keep_share(&self, log: &Log, exchange: &mut Exchange) {
+        exchange.keep(&self.tag("places"), vec![log.data.origins.places()]);
     }
 
-    pub fn kept_share(&self, known: &Known, mail: &mut Mail) -> Log {
-        let places = mail.take(&self.tag("places")).remove(0);
-        Log { rows: places.len(), origins: Origins::of_places(known.files.clone(), places), ..known.log() }
+    pub fn kept_share(&self, known: &Known, exchange: &mut Exchange) -> Log {
+        let places = exchange.take(&self.tag("places")).remove(0);
+        let mut log = known.log();
+        log.data.rows = places.len();
+        log.data.origins = Origins::of_places(known.files.clone(), places);
+        log
     }
 
     /// The rejects of all tasks as JSON Lines, in pieces, in the order of the files.
-    pub fn take_rejects(&self, mail: &mut Mail) -> Vec<Series> {
-        mail.inbox.remove(&self.tag("rejects")).into_iter().flatten().flat_map(|(_, columns)| columns).collect()
+    pub fn take_rejects(&self, exchange: &mut Exchange) -> Vec<Series> {
+        exchange.inbox.remove(&self.tag("rejects")).into_iter().flatten().flat_map(|(_, columns)| columns).collect()
     }
 }
 
@@ -205,7 +216,7 @@ impl Known {
     pub fn log(&self) -> Log {
         Log {
             schema: self.schema.clone(),
-            complete_until: self.complete_until,
+            data: crate::log::LogData { complete_until: self.complete_until, ..Default::default() },
             stale_from: self.stale_from,
             ..Log::default()
         }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::origins::Origins;
 use super::{Catalog, Reader};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
+use crate::log::Origins;
 use crate::plan::Field;
-use crate::progress::Meter;
 use crate::resolve::{Need, Needs};
 use crate::series::Series;
 use crate::spec::sql::fold_case;
@@ -61,9 +61,9 @@ impl Table {
             unfit.map(|column| Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name))),
         );
         warnings.extend(log.warnings.drain(..).map(|warning| Diagnostic::new(warning.message)));
-        let column = |(name, key): (String, String)| Some((name, log.fields.remove(&Field::Column(key))?));
+        let column = |(name, key): (String, String)| Some((name, log.data.fields.remove(&Field::Column(key))?));
         let columns = names.into_iter().filter_map(column).collect();
-        log.error.map_or(Ok(Table { name, rows: log.rows, columns, origins: log.origins }), Err)
+        log.error.map_or(Ok(Table { name, rows: log.data.rows, columns, origins: log.data.origins }), Err)
     }
 
     pub fn find(&self, name: &str) -> Option<&Series> {

@@ -59,6 +59,9 @@ impl Reader<'_> {
         }
         // Unless it must be one, a column is found to be one of these only if every cell is written as its value is.
         let gives_text_back = !need.is_strict() && matches!(how, Declared::Plain(Type::Int | Type::Date));
-        need.has(Need::TEXT) && self.declared(key).is_none() && (evidence.from_text || schema.stamped) && !gives_text_back
+        need.has(Need::TEXT)
+            && self.declared(key).is_none()
+            && (evidence.from_text || schema.stamped)
+            && !gives_text_back
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Decision, Evidence, Example, advice};
 use super::settle::Rows;
 use super::{Reader, Slot, place_in};
-use crate::diagnostic::{Diagnostic, counted, excerpt};
+use crate::base::diagnostic::{Diagnostic, counted, excerpt};
 use crate::plan::Field;
 use crate::resolve::Need;
 use crate::series::{Marks, Series};

@@ -8,7 +8,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::diagnostic::{Diagnostic, Doing, Result, Span};
+use crate::base::diagnostic::{Diagnostic, Doing, Result, Span};
 
 const LARGEST: u64 = 16 << 20;
 
@@ -127,7 +127,7 @@ pub fn parse(file: &Span, base: &Base) -> Result<Node> {
             error
         }
     };
-    Err(crate::diagnostic::Error(errors.into_iter().take(MOST_REPORTED).map(report).collect()))
+    Err(crate::base::diagnostic::Error(errors.into_iter().take(MOST_REPORTED).map(report).collect()))
 }
 
 /// Reads a spec, which is stdin for `-`, and all that it includes. Mistakes that leave the rest readable go to `errors`.

@@ -10,7 +10,7 @@ pub use read::read;
 pub use source::{DataPath, Declared, Delimiter, Format, Quota, Reading, Source, Timing};
 use sql::{Expr, Item, Name};
 
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::time::calendar::{self, Period};
 use crate::time::duration::Duration;
 use crate::time::{HOUR, Zone, iso};

@@ -8,7 +8,7 @@ use super::sql::Name;
 use super::{
     Clock, Closed, Events, Gap, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Waiver, Window,
 };
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 use crate::time::Zone;
 use crate::time::calendar::Period;
 use crate::time::duration::Duration;

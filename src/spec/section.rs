@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::document::{Content, Entry, Node};
 use super::sql::{self, Expr, Item, Name, Selected};
 use super::{At, When};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::duration::Duration;
 use crate::time::{Zone, iso};
 

@@ -8,7 +8,7 @@ use super::At;
 use super::document::{Base, Content, Node};
 use super::section::Section;
 use super::sql::{self, ColumnKeys, Expr, Kind, Name};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::Zone;
 use crate::time::calendar::Period;
 use crate::time::iso::EpochUnit;

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Diagnostic, counted};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, counted};
+use crate::base::parallel::par_map;
 use crate::plan::{Id, Settling};
 use crate::series::Series;
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
@@ -39,7 +39,7 @@ impl Overtaking {
         let block = |block: usize| {
             Overtaking::of_block(settling, &times.block(block), &waits.block(block), &held_back.block(block))
         };
-        in_turn(0..times.block_count(), block).into_iter().fold(Overtaking::default(), Overtaking::with)
+        par_map(0..times.block_count(), block).into_iter().fold(Overtaking::default(), Overtaking::with)
     }
 
     fn of_block(settling: &Settling, times: &Column, waits: &Column, held_back: &Column) -> Overtaking {
@@ -93,7 +93,7 @@ fn rounded_up(micros: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnostic::Span;
+    use crate::base::diagnostic::Span;
     use crate::plan::{Graph, Op};
     use crate::value::Type;
 

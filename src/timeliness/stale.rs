@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_buffer::BooleanBuffer;
 
-use crate::diagnostic::{Diagnostic, part_of};
+use crate::base::diagnostic::{Diagnostic, part_of};
 use crate::plan::{Fold, Id, Op, Plan, Role};
 use crate::series::{Marks, Series};
 use crate::source::Log;
@@ -47,7 +47,7 @@ impl Staleness {
             let fold = graph.fold(id);
             let of_ticks = if let Op::Ticks(ticks) = &graph[id].op { Some(&ticks.events) } else { None };
             let Some(events) = fold.map(|fold| &fold.events).or(of_ticks) else { continue };
-            for (source, _) in graph.leaves(events.stands).into_iter().filter_map(|leaf| graph.scanned(leaf)) {
+            for (source, _) in graph.leaves(events.window_time).into_iter().filter_map(|leaf| graph.scanned(leaf)) {
                 let Some(stale_from) = logs[source].stale_from else { continue };
                 let from = fold.map_or(stale_from, |fold| first_reaching(fold, stale_from));
                 let staleness = by_source.entry(source).or_insert(Staleness { source, from, readers: Vec::new() });
@@ -75,7 +75,7 @@ impl Staleness {
         let warning =
             Diagnostic::new(format!("`{title}` is stale in {share}, whose features take its silence for no events"));
         let is_declared = source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_some());
-        let until = log.complete_until.map(time::show);
+        let until = log.data.complete_until.map(time::show);
         let if_quiet =
             format!("if nothing happened, say how far it is complete: add to [{title}]: complete_until = \"DATE\"");
         match until {

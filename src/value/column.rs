@@ -72,7 +72,7 @@ impl Column {
     }
 
     pub fn all_null(ty: Type, rows: usize) -> Column {
-        Column::from_values(ty, [Value::Null]).spread(rows)
+        Column::from_values(ty, [Value::Null]).broadcast(rows)
     }
 
     pub fn len(&self) -> usize {
@@ -237,7 +237,7 @@ impl Column {
     }
 
     /// Repeats a constant, which is a column of one row.
-    pub fn spread(&self, rows: usize) -> Column {
+    pub fn broadcast(&self, rows: usize) -> Column {
         if self.len() == rows { self.clone() } else { self.take(&vec![0; rows]) }
     }
 

@@ -90,14 +90,14 @@ pub struct Numbered {
     /// [`NONE`] where any part of the key is null.
     pub own: Vec<u32>,
     /// Likewise, and `count` where the key is none of `own`.
-    pub sought: Vec<u32>,
+    pub lookup_keys: Vec<u32>,
     pub count: u32,
 }
 
 /// Numbers keys of any count of columns. With none, every row has the one key.
-pub fn number(own: &[Column], own_rows: usize, sought: &[Column], sought_rows: usize) -> Numbered {
-    let columns = own.iter().zip(sought).map(|(own, sought)| number_column(own, sought));
-    let global = || Numbered { own: vec![0; own_rows], sought: vec![0; sought_rows], count: 1 };
+pub fn number(own: &[Column], own_rows: usize, lookup_keys: &[Column], sought_rows: usize) -> Numbered {
+    let columns = own.iter().zip(lookup_keys).map(|(own, lookup_keys)| number_column(own, lookup_keys));
+    let global = || Numbered { own: vec![0; own_rows], lookup_keys: vec![0; sought_rows], count: 1 };
     columns.reduce(number_pairs).unwrap_or_else(global)
 }
 
@@ -114,16 +114,18 @@ pub fn number_alone(columns: &[Column], rows: usize, nulls_match: bool) -> Numbe
     numbered.reduce(number_pairs).unwrap_or_else(|| number(&[], rows, &[], 0))
 }
 
-fn number_column(own: &Column, sought: &Column) -> Numbered {
-    if let (Data::Words(own_words), Data::Words(sought_words), true) = (&own.data, &sought.data, own.ty == sought.ty) {
+fn number_column(own: &Column, lookup_keys: &Column) -> Numbered {
+    if let (Data::Words(own_words), Data::Words(sought_words), true) =
+        (&own.data, &lookup_keys.data, own.ty == lookup_keys.ty)
+    {
         let own_keys = (0..own.len()).map(|row| own.is_valid(row).then(|| own_words[row]));
-        return number_words(own_keys, sought.len(), |row| sought.is_valid(row).then(|| sought_words[row]));
+        return number_words(own_keys, lookup_keys.len(), |row| lookup_keys.is_valid(row).then(|| sought_words[row]));
     }
     // Only the dictionaries are hashed; the rows follow through their codes.
     let mut interner = Interner::default();
     let own = through_dictionary(own, |text| interner.intern(text));
     let count = interner.len() as u32;
-    Numbered { own, sought: through_dictionary(sought, |text| interner.find(text).unwrap_or(count)), count }
+    Numbered { own, lookup_keys: through_dictionary(lookup_keys, |text| interner.find(text).unwrap_or(count)), count }
 }
 
 fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u32> {
@@ -164,7 +166,7 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
 fn number_words(
     own: impl Iterator<Item = Option<i64>>,
     sought_rows: usize,
-    sought: impl Fn(usize) -> Option<i64> + Sync,
+    lookup_keys: impl Fn(usize) -> Option<i64> + Sync,
 ) -> Numbered {
     let mut ids: HashMap<i64, u32> = HashMap::new();
     let mut intern = |word| {
@@ -173,14 +175,14 @@ fn number_words(
     };
     let own = own.map(|word| word.map_or(NONE, &mut intern)).collect();
     let count = ids.len() as u32;
-    let find = |row| sought(row).map_or(NONE, |word| ids.get(&word).copied().unwrap_or(count));
-    Numbered { own, sought: (0..sought_rows).map(find).collect(), count }
+    let find = |row| lookup_keys(row).map_or(NONE, |word| ids.get(&word).copied().unwrap_or(count));
+    Numbered { own, lookup_keys: (0..sought_rows).map(find).collect(), count }
 }
 
 fn number_pairs(a: Numbered, b: Numbered) -> Numbered {
     let pair = |a: u32, b: u32| (a != NONE && b != NONE).then_some(i64::from(a) << 32 | i64::from(b));
     let own = a.own.iter().zip(&b.own).map(|(a, b)| pair(*a, *b));
-    number_words(own, a.sought.len(), |row| pair(a.sought[row], b.sought[row]))
+    number_words(own, a.lookup_keys.len(), |row| pair(a.lookup_keys[row], b.lookup_keys[row]))
 }
 
 /// Rows in the order of their keys, and in their own order within a key. Rows with a null key are left out.
@@ -247,10 +249,10 @@ mod tests {
     fn keys_match_across_types() {
         let own =
             Column::from_values(Type::Text, [Value::text("7.0"), Value::Null, Value::text("07"), Value::text("7")]);
-        let sought = Column::from_values(Type::Int, [Value::Int(7), Value::Int(8), Value::Null]);
-        let numbered = number(&[own], 4, &[sought], 3);
+        let lookup_keys = Column::from_values(Type::Int, [Value::Int(7), Value::Int(8), Value::Null]);
+        let numbered = number(&[own], 4, &[lookup_keys], 3);
         assert_eq!((numbered.own[1], numbered.own[3]), (NONE, numbered.own[0]));
         assert_ne!(numbered.own[2], numbered.own[0]);
-        assert_eq!(numbered.sought, [numbered.own[0], numbered.count, NONE]);
+        assert_eq!(numbered.lookup_keys, [numbered.own[0], numbered.count, NONE]);
     }
 }

@@ -16,7 +16,7 @@ pub use column::{Column, Data, NONE};
 pub use dictionary::Dictionary;
 pub use interner::Interner;
 
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::time;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -67,7 +67,13 @@ fn definitions_are_pinned_and_tell_formats_apart() {
     assert_eq!(definition("%d/%m/%Y"), "accf3612911414f15639672692f9c0ee7009e07923b920d41c78632f11ebc677");
     let project = Project::with_fixtures();
     let columns = report(&project, "build fixtures/payments/spec.toml -o m.csv")["columns"].clone();
-    assert_eq!([&columns[7]["definition"], &columns[8]["definition"]], ["e6b2b9f1daacf1d50f57ecc00ceb551ff2d1426a48e7f7f783fea921588c2996", "9f3111b8ebf10cb8c8c443d3bbeaa271a5ce522f34cca2f3bcccc1536fa4ebcf"]);
+    assert_eq!(
+        [&columns[7]["definition"], &columns[8]["definition"]],
+        [
+            "e6b2b9f1daacf1d50f57ecc00ceb551ff2d1426a48e7f7f783fea921588c2996",
+            "9f3111b8ebf10cb8c8c443d3bbeaa271a5ce522f34cca2f3bcccc1536fa4ebcf"
+        ]
+    );
 }
 
 #[test]

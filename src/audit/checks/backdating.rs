@@ -3,7 +3,7 @@
 use crate::audit::build::Build;
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::{Power, Ranked, Study};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::plan::{Field, Fold};
 use crate::time::{DAY, HOUR, MINUTE, SECOND, lasting};
 
@@ -30,7 +30,7 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
             .graph
             .leaves(fold.events.known)
             .iter()
-            .any(|leaf| matches!(build.graph.scanned(*leaf), Some((_, Field::Stands))))
+            .any(|leaf| matches!(build.graph.scanned(*leaf), Some((_, Field::WindowTime))))
     };
     let asking = build.graph.rows(build.plan.outputs[0].whole);
     let movable = |fold: &Fold| {

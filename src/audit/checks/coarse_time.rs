@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use crate::audit::build::Build;
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, counted};
+use crate::base::diagnostic::{Result, counted};
 use crate::plan::Field;
 use crate::series::Series;
 use crate::time::{DAY, HOUR, Zone, calendar, lasting};
@@ -24,8 +24,9 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         let (source, log) = (&build.spec.sources[index], &build.logs[index]);
         let zones = [Zone::UTC, build.spec.zone, source.reading.zone];
         // Dates and `known_at` already say when a row can be read.
-        let declared = [Field::Known, Field::Stands].iter().any(|field| log.fields.contains_key(field));
-        let Some(period) = log.fields.get(&Field::Time).filter(|_| !declared).and_then(|times| grain(times, &zones))
+        let declared = [Field::Known, Field::WindowTime].iter().any(|field| log.data.fields.contains_key(field));
+        let Some(period) =
+            log.data.fields.get(&Field::Time).filter(|_| !declared).and_then(|times| grain(times, &zones))
         else {
             continue;
         };
@@ -51,7 +52,7 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         let finding = Finding::warn(changes.iter().map(|change| &change.output.name), message)
             .evidence([format!(
                 "all of its {} are at the start of {}",
-                counted(log.rows as u64, "row"),
+                counted(log.data.rows as u64, "row"),
                 if period == DAY { "a day" } else { "an hour" }
             )])
             .evidence(evidence)

@@ -3,10 +3,10 @@
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, listed, percent};
+use crate::base::diagnostic::{Result, listed, percent};
+use crate::base::lists::group_by;
 use crate::engine::rule::Edges;
 use crate::expr::{Arithmetic, Func};
-use crate::lists::group_by;
 use crate::plan::{Fold, Id, Op, Output, Reach, Role};
 use crate::series::{Marks, Series};
 use crate::time::{self, duration::Duration};
@@ -63,9 +63,12 @@ fn cut_short(build: &Build<'_>, study: &Study<'_>) -> Option<Finding> {
     let instants: Vec<i64> = study.column(study.frame.time()?).values().filter_map(|time| time.word()).collect();
     let asking = build.graph.rows(build.plan.outputs[0].whole);
     let short = |(id, fold): (Id, &Fold)| {
-        let starts = build.sources(fold.events.stands).into_iter().filter(|source| build.logs[*source].rows > 0);
+        let starts =
+            build.sources(fold.events.window_time).into_iter().filter(|source| build.logs[*source].data.rows > 0);
         let (start, source) = starts
-            .filter_map(|source| Some((build.logs[source].fields[&crate::plan::Field::Time].value(0).word()?, source)))
+            .filter_map(|source| {
+                Some((build.logs[source].data.fields[&crate::plan::Field::Time].value(0).word()?, source))
+            })
             .min()?;
         let rows = instants.partition_point(|at| (i64::MIN + 1..start).contains(&Edges::of(fold, *at).start));
         (rows as f64 > LEAST_CUT_SHORT * instants.len() as f64).then_some((rows, id, source, start))
@@ -95,7 +98,7 @@ fn cut_short(build: &Build<'_>, study: &Study<'_>) -> Option<Finding> {
 
 /// The groups and tables in which no row's key is ever found.
 fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
-    let finding = |title: String, ids: &[Id], own: &[Id], sought: &[Id]| {
+    let finding = |title: String, ids: &[Id], own: &[Id], lookup_keys: &[Id]| {
         let first = |ids: &[Id]| {
             let rows = ids.iter().find_map(|id| build.graph[*id].rows).filter(|rows| build.trace.count(*rows) > 0);
             rows.map_or("nothing".into(), |_| listed(ids.iter().map(|id| build.trace.take(*id, &[0]).get(0).shown())))
@@ -104,7 +107,7 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
             names(build.features_reading(|id| ids.contains(&id))),
             format!("lookups of `{title}` never find their key"),
         )
-        .evidence([format!("the first row asks for {}, and the first key there is {}", first(sought), first(own))])
+        .evidence([format!("the first row asks for {}, and the first key there is {}", first(lookup_keys), first(own))])
         .fix("keys match by their text: look for another column, letter case, a prefix or leading zeros")
         .at(&build.graph[ids[0]].span)
     };
@@ -112,7 +115,7 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
     let asked = |id: Id| build.trace.count(build.graph.rows(id)) > 0;
     for folds in group_by(
         build.folds().filter(|(id, fold)| asked(*id) && build.history(fold).most_events() == 0),
-        |(id, fold)| (build.plan.groups[id], &fold.sought),
+        |(id, fold)| (build.plan.groups[id], &fold.lookup_keys),
     ) {
         // The sample found none. This asks all rows, over all of time.
         let ((id, mut ever), mut graph) = ((folds[0].0, folds[0].1.clone()), build.graph.clone());
@@ -126,17 +129,17 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
             .all(|block| block.values().all(|count| count.is_null() || count == Value::Int(0)))
         {
             let ids: Vec<Id> = folds.iter().map(|(id, _)| *id).collect();
-            findings.push(finding(build.group(id).title(), &ids, &folds[0].1.events.keys, &folds[0].1.sought));
+            findings.push(finding(build.group(id).title(), &ids, &folds[0].1.events.keys, &folds[0].1.lookup_keys));
         }
     }
     for id in &build.behind {
-        if let Op::Find { table, keys, sought } = &build.graph[*id].op
+        if let Op::JoinIndex { table, keys, lookup_keys } = &build.graph[*id].op
             && let (Op::Source(table), found) =
                 (&build.graph[*table].op, build.trace.series(*id, build.graph.rows(*id)))
             && asked(*id)
             && Marks::find(&found, |block| found.block(block).valid()).count == 0
         {
-            findings.push(finding(build.spec.sources[*table].title(), &[*id], keys, sought));
+            findings.push(finding(build.spec.sources[*table].title(), &[*id], keys, lookup_keys));
         }
     }
     Ok(findings)

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::percent;
-use crate::parallel::in_turn;
+use crate::base::diagnostic::percent;
+use crate::base::parallel::par_map;
 
 const STRETCHES: usize = 10;
 const LEAST_STEP: f64 = 0.3;
@@ -77,5 +77,5 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         .fix("find out what changed then: if older rows were filled in afterwards, train only on those recorded live");
         Some(finding.at(member.span.as_ref()))
     };
-    outcome.findings.extend(in_turn(&study.features, examine).into_iter().flatten());
+    outcome.findings.extend(par_map(&study.features, examine).into_iter().flatten());
 }

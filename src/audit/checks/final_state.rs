@@ -4,7 +4,7 @@ use super::future_time::LEAST_SHARE;
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, part_of};
+use crate::base::diagnostic::{Result, part_of};
 use crate::fold::Form;
 use crate::plan::{Id, Op};
 
@@ -13,7 +13,7 @@ const KEEP_HISTORY: &str = "read its history: a source with `id`, `known_at` and
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     for table in (0..build.logs.len()).filter(|source| build.spec.sources[*source].timing.is_none()) {
         let rows = build.graph.source(table);
-        let is_lookup = |id: &&Id| matches!(build.graph[**id].op, Op::Find { table, .. } if table == rows);
+        let is_lookup = |id: &&Id| matches!(build.graph[**id].op, Op::JoinIndex { table, .. } if table == rows);
         let lookups: Vec<Id> = build.behind.iter().filter(is_lookup).copied().collect();
         if !lookups.is_empty() {
             examine(build, table, &lookups, outcome)?;
@@ -27,9 +27,9 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             arrival.finding(build, message).fix(KEEP_HISTORY).fix(format!("or else {}", arrival.declaration(build))),
         );
     }
-    for index in build.folded_sources().into_iter().filter(|source| build.logs[*source].rows > 1) {
+    for index in build.folded_sources().into_iter().filter(|source| build.logs[*source].data.rows > 1) {
         let source = &build.spec.sources[index];
-        let mut folds = build.folds().filter(|(_, fold)| build.sources(fold.events.stands).contains(&index));
+        let mut folds = build.folds().filter(|(_, fold)| build.sources(fold.events.window_time).contains(&index));
         let as_state = folds.any(|(_, fold)| fold.call.entry.args == [Form::Carried]) && build.has_one_row_a_key(index);
         let undated = source.timing.as_ref().is_some_and(|timing| timing.known_at.is_none());
         if as_state
@@ -53,7 +53,7 @@ fn examine(build: &Build<'_>, table: usize, lookups: &[Id], outcome: &mut Outcom
     columns.retain(|column| !column.is_planned());
     columns.sort_by_key(|column| !column.is_update());
     for (column, lookup) in columns.iter().flat_map(|column| lookups.iter().map(move |lookup| (column, *lookup))) {
-        let (rows, written) = (graph.rows(lookup), graph.pick(lookup, column.earliest));
+        let (rows, written) = (graph.rows(lookup), graph.take(lookup, column.earliest));
         let Some(instant) = graph.time_of(rows) else { continue };
         let (later, count) = (build.after(&mut graph, written, instant)?, build.trace.count(rows));
         if later.count as f64 > if column.is_update() { 0.0 } else { LEAST_SHARE * count as f64 } {

@@ -3,7 +3,7 @@
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, part_of};
+use crate::base::diagnostic::{Result, part_of};
 use crate::plan::Op;
 use crate::spec::sql::quote;
 
@@ -19,8 +19,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             let readings = match source.timing {
                 Some(_) => vec![(column.scan, column.earliest, Some(build.known(&mut graph, index)))],
                 None => Vec::from_iter(build.behind.iter().filter_map(|id| match build.graph[*id].op {
-                    Op::Pick { row, column: picked } if picked == column.scan => {
-                        Some((*id, graph.pick(row, column.earliest), graph.time_of(graph.rows(row))))
+                    Op::Take { row, column: picked } if picked == column.scan => {
+                        Some((*id, graph.take(row, column.earliest), graph.time_of(graph.rows(row))))
                     }
                     _ => None,
                 })),

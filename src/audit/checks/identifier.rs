@@ -2,7 +2,7 @@
 
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::{Power, Ranked, Study, Target};
-use crate::naming;
+use crate::base::naming;
 use crate::plan::Role;
 use crate::value::{Column, Type};
 

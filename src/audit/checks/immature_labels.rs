@@ -4,7 +4,7 @@ use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::bounds::Surety;
 use crate::audit::stats::{Study, Target, sample};
-use crate::diagnostic::{Result, counted, part_of, percent};
+use crate::base::diagnostic::{Result, counted, part_of, percent};
 use crate::expr::{Comparison, Func};
 use crate::plan::{Fold, Id, Output, Reach, Role};
 use crate::series::Marks;
@@ -34,7 +34,7 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
             }
         }
         for source in &label.waits_for {
-            let until = build.logs[*source].complete_until.map(Value::Time).into();
+            let until = build.logs[*source].data.complete_until.map(Value::Time).into();
             outcome.assumptions.push(format!(
                 "`{}` is complete until {}.",
                 build.spec.sources[*source].name.text,
@@ -81,7 +81,7 @@ fn fall(study: &Study<'_>, target: &Target) -> Option<Finding> {
 /// Whether no two of the sampled rows ask with one key. Then a late event can only be about the row that asked.
 fn names_one_row(build: &Build<'_>, fold: &Fold) -> bool {
     let rows = sample(build.trace.count(build.graph.rows(fold.at)), 1 << 16);
-    let parts: Vec<_> = fold.sought.iter().map(|part| build.trace.take(*part, &rows)).collect();
+    let parts: Vec<_> = fold.lookup_keys.iter().map(|part| build.trace.take(*part, &rows)).collect();
     let mut seen = hashbrown::HashSet::new();
     let mut keyed = (0..rows.len()).filter(|row| parts.iter().all(|part| part.is_valid(*row)));
     !parts.is_empty()

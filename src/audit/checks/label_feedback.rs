@@ -3,7 +3,7 @@
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::plan::{Field, Id, Op, Reach, Role};
 use crate::resolve::late_columns;
 use crate::spec::Timing;
@@ -34,7 +34,7 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
 /// Whether a label reads a column only to look a group up by it.
 fn is_key(build: &Build<'_>, scan: Id) -> bool {
     let mut folds = build.outputs(Role::Label).flat_map(|label| build.graph.asked(label.node));
-    folds.any(|(_, fold)| fold.sought.iter().any(|key| build.graph.leaves(*key).contains(&scan)))
+    folds.any(|(_, fold)| fold.lookup_keys.iter().any(|key| build.graph.leaves(*key).contains(&scan)))
 }
 
 fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Option<Finding> {
@@ -60,10 +60,10 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
         Op::Fold(fold) if matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) => graph[id]
             .inputs()
             .into_iter()
-            .filter(|input| graph[*input].rows == graph[fold.events.stands].rows)
+            .filter(|input| graph[*input].rows == graph[fold.events.window_time].rows)
             .flat_map(|input| graph.leaves(input))
             .any(tells),
-        Op::Pick { column, .. } => tells(*column),
+        Op::Take { column, .. } => tells(*column),
         _ => false,
     };
     let columns = Some(names(build.features_reading(reads))).filter(|columns| !columns.is_empty())?;

@@ -3,7 +3,7 @@
 use crate::audit::build::Build;
 use crate::audit::finding::Outcome;
 use crate::audit::stats::Study;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     let arrivals = build.arrivals()?;

@@ -1,7 +1,7 @@
 //! The refusals of the spec language, as findings. A spec that compiles has none.
 
 use crate::audit::finding::{Finding, Level};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 
 pub fn finding(refusal: &Diagnostic) -> Finding {
     let message = refusal.message.trim_start_matches("leak: ").into();

@@ -3,7 +3,7 @@
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::audit::stats::bounds::{Surety, odds};
-use crate::diagnostic::percent;
+use crate::base::diagnostic::percent;
 use crate::plan::Role;
 use crate::value::{Type, Value};
 

@@ -22,7 +22,7 @@ mod truncation;
 use super::build::Build;
 use super::finding::Outcome;
 use super::stats::Study;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 
 const OUR_BUG: &str = "this is a bug in backfold, not in the spec: do not train on the matrix, and please report it";
 

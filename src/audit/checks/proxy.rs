@@ -2,7 +2,7 @@
 
 use crate::audit::finding::{Finding, Level, Outcome};
 use crate::audit::stats::{Power, Study, Target};
-use crate::diagnostic::counted;
+use crate::base::diagnostic::counted;
 
 /// A score above this is suspect if it is also surely above [`HONEST`], which the best honest columns reach.
 const SUSPECT: f64 = 0.925;

@@ -5,8 +5,8 @@
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::bounds::odds;
 use crate::audit::stats::{PARTS, Study, Target, without};
-use crate::diagnostic::{grouped, listed, percent};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{grouped, listed, percent};
+use crate::base::parallel::par_map;
 
 const PURE: f64 = 0.8;
 /// Where the class is common, honest columns reach [`PURE`]. So the odds must also be this many times the usual.
@@ -103,7 +103,7 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let of_column = |(column, _): &(usize, _)| {
         classes.iter().filter_map(|target| find(study, *column, target)).max_by(|a, b| a.hits.total_cmp(&b.hits))
     };
-    let mut found: Vec<Subgroup<'_>> = in_turn(&study.features, of_column).into_iter().flatten().collect();
+    let mut found: Vec<Subgroup<'_>> = par_map(&study.features, of_column).into_iter().flatten().collect();
     // A fold of a telling column often echoes it. The column itself comes first.
     found.sort_by(|a, b| {
         (study.member(a.column).folded.cmp(&study.member(b.column).folded)).then(b.hits.total_cmp(&a.hits))

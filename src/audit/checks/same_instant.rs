@@ -4,10 +4,10 @@ use crate::audit::build::{Build, holds_instant, names};
 use crate::audit::finding::{Example, Finding, Outcome};
 use crate::audit::replay::Replay;
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, part_of};
+use crate::base::diagnostic::{Result, part_of};
+use crate::base::lists::group_by;
 use crate::expr::{Comparison, Func};
 use crate::fold::Form;
-use crate::lists::group_by;
 use crate::plan::{Fold, Id, View};
 use crate::series::Marks;
 use crate::spec::{Closed, Window};
@@ -20,7 +20,7 @@ const EVENTS_EACH: usize = 1 << 17;
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     let closed = build.folds().filter(|(_, fold)| holds_instant(fold));
-    for folds in group_by(closed, |(_, fold)| (&fold.events, fold.at, &fold.sought)) {
+    for folds in group_by(closed, |(_, fold)| (&fold.events, fold.at, &fold.lookup_keys)) {
         company(build, &folds, outcome)?;
     }
     // `order` says how ties go, and for most folds it does not matter.
@@ -28,8 +28,9 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         |fold: &Fold| matches!(fold.window, Window::Last(_)) || fold.call.entry.args.first() == Some(&Form::Carried);
     let unordered =
         |source: &usize| build.spec.sources[*source].timing.as_ref().is_some_and(|timing| timing.order.is_none());
-    let ordered =
-        build.folds().filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.stands).iter().any(unordered));
+    let ordered = build
+        .folds()
+        .filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.window_time).iter().any(unordered));
     outcome
         .findings
         .extend(group_by(ordered, |(id, _)| build.plan.groups[id]).iter().filter_map(|folds| ties(build, folds)));
@@ -70,7 +71,7 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
         let differences = replay.lookups.iter().filter_map(|lookup| {
             let mut events: Vec<usize> = lookup.events.clone()?.collect();
             events
-                .chunk_by_mut(|a, b| replay.moments[*a].stands == replay.moments[*b].stands)
+                .chunk_by_mut(|a, b| replay.moments[*a].window_time == replay.moments[*b].window_time)
                 .for_each(<[usize]>::reverse);
             let moments: Vec<_> = events.iter().map(|event| replay.moments[*event]).collect();
             let verdicts = crate::engine::rule::Edges::of(fold, lookup.at).judge(fold.window, &moments);

@@ -5,8 +5,8 @@ use hashbrown::{HashMap, HashSet};
 use crate::audit::build::Build;
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
-use crate::diagnostic::{Result, counted, listed, part_of, percent};
-use crate::lists::group_by;
+use crate::base::diagnostic::{Result, counted, listed, part_of, percent};
+use crate::base::lists::group_by;
 use crate::matrix::pairing::fingerprints;
 use crate::plan::Role;
 use crate::series::{BLOCK_ROWS, Series};
@@ -72,9 +72,9 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
 fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome) {
     // With no `valid` and no `test`, the split is a constant.
     let rows = build.graph.rows(build.plan.outputs[0].whole);
-    let asked = build.folds().filter(|(_, fold)| build.graph.rows(fold.at) == rows && !fold.sought.is_empty());
-    for folds in group_by(asked, |(_, fold)| &fold.sought) {
-        let parts: Vec<Series> = folds[0].1.sought.iter().map(|part| build.trace.series(*part, rows)).collect();
+    let asked = build.folds().filter(|(_, fold)| build.graph.rows(fold.at) == rows && !fold.lookup_keys.is_empty());
+    for folds in group_by(asked, |(_, fold)| &fold.lookup_keys) {
+        let parts: Vec<Series> = folds[0].1.lookup_keys.iter().map(|part| build.trace.series(*part, rows)).collect();
         let (columns, one_in): (Vec<_>, _) =
             (parts.iter().map(|part| (part, true)).collect(), build.count().div_ceil(MOST_ROWS).max(1) as u64);
         let (mut trained, mut later, mut shared) = (HashSet::new(), 0, 0);

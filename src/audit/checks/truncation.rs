@@ -5,10 +5,11 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use crate::audit::build::Build;
 use crate::audit::finding::{Finding, Level, Outcome};
 use crate::audit::stats::{Study, sample};
-use crate::diagnostic::{Result, counted, listed, part_of};
+use crate::base::diagnostic::{Result, counted, listed, part_of};
+use crate::base::progress::Silent;
 use crate::engine;
+use crate::log::LogData;
 use crate::plan::{Field, Id, Output, Role};
-use crate::progress::Silent;
 use crate::resolve::late_columns;
 use crate::series::{Marks, Series};
 use crate::source::Log;
@@ -27,10 +28,10 @@ fn where_before(times: &Series, cut: i64) -> Series {
 }
 
 /// The wanted fields of a log, as they stood at the cut-off.
-fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
-    let known = Field::known(|field| log.fields.contains_key(field)).map(|field| &log.fields[&field]);
+fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> LogData {
+    let known = Field::known(|field| log.data.fields.contains_key(field)).map(|field| &log.data.fields[&field]);
     let (Some(timing), Some(known)) = (&source.timing, known) else {
-        return Log { rows: log.rows, fields: log.fields.clone(), origins: log.origins.clone(), ..Log::default() };
+        return log.data.clone();
     };
     let (kept, late) = (where_before(known, cut), late_columns(source, &log.schema));
     let field = |field: &&Field| {
@@ -45,17 +46,16 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> Log {
             _ => Vec::new(),
         };
         let blank = |series: Series, time: &Field| {
-            let in_time = |block: usize| NullBuffer::new(before(&log.fields[time].block(block), cut));
+            let in_time = |block: usize| NullBuffer::new(before(&log.data.fields[time].block(block), cut));
             Series::from_fn(&series.ty, series.len(), |block| series.block(block).masked(Some(&in_time(block))))
         };
-        ((*field).clone(), waits_for.iter().fold(log.fields[*field].clone(), blank).filter(&kept))
+        ((*field).clone(), waits_for.iter().fold(log.data.fields[*field].clone(), blank).filter(&kept))
     };
-    Log {
+    LogData {
         rows: Marks::where_true(&kept).count,
         fields: wanted.iter().map(field).collect(),
-        origins: log.origins.filter(&kept),
-        complete_until: log.complete_until,
-        ..Log::default()
+        origins: log.data.origins.filter(&kept),
+        complete_until: log.data.complete_until,
     }
 }
 
@@ -82,8 +82,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             let fields = nodes.iter().filter_map(|id| graph.scanned(*id)).filter(|(own, _)| *own == index);
             truncate(source, log, &fields.map(|(_, field)| field).collect::<Vec<_>>(), *cut)
         };
-        let mut logs: Vec<Log> = build.spec.sources.iter().zip(build.logs).enumerate().map(log).collect();
-        let rebuilt = engine::run(graph, &mut logs, &wanted, trace.settings, &Silent)?;
+        let logs: Vec<LogData> = build.spec.sources.iter().zip(build.logs).enumerate().map(log).collect();
+        let rebuilt = engine::run(graph, logs, &wanted, trace.settings, &Silent)?;
         let (ours, theirs) = (where_before(&known_times, *cut), where_before(&rebuilt[outputs.len()], *cut));
         let (count, cut) = (Marks::where_true(&ours).count, time::show(*cut));
         let fail = |columns: Vec<&str>, message| Finding::new(Level::Fail, columns, message).fix(super::OUR_BUG);

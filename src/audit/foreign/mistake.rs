@@ -153,9 +153,9 @@ impl Mistake {
                 _ => false,
             };
             match own.is_some_and(is_own) {
-                true => Moments { stands: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
+                true => Moments { window_time: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
                 false if self.ignores_known => Moments {
-                    stands: time,
+                    window_time: time,
                     known: time,
                     replaced: i64::MAX,
                     kept: honest.kept && honest.replaced == i64::MAX,
@@ -165,7 +165,7 @@ impl Mistake {
         };
         let mut events: Vec<(usize, Moments)> =
             lookup.events.clone().unwrap_or_default().map(|event| (event, moments(event))).collect();
-        events.sort_by_key(|(_, moments)| moments.stands);
+        events.sort_by_key(|(_, moments)| moments.window_time);
         let verdicts = edges.judge(window, &events.iter().map(|(_, moments)| *moments).collect::<Vec<_>>());
         replay.value(lookup, events.iter().map(|(event, _)| *event).zip(verdicts))
     }

@@ -12,7 +12,7 @@ use super::build::{Build, names};
 use super::finding::{Example, Finding, Level, Outcome};
 use super::frame::Member;
 use super::stats::{Study, sample};
-use crate::diagnostic::{Result, counted, listed, part_of};
+use crate::base::diagnostic::{Result, counted, listed, part_of};
 use crate::plan::{Output, Role};
 use crate::series::{Marks, Series};
 use crate::source::table::Table;

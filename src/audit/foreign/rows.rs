@@ -2,7 +2,7 @@
 
 use super::Foreign;
 use crate::audit::build::Build;
-use crate::diagnostic::{Diagnostic, Result, listed};
+use crate::base::diagnostic::{Diagnostic, Result, listed};
 use crate::matrix::pairing::Pairing;
 use crate::plan::Role;
 use crate::series::Series;

@@ -44,7 +44,7 @@ impl<'a> Trial<'a> {
         }
         let (graph, trace) = (self.build.graph, &self.build.trace);
         let step = match &graph[id].op {
-            Op::Carry(parts) if parts.len() == 1 && !graph.asked(id).is_empty() => {
+            Op::Project(parts) if parts.len() == 1 && !graph.asked(id).is_empty() => {
                 let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |(.., row)| row as u32);
                 return self.add(parts[0], &rows.iter().map(parent).collect::<Vec<_>>());
             }
@@ -72,8 +72,9 @@ impl<'a> Trial<'a> {
         let (graph, trace) = (self.build.graph, &self.build.trace);
         let root = trace.root(graph.rows(replay.fold.at), lookup.row as usize);
         let time = trace.take(graph.time_of(root.0)?, &[root.1 as u32]).get(0).word()?;
-        let is_own =
-            |event: &usize| trace.root(graph.rows(replay.fold.events.stands), replay.rows[*event] as usize) == root;
+        let is_own = |event: &usize| {
+            trace.root(graph.rows(replay.fold.events.window_time), replay.rows[*event] as usize) == root
+        };
         lookup.events.clone()?.filter(|event| replay.times[*event] == time).find(is_own)
     }
 

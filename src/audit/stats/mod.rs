@@ -10,7 +10,7 @@ pub use target::{PARTS, Power, Target, without};
 
 use super::finding::Example;
 use super::frame::{Frame, Member};
-use crate::parallel::in_turn;
+use crate::base::parallel::par_map;
 use crate::plan::Role;
 use crate::value::{Column, key};
 
@@ -59,9 +59,9 @@ impl<'a> Study<'a> {
         if rarest < RARE_ROWS && rows.len() < frame.rows && frame.of_role(Role::Label).next().is_some() {
             (targets, rows) = draw((rows.len() as f64 * RARE_ROWS / rarest) as usize);
         }
-        let ranked: Vec<Ranked> = in_turn(&frame.columns, |column| Ranked::new(&column.series.take(&rows)));
+        let ranked: Vec<Ranked> = par_map(&frame.columns, |column| Ranked::new(&column.series.take(&rows)));
         let powers = |column: usize| (column, targets.iter().map(|target| target.predict(&ranked[column]).1).collect());
-        let features = in_turn(Vec::from_iter(frame.of_role(Role::Feature)), powers);
+        let features = par_map(Vec::from_iter(frame.of_role(Role::Feature)), powers);
         Study { frame, rows, ranked, targets, features }
     }
 

@@ -46,7 +46,7 @@ impl Target {
         let target = |title, is_class, y: &dyn Fn(usize) -> f32| {
             let y: Vec<f32> = rows.iter().map(|row| y(ranked.ranks[*row as usize] as usize)).collect();
             let mean = y.iter().map(|y| f64::from(*y)).sum::<f64>() / y.len() as f64;
-            Target { label, title, is_class, rows: rows.clone(), parts: deal(&y), y, mean }
+            Target { label, title, is_class, rows: rows.clone(), parts: scatter(&y), y, mean }
         };
         let value = |rank| column.get(ranked.ranks.iter().position(|own| *own as usize == rank).unwrap_or(0));
         let class = |rank: usize| {
@@ -152,7 +152,7 @@ pub fn without(parts: &[(f32, f32); PARTS], left_out: usize) -> (f32, f32) {
 }
 
 /// Deals the rows into parts, in a seeded order and so that each part has the same mix of labels.
-fn deal(y: &[f32]) -> Vec<u8> {
+fn scatter(y: &[f32]) -> Vec<u8> {
     let mut order: Vec<(u32, u64, usize)> =
         y.iter().enumerate().map(|(row, y)| (y.to_bits(), key::mix(row as u64), row)).collect();
     order.sort_unstable();

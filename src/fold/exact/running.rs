@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use num_bigint::BigInt;
 
 use super::{Exact, Extent, Integer, Statistic, Sums, Units, Wide, bits};
-use crate::fold::live::{Item, Live, number};
+use crate::fold::live::{Accumulator, Item, number};
 use crate::fold::{Arg, Call, Fold, Subtract};
 use crate::value::{Type, Value};
 
@@ -23,7 +23,7 @@ struct Running<S, const N: usize> {
 }
 
 /// `ty` is the first argument's type.
-pub fn live<S: Statistic<N> + 'static, const N: usize>(ty: &Type) -> Box<dyn Live> {
+pub fn live<S: Statistic<N> + 'static, const N: usize>(ty: &Type) -> Box<dyn Accumulator> {
     Box::new(Running::<S, N>::empty(*ty == Type::Float))
 }
 
@@ -53,7 +53,7 @@ fn step<S: Statistic<N>, T: Integer, const N: usize>(
     sums.count
 }
 
-impl<S: Statistic<N>, const N: usize> Live for Running<S, N> {
+impl<S: Statistic<N>, const N: usize> Accumulator for Running<S, N> {
     fn change(&mut self, item: Item<'_>, by: i32) {
         let (words, before) = ([item.word(0), item.word(1)], self.units());
         let args = words.each_ref().map(number);
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn sums_count_past_32_bits() {
         let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: 0 };
-        let rank = Rank { stands: 0, place: place.into() };
+        let rank = Rank { window_time: 0, place: place.into() };
         let (family, entry) = crate::fold::all().find(|(_, entry)| entry.name() == "skewness").unwrap();
         let call = Call { family, entry, setting: 0, respect_nulls: false };
         let zeros = Sums { count: u32::MAX.into(), infinities: [0, 0], sums: [Wide::zero(); 4] };

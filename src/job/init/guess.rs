@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::profile::{Measured, Profile};
-use crate::diagnostic::Diagnostic;
-use crate::naming::{self, ARRIVALS, TIMES, snake};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::naming::{self, ARRIVALS, TIMES, snake};
 use crate::spec::sql::quote;
 use crate::time::{DAY, iso};
 use crate::value::{Type, Value};

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use guess::Guess;
 use profile::Profile;
 
-use super::{Job, Request};
-use crate::diagnostic::{Diagnostic, Result, Span, counted};
-use crate::progress::Meter;
+use crate::base::diagnostic::{Diagnostic, Result, Span, counted};
+use crate::base::progress::Meter;
+use crate::pipeline::{Job, Request};
 use crate::spec::document::{self, Base, Node};
 
 fn parse(text: &str) -> Result<Node> {
@@ -74,7 +74,7 @@ fn families(paths: &[String]) -> Vec<Vec<&str>> {
             Path::new(path).parent().map(|folder| folder.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")),
         )
     };
-    crate::lists::group_by(paths.iter().map(String::as_str), shape)
+    crate::base::lists::group_by(paths.iter().map(String::as_str), shape)
 }
 
 #[cfg(test)]

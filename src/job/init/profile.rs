@@ -1,10 +1,10 @@
 //! Reads all the columns of a log that has no spec, and measures what the guesses go by.
 
 use super::text::string;
-use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::plan::Field;
-use crate::progress::Meter;
 use crate::resolve::{Need, Needs};
 use crate::source::{Catalog, Reader, reads_as_number};
 use crate::spec::sql::fold_case;
@@ -107,7 +107,7 @@ impl Profile {
         let mut log = Reader::new(spec, 0, catalog, &needs, None).read(meter)?;
         log.error.take().map_or(Ok(()), Err)?;
         let measure = |name: &String| {
-            let values = log.fields[&Field::Column(catalog.schema.keys.of(name))].load();
+            let values = log.data.fields[&Field::Column(catalog.schema.keys.of(name))].load();
             let declared = log
                 .types
                 .iter()
@@ -121,7 +121,7 @@ impl Profile {
                 values,
             }
         };
-        let columns = in_turn(fit().map(|column| &column.name), measure);
+        let columns = par_map(fit().map(|column| &column.name), measure);
         let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
         let warnings = log.warnings.into_iter().chain(catalog.unfit_warning(&spec.sources[0])).chain(hints).collect();
         let (name, paths) = (&spec.sources[0].name.text, spec.sources[0].paths.iter().map(|path| path.pattern.clone()));
@@ -129,7 +129,7 @@ impl Profile {
             name: name.clone(),
             paths: paths.collect(),
             options: options.into(),
-            rows: log.rows,
+            rows: log.data.rows,
             columns,
             warnings,
         })

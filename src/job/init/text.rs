@@ -2,9 +2,9 @@
 
 use super::guess::Guess;
 use super::profile::Measured;
-use crate::diagnostic::{Diagnostic, counted};
-use crate::naming::snake;
-use crate::printable::escape;
+use crate::base::diagnostic::{Diagnostic, counted};
+use crate::base::naming::snake;
+use crate::base::printable::escape;
 use crate::spec::sql::{fold_case, quote};
 use crate::time::{DAY, HOUR};
 

@@ -4,7 +4,7 @@ use chrono::Datelike;
 use serde::Serialize;
 
 use crate::audit::trends::Curve;
-use crate::diagnostic::grouped;
+use crate::base::diagnostic::grouped;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, lasting};
 
 /// Every position is a percentage of its plot, so that a plot stretches and its text does not.

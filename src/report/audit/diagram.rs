@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::diagnostic::clipped;
+use crate::base::diagnostic::clipped;
 use crate::plan::Plan;
 use crate::report::graph;
 use crate::spec::Spec;

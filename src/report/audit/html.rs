@@ -4,9 +4,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, context};
 
 use super::{charts, diagram};
-use crate::diagnostic::{Doing, Result, part_of};
+use crate::base::diagnostic::{Doing, Result, part_of};
+use crate::base::printable::escape_but;
 use crate::job::audit::Audited;
-use crate::printable::escape_but;
 
 pub fn page(Audited { report, plan }: &Audited, subject: &str) -> Result<String> {
     let trends = &report.trends;

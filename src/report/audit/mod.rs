@@ -6,7 +6,7 @@ pub mod html;
 pub mod text;
 
 use crate::audit::{Example, Level, Report};
-use crate::diagnostic::counted;
+use crate::base::diagnostic::counted;
 
 impl Level {
     fn word(self) -> &'static str {

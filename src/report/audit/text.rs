@@ -1,9 +1,9 @@
 //! The audit's report for a terminal.
 
 use crate::audit::{Finding, Level, Report};
-use crate::diagnostic::{listed, part_of};
-use crate::lists::group_by;
-use crate::printable::escape;
+use crate::base::diagnostic::{listed, part_of};
+use crate::base::lists::group_by;
+use crate::base::printable::escape;
 use crate::report::{Tone, table};
 
 /// The HTML and JSON reports have more.

@@ -2,7 +2,7 @@
 
 use super::Parser;
 use super::token::{Token, advice};
-use crate::diagnostic::excerpt;
+use crate::base::diagnostic::excerpt;
 use crate::spec::Declared;
 use crate::time::strftime::Format;
 use crate::value::Type;

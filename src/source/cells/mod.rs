@@ -20,7 +20,7 @@ pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
 use super::format::{Cells, FOR_BACKSLASHES, Raw};
-use crate::diagnostic::excerpt;
+use crate::base::diagnostic::excerpt;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
 use crate::time::Zone;

@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use pattern::is_glob;
 use search::{DELTA_LOG, stat};
 
-use crate::diagnostic::{Diagnostic, Doing, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
 use crate::journal;
 use crate::spec::document::Base;
 use crate::spec::{DataPath, Format, Source};

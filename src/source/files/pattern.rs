@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf, is_separator};
 
 use glob::{MatchOptions, Pattern};
 
-use crate::diagnostic::{Doing, Result};
+use crate::base::diagnostic::{Doing, Result};
 use crate::storage;
 
 pub const MATCHING: MatchOptions =

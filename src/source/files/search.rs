@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::pattern::{self, MATCHING, Trail, is_glob};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::spec::{DataPath, Format};
 use crate::storage::{self, Object, Remote, Stat};
 

@@ -12,10 +12,10 @@ use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, TimeUnit};
 
 use super::{Cells, Raw};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::log::Lines;
 use crate::source::cells::{Decimals, Notes};
 use crate::source::files::DataFile;
-use crate::source::origins::Lines;
 use crate::time::iso::{EpochUnit, Kind};
 use crate::time::{self, DAY, Zone};
 use crate::value::{Column, Data, Type, Value, canonical};

@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 
 use super::columnar::decoding;
 use super::{Piece, Pieces};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 use crate::source::files::DataFile;
 
 fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {

@@ -2,7 +2,7 @@
 
 use super::blocks::Block;
 use super::{Opened, Piece, Pieces, Raw, jsonl};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::journal::{Entry, Header, Lines};
 use crate::source::files::DataFile;
 use crate::spec::sql::{ColumnKeys, fold_case};
@@ -37,7 +37,10 @@ pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, Cover)> {
     }))?;
     // Only the logs can make a server tell fields apart by their case.
     Ok((
-        crate::lists::group_by(names, |name| fold_case(name)).into_iter().map(|mut alike| alike.remove(0)).collect(),
+        crate::base::lists::group_by(names, |name| fold_case(name))
+            .into_iter()
+            .map(|mut alike| alike.remove(0))
+            .collect(),
         cover,
     ))
 }

@@ -10,10 +10,10 @@ use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
 use super::{Broken, Cells, Raw};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::parallel::in_turn;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::parallel::par_map;
+use crate::log::Lines;
 use crate::source::files::DataFile;
-use crate::source::origins::Lines;
 use crate::spec::Reading;
 use crate::spec::sql::{ColumnKeys, fold_case};
 
@@ -186,7 +186,7 @@ pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<Strin
     let mut seen = HashSet::new();
     while blocks.peek().is_some() {
         let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        for fields in in_turn(&some, Fields::of) {
+        for fields in par_map(&some, Fields::of) {
             all.spellings.extend(
                 fields.spellings.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(name.clone())),
             );

@@ -20,8 +20,8 @@ pub use blocks::{Block, count_lines};
 
 use super::cells::{Decimals, Notes};
 use super::files::DataFile;
-use super::origins::Lines;
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::log::Lines;
 use crate::resolve::Hint;
 use crate::spec::sql::ColumnKeys;
 use crate::spec::{Format, Reading, Source};
@@ -171,7 +171,7 @@ impl Opened {
 
     #[cfg(not(feature = "lake"))]
     pub fn of_table(root: &Path, _: Option<u64>) -> Result<(u64, Vec<Opened>)> {
-        crate::diagnostic::Doing::doing(Err(crate::storage::lacks_lake("Delta tables")), || {
+        crate::base::diagnostic::Doing::doing(Err(crate::storage::lacks_lake("Delta tables")), || {
             format!("read {}", root.display())
         })
     }

@@ -16,7 +16,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::columnar::{as_uuid, decoding, is_uuid, is_within};
-use crate::diagnostic::{Doing, Result};
+use crate::base::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
 use crate::storage::{self, Ranged};
 

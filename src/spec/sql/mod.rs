@@ -6,7 +6,7 @@ mod parser;
 
 pub use parser::{parse_expression, parse_item};
 
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
 use crate::value::{Type, Value};
 
 /// A name as the spec spells it. Names ignore letter case.
@@ -38,7 +38,7 @@ pub struct ColumnKeys {
 impl ColumnKeys {
     /// Notes the fields of a file that only letter case tells apart.
     pub fn add_fields(&mut self, fields: &[String]) {
-        let alike = crate::lists::group_by(fields, |field| fold_case(field));
+        let alike = crate::base::lists::group_by(fields, |field| fold_case(field));
         self.exact.extend(alike.into_iter().filter(|fields| fields.len() > 1).flatten().cloned());
     }
 

@@ -2,7 +2,7 @@
 
 use super::lexer::{Token, tokenize};
 use super::{Call, Expr, Item, Kind, Name, Operator, Selected};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::duration::Duration;
 use crate::value::{Type, Value};
 

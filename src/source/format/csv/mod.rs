@@ -9,10 +9,10 @@ use std::ops::Range;
 
 use super::blocks::{Block, Blocks, Cut, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
 use super::{Broken, Cells, FOR_BACKSLASHES, Raw};
-use crate::diagnostic::{Result, counted};
+use crate::base::diagnostic::{Result, counted};
+use crate::log::Lines;
 use crate::resolve::Hint;
 use crate::source::files::DataFile;
-use crate::source::origins::Lines;
 use crate::spec::{Delimiter, Reading};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];

@@ -20,9 +20,9 @@ use hashbrown::HashMap;
 use url::Url;
 
 use super::{Layout, Opened, columnar, parquet};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::log::Lines;
 use crate::source::files::DataFile;
-use crate::source::origins::Lines;
 use crate::spec::Format;
 use crate::storage::{self, Stat, s3};
 

@@ -8,7 +8,7 @@ use std::sync::{PoisonError, RwLock};
 
 use arrow_array::Array;
 
-use crate::series::store::Store;
+use crate::series::memory_pool::MemoryPool;
 use crate::value::{Column, Data, Dictionary, Interner, NONE};
 
 /// What an entry takes beside its text, with the table at its emptiest.
@@ -60,7 +60,7 @@ impl Words {
     pub fn finish(self) {
         let entries = self.interner.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
         // The hashes and ranks that a dictionary may come to hold count too.
-        let lease = Store::current().lease(entries.get_buffer_memory_size() + 16 * entries.len(), true);
+        let lease = MemoryPool::current().lease(entries.get_buffer_memory_size() + 16 * entries.len(), true);
         self.dictionary.fill(entries, lease);
     }
 }

@@ -4,18 +4,18 @@ use std::io::BufRead;
 use std::path::Path;
 
 use super::Job;
-use super::build::{REJECTS, beside};
-use super::stored::{Stored, manifest_of};
-use super::verify::changed_inputs;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::progress::Meter;
+use crate::job::build::{REJECTS, beside};
+use crate::job::verify::changed_inputs;
 use crate::manifest::{Manifest, VERSIONS};
-use crate::progress::Meter;
-use crate::source::exact::MatrixFile;
+use crate::matrix::file::MatrixFile;
+use crate::matrix::stored::{Stored, manifest_of};
 use crate::storage;
 
 impl Job {
     /// The output's manifest, if the spec, options, versions, inputs and output all match it. The cheap tests come first.
-    pub(super) fn up_to_date(&self, out: &Path, verbatim: bool, meter: &dyn Meter) -> Option<Manifest> {
+    pub fn up_to_date(&self, out: &Path, verbatim: bool, meter: &dyn Meter) -> Option<Manifest> {
         let manifest = manifest_of(out).ok()??;
         let files = self.spec.sources.iter().zip(&self.catalogs).flat_map(|(source, catalog)| {
             catalog.files().map(|file| (source.title(), file.path_from(&self.root), file.stat.bytes))
@@ -36,12 +36,7 @@ impl Job {
 
     /// The warnings of the build that wrote a manifest. Those about the logs name places on this machine, which a
     /// manifest never does, so they take another reading.
-    pub(super) fn warn_again(
-        &self,
-        manifest: &Manifest,
-        meter: &dyn Meter,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<()> {
+    pub fn warn_again(&self, manifest: &Manifest, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         if manifest.logs_warned {
             let logs = self.read(|reader| reader.read(meter), warnings);
             warnings.extend(super::completeness(&self.plan(&logs)?, &logs));

@@ -14,9 +14,9 @@ use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{ArrowError, DataType};
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::Span;
+use crate::base::diagnostic::Span;
+use crate::cluster::exchange::{Channel, Exchange, Message};
 use crate::matrix::arrow::array;
-use crate::series::mail::{Bag, Letter, Mail};
 use crate::series::{BLOCK_ROWS, Series};
 use crate::value::{Column, Data, Fault, Type, Value};
 
@@ -37,9 +37,9 @@ struct Head {
 /// Its row, its message and its place in the spec.
 type SentFault = (u32, String, Option<Range<usize>>);
 
-pub fn write_frame(out: &mut impl Write, to: usize, bag: Bag, body: &[u8]) -> io::Result<()> {
+pub fn write_frame(out: &mut impl Write, to: usize, channel: Channel, body: &[u8]) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-    out.write_all([to as u32, bag as u32, length].map(u32::to_le_bytes).as_flattened())?;
+    out.write_all([to as u32, channel as u32, length].map(u32::to_le_bytes).as_flattened())?;
     out.write_all(body)
 }
 
@@ -103,21 +103,21 @@ fn encode(tag: &str, from: (usize, usize), columns: Vec<Column>, spec: &Span) ->
 }
 
 /// `spec` is the text that faults point into, which all tasks have alike.
-pub fn write_mail(mail: Mail, spec: &Span, out: &mut impl Write) -> io::Result<()> {
+pub fn write_mail(exchange: Exchange, spec: &Span, out: &mut impl Write) -> io::Result<()> {
     let mut sent = 0;
-    for Letter { bag, to, tag, columns, rows } in mail.outbox {
+    for Message { channel, to, tag, columns, rows } in exchange.outbox {
         let row_bytes: usize = columns.iter().map(|series| series.bytes() / series.len().max(1) + 8).sum();
         let step = (FRAME_BYTES / row_bytes).clamp(1, BLOCK_ROWS);
         for start in (rows.start..rows.end.max(rows.start + 1)).step_by(step) {
             let some = columns.iter().map(|series| series.slice(start..rows.end.min(start + step))).collect();
-            write_frame(out, to, bag, &encode(&tag, (mail.task, sent), some, spec).map_err(io::Error::other)?)?;
+            write_frame(out, to, channel, &encode(&tag, (exchange.task, sent), some, spec).map_err(io::Error::other)?)?;
             sent += 1;
         }
     }
     Ok(())
 }
 
-pub fn read_mail(input: &mut impl BufRead, spec: &Span, mail: &mut Mail) -> io::Result<()> {
+pub fn read_mail(input: &mut impl BufRead, spec: &Span, exchange: &mut Exchange) -> io::Result<()> {
     while let Some((_, body)) = read_frame(input)? {
         let mut batches = StreamReader::try_new(&body[..], None).map_err(io::Error::other)?;
         let head: Head = serde_json::from_str(batches.schema().metadata().get(HEAD).map_or("", String::as_str))?;
@@ -130,7 +130,7 @@ pub fn read_mail(input: &mut impl BufRead, spec: &Span, mail: &mut Mail) -> io::
         };
         let columns =
             head.types.iter().zip(head.faults).zip(batch.columns()).map(column).collect::<Result<_, ArrowError>>();
-        mail.inbox.entry(head.tag).or_default().insert(head.from, columns.map_err(io::Error::other)?);
+        exchange.inbox.entry(head.tag).or_default().insert(head.from, columns.map_err(io::Error::other)?);
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::job::build::{MANIFEST, beside};
 use crate::matrix::hash::BLOCK_ROWS;
 use crate::storage;

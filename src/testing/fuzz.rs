@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::build::{Built, Destination};
-use super::{Job, Request, init};
-use crate::diagnostic::{Result, Span};
+use crate::base::diagnostic::{Result, Span};
+use crate::base::progress::Silent;
 use crate::engine::Settings;
-use crate::progress::Silent;
+use crate::job::build::{Built, Destination};
+use crate::job::init;
+use crate::pipeline::{Job, Request};
 use crate::report;
 use crate::spec::document::{self, Base, Content};
 use crate::time::duration::Duration;

@@ -1,26 +1,26 @@
 //! Runs a plan on a cluster, where each task is the home of all streams' rows in one span of time.
 //!
 //! Row functions, filters, merges and table lookups need no rows but those. What needs all the rows of a key is an
-//! [`Errand`]. A round is two steps: at home the inputs of its errands are computed and sent by key, and away the
+//! [`KeyedStage`]. A round is two steps: at home the inputs of its errands are computed and sent by key, and away the
 //! answers are. A task has no memory, so it mails itself the columns that it cannot compute again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::errand::Errand;
-use super::values::{Rows, Slot};
-use super::{Engine, Settings};
-use crate::diagnostic::Result;
+use super::keyed_stage::KeyedStage;
+use crate::base::diagnostic::Result;
+use crate::base::progress::Silent;
+use crate::cluster::exchange::Exchange;
+use crate::engine::values::{Rows, Slot};
+use crate::engine::{Engine, Settings};
+use crate::log::LogData;
 use crate::plan::{Graph, Id, Op};
-use crate::progress::Silent;
 use crate::series::Series;
-use crate::series::mail::Mail;
-use crate::source::Log;
 
 pub struct Rounds<'a> {
     graph: &'a Graph,
-    /// As in [`super::run`].
+    /// As in [`crate::engine::run`].
     wanted: &'a [(Id, Id)],
-    errands: Vec<Vec<Errand>>,
+    errands: Vec<Vec<KeyedStage>>,
     /// The columns that are read from logs or come from errands, each with the round that first has it at home.
     arrivals: BTreeMap<Id, usize>,
     settings: Settings,
@@ -50,7 +50,7 @@ impl<'a> Rounds<'a> {
                 levels[round].push(id);
             }
         }
-        let errands: Vec<_> = levels.iter().map(|level| Errand::all(graph, level, &needed, tasks)).collect();
+        let errands: Vec<_> = levels.iter().map(|level| KeyedStage::all(graph, level, &needed, tasks)).collect();
         let scans = needed.iter().filter(|id| graph.scanned(**id).is_some_and(|(source, _)| is_log(source)));
         let results = errands.iter().flatten().flat_map(|errand| &errand.results);
         Rounds {
@@ -81,7 +81,7 @@ impl<'a> Rounds<'a> {
     }
 
     /// The errands whose answers a round starts with.
-    fn returning(&self, round: usize) -> &[Errand] {
+    fn returning(&self, round: usize) -> &[KeyedStage] {
         round.checked_sub(1).map_or(&[], |earlier| &self.errands[earlier])
     }
 
@@ -112,11 +112,11 @@ impl<'a> Rounds<'a> {
     fn compute<'e>(
         &'e self,
         held: &BTreeMap<Id, Series>,
-        logs: &'e [Log],
+        logs: &'e [LogData],
         roots: Vec<Id>,
         round: usize,
     ) -> Result<Engine<'e>> {
-        let mut engine = Engine::new(self.graph, logs, Vec::new(), self.settings);
+        let mut engine = Engine::new(self.graph, logs.into(), Vec::new(), self.settings);
         for (id, series) in held {
             engine.values.slots[id.index()] = match self.graph[*id].op {
                 Op::Ticks(_) => {
@@ -130,14 +130,14 @@ impl<'a> Rounds<'a> {
     }
 
     /// Gives the task's rows of the wanted columns, if no round is left. Only in the first do logs have their fields.
-    pub fn at_home(&self, round: usize, logs: &[Log], mail: &mut Mail) -> Result<Option<Vec<Series>>> {
+    pub fn at_home(&self, round: usize, logs: &[LogData], exchange: &mut Exchange) -> Result<Option<Vec<Series>>> {
         let mut held: BTreeMap<Id, Series> =
-            self.kept(round).into_iter().map(|id| (id, mail.take(&tag(id)).remove(0))).collect();
+            self.kept(round).into_iter().map(|id| (id, exchange.take(&tag(id)).remove(0))).collect();
         let returning = self.returning(round);
         let asked_with = returning.iter().flat_map(|errand| errand.asked_with(self.graph)).collect();
         let asking = self.compute(&held, logs, asked_with, round)?;
         for errand in returning {
-            held.extend(errand.results.iter().copied().zip(errand.take_back(&asking.values, mail)));
+            held.extend(errand.results.iter().copied().zip(errand.take_back(&asking.values, exchange)));
         }
         drop(asking);
         let Some(errands) = self.errands.get(round) else {
@@ -147,12 +147,12 @@ impl<'a> Rounds<'a> {
         let roots = errands.iter().flat_map(|errand| errand.inputs(self.graph)).chain(kept.iter().copied());
         let values = self.compute(&held, logs, roots.collect(), round)?.values;
         kept.iter()
-            .for_each(|id| mail.keep(&tag(*id), vec![held.get(id).unwrap_or_else(|| values.series(*id)).clone()]));
-        errands.iter().try_for_each(|errand| errand.send(&values, mail)).map(|()| None)
+            .for_each(|id| exchange.keep(&tag(*id), vec![held.get(id).unwrap_or_else(|| values.series(*id)).clone()]));
+        errands.iter().try_for_each(|errand| errand.send(&values, exchange)).map(|()| None)
     }
 
     /// `bounds` are those of the tasks' spans of time.
-    pub fn away(&self, round: usize, bounds: &[i64], mail: &mut Mail) -> Result<()> {
-        self.errands[round].iter().try_for_each(|errand| errand.answer(self.graph, bounds, self.settings, mail))
+    pub fn away(&self, round: usize, bounds: &[i64], exchange: &mut Exchange) -> Result<()> {
+        self.errands[round].iter().try_for_each(|errand| errand.answer(self.graph, bounds, self.settings, exchange))
     }
 }

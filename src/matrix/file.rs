@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::value::RawValue;
 
-use super::files;
-use super::format::{Cells, Opened, Piece, Raw, count_lines};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::parallel::par_map;
+use crate::base::progress::Meter;
 use crate::matrix::{Matrix, csv};
-use crate::parallel::in_turn;
-use crate::progress::Meter;
 use crate::series::Series;
+use crate::source::files;
+use crate::source::format::{Cells, Opened, Piece, Raw, count_lines};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::storage;
@@ -52,7 +52,7 @@ impl MatrixFile {
         let name = path.display();
         let files = files::list(&source, Path::new("")).map_err(|error| Diagnostic::new(error.to_string().trim()))?;
         let is_folder = files[0].path != path;
-        let parts = in_turn(files, |file| Opened::new(file, &source)).into_iter().collect::<Result<Vec<_>>>()?;
+        let parts = par_map(files, |file| Opened::new(file, &source)).into_iter().collect::<Result<Vec<_>>>()?;
         let opened = &parts[0];
         if let Some(odd) =
             parts.iter().find(|part| (&part.names, part.file.format) != (&opened.names, opened.file.format))
@@ -157,7 +157,7 @@ impl MatrixFile {
         let reading = &self.source.reading;
         let batch = |raw: &Raw| {
             if let Some(broken) = raw.broken.first() {
-                let place = format!("{} {}", super::place_in(&opened.file), raw.lines.get(broken.row as usize));
+                let place = format!("{} {}", crate::source::place_in(&opened.file), raw.lines.get(broken.row as usize));
                 return Err(Diagnostic::new(format!("{place}: {}", broken.reason)).into());
             }
             let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
@@ -171,7 +171,8 @@ impl MatrixFile {
                 };
                 match column.faults.first() {
                     Some((row, fault)) => {
-                        let place = format!("{} {}", super::place_in(&opened.file), raw.lines.get(*row as usize));
+                        let place =
+                            format!("{} {}", crate::source::place_in(&opened.file), raw.lines.get(*row as usize));
                         Err(Diagnostic::new(format!("{place}: `{key}`: {}", fault.message)).into())
                     }
                     None => Ok((column.into(), recast)),
@@ -192,7 +193,7 @@ impl MatrixFile {
             };
             opened.decode(piece, keys, reading, each).map(|()| batches)
         };
-        Ok(in_turn(opened.pieces(reading, false)?, piece).into_iter().collect::<Result<Vec<_>>>()?.concat())
+        Ok(par_map(opened.pieces(reading, false)?, piece).into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

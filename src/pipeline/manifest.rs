@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::Job;
-use super::tally::{Counted, Tally};
+use super::stats::{ColumnStats, MatrixStats};
 use crate::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, StaleEntry, VERSIONS, Warning};
 use crate::matrix::Hashes;
 use crate::plan::{Output, Plan, Role, Section, digest};
@@ -12,18 +12,18 @@ use crate::spec::{Format, Source};
 use crate::time;
 
 impl Job {
-    pub(super) fn manifest(
+    pub fn manifest(
         &self,
         plan: &Plan,
         logs: &[Log],
-        tally: &Tally,
+        stats: &MatrixStats,
         hashes: &Hashes,
         verbatim: bool,
     ) -> Manifest {
         let spec = self.resolved_spec(logs);
         let reads = plan.sections_behind();
         let digests = self.definitions(plan, logs);
-        let column = |((output, column), hash): ((&Output, &Counted), &blake3::Hash)| ColumnEntry {
+        let column = |((output, column), hash): ((&Output, &ColumnStats), &blake3::Hash)| ColumnEntry {
             name: output.name.clone(),
             ty: column.ty.to_string(),
             role: output.role.name().into(),
@@ -32,10 +32,10 @@ impl Job {
             hash: hash.to_string(),
             definition: digests[output.node.index()].to_string(),
         };
-        let columns = || plan.outputs.iter().zip(&tally.columns);
-        let label = |(output, column): (&Output, &Counted)| {
+        let columns = || plan.outputs.iter().zip(&stats.columns);
+        let label = |(output, column): (&Output, &ColumnStats)| {
             let complete = |source: &usize| {
-                (self.spec.sources[*source].name.text.clone(), logs[*source].complete_until.map(time::show).into())
+                (self.spec.sources[*source].name.text.clone(), logs[*source].data.complete_until.map(time::show).into())
             };
             LabelEntry {
                 name: output.name.clone(),
@@ -46,17 +46,17 @@ impl Job {
                 complete_until: output.waits_for.iter().map(complete).collect(),
             }
         };
-        let stale = tally.stale(plan, logs).map(|(staleness, rows)| StaleEntry {
+        let stale = stats.stale(plan, logs).map(|(staleness, rows)| StaleEntry {
             section: self.spec.sources[staleness.source].title(),
             rows,
-            complete_until: logs[staleness.source].complete_until.map(time::show),
+            complete_until: logs[staleness.source].data.complete_until.map(time::show),
         });
         let columns_read =
             |(source, log): (&Source, &Log)| (source.title(), log.types.iter().map(|(name, _)| name.clone()).collect());
         Manifest {
             format: FORMAT,
             hash: hashes.matrix.to_string(),
-            rows: tally.rows,
+            rows: stats.rows,
             columns: columns().zip(&hashes.columns).map(column).collect(),
             inputs: self.inputs(logs),
             labels: columns().filter(|(output, _)| output.role == Role::Label).map(label).collect(),
@@ -65,7 +65,7 @@ impl Job {
                 .map(|(_, column)| column.values.to_json())
                 .unwrap_or_default(),
             stale: stale.collect(),
-            warnings: tally.warnings(&self.spec, plan, logs).into_iter().map(Warning::from).collect(),
+            warnings: stats.warnings(&self.spec, plan, logs).into_iter().map(Warning::from).collect(),
             logs_warned: logs.iter().any(|log| !log.warnings.is_empty()) || !super::completeness(plan, logs).is_empty(),
             columns_read: self.spec.sources.iter().zip(logs).map(columns_read).collect(),
             definition_encoding: digest::ENCODING,
@@ -76,17 +76,17 @@ impl Job {
         }
     }
 
-    pub(super) fn options(&self, verbatim: bool) -> Options {
+    pub fn options(&self, verbatim: bool) -> Options {
         let [as_of, since, until] = [self.cut.as_of, self.cut.since, self.cut.until].map(|time| time.map(time::show));
         Options { as_of, since, until, verbatim }
     }
 
     /// The resolved spec, before any type is inferred.
-    pub(super) fn unread_spec(&self) -> Json {
+    pub fn unread_spec(&self) -> Json {
         self.resolved_spec(&Vec::from_iter(self.spec.sources.iter().map(|_| Log::default())))
     }
 
-    pub(super) fn spec_digest(&self) -> String {
+    pub fn spec_digest(&self) -> String {
         blake3::hash(self.unread_spec().to_string().as_bytes()).to_string()
     }
 
@@ -97,7 +97,7 @@ impl Job {
         }
     }
 
-    pub(super) fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
+    pub fn inputs(&self, logs: &[Log]) -> Vec<InputEntry> {
         let sources = self.spec.sources.iter().zip(&self.catalogs).zip(logs);
         let inputs = sources.flat_map(|(source, log)| log.inputs.iter().map(move |input| (source, input)));
         let entries = inputs.map(|((source, catalog), input)| InputEntry {
@@ -119,7 +119,7 @@ impl Job {
     }
 
     /// The spec with its includes and overrides, with paths from the data root, and with the types and versions that were found.
-    pub(super) fn resolved_spec(&self, logs: &[Log]) -> Json {
+    pub fn resolved_spec(&self, logs: &[Log]) -> Json {
         let mut spec = self.document.to_json();
         for ((source, catalog), log) in self.spec.sources.iter().zip(&self.catalogs).zip(logs) {
             let section = section(&mut spec, source);

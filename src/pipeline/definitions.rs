@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::verify::pinned;
 use super::{Job, Request};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
+use crate::job::verify::pinned;
 use crate::manifest::Manifest;
 use crate::plan::digest::Reading;
 use crate::plan::{Field, Plan};
@@ -19,7 +19,7 @@ const NOT_OF_READING: [&str; 6] = ["path", "version", "types", "as_written", "ma
 
 impl Job {
     /// For each of the plan's nodes.
-    pub(super) fn definitions(&self, plan: &Plan, logs: &[Log]) -> Vec<blake3::Hash> {
+    pub fn definitions(&self, plan: &Plan, logs: &[Log]) -> Vec<blake3::Hash> {
         let spec = self.resolved_spec(logs);
         let readings = logs.iter().enumerate().map(|(index, log)| self.reading(index, &spec, &log.schema));
         plan.graph.digests(&readings.collect::<Vec<_>>())

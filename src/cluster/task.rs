@@ -5,18 +5,19 @@ use std::path::PathBuf;
 
 use serde_json::{Value as Json, json};
 
-use super::{Brief, Order, Step, Work, parts, wire};
-use crate::diagnostic::{Diagnostic, Doing, Result, Span};
-use crate::engine::{Rounds, Settings};
-use crate::job::folded::{Folded, wanted};
-use crate::job::tally::Tally;
-use crate::job::{Job, Request};
+use super::rounds::Rounds;
+use super::{Step, TaskContext, TaskRequest, Work, parts, wire};
+use crate::base::diagnostic::{Diagnostic, Doing, Result, Span};
+use crate::base::progress::Silent;
+use crate::cluster::exchange::{Channel, Exchange};
+use crate::engine::Settings;
 use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Hashes, Matrix};
+use crate::pipeline::folded::{Folded, wanted};
+use crate::pipeline::stats::MatrixStats;
+use crate::pipeline::{Job, Request};
 use crate::plan::Plan;
-use crate::progress::Silent;
-use crate::series::mail::{Bag, Mail};
 use crate::source::{self, Catalog, Log, Reader};
 use crate::spec::document::{self, Base};
 
@@ -29,18 +30,20 @@ pub fn run_task(mut input: impl BufRead, out: impl Write) -> Result<()> {
     let (order, mut out): (Json, _) = (serde_json::from_slice(&order).doing(reading)?, BufWriter::new(out));
     let theirs: Versions = serde_json::from_value(order["versions"].clone()).doing(reading)?;
     let report = if theirs == *VERSIONS {
-        let Order { tasks, work, .. } = serde_json::from_value(order).doing(reading)?;
+        let TaskRequest { tasks, work, .. } = serde_json::from_value(order).doing(reading)?;
         match work {
             Work::Fields { paths, encoding, skip_rows } => {
                 let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
                 source::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields))
             }
-            Work::Build(brief, step) => {
-                let spec = Span::whole("the resolved spec", &brief.spec);
-                let mut mail = Mail { task, tasks, inbox: Default::default(), outbox: Vec::new() };
-                wire::read_mail(&mut input, &spec, &mut mail).doing(reading)?;
-                let report = brief.job(&spec).and_then(|job| Task { job, brief: &brief, mail: &mut mail }.run(step));
-                wire::write_mail(mail, &spec, &mut out).doing(|| "write the task's output".into())?;
+            Work::Build(context, step) => {
+                let spec = Span::whole("the resolved spec", &context.spec);
+                let mut exchange = Exchange { task, tasks, inbox: Default::default(), outbox: Vec::new() };
+                wire::read_mail(&mut input, &spec, &mut exchange).doing(reading)?;
+                let report = context
+                    .job(&spec)
+                    .and_then(|job| Task { job, context: &context, exchange: &mut exchange }.run(step));
+                wire::write_mail(exchange, &spec, &mut out).doing(|| "write the task's output".into())?;
                 report
             }
         }
@@ -49,12 +52,12 @@ pub fn run_task(mut input: impl BufRead, out: impl Write) -> Result<()> {
         Err(error.help("install one release of backfold on all machines").into())
     };
     let report = json!(report.map_err(|error| error.0)).to_string();
-    wire::write_frame(&mut out, task, Bag::Reports, report.as_bytes())
+    wire::write_frame(&mut out, task, Channel::Reports, report.as_bytes())
         .and_then(|()| out.flush())
         .doing(|| "write the task's report".into())
 }
 
-impl Brief {
+impl TaskContext {
     /// The driver's job, with no file open.
     fn job(&self, spec: &Span) -> Result<Job> {
         let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
@@ -72,56 +75,58 @@ impl Brief {
 
 struct Task<'a> {
     job: Job,
-    brief: &'a Brief,
-    mail: &'a mut Mail,
+    context: &'a TaskContext,
+    exchange: &'a mut Exchange,
 }
 
 impl Task<'_> {
     fn plan(&self) -> Result<Plan> {
-        self.job.plan(&Vec::from_iter(self.brief.sources.iter().map(|known| known.log())))
+        self.job.plan(&Vec::from_iter(self.context.sources.iter().map(|known| known.log())))
     }
 
     fn run(mut self, step: Step) -> Result<Json> {
-        let (job, brief, task) = (&self.job, self.brief, self.mail.task);
+        let (job, context, task) = (&self.job, self.context, self.exchange.task);
         match step {
             Step::Scan { source, listing, shares, pass } => {
                 let catalog =
                     job.catalogs[source].open_share(&job.spec.sources[source], &job.root, &shares[task], &listing)?;
                 let reader = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of);
-                Ok(json!(reader.scan_share(&pass, self.mail)?))
+                Ok(json!(reader.scan_share(&pass, self.exchange)?))
             }
             Step::Rejects(path) => {
-                let pieces = (0..job.catalogs.len()).flat_map(|source| job.reader(source).take_rejects(self.mail));
+                let pieces = (0..job.catalogs.len()).flat_map(|source| job.reader(source).take_rejects(self.exchange));
                 let mut texts = Vec::from_iter(pieces).into_iter().map(|piece| piece.value(0).to_string());
                 let file = Staged::new(&path)?;
                 file.fill(|mut file| texts.try_for_each(|text| file.write_all(text.as_bytes())))?;
                 staged::commit([file]).map(|()| Json::Null)
             }
             Step::Settle => {
-                let settle = |(source, known)| job.reader(source).settle_share(known, &brief.bounds, self.mail);
-                Ok(json!(brief.sources.iter().enumerate().map(settle).collect::<Result<Vec<_>>>()?))
+                let settle = |(source, known)| job.reader(source).settle_share(known, &context.bounds, self.exchange);
+                Ok(json!(context.sources.iter().enumerate().map(settle).collect::<Result<Vec<_>>>()?))
             }
             Step::Home(round) => self.at_home(round),
             Step::Away(round) => {
                 let plan = self.plan()?;
-                job.rounds(&plan, &wanted(&plan), self.mail.tasks)
-                    .away(round, &brief.bounds, self.mail)
+                job.rounds(&plan, &wanted(&plan), self.exchange.tasks)
+                    .away(round, &context.bounds, self.exchange)
                     .map(|()| Json::Null)
             }
             Step::Cut(counts) => {
-                let (columns, first) = (self.mail.take(MATRIX), counts[..task].iter().sum::<u64>());
-                for to in 0..self.mail.tasks {
-                    let part = parts::rows_of(to, self.mail.tasks, counts.iter().sum());
+                let (columns, first) = (self.exchange.take(MATRIX), counts[..task].iter().sum::<u64>());
+                for to in 0..self.exchange.tasks {
+                    let part = parts::rows_of(to, self.exchange.tasks, counts.iter().sum());
                     let [start, end] =
                         [part.start, part.end].map(|row| row.saturating_sub(first).min(counts[task]) as usize);
-                    self.mail.send(to, MATRIX, &columns, start..end);
+                    self.exchange.send(to, MATRIX, &columns, start..end);
                 }
                 Ok(Json::Null)
             }
-            Step::Write(_, rows) if task > 0 && parts::rows_of(task, self.mail.tasks, rows).is_empty() => Ok(json!([])),
+            Step::Write(_, rows) if task > 0 && parts::rows_of(task, self.exchange.tasks, rows).is_empty() => {
+                Ok(json!([]))
+            }
             Step::Write(folder, _) => {
                 let names = self.plan()?.outputs.into_iter().map(|output| output.name).collect();
-                let matrix = Matrix { names, columns: self.mail.take(MATRIX) };
+                let matrix = Matrix { names, columns: self.exchange.take(MATRIX) };
                 let (blocks, path) = (matrix.block_hashes(), parts::path(&folder, task));
                 let types = matrix.columns.iter().map(|column| &column.ty);
                 let hashes = Hashes::new(matrix.names.iter().zip(types), matrix.rows() as u64, &blocks);
@@ -137,28 +142,28 @@ impl Task<'_> {
     fn at_home(&mut self, round: usize) -> Result<Json> {
         let (job, plan) = (&self.job, self.plan()?);
         let wanted = wanted(&plan);
-        let (rounds, mut logs, mut ties) = (job.rounds(&plan, &wanted, self.mail.tasks), Vec::new(), Vec::new());
+        let (rounds, mut logs, mut ties) = (job.rounds(&plan, &wanted, self.exchange.tasks), Vec::new(), Vec::new());
         let (now, later) = (rounds.sources(round), (round < rounds.count()).then(|| rounds.sources(round + 1)));
-        for (index, (source, known)) in job.spec.sources.iter().zip(&self.brief.sources).enumerate() {
+        for (index, (source, known)) in job.spec.sources.iter().zip(&self.context.sources).enumerate() {
             let reader = job.reader(index);
             let (log, tied) = match (&source.timing, now.contains(&index)) {
-                (Some(_), _) if round == 0 => reader.take_share(known, self.mail)?,
-                (Some(_), true) => (reader.kept_share(known, self.mail), None),
+                (Some(_), _) if round == 0 => reader.take_share(known, self.exchange)?,
+                (Some(_), true) => (reader.kept_share(known, self.exchange), None),
                 (None, true) => (job.whole_table(index)?, None),
                 (_, false) => (known.log(), None),
             };
             if source.timing.is_some() && later.as_ref().is_some_and(|later| later.contains(&index)) {
-                reader.keep_share(&log, self.mail);
+                reader.keep_share(&log, self.exchange);
             }
             logs.push(log);
             ties.push(tied);
         }
-        let tally = rounds.at_home(round, &logs, self.mail)?.map(|columns| {
+        let stats = rounds.at_home(round, &crate::source::Log::data_of(&logs), self.exchange)?.map(|columns| {
             let folded = Folded::new(&plan, columns);
-            self.mail.keep(MATRIX, folded.matrix.columns.clone());
-            Tally::new(&plan, &logs, &folded)
+            self.exchange.keep(MATRIX, folded.matrix.columns.clone());
+            MatrixStats::new(&plan, &logs, &folded)
         });
-        Ok(json!((ties, tally)))
+        Ok(json!((ties, stats)))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::build::{MANIFEST, beside};
-use crate::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::progress::{Meter, Silent};
+use crate::job::build::{MANIFEST, beside};
 use crate::manifest::Manifest;
+use crate::matrix::file::{Exact, Expected, MatrixFile};
 use crate::matrix::{Format, Hashes, Matrix};
-use crate::progress::{Meter, Silent};
-use crate::source::exact::{Exact, Expected, MatrixFile};
 use crate::storage;
 use crate::value::Type;
 

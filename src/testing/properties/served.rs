@@ -10,11 +10,12 @@ use proptest::test_runner::TestRunner;
 use serde_json::json;
 
 use super::{EDGES, Kind, entries};
-use crate::engine::reference;
-use crate::job::{Job, Request, parity, serve};
+use crate::base::progress::Silent;
+use crate::job::{parity, serve};
 use crate::live::Pace;
-use crate::progress::Silent;
+use crate::pipeline::{Job, Request};
 use crate::serve::{Options, Quota, Reading, Service};
+use crate::testing::reference;
 use crate::testing::{floats, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE};
 use crate::value::Value;
@@ -271,8 +272,11 @@ fn answers_equal_the_build(kind: Kind) {
             let job = Job::open(&Request { as_of, ..request }).unwrap();
             let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
             let plan = job.plan(&logs).unwrap();
-            let want =
-                reference::run(&plan.graph, &logs, &Vec::from_iter(plan.outputs.iter().map(|output| output.node)));
+            let want = reference::run(
+                &plan.graph,
+                &crate::source::Log::data_of(&logs),
+                &Vec::from_iter(plan.outputs.iter().map(|output| output.node)),
+            );
             let matrix = job.fold(&plan, &mut logs, &Silent).unwrap().matrix;
             for ((name, got), want) in matrix.names.iter().zip(&matrix.columns).zip(want) {
                 assert_eq!(Vec::from_iter(got.values()), want, "{name}");

@@ -13,7 +13,7 @@ fn together(workers: usize, work: &(dyn Fn() + Sync)) {
 
 /// Maps items in parallel, starting them in order and with no more in hand than there are threads. Rayon alone would
 /// let a thread that waits for a helper take up another item, and another.
-pub fn in_turn<T, R: Send>(items: impl IntoIterator<Item = T, IntoIter: Send>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn par_map<T, R: Send>(items: impl IntoIterator<Item = T, IntoIter: Send>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let items = items.into_iter().fuse().enumerate();
     let (most, items, results) = (items.size_hint().1, Mutex::new(items), Mutex::new(Vec::new()));
     let next = || items.lock().ok()?.next();

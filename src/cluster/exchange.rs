@@ -6,14 +6,13 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::Series;
-use super::route::{Way, scatter};
+use crate::series::{Routing, Series, scatter};
 use crate::value::{Column, key};
 
 /// A step's output is sorted into bags, and a later step is given some of those.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(into = "u8")]
-pub enum Bag {
+pub enum Channel {
     /// For the driver.
     Reports,
     Sent,
@@ -22,47 +21,47 @@ pub enum Bag {
     Rejects,
 }
 
-impl From<Bag> for u8 {
-    fn from(bag: Bag) -> u8 {
-        bag as u8
+impl From<Channel> for u8 {
+    fn from(channel: Channel) -> u8 {
+        channel as u8
     }
 }
 
-pub struct Letter {
-    pub bag: Bag,
+pub struct Message {
+    pub channel: Channel,
     pub to: usize,
     pub tag: String,
     pub columns: Vec<Series>,
     pub rows: Range<usize>,
 }
 
-pub struct Mail {
+pub struct Exchange {
     pub task: usize,
     pub tasks: usize,
     /// By tag, then by the sender and the order of sending.
     pub inbox: BTreeMap<String, BTreeMap<(usize, usize), Vec<Series>>>,
-    pub outbox: Vec<Letter>,
+    pub outbox: Vec<Message>,
 }
 
 /// Gives each row a task, from a block of the first so many columns.
 pub type Route<'a> = (usize, &'a (dyn Fn(usize, Vec<Column>) -> Vec<u32> + Sync));
 
-impl Mail {
+impl Exchange {
     /// Every task must send each tag to all that take it. Of the letters with no rows, only the first task's go, to
     /// tell the types.
     pub fn send(&mut self, to: usize, tag: &str, columns: &[Series], rows: Range<usize>) {
         if !rows.is_empty() || self.task == 0 {
-            self.outbox.push(Letter { bag: Bag::Sent, to, tag: tag.into(), columns: columns.into(), rows });
+            self.outbox.push(Message { channel: Channel::Sent, to, tag: tag.into(), columns: columns.into(), rows });
         }
     }
 
     pub fn keep(&mut self, tag: &str, columns: Vec<Series>) {
         let rows = 0..columns[0].len();
-        self.outbox.push(Letter { bag: Bag::Kept, to: self.task, tag: tag.into(), columns, rows });
+        self.outbox.push(Message { channel: Channel::Kept, to: self.task, tag: tag.into(), columns, rows });
     }
 
     /// Sends each row to its task. They arrive in the order of the senders, and then in their own.
-    pub fn deal(&mut self, tag: &str, columns: Vec<Series>, route: Route<'_>) {
+    pub fn scatter(&mut self, tag: &str, columns: Vec<Series>, route: Route<'_>) {
         for (to, dealt) in scatter(columns, self.tasks, false, route).0.into_iter().enumerate() {
             self.send(to, tag, &dealt.columns, 0..dealt.rows);
         }
@@ -86,9 +85,9 @@ impl Mail {
 
     /// Takes a result for each row that was dealt by this route, and puts them in the order of those rows.
     pub fn take_back(&mut self, tag: &str, dealt: Vec<Series>, route: Route<'_>) -> Vec<Series> {
-        let way: Way = scatter(dealt, self.tasks, true, route).1;
+        let routing: Routing = scatter(dealt, self.tasks, true, route).1;
         let results = self.take(tag);
-        way.weave_all(&Vec::from_iter(results.iter().map(|series| series.ty.clone())), vec![results])
+        routing.gather_all(&Vec::from_iter(results.iter().map(|series| series.ty.clone())), vec![results])
     }
 }
 

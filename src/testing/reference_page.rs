@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Request;
+use crate::base::progress::Silent;
 use crate::expr::functions::{Docs, KINDS};
 use crate::fold;
-use crate::progress::Silent;
+use crate::pipeline::Request;
 use crate::testing::open;
 
 const LOG: &str = "\

@@ -7,18 +7,18 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Brief, Order, Step, Work, parts};
-use crate::diagnostic::{Diagnostic, Doing, Error, Result};
+use super::{Step, TaskContext, TaskRequest, Work, parts};
+use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
+use crate::cluster::exchange::Channel;
 use crate::job::build::{MANIFEST, REJECTS, beside};
-use crate::job::folded::wanted;
-use crate::job::tally::Tally;
-use crate::job::{Job, Request, completeness};
 use crate::manifest::{Manifest, VERSIONS};
 use crate::matrix::Hashes;
 use crate::matrix::hash::Digest;
 use crate::matrix::staged::{self, Staged};
+use crate::pipeline::folded::wanted;
+use crate::pipeline::stats::MatrixStats;
+use crate::pipeline::{Job, Request, completeness};
 use crate::plan::Plan;
-use crate::series::mail::Bag;
 use crate::source::files::{self, DataFile};
 use crate::source::share::Settled;
 use crate::source::{Catalog, Log, Ties};
@@ -35,7 +35,7 @@ pub struct Scheduler<'a> {
 }
 
 /// Some bags of earlier steps.
-type Inputs = Vec<(usize, Bag)>;
+type Inputs = Vec<(usize, Channel)>;
 
 impl Scheduler<'_> {
     /// Gives the step's number and its reports. With `is_last_use`, all earlier outputs can go once it is done.
@@ -46,7 +46,7 @@ impl Scheduler<'_> {
         inputs: Inputs,
         is_last_use: bool,
     ) -> Result<(usize, Vec<R>)> {
-        let order = json!(Order { versions: VERSIONS.clone(), tasks, work }).to_string();
+        let order = json!(TaskRequest { versions: VERSIONS.clone(), tasks, work }).to_string();
         let request = json!({ "order": order, "tasks": tasks, "inputs": inputs, "is_last_use": is_last_use });
         let (mut line, talking) = (String::new(), || "talk to the scheduler".to_string());
         writeln!(self.requests, "{request}").and_then(|()| self.requests.flush()).doing(talking)?;
@@ -56,10 +56,15 @@ impl Scheduler<'_> {
         Ok((self.steps - 1, reports.into_iter().collect::<Result<_, _>>().map_err(Error)?))
     }
 
-    fn step<R: DeserializeOwned>(&mut self, brief: &Brief, step: Step, inputs: Inputs) -> Result<(usize, Vec<R>)> {
+    fn step<R: DeserializeOwned>(
+        &mut self,
+        context: &TaskContext,
+        step: Step,
+        inputs: Inputs,
+    ) -> Result<(usize, Vec<R>)> {
         let is_last_use = !matches!(step, Step::Scan { .. } | Step::Rejects(_) | Step::Away(_));
         let tasks = if matches!(step, Step::Rejects(_)) { 1 } else { self.tasks };
-        self.run(tasks, Work::Build(brief.clone().into(), step), inputs, is_last_use)
+        self.run(tasks, Work::Build(context.clone().into(), step), inputs, is_last_use)
     }
 
     fn fields(&mut self, source: &Source, files: &[&DataFile]) -> Result<Vec<Vec<String>>> {
@@ -99,7 +104,7 @@ pub fn build(
     parts::earlier(out)?;
     staged::clear_leftovers(out);
     let manifest_file = Staged::new(&beside(out, MANIFEST))?;
-    let brief = Brief {
+    let context = TaskContext {
         spec: toml::to_string(&job.unread_spec()).doing(|| "write the spec for the tasks".into())?,
         paths: job
             .spec
@@ -113,11 +118,11 @@ pub fn build(
         sources: Vec::new(),
         bounds: Vec::new(),
     };
-    let mut driver = Driver { job: &job, out, scheduler, brief, warnings };
+    let mut driver = Driver { job: &job, out, scheduler, context, warnings };
     let (plan, mut logs, settled) = driver.read()?;
-    let (folded, tallies) = driver.fold(&plan, &mut logs, settled)?;
-    let (tally, hashes) = driver.write(&plan, folded, tallies)?;
-    let manifest = job.manifest(&plan, &logs, &tally, &hashes, false);
+    let (folded, stats_of_parts) = driver.fold(&plan, &mut logs, settled)?;
+    let (stats, hashes) = driver.write(&plan, folded, stats_of_parts)?;
+    let manifest = job.manifest(&plan, &logs, &stats, &hashes, false);
     warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
     manifest_file.fill(|file| manifest.write(file))?;
     staged::commit([manifest_file]).map(|()| manifest)
@@ -127,14 +132,14 @@ struct Driver<'a, 's> {
     job: &'a Job,
     out: &'a Path,
     scheduler: Scheduler<'s>,
-    brief: Brief,
+    context: TaskContext,
     warnings: &'a mut Vec<Diagnostic>,
 }
 
 impl Driver<'_, '_> {
     /// The plan, logs with no rows, and the step that sent each row home.
     fn read(&mut self) -> Result<(Plan, Vec<Log>, usize)> {
-        let (job, tasks, brief) = (self.job, self.scheduler.tasks, &self.brief);
+        let (job, tasks, context) = (self.job, self.scheduler.tasks, &self.context);
         let state = RefCell::new((&mut self.scheduler, Vec::new(), Vec::new()));
         let read = |reader: &crate::source::Reader<'_>| {
             let (scheduler, scans, times) = &mut *state.borrow_mut();
@@ -147,7 +152,7 @@ impl Driver<'_, '_> {
                     pass: pass.clone(),
                 };
                 let reports;
-                (last, reports) = scheduler.step(brief, step, Vec::new())?;
+                (last, reports) = scheduler.step(context, step, Vec::new())?;
                 Ok(reports)
             })?;
             scans.push(last);
@@ -157,10 +162,10 @@ impl Driver<'_, '_> {
         let mut logs = job.read(read, self.warnings);
         let (_, scans, times) = state.into_inner();
         let (rejects, bags) =
-            (storage::anchored(&beside(self.out, REJECTS)), |bag| scans.iter().map(move |scan| (*scan, bag)));
+            (storage::anchored(&beside(self.out, REJECTS)), |channel| scans.iter().map(move |scan| (*scan, channel)));
         let has_rejects = logs.iter().any(|log| log.rejects.count > 0);
         if has_rejects {
-            self.scheduler.step::<()>(brief, Step::Rejects(rejects.clone()), bags(Bag::Rejects).collect())?;
+            self.scheduler.step::<()>(context, Step::Rejects(rejects.clone()), bags(Channel::Rejects).collect())?;
         } else {
             storage::remove(&rejects).doing(|| format!("remove {}", rejects.display()))?;
         }
@@ -168,24 +173,27 @@ impl Driver<'_, '_> {
             .plan(&logs)
             .map_err(|error| error.note(has_rejects.then(|| format!("every reject is in {}", rejects.display()))))?;
         let known = |logs: &[Log]| logs.iter().enumerate().map(|(source, log)| job.reader(source).known(log)).collect();
-        (self.brief.sources, self.brief.bounds) = (known(&logs), bounds(times, tasks));
-        let inputs = bags(Bag::Sent).chain(bags(Bag::Kept)).collect();
-        let (settled, shares) = self.scheduler.step::<Vec<Settled>>(&self.brief, Step::Settle, inputs)?;
+        (self.context.sources, self.context.bounds) = (known(&logs), bounds(times, tasks));
+        let inputs = bags(Channel::Sent).chain(bags(Channel::Kept)).collect();
+        let (settled, shares) = self.scheduler.step::<Vec<Settled>>(&self.context, Step::Settle, inputs)?;
         for (source, log) in logs.iter_mut().enumerate() {
             job.reader(source).note_settled(log, shares.iter().map(|share| &share[source]));
         }
-        self.brief.sources = known(&logs);
+        self.context.sources = known(&logs);
         self.warnings.extend(completeness(&plan, &logs));
         Ok((plan, logs, settled))
     }
 
     /// The step that has the matrix's rows, and each task's tally of its own.
-    fn fold(&mut self, plan: &Plan, logs: &mut [Log], settled: usize) -> Result<(usize, Vec<Tally>)> {
+    fn fold(&mut self, plan: &Plan, logs: &mut [Log], settled: usize) -> Result<(usize, Vec<MatrixStats>)> {
         let (mut inputs, rounds) =
-            (vec![(settled, Bag::Sent)], self.job.rounds(plan, &wanted(plan), self.scheduler.tasks).count());
+            (vec![(settled, Channel::Sent)], self.job.rounds(plan, &wanted(plan), self.scheduler.tasks).count());
         for round in 0.. {
-            let (home, reports) =
-                self.scheduler.step::<(Vec<Option<Ties>>, Option<Tally>)>(&self.brief, Step::Home(round), inputs)?;
+            let (home, reports) = self.scheduler.step::<(Vec<Option<Ties>>, Option<MatrixStats>)>(
+                &self.context,
+                Step::Home(round),
+                inputs,
+            )?;
             for (source, log) in logs.iter_mut().enumerate() {
                 let ties = reports.iter().filter_map(|(ties, _)| ties[source]).reduce(Ties::with);
                 let warning = ties.map(|ties| self.job.reader(source).unordered(ties));
@@ -193,28 +201,29 @@ impl Driver<'_, '_> {
                 log.warnings.extend(warning);
             }
             if round == rounds {
-                return Ok((home, reports.into_iter().filter_map(|(_, tally)| tally).collect()));
+                return Ok((home, reports.into_iter().filter_map(|(_, stats)| stats).collect()));
             }
-            let (away, _) = self.scheduler.step::<()>(&self.brief, Step::Away(round), vec![(home, Bag::Sent)])?;
-            inputs = vec![(home, Bag::Kept), (away, Bag::Sent)];
+            let (away, _) = self.scheduler.step::<()>(&self.context, Step::Away(round), vec![(home, Channel::Sent)])?;
+            inputs = vec![(home, Channel::Kept), (away, Channel::Sent)];
         }
         unreachable!("the rounds are counted")
     }
 
-    fn write(&mut self, plan: &Plan, folded: usize, tallies: Vec<Tally>) -> Result<(Tally, Hashes)> {
-        let counts = tallies.iter().map(|tally| tally.rows).collect();
-        let tally = tallies.into_iter().reduce(Tally::with).unwrap_or_else(|| unreachable!("there is a task"));
-        let (cut, _) = self.scheduler.step::<()>(&self.brief, Step::Cut(counts), vec![(folded, Bag::Kept)])?;
+    fn write(&mut self, plan: &Plan, folded: usize, stats_of_parts: Vec<MatrixStats>) -> Result<(MatrixStats, Hashes)> {
+        let counts = stats_of_parts.iter().map(|stats| stats.rows).collect();
+        let stats =
+            stats_of_parts.into_iter().reduce(MatrixStats::with).unwrap_or_else(|| unreachable!("there is a task"));
+        let (cut, _) = self.scheduler.step::<()>(&self.context, Step::Cut(counts), vec![(folded, Channel::Kept)])?;
         // Each task read the tables again.
         self.job.catalogs.iter().flat_map(Catalog::files).try_for_each(DataFile::check_unchanged)?;
         parts::clear(self.out)?;
         storage::make_folder(self.out).doing(|| format!("write into {}", self.out.display()))?;
-        let step = Step::Write(storage::anchored(self.out), tally.rows);
-        let written = self.scheduler.step::<Vec<Vec<Digest>>>(&self.brief, step, vec![(cut, Bag::Sent)]);
+        let step = Step::Write(storage::anchored(self.out), stats.rows);
+        let written = self.scheduler.step::<Vec<Vec<Digest>>>(&self.context, step, vec![(cut, Channel::Sent)]);
         let (_, written) = written.inspect_err(|_| drop(parts::clear(self.out)))?;
         let of_column = |column: usize| written.iter().filter_map(|part| part.get(column)).flatten().copied().collect();
-        let columns = plan.outputs.iter().map(|output| &output.name).zip(tally.columns.iter().map(|column| &column.ty));
-        let hashes = Hashes::new(columns, tally.rows, &Vec::from_iter((0..plan.outputs.len()).map(of_column)));
-        Ok((tally, hashes))
+        let columns = plan.outputs.iter().map(|output| &output.name).zip(stats.columns.iter().map(|column| &column.ty));
+        let hashes = Hashes::new(columns, stats.rows, &Vec::from_iter((0..plan.outputs.len()).map(of_column)));
+        Ok((stats, hashes))
     }
 }

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use super::rule::{Edges, Moments, Verdict};
+use crate::engine::rule::{Edges, Moments, Verdict};
 use crate::fold::Seen;
+use crate::log::LogData;
 use crate::plan::{Events, Fold, Graph, Id, Op, Ticks};
-use crate::source::Log;
 use crate::value::{Type, Value, key};
 
 /// A row of a merge or snapshot stream: the input that it comes from, its row there, and its time.
@@ -22,7 +22,7 @@ struct Reference<'a> {
 }
 
 /// The wanted columns, each as long as the first.
-pub fn run(graph: &Graph, logs: &[Log], wanted: &[Id]) -> Vec<Vec<Value>> {
+pub fn run(graph: &Graph, logs: &[LogData], wanted: &[Id]) -> Vec<Vec<Value>> {
     let mut reference =
         Reference { graph, columns: vec![Vec::new(); graph.len()], rows: vec![Vec::new(); graph.len()] };
     for id in graph.closure(wanted.iter().copied(), |_| true) {
@@ -78,25 +78,25 @@ impl Reference<'_> {
         self.key_parts(columns, row).into_iter().collect()
     }
 
-    fn cell(&self, id: Id, row: usize, logs: &[Log]) -> Value {
+    fn cell(&self, id: Id, row: usize, logs: &[LogData]) -> Value {
         let node = &self.graph[id];
         let own_row = || self.rows[node.rows.unwrap().index()][row];
         match &node.op {
             Op::Const(value) => value.clone(),
             Op::CompleteUntil(source) => logs[*source].complete_until.map(Value::Time).into(),
             Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].value(row),
-            Op::Carry(parts) => self.get(parts[own_row().0], own_row().1),
+            Op::Project(parts) => self.get(parts[own_row().0], own_row().1),
             Op::Tick => Value::Time(own_row().2),
             Op::Call(func, args) => {
                 func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>())
             }
             Op::Fold(fold) => self.fold(fold, row),
-            Op::Find { table, keys, sought } => {
-                let found =
-                    (0..self.rows[table.index()].len()).find(|other| self.key(keys, *other) == self.key(sought, row));
+            Op::JoinIndex { table, keys, lookup_keys } => {
+                let found = (0..self.rows[table.index()].len())
+                    .find(|other| self.key(keys, *other) == self.key(lookup_keys, row));
                 found.map(|found| Value::Int(found as i64)).into()
             }
-            Op::Pick { row: found, column } => {
+            Op::Take { row: found, column } => {
                 self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into()
             }
             Op::FirstKnown { filled: Some(filled), .. } if !self.get(*filled, row).is_null() => {
@@ -117,8 +117,8 @@ impl Reference<'_> {
         let replaced = |row| events.until.is_some_and(|until| knows(self.time(until, row)));
         let exists =
             |row: &usize| self.holds(events.keep, *row) && knows(self.time(events.known, *row)) && !replaced(*row);
-        let mut rows: Vec<usize> = self.rows_of(events.stands).filter(exists).collect();
-        rows.sort_by_key(|row| self.time(events.stands, *row));
+        let mut rows: Vec<usize> = self.rows_of(events.window_time).filter(exists).collect();
+        rows.sort_by_key(|row| self.time(events.window_time, *row));
         rows
     }
 
@@ -129,7 +129,7 @@ impl Reference<'_> {
             let active = self
                 .visible(events, |known| known < tick)
                 .into_iter()
-                .filter(|row| (start..tick).contains(&self.time(events.stands, *row)));
+                .filter(|row| (start..tick).contains(&self.time(events.window_time, *row)));
             let keys: BTreeMap<_, _> = active.filter_map(|row| Some((self.key(&events.keys, row)?, row))).collect();
             rows.extend(keys.values().map(|row| (0, *row, tick)).filter(|_| tick >= ticks.span.0));
             tick = ticks.every.next(tick, ticks.zone);
@@ -138,7 +138,7 @@ impl Reference<'_> {
     }
 
     fn fold(&self, fold: &Fold, row: usize) -> Value {
-        let Some(key) = self.key(&fold.sought, row) else { return Value::Null };
+        let Some(key) = self.key(&fold.lookup_keys, row) else { return Value::Null };
         let mut events = self.window(fold, self.time(fold.at, row), &key);
         events.retain(|event| self.holds(fold.filter, *event));
         events.retain(|event| fold.call.respect_nulls || fold.args.iter().all(|arg| !self.get(*arg, *event).is_null()));
@@ -151,11 +151,13 @@ impl Reference<'_> {
 
     fn window(&self, fold: &Fold, t: i64, key: &[String]) -> Vec<usize> {
         let events = &fold.events;
-        let mut rows: Vec<usize> =
-            self.rows_of(events.stands).filter(|row| self.key(&events.keys, *row).as_deref() == Some(key)).collect();
-        rows.sort_by_key(|row| self.time(events.stands, *row));
+        let mut rows: Vec<usize> = self
+            .rows_of(events.window_time)
+            .filter(|row| self.key(&events.keys, *row).as_deref() == Some(key))
+            .collect();
+        rows.sort_by_key(|row| self.time(events.window_time, *row));
         let moments = |row: &usize| Moments {
-            stands: self.time(events.stands, *row),
+            window_time: self.time(events.window_time, *row),
             known: self.time(events.known, *row),
             replaced: events.until.map_or(i64::MAX, |until| self.time(until, *row)),
             kept: self.holds(events.keep, *row),

@@ -7,12 +7,13 @@ mod served;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
-use super::Request;
-use crate::engine::{Settings, reference};
+use crate::base::progress::Silent;
+use crate::engine::Settings;
 use crate::fold::{self, Form, Probe, Setting};
-use crate::progress::Silent;
-use crate::series::store::Store;
+use crate::pipeline::Request;
+use crate::series::memory_pool::MemoryPool;
 use crate::spec::When;
+use crate::testing::reference;
 use crate::testing::{floats, open, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE, iso};
 use crate::value::Value;
@@ -208,12 +209,13 @@ fn build(
     // Spilling is slow at this grain, so it is tried on one edge of the four.
     let grain =
         (judged && spec.contains(&format!("closed = '{}'", EDGES[case.cut as usize % 4]))).then_some(case.grain);
-    let store = Store::new(grain.map_or(usize::MAX, |grain| grain % 2 * 8000), None).with_grain(grain);
+    let store = MemoryPool::new(grain.map_or(usize::MAX, |grain| grain % 2 * 8000), None).with_grain(grain);
     store.pool(case.threads).build().unwrap().install(|| {
         let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
         let plan = job.plan(&logs).unwrap();
         let wanted: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
-        let want = if judged { reference::run(&plan.graph, &logs, &wanted) } else { Vec::new() };
+        let want =
+            if judged { reference::run(&plan.graph, &crate::source::Log::data_of(&logs), &wanted) } else { Vec::new() };
         let matrix = job.fold(&plan, &mut logs, &Silent).unwrap().matrix;
         (matrix.names, matrix.columns.iter().map(|column| column.values().collect()).collect(), want)
     })
@@ -267,7 +269,7 @@ fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
             features.f = {{ from = 'e', windows = {windows}, select = {select:?} }}
             matrix = {{ from = 'e', where = 'y = 0', select = 'f.*' }}"
         );
-        Store::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
+        MemoryPool::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
             let folder = tempfile::tempdir().unwrap();
             let job = open(folder.path(), &spec, &[("e.csv", &log)], Request::default());
             let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());

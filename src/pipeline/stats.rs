@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::folded::Folded;
-use crate::diagnostic::{Diagnostic, excerpt};
+use crate::base::diagnostic::{Diagnostic, excerpt};
 use crate::plan::{Output, Plan, Role};
 use crate::series::{Marks, Series};
 use crate::source::Log;
@@ -18,16 +18,16 @@ const MOST_VALUES: usize = 12;
 const SPLITS: [&str; 3] = ["train", "valid", "test"];
 
 #[derive(Serialize, Deserialize)]
-pub struct Tally {
+pub struct MatrixStats {
     pub rows: u64,
-    pub columns: Vec<Counted>,
+    pub columns: Vec<ColumnStats>,
     /// For each of [`Staleness::of`], the rows that are affected.
     stale: Vec<u64>,
     overtaking: Overtaking,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Counted {
+pub struct ColumnStats {
     pub ty: Type,
     pub known: u64,
     /// Counted before any are dropped.
@@ -88,13 +88,13 @@ impl ValueCounts {
     }
 }
 
-impl Counted {
+impl ColumnStats {
     /// `splits` tells the rows of each split.
-    fn new(role: Role, column: &Series, mature: Option<&Series>, splits: &[Series]) -> Counted {
+    fn new(role: Role, column: &Series, mature: Option<&Series>, splits: &[Series]) -> ColumnStats {
         let values =
             if matches!(role, Role::Label | Role::Split) { ValueCounts::new(column) } else { ValueCounts(None) };
         let splits = splits.iter().filter(|_| role == Role::Label && values.0.is_some());
-        Counted {
+        ColumnStats {
             ty: column.ty.clone(),
             known: (column.len() - column.null_count()) as u64,
             immature: mature.map_or(0, |mature| mature.len() - Marks::where_true(mature).count) as u64,
@@ -109,7 +109,7 @@ impl Counted {
         }
     }
 
-    fn add(&mut self, more: Counted) {
+    fn add(&mut self, more: ColumnStats) {
         self.known += more.known;
         self.immature += more.immature;
         self.values.add(more.values);
@@ -134,20 +134,20 @@ fn rows_of(split: &Series, name: &str) -> Series {
     let name = Column::from_values(Type::Text, [Value::text(name)]);
     Series::from_fn(&Type::Bool, split.len(), |block| {
         let names = split.block(block);
-        Column::from_bits(!&names.differs_from(&name.spread(names.len())))
+        Column::from_bits(!&names.differs_from(&name.broadcast(names.len())))
     })
 }
 
-impl Tally {
-    pub fn new(plan: &Plan, logs: &[Log], folded: &Folded) -> Tally {
+impl MatrixStats {
+    pub fn new(plan: &Plan, logs: &[Log], folded: &Folded) -> MatrixStats {
         let matrix = &folded.matrix;
         let columns = || plan.outputs.iter().zip(&matrix.columns);
         let split = columns().filter(|(output, _)| output.role == Role::Split);
         let splits: Vec<Series> = split.flat_map(|(_, split)| SPLITS.map(|name| rows_of(split, name))).collect();
         let counted = columns()
             .zip(&folded.maturities)
-            .map(|((output, column), mature)| Counted::new(output.role, column, mature.as_ref(), &splits));
-        Tally {
+            .map(|((output, column), mature)| ColumnStats::new(output.role, column, mature.as_ref(), &splits));
+        MatrixStats {
             rows: matrix.rows() as u64,
             columns: counted.collect(),
             stale: Staleness::of(plan, logs).iter().map(|staleness| staleness.count(&matrix.columns[0])).collect(),
@@ -159,10 +159,10 @@ impl Tally {
         }
     }
 
-    pub fn with(mut self, later: Tally) -> Tally {
+    pub fn with(mut self, later: MatrixStats) -> MatrixStats {
         self.columns.iter_mut().zip(later.columns).for_each(|(own, more)| own.add(more));
         self.stale.iter_mut().zip(later.stale).for_each(|(own, more)| *own += more);
-        Tally { rows: self.rows + later.rows, overtaking: self.overtaking.with(later.overtaking), ..self }
+        MatrixStats { rows: self.rows + later.rows, overtaking: self.overtaking.with(later.overtaking), ..self }
     }
 
     /// The sources that are stale in any rows, each with the count of those.
@@ -184,7 +184,7 @@ impl Tally {
 }
 
 /// For a feature or label that a model can learn nothing from.
-fn flat_warning(output: &Output, counted: &Counted) -> Option<Diagnostic> {
+fn flat_warning(output: &Output, counted: &ColumnStats) -> Option<Diagnostic> {
     let what = match &counted.variety {
         Variety::AllNull => "all null".into(),
         Variety::Always(value) => format!("constant: always {}", excerpt(value)),

@@ -13,7 +13,7 @@ use super::scratch::Scratch;
 /// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at least two.
 const BYTES_A_THREAD: usize = 64 << 20;
 
-pub struct Store {
+pub struct MemoryPool {
     memory: usize,
     resident: AtomicUsize,
     pub(super) scratch: Scratch,
@@ -21,20 +21,20 @@ pub struct Store {
     grain: Option<usize>,
 }
 
-thread_local!(static CURRENT: RefCell<Arc<Store>> = RefCell::new(Store::new(usize::MAX, None).into()));
+thread_local!(static CURRENT: RefCell<Arc<MemoryPool>> = RefCell::new(MemoryPool::new(usize::MAX, None).into()));
 
 /// Bytes that count against the budget until this is dropped.
-pub struct Lease(Arc<Store>, usize);
+pub struct Lease(Arc<MemoryPool>, usize);
 
-impl Store {
-    pub fn new(memory: usize, temp_dir: Option<PathBuf>) -> Store {
-        Store { memory, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
+impl MemoryPool {
+    pub fn new(memory: usize, temp_dir: Option<PathBuf>) -> MemoryPool {
+        MemoryPool { memory, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
     }
 
     #[cfg(test)]
-    pub fn with_grain(mut self, grain: Option<usize>) -> Store {
+    pub fn with_grain(mut self, grain: Option<usize>) -> MemoryPool {
         self.scratch.page_bytes = grain.map_or(self.scratch.page_bytes, |grain| 128 * grain);
-        Store { grain, ..self }
+        MemoryPool { grain, ..self }
     }
 
     /// Threads whose work goes by this store.
@@ -43,12 +43,12 @@ impl Store {
         rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| CURRENT.set(store.clone()))
     }
 
-    pub fn current() -> Arc<Store> {
+    pub fn current() -> Arc<MemoryPool> {
         CURRENT.with_borrow(Arc::clone)
     }
 
     /// With `always`, the bytes are counted even if there is no room for them.
-    pub fn lease(self: Arc<Store>, bytes: usize, always: bool) -> Option<Lease> {
+    pub fn lease(self: Arc<MemoryPool>, bytes: usize, always: bool) -> Option<Lease> {
         let add = |held: usize| Some(held + bytes).filter(|held| always || *held <= self.memory / 2);
         self.resident.fetch_update(Relaxed, Relaxed, add).is_ok().then(|| Lease(self, bytes))
     }

@@ -4,7 +4,10 @@
 //! Driver and tasks must be of one release, so nothing here is a stored format.
 
 mod driver;
+pub mod exchange;
+mod keyed_stage;
 mod parts;
+mod rounds;
 mod task;
 mod wire;
 
@@ -17,11 +20,11 @@ pub use task::run_task;
 use crate::manifest::Versions;
 use crate::resolve::{Cut, Schema};
 use crate::source::Pass;
-use crate::source::share::{Known, Share};
+use crate::source::share::{FileSplit, Known};
 
 /// What all tasks of a step are told.
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct TaskRequest {
     versions: Versions,
     tasks: usize,
     work: Work,
@@ -35,12 +38,12 @@ enum Work {
         encoding: Option<String>,
         skip_rows: u64,
     },
-    Build(Box<Brief>, Step),
+    Build(Box<TaskContext>, Step),
 }
 
 /// All that a task needs to compile the driver's plan.
 #[derive(Clone, Serialize, Deserialize)]
-struct Brief {
+struct TaskContext {
     spec: String,
     /// Each source's paths, with the folders that they start from on any machine.
     paths: Vec<Vec<(PathBuf, String)>>,
@@ -59,7 +62,7 @@ enum Step {
     Scan {
         source: usize,
         listing: String,
-        shares: Vec<Share>,
+        shares: Vec<FileSplit>,
         pass: Pass,
     },
     Rejects(PathBuf),

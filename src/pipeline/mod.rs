@@ -1,0 +1,165 @@
+//! A spec that is opened on its logs, and the steps that commands share: read, plan, fold and record.
+
+pub mod definitions;
+pub mod folded;
+mod manifest;
+pub mod stats;
+mod up_to_date;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
+use crate::base::parallel::par_map;
+use crate::engine::Settings;
+use crate::plan::Plan;
+use crate::resolve::{self, Cut, Needs, Schema};
+use crate::source::files::DataFile;
+use crate::source::{Catalog, Log, Reader};
+use crate::spec::document::{self, Node};
+use crate::spec::sql::Name;
+use crate::spec::{self, Source, Spec, When};
+
+/// A spec, and the options that it is run with.
+#[derive(Default)]
+pub struct Request {
+    pub spec: PathBuf,
+    /// Each is `KEY=VALUE`.
+    pub overrides: Vec<String>,
+    /// Sources and tables that are in memory, each with the Arrow file that carries it.
+    pub given: Vec<(String, PathBuf)>,
+    pub data_dir: Option<PathBuf>,
+    pub as_of: Option<When>,
+    pub since: Option<When>,
+    pub until: Option<When>,
+    pub settings: Settings,
+    /// The stream or table to give in place of the matrix.
+    pub shown: Option<String>,
+}
+
+/// A spec with no mistake that shows without reading rows.
+pub struct Job {
+    pub spec: Spec,
+    pub document: Node,
+    /// Where the spec's data paths start from.
+    pub root: PathBuf,
+    pub catalogs: Vec<Catalog>,
+    pub needs: Vec<Needs>,
+    pub cut: Cut,
+    pub settings: Settings,
+    pub shown: Option<Name>,
+}
+
+impl Job {
+    pub fn open(request: &Request) -> Result<Job> {
+        let mut errors = Vec::new();
+        Job::new(document::load(&request.spec, &mut errors)?, errors, request)
+    }
+
+    /// `errors` holds the mistakes that were found in loading the document.
+    pub fn new(document: Node, errors: Vec<Diagnostic>, request: &Request) -> Result<Job> {
+        Job::with(document, errors, request, &mut Catalog::open)
+    }
+
+    /// `catalog` opens each source in turn, given the data root.
+    pub fn with(
+        mut document: Node,
+        mut errors: Vec<Diagnostic>,
+        request: &Request,
+        catalog: &mut dyn FnMut(&Source, &Path) -> Result<Catalog>,
+    ) -> Result<Job> {
+        let shown =
+            request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
+        errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
+        errors.extend(request.given.iter().filter_map(|(name, file)| document::give(&mut document, name, file).err()));
+        let spec = spec::read(&document, shown.is_none(), &mut errors);
+        let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
+        let open = |source| {
+            catalog(source, &root).unwrap_or_else(|Error(found)| {
+                errors.extend(found);
+                Catalog::unreadable()
+            })
+        };
+        let catalogs: Vec<Catalog> = spec.sources.iter().map(open).collect();
+        let schemas: Vec<Schema> = catalogs.iter().map(|catalog| catalog.schema.clone()).collect();
+        let needs = resolve::survey(&spec, &schemas, shown.as_ref()).unwrap_or_else(|Error(found)| {
+            errors.extend(found);
+            Vec::new()
+        });
+        let [as_of, since, until] =
+            [request.as_of, request.since, request.until].map(|when| when.map(|when| when.start(spec.zone)));
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            errors.push(Diagnostic::new("--since is after --until, which leaves no row"));
+        }
+        if !errors.is_empty() {
+            return Err(resolve::tidy(errors));
+        }
+        Ok(Job {
+            spec,
+            document,
+            root,
+            catalogs,
+            needs,
+            cut: Cut { as_of, since, until },
+            settings: request.settings,
+            shown,
+        })
+    }
+
+    pub fn reader(&self, source: usize) -> Reader<'_> {
+        Reader::new(&self.spec, source, &self.catalogs[source], &self.needs[source], self.cut.as_of)
+    }
+
+    /// Reads every source, even after one has failed, so that one run shows all that is wrong.
+    pub fn read(&self, how: impl Fn(&Reader<'_>) -> Result<Log>, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
+        let read = |index: usize| {
+            if self.shown.is_some() && !self.needs[index].reached {
+                return Log { schema: self.catalogs[index].schema.clone(), ..Log::default() };
+            }
+            let log = how(&self.reader(index));
+            // A file that changed may also have failed to parse, and the change is the cause to name.
+            let checks = par_map(self.catalogs[index].files(), DataFile::check_unchanged);
+            let log = checks.into_iter().collect::<Result<()>>().and(log);
+            let mut log =
+                log.unwrap_or_else(|error| Log { schema: Schema::unreadable(), error: Some(error), ..Log::default() });
+            let source = &self.spec.sources[index];
+            if log.rejects.count > 0 && !self.too_many_rejects(source, &log) {
+                log.warnings.push(log.rejects.report(source, log.counts().rows));
+            }
+            warnings.extend_from_slice(&log.warnings);
+            log
+        };
+        (0..self.catalogs.len()).map(read).collect()
+    }
+
+    /// Compiles the spec for the logs' types. It fails too if a log did, or has more rejects than it may.
+    pub fn plan(&self, logs: &[Log]) -> Result<Plan> {
+        let mut errors = Vec::new();
+        for (source, log) in self.spec.sources.iter().zip(logs) {
+            errors.extend(log.error.iter().flat_map(|Error(found)| found.clone()));
+            errors.extend(self.too_many_rejects(source, log).then(|| log.rejects.report(source, log.counts().rows)));
+        }
+        match resolve::plan(
+            &self.spec,
+            &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(),
+            self.cut,
+            self.shown.as_ref(),
+        ) {
+            Ok(plan) if errors.is_empty() => Ok(plan),
+            planned => {
+                Err(resolve::tidy([errors, planned.err().map(|Error(found)| found).unwrap_or_default()].concat()))
+            }
+        }
+    }
+
+    /// A stream is shown whatever its rejects, since looking at it is how they get mended.
+    fn too_many_rejects(&self, source: &Source, log: &Log) -> bool {
+        self.shown.is_none() && !source.max_rejects.allows(log.rejects.count, log.counts().rows)
+    }
+}
+
+/// The doubts about each `complete_until` that a label waits for.
+pub fn completeness(plan: &Plan, logs: &[Log]) -> Vec<Diagnostic> {
+    let sources: BTreeSet<&usize> = plan.outputs.iter().flat_map(|output| &output.waits_for).collect();
+    sources.into_iter().flat_map(|source| logs[*source].completeness.clone()).collect()
+}
