@@ -30,7 +30,8 @@ impl<'a> Build<'a> {
         let find = || {
             let mut arrivals = Vec::new();
             for source in self.folded_sources() {
-                let (mut graph, timing) = (self.graph.clone(), self.spec.sources[source].timing.as_ref());
+                let mut graph = self.graph.clone();
+                let timing = self.spec.sources[source].timing.as_ref();
                 if timing.is_some_and(|timing| timing.known_at.is_none()) {
                     for column in
                         self.time_columns(&mut graph, source).into_iter().filter(|column| !column.is_planned())
@@ -50,8 +51,9 @@ impl<'a> Build<'a> {
     }
 
     fn arrival(&self, mut graph: Graph, source: usize, column: TimeColumn) -> Result<Option<Arrival>> {
-        let (rows, time, known) =
-            (self.logs[source].data.rows, graph.scan(source, Field::Time, Type::Time), self.known(&mut graph, source));
+        let rows = self.logs[source].data.rows;
+        let time = graph.scan(source, Field::Time, Type::Time);
+        let known = self.known(&mut graph, source);
         let sampled = sample(rows, 4096);
         let [written, stamped] =
             [self.one(&graph, column.earliest)?, self.one(&graph, time)?].map(|series| series.take(&sampled));
@@ -98,7 +100,8 @@ impl<'a> Build<'a> {
 
 impl Arrival {
     pub fn finding(&self, build: &Build<'_>, message: String) -> Finding {
-        let (source, name) = (&build.spec.sources[self.source], &self.column.name);
+        let source = &build.spec.sources[self.source];
+        let name = &self.column.name;
         let (changes, examples) = build.describe(&self.changes, "if declared");
         let later = part_of(self.later, build.logs[self.source].data.rows, "row");
         Finding::warn(self.changes.iter().map(|change| &change.output.name), message)

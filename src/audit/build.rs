@@ -37,13 +37,15 @@ pub struct Change {
 impl<'a> Build<'a> {
     pub fn new(spec: &'a Spec, plan: &'a Plan, logs: &'a [Log], trace: Trace<'a>) -> Build<'a> {
         let features = plan.outputs.iter().filter(|output| output.role == Role::Feature);
-        let (graph, behind) = (&plan.graph, plan.graph.behind(features.map(|output| output.node)));
+        let graph = &plan.graph;
+        let behind = plan.graph.behind(features.map(|output| output.node));
         let rows = graph.rows(plan.outputs[0].node);
         Build { spec, plan, graph, logs, trace, rows, behind, histories: OnceLock::new(), arrivals: OnceLock::new() }
     }
 
     pub fn frame(&self) -> Result<Frame<'_>> {
-        let (mut graph, folded) = (self.graph.clone(), self.graph.reaching(|id| self.graph.fold(id).is_some()));
+        let mut graph = self.graph.clone();
+        let folded = self.graph.reaching(|id| self.graph.fold(id).is_some());
         let mut member = |output: &Output| {
             let mature = output.mature.and_then(|mature| graph.projected(mature, self.rows));
             Ok(Member {

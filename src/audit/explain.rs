@@ -6,7 +6,7 @@ use super::build::Build;
 use super::history::History;
 use super::replay::Replay;
 use crate::engine::rule::{Edges, Verdict};
-use crate::plan::{Field, Fold, Id, Op, Output, Reach};
+use crate::plan::{Field, Fold, Id, Lineage, Op, Output, Reach};
 use crate::spec::{Looks, Window};
 use crate::value::Value;
 
@@ -76,9 +76,39 @@ pub struct Event {
     /// The fold's arguments.
     pub values: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<&'static str>,
+    pub reason: Option<Reason>,
     /// The lookups that its arguments were computed from.
     pub reads: Vec<Read>,
+}
+
+/// Why an event of the key is not in a fold.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    TooOld,
+    TooNew,
+    NotYetKnown,
+    Replaced,
+    Filtered,
+    Null,
+}
+
+impl Reason {
+    pub fn words(self) -> &'static str {
+        match self {
+            Reason::TooOld => "too old",
+            Reason::TooNew => "too new",
+            Reason::NotYetKnown => "not yet known",
+            Reason::Replaced => "replaced",
+            Reason::Filtered => "filtered",
+            Reason::Null => "null",
+        }
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.words())
+    }
 }
 
 impl Build<'_> {
@@ -98,7 +128,8 @@ impl Build<'_> {
                 reads: self.reads(&[output.node], row, extent),
             }
         };
-        let (place, event_time) = (self.trace.origin(self.rows, row), self.cell(self.plan.outputs[0].node, row));
+        let place = self.trace.origin(self.rows, row);
+        let event_time = self.cell(self.plan.outputs[0].node, row);
         Row { row: row + 1, place, event_time, columns: columns.iter().map(cell).collect() }
     }
 
@@ -109,7 +140,8 @@ impl Build<'_> {
     /// What some columns read in one row, as the spec has them from left to right.
     fn reads(&self, roots: &[Id], row: usize, extent: Extent) -> Vec<Read> {
         let mut pending: Vec<(Id, usize)> = roots.iter().rev().map(|root| (*root, row)).collect();
-        let (mut seen, mut reads) = (hashbrown::HashSet::new(), Vec::new());
+        let mut seen = hashbrown::HashSet::new();
+        let mut reads = Vec::new();
         let name = |scan: Id| match self.graph.scanned(scan)? {
             (source, Field::Column(key)) => {
                 Some(format!("{}.{}", self.spec.sources[source].name.text, self.logs[source].schema.get(key)?.name))
@@ -117,31 +149,34 @@ impl Build<'_> {
             _ => None,
         };
         while let Some((id, row)) = pending.pop() {
-            match &self.graph[id].op {
-                _ if !seen.insert(id) => {}
-                Op::Call(_, args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
-                Op::Project(parts) => pending
-                    .extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
-                Op::Scan(_) => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
-                Op::Take { row: found, column }
-                    if let Op::JoinIndex { table, lookup_keys, .. } = &self.graph[*found].op =>
-                {
-                    let place = self.cell(*found, row).word().map(|found| self.trace.origin(*table, found as usize));
-                    let key = lookup_keys.iter().map(|part| self.cell(*part, row)).collect();
+            if !seen.insert(id) {
+                continue;
+            }
+            let mut follow =
+                |keys: &[Id]| pending.extend(keys.iter().filter(|key| self.looks_up(**key)).map(|key| (*key, row)));
+            match self.graph[id].op.lineage() {
+                Lineage::Function(args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
+                Lineage::Projection(parts) => {
+                    let parent = self.trace.parent(self.graph.rows(id), row);
+                    pending.extend(parent.map(|(place, _, row)| (parts[place], row)));
+                }
+                Lineage::Scan => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
+                Lineage::TableCell { join_index, column } => {
+                    let Op::JoinIndex { table, lookup_keys, .. } = &self.graph[join_index].op else { continue };
+                    let found = self.cell(join_index, row).word();
                     reads.push(Read::Table {
-                        name: name(*column).unwrap_or_default(),
-                        key,
+                        name: name(column).unwrap_or_default(),
+                        key: lookup_keys.iter().map(|part| self.cell(*part, row)).collect(),
                         value: self.cell(id, row),
-                        place,
+                        place: found.map(|found| self.trace.origin(*table, found as usize)),
                     });
-                    pending.extend(lookup_keys.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                    follow(lookup_keys);
                 }
-                Op::Fold(fold) => {
+                Lineage::Lookup(fold) => {
                     reads.push(Read::Fold(self.lookup(id, fold, row, extent).into()));
-                    pending
-                        .extend(fold.lookup_keys.iter().filter(|part| self.looks_up(**part)).map(|part| (*part, row)));
+                    follow(&fold.lookup_keys);
                 }
-                _ => {}
+                Lineage::Source(_) | Lineage::Filter | Lineage::Structure => {}
             }
         }
         reads
@@ -154,25 +189,26 @@ impl Build<'_> {
     fn lookup(&self, id: Id, fold: &Fold, row: usize, extent: Extent) -> Lookup {
         let history = History::new(&self.trace, fold, &[row as u32], usize::MAX);
         let replay = Replay::new(&self.trace, fold, &history, &history.asks);
-        let (lookup, rows) = (&replay.lookups[0], self.graph.rows(fold.events.window_time));
+        let lookup = &replay.lookups[0];
+        let rows = self.graph.rows(fold.events.window_time);
         let reason = |(event, verdict): (usize, Verdict)| match verdict {
             Verdict::Inside if replay.counted[event] => None,
-            Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some("null"),
-            Verdict::Inside | Verdict::Filtered => Some("filtered"),
-            Verdict::TooOld => Some("too old"),
+            Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some(Reason::Null),
+            Verdict::Inside | Verdict::Filtered => Some(Reason::Filtered),
+            Verdict::TooOld => Some(Reason::TooOld),
             Verdict::TooNew if replay.times[event] >= lookup.at && matches!(fold.view.reach, Reach::Back { .. }) => {
-                Some("not yet known")
+                Some(Reason::NotYetKnown)
             }
             Verdict::TooNew
                 if replay.moments[event].known < Edges::of(fold, lookup.at).known_before
                     || self.group(id).is_label() =>
             {
-                Some("too new")
+                Some(Reason::TooNew)
             }
-            Verdict::TooNew | Verdict::NotYetKnown => Some("not yet known"),
-            Verdict::Replaced => Some("replaced"),
+            Verdict::TooNew | Verdict::NotYetKnown => Some(Reason::NotYetKnown),
+            Verdict::Replaced => Some(Reason::Replaced),
         };
-        let judged: Vec<(usize, Option<&str>)> =
+        let judged: Vec<(usize, Option<Reason>)> =
             replay.judge(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
         let chained: Vec<Id> = fold
             .args
@@ -181,8 +217,9 @@ impl Build<'_> {
             .copied()
             .filter(|arg| extent.depth > 0 && self.looks_up(*arg))
             .collect();
-        let event = |(event, reason): (usize, Option<&'static str>), follow: bool| {
-            let (row, known) = (replay.rows[event] as usize, replay.moments[event].known);
+        let event = |(event, reason): (usize, Option<Reason>), follow: bool| {
+            let row = replay.rows[event] as usize;
+            let known = replay.moments[event].known;
             let written =
                 replay.args.iter().zip(fold.call.entry.args).filter(|(_, form)| **form != crate::fold::Form::Clock);
             Event {
@@ -204,13 +241,14 @@ impl Build<'_> {
         let edges = Edges::of(fold, lookup.at);
         let (before, after) =
             judged.split_at(judged.partition_point(|(event, _)| replay.moments[*event].window_time < edges.end));
-        let mut left_out: Vec<(usize, Option<&str>)> = after.iter().take(NEAREST).copied().collect();
-        for reason in ["too old", "not yet known", "replaced", "filtered", "null"] {
+        let mut left_out: Vec<(usize, Option<Reason>)> = after.iter().take(NEAREST).copied().collect();
+        for reason in [Reason::TooOld, Reason::NotYetKnown, Reason::Replaced, Reason::Filtered, Reason::Null] {
             left_out.extend(before.iter().rev().filter(|(_, own)| *own == Some(reason)).take(NEAREST));
         }
         left_out.sort_unstable();
 
-        let (closed, by_period) = (fold.view.closed, matches!(fold.window, Window::This(_) | Window::Previous(_)));
+        let closed = fold.view.closed;
+        let by_period = matches!(fold.window, Window::This(_) | Window::Previous(_));
         let right = |edge: i64, closed: bool| (Value::Time(edge - i64::from(closed)), closed);
         let left = closed.left || by_period;
         Lookup {

@@ -48,7 +48,8 @@ impl History {
         let asked = (0..asks.len().div_ceil(BLOCK_ROWS)).flat_map(|block| prints(&lookup_keys, block, asks.len()));
         let asks = asks.iter().copied().zip(asked.enumerate().map(&mut place)).collect();
         let mut history = History { asks, events: vec![Vec::new(); places.len()], cut: None };
-        let (count, mut gathered) = (trace.count(rows), 0);
+        let count = trace.count(rows);
+        let mut gathered = 0;
         let blocks: Vec<usize> = (0..count.div_ceil(BLOCK_ROWS)).collect();
         let matches = |block: &usize| {
             let prints = (block * BLOCK_ROWS..).zip(prints(&own, *block, count));

@@ -85,7 +85,8 @@ pub struct Subject<'a> {
 
 pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn Meter) -> Result<Report> {
     meter.start("auditing", checks::ALL.len() as u64);
-    let (study, mut outcomes) = (Study::new(frame), Vec::new());
+    let study = Study::new(frame);
+    let mut outcomes = Vec::new();
     for check in checks::ALL {
         let mut outcome = Outcome::default();
         match (check.run, build, foreign) {
@@ -140,8 +141,11 @@ pub fn refused(errors: &[Diagnostic]) -> Option<Report> {
 
 impl Report {
     fn new(outcomes: Vec<(&'static str, Outcome)>, waivers: &[Waiver]) -> Report {
-        let (mut findings, mut waived, mut used) = (Vec::new(), Vec::new(), vec![false; waivers.len()]);
-        let (mut checks, mut assumptions) = (Vec::new(), Vec::new());
+        let mut findings = Vec::new();
+        let mut waived = Vec::new();
+        let mut used = vec![false; waivers.len()];
+        let mut checks = Vec::new();
+        let mut assumptions = Vec::new();
         for (check, mut outcome) in outcomes {
             outcome.findings.iter_mut().for_each(|finding| finding.check = check);
             for (waiver, used) in waivers.iter().zip(&mut used) {

@@ -39,7 +39,9 @@ impl<'a> Replay<'a> {
         };
         let ask_rows: Vec<u32> = asks.iter().map(|(row, _)| *row).collect();
         let probes = fold.probe.map(|probe| trace.take(probe, &ask_rows));
-        let (mut rows, mut spans, mut lookups) = (Vec::new(), HashMap::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut spans = HashMap::new();
+        let mut lookups = Vec::new();
         for (place, ((row, key), at)) in asks.iter().zip(instants(fold.at, &ask_rows)).enumerate() {
             if history.cut.is_none_or(|cut| Edges::of(fold, at).end <= cut) {
                 let span = |key: usize| {
@@ -59,8 +61,10 @@ impl<'a> Replay<'a> {
         let rows: Vec<u32> = placed.iter().map(|(_, row)| *row).collect();
 
         let holds = |id: Option<Id>| id.map(|id| trace.take(id, &rows).trues());
-        let (known, until) = (instants(events.known, &rows), events.until.map(|until| instants(until, &rows)));
-        let (kept, passes) = (holds(events.keep), holds(fold.filter));
+        let known = instants(events.known, &rows);
+        let until = events.until.map(|until| instants(until, &rows));
+        let kept = holds(events.keep);
+        let passes = holds(fold.filter);
         let moments = |event: usize| Moments {
             window_time: placed[event].0,
             known: known[event],

@@ -33,8 +33,8 @@ fn audit(damage: impl Fn(&Graph, &mut Op)) -> Report {
     let line = |row: usize| {
         format!("2025-01-01T{:02}:{:02}:00Z,u{},{},{}\n", row / 6, row % 6 * 10, row % 3, row * 7 % 11, row * 5 % 7 % 2)
     };
-    let (folder, log) =
-        (tempfile::tempdir().unwrap(), format!("t,user,x,bad\n{}", (0..120).map(line).collect::<String>()));
+    let folder = tempfile::tempdir().unwrap();
+    let log = format!("t,user,x,bad\n{}", (0..120).map(line).collect::<String>());
     let job = testing::open(folder.path(), SPEC, &[("log.csv", &log)], Request::default());
     let logs = job.read_all(&Silent, &mut Vec::new());
     let plan = job.check(&Silent, &mut Vec::new()).unwrap();

@@ -46,7 +46,8 @@ impl Build<'_> {
                 .extend(read.chain(timing.known_now.clone()).map(|name| self.logs[source].schema.keys.of(&name.text)));
             declared.extend(late_columns(&self.spec.sources[source], &self.logs[source].schema).into_keys());
         }
-        let (log, zone) = (&self.logs[source], self.spec.zone);
+        let log = &self.logs[source];
+        let zone = self.spec.zone;
         let cast = Func::Cast(Cast { zone, or_null: true });
         let column = |name: &String| {
             let key = Some(log.schema.keys.of(name)).filter(|key| !declared.contains(key))?;

@@ -92,17 +92,19 @@ mod tests {
     use crate::testing::seeded;
 
     proptest! {
-        #![proptest_config(seeded(100))]
+            #![proptest_config(seeded(100))]
 
-        #[test]
-        fn it_behaves_as_an_ordered_set(len in prop_oneof![1..200_usize, Just(4096), Just(300_000)], steps in prop::collection::vec((0..40_usize, 0..=64_usize), 0..80)) {
-            let (mut tree, mut set) = (BitTree::new(len), BTreeSet::new());
-            for (member, probe) in steps {
-                let (member, probe) = (member * len / 40, probe * len / 64);
-                prop_assert_eq!(tree.flip(member), !set.remove(&member) && set.insert(member));
-                prop_assert_eq!(tree.next(probe), set.range(probe..).next().copied());
-                prop_assert_eq!(tree.previous(probe), set.range(..probe).next_back().copied());
+            #[test]
+            fn it_behaves_as_an_ordered_set(len in prop_oneof![1..200_usize, Just(4096), Just(300_000)], steps in prop::collection::vec((0..40_usize, 0..=64_usize), 0..80)) {
+    let mut tree = BitTree::new(len);
+    let mut set = BTreeSet::new();
+                for (member, probe) in steps {
+    let member = member * len / 40;
+    let probe = probe * len / 64;
+                    prop_assert_eq!(tree.flip(member), !set.remove(&member) && set.insert(member));
+                    prop_assert_eq!(tree.next(probe), set.range(probe..).next().copied());
+                    prop_assert_eq!(tree.previous(probe), set.range(..probe).next_back().copied());
+                }
             }
         }
-    }
 }

@@ -6,7 +6,8 @@ use hashbrown::HashMap;
 
 /// Sorts items into groups with equal keys, in the order in which each group first appears.
 pub fn group_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let (mut groups, mut places) = (Vec::<Vec<T>>::new(), HashMap::new());
+    let mut groups = Vec::<Vec<T>>::new();
+    let mut places = HashMap::new();
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);

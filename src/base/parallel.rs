@@ -15,7 +15,9 @@ fn together(workers: usize, work: &(dyn Fn() + Sync)) {
 /// let a thread that waits for a helper take up another item, and another.
 pub fn par_map<T, R: Send>(items: impl IntoIterator<Item = T, IntoIter: Send>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let items = items.into_iter().fuse().enumerate();
-    let (most, items, results) = (items.size_hint().1, Mutex::new(items), Mutex::new(Vec::new()));
+    let most = items.size_hint().1;
+    let items = Mutex::new(items);
+    let results = Mutex::new(Vec::new());
     let next = || items.lock().ok()?.next();
     together(most.unwrap_or(usize::MAX), &|| {
         while let Some((number, item)) = next() {

@@ -31,7 +31,8 @@ use crate::{diff, journal, report};
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Arguments { command, resources, for_python } = Arguments::parse();
-    let (mut stdout, mut warnings) = (Stdout::new(), Vec::new());
+    let mut stdout = Stdout::new();
+    let mut warnings = Vec::new();
     let report = process::run(resources, || run(command, for_python, &mut stdout, &mut warnings));
     if !stdout.closed {
         console::tell(&report::diagnostic::warnings(&warnings));
@@ -111,7 +112,8 @@ fn run(
             )?;
             let text = match (json, markdown) {
                 _ if for_python => {
-                    let (text, markdown) = (report::diff::text(&found), Some(report::diff::markdown(&found)));
+                    let text = report::diff::text(&found);
+                    let markdown = Some(report::diff::markdown(&found));
                     report::json(Rendered::new(&found, &text, markdown), warnings)
                 }
                 (true, _) => report::json(&found, warnings),

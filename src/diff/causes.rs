@@ -193,7 +193,8 @@ fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&
     };
     // Of a long list, only the entries that one side lacks are shown.
     let own = |side, other| Vec::from_iter(items(side).iter().filter(|item| !items(other).contains(item)));
-    let (lost, gained) = (own(old, new), own(new, old));
+    let lost = own(old, new);
+    let gained = own(new, old);
     let by_entry = matches!(path.last(), Some(&("select" | "labels" | "checks"))) && lost.len() + gained.len() > 0;
     let shown = |side: Option<&Json>, own: &[&Json]| match by_entry {
         true => (!own.is_empty()).then(|| own.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),

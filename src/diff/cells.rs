@@ -82,17 +82,20 @@ pub fn compare(
     if a.hashes.columns[left] == b.hashes.columns[right] && pairing.keeps_places {
         return None;
     }
-    let (before, after) = (a.series(left), pairing.align(&b.series(right).like(&a.series(left).ty, Zone::UTC)));
+    let before = a.series(left);
+    let after = pairing.align(&b.series(right).like(&a.series(left).ty, Zone::UTC));
     let all = Mutex::new(Cells { column: b.matrix.names[right].clone(), ..Cells::default() });
     let block = |block: usize| {
-        let (before, after) = (before.block(block), after.block(block));
+        let before = before.block(block);
+        let after = after.block(block);
         let mut differs = &before.differs_from(&after) & &pairing.matched(block);
         if tolerance > 0.0 || before.ty != after.ty {
             differs = BooleanBuffer::collect_bool(differs.len(), |row| {
                 differs.value(row) && !same(&before.get(row), &after.get(row), tolerance)
             });
         }
-        let (had, has) = (&differs & &before.valid(), &differs & &after.valid());
+        let had = &differs & &before.valid();
+        let has = &differs & &after.valid();
         let largest = (&had & &has).set_indices().filter_map(|row| distance(&before, &after, row)).reduce(f64::max);
         let purged = |row: &usize| before.get(*row).as_str() == Some("purged");
         let from_purged = if before.ty == Type::Text { had.set_indices().filter(purged).count() } else { 0 };
@@ -102,7 +105,8 @@ pub fn compare(
             let words = || rows.set_indices().map(|row| times.words()[row]);
             [words().min(), words().max()].map(|word| word.map(|word| Value::from_word(&times.ty, word)))
         });
-        let ([first, last], changed) = (span.unwrap_or_default(), differs.count_set_bits());
+        let [first, last] = span.unwrap_or_default();
+        let changed = differs.count_set_bits();
         if let Ok(mut all) = all.lock() {
             all.to_null += changed - has.count_set_bits();
             all.from_null += changed - had.count_set_bits();

@@ -95,7 +95,8 @@ impl Side {
     }
 
     fn summary(&self) -> Summary {
-        let (rows, columns) = (self.matrix.rows(), self.matrix.names.len());
+        let rows = self.matrix.rows();
+        let columns = self.matrix.names.len();
         Summary {
             path: self.name.clone(),
             rows,

@@ -79,7 +79,8 @@ impl Matched {
 
     /// `changed` tells, for each column that differs, the rows of A in which it does.
     pub fn summary(&self, sides @ [a, b]: &[Side; 2], changed: &[&Series]) -> Rows {
-        let (pairing, added) = (&self.pairing, b.matrix.rows() - self.pairing.paired);
+        let pairing = &self.pairing;
+        let added = b.matrix.rows() - self.pairing.paired;
         let earlier = match self.time.filter(|_| added > 0) {
             Some([left, right]) => {
                 let last = a.series(left).values().filter(|time| !time.is_null()).max();

@@ -32,7 +32,8 @@ pub struct Retyped {
 impl Schema {
     /// Also gives the places, on each side, of the columns that both have.
     pub fn new(sides @ [a, b]: &[Side; 2], matched: &Matched) -> (Schema, Vec<[usize; 2]>) {
-        let (mut schema, mut shared) = (Schema::default(), Vec::new());
+        let mut schema = Schema::default();
+        let mut shared = Vec::new();
         let mut places: HashMap<&String, usize> = b.matrix.names.iter().zip(0..).collect();
         let partners: Vec<Option<usize>> = a.matrix.names.iter().map(|name| places.remove(name)).collect();
         let mut new: Vec<usize> = places.into_values().collect();
@@ -67,7 +68,8 @@ impl Schema {
                 schema.removed.push(name.clone());
                 continue;
             };
-            let (to, types) = (b.matrix.names[right].clone(), [&a.series(left).ty, &b.series(right).ty]);
+            let to = b.matrix.names[right].clone();
+            let types = [&a.series(left).ty, &b.series(right).ty];
             schema.retyped.extend((a.typed && b.typed && types[0] != types[1]).then(|| Retyped {
                 column: to.clone(),
                 from: types[0].to_string(),

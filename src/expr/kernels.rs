@@ -58,7 +58,8 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
     let make = |data, valid| Some(Column::new(ty.clone(), data, Some(NullBuffer::new(valid))));
     match (func, args) {
         (Func::Arithmetic(op), [a, b]) if *ty == Type::Float => {
-            let (a, b) = (Words::of(a)?, Words::of(b)?);
+            let a = Words::of(a)?;
+            let b = Words::of(b)?;
             let words: Vec<i64> =
                 (0..rows).map(|row| (op.floats(a.float(row), b.float(row)) + 0.0).to_bits() as i64).collect();
             let numbers = BooleanBuffer::collect_bool(rows, |row| !f64::from_bits(words[row] as u64).is_nan());
@@ -69,7 +70,8 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
         }
         (Func::Compare(comparison), [a, b]) => {
             let order = if a.ty == Type::Float { ordinal } else { std::convert::identity };
-            let (a, b) = (Words::of(a)?, Words::of(b)?);
+            let a = Words::of(a)?;
+            let b = Words::of(b)?;
             let bits =
                 BooleanBuffer::collect_bool(rows, |row| comparison.holds(order(a.at(row)).cmp(&order(b.at(row)))));
             make(Data::Bits(bits), all_valid())
@@ -87,7 +89,8 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
         (Func::If, [condition, then, otherwise]) => choose(ty, &trues(condition, rows), then, otherwise),
         (Func::Coalesce, [a, b]) => choose(ty, &valid(a, rows), a, b),
         (Func::Latest, [a, b]) => {
-            let (a, b) = (Words::of(a)?, Words::of(b)?);
+            let a = Words::of(a)?;
+            let b = Words::of(b)?;
             make(Data::Words((0..rows).map(|row| a.at(row).max(b.at(row))).collect()), all_valid())
         }
         (Func::Cast(_), [value]) => make(widen(&value.broadcast(rows), ty)?, all_valid()),
@@ -114,7 +117,8 @@ fn choose(ty: &Type, first: &BooleanBuffer, a: &Column, b: &Column) -> Option<Co
     let data = if *ty == Type::Bool {
         Data::Bits(mix(trues(a, rows), trues(b, rows)))
     } else {
-        let (a, b) = (Words::of(a)?, Words::of(b)?);
+        let a = Words::of(a)?;
+        let b = Words::of(b)?;
         Data::Words(first.iter().enumerate().map(|(row, first)| if first { a.at(row) } else { b.at(row) }).collect())
     };
     Some(Column::new(ty.clone(), data, Some(NullBuffer::new(mix(valid(a, rows), valid(b, rows))))))

@@ -67,7 +67,8 @@ impl Job {
                     return Ok(Built { manifest, defused: 0, up_to_date: true });
                 }
                 // Made first, so that a place which cannot be written fails before the work and not after it.
-                let (matrix, manifest) = (Staged::new(path)?, Staged::new(&beside(path, MANIFEST))?);
+                let matrix = Staged::new(path)?;
+                let manifest = Staged::new(&beside(path, MANIFEST))?;
                 let logs = self.read(|reader| reader.read(meter), warnings);
                 let rejects = write_rejects(&logs, &beside(path, REJECTS))?;
                 let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| {

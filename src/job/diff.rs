@@ -25,7 +25,8 @@ pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &m
     let knows_types = |side: usize| opened[side].0.has_types() || opened[side].1.is_some();
     let first = usize::from(!knows_types(0));
     let mut read = |side: usize, other: Option<&Side>| -> Result<Side> {
-        let ((file, manifest), path) = (&opened[side], paths[side]);
+        let (file, manifest) = &opened[side];
+        let path = paths[side];
         let borrowed = other.map(|other| {
             other
                 .matrix

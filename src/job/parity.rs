@@ -80,13 +80,15 @@ pub fn check(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Parity> {
     let segments = journal::segments(folder)?;
-    let (files, mut done) = (super::serve::listed(&segments)?, 0);
+    let files = super::serve::listed(&segments)?;
+    let mut done = 0;
     let mut parity = Parity { journal: folder.display().to_string(), segments: segments.len(), ..Parity::default() };
     let same_start =
         |a: &Segment, b: &Segment| a.header == Header { after: a.header.after.clone(), ..b.header.clone() };
     // One build serves all the starts in a row that had one spec and the same logs.
     for run in segments.chunk_by(same_start) {
-        let (header, own) = (&run[0].header, done..done + run.len());
+        let header = &run[0].header;
+        let own = done..done + run.len();
         let root = root.clone().unwrap_or_else(|| storage::join(folder, &header.root));
         let absent = Vec::from_iter(
             header
@@ -106,7 +108,8 @@ pub fn check(
         let settings = Settings { most_snapshot_rows: u64::from(u32::MAX) - 1, ..Settings::default() };
         let request = Request { data_dir: Some(root), settings, ..Request::default() };
         let document = pinned(&header.spec, &header.inputs, &run[0].name())?;
-        let (job, before) = (Job::served(document, Vec::new(), &request, folder, &files[..own.end]), parity.different);
+        let job = Job::served(document, Vec::new(), &request, folder, &files[..own.end]);
+        let before = parity.different;
         let checked =
             job.and_then(|job| parity.compare(job, Vec::from_iter(run.iter().zip(&files[own.clone()])), meter));
         checked.map_err(|error| {
@@ -131,7 +134,8 @@ pub fn check(
 
 /// The rows that a build gives for one entrance's requests, in order.
 fn rows_of(columns: &[Series]) -> impl Iterator<Item = Vec<Value>> {
-    let (rows, step) = (columns[0].len(), CELLS_AT_A_TIME.div_ceil(columns.len()));
+    let rows = columns[0].len();
+    let step = CELLS_AT_A_TIME.div_ceil(columns.len());
     (0..rows).step_by(step).flat_map(move |start| {
         let some: Vec<Column> = columns.iter().map(|series| series.slice(start..rows.min(start + step))).collect();
         (0..some[0].len()).map(move |row| some.iter().map(|column| column.get(row)).collect())
@@ -140,7 +144,8 @@ fn rows_of(columns: &[Series]) -> impl Iterator<Item = Vec<Value>> {
 
 impl Parity {
     fn compare(&mut self, mut job: Job, run: Vec<(&Segment, &DataFile)>, meter: &dyn Meter) -> Result<()> {
-        let (mut last, answers) = (i64::MIN, self.answers);
+        let mut last = i64::MIN;
+        let answers = self.answers;
         for (segment, file) in &run {
             entries(segment, file, |entries| {
                 for (line, entry) in entries {
@@ -205,7 +210,8 @@ impl Parity {
                 for (line, entry, served) in
                     entries.iter().filter_map(|(line, entry)| Some((*line, entry, entry.answer?)))
                 {
-                    let (place, mut text) = (request_path(entry), String::with_capacity(served.len()));
+                    let place = request_path(entry);
+                    let mut text = String::with_capacity(served.len());
                     let row = built.iter_mut().find(|(own, _)| Some(*own) == place).and_then(|(_, rows)| rows.next());
                     model.write_answer(row.unwrap_or_default().iter(), &mut text).map_err(Diagnostic::new)?;
                     if text != served {

@@ -51,7 +51,8 @@ pub fn start(
         return Err(error.help("give a folder on a local disk, and copy finished segments from there").into());
     }
     let mut errors = Vec::new();
-    let (document, journal) = (document::load(&request.spec, &mut errors)?, Folder::take(folder, warnings)?);
+    let document = document::load(&request.spec, &mut errors)?;
+    let journal = Folder::take(folder, warnings)?;
     let mut files = listed(&journal.segments)?;
     let backlog = split_off_backlog(&journal.segments, &mut files, options.log_rows)?;
     let job: &Job = Box::leak(Job::served(document, errors, request, folder, &files)?.into());

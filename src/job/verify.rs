@@ -91,7 +91,8 @@ pub fn verify(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Verified> {
     MatrixFile::find(path)?;
-    let (manifest, file) = (manifest_of(path)?, MatrixFile::open(path));
+    let manifest = manifest_of(path)?;
+    let file = MatrixFile::open(path);
     let stated = file.as_ref().ok().and_then(MatrixFile::stated_hash);
     let missing = || {
         let journal = if path.is_dir() { ", and the folder holds no journal" } else { "" };
@@ -200,7 +201,8 @@ fn build_again(
     meter: &dyn Meter,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Rebuild> {
-    let (root, name) = (data_root(path, manifest, root)?, beside(path, MANIFEST).display().to_string());
+    let root = data_root(path, manifest, root)?;
+    let name = beside(path, MANIFEST).display().to_string();
     let changed_inputs = changed_inputs(&manifest.inputs, &root)?;
     let when = |time: &Option<String>| iso::parse(time.as_ref()?.as_bytes()).map(When);
     let options = &manifest.options;

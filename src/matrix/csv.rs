@@ -70,7 +70,8 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
         }
         lines
     };
-    let (blocks, mut defused) = (matrix.groups(CELLS_PER_BLOCK, (64, CELLS_PER_BLOCK)), header.defused);
+    let blocks = matrix.groups(CELLS_PER_BLOCK, (64, CELLS_PER_BLOCK));
+    let mut defused = header.defused;
     let rounds: Vec<_> = blocks.chunks(4 * rayon::current_num_threads()).collect();
     let write = |round: Vec<Lines>| {
         round.iter().try_for_each(|lines| {

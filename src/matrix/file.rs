@@ -57,7 +57,8 @@ impl MatrixFile {
         if let Some(odd) =
             parts.iter().find(|part| (&part.names, part.file.format) != (&opened.names, opened.file.format))
         {
-            let (odd, first) = (odd.file.name(), opened.file.name());
+            let odd = odd.file.name();
+            let first = opened.file.name();
             return Err(
                 Diagnostic::new(format!("{odd} has other columns than {first}, or is of another format")).into()
             );
@@ -181,7 +182,8 @@ impl MatrixFile {
             raw.columns.iter().zip(types).zip(keys).map(column).collect::<Result<Vec<_>>>()
         };
         let piece = |piece: Result<_>| {
-            let (piece, mut batches) = (piece?, Vec::new());
+            let piece = piece?;
+            let mut batches = Vec::new();
             meter.advance(opened.weight(&piece));
             let line_ends = if let Piece::Text(block) = &piece { count_lines(&block.text) } else { 0 };
             let each = |raw: Raw| {
@@ -200,7 +202,8 @@ impl MatrixFile {
 fn text_column(text: &[u8], cells: &[std::ops::Range<u32>], expected: &Type, verbatim: bool) -> Column {
     // A quote just before an empty cell makes it the empty string.
     let cell = |cell: &std::ops::Range<u32>| {
-        let (start, end) = (cell.start as usize, cell.end as usize);
+        let start = cell.start as usize;
+        let end = cell.end as usize;
         (start < end || text[..start].ends_with(b"\"")).then(|| str::from_utf8(&text[start..end]))
     };
     let read_as = |ty: &Type| {

@@ -18,7 +18,8 @@ pub fn dense_ranks(values: &[Option<i64>]) -> Vec<u32> {
 /// The pairs of rows with equal keys, in no set order. Each side is its keys and their rows.
 pub fn join(left: (Vec<u64>, Vec<u32>), right: (Vec<u64>, Vec<u32>)) -> Vec<(u32, u32)> {
     let frame = |name: &str, (keys, rows): (Vec<u64>, Vec<u32>)| {
-        let (height, columns) = (keys.len(), [Series::new("key".into(), keys), Series::new(name.into(), rows)]);
+        let height = keys.len();
+        let columns = [Series::new("key".into(), keys), Series::new(name.into(), rows)];
         settled(DataFrame::new(height, columns.map(IntoColumn::into_column).into()))
     };
     let joined = settled(frame("left", left).inner_join(&frame("right", right), ["key"], ["key"]));

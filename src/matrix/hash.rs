@@ -52,7 +52,8 @@ impl Hashes {
 }
 
 fn block(column: &Column) -> Hash {
-    let (rows, mut hasher) = (column.len(), Hasher::new());
+    let rows = column.len();
+    let mut hasher = Hasher::new();
     // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
     let mut present = column
         .nulls

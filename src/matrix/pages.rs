@@ -48,8 +48,9 @@ fn bounds<T: ArrowNativeType>(pages: &[ScalarBuffer<i64>]) -> Option<(T, T)> {
 /// Gives up as soon as the words vary too much for a dictionary to pay. In a column that does repeat, the count of
 /// different words grows no faster than the square root of those seen.
 fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
-    let (mut places, mut bytes, mut seen) =
-        (HashMap::<i64, u32>::with_capacity((count / 16).min(MOST_WORDS)), Vec::new(), 0);
+    let mut places = HashMap::<i64, u32>::with_capacity((count / 16).min(MOST_WORDS));
+    let mut bytes = Vec::new();
+    let mut seen = 0;
     let mut page = |words: &ScalarBuffer<i64>| {
         let mut indices = Vec::with_capacity(words.len());
         for words in words.chunks(1 << 10) {
@@ -131,7 +132,10 @@ fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)>
         indices.push(page.present(codes).iter().copied().map(&mut index).collect());
     }
     let first = dictionary.value(*used.first()? as usize);
-    let (mut bytes, mut low, mut high, mut longest) = (Vec::with_capacity(20 * used.len()), first, first, 0);
+    let mut bytes = Vec::with_capacity(20 * used.len());
+    let mut low = first;
+    let mut high = first;
+    let mut longest = 0;
     for entry in used.chunks(256).flat_map(|codes| dictionary.fetch(codes)) {
         bytes.extend((entry.len() as u32).to_le_bytes());
         bytes.extend_from_slice(entry.as_bytes());
@@ -174,7 +178,9 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
     // Some readers take no run of more than 63 groups of eight.
     for run in indices.chunks(63 * 8) {
         put_run(out, run.len().div_ceil(8), true);
-        let (end, mut bits, mut held) = (out.len() + run.len().div_ceil(8) * width as usize, 0_u64, 0);
+        let end = out.len() + run.len().div_ceil(8) * width as usize;
+        let mut bits = 0_u64;
+        let mut held = 0;
         for index in run {
             (bits, held) = (bits | u64::from(*index) << held, held + width);
             if held >= 32 {
@@ -196,12 +202,16 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
         _ => None,
     };
     let Some((mut values, statistics)) = planned else { return Ok(None) };
-    let (mut snappy, mut packed) = (snap::raw::Encoder::new(), Vec::new());
-    let (shrinks, room) = (shrinks(&values, &mut snappy), pages.iter().map(|page| 9 * page.len() + 64).sum());
+    let mut snappy = snap::raw::Encoder::new();
+    let mut packed = Vec::new();
+    let shrinks = shrinks(&values, &mut snappy);
+    let room = pages.iter().map(|page| 9 * page.len() + 64).sum();
     let mut sink = TrackedWrite::new(Vec::with_capacity(if shrinks { 0 } else { room }));
-    let (mut writer, mut specs) = (SerializedPageWriter::new(&mut sink), Vec::new());
+    let mut writer = SerializedPageWriter::new(&mut sink);
+    let mut specs = Vec::new();
     let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
-        let (size, mut stored) = (body.len(), body);
+        let size = body.len();
+        let mut stored = body;
         if shrinks {
             packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
             let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
@@ -229,7 +239,8 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
             Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
-        let (num_values, levels) = (page.len() as u32, Encoding::RLE);
+        let num_values = page.len() as u32;
+        let levels = Encoding::RLE;
         write(body, &|buf| Page::DataPage {
             buf,
             num_values,
@@ -239,7 +250,8 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
             statistics: None,
         })?;
     }
-    let (rows, bytes) = (pages.iter().map(|page| page.len() as u64).sum(), Bytes::from(sink.into_inner()?));
+    let rows = pages.iter().map(|page| page.len() as u64).sum();
+    let bytes = Bytes::from(sink.into_inner()?);
     let metadata = ColumnChunkMetaData::builder(column)
         .set_compression(Compression::SNAPPY)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])

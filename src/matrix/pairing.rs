@@ -70,8 +70,9 @@ fn join(prints: [Series; 2]) -> (Series, Series) {
         series::scatter(vec![prints.clone(), Series::numbers(prints.len())], parts, true, (1, route))
     });
     let part = |(left, right): (series::Scattered, series::Scattered)| {
-        let (mut partners, mut spare, numbers) =
-            (vec![NONE; left.rows], vec![true; right.rows], right.columns[1].load());
+        let mut partners = vec![NONE; left.rows];
+        let mut spare = vec![true; right.rows];
+        let numbers = right.columns[1].load();
         for (left, right) in frames::join(numbered(&left.columns[0].load()), numbered(&right.columns[0].load())) {
             (partners[left as usize], spare[right as usize]) = (numbers.numbers()[right as usize], false);
         }
@@ -96,7 +97,8 @@ impl Pairing {
             };
             Series::from_fn(&Type::Int, if keys.is_empty() { 0 } else { rows[side] }, block)
         };
-        let (prints, shared) = ([side(0), side(1)], rows[0].min(rows[1]));
+        let prints = [side(0), side(1)];
+        let shared = rows[0].min(rows[1]);
         // Where one table is the start of the other, no join is needed.
         let alike = prints[0]
             .blocks()
@@ -118,8 +120,8 @@ impl Pairing {
         let in_place = |block: usize| {
             partners.block(block).numbers().iter().map(|row| *row as usize).eq(Series::span(block, rows[0]))
         };
-        let (paired, keeps_places) =
-            (rows[1] - Marks::where_true(&spare).count, (0..partners.block_count()).all(in_place));
+        let paired = rows[1] - Marks::where_true(&spare).count;
+        let keeps_places = (0..partners.block_count()).all(in_place);
         Pairing { partners: Gather::new(partners, rows[1]), spare, paired, keeps_places }
     }
 

@@ -9,7 +9,8 @@ use crate::value::{Type, Value};
 impl Graph {
     /// A node that takes its rows and its place in the spec from another.
     pub fn add_beside(&mut self, beside: Id, op: Op, ty: Type) -> Id {
-        let (rows, span) = (self[beside].rows.filter(|_| !matches!(op, Op::Const(_))), self[beside].span.clone());
+        let rows = self[beside].rows.filter(|_| !matches!(op, Op::Const(_)));
+        let span = self[beside].span.clone();
         self.add(op, ty, rows, &span)
     }
 

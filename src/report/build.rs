@@ -32,8 +32,8 @@ pub fn data(built: &Built, out: &Path) -> Json {
 pub fn text(built: &Built, out: Option<&Path>) -> String {
     let manifest = &built.manifest;
     let of_role = |role| counted(manifest.columns.iter().filter(|column| column.role == role).count() as u64, role);
-    let (place, columns) =
-        (out.map_or("stdout".into(), Path::to_string_lossy), counted(manifest.columns.len() as u64, "column"));
+    let place = out.map_or("stdout".into(), Path::to_string_lossy);
+    let columns = counted(manifest.columns.len() as u64, "column");
     let title = format!(
         "{}: {}, {columns} ({}, {})\n",
         escape(&if built.up_to_date { format!("{place} is up to date") } else { format!("Wrote {place}") }),

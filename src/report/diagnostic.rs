@@ -54,8 +54,8 @@ fn lines_around<'s>(spans: impl Iterator<Item = &'s Span> + Clone) -> (usize, us
     let text = spans.clone().next().map_or("", |span| &span.text.content);
     let from = text.floor_char_boundary(spans.clone().map(|span| span.range.start).min().unwrap_or(0));
     let to = text.ceil_char_boundary(spans.map(|span| span.range.end).max().unwrap_or(0)).max(from);
-    let (start, end) =
-        (text[..from].rfind('\n').map_or(0, |at| at + 1), text[to..].find('\n').map_or(text.len(), |at| to + at));
+    let start = text[..from].rfind('\n').map_or(0, |at| at + 1);
+    let end = text[to..].find('\n').map_or(text.len(), |at| to + at);
     // The renderer draws ASCII's control characters as pictures. The others give way to as many bytes, so spans hold.
     let safe = |c: char| if is_unsafe(c) && !c.is_ascii() { "?".repeat(c.len_utf8()) } else { c.to_string() };
     (

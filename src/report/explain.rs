@@ -75,7 +75,7 @@ fn listing(indent: &str, events: &[Event]) -> String {
             Some(event.time.to_string()),
             any_late.then_some(known),
             values,
-            event.reason.map(String::from),
+            event.reason.map(|reason| reason.words().into()),
         ];
         cells.into_iter().flatten().collect()
     };

@@ -75,7 +75,8 @@ pub fn arrows(sections: &[Section<'_>], plan: &Plan) -> Vec<(usize, usize, bool)
 }
 
 pub fn mermaid(spec: &Spec, plan: &Plan) -> String {
-    let (sections, mut text) = (sections(spec), String::from("flowchart LR\n"));
+    let sections = sections(spec);
+    let mut text = String::from("flowchart LR\n");
     for (number, Section { title, details, brackets: [open, close], .. }) in sections.iter().enumerate() {
         let lines: Vec<String> = [title].into_iter().chain(details).map(|line| plain(line)).collect();
         let _ = writeln!(text, "    n{number}{open}\"{}\"{close}", lines.join("<br>"));

@@ -5,6 +5,7 @@
 use super::typing::Typer;
 use crate::base::diagnostic::Span;
 use crate::expr::Func;
+use crate::expr::functions::Special;
 use crate::fold::Returns;
 use crate::plan::{Field, Fold, Id, Op};
 use crate::value::Type;
@@ -48,7 +49,7 @@ impl Typer {
             }
             Op::Call(Func::Coalesce, args) => Op::Call(Func::Coalesce, self.texts_of(&args, span)?),
             Op::Call(Func::If, args) => Op::Call(Func::If, [vec![args[0]], self.texts_of(&args[1..], span)?].concat()),
-            Op::Call(Func::Named(function), args) if function.name() == "nullif" => {
+            Op::Call(Func::Named(function), args) if function.special == Some(Special::NullIf) => {
                 let text = self.as_written(args[0])?;
                 Op::Call(Func::If, vec![self.is_null(id, span), self.null(Type::Text, span), text])
             }

@@ -20,8 +20,7 @@ pub struct Axis {
     pub known: Id,
     pub until: Option<Id>,
     pub first: Option<Id>,
-    /// `Filled` and `Refilled`.
-    pub fills: Option<[Id; 2]>,
+    pub fills: Option<FillStamps>,
     /// `None` until the types are known.
     pub dated: Option<bool>,
     /// What each of its dates stands for.
@@ -29,6 +28,13 @@ pub struct Axis {
     pub snapshot: bool,
     /// The logs behind it.
     pub sources: Vec<usize>,
+}
+
+/// When a row's late cells were filled in, in a stream that a server journaled.
+#[derive(Clone, Copy)]
+pub struct FillStamps {
+    pub filled: Id,
+    pub refilled: Id,
 }
 
 impl Axis {
@@ -102,7 +108,8 @@ impl Resolver<'_> {
     pub fn merge(&mut self, parts: &[(Rc<Axis>, Option<Id>)], span: &Span) -> Axis {
         let inputs = parts.iter().map(|(axis, keep)| Input { time: axis.time, keep: *keep }).collect();
         let rows = self.typer.graph.add(Op::Merge(inputs), Type::Null, None, span);
-        let (never, always) = (self.typer.null(Type::Time, span), self.typer.literal(Value::Bool(true), span));
+        let never = self.typer.null(Type::Time, span);
+        let always = self.typer.literal(Value::Bool(true), span);
         let axes = || parts.iter().map(|(axis, _)| axis);
         let versions = axes().any(|axis| axis.until.is_some());
         let mut project =
@@ -117,9 +124,10 @@ impl Resolver<'_> {
             known: project(&|axis| axis.known),
             until: versions.then(|| project(&|axis| axis.until.unwrap_or(never))),
             first: axes().any(|axis| axis.first.is_some()).then(|| project(&|axis| axis.first.unwrap_or(always))),
-            fills: axes()
-                .any(|axis| axis.fills.is_some())
-                .then(|| [0, 1].map(|field| project(&|axis| axis.fills.map_or(never, |fills| fills[field])))),
+            fills: axes().any(|axis| axis.fills.is_some()).then(|| FillStamps {
+                filled: project(&|axis| axis.fills.map_or(never, |fills| fills.filled)),
+                refilled: project(&|axis| axis.fills.map_or(never, |fills| fills.refilled)),
+            }),
             dated: axes().find_map(|axis| axis.dated),
             period: axes().map(|axis| axis.period).max().unwrap_or(Period::Day),
             snapshot: axes().all(|axis| axis.snapshot),
@@ -128,8 +136,10 @@ impl Resolver<'_> {
     }
 
     fn snapshot_axis(&mut self, snapshots: &Snapshots, input: Stream) -> Axis {
-        let (from, span) = (self.axis(input), &snapshots.name.span);
-        let (keys, keep) = (self.key_columns(Within::all(input), &snapshots.key), self.keep(input));
+        let from = self.axis(input);
+        let span = &snapshots.name.span;
+        let keys = self.key_columns(Within::all(input), &snapshots.key);
+        let keep = self.keep(input);
         let reads = Vec::from_iter(keys.iter().copied().chain(keep));
         let known = self.known_with(&from, reads.iter().copied(), span);
         let events = Events { keys, keep, window_time: from.window_time, known, until: from.until };

@@ -3,23 +3,22 @@
 use super::typing::{Term, Typer};
 use crate::base::diagnostic::{Diagnostic, Span, excerpt};
 use crate::expr::Func;
-use crate::expr::functions::{Check, Function, Param, Returns, ZONE};
+use crate::expr::functions::{Check, Function, Param, Returns, Special, ZONE};
 use crate::plan::Id;
 use crate::value::{Type, Value};
 
 impl Typer {
     pub fn function(&mut self, function: &'static Function, terms: &[Term<'_>], span: &Span) -> Id {
-        let (fewest, most) = function.arity();
-        if !(fewest..=most).contains(&terms.len()) {
+        if !function.arity().contains(&terms.len()) {
             return self.fail(wrong_count(function.usage, terms.len(), span), span);
         }
         let param = |index: usize| function.params[index.min(function.params.len() - 1)];
         let shared: Vec<Term<'_>> =
             (0..terms.len()).filter(|index| matches!(param(*index), Param::Shared)).map(|index| terms[index]).collect();
-        if matches!(function.name(), "least" | "greatest") {
+        if function.special == Some(Special::Extreme) {
             shared.iter().for_each(|term| self.want(term.id, super::Need::ORDER));
         }
-        let (shared, mut generic) = self.unify(&shared, function.name() == "nullif");
+        let (shared, mut generic) = self.unify(&shared, function.special == Some(Special::NullIf));
         let mut shared = shared.into_iter();
         let mut args = Vec::new();
         for (index, term) in terms.iter().copied().enumerate() {
@@ -45,11 +44,12 @@ impl Typer {
             args.push(self.literal(Value::text(self.zone.name()), span));
         }
         let ty = if let Returns::Always(ty) = &function.returns { ty.clone() } else { generic };
-        // These two must not fail for an argument that they do not choose.
-        match function.name() {
-            "if" => self.call(Func::If, args, ty, span),
-            "coalesce" => self.join(&Func::Coalesce, &args, &ty, span).unwrap_or(args[0]),
-            _ => self.call(Func::Named(function), args, ty, span),
+        match function.special {
+            Some(Special::If) => self.call(Func::If, args, ty, span),
+            Some(Special::Coalesce) => self.join(&Func::Coalesce, &args, &ty, span).unwrap_or(args[0]),
+            Some(Special::NullIf | Special::Extreme | Special::ParseTime) | None => {
+                self.call(Func::Named(function), args, ty, span)
+            }
         }
     }
 

@@ -79,7 +79,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn operator(&mut self, kind: &Kind, operands: &[Term<'_>], span: &Span) -> Id {
-        let (typer, first) = (&mut self.typer, operands[0]);
+        let typer = &mut self.typer;
+        let first = operands[0];
         match kind {
             Kind::Binary(operator, _) => typer.binary(*operator, first, operands[1], span),
             Kind::Negate(_) => typer.negate(first, span),

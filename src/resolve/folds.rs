@@ -51,7 +51,8 @@ impl<'a> Resolver<'a> {
     /// A group's keys, and then its condition if it has one.
     pub fn group_events(&mut self, index: usize) -> Option<Rc<[Id]>> {
         let group = &self.spec.groups[index];
-        let (stream, title) = (self.stream_named(group.from.as_ref()), format!("{}.where", group.title()));
+        let stream = self.stream_named(group.from.as_ref());
+        let title = format!("{}.where", group.title());
         let span = group.filter.as_ref().map_or(&group.name.span, |filter| &filter.span);
         self.once(
             Task::Group(index),
@@ -200,7 +201,8 @@ impl<'a> Resolver<'a> {
 
     /// The window, its edges, and the instant that they are counted from.
     fn view(&mut self, group: &Group, asked: &Asked, from: &Axis, span: &Span) -> (Window, View, Id) {
-        let (calendar, zone) = (asked.calendar, self.spec.zone);
+        let calendar = asked.calendar;
+        let zone = self.spec.zone;
         let mut length = |duration: &Option<At<Duration>>| self.counted_from(calendar, duration.as_ref());
         match &group.looks {
             Looks::Back { windows, offset, .. } => {

@@ -84,7 +84,8 @@ impl<'a> Resolver<'a> {
     pub fn check_groups(&mut self) -> bool {
         let mut total = 0;
         for (index, group) in self.spec.groups.iter().enumerate() {
-            let (mut outputs, suffixes) = (Outputs::default(), suffixes(group));
+            let mut outputs = Outputs::default();
+            let suffixes = suffixes(group);
             total += group.select.len() * suffixes.len();
             if total > super::MOST_COLUMNS {
                 self.error(
@@ -278,7 +279,8 @@ impl<'a> Resolver<'a> {
             self.error(error.at(span, format!("expected {}({})", group.text, listed())));
         } else if given.is_none() && !self.may_lack_columns(within.stream) && self.group_has(target, &own[terms.len()])
         {
-            let (stream, missing) = (self.stream_name(within.stream), &own[terms.len()].text);
+            let stream = self.stream_name(within.stream);
+            let missing = &own[terms.len()].text;
             let error = Diagnostic::new(format!("`{stream}` has no column `{missing}` to look `{}` up by", group.text))
                 .at(&group.span, format!("its key is {}", listed()));
             self.error(
@@ -361,7 +363,8 @@ impl<'a> Resolver<'a> {
     pub fn compile_group(&mut self, index: usize) {
         let group = &self.spec.groups[index];
         let stream: Stream = self.stream_named(group.from.as_ref());
-        let (axis, keys) = (self.axis(stream), self.key_columns(Within::all(stream), &group.key));
+        let axis = self.axis(stream);
+        let keys = self.key_columns(Within::all(stream), &group.key);
         self.group_events(index);
         for window in 0..suffixes(group).len() {
             let asked = Asked { group: index, window, axis: axis.clone(), calendar: true, keys: keys.clone() };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::axis::Axis;
+use super::axis::{Axis, FillStamps};
 use super::sources::EVENT_TIME;
 use super::{Resolver, Schema};
 use crate::base::diagnostic::Span;
@@ -181,7 +181,7 @@ impl Resolver<'_> {
     /// Events as something that reads these of their values sees them, where late cells can be filled in: if it reads
     /// any, each fill replaces the row before it from its stamp on, and otherwise fills are left out.
     pub fn follow_fills(&mut self, events: Events, axis: &Axis, reads: &[Id], span: &Span) -> Events {
-        let Some([filled, refilled]) = axis.fills else { return events };
+        let Some(FillStamps { filled, refilled }) = axis.fills else { return events };
         if reads.iter().all(|id| self.delays(*id).is_empty()) {
             let is_event = self.typer.call(Func::IsNull, vec![filled], Type::Bool, span);
             return Events { keep: self.typer.all(events.keep.into_iter().chain([is_event]), span), ..events };

@@ -33,7 +33,8 @@ impl<'a> Resolver<'a> {
             self.refuse_late(&Use { id: term.id, title: "matrix.ids".into(), span: name.span.clone() });
             columns.push((name.clone(), Role::Id, self.cell(term)));
         }
-        let (mut labels, first_entry) = (Vec::new(), columns.len());
+        let mut labels = Vec::new();
+        let first_entry = columns.len();
         for (index, entry) in self.entries[&Stream::Matrix].clone().list.iter().enumerate() {
             let id = self.entry(Stream::Matrix, index);
             let id = self.cell(Term { id, span: entry.span });
@@ -128,7 +129,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn apply_lead(&mut self, axis: &mut Axis, lead: &At<Duration>) {
-        let (calendar, span) = (axis.has_calendar(), &lead.span);
+        let calendar = axis.has_calendar();
+        let span = &lead.span;
         let back = Func::Shift {
             by: self.counted_from(calendar, Some(lead)),
             back: true,
@@ -239,11 +241,10 @@ impl<'a> Resolver<'a> {
         let purged = self.typer.literal(Value::text("purged"), span);
         let mut result = self.typer.literal(Value::text(starts[starts.len() - 1].0), span);
         for pair in starts.windows(2).rev() {
-            let (name, next) = (self.typer.literal(Value::text(pair[0].0), span), pair[1].1);
-            let (clear, earlier) = (
-                self.against(released, Comparison::Less, next, span),
-                self.against(axis.time, Comparison::Less, next, span),
-            );
+            let name = self.typer.literal(Value::text(pair[0].0), span);
+            let next = pair[1].1;
+            let clear = self.against(released, Comparison::Less, next, span);
+            let earlier = self.against(axis.time, Comparison::Less, next, span);
             let own = self.typer.call(Func::If, vec![clear, name, purged], Type::Text, span);
             result = self.typer.call(Func::If, vec![earlier, own, result], Type::Text, span);
         }

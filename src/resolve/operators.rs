@@ -71,7 +71,8 @@ impl Typer {
     }
 
     fn on_numbers(&mut self, op: Arithmetic, a: Term<'_>, b: Term<'_>, span: &Span) -> Id {
-        let (a, b) = (self.number(a), self.number(b));
+        let a = self.number(a);
+        let b = self.number(b);
         let ty = match (self.ty(a), self.ty(b)) {
             (Type::Float, _) | (_, Type::Float) => Type::Float,
             (Type::Int, Type::Int) => Type::Int,
@@ -111,7 +112,9 @@ impl Typer {
 
     /// Days between dates, and seconds between times.
     fn elapsed(&mut self, a: Term<'_>, b: Term<'_>, span: &Span) -> Id {
-        let (subtract, a, b) = (Func::Arithmetic(Arithmetic::Subtract), self.moment(a), self.moment(b));
+        let subtract = Func::Arithmetic(Arithmetic::Subtract);
+        let a = self.moment(a);
+        let b = self.moment(b);
         match (self.ty(a), self.ty(b)) {
             (Type::Date, Type::Date) => self.call(subtract, vec![a, b], Type::Int, span),
             (Type::Time, _) | (_, Type::Time) => {
@@ -143,7 +146,8 @@ impl Typer {
     /// `terms[0] IN (terms[1], …)`. The constants are looked up at once, however many they are.
     pub fn among(&mut self, terms: &[Term<'_>], span: &Span) -> Id {
         let (ids, _) = self.unify(terms, true);
-        let (mut constants, mut tests) = (Vec::new(), Vec::new());
+        let mut constants = Vec::new();
+        let mut tests = Vec::new();
         for id in &ids[1..] {
             match self.constant(*id).filter(|value| !value.is_null()) {
                 Some(value) => constants.push(value.clone()),

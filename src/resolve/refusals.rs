@@ -7,7 +7,7 @@ use super::expression::Place;
 use super::streams::Stream;
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
-use crate::plan::{Field, Fold, Id, Op, Reach};
+use crate::plan::{Field, Fold, Id, Lineage, Op, Reach};
 use crate::spec::Window;
 use crate::spec::sql::{Name, quote};
 
@@ -43,7 +43,8 @@ impl Resolver<'_> {
         if self.delays(used.id).is_empty() {
             return;
         }
-        let ((column, line), mut trail) = (self.late_column(used.id), self.late_trail(used.id));
+        let (column, line) = self.late_column(used.id);
+        let mut trail = self.late_trail(used.id);
         trail.retain(|(title, _)| *title != used.title && !title.starts_with("matrix.labels"));
         let steps: Vec<&str> = trail.iter().map(|(title, _)| title.as_str()).collect();
         let mut error = Diagnostic::new(format!(
@@ -76,7 +77,8 @@ impl Resolver<'_> {
         let mut errors = Vec::new();
         for label in labels {
             for (scan, source, key) in self.own_columns(label.id) {
-                let (written, graph) = (&self.spec.sources[source], &self.typer.graph);
+                let written = &self.spec.sources[source];
+                let graph = &self.typer.graph;
                 let Some(timing) = &written.timing else { continue };
                 let is_it = |name: &Name| self.schemas[source].keys.of(&name.text) == key;
                 let vouched = timing.time.names().iter().chain(&timing.known_now).any(is_it);
@@ -126,9 +128,11 @@ impl Resolver<'_> {
             (source, Field::Column(key)) => Some((id, source, key.clone())),
             _ => None,
         };
-        let is_own = |id| match &graph[id].op {
-            Op::Call(func, _) => *func != Func::NoKey,
-            op => matches!(op, Op::Project(_) | Op::Scan(_)),
+        let is_own = |id: Id| match graph[id].op.lineage() {
+            Lineage::Function(_) => !matches!(graph[id].op, Op::Call(Func::NoKey, _)),
+            Lineage::Scan | Lineage::Projection(_) => true,
+            Lineage::Lookup(_) | Lineage::TableCell { .. } => false,
+            Lineage::Source(_) | Lineage::Filter | Lineage::Structure => false,
         };
         graph.closure([id], is_own).into_iter().filter_map(column).collect()
     }
@@ -146,8 +150,9 @@ impl Resolver<'_> {
         for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
             let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
             let reaches = self.typer.graph.reaching(|id| self.typer.groups.get(&id) == Some(&feature.0));
-            let (feature, label, source) =
-                (&self.spec.groups[feature.0], &self.spec.groups[label.0], &self.spec.sources[*source].name.text);
+            let feature = &self.spec.groups[feature.0];
+            let label = &self.spec.groups[label.0];
+            let source = &self.spec.sources[*source].name.text;
             self.error(
                 Diagnostic::new(format!(
                     "leak: `{}` and `{}` both hold the events of `{source}` at the asking instant",
@@ -165,17 +170,21 @@ impl Resolver<'_> {
 
     /// The groups, with their sources, of the folds that are asked at the matrix's instant and hold it.
     fn groups_holding_the_instant(&mut self, uses: &[Use], holds: impl Fn(&Fold) -> bool) -> Vec<(usize, Vec<usize>)> {
-        let (mut pending, mut seen, mut groups): (Vec<Id>, _, _) =
-            (uses.iter().map(|used| used.id).collect(), HashSet::new(), Vec::new());
+        let mut pending: Vec<Id> = uses.iter().map(|used| used.id).collect();
+        let mut seen = HashSet::new();
+        let mut groups = Vec::new();
         while let Some(id) = pending.pop() {
-            match &self.typer.graph[id].op {
-                _ if !seen.insert(id) => {}
-                Op::Ticks(_) => {}
-                Op::Fold(fold) if !holds(fold) => pending.extend(fold.lookup_keys.iter().chain(&fold.probe)),
-                op => {
-                    groups.extend(matches!(op, Op::Fold(_)).then(|| self.typer.groups[&id]));
-                    pending.extend(self.typer.graph[id].inputs());
+            let graph = &self.typer.graph;
+            if !seen.insert(id) || matches!(graph[id].op, Op::Ticks(_)) {
+                continue;
+            }
+            match graph.fold(id) {
+                Some(fold) if !holds(fold) => pending.extend(fold.asked_with()),
+                Some(_) => {
+                    groups.push(self.typer.groups[&id]);
+                    pending.extend(graph[id].inputs());
                 }
+                None => pending.extend(graph[id].inputs()),
             }
         }
         groups.sort_unstable();

@@ -24,7 +24,8 @@ impl Resolver<'_> {
     }
 
     fn shown_stream(&mut self, name: &Name) -> Vec<(String, Id)> {
-        let (stream, span) = (self.stream_named(Some(name)), &name.span);
+        let stream = self.stream_named(Some(name));
+        let span = &name.span;
         let axis = self.axis(stream);
         let mut columns = vec![(EVENT_TIME.to_string(), axis.time), ("known_time".into(), axis.known)];
         columns.extend(axis.until.map(|until| ("replaced_at".into(), until)));

@@ -1,6 +1,6 @@
 //! A source's own expressions, which are evaluated as its files are read, and its columns as the plan sees them.
 
-use super::axis::Axis;
+use super::axis::{Axis, FillStamps};
 use super::expression::Scope;
 use super::streams::{Stream, Within};
 use super::typing::{Term, Typer};
@@ -247,7 +247,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn source_axis(&mut self, source: usize, timing: &'a Timing) -> Axis {
-        let (plan, span) = (self.timing_plan(source, timing), &timing.time.span);
+        let plan = self.timing_plan(source, timing);
+        let span = &timing.time.span;
         let time = self.scan(source, Field::Time, Type::Time, span);
         let window_time =
             if plan.window_time == plan.time { time } else { self.scan(source, Field::WindowTime, Type::Time, span) };
@@ -263,8 +264,10 @@ impl<'a> Resolver<'a> {
             },
             until: timing.versions.then(|| self.scan(source, Field::Until, Type::Time, span)),
             first: (timing.versions || has_fills).then(|| self.scan(source, Field::First, Type::Bool, span)),
-            fills: has_fills
-                .then(|| [Field::Filled, Field::Refilled].map(|field| self.scan(source, field, Type::Time, span))),
+            fills: has_fills.then(|| FillStamps {
+                filled: self.scan(source, Field::Filled, Type::Time, span),
+                refilled: self.scan(source, Field::Refilled, Type::Time, span),
+            }),
             dated: plan.dated,
             period: plan.period,
             snapshot: false,

@@ -207,7 +207,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn streams_giving(&self, stream: Stream, passes: impl Fn(Stream) -> bool) -> Vec<Stream> {
-        let (mut streams, mut next) = (vec![stream], 0);
+        let mut streams = vec![stream];
+        let mut next = 0;
         while let Some(&stream) = streams.get(next) {
             next += 1;
             for input in self.inputs_of(stream).iter().filter(|_| passes(stream)) {
@@ -229,7 +230,8 @@ impl<'a> Resolver<'a> {
 
     pub fn entry(&mut self, stream: Stream, index: usize) -> Id {
         let entries = self.entries[&stream].clone();
-        let (entry, title) = (&entries.list[index], self.section_title(stream, entries.list[index].is_label));
+        let entry = &entries.list[index];
+        let title = self.section_title(stream, entries.list[index].is_label);
         let scope =
             Scope::Events(Within { stream, entries: index }, Place { title: &title, sees_labels: entry.is_label });
         let full_title = || format!("{title}.{}", entry.name.text);
@@ -289,7 +291,8 @@ impl<'a> Resolver<'a> {
         });
         let keep = self.typer.all(inherited.into_iter().chain(own), span);
         let Some(first) = events.distinct.first() else { return keep };
-        let (axis, keys) = (self.axis(stream), self.key_columns(Within::all(stream), &events.distinct));
+        let axis = self.axis(stream);
+        let keys = self.key_columns(Within::all(stream), &events.distinct);
         let late = keys.iter().chain(&keep).any(|id| !self.delays(*id).is_empty());
         if late || axis.until.is_some() {
             let error = Diagnostic::new(format!(
@@ -302,7 +305,7 @@ impl<'a> Resolver<'a> {
                     .help("count(DISTINCT x) works there"),
             );
         }
-        let first = Op::FirstKnown { keys, keep, known: axis.known, filled: axis.fills.map(|[filled, _]| filled) };
+        let first = Op::FirstKnown { keys, keep, known: axis.known, filled: axis.fills.map(|fills| fills.filled) };
         Some(self.typer.graph.add(first, Type::Bool, Some(axis.rows), span))
     }
 

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use super::Need;
 use super::schema::SchemaColumn;
 use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::expr::functions::Special;
 use crate::expr::{Arithmetic, Cast, Func};
 use crate::fold::Returns;
 use crate::plan::{Graph, Id, Op};
@@ -134,7 +135,10 @@ impl Typer {
                 Op::Call(Func::Coalesce, args) | Op::Project(args) => pending.extend(args),
                 Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => pending.extend(fold.args.first()),
                 Op::Take { column, .. } => pending.push(*column),
-                _ => {}
+                // These make values of their own, and hand on none.
+                Op::Call(..) | Op::Fold(_) | Op::JoinIndex { .. } | Op::FirstKnown { .. } => {}
+                Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => {}
+                Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => {}
             }
         }
     }
@@ -151,13 +155,16 @@ impl Typer {
     pub fn period_of(&self, id: Id) -> Period {
         let node = &self.graph[id];
         let longest = |ids: &[Id]| ids.iter().map(|id| self.period_of(*id)).max().unwrap_or(Period::Day);
-        match &node.op {
-            Op::Call(Func::Named(function), args) if function.name() == "strptime" => {
+        let Op::Call(func, args) = &node.op else {
+            return self.columns.get(&id).map_or(Period::Day, |column| column.period);
+        };
+        match func {
+            Func::Named(function) if function.special == Some(Special::ParseTime) => {
                 let format = self.constant(args[1]).and_then(Value::as_str).and_then(|text| Format::new(text).ok());
                 format.filter(|format| !format.has_clock()).map_or(Period::Day, |format| format.period)
             }
-            Op::Call(_, args) if node.ty == Type::Date => longest(args),
-            _ => self.columns.get(&id).map_or(Period::Day, |column| column.period),
+            _ if node.ty == Type::Date => longest(args),
+            _ => Period::Day,
         }
     }
 
@@ -177,7 +184,8 @@ impl Typer {
     }
 
     pub fn mismatch(&mut self, term: Term<'_>, expected: &str) -> Id {
-        let (ty, text) = (self.ty(term.id).clone(), term.span.as_str());
+        let ty = self.ty(term.id).clone();
+        let text = term.span.as_str();
         let mut error = Diagnostic::new(format!(
             "expected {expected}, but {} is {}",
             crate::base::diagnostic::excerpt(text),

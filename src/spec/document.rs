@@ -226,7 +226,8 @@ pub fn give(document: &mut Node, name: &str, file: &Path) -> Result<(), Diagnost
         let error = Diagnostic::new(format!("`data` has a table `{name}`, and the spec has no such source or table"));
         return Err(error.suggest(name, sections.iter().map(|section| &section.key)));
     };
-    let (span, content) = (section.key_span.clone(), Content::Text(format!("data[{}]", section.key)));
+    let span = section.key_span.clone();
+    let content = Content::Text(format!("data[{}]", section.key));
     if let Content::Table(entries) = &mut section.node.content {
         entries.retain(|entry| entry.key != "path");
         let node = Node { content, span: span.clone(), base: Base::Given(file.into()) };

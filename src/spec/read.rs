@@ -164,7 +164,8 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
 
 fn waivers(audit: &Section<'_>) -> Vec<Waiver> {
     let waiver = |section: Section<'_>| {
-        let (check, column) = (section.require("check", "\"proxy\"").name("check"), section.name("column"));
+        let check = section.require("check", "\"proxy\"").name("check");
+        let column = section.name("column");
         let stated = |text: &str| {
             if text.trim().is_empty() { Err("say why the finding is no leak".into()) } else { Ok(text.into()) }
         };
@@ -179,7 +180,8 @@ fn waivers(audit: &Section<'_>) -> Vec<Waiver> {
 }
 
 fn split(section: &Section<'_>, zone: Zone) -> Split {
-    let (valid, test) = (section.when("valid"), section.when("test"));
+    let valid = section.when("valid");
+    let test = section.when("test");
     if let (Some(valid), Some(test)) = (&valid, &test)
         && test.value.start(zone) <= valid.value.start(zone)
     {

@@ -203,7 +203,8 @@ impl Source {
 
     /// A file that the command line names: a table with no key and no options.
     pub fn loose(path: &Path, zone: Zone) -> Source {
-        let (pattern, span) = (path.to_string_lossy().into(), Span::whole("", ""));
+        let pattern = path.to_string_lossy().into();
+        let span = Span::whole("", "");
         Source {
             name: Name { text: path.file_stem().unwrap_or_default().to_string_lossy().into(), span: span.clone() },
             paths: vec![DataPath { pattern, base: Base::WorkingDirectory, span }],

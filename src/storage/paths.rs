@@ -44,7 +44,8 @@ pub fn absolute(path: &Path) -> PathBuf {
 
 /// The way from a folder to a path, with `/` between its parts. Where there is none, it is the whole path.
 pub fn relative(path: &Path, from: &Path) -> String {
-    let (path, from) = (absolute(path), absolute(from));
+    let path = absolute(path);
+    let from = absolute(from);
     let shared = path.components().zip(from.components()).take_while(|(a, b)| a == b).count();
     if (is_remote(&path) || is_remote(&from)) && shared < 2 {
         return path.to_string_lossy().into();

@@ -56,7 +56,8 @@ impl Ranged {
 
 impl Read for Ranged {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let (Object { remote, path, stat, spans }, start) = (&*self.object, self.position);
+        let Object { remote, path, stat, spans } = &*self.object;
+        let start = self.position;
         if start >= stat.bytes || out.is_empty() {
             return Ok(0);
         }

@@ -8,11 +8,18 @@ use std::collections::BTreeMap;
 use crate::engine::rule::{Edges, Moments, Verdict};
 use crate::fold::Seen;
 use crate::log::LogData;
-use crate::plan::{Events, Fold, Graph, Id, Op, Ticks};
+use crate::plan::{Events, Fold, Graph, Id, Op, Ticks, column_ops};
 use crate::value::{Type, Value, key};
 
-/// A row of a merge or snapshot stream: the input that it comes from, its row there, and its time.
-type Row = (usize, usize, i64);
+/// A row of a merge or snapshot stream.
+#[derive(Clone, Copy)]
+struct Row {
+    /// The place of the input that it comes from.
+    input: usize,
+    /// Its row in that input.
+    row: usize,
+    time: i64,
+}
 
 struct Reference<'a> {
     graph: &'a Graph,
@@ -27,18 +34,18 @@ pub fn run(graph: &Graph, logs: &[LogData], wanted: &[Id]) -> Vec<Vec<Value>> {
         Reference { graph, columns: vec![Vec::new(); graph.len()], rows: vec![Vec::new(); graph.len()] };
     for id in graph.closure(wanted.iter().copied(), |_| true) {
         let rows = match &graph[id].op {
-            Op::Source(source) => (0..logs[*source].rows).map(|row| (0, row, 0)).collect(),
+            Op::Source(source) => (0..logs[*source].rows).map(|row| Row { input: 0, row, time: 0 }).collect(),
             Op::Merge(inputs) => {
                 let kept = |(place, input): (usize, &crate::plan::Input)| {
                     let rows = reference.rows_of(input.time).filter(|row| reference.holds(input.keep, *row));
-                    rows.map(|row| (place, row, reference.time(input.time, row))).collect::<Vec<_>>()
+                    rows.map(|row| Row { input: place, row, time: reference.time(input.time, row) }).collect::<Vec<_>>()
                 };
                 let mut rows: Vec<Row> = inputs.iter().enumerate().flat_map(kept).collect();
-                rows.sort_by_key(|(place, row, time)| (*time, *place, *row));
+                rows.sort_by_key(|row| (row.time, row.input, row.row));
                 rows
             }
             Op::Ticks(ticks) => reference.ticks(ticks),
-            _ => {
+            column_ops!() => {
                 let column = reference.rows_of(id).map(|row| reference.cell(id, row, logs)).collect();
                 reference.columns[id.index()] = column;
                 continue;
@@ -85,8 +92,8 @@ impl Reference<'_> {
             Op::Const(value) => value.clone(),
             Op::CompleteUntil(source) => logs[*source].complete_until.map(Value::Time).into(),
             Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].value(row),
-            Op::Project(parts) => self.get(parts[own_row().0], own_row().1),
-            Op::Tick => Value::Time(own_row().2),
+            Op::Project(parts) => self.get(parts[own_row().input], own_row().row),
+            Op::Tick => Value::Time(own_row().time),
             Op::Call(func, args) => {
                 func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>())
             }
@@ -123,7 +130,9 @@ impl Reference<'_> {
     }
 
     fn ticks(&self, ticks: &Ticks) -> Vec<Row> {
-        let (mut rows, mut tick, events) = (Vec::new(), ticks.every.start(ticks.span.0, ticks.zone), &ticks.events);
+        let mut rows = Vec::new();
+        let mut tick = ticks.every.start(ticks.span.0, ticks.zone);
+        let events = &ticks.events;
         while tick <= ticks.span.1 {
             let start = ticks.within.map_or(i64::MIN, |within| within.before(tick, Some(ticks.zone)));
             let active = self
@@ -131,7 +140,9 @@ impl Reference<'_> {
                 .into_iter()
                 .filter(|row| (start..tick).contains(&self.time(events.window_time, *row)));
             let keys: BTreeMap<_, _> = active.filter_map(|row| Some((self.key(&events.keys, row)?, row))).collect();
-            rows.extend(keys.values().map(|row| (0, *row, tick)).filter(|_| tick >= ticks.span.0));
+            rows.extend(
+                keys.values().map(|row| Row { input: 0, row: *row, time: tick }).filter(|_| tick >= ticks.span.0),
+            );
             tick = ticks.every.next(tick, ticks.zone);
         }
         rows

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::base::docs::Docs;
 use crate::base::progress::Silent;
-use crate::expr::functions::{Docs, KINDS};
+use crate::expr::functions::KINDS;
 use crate::fold;
 use crate::pipeline::Request;
 use crate::testing::open;
@@ -21,7 +22,8 @@ const ASKED: &str = "2025-03-14T05:00:00Z";
 
 /// The value of an entry of a feature group, as a CSV matrix holds it before quoting.
 fn value_of(example: &str) -> String {
-    let (folder, select) = (tempfile::tempdir().unwrap(), format!("{example} AS value"));
+    let folder = tempfile::tempdir().unwrap();
+    let select = format!("{example} AS value");
     let spec = format!(
         "sources = {{ e = {{ path = 'e.csv', time = 't' }}, ask = {{ path = 'ask.csv', time = 't' }} }}
         features.f = {{ from = 'e', select = {select:?} }}
@@ -34,10 +36,10 @@ fn value_of(example: &str) -> String {
 }
 
 fn table(entries: impl Iterator<Item = (&'static str, Docs)>) -> String {
-    let row = |(usage, [gives, example, value]): (&str, Docs)| {
+    let row = |(usage, Docs { summary, example, value }): (&str, Docs)| {
         assert_eq!(value_of(example), value, "{example}");
         let value = if value.is_empty() { "null".into() } else { format!("`{value}`") };
-        let cells = [format!("`{usage}`"), gives.into(), format!("`{example}`"), value];
+        let cells = [format!("`{usage}`"), summary.into(), format!("`{example}`"), value];
         format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
     };
     format!(
@@ -48,7 +50,8 @@ fn table(entries: impl Iterator<Item = (&'static str, Docs)>) -> String {
 
 #[test]
 fn the_page_is_current_and_its_examples_hold() {
-    let folds = table(fold::all().map(|(_, entry)| (entry.usage, entry.docs)));
+    let folds =
+        table(fold::all().map(|(_, entry)| (entry.usage, Docs::new(entry.docs[0], entry.docs[1], entry.docs[2]))));
     let kind = |(kind, functions): &(&str, &'static [_])| {
         let entries =
             functions.iter().map(|function: &crate::expr::functions::Function| (function.usage, function.docs));

@@ -56,7 +56,8 @@ pub fn day_end(date: i64, zone: Zone) -> i64 {
 
 /// The date so many months on, clamped in a short month.
 pub fn add_months(date: i64, months: i64) -> i64 {
-    let (start, count) = (civil(date * DAY), Months::new(months.unsigned_abs() as u32));
+    let start = civil(date * DAY);
+    let count = Months::new(months.unsigned_abs() as u32);
     let moved = if months < 0 { start.checked_sub_months(count) } else { start.checked_add_months(count) };
     micros(moved.unwrap_or(start)) / DAY
 }

@@ -115,7 +115,8 @@ impl Duration {
     }
 
     fn shift_on_calendar(self, time: i64, sign: i64, zone: Zone) -> i64 {
-        let (wall, count) = (wall(time, zone), sign * self.count);
+        let wall = wall(time, zone);
+        let count = sign * self.count;
         let date = wall.div_euclid(DAY);
         let moved = match self.unit {
             Unit::Month => add_months(date, count),

@@ -63,7 +63,9 @@ pub fn parse(text: &[u8]) -> Option<Stamp> {
     let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], rest) = text.split_first_chunk()? else {
         return None;
     };
-    let (year, month, day) = (number(&[y0, y1, y2, y3])?, number(&[m0, m1])?, number(&[d0, d1])?);
+    let year = number(&[y0, y1, y2, y3])?;
+    let month = number(&[m0, m1])?;
+    let day = number(&[d0, d1])?;
     let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?;
     let midnight = (i64::from(date.num_days_from_ce()) - DAYS_BEFORE_1970) * DAY;
     let (hour, minute, mut rest) = match rest {
@@ -72,7 +74,9 @@ pub fn parse(text: &[u8]) -> Option<Stamp> {
         [b' ', h0, b':', m0, m1, rest @ ..] => (number(&[*h0])?, number(&[*m0, *m1])?, rest),
         _ => return None,
     };
-    let (mut second, mut part, mut floored) = (0, 0, false);
+    let mut second = 0;
+    let mut part = 0;
+    let mut floored = false;
     if let [b':', s0, s1, after @ ..] = rest {
         (second, rest) = (number(&[*s0, *s1])?, after);
         if let [b'.' | b',', after @ ..] = rest {

@@ -75,7 +75,8 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Column {
-        let (rows, nulls) = (self.valid.len() as u32, self.valid.finish());
+        let rows = self.valid.len() as u32;
+        let nulls = self.valid.finish();
         let column = match self.ty {
             Type::Text => Column::from_codes((0..rows).collect(), self.texts.finish(), nulls),
             Type::List(_) => Column::new(self.ty, Data::Lists(self.lists.into()), nulls),

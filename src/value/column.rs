@@ -242,7 +242,8 @@ impl Column {
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Column {
-        let (start, len) = (rows.start, rows.len());
+        let start = rows.start;
+        let len = rows.len();
         let data = match &self.data {
             Data::Bits(bits) => Data::Bits(bits.slice(start, len)),
             Data::Words(words) => Data::Words(words.slice(start, len)),
@@ -257,7 +258,9 @@ impl Column {
     /// The given rows, in that order. [`NONE`] gives null.
     pub fn take(&self, rows: &[u32]) -> Column {
         let bit = |bits: &BooleanBuffer| {
-            let (bytes, offset, len) = (bits.values(), bits.offset(), bits.len());
+            let bytes = bits.values();
+            let offset = bits.offset();
+            let len = bits.len();
             let at = |row: usize| row < len && bytes[(offset + row) / 8] >> ((offset + row) % 8) & 1 == 1;
             BooleanBuffer::collect_bool(rows.len(), |place| at(rows[place] as usize))
         };
@@ -295,7 +298,8 @@ impl Column {
             }
             _ => BooleanBuffer::collect_bool(rows, |row| self.get(row) != other.get(row)),
         };
-        let (ours, theirs) = (self.valid(), other.valid());
+        let ours = self.valid();
+        let theirs = other.valid();
         &(&unequal & &ours) | &(&ours ^ &theirs)
     }
 
@@ -322,7 +326,8 @@ impl Column {
             Data::Lists(_) => Data::Lists(parts.iter().flat_map(Column::values).collect()),
             Data::Text(_, first) if shares(first) => Data::Text(numbers(), first.clone()),
             Data::Text(..) => {
-                let (mut codes, mut entries) = (Vec::with_capacity(rows), StringViewBuilder::new());
+                let mut codes = Vec::with_capacity(rows);
+                let mut entries = StringViewBuilder::new();
                 for part in parts.iter().map(Column::compact) {
                     let Data::Text(own, dictionary) = &part.data else { continue };
                     codes.extend(own.iter().map(|code| code + entries.len() as u32));
@@ -331,7 +336,8 @@ impl Column {
                 Data::Text(codes.into(), entries.finish().into())
             }
         };
-        let (mut faults, mut start) = (Vec::new(), 0);
+        let mut faults = Vec::new();
+        let mut start = 0;
         for part in parts {
             faults.extend(part.faults.iter().map(|(row, fault)| (row + start, fault.clone())));
             start += part.len() as u32;

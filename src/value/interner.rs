@@ -34,7 +34,8 @@ impl Default for Interner {
 /// Reads with two overlapping loads where there are enough bytes.
 #[inline]
 fn pack(text: &str) -> Option<Packed> {
-    let (bytes, len) = (text.as_bytes(), text.len());
+    let bytes = text.as_bytes();
+    let len = text.len();
     let (low, high) = match (bytes.first_chunk(), bytes.last_chunk()) {
         _ if len > 15 => return None,
         (Some(first), Some(last)) => (u64::from_le_bytes(*first), u64::from_le_bytes(*last) & !0xff),
@@ -92,7 +93,8 @@ impl Interner {
     /// The code of each of so many strings, or [`NONE`].
     pub fn find_all<'t>(&self, count: usize, text: impl Fn(usize) -> &'t str) -> Vec<u32> {
         const AHEAD: usize = 64;
-        let (mut codes, mut keys) = (Vec::with_capacity(count), Vec::with_capacity(AHEAD));
+        let mut codes = Vec::with_capacity(count);
+        let mut keys = Vec::with_capacity(AHEAD);
         for start in (0..count).step_by(AHEAD) {
             keys.clear();
             keys.extend((start..count.min(start + AHEAD)).map(|at| pack(text(at)).map(|key| (key, self.home(key)))));

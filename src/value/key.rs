@@ -139,7 +139,8 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
     } else {
         // A partition's rows use few of a shared dictionary's entries, and each of those many times. They are listed
         // first, so that their strings can be fetched together.
-        let (mut recent, mut used) = (vec![(NONE, 0); (2 * codes.len()).next_power_of_two().min(1 << 13)], Vec::new());
+        let mut recent = vec![(NONE, 0); (2 * codes.len()).next_power_of_two().min(1 << 13)];
+        let mut used = Vec::new();
         let mask = recent.len() - 1;
         let place = |code: &u32| {
             let mut at = *code as usize & mask;

@@ -226,7 +226,8 @@ fn each_mistake_in_a_foreign_matrix_is_named() {
     let line = |p: &Payment| Some(format!("c{},{},{}", p.card % 150, stamp(p.time), stamp(p.time + 2 * DAY)));
     let world = World::with_events("count(*)", "", line)
         .log("all.csv", "card,t", |p| Some(format!("c{},{}", p.card % 150, stamp(START - 1))));
-    let (late, ids) = ("--set=sources.e.known_at=more", "--set=matrix.ids=id");
+    let late = "--set=sources.e.known_at=more";
+    let ids = "--set=matrix.ids=id";
     let mistakes = [
         (&[][..], "features.card.closed=left", &[][..]),
         (

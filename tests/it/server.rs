@@ -29,7 +29,8 @@ impl Server {
 
     pub fn from(project: &Project, command: &mut Command) -> Server {
         let stderr = File::create(project.path("stderr")).unwrap();
-        let (mut process, mut line) = (command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap(), String::new());
+        let mut process = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let address = line.trim().strip_prefix("Listening on http://").map(String::from);
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();

@@ -75,8 +75,8 @@ fn by_the_time_of_day_a_stamp_is_now_and_old_events_are_rejected() {
     let server = Server::start(&project, &[]);
     let now = server.client.ask(json!({ "k": "a", "t": "2001-01-01T00:00Z" }))["event_time"].clone();
     assert!(now.as_str().unwrap() > "2025-03-02");
-    let (fresh, far) =
-        (json!({ "id": 3, "t": now, "k": "a", "amount": 1 }), json!({ "id": 5, "t": "2999-01-01T00:00Z", "k": "a" }));
+    let fresh = json!({ "id": 3, "t": now, "k": "a", "amount": 1 });
+    let far = json!({ "id": 5, "t": "2999-01-01T00:00Z", "k": "a" });
     let receipt = server.client.post(&[fresh, event(4, "10:00", 1), far]);
     assert_eq!(counts(&receipt), json!([2, 0, 0, 1]));
     assert!(receipt["rejects"][0]["reasons"][0].as_str().unwrap().contains("past the --max-delay of 1d"));
@@ -156,10 +156,11 @@ fn verify_finds_an_altered_answer_a_lost_event_and_a_changed_log() {
     let project = project();
     let server = after_one_of_each(&project);
     server.stop();
-    let (name, differs) = ("journal/000001.backfold.jsonl", |words: &str| {
+    let name = "journal/000001.backfold.jsonl";
+    let differs = |words: &str| {
         let ran = project.run(&["verify", "journal"]);
         assert!(ran.status == Some(1) && ran.stdout.contains(words), "{}{}", ran.stdout, ran.stderr);
-    });
+    };
     let whole = project.read(name).unwrap();
     project.write(name, whole.replace("\"k_total\":15", "\"k_total\":16"));
     differs("line 3: k_total was served as 16, and is built as 15");
@@ -203,7 +204,8 @@ fn features_may_change_between_starts_and_sources_may_not() {
 
 #[test]
 fn a_journal_of_format_1_verifies_and_goes_on() {
-    let (project, stored) = (Project::new([]), repository().join("tests/stored/journal-1"));
+    let project = Project::new([]);
+    let stored = repository().join("tests/stored/journal-1");
     for file in files("tests/stored/journal-1/**/*.*") {
         project.write(file.strip_prefix(&stored).unwrap(), fs::read(&file).unwrap());
     }
@@ -213,11 +215,13 @@ fn a_journal_of_format_1_verifies_and_goes_on() {
 
 #[test]
 fn fifty_kills_under_load_lose_nothing_and_count_nothing_twice() {
-    let (project, mut acknowledged) = (project(), 0);
+    let project = project();
+    let mut acknowledged = 0;
     let batch =
         |number: u32| (0..20).map(|row| format!("{}\n", event(10 + 20 * number + row, "10:00", 1))).collect::<String>();
     for round in 0..50 {
-        let (mut server, (done, progress)) = (Server::start(&project, &["--replay"]), mpsc::channel());
+        let mut server = Server::start(&project, &["--replay"]);
+        let (done, progress) = mpsc::channel();
         let held = server.client.ask(event(0, "10:00", 1))["k_n"].as_u64().unwrap() - 1;
         assert!(
             (20 * acknowledged..=20 * acknowledged + 20).contains(&(held as u32)),
@@ -300,7 +304,8 @@ fn calls_past_a_limit_are_refused_and_the_server_goes_on() {
     assert!(answers.iter().map(|answer| answer["id"].as_u64().unwrap()).eq(0..600));
 
     let idle = Vec::from_iter((0..512).map(|_| TcpStream::connect(&server.client.address).unwrap()));
-    let (mut late, mut reply) = (TcpStream::connect(&server.client.address).unwrap(), String::new());
+    let mut late = TcpStream::connect(&server.client.address).unwrap();
+    let mut reply = String::new();
     late.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").and_then(|()| late.read_to_string(&mut reply)).unwrap();
     assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("retry-after: 1"), "{reply}");
     drop(idle);
@@ -311,7 +316,8 @@ fn calls_past_a_limit_are_refused_and_the_server_goes_on() {
 fn sigterm_lets_a_call_in_hand_end() {
     let project = project();
     let mut server = Server::start(&project, &["--replay"]);
-    let (mut stream, row) = (TcpStream::connect(&server.client.address).unwrap(), event(3, "10:00", 1).to_string());
+    let mut stream = TcpStream::connect(&server.client.address).unwrap();
+    let row = event(3, "10:00", 1).to_string();
     write!(stream, "POST /v1/events/e HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", row.len())
         .unwrap();
     stream.read_exact(&mut [0; b"HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();

@@ -22,7 +22,8 @@ fn project(rows: u64) -> Project {
 
 #[test]
 fn spilling_changes_nothing_and_leaves_nothing() {
-    let (project, small) = (project(3000), ["--memory", "1kB", "--temp-dir", "spill"]);
+    let project = project(3000);
+    let small = ["--memory", "1kB", "--temp-dir", "spill"];
     assert_eq!(project.hash("a.parquet", &[]), project.hash("b.csv", &small));
     for command in [
         &["diff", "a.parquet", "b.csv"][..],

@@ -125,7 +125,8 @@ fn diff_calls_out_a_change_with_no_cause_and_distrusts_a_wrong_manifest() {
     let project = built();
     project.write("logs/1.csv", format!("{HEADER}{}", LOG.replace("10.5", "11.5")));
     project.hash("b.parquet", &[]);
-    let (old, mut new) = (project.json("a.parquet.manifest.json"), project.json("b.parquet.manifest.json"));
+    let old = project.json("a.parquet.manifest.json");
+    let mut new = project.json("b.parquet.manifest.json");
     new["inputs"] = old["inputs"].clone();
     project.write("b.parquet.manifest.json", new.to_string());
     assert_eq!(report(&project, &["diff", "a.parquet", "b.parquet"]).1["unexplained"], json!(["user_total_2d"]));

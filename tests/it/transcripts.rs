@@ -25,7 +25,8 @@ fn replay(page: &str) -> String {
     let project = Project::with_fixtures();
     let blocks = Regex::new(r"(?ms)(?:`([\w./=-]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```$").unwrap();
     let replayed = blocks.replace_all(page, |found: &Captures<'_>| {
-        let (whole, body) = (found.get(0).unwrap(), found.get(3).unwrap());
+        let whole = found.get(0).unwrap();
+        let body = found.get(3).unwrap();
         let now = match found.get(1).map(|name| name.as_str()) {
             _ if &found[2] == "console" => transcript(&project, body.as_str()),
             Some(name) if name.starts_with("fixtures/") => project.read(name).unwrap(),

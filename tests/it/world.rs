@@ -33,8 +33,10 @@ impl Payment {
 pub fn payments() -> Vec<Payment> {
     let payment = |id: u64| {
         let blank = Payment { id, time: 0, card: 0, amount: 0.0, fraud: false };
-        let (size, time) = (blank.draw(1), START + id as i64 * 2160 + (blank.draw(2) * 2000.0) as i64);
-        let (card, amount) = ((blank.draw(3) * 300.0) as u64, (1.0 + size * size * 20_000.0).round() / 100.0);
+        let size = blank.draw(1);
+        let time = START + id as i64 * 2160 + (blank.draw(2) * 2000.0) as i64;
+        let card = (blank.draw(3) * 300.0) as u64;
+        let amount = (1.0 + size * size * 20_000.0).round() / 100.0;
         Payment { time, card, amount, fraud: blank.draw(4) < 0.03 + 0.14 * size, ..blank }
     };
     (0..4000).map(payment).collect()

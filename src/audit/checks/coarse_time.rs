@@ -21,7 +21,8 @@ fn grain(times: &Series, zones: &[Zone]) -> Option<i64> {
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     for index in build.folded_sources() {
-        let (source, log) = (&build.spec.sources[index], &build.logs[index]);
+        let source = &build.spec.sources[index];
+        let log = &build.logs[index];
         let zones = [Zone::UTC, build.spec.zone, source.reading.zone];
         // Dates and `known_at` already say when a row can be read.
         let declared = [Field::Known, Field::WindowTime].iter().any(|field| log.data.fields.contains_key(field));
@@ -30,7 +31,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         else {
             continue;
         };
-        let (mut graph, mut finer) = (build.graph.clone(), HashMap::new());
+        let mut graph = build.graph.clone();
+        let mut finer = HashMap::new();
         let time = graph.scan(index, Field::Time, Type::Time);
         let end = graph.nudged(time, period - 1);
         let changes = build.known_no_sooner(graph, end, |id| {
@@ -42,7 +44,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         if changes.is_empty() {
             continue;
         }
-        let (unit, name) = (if period == DAY { "day" } else { "hour" }, &source.name.text);
+        let unit = if period == DAY { "day" } else { "hour" };
+        let name = &source.name.text;
         let (evidence, examples) = build.describe(&changes, &format!("if known at the {unit}'s end"));
         let message =
             format!("`{name}` is stamped on whole {unit}s, and is read within the {unit} that a row may describe");

@@ -79,7 +79,8 @@ fn cut_short(build: &Build<'_>, study: &Study<'_>) -> Option<Finding> {
         .filter_map(short)
         .collect();
     let (rows, id, source, start) = *found.iter().max()?;
-    let (share, group) = (percent(rows as f64 / instants.len() as f64), build.group(id));
+    let share = percent(rows as f64 / instants.len() as f64);
+    let group = build.group(id);
     let columns = names(build.features_reading(|id| found.iter().any(|(_, own, ..)| *own == id)));
     let finding =
         Finding::warn(columns, "windows reach back before the log starts, so early rows see too few events".into())
@@ -118,7 +119,8 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
         |(id, fold)| (build.plan.groups[id], &fold.lookup_keys),
     ) {
         // The sample found none. This asks all rows, over all of time.
-        let ((id, mut ever), mut graph) = ((folds[0].0, folds[0].1.clone()), build.graph.clone());
+        let (id, mut ever) = (folds[0].0, folds[0].1.clone());
+        let mut graph = build.graph.clone();
         ever.at = graph.nudged(ever.at, Duration::CENTURY.micros());
         (ever.window, ever.view.reach, ever.events.keep) =
             (crate::spec::Window::All, Reach::Back { offset: Duration::default() }, None);

@@ -37,13 +37,15 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let Some(time) = study.frame.time() else {
         return outcome.unchecked.push("the rows have no time: name its column with --time".into());
     };
-    let (times, surety) = (study.column(time), study.surety(STRETCHES));
+    let times = study.column(time);
+    let surety = study.surety(STRETCHES);
     let compare = |early: String, late: String, last: u32, first: u32| {
         format!("{early} up to {}, and {late} from {}", times.get(last as usize), times.get(first as usize))
     };
     let examine = |(column, powers): &(usize, Vec<_>)| {
         // Folds start empty and gain as the log grows, so only their falls count.
-        let (member, ranked) = (study.member(*column), &study.ranked[*column]);
+        let member = study.member(*column);
+        let ranked = &study.ranked[*column];
         let filled = |rows: &Range<usize>| ranked.ranks[rows.clone()].iter().filter(|rank| **rank > 0).count() as f64;
         let rate = |rows: &Range<usize>| filled(rows) / rows.len() as f64;
         let surely_above = |high: &Range<usize>, low: &Range<usize>| {

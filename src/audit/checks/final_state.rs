@@ -20,7 +20,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         }
     }
     for arrival in build.arrivals()?.iter().filter(|arrival| arrival.overwrites) {
-        let (source, name) = (&build.spec.sources[arrival.source].name.text, &arrival.column.name);
+        let source = &build.spec.sources[arrival.source].name.text;
+        let name = &arrival.column.name;
         let message =
             format!("`{source}` has one row for each key, rewritten at `{name}`, and rows read it before that");
         outcome.findings.push(
@@ -48,16 +49,20 @@ fn assume(title: &str, outcome: &mut Outcome) {
 }
 
 fn examine(build: &Build<'_>, table: usize, lookups: &[Id], outcome: &mut Outcome) -> Result<()> {
-    let (mut graph, source) = (build.graph.clone(), &build.spec.sources[table]);
+    let mut graph = build.graph.clone();
+    let source = &build.spec.sources[table];
     let mut columns = build.time_columns(&mut graph, table);
     columns.retain(|column| !column.is_planned());
     columns.sort_by_key(|column| !column.is_update());
     for (column, lookup) in columns.iter().flat_map(|column| lookups.iter().map(move |lookup| (column, *lookup))) {
-        let (rows, written) = (graph.rows(lookup), graph.take(lookup, column.earliest));
+        let rows = graph.rows(lookup);
+        let written = graph.take(lookup, column.earliest);
         let Some(instant) = graph.time_of(rows) else { continue };
-        let (later, count) = (build.after(&mut graph, written, instant)?, build.trace.count(rows));
+        let later = build.after(&mut graph, written, instant)?;
+        let count = build.trace.count(rows);
         if later.count as f64 > if column.is_update() { 0.0 } else { LEAST_SHARE * count as f64 } {
-            let (written, name) = (build.one(&graph, written)?, &column.name);
+            let written = build.one(&graph, written)?;
+            let name = &column.name;
             let message = format!("`{}` holds the state of a time after the rows that read it", source.title());
             let finding = Finding::warn(names(build.features_reading(|id| lookups.contains(&id))), message)
                 .evidence([format!(

@@ -18,17 +18,18 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
             // A log's rows have instants of their own. A table's values go by the rows that look them up.
             let readings = match source.timing {
                 Some(_) => vec![(column.scan, column.earliest, Some(build.known(&mut graph, index)))],
-                None => Vec::from_iter(build.behind.iter().filter_map(|id| match build.graph[*id].op {
-                    Op::Take { row, column: picked } if picked == column.scan => {
-                        Some((*id, graph.take(row, column.earliest), graph.time_of(graph.rows(row))))
-                    }
-                    _ => None,
+                None => Vec::from_iter(build.behind.iter().filter_map(|id| {
+                    let Op::Take { row, column: taken } = build.graph[*id].op else { return None };
+                    (taken == column.scan)
+                        .then(|| (*id, graph.take(row, column.earliest), graph.time_of(graph.rows(row))))
                 })),
             };
             for (read, value, instant) in readings {
                 let Some(instant) = instant else { continue };
-                let (rows, later) = (graph.rows(instant), build.after(&mut graph, value, instant)?);
-                let (name, count) = (&column.name, build.trace.count(rows));
+                let rows = graph.rows(instant);
+                let later = build.after(&mut graph, value, instant)?;
+                let name = &column.name;
+                let count = build.trace.count(rows);
                 if later.count as f64 <= LEAST_SHARE * count as f64 {
                     continue;
                 }

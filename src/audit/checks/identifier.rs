@@ -13,7 +13,8 @@ const UNTIMED: f64 = 0.5;
 
 /// An id names one row or a few. With fewer values, its ranges are customers or shops, which differ honestly.
 fn is_id(study: &Study<'_>, column: usize) -> bool {
-    let (member, share) = (study.member(column), study.ranked[column].distinct as f64 / study.rows.len() as f64);
+    let member = study.member(column);
+    let share = study.ranked[column].distinct as f64 / study.rows.len() as f64;
     let named = member.role == Role::Id || naming::suggests_id(&member.name);
     matches!(member.role, Role::Id | Role::Feature)
         && !member.folded
@@ -50,7 +51,8 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         order.into_iter().map(|at| target.rows[at]).take(3).collect::<Vec<_>>()
     };
     for column in (0..study.ranked.len()).filter(|column| is_id(study, *column)) {
-        let (member, ranked) = (study.member(column), &study.ranked[column]);
+        let member = study.member(column);
+        let ranked = &study.ranked[column];
         let Some((target, evidence)) = beyond(ranked, BEYOND_TIME) else { continue };
         let finding = Finding::warn(
             [&member.name],

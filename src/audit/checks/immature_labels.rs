@@ -61,7 +61,8 @@ fn fall(study: &Study<'_>, target: &Target) -> Option<Finding> {
             surety.greatest_rate(hits(end), end.len() as f64) < OF_THE_REST * hits(rest) / rest.len() as f64
                 && rest.rchunks_exact(end.len()).skip(1).all(|earlier| hits(end) < OF_THE_LOWEST * hits(earlier))
         })?;
-    let (label, what) = (study.member(target.label), if target.is_class { "holds" } else { "is above its median" });
+    let label = study.member(target.label);
+    let what = if target.is_class { "holds" } else { "is above its median" };
     let since = study.member(study.frame.time()?).series.value(study.rows[target.rows[rest.len()] as usize] as usize);
     let [late, usual] = [end, rest].map(|stretch| percent(hits(stretch) / stretch.len() as f64));
     let finding = Finding::warn(
@@ -92,7 +93,8 @@ fn stragglers(build: &Build<'_>, label: &Output, id: Id, fold: &Fold) -> Result<
     let (Reach::Ahead { gap, grace, dated, .. }, Some(mature)) = (fold.view.reach, label.mature) else {
         return Ok(None);
     };
-    let (mut graph, mut patient) = (build.graph.clone(), fold.clone());
+    let mut graph = build.graph.clone();
+    let mut patient = fold.clone();
     patient.view.reach = Reach::Ahead { gap, horizon: Duration::CENTURY, grace, dated };
     let [in_time, ever] = [fold.clone(), patient].map(|fold| graph.count(id, fold));
     let none = graph.constant(id, Value::Int(0), Type::Int);
@@ -103,7 +105,9 @@ fn stragglers(build: &Build<'_>, label: &Output, id: Id, fold: &Fold) -> Result<
     let any = mature_and(mature, Comparison::Greater, ever);
     let missed = mature_and(any, Comparison::Equal, in_time);
     let found = build.trace.suppose(&graph, &[any, missed])?;
-    let (any, missed, group) = (Marks::where_true(&found[0]), Marks::where_true(&found[1]), build.group(id));
+    let any = Marks::where_true(&found[0]);
+    let missed = Marks::where_true(&found[1]);
+    let group = build.group(id);
     let values = build.trace.series(label.whole, graph.rows(id));
     let finding = Finding::warn(
         [&label.name],

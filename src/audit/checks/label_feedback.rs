@@ -4,7 +4,7 @@ use crate::audit::build::{Build, names};
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::Study;
 use crate::base::diagnostic::Result;
-use crate::plan::{Field, Id, Op, Reach, Role};
+use crate::plan::{Field, Id, Lineage, Reach, Role};
 use crate::resolve::late_columns;
 use crate::spec::Timing;
 use crate::spec::sql::{Expr, quote};
@@ -38,7 +38,8 @@ fn is_key(build: &Build<'_>, scan: Id) -> bool {
 }
 
 fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Option<Finding> {
-    let (graph, source) = (build.graph, &build.spec.sources[twin]);
+    let graph = build.graph;
+    let source = &build.spec.sources[twin];
     let keys = |expr: &Expr| expr.names().iter().map(|name| name.key()).collect::<Vec<_>>();
     if let Some(timing) = &source.timing {
         let shifted = |timing: &Timing| timing.time.span.as_str().to_lowercase().matches("interval").count();
@@ -56,15 +57,16 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
     let tells = |id: Id| {
         build.is_scan_of(id, twin, key) || filters && graph.scanned(id).is_some_and(|(source, _)| source == twin)
     };
-    let reads = |id: Id| match &graph[id].op {
-        Op::Fold(fold) if matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) => graph[id]
+    let reads = |id: Id| match graph[id].op.lineage() {
+        Lineage::Lookup(fold) if matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero()) => graph[id]
             .inputs()
             .into_iter()
             .filter(|input| graph[*input].rows == graph[fold.events.window_time].rows)
             .flat_map(|input| graph.leaves(input))
             .any(tells),
-        Op::Take { column, .. } => tells(*column),
-        _ => false,
+        Lineage::TableCell { column, .. } => tells(column),
+        Lineage::Lookup(_) | Lineage::Scan | Lineage::Function(_) | Lineage::Projection(_) => false,
+        Lineage::Source(_) | Lineage::Filter | Lineage::Structure => false,
     };
     let columns = Some(names(build.features_reading(reads))).filter(|columns| !columns.is_empty())?;
     let name = build.logs[twin].schema.get(key).map_or(key, |column| &column.name);

@@ -8,7 +8,8 @@ use crate::base::diagnostic::Result;
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
     let arrivals = build.arrivals()?;
     for arrival in arrivals.iter().filter(|arrival| !arrival.overwrites) {
-        let (source, name) = (&build.spec.sources[arrival.source].name.text, &arrival.column.name);
+        let source = &build.spec.sources[arrival.source].name.text;
+        let name = &arrival.column.name;
         let finding = arrival
             .finding(
                 build,

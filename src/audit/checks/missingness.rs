@@ -53,7 +53,8 @@ fn decides(marked: &[bool], question: &Question, surety: Surety) -> Option<(bool
     question.rows.iter().for_each(|(row, yes)| counts[usize::from(marked[*row as usize])][usize::from(*yes)] += 1.0);
     [true, false].into_iter().find_map(|side| {
         let [high, low] = [side, !side].map(|side| counts[usize::from(side)]).map(|[no, yes]| (yes, no + yes));
-        let (least, greatest) = (surety.least_rate(high.0, high.1), surety.greatest_rate(low.0, low.1));
+        let least = surety.least_rate(high.0, high.1);
+        let greatest = surety.greatest_rate(low.0, low.1);
         // A class that is merely absent from a minor segment, as fraud is from free orders, is no leak.
         let telling = high.0 >= LEAST_SHARE * (high.0 + low.0) && (least > 0.5 || low.1 >= high.1);
         (telling && odds(least) > ODDS_RATIO * odds(greatest)).then(|| (side, [high.0 / high.1, low.0 / low.1]))
@@ -64,7 +65,8 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let questions = questions(study);
     outcome.unchecked.extend(study.lacks_targets());
     for (column, _) in study.features.iter().filter(|(column, _)| !study.member(*column).folded) {
-        let (member, values) = (study.member(*column), study.column(*column));
+        let member = study.member(*column);
+        let values = study.column(*column);
         let mut marks = vec![("null", values.values().map(|value| value.is_null()).collect::<Vec<_>>())];
         if matches!(values.ty, Type::Int | Type::Float) {
             marks.push(("0", values.values().map(|value| value.as_f64() == Some(0.0)).collect()));

@@ -43,7 +43,8 @@ fn choose(shape: Shape, tally: &[(f32, f32)], rate: f32) -> Vec<bool> {
     if shape == Shape::Values {
         return tally.iter().map(|(rows, hits)| *hits > rate * (rows + 1.0)).collect();
     }
-    let (mut gain, mut best) = (0.0, (0.0, 0));
+    let mut gain = 0.0;
+    let mut best = (0.0, 0);
     for length in 1..=last {
         let (rows, hits) = tally[from_end(length)];
         gain += hits - rate * rows;
@@ -53,12 +54,14 @@ fn choose(shape: Shape, tally: &[(f32, f32)], rate: f32) -> Vec<bool> {
 }
 
 fn find<'s>(study: &Study<'_>, column: usize, target: &'s Target) -> Option<Subgroup<'s>> {
-    let (ranked, rate) = (&study.ranked[column], least_rate(target));
+    let ranked = &study.ranked[column];
+    let rate = least_rate(target);
     let tally = target.tally(ranked);
     let others: Vec<Vec<_>> =
         (0..=PARTS).map(|part| tally.iter().map(|parts| without(parts, part)).collect()).collect();
     let subgroup = |shape: Shape| {
-        let (mut rows, mut hits) = (0.0, 0.0);
+        let mut rows = 0.0;
+        let mut hits = 0.0;
         for part in 0..PARTS {
             for (parts, _) in tally.iter().zip(choose(shape, &others[part], rate as f32)).filter(|(_, chosen)| *chosen)
             {
@@ -77,7 +80,8 @@ fn find<'s>(study: &Study<'_>, column: usize, target: &'s Target) -> Option<Subg
 impl Subgroup<'_> {
     /// Its rows of the class, as places in the sample.
     fn members(&self, study: &Study<'_>) -> impl Iterator<Item = u32> {
-        let (ranks, rows) = (&study.ranked[self.column].ranks, self.target.rows.iter().zip(&self.target.y));
+        let ranks = &study.ranked[self.column].ranks;
+        let rows = self.target.rows.iter().zip(&self.target.y);
         rows.filter(|(row, y)| **y > 0.0 && self.ranks[ranks[**row as usize] as usize]).map(|(row, _)| *row)
     }
 
@@ -110,7 +114,8 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     });
     while !found.is_empty() {
         let group = found.remove(0);
-        let (member, target) = (study.member(group.column), group.target);
+        let member = study.member(group.column);
+        let target = group.target;
         let mut covered = vec![false; study.rows.len()];
         group.members(study).for_each(|row| covered[row as usize] = true);
         let is_echo = |other: &mut Subgroup<'_>| {

@@ -39,13 +39,16 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
 
 /// Counts the events at each lookup's very instant.
 fn company(build: &Build<'_>, folds: &[(Id, &Fold)], outcome: &mut Outcome) -> Result<()> {
-    let ((id, fold), mut graph) = (folds[0], build.graph.clone());
+    let (id, fold) = folds[0];
+    let mut graph = build.graph.clone();
     let view = View { closed: Closed { left: true, right: true }, ..fold.view };
     let count = graph.count(id, Fold { view, window: Window::Duration(Default::default()), ..fold.clone() });
     let own = graph.constant(id, Value::Int(build.holds_asker(fold).into()), Type::Int);
     let others = graph.call(Func::Compare(Comparison::Greater), &[count, own], Type::Bool);
     let found = build.trace.suppose(&graph, &[others, count])?;
-    let (marks, rows, group) = (Marks::where_true(&found[0]), graph.rows(id), build.group(id));
+    let marks = Marks::where_true(&found[0]);
+    let rows = graph.rows(id);
+    let group = build.group(id);
     let message = format!("`{}` reads other events at the asking instant", group.title());
     let share = part_of(marks.count, found[0].len(), "lookup");
     if marks.count as f64 > LEAST_SHARE * found[0].len() as f64 {
@@ -88,7 +91,8 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
     };
     let found: Vec<_> = folds.iter().filter_map(fickle).collect();
     let (id, differences, tried) = found.first()?;
-    let (call, group) = (build.graph[*id].span.as_str(), build.group(*id));
+    let call = build.graph[*id].span.as_str();
+    let group = build.group(*id);
     let example = |(row, values): &(usize, [Value; 2])| {
         let example = build.example(build.graph.rows(*id), *row, &[]);
         let values = [call.into(), "with ties reversed".into()].into_iter().zip(values.clone());

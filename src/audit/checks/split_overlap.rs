@@ -25,12 +25,15 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         outcome.unchecked.push("the matrix has no splits: set matrix.split".into());
         return Ok(());
     };
-    let (split, features): (_, Vec<Series>) =
-        (build.series(output), build.outputs(Role::Feature).map(|output| build.series(output)).collect());
-    let (columns, one_in): (Vec<_>, _) =
-        (features.iter().map(|series| (series, true)).collect(), build.count().div_ceil(MOST_ROWS) as u64);
-    let (mut first_seen, mut copies) = (HashMap::<u64, (u32, u8)>::new(), Vec::new());
-    let (mut rows, mut repeats, mut purged) = ([0; 2], 0, 0);
+    let split = build.series(output);
+    let features: Vec<Series> = build.outputs(Role::Feature).map(|output| build.series(output)).collect();
+    let columns: Vec<_> = features.iter().map(|series| (series, true)).collect();
+    let one_in = build.count().div_ceil(MOST_ROWS) as u64;
+    let mut first_seen = HashMap::<u64, (u32, u8)>::new();
+    let mut copies = Vec::new();
+    let mut rows = [0; 2];
+    let mut repeats = 0;
+    let mut purged = 0;
     for (block, splits) in split.blocks().enumerate() {
         purged += splits.values().filter(|split| place(split).is_none()).count();
         for (at, print) in
@@ -75,9 +78,11 @@ fn shared_keys(build: &Build<'_>, split: crate::plan::Id, outcome: &mut Outcome)
     let asked = build.folds().filter(|(_, fold)| build.graph.rows(fold.at) == rows && !fold.lookup_keys.is_empty());
     for folds in group_by(asked, |(_, fold)| &fold.lookup_keys) {
         let parts: Vec<Series> = folds[0].1.lookup_keys.iter().map(|part| build.trace.series(*part, rows)).collect();
-        let (columns, one_in): (Vec<_>, _) =
-            (parts.iter().map(|part| (part, true)).collect(), build.count().div_ceil(MOST_ROWS).max(1) as u64);
-        let (mut trained, mut later, mut shared) = (HashSet::new(), 0, 0);
+        let columns: Vec<_> = parts.iter().map(|part| (part, true)).collect();
+        let one_in = build.count().div_ceil(MOST_ROWS).max(1) as u64;
+        let mut trained = HashSet::new();
+        let mut later = 0;
+        let mut shared = 0;
         for (block, splits) in build.trace.series(split, rows).blocks().enumerate() {
             for (split, print) in splits
                 .values()

@@ -33,7 +33,8 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> LogData 
     let (Some(timing), Some(known)) = (&source.timing, known) else {
         return log.data.clone();
     };
-    let (kept, late) = (where_before(known, cut), late_columns(source, &log.schema));
+    let kept = where_before(known, cut);
+    let late = late_columns(source, &log.schema);
     let field = |field: &&Field| {
         let waits_for: Vec<Field> = match field {
             Field::Until | Field::Refilled | Field::Later(_) => vec![(*field).clone()],
@@ -60,11 +61,13 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> LogData 
 }
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
-    let (graph, trace) = (build.trace.graph(), &build.trace);
+    let graph = build.trace.graph();
+    let trace = &build.trace;
     let outputs: Vec<&Output> =
         build.plan.outputs.iter().filter(|output| !matches!(output.role, Role::Label | Role::Split)).collect();
     let Some(known) = build.plan.known else { return Ok(()) };
-    let (rows, known_times) = (graph.rows(known), build.one(graph, known)?);
+    let rows = graph.rows(known);
+    let known_times = build.one(graph, known)?;
     let mut times: Vec<i64> =
         known_times.take(&sample(known_times.len(), 1024)).values().filter_map(|time| time.word()).collect();
     times.sort_unstable();
@@ -84,8 +87,10 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         };
         let logs: Vec<LogData> = build.spec.sources.iter().zip(build.logs).enumerate().map(log).collect();
         let rebuilt = engine::run(graph, logs, &wanted, trace.settings, &Silent)?;
-        let (ours, theirs) = (where_before(&known_times, *cut), where_before(&rebuilt[outputs.len()], *cut));
-        let (count, cut) = (Marks::where_true(&ours).count, time::show(*cut));
+        let ours = where_before(&known_times, *cut);
+        let theirs = where_before(&rebuilt[outputs.len()], *cut);
+        let count = Marks::where_true(&ours).count;
+        let cut = time::show(*cut);
         let fail = |columns: Vec<&str>, message| Finding::new(Level::Fail, columns, message).fix(super::OUR_BUG);
         if Marks::where_true(&theirs).count != count {
             outcome.findings.push(fail(Vec::new(), format!("the rows known before {cut} depend on what came later")));
@@ -99,7 +104,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         let changed: Vec<(usize, Marks)> = differences.filter(|(_, marks)| marks.count > 0).collect();
         cells += count * outputs.len();
         let Some((place, marks)) = changed.first() else { continue };
-        let ((whole, cut_short), name) = (pair(*place), &outputs[*place].name);
+        let (whole, cut_short) = pair(*place);
+        let name = &outputs[*place].name;
         let example = |at: &usize| {
             let mut example = build.example(rows, ours.true_rows().nth(*at).unwrap_or(0) as usize, &[]);
             example

@@ -118,8 +118,9 @@ impl Mistake {
 
     /// A lookup's value with this mistake made. `own` is the asking event, if it is among the lookup's.
     pub fn value(&self, replay: &Replay<'_>, lookup: &Lookup, own: Option<usize>) -> Value {
-        let (mut edges, mut window, zone) =
-            (Edges::of(replay.fold, lookup.at), replay.fold.window, replay.fold.view.zone);
+        let mut edges = Edges::of(replay.fold, lookup.at);
+        let mut window = replay.fold.window;
+        let zone = replay.fold.view.zone;
         edges.start +=
             i64::from(self.open_left && replay.fold.view.closed.left && matches!(window, Window::Duration(_)));
         let (start, end) = match self.reach {
@@ -145,7 +146,8 @@ impl Mistake {
         };
         edges = Edges { start, end, known_before: edges.known_before.max(end), ..edges };
         let moments = |event: usize| {
-            let (honest, time) = (replay.moments[event], replay.times[event]);
+            let honest = replay.moments[event];
+            let time = replay.times[event];
             let is_own = |own: usize| match self.reach {
                 Reach::OwnEvent { ties } => {
                     event == own || ties && time == replay.times[own] && replay.rows[event] < replay.rows[own]

@@ -30,7 +30,8 @@ pub struct Foreign {
 }
 
 pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mut Outcome) -> Result<()> {
-    let (table, matched) = (&foreign.table, rows::matched(build, foreign)?);
+    let table = &foreign.table;
+    let matched = rows::matched(build, foreign)?;
     let paired = matched.pairing.paired;
     outcome.notes.push(format!(
         "{} matched by {}",
@@ -39,7 +40,8 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
     ));
     unmatched_rows(build, study, table, &matched, outcome);
 
-    let (mut missing, mut equal) = (Vec::new(), 0);
+    let mut missing = Vec::new();
+    let mut equal = 0;
     for (output, member) in build.plan.outputs.iter().zip(&study.frame.columns) {
         let name = foreign.time.as_ref().filter(|_| output.role == Role::Time).unwrap_or(&output.name);
         match table.find(name) {
@@ -85,7 +87,8 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
 
 fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &Table, matched: &Matched, outcome: &mut Outcome) {
     const FIX: &str = "look for a filter that only one side has, repeated rows, or times in another zone; --key names other columns to match by";
-    let (pairing, spare) = (&matched.pairing, Marks::where_true(&matched.pairing.spare));
+    let pairing = &matched.pairing;
+    let spare = Marks::where_true(&matched.pairing.spare);
     if spare.count > 0 {
         let example = |row: &usize| Example {
             row: None,
@@ -132,7 +135,9 @@ fn compare(
     theirs: &Series,
     matched: &Matched,
 ) -> Vec<Finding> {
-    let (ours, pairing, name) = (&member.series, &matched.pairing, &output.name);
+    let ours = &member.series;
+    let pairing = &matched.pairing;
+    let name = &output.name;
     let theirs = pairing.align(theirs);
     let differs = |block: usize| {
         &pairing.matched(block) & &agree::disagreements(&ours.block(block), &theirs.block(block), build.spec.zone)
@@ -144,8 +149,8 @@ fn compare(
     let settled = Series::from_fn(&Type::Bool, ours.len(), |block| {
         Column::from_bits(&differs.block(block).trues() & &mature(block))
     });
-    let (marks, early) =
-        (Marks::where_true(&settled), Marks::find(ours, |block| &differs.block(block).trues() & &!&mature(block)));
+    let marks = Marks::where_true(&settled);
+    let early = Marks::find(ours, |block| &differs.block(block).trues() & &!&mature(block));
     let paired = pairing.paired;
     let example = |row: &usize| Example {
         place: table.origins.describe(pairing.partner(*row).unwrap_or_default()),

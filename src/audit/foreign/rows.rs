@@ -32,7 +32,8 @@ pub fn ours(build: &Build<'_>, name: &str) -> Result<Option<Series>> {
 }
 
 pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
-    let (table, source) = (&foreign.table, labeled_source(build).map(|source| &build.spec.sources[source]));
+    let table = &foreign.table;
+    let source = labeled_source(build).map(|source| &build.spec.sources[source]);
     let has = |name: &String| table.find(name).is_some();
     let id: Vec<String> = source.iter().flat_map(|source| &source.id).map(|name| name.text.clone()).collect();
     let ids = build.outputs(Role::Id).map(|output| output.name.clone()).filter(has);

@@ -8,7 +8,7 @@ use crate::audit::build::Build;
 use crate::audit::history::History;
 use crate::audit::replay::{Lookup, Replay};
 use crate::expr::Func;
-use crate::plan::{Id, Op};
+use crate::plan::{Id, Lineage, Recompute};
 use crate::value::{Column, Type, Value};
 
 /// The share of the tried cells that a mistake may fail to reproduce.
@@ -42,16 +42,20 @@ impl<'a> Trial<'a> {
         if let Some(place) = self.places.get(&id) {
             return *place;
         }
-        let (graph, trace) = (self.build.graph, &self.build.trace);
-        let step = match &graph[id].op {
-            Op::Project(parts) if parts.len() == 1 && !graph.asked(id).is_empty() => {
+        let graph = self.build.graph;
+        let trace = &self.build.trace;
+        let step = match graph[id].op.recompute() {
+            Recompute::Never
+                if let Lineage::Projection(&[part]) = graph[id].op.lineage()
+                    && !graph.asked(id).is_empty() =>
+            {
                 let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |(.., row)| row as u32);
-                return self.add(parts[0], &rows.iter().map(parent).collect::<Vec<_>>());
+                return self.add(part, &rows.iter().map(parent).collect::<Vec<_>>());
             }
-            Op::Call(func, args) => {
+            Recompute::Call(func, args) => {
                 Step::Call(func, &graph[id].ty, args.iter().map(|arg| self.add(*arg, rows)).collect())
             }
-            Op::Fold(fold) => {
+            Recompute::Fold(fold) => {
                 let mut history = History::new(trace, fold, rows, MOST_EVENTS);
                 let cut = history.cut.take();
                 let replay = Replay::new(trace, fold, &history, &history.asks);
@@ -62,14 +66,15 @@ impl<'a> Trial<'a> {
                 let own = replay.lookups.iter().map(|lookup| self.own_event(&replay, lookup)).collect();
                 Step::Fold(replay.into(), own)
             }
-            _ => Step::Given(trace.take(id, rows)),
+            Recompute::Never => Step::Given(trace.take(id, rows)),
         };
         self.steps.push(step);
         *self.places.entry(id).or_insert(self.steps.len() - 1)
     }
 
     fn own_event(&self, replay: &Replay<'_>, lookup: &Lookup) -> Option<usize> {
-        let (graph, trace) = (self.build.graph, &self.build.trace);
+        let graph = self.build.graph;
+        let trace = &self.build.trace;
         let root = trace.root(graph.rows(replay.fold.at), lookup.row as usize);
         let time = trace.take(graph.time_of(root.0)?, &[root.1 as u32]).get(0).word()?;
         let is_own = |event: &usize| {
@@ -99,7 +104,8 @@ impl<'a> Trial<'a> {
             [0..differing, differing..theirs.len()].map(|rows| Vec::from_iter(rows.filter(|at| self.usable[*at])));
         let misses = |mistake: &Mistake| {
             let missed = |at: &&usize| {
-                let (value, theirs) = (self.value(mistake, **at), theirs.get(**at));
+                let value = self.value(mistake, **at);
+                let theirs = theirs.get(**at);
                 !agree(&value, &theirs, self.build.spec.zone) && !both_empty(&value, &theirs)
             };
             // A wrong guess is given up after a few rows.

@@ -42,7 +42,8 @@ impl Ranked {
     pub fn ranges(&self) -> Ranked {
         let counts = self.counts();
         let size = if self.distinct <= RANGES { 1 } else { (self.ranks.len() as u32 - counts[0]) / RANGES as u32 };
-        let (mut range, mut held) = (0, size);
+        let mut range = 0;
+        let mut held = size;
         let mut range_of = vec![0];
         for count in &counts[1..] {
             (range, held) = if held >= size || *count >= size { (range + 1, *count) } else { (range, held + count) };

@@ -112,7 +112,8 @@ impl Target {
     /// All that is fitted here is two signs: which way the column points, and at which end null belongs.
     fn by_rank(&self, column: &Ranked) -> Vec<f32> {
         let ranks = || self.rows.iter().map(|row| column.ranks[*row as usize]);
-        let (mut slope, mut null) = (0.0, 0.0);
+        let mut slope = 0.0;
+        let mut null = 0.0;
         let middle = ranks().map(f64::from).sum::<f64>() / ranks().filter(|rank| *rank > 0).count() as f64;
         for (rank, y) in ranks().zip(&self.y) {
             let excess = f64::from(*y) - self.mean;
@@ -128,7 +129,10 @@ impl Target {
         pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let rows = pairs.len() as f64;
         let mean = pairs.iter().map(|pair| f64::from(pair.1)).sum::<f64>() / rows;
-        let (mut before, mut joint, mut of_ranks, mut of_y) = (0.0, 0.0, 0.0, 0.0);
+        let mut before = 0.0;
+        let mut joint = 0.0;
+        let mut of_ranks = 0.0;
+        let mut of_y = 0.0;
         for tie in pairs.chunk_by(|a, b| a.0 == b.0) {
             let rank = (before + tie.len() as f64 / 2.0) / rows - 0.5;
             for excess in tie.iter().map(|pair| f64::from(pair.1) - mean) {
@@ -168,7 +172,8 @@ impl Power {
         let Some(positives) = self.positives else {
             return (1.0 - power * power) * sqrt(1.06 / (self.rows - 3.0).max(1e-9));
         };
-        let (auc, negatives) = (power.midpoint(1.0), self.rows - positives);
+        let auc = power.midpoint(1.0);
+        let negatives = self.rows - positives;
         let spread = 1.0 + (positives - 1.0) * (1.0 - auc) / (2.0 - auc) + (negatives - 1.0) * auc / (1.0 + auc);
         2.0 * sqrt(auc * (1.0 - auc) * spread.max(1.0) / (positives * negatives).max(1e-9))
     }
@@ -216,7 +221,8 @@ mod tests {
 
     #[test]
     fn the_score_of_a_class_is_the_share_of_pairs_in_the_right_order() {
-        let (scores, labels) = ([0.1, 0.4, 0.4, 0.8, 0.3, 0.9, 0.2], [0, 0, 1, 1, 0, 0, 1]);
+        let scores = [0.1, 0.4, 0.4, 0.8, 0.3, 0.9, 0.2];
+        let labels = [0, 0, 1, 1, 0, 0, 1];
         let target = Target::all(0, "y", &ints(labels)).remove(0);
         // The positives beat 2 and a tie, 3, and 1 of the 4 negatives.
         assert!((target.power(&scores, 0..7).score() - 6.5 / 12.0).abs() < 1e-9);

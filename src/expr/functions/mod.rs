@@ -8,9 +8,11 @@ mod time;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
 
 pub use text::{CONCATENATE, ELEMENT, ILIKE, LIKE};
 
+use crate::base::docs::Docs;
 use crate::value::{Type, Value};
 
 pub static KINDS: [(&str, &[Function]); 4] =
@@ -60,22 +62,48 @@ pub enum Returns {
     Argument,
 }
 
+/// How many arguments a call may have, given its function's `params`.
+#[derive(Clone, Copy)]
+enum Arity {
+    Exact,
+    /// So many at the end may be left out.
+    Optional(usize),
+    /// The last may be repeated.
+    Variadic,
+}
+
+/// The few functions that the resolver knows more of than their types.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Special {
+    /// It becomes `Func::If`, which does not fail for the argument that it does not choose.
+    If,
+    /// It becomes `Func::Coalesce`, likewise.
+    Coalesce,
+    /// It compares its arguments as `=` does, and hands on the first.
+    NullIf,
+    /// It hands on the least or the greatest, so its arguments need an order.
+    Extreme,
+    /// Its second argument is a format, which tells whether it gives an instant or a period.
+    ParseTime,
+}
+
 pub struct Function {
-    /// `substr(text, start[, length])`. Brackets mark optional arguments, and `…` repeats the last.
+    /// The name and the arguments as the docs and errors show them: `substr(text, start[, length])`.
     pub usage: &'static str,
     pub params: &'static [Param],
+    arity: Arity,
     pub returns: Returns,
     /// Otherwise a null argument gives null without a call.
     pub takes_nulls: bool,
+    pub special: Option<Special>,
+    /// The value for one row. The arguments have the types that `params` asks for.
     pub apply: fn(&[Value]) -> Value,
     #[cfg_attr(not(test), expect(dead_code, reason = "read by the test that writes the reference page"))]
     pub docs: Docs,
 }
 
-/// What a function or fold gives, an example, and the example's value as CSV.
-pub type Docs = [&'static str; 3];
-
 impl Function {
+    /// A function whose result is always of one type.
     const fn new(
         usage: &'static str,
         params: &'static [Param],
@@ -83,16 +111,29 @@ impl Function {
         docs: Docs,
         apply: fn(&[Value]) -> Value,
     ) -> Function {
-        Function { usage, params, returns: Returns::Always(returns), takes_nulls: false, apply, docs }
+        let returns = Returns::Always(returns);
+        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
     }
 
+    /// A function whose result has the type of its arguments.
     const fn generic(
         usage: &'static str,
         params: &'static [Param],
         docs: Docs,
         apply: fn(&[Value]) -> Value,
     ) -> Function {
-        Function { usage, params, returns: Returns::Argument, takes_nulls: false, apply, docs }
+        let returns = Returns::Argument;
+        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
+    }
+
+    const fn optional(mut self, count: usize) -> Function {
+        self.arity = Arity::Optional(count);
+        self
+    }
+
+    const fn variadic(mut self) -> Function {
+        self.arity = Arity::Variadic;
+        self
     }
 
     const fn taking_nulls(mut self) -> Function {
@@ -100,14 +141,23 @@ impl Function {
         self
     }
 
+    const fn special(mut self, special: Special) -> Function {
+        self.special = Some(special);
+        self
+    }
+
     pub fn name(&self) -> &'static str {
         self.usage.split('(').next().unwrap_or(self.usage)
     }
 
-    /// The fewest and the most arguments.
-    pub fn arity(&self) -> (usize, usize) {
-        let fewest = self.params.len() - self.usage.matches('[').count();
-        (fewest, if self.usage.contains('…') { usize::MAX } else { self.params.len() })
+    /// The counts of arguments that it takes.
+    pub fn arity(&self) -> RangeInclusive<usize> {
+        let params = self.params.len();
+        match self.arity {
+            Arity::Exact => params..=params,
+            Arity::Optional(count) => params - count..=params,
+            Arity::Variadic => params..=usize::MAX,
+        }
     }
 }
 
@@ -149,5 +199,18 @@ impl Args for [Value] {
 
     fn text(&self, index: usize) -> &str {
         self[index].as_str().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_usage_shows_its_arity() {
+        for function in super::all() {
+            let usage = function.usage;
+            let required = usage.split('[').next().unwrap().split(',').filter(|part| !part.contains('…')).count();
+            let most = if usage.contains('…') { usize::MAX } else { usage.split(',').count() };
+            assert_eq!(function.arity(), required..=most, "{usage}: see `optional` and `variadic`");
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Functions of numbers. They use `libm`, whose bits are the same on every platform.
 
 use super::Param::{Float, Int, Number};
-use super::{Args, Docs, Function};
+use super::{Args, Function};
+use crate::base::docs::Docs;
 use crate::expr::checked;
 use crate::value::{Type, Value};
 
@@ -14,46 +15,51 @@ fn on(args: &[Value], function: fn(f64) -> f64) -> Value {
 }
 
 pub const FUNCTIONS: &[Function] = &[
-    Function::generic("abs(x)", &[Number], ["The absolute value.", "abs(-3)", "3"], |args| match args[0] {
+    Function::generic("abs(x)", &[Number], Docs::new("The absolute value.", "abs(-3)", "3"), |args| match args[0] {
         Value::Int(n) => checked(&Type::Int, n.checked_abs()),
         _ => on(args, f64::abs),
     }),
-    Function::new("sign(x)", &[Float], Type::Int, ["-1, 0 or 1.", "sign(-2.5)", "-1"], |args| {
+    Function::new("sign(x)", &[Float], Type::Int, Docs::new("-1, 0 or 1.", "sign(-2.5)", "-1"), |args| {
         Value::Int(i64::from(args.float(0) > 0.0) - i64::from(args.float(0) < 0.0))
     }),
     Function::generic(
         "round(x[, digits])",
         &[Number, Int],
-        ["Rounds halves away from zero. `digits` may be negative.", "round(1250, -2)", "1300"],
+        Docs::new("Rounds halves away from zero. `digits` may be negative.", "round(1250, -2)", "1300"),
         round,
-    ),
-    of_float("floor(x)", ["Rounds down.", "floor(-2.5)", "-3.0"], |args| on(args, libm::floor)),
-    of_float("ceil(x)", ["Rounds up.", "ceil(2.1)", "3.0"], |args| on(args, libm::ceil)),
-    of_float("sqrt(x)", ["The square root; null below zero.", "sqrt(6.25)", "2.5"], |args| on(args, libm::sqrt)),
+    )
+    .optional(1),
+    of_float("floor(x)", Docs::new("Rounds down.", "floor(-2.5)", "-3.0"), |args| on(args, libm::floor)),
+    of_float("ceil(x)", Docs::new("Rounds up.", "ceil(2.1)", "3.0"), |args| on(args, libm::ceil)),
+    of_float("sqrt(x)", Docs::new("The square root; null below zero.", "sqrt(6.25)", "2.5"), |args| {
+        on(args, libm::sqrt)
+    }),
     Function::new(
         "pow(x, y)",
         &[Float, Float],
         Type::Float,
-        ["`x` to the power `y`.", "pow(2, 10)", "1024.0"],
+        Docs::new("`x` to the power `y`.", "pow(2, 10)", "1024.0"),
         |args| Value::float(libm::pow(args.float(0), args.float(1))),
     ),
-    of_float("exp(x)", ["e to the power `x`.", "exp(0)", "1.0"], |args| on(args, libm::exp)),
-    of_float("ln(x)", ["The natural logarithm; `-inf` at zero, and null below.", "ln(0)", "-inf"], |args| {
+    of_float("exp(x)", Docs::new("e to the power `x`.", "exp(0)", "1.0"), |args| on(args, libm::exp)),
+    of_float("ln(x)", Docs::new("The natural logarithm; `-inf` at zero, and null below.", "ln(0)", "-inf"), |args| {
         on(args, libm::log)
     }),
-    of_float("log1p(x)", ["`ln(1 + x)`, accurate near zero.", "log1p(1e-20)", "1e-20"], |args| on(args, libm::log1p)),
-    of_float("log10(x)", ["The logarithm to base 10.", "log10(1000)", "3.0"], |args| on(args, libm::log10)),
-    of_float("sin(x)", ["The sine of radians.", "sin(0)", "0.0"], |args| on(args, libm::sin)),
-    of_float("cos(x)", ["The cosine of radians.", "cos(0)", "1.0"], |args| on(args, libm::cos)),
+    of_float("log1p(x)", Docs::new("`ln(1 + x)`, accurate near zero.", "log1p(1e-20)", "1e-20"), |args| {
+        on(args, libm::log1p)
+    }),
+    of_float("log10(x)", Docs::new("The logarithm to base 10.", "log10(1000)", "3.0"), |args| on(args, libm::log10)),
+    of_float("sin(x)", Docs::new("The sine of radians.", "sin(0)", "0.0"), |args| on(args, libm::sin)),
+    of_float("cos(x)", Docs::new("The cosine of radians.", "cos(0)", "1.0"), |args| on(args, libm::cos)),
     Function::new(
         "haversine_km(lat1, lon1, lat2, lon2)",
         &[Float, Float, Float, Float],
         Type::Float,
-        [
+        Docs::new(
             "The distance between two places given in degrees, on a sphere of radius 6,371 km.",
             "round(haversine_km(0, 0, 0, 90))",
             "10008.0",
-        ],
+        ),
         haversine,
     ),
 ];
@@ -63,11 +69,13 @@ fn round(args: &[Value]) -> Value {
     match args[0] {
         Value::Int(n) if digits >= 0 => Value::Int(n),
         Value::Int(n) => {
-            let (n, unit) = (i128::from(n), 10_i128.pow(digits.unsigned_abs().min(20) as u32));
+            let n = i128::from(n);
+            let unit = 10_i128.pow(digits.unsigned_abs().min(20) as u32);
             checked(&Type::Int, ((n + n.signum() * unit / 2) / unit * unit).try_into().ok())
         }
         _ => {
-            let (x, unit) = (args.float(0), libm::pow(10.0, digits.abs() as f64));
+            let x = args.float(0);
+            let unit = libm::pow(10.0, digits.abs() as f64);
             let rounded = if digits < 0 { libm::round(x / unit) * unit } else { libm::round(x * unit) / unit };
             Value::float(match rounded.is_finite() {
                 true => rounded,

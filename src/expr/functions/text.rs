@@ -4,11 +4,12 @@ use regex::Regex;
 
 use super::Param::{Checked, Int, Key, Sequence, Text};
 use super::patterns::with_regex;
-use super::{Args, Check, Docs, Function};
+use super::{Args, Check, Function};
+use crate::base::docs::Docs;
 use crate::value::{Type, Value, key};
 
 const LONGEST_PADDED: i64 = 16 << 20;
-const OPERATOR: Docs = ["", "", ""];
+const OPERATOR: Docs = Docs::new("", "", "");
 
 const PATTERN: Check = Check(|pattern| {
     Regex::new(pattern)
@@ -32,10 +33,10 @@ pub static ELEMENT: Function =
     });
 
 pub const FUNCTIONS: &[Function] = &[
-    Function::new("lower(text)", &[Text], Type::Text, ["In lower case.", "lower('Zoé')", "zoé"], |args| {
+    Function::new("lower(text)", &[Text], Type::Text, Docs::new("In lower case.", "lower('Zoé')", "zoé"), |args| {
         Value::text(&lower(args.text(0)))
     }),
-    Function::new("upper(text)", &[Text], Type::Text, ["In upper case.", "upper('Zoé')", "ZOÉ"], |args| {
+    Function::new("upper(text)", &[Text], Type::Text, Docs::new("In upper case.", "upper('Zoé')", "ZOÉ"), |args| {
         let upper = |c: char| match c.to_uppercase() {
             _ if c == 'ß' => 'ẞ',
             mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
@@ -47,17 +48,18 @@ pub const FUNCTIONS: &[Function] = &[
         "trim(text[, characters])",
         &[Text, Text],
         Type::Text,
-        ["Without spaces, or the given characters, at either end.", "trim('--a-b-', '-')", "a-b"],
+        Docs::new("Without spaces, or the given characters, at either end.", "trim('--a-b-', '-')", "a-b"),
         |args| {
             let space = |c: char| c.is_whitespace() && !c.is_control();
             Value::text(args.text(0).trim_matches(|c| if args.len() > 1 { args.text(1).contains(c) } else { space(c) }))
         },
-    ),
+    )
+    .optional(1),
     Function::new(
         "length(x)",
         &[Sequence],
         Type::Int,
-        ["The code points of a string, or the items of a list.", "length('Zoé')", "3"],
+        Docs::new("The code points of a string, or the items of a list.", "length('Zoé')", "3"),
         |args| {
             Value::Int(if let Value::List(items) = &args[0] { items.len() } else { args.text(0).chars().count() } as i64)
         },
@@ -66,14 +68,19 @@ pub const FUNCTIONS: &[Function] = &[
         "substr(text, start[, length])",
         &[Text, Int, Int],
         Type::Text,
-        ["A negative start counts from the end, and a negative length goes back.", "substr('hello', -4, 3)", "ell"],
+        Docs::new(
+            "A negative start counts from the end, and a negative length goes back.",
+            "substr('hello', -4, 3)",
+            "ell",
+        ),
         substr,
-    ),
+    )
+    .optional(1),
     Function::new(
         "replace(text, old, new)",
         &[Text, Text, Text],
         Type::Text,
-        ["Replaces every occurrence.", "replace('a.b.c', '.', '_')", "a_b_c"],
+        Docs::new("Replaces every occurrence.", "replace('a.b.c', '.', '_')", "a_b_c"),
         |args| {
             if args.text(1).is_empty() {
                 args[0].clone()
@@ -86,11 +93,11 @@ pub const FUNCTIONS: &[Function] = &[
         "split_part(text, separator, index)",
         &[Text, Text, Int],
         Type::Text,
-        [
+        Docs::new(
             "One part, or the empty string. A negative index counts from the end.",
             "split_part('ann@mail.org', '@', -1)",
             "mail.org",
-        ],
+        ),
         |args| {
             let parts = args.text(0).split(args.text(1)).filter(|part| !part.is_empty() || !args.text(1).is_empty());
             Value::text(nth(parts.collect(), args.int(2)).unwrap_or_default())
@@ -100,15 +107,16 @@ pub const FUNCTIONS: &[Function] = &[
         "concat(x, …)",
         &[Text],
         Type::Text,
-        ["Joins its arguments, nulls aside.", "concat('n', NULL, 7)", "n7"],
+        Docs::new("Joins its arguments, nulls aside.", "concat('n', NULL, 7)", "n7"),
         |args| Value::text(&args.iter().filter_map(Value::as_str).collect::<String>()),
     )
+    .variadic()
     .taking_nulls(),
     Function::new(
         "lpad(text, length, padding)",
         &[Text, Int, Text],
         Type::Text,
-        ["Pads on the left, or cuts on the right, to the length.", "lpad(42, 5, '0')", "00042"],
+        Docs::new("Pads on the left, or cuts on the right, to the length.", "lpad(42, 5, '0')", "00042"),
         |args| {
             let length = args.int(1).max(0);
             let missing = (length as usize).saturating_sub(args.text(0).chars().count());
@@ -123,21 +131,21 @@ pub const FUNCTIONS: &[Function] = &[
         "starts_with(text, prefix)",
         &[Text, Text],
         Type::Bool,
-        ["Whether it starts so.", "starts_with('card_7', 'card')", "true"],
+        Docs::new("Whether it starts so.", "starts_with('card_7', 'card')", "true"),
         |args| Value::Bool(args.text(0).starts_with(args.text(1))),
     ),
     Function::new(
         "ends_with(text, suffix)",
         &[Text, Text],
         Type::Bool,
-        ["Whether it ends so.", "ends_with('a.org', '.com')", "false"],
+        Docs::new("Whether it ends so.", "ends_with('a.org', '.com')", "false"),
         |args| Value::Bool(args.text(0).ends_with(args.text(1))),
     ),
     Function::new(
         "contains(x, part)",
         &[Sequence, Text],
         Type::Bool,
-        ["Whether a string holds the part, or a list holds it as a key.", "contains('hello', 'ell')", "true"],
+        Docs::new("Whether a string holds the part, or a list holds it as a key.", "contains('hello', 'ell')", "true"),
         |args| match &args[0] {
             Value::List(items) => {
                 Value::Bool(items.iter().any(|item| !item.is_null() && key::text(item) == key::text(&args[1])))
@@ -149,18 +157,18 @@ pub const FUNCTIONS: &[Function] = &[
         "regexp_matches(text, pattern)",
         &[Text, Checked(PATTERN)],
         Type::Bool,
-        ["Whether the pattern matches anywhere.", "regexp_matches('ab12', '[0-9]+$')", "true"],
+        Docs::new("Whether the pattern matches anywhere.", "regexp_matches('ab12', '[0-9]+$')", "true"),
         |args| with_regex(args.text(1), |regex| Value::Bool(regex.is_match(args.text(0)))),
     ),
     Function::new(
         "regexp_extract(text, pattern[, group])",
         &[Text, Checked(PATTERN), Int],
         Type::Text,
-        [
+        Docs::new(
             "The first match, or a group of it; the empty string if there is none.",
             "regexp_extract('ab12', '([a-z])[0-9]', 1)",
             "b",
-        ],
+        ),
         |args| {
             let Ok(group) = usize::try_from(args.int(2)) else { return Value::Null };
             with_regex(args.text(1), |regex| {
@@ -172,12 +180,13 @@ pub const FUNCTIONS: &[Function] = &[
                 )
             })
         },
-    ),
+    )
+    .optional(1),
     Function::new(
         "hash_bucket(x, n)",
         &[Key, Int],
         Type::Int,
-        ["The 64-bit FNV-1a hash of the key text, modulo `n`.", "hash_bucket('a', 1000)", "996"],
+        Docs::new("The 64-bit FNV-1a hash of the key text, modulo `n`.", "hash_bucket('a', 1000)", "996"),
         |args| match args.int(1) {
             ..=0 => Value::Null,
             buckets => Value::Int((key::fnv1a(&key::text(&args[0])) % buckets as u64) as i64),
@@ -200,13 +209,15 @@ fn substr(args: &[Value]) -> Value {
     let chars = args.text(0).chars();
     let start = if args.int(1) < 0 { chars.clone().count() as i64 + args.int(1) } else { args.int(1) - 1 };
     let end = if args.len() > 2 { start.saturating_add(args.int(2)) } else { i64::MAX };
-    let (from, to) = (start.min(end).max(0) as usize, start.max(end).max(0) as usize);
+    let from = start.min(end).max(0) as usize;
+    let to = start.max(end).max(0) as usize;
     Value::text(&chars.take(to).skip(from).collect::<String>())
 }
 
 /// On a mismatch only the last `%` is retried, which is enough, and bounds the cost by the product of the lengths.
 fn like(text: &str, pattern: &str) -> bool {
-    let (mut text, mut pattern) = (text.chars(), pattern.chars());
+    let mut text = text.chars();
+    let mut pattern = pattern.chars();
     let mut retry = None;
     loop {
         match pattern.next() {

@@ -3,7 +3,8 @@
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
 use super::Param::{self, Checked, Float, Int, Moment, Text};
-use super::{Args, Check, Docs, Function};
+use super::{Args, Check, Function, Special};
+use crate::base::docs::Docs;
 use crate::time::calendar::{self, Period};
 use crate::time::strftime::Format;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, Zone};
@@ -19,77 +20,93 @@ const PART: Check = Check(|part| {
 });
 
 const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
-    Function::new(usage, &[Moment, Param::Zone], Type::Int, docs, apply)
+    Function::new(usage, &[Moment, Param::Zone], Type::Int, docs, apply).optional(1)
 }
 
 pub const FUNCTIONS: &[Function] = &[
-    field("year(time[, zone])", ["The year.", "year('2025-03-14')", "2025"], |args| read(args, |at| at.year() as u32)),
-    field("month(time[, zone])", ["The month, 1 to 12.", "month('2025-03-14')", "3"], |args| {
+    field("year(time[, zone])", Docs::new("The year.", "year('2025-03-14')", "2025"), |args| {
+        read(args, |at| at.year() as u32)
+    }),
+    field("month(time[, zone])", Docs::new("The month, 1 to 12.", "month('2025-03-14')", "3"), |args| {
         read(args, |at| at.month())
     }),
-    field("day(time[, zone])", ["The day of the month.", "day('2025-03-14')", "14"], |args| read(args, |at| at.day())),
-    field("hour(time[, zone])", ["The hour, 0 to 23.", "hour('2025-03-14T10:00Z', 'Asia/Tokyo')", "19"], |args| {
-        read(args, |at| at.hour())
+    field("day(time[, zone])", Docs::new("The day of the month.", "day('2025-03-14')", "14"), |args| {
+        read(args, |at| at.day())
     }),
-    field("minute(time[, zone])", ["The minute.", "minute('2025-03-14T10:05Z')", "5"], |args| {
+    field(
+        "hour(time[, zone])",
+        Docs::new("The hour, 0 to 23.", "hour('2025-03-14T10:00Z', 'Asia/Tokyo')", "19"),
+        |args| read(args, |at| at.hour()),
+    ),
+    field("minute(time[, zone])", Docs::new("The minute.", "minute('2025-03-14T10:05Z')", "5"), |args| {
         read(args, |at| at.minute())
     }),
-    field("second(time[, zone])", ["The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"], |args| {
+    field("second(time[, zone])", Docs::new("The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"), |args| {
         read(args, |at| at.second())
     }),
-    field("isodow(time[, zone])", ["The day of the week: Monday is 1.", "isodow('2025-03-16')", "7"], |args| {
-        read(args, |at| at.weekday().number_from_monday())
-    }),
-    field("dayofyear(time[, zone])", ["The day of the year, from 1.", "dayofyear('2025-02-01')", "32"], |args| {
-        read(args, |at| at.ordinal())
-    }),
+    field(
+        "isodow(time[, zone])",
+        Docs::new("The day of the week: Monday is 1.", "isodow('2025-03-16')", "7"),
+        |args| read(args, |at| at.weekday().number_from_monday()),
+    ),
+    field(
+        "dayofyear(time[, zone])",
+        Docs::new("The day of the year, from 1.", "dayofyear('2025-02-01')", "32"),
+        |args| read(args, |at| at.ordinal()),
+    ),
     Function::new(
         "date(time[, zone])",
         &[Moment, Param::Zone],
         Type::Date,
-        ["The date.", "date('2025-03-14T23:00Z', 'Asia/Tokyo')", "2025-03-15"],
+        Docs::new("The date.", "date('2025-03-14T23:00Z', 'Asia/Tokyo')", "2025-03-15"),
         |args| moment(args, 0).map(|(time, zone)| Value::Date(calendar::date_of(time, zone))).into(),
-    ),
+    )
+    .optional(1),
     Function::new(
         "date_trunc(part, time[, zone])",
         &[Checked(PART), Moment, Param::Zone],
         Type::Time,
-        [
+        Docs::new(
             "The start of the second, minute, hour, day, week, month, quarter or year.",
             "date_trunc('week', '2025-03-14')",
             "2025-03-10T00:00:00Z",
-        ],
+        ),
         |args| instant(moment(args, 1).and_then(|(time, zone)| truncate(args.text(0), time, zone))),
-    ),
+    )
+    .optional(1),
     Function::new(
         "epoch(time[, zone])",
         &[Moment, Param::Zone],
         Type::Float,
-        ["Seconds since 1970.", "epoch('1970-01-02')", "86400.0"],
+        Docs::new("Seconds since 1970.", "epoch('1970-01-02')", "86400.0"),
         |args| moment(args, 0).map(|(time, _)| Value::float(time::seconds(time))).into(),
-    ),
+    )
+    .optional(1),
     Function::new(
         "make_timestamp(year, month, day, hour, minute, second[, zone])",
         &[Int, Int, Int, Int, Int, Float, Param::Zone],
         Type::Time,
-        [
+        Docs::new(
             "The time that the zone's clocks show so.",
             "make_timestamp(2025, 3, 14, 9, 30, 0.5, 'Europe/Oslo')",
             "2025-03-14T08:30:00.5Z",
-        ],
+        ),
         |args| instant(make_timestamp(args)),
-    ),
+    )
+    .optional(1),
     Function::new(
         "strptime(text, format[, zone])",
         &[Text, Checked(FORMAT), Param::Zone],
         Type::Time,
-        [
+        Docs::new(
             "Reads a time by a strftime format; null if it does not fit.",
             "strptime('14/03/2025', '%d/%m/%Y')",
             "2025-03-14T00:00:00Z",
-        ],
+        ),
         |args| instant(strptime(args)),
-    ),
+    )
+    .optional(1)
+    .special(Special::ParseTime),
 ];
 
 fn zone(args: &[Value]) -> Option<Zone> {

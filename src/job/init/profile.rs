@@ -42,10 +42,8 @@ impl Measured {
 fn bare_spec(name: &str, paths: &[String], options: &[(String, String)]) -> Result<Spec> {
     let paths: Vec<String> = paths.iter().map(|path| string(path)).collect();
     let options: String = options.iter().map(|(line, _)| format!("{line}\n")).collect();
-    let (text, mut errors) = (
-        format!("[sources.{name}]\npath = [{}]\ntime = \"'2000-01-01T00:00Z'\"\n{options}", paths.join(", ")),
-        Vec::new(),
-    );
+    let text = format!("[sources.{name}]\npath = [{}]\ntime = \"'2000-01-01T00:00Z'\"\n{options}", paths.join(", "));
+    let mut errors = Vec::new();
     let spec = spec::read(&super::parse(&text)?, false, &mut errors);
     if errors.is_empty() { Ok(spec) } else { Err(Error(errors)) }
 }
@@ -124,7 +122,8 @@ impl Profile {
         let columns = par_map(fit().map(|column| &column.name), measure);
         let hints = catalog.schema.hints.iter().map(|hint| Diagnostic::new(&hint.text));
         let warnings = log.warnings.into_iter().chain(catalog.unfit_warning(&spec.sources[0])).chain(hints).collect();
-        let (name, paths) = (&spec.sources[0].name.text, spec.sources[0].paths.iter().map(|path| path.pattern.clone()));
+        let name = &spec.sources[0].name.text;
+        let paths = spec.sources[0].paths.iter().map(|path| path.pattern.clone());
         Ok(Profile {
             name: name.clone(),
             paths: paths.collect(),

@@ -154,7 +154,8 @@ impl Draft {
         let asked_with = |column: &&Measured| {
             main.keys.iter().chain(&main.id).any(|own| fold_case(&own.name) == fold_case(&column.name))
         };
-        let (profile, name) = (guess.profile, &guess.profile.name);
+        let profile = guess.profile;
+        let name = &guess.profile.name;
         let Some(time) = &guess.time else {
             self.select.extend(
                 guess
@@ -186,7 +187,8 @@ impl Draft {
             .map(|(name, _)| name.into())
             .collect();
         windows.extend((windows.len() < 2).then(|| "all".into()));
-        let (mut aliases, mut select) = (vec!["count".to_string()], vec!["count(*) AS count".to_string()]);
+        let mut aliases = vec!["count".to_string()];
+        let mut select = vec!["count(*) AS count".to_string()];
         for (measure, (fold, word)) in
             guess.measures.iter().flat_map(|measure| [(measure, ("avg", "mean")), (measure, ("max", "max"))])
         {

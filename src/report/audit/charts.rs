@@ -44,7 +44,8 @@ fn span(values: impl Iterator<Item = f64>) -> (f64, f64) {
 fn time_ticks((first, last): (f64, f64)) -> Vec<Tick> {
     let tick = |at: f64| {
         let instant = (first + at / 100.0 * (last - first)) as i64;
-        let (text, day) = (time::show(instant), time::civil(instant).day());
+        let text = time::show(instant);
+        let day = time::civil(instant).day();
         Tick {
             at,
             label: if last - first > 4.0 * DAY as f64 {
@@ -60,8 +61,8 @@ fn time_ticks((first, last): (f64, f64)) -> Vec<Tick> {
 pub fn lines(title: &str, curves: &[Curve], shares: bool) -> Option<Lines> {
     let points = || curves.iter().flat_map(|(_, points)| points).filter(|(_, value)| value.is_finite());
     points().nth(1)?;
-    let (times, (low, high)) =
-        (span(points().map(|(time, _)| *time as f64)), span(points().map(|(_, value)| *value).chain([0.0])));
+    let times = span(points().map(|(time, _)| *time as f64));
+    let (low, high) = span(points().map(|(_, value)| *value).chain([0.0]));
     let rough = (high - low).max(1e-9) / 4.0;
     let power = libm::pow(10.0, libm::log10(rough).floor());
     let step = power * [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * power >= rough * 0.999).unwrap_or(10.0);

@@ -48,7 +48,8 @@ pub fn new(spec: &Spec, plan: &Plan) -> Diagram {
         |section: usize| (0..sections.len()).filter(|other| depths[*other] == depths[section]).collect::<Vec<_>>();
     let widest = (0..sections.len()).map(|section| peers(section).len()).max().unwrap_or(1);
     let node = |(number, section): (usize, &graph::Section<'_>)| {
-        let (peers, level) = (peers(number), levels.partition_point(|depth| *depth < depths[number]));
+        let peers = peers(number);
+        let level = levels.partition_point(|depth| *depth < depths[number]);
         let slot = 2 * peers.partition_point(|peer| *peer < number) + widest - peers.len();
         Node {
             x: 1 + slot * (BOX.0 + GAP.0) / 2,
@@ -61,10 +62,14 @@ pub fn new(spec: &Spec, plan: &Plan) -> Diagram {
     };
     let boxes: Vec<Node> = sections.iter().enumerate().map(node).collect();
     let arrow = |(from, to, lookup): &(usize, usize, bool)| {
-        let (from, to) = (&boxes[*from], &boxes[*to]);
+        let from = &boxes[*from];
+        let to = &boxes[*to];
         // An arrow that passes a level runs down the boxes' side.
         let side = if to.y > from.y + BOX.1 + GAP.1 { 6 } else { BOX.0 / 2 };
-        let (x, y, end, bend) = (from.x + side, from.y + BOX.1, to.x + side, GAP.1 / 2);
+        let x = from.x + side;
+        let y = from.y + BOX.1;
+        let end = to.x + side;
+        let bend = GAP.1 / 2;
         (format!("M{x},{y} C{x},{} {end},{} {end},{}", y + bend, to.y.saturating_sub(bend), to.y), *lookup)
     };
     Diagram {

@@ -90,7 +90,8 @@ fn number_len(text: &str) -> usize {
 
 /// The content of the quoted text at the front, in which a doubled quote is one, and its length as written.
 fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
-    let (mut content, mut rest) = (String::new(), &text[1..]);
+    let mut content = String::new();
+    let mut rest = &text[1..];
     loop {
         let (part, after) = rest.split_once(quote)?;
         content.push_str(part);

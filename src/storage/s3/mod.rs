@@ -181,7 +181,8 @@ impl Remote for S3 {
     }
 
     fn get(&self, path: &Path, stat: &Stat, range: Range<u64>) -> io::Result<Bytes> {
-        let ((bucket, key), if_match) = (locate(path)?, stat.tag.as_ref().map(|tag| format!("\"{tag}\"")));
+        let (bucket, key) = locate(path)?;
+        let if_match = stat.tag.as_ref().map(|tag| format!("\"{tag}\""));
         let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
         bucket.wait(async { bucket.store.get_opts(&key, options).await?.bytes().await })
     }
@@ -195,7 +196,8 @@ impl Remote for S3 {
     }
 
     fn put(&self, path: &Path, mut content: &File) -> io::Result<()> {
-        let ((bucket, key), size) = (locate(path)?, content.metadata()?.len());
+        let (bucket, key) = locate(path)?;
+        let size = content.metadata()?.len();
         let part_bytes = PART_BYTES.max(size.div_ceil(10_000));
         content.rewind()?;
         let next = || {

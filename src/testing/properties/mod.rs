@@ -59,7 +59,8 @@ struct Case {
 
 fn cases() -> impl Strategy<Value = Case> {
     let event = |wild| {
-        let (delays, often) = ((prop_oneof![Just(0), 0..8_i64], prop::option::weighted(0.9, 0..8_i64)), 0.85);
+        let delays = (prop_oneof![Just(0), 0..8_i64], prop::option::weighted(0.9, 0..8_i64));
+        let often = 0.85;
         let cells = (
             prop::option::weighted(0.95, prop_oneof![Just(0), 0..3_u8]),
             prop::option::weighted(often, floats(wild)),
@@ -131,7 +132,9 @@ impl Kind {
         );
         let common = format!("from = 'e', key = 'k', closed = '{closed}'");
         let back = format!("{common}, clock = '{clock}', offset = '{}'", if offset { short } else { "0s" });
-        let (windowed, decayed, labels) = (entries(false), entries(true), entries(false));
+        let windowed = entries(false);
+        let decayed = entries(true);
+        let labels = entries(false);
         let decayed = if matches!(self, Versions | VersionsByKnown) { vec!["count(*) AS n".into()] } else { decayed };
         let readers = windows.iter().flat_map(|window| {
             [
@@ -203,8 +206,8 @@ fn build(
     as_of: Option<When>,
     judged: bool,
 ) -> (Vec<String>, Vec<Vec<Value>>, Vec<Vec<Value>>) {
-    let (folder, settings) =
-        (tempfile::tempdir().unwrap(), Settings { bucket_rows: case.bucket_rows, ..Settings::default() });
+    let folder = tempfile::tempdir().unwrap();
+    let settings = Settings { bucket_rows: case.bucket_rows, ..Settings::default() };
     let job = open(folder.path(), spec, &[("e.csv", log)], Request { settings, as_of, ..Request::default() });
     // Spilling is slow at this grain, so it is tried on one edge of the four.
     let grain =

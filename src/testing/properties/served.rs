@@ -113,7 +113,8 @@ impl Kind {
             let id = if has_id || self.has_versions() || self.has_late_columns() { ", id = 'id'" } else { "" };
             let decayed = if self.has_versions() { vec!["max(y) AS most".into()] } else { entries(true) };
             let first = link.split('"').nth(1).unwrap();
-            let (lookup, every) = (format!("link.n_{first}"), if self == Kind::Dated { "day" } else { "hour" });
+let lookup = format!("link.n_{first}");
+let every = if self == Kind::Dated { "day" } else { "hour" };
             let within = if !is_bounded { "" } else if self == Kind::Dated { ", active_within = '3d'" } else { ", active_within = '2h'" };
             let distinct = if self.has_versions() { String::new() } else { ", distinct = ['k', 'y', 'seen']".into() };
             let asked = if asks_merged { "from = 'merged'" } else if has_lead { "from = 'e', lead = '1h'" } else { "from = 'e'" };
@@ -152,7 +153,8 @@ impl Kind {
                 prop::option::weighted(0.9, 0..4_i64),
                 prop::option::weighted(0.6, 0..9_i64),
             );
-            let (wait, delay) = (prop_oneof![8 => 0..2_i64, 1 => 0..8_i64], || prop_oneof![Just(0), 0..6_i64]);
+            let wait = prop_oneof![8 => 0..2_i64, 1 => 0..8_i64];
+            let delay = || prop_oneof![Just(0), 0..6_i64];
             (act, wait, [delay(), delay(), delay()], cells, prop::bool::weighted(0.15)).prop_map(
                 |(act, wait, delays, (key, x, y, z), deleted)| Turn { act, wait, delays, key, x, y, z, deleted },
             )
@@ -177,15 +179,13 @@ impl Kind {
     /// What a turn sends at an instant, given the rows that were sent before.
     fn row(self, turn: &Turn, now: i64, sent: &[serde_json::Value]) -> serde_json::Value {
         let at = |steps: i64| time::show(now + steps * self.step());
-        let (mut row, earlier) = (
-            json!({
-                "id": sent.len(), "t": at(if let Act::Event(late) = turn.act { -late } else { 0 }), "k": turn.key,
-                "x": turn.x.map(Value::float).map(|x| x.to_string()), "y": turn.y, "z": turn.z, "gone": turn.deleted,
-                "arrived": at(turn.delays[0]), "settled": turn.x.map(|_| at(turn.delays[1])), "closed": at(turn.delays[2] - 2),
-                "event_source": if turn.deleted { "odd" } else { "e" },
-            }),
-            |back: usize| sent.iter().rev().nth(back % sent.len().max(1)),
-        );
+        let mut row = json!({
+            "id": sent.len(), "t": at(if let Act::Event(late) = turn.act { -late } else { 0 }), "k": turn.key,
+            "x": turn.x.map(Value::float).map(|x| x.to_string()), "y": turn.y, "z": turn.z, "gone": turn.deleted,
+            "arrived": at(turn.delays[0]), "settled": turn.x.map(|_| at(turn.delays[1])), "closed": at(turn.delays[2] - 2),
+            "event_source": if turn.deleted { "odd" } else { "e" },
+        });
+        let earlier = |back: usize| sent.iter().rev().nth(back % sent.len().max(1));
         let kept: &[&str] = match turn.act {
             Act::Repeat(back) => return earlier(back).cloned().unwrap_or(row),
             _ if self.has_late_columns() => &["id", "t", "k", "y", "x", "settled", "z", "closed"],
@@ -217,7 +217,8 @@ fn start(folder: &Path, case: &Case) -> Service<'static> {
 
 /// Gives the events that were accepted and the requests that were answered.
 fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
-    let (mut now, mut sent) = (kind.time(0) - if kind == Kind::Dated { 0 } else { DAY / 4 }, Vec::new());
+    let mut now = kind.time(0) - if kind == Kind::Dated { 0 } else { DAY / 4 };
+    let mut sent = Vec::new();
     let mut row = |turn: &Turn, is_event: bool| {
         now += turn.wait * kind.step();
         WALL.set(now);
@@ -233,7 +234,8 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
         std::fs::write(folder.join(name), text).unwrap();
     }
     row(&turns[0], false);
-    let (mut service, mut counts) = (start(folder, case), (0, 0));
+    let mut service = start(folder, case);
+    let mut counts = (0, 0);
     for alike in
         turns.chunk_by(|a, b| b.wait == 0 && [a, b].iter().all(|turn| !matches!(turn.act, Act::Ask | Act::Restart)))
     {
@@ -255,7 +257,8 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
 }
 
 fn answers_equal_the_build(kind: Kind) {
-    let (mut runner, turn) = (TestRunner::new(proptest::test_runner::contextualize_config(seeded(12))), Cell::new(0));
+    let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(12)));
+    let turn = Cell::new(0);
     let check = |case: Case| {
         let folder = tempfile::tempdir().unwrap();
         let (accepted, answered) = play(kind, &case, folder.path());
