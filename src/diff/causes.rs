@@ -230,11 +230,6 @@ impl Cause {
             (Kind::Definition | Kind::Type | Kind::Option, _) => Tied::Definition,
         }
     }
-
-    /// Whether it is a change in a section's files.
-    pub fn is_input_of(&self, section: &str) -> bool {
-        self.kind == Kind::Input && matches!(&self.reach, Reach::Data(own) if own == section)
-    }
 }
 
 /// Notes a column under the causes that can reach it. `entries` describe it in each manifest that has it.

@@ -94,6 +94,12 @@ impl Side {
         })
     }
 
+    /// The rows in a section's files, by the manifest.
+    fn rows_read(&self, section: &str) -> u64 {
+        let inputs = self.manifest.iter().flat_map(|manifest| &manifest.inputs);
+        inputs.filter(|input| input.section == section).map(|input| input.rows).sum()
+    }
+
     fn summary(&self) -> Summary {
         let rows = self.matrix.rows();
         let columns = self.matrix.names.len();
@@ -128,8 +134,8 @@ pub fn compare(sides @ [a, b]: &[Side; 2], options: &Options, meter: &dyn Meter)
     let role = |places: &[usize; 2]| b.entry(places[1]).or(a.entry(places[0])).map(|entry| entry.role.as_str());
     let is_label = |places: &[usize; 2]| role(places) == Some("label") || labels.contains(&places[1]);
     let mut causes = a.manifest.as_ref().zip(b.manifest.as_ref()).map(|(a, b)| causes::between(a, b));
-    let has_changed = |stale: &&StaleEntry| causes.iter().flatten().any(|cause| cause.is_input_of(&stale.section));
-    let grown: Vec<&StaleEntry> = a.manifest.iter().flat_map(|manifest| &manifest.stale).filter(has_changed).collect();
+    let has_grown = |stale: &&StaleEntry| b.rows_read(&stale.section) > a.rows_read(&stale.section);
+    let grown: Vec<&StaleEntry> = a.manifest.iter().flat_map(|manifest| &manifest.stale).filter(has_grown).collect();
     let mut rewritten = Vec::new();
     let mut caught_up = Vec::new();
     let mut unexplained = Vec::new();

@@ -327,6 +327,7 @@ pub struct Settling {
     pub is_held_back: Id,
     /// Where each split but the first starts.
     pub split_starts: Vec<i64>,
+    pub has_mature_after: bool,
 }
 
 pub struct Plan {
@@ -335,7 +336,7 @@ pub struct Plan {
     pub outputs: Vec<Output>,
     /// When each of the matrix's rows was known, before any is dropped.
     pub known: Option<Id>,
-    /// Only if the labels have a late column, and the matrix has no `mature_after`.
+    /// Only if the labels have a late column.
     pub settling: Option<Settling>,
     /// For each fold, the first of the spec's groups that has it.
     pub groups: HashMap<Id, usize>,

@@ -61,7 +61,7 @@ impl<'a> Resolver<'a> {
         columns.extend(
             split.map(|(split, id)| (Name { text: "split".into(), span: split.span.clone() }, Role::Split, id)),
         );
-        if let Some(delay) = all_labels.as_ref().filter(|_| earliest.is_none()) {
+        if let Some(delay) = &all_labels {
             self.settling = self.settling(delay, &axis, split, span);
         }
         self.refuse_repeats(&columns);
@@ -212,6 +212,7 @@ impl<'a> Resolver<'a> {
             ),
             is_held_back: self.typer.call(Func::If, vec![labels.mature, is_purged, immature], Type::Bool, span),
             split_starts: split.iter().flat_map(|(split, _)| [split.valid, split.test]).flatten().collect(),
+            has_mature_after: self.spec.matrix.as_ref().is_some_and(|matrix| matrix.mature_after.is_some()),
         })
     }
 

@@ -63,9 +63,12 @@ impl Schema {
     /// Gives each column that the source declares its type.
     pub fn declare(&mut self, source: &Source) {
         for (name, declared) in &source.reading.types {
+            let key = self.keys.of(&name.text);
+            let is_listed = source.reading.as_written.iter().any(|listed| self.keys.of(&listed.text) == key);
             let column = self.entry(&name.text);
             column.ty = declared.ty().clone();
             column.period = declared.period();
+            column.keeps_text = is_listed && column.ty != Type::Text;
         }
     }
 

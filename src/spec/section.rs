@@ -155,7 +155,10 @@ impl<'a> Section<'a> {
         if zone.is_none() {
             let error = Diagnostic::new(format!("unknown time zone `{text}`"));
             let error = error.at(&node.span, "expected an IANA name such as America/New_York");
-            self.error(error.suggest(text, Zone::names()));
+            self.error(match Zone::meant_by(text) {
+                Some(name) => error.help(format!("did you mean `{name}`?")),
+                None => error.help("a zone is named for its largest city, as Asia/Kolkata and America/Los_Angeles are"),
+            });
         }
         zone
     }

@@ -183,12 +183,14 @@ impl Fields {
     }
 }
 
-/// The zone that the format's own text names: `Z`, `UTC`, `GMT`, an abbreviation such as `EST`, or `+02:00`.
+/// The zone that the format's own text names: `Z`, `UTC`, `GMT+8`, `Europe/Paris`, an abbreviation such as `EST`, or
+/// `+02:00`.
 fn spelled_zone(parts: &[Part]) -> Option<String> {
     let is_name = |word: &&str| {
         let is_abbreviation =
-            (3..=5).contains(&word.len()) && word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
-        is_abbreviation || ["Z", "z", "UT", "UTC", "MSK"].contains(word)
+            (2..=5).contains(&word.len()) && word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
+        let is_utc = ["Z", "UTC", "GMT"].iter().any(|utc| word.eq_ignore_ascii_case(utc));
+        is_utc || *word == "MSK" || is_abbreviation && !["AT", "DT"].contains(word)
     };
     let in_literal = |place: usize| {
         let Part::Chrono(Item::OwnedLiteral(text)) = &parts[place] else { return None };
@@ -197,21 +199,33 @@ fn spelled_zone(parts: &[Part]) -> Option<String> {
         let offset = text.find(['+', '-']).map(|sign| text[sign..].trim_end_matches([']', ')']));
         let offset = offset.filter(|offset| follows_clock && (offset.starts_with('+') || offset.len() > 3));
         let offset = offset.filter(|offset| iso::offset(offset.as_bytes()).is_some());
-        offset.or_else(|| text.split(|c: char| !c.is_alphabetic()).find(is_name)).map(String::from)
+        let whole = text.trim_matches(['(', ')', '[', ']', ',']);
+        let is_place = whole.contains('/') && whole.parse::<Zone>().is_ok();
+        let abbreviation = || text.split(|c: char| !c.is_alphabetic()).find(is_name);
+        (is_place || utc_offset(whole).is_some()).then_some(whole).or(offset).or_else(abbreviation).map(String::from)
     };
     // In `GMT +02:00`, the offset has the last word.
     (0..parts.len()).rev().find_map(in_literal)
+}
+
+/// The offset of `UTC`, `gmt`, `GMT+8`, `UTC-05:00` and their like.
+fn utc_offset(name: &str) -> Option<i64> {
+    let upper = name.to_ascii_uppercase();
+    match ["UTC", "GMT", "UT", "Z"].iter().find_map(|utc| upper.strip_prefix(utc))?.as_bytes() {
+        [] => Some(0),
+        [sign, hour, minutes @ ..] if matches!(minutes, [] | [b':', ..]) => {
+            iso::offset(&[&[*sign, b'0', *hour], minutes].concat())
+        }
+        offset => iso::offset(offset),
+    }
 }
 
 /// The offset from UTC of a wall-clock time in a named zone. An abbreviation must be what `own` calls its time then,
 /// since `BST`, `IST` and many more have several meanings.
 fn offset_in(name: &str, wall: i64, own: Zone) -> Option<i64> {
     let upper = name.to_ascii_uppercase();
-    let after_utc = ["UTC", "GMT", "UT", "Z"].iter().find_map(|utc| upper.strip_prefix(utc));
-    match after_utc.unwrap_or(name) {
-        "" => return Some(0),
-        rest if let Some(offset) = iso::offset(rest.as_bytes()) => return Some(offset),
-        _ => {}
+    if let Some(offset) = utc_offset(name).or_else(|| iso::offset(name.as_bytes())) {
+        return Some(offset);
     }
     let offsets = match own.offsets_of(wall) {
         Offsets::One(offset) => vec![offset],
@@ -386,6 +400,13 @@ mod tests {
             ("%F %T %Z", "2025-07-01 10:00:00 CET", None),
             ("%F %T PST", "2025-01-01 10:00:00 PST", None),
             ("%F %T GMT%z (%Z)", "2025-03-14 10:00:00 GMT+0100 (CET)", Some("2025-03-14T09:00:00Z")),
+            ("%F %R Europe/Paris", "2025-03-14 10:00 Europe/Paris", Some("2025-03-14T09:00:00Z")),
+            ("%F %R[US/Pacific]", "2025-03-14 10:00[US/Pacific]", Some("2025-03-14T17:00:00Z")),
+            ("%F %R GMT+8", "2025-03-14 10:00 GMT+8", Some("2025-03-14T02:00:00Z")),
+            ("%F %R %Z", "2025-03-14 10:00 UTC+5:30", Some("2025-03-14T04:30:00Z")),
+            ("%F %R utc", "2025-03-14 10:00 utc", Some("2025-03-14T10:00:00Z")),
+            ("%F %R ET", "2025-03-14 10:00 ET", None),
+            ("%F AT %R", "2025-03-14 AT 10:00", Some("2025-03-14T14:00:00Z")),
             ("%F%z", "2025-03-14+09:00", Some("2025-03-13T15:00:00Z")),
         ] {
             assert_eq!(read(format, text).as_deref(), want, "{text} by {format}");

@@ -52,6 +52,18 @@ impl Zone {
         ZONES.iter().map(|entry| entry.name)
     }
 
+    /// The zone of which a name is a likely typo, or whose city it is. Many names that are close lie hours apart, as
+    /// `PST` and `EST` do, so a short one must match but for its case.
+    pub fn meant_by(text: &str) -> Option<&'static str> {
+        const LONG: usize = 10;
+        let text = text.trim().to_lowercase().replace(' ', "_");
+        let city = text.rsplit('/').next();
+        let has_city = |name: &&str| name.to_lowercase().rsplit('/').next() == city;
+        let is_typo = |name: &&str| strsim::osa_distance(&text, &name.to_lowercase()) == 1;
+        let is_comparable = (LONG..100).contains(&text.len()) && !text.contains(|c: char| c.is_ascii_digit());
+        Zone::names().find(has_city).or_else(|| Zone::names().filter(|_| is_comparable).find(is_typo))
+    }
+
     pub fn name(self) -> &'static str {
         ZONES[usize::from(self.0)].name
     }
@@ -141,6 +153,14 @@ mod tests {
                 assert!(zone.offset_at(time).abs() < DAY, "{zone}");
             }
         }
+    }
+
+    #[test]
+    fn only_the_same_place_is_suggested() {
+        let meant = ["america/new york", "Europe/Olso", "Tokyo", "utc", "PST", "Asia/Mumbai"].map(Zone::meant_by);
+        assert_eq!(meant[..3], [Some("America/New_York"), Some("Europe/Oslo"), Some("Asia/Tokyo")]);
+        assert!(meant[3].is_some_and(|name| name.ends_with("UTC")));
+        assert_eq!(meant[4..], [None, None]);
     }
 
     /// A release is named for its year and its turn in that year. One comes about every two months.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use arrow_buffer::BooleanBuffer;
 
 use crate::base::diagnostic::{Diagnostic, part_of};
-use crate::plan::{Fold, Id, Op, Plan, Role};
+use crate::plan::{Fold, Id, Op, Plan, Reach};
 use crate::series::{Marks, Series};
 use crate::source::Log;
 use crate::spec::{Source, Window};
@@ -38,14 +38,15 @@ fn first_reaching(fold: &Fold, instant: i64) -> i64 {
 }
 
 impl Staleness {
-    /// One for each log that the features are folded from, whether or not any row is affected.
+    /// One for each log that a feature, a label or a filter looks back over, whether or not any row is affected.
     pub fn of(plan: &Plan, logs: &[Log]) -> Vec<Staleness> {
         let graph = &plan.graph;
-        let features = plan.outputs.iter().filter(|output| output.role == Role::Feature);
         let mut by_source: BTreeMap<usize, Staleness> = BTreeMap::new();
-        for id in graph.behind(features.map(|output| output.node)) {
-            let fold = graph.fold(id);
-            let of_ticks = if let Op::Ticks(ticks) = &graph[id].op { Some(&ticks.events) } else { None };
+        for id in graph.closure(plan.outputs.iter().map(|output| output.node), |_| true) {
+            // A fold that looks ahead waits for `complete_until` instead.
+            let fold = graph.fold(id).filter(|fold| matches!(fold.view.reach, Reach::Back { .. }));
+            let ticks = if let Op::Ticks(ticks) = &graph[id].op { Some(ticks) } else { None };
+            let of_ticks = ticks.filter(|ticks| ticks.within.is_some()).map(|ticks| &ticks.events);
             let Some(events) = fold.map(|fold| &fold.events).or(of_ticks) else { continue };
             for (source, _) in graph.leaves(events.window_time).into_iter().filter_map(|leaf| graph.scanned(leaf)) {
                 let Some(stale_from) = logs[source].stale_from else { continue };

@@ -118,6 +118,23 @@ fn the_log_that_follows_a_stale_one_is_no_late_data() {
         let diff = report(&project, "diff a.parquet b.parquet");
         assert_eq!([&diff["caught_up"], &diff["rewritten"]], [&caught_up, &rewritten]);
     }
+    project.write("e.csv", &LOG[..LOG.trim_end().rfind('\n').unwrap()]);
+    project.hash("b.parquet", &[]);
+    assert_eq!(report(&project, "diff a.parquet b.parquet")["caught_up"], json!([]), "a log that was cut");
+}
+
+#[test]
+fn a_stale_source_is_told_of_wherever_it_is_looked_back_over() {
+    for reading in ["where = 'f.n = 0'", "labels = 'f.n = 0 AS gone'"] {
+        let spec = format!(
+            "sources = {{ a = {{ path = 'a.csv', time = 't' }}, e = {{ path = 'e.csv', time = 't' }} }}
+            features.f = {{ from = 'e', key = 'k', windows = '1d', select = 'count(*) AS n' }}
+            matrix = {{ from = 'a', select = 'k', {} }}",
+            reading.replace("f.n", "f.n_1d")
+        );
+        let project = Project::new([("spec.toml", &*spec), ("e.csv", LOG), ("a.csv", "t,k\n2025-01-09T00:00Z,a\n")]);
+        assert_eq!(report(&project, "build spec.toml -o a.parquet")["stale"][0]["rows"], 1, "{reading}");
+    }
 }
 
 #[test]
@@ -130,6 +147,8 @@ fn a_strict_audit_fails_until_all_labels_wait_alike() {
     let project = Project::new([("spec.toml", spec), ("e.csv", &*format!("t,y\n{}", rows.collect::<String>()))]);
     let ran = project.run(&["audit", "spec.toml", "--strict"]);
     assert!(ran.status == Some(1) && ran.stdout.contains("mature_after = \"1d\""), "{}", ran.stdout);
+    let too_short = report(&project, "build spec.toml -o m.csv --set matrix.mature_after=1h");
+    assert!(too_short["warnings"].to_string().contains("over-represented"), "{too_short}");
     project.run(&["audit", "spec.toml", "--strict", "--set", "matrix.mature_after=1d"]).succeeded();
     let built = report(&project, "build spec.toml -o m.csv --set matrix.mature_after=1d");
     let splits = json!({ "train": { "false": 57, "true": 15 }, "test": { "false": 20, "true": 4 } });
