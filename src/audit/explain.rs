@@ -87,7 +87,7 @@ impl Build<'_> {
             let whole_row = if output.node == output.whole {
                 row
             } else {
-                self.trace.parent(self.rows, row).map_or(row, |(.., row)| row)
+                self.trace.parent(self.rows, row).map_or(row, |parent| parent.row)
             };
             let mature = output.mature.map(|mature| self.cell(mature, whole_row));
             Cell {
@@ -121,7 +121,7 @@ impl Build<'_> {
                 _ if !seen.insert(id) => {}
                 Op::Call(_, args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
                 Op::Project(parts) => pending
-                    .extend(self.trace.parent(self.graph.rows(id), row).map(|(place, _, row)| (parts[place], row))),
+                    .extend(self.trace.parent(self.graph.rows(id), row).map(|from| (parts[from.input], from.row))),
                 Op::Scan(_) => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
                 Op::Take { row: found, column }
                     if let Op::JoinIndex { table, lookup_keys, .. } = &self.graph[*found].op =>

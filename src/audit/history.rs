@@ -5,9 +5,10 @@ use hashbrown::HashMap;
 use super::build::Build;
 use super::stats::sample;
 use crate::base::parallel::par_map;
-use crate::engine::{self, Trace};
+use crate::engine::Trace;
+use crate::engine::stage::KeyedSides;
 use crate::matrix::pairing::fingerprints;
-use crate::plan::{Fold, Id};
+use crate::plan::Fold;
 use crate::series::{BLOCK_ROWS, Series};
 
 /// The lookups that are sampled for each set of keys, and the most events that are gathered for them.
@@ -15,7 +16,7 @@ const LOOKUPS: usize = 512;
 const MOST_EVENTS: usize = 1 << 19;
 
 /// By the rows and keys of a fold's two sides.
-pub type Histories = HashMap<[(Option<Id>, Vec<Id>); 2], History>;
+pub type Histories = HashMap<KeyedSides, History>;
 
 pub struct History {
     /// Each asking row with its key's place in `events`, or `None` if the key is null.
@@ -80,7 +81,7 @@ impl History {
 impl Build<'_> {
     /// A seeded sample of the lookups of a fold that is behind the matrix.
     pub fn history(&self, fold: &Fold) -> &History {
-        let sides = |fold: &Fold| engine::pairing(self.graph, fold).map(|(rows, keys)| (rows, keys.to_vec()));
+        let sides = |fold: &Fold| KeyedSides::of(self.graph, fold);
         let gather = || {
             let mut histories = Histories::new();
             for fold in self.graph.ids().filter(|id| self.trace.has(*id)).filter_map(|id| self.graph.fold(id)) {

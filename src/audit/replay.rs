@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::history::History;
 use crate::engine::Trace;
-use crate::engine::rule::{Edges, Moments, Verdict};
+use crate::engine::rule::{Edges, EventTimes, Verdict};
 use crate::plan::{Fold, Id};
 use crate::value::{Column, Value};
 
@@ -15,7 +15,7 @@ pub struct Replay<'a> {
     pub lookups: Vec<Lookup>,
     /// The events' rows, key after key. All that follows goes by places in this.
     pub rows: Vec<u32>,
-    pub moments: Vec<Moments>,
+    pub moments: Vec<EventTimes>,
     /// When each happened, whatever the group's clock.
     pub times: Vec<i64>,
     /// Whether each passes the fold's own filter, and has its arguments.
@@ -61,7 +61,7 @@ impl<'a> Replay<'a> {
         let holds = |id: Option<Id>| id.map(|id| trace.take(id, &rows).trues());
         let (known, until) = (instants(events.known, &rows), events.until.map(|until| instants(until, &rows)));
         let (kept, passes) = (holds(events.keep), holds(fold.filter));
-        let moments = |event: usize| Moments {
+        let moments = |event: usize| EventTimes {
             window_time: placed[event].0,
             known: known[event],
             replaced: until.as_ref().map_or(i64::MAX, |until| until[event]),
@@ -87,7 +87,7 @@ impl<'a> Replay<'a> {
     /// Each event of the lookup's key, with what the time rule says of it.
     pub fn judge(&self, lookup: &Lookup) -> Vec<(usize, Verdict)> {
         let events = lookup.events.clone().unwrap_or_default();
-        events.clone().zip(Edges::of(self.fold, lookup.at).judge(self.fold.window, &self.moments[events])).collect()
+        events.clone().zip(Edges::of(self.fold, lookup.at).classify(self.fold.window, &self.moments[events])).collect()
     }
 
     /// The fold of the events that are judged to be inside, in the order given.

@@ -1,91 +1,28 @@
 //! The driver: it plans each step from the reports of those before, and writes the manifest.
+//!
+//! It scans each source, compiles the plan for the types that were found, has the repeats dropped, runs the rounds, and
+//! has the parts written. No row passes through it.
 
 use std::cell::RefCell;
-use std::io::{BufRead, Write};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
-use serde_json::json;
-
-use super::{Step, TaskContext, TaskRequest, Work, parts};
-use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
-use crate::cluster::exchange::Channel;
+use super::exchange::Channel;
+use super::scheduler::{Scheduler, StepId, StepOutput, StepResult};
+use super::{AnchoredPath, CatalogHeader, RoundReport, Step, TaskContext, parts, plan_rounds};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::job::build::{MANIFEST, REJECTS, beside};
-use crate::manifest::{Manifest, VERSIONS};
+use crate::manifest::Manifest;
 use crate::matrix::Hashes;
 use crate::matrix::hash::Digest;
 use crate::matrix::staged::{self, Staged};
-use crate::pipeline::folded::wanted;
 use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request, completeness};
 use crate::plan::Plan;
 use crate::source::files::{self, DataFile};
 use crate::source::share::Settled;
-use crate::source::{Catalog, Log, Ties};
+use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
-
-/// What runs the steps. It gets a line of JSON for each, and answers with a line that lists the tasks' reports.
-pub struct Scheduler<'a> {
-    pub tasks: usize,
-    pub requests: &'a mut dyn Write,
-    pub answers: &'a mut dyn BufRead,
-    /// The steps so far. A step's output goes by its number.
-    pub steps: usize,
-}
-
-/// Some bags of earlier steps.
-type Inputs = Vec<(usize, Channel)>;
-
-impl Scheduler<'_> {
-    /// Gives the step's number and its reports. With `is_last_use`, all earlier outputs can go once it is done.
-    fn run<R: DeserializeOwned>(
-        &mut self,
-        tasks: usize,
-        work: Work,
-        inputs: Inputs,
-        is_last_use: bool,
-    ) -> Result<(usize, Vec<R>)> {
-        let order = json!(TaskRequest { versions: VERSIONS.clone(), tasks, work }).to_string();
-        let request = json!({ "order": order, "tasks": tasks, "inputs": inputs, "is_last_use": is_last_use });
-        let (mut line, talking) = (String::new(), || "talk to the scheduler".to_string());
-        writeln!(self.requests, "{request}").and_then(|()| self.requests.flush()).doing(talking)?;
-        self.answers.read_line(&mut line).doing(talking)?;
-        let reports: Vec<Result<R, Vec<Diagnostic>>> = serde_json::from_str(&line).doing(talking)?;
-        self.steps += 1;
-        Ok((self.steps - 1, reports.into_iter().collect::<Result<_, _>>().map_err(Error)?))
-    }
-
-    fn step<R: DeserializeOwned>(
-        &mut self,
-        context: &TaskContext,
-        step: Step,
-        inputs: Inputs,
-    ) -> Result<(usize, Vec<R>)> {
-        let is_last_use = !matches!(step, Step::Scan { .. } | Step::Rejects(_) | Step::Away(_));
-        let tasks = if matches!(step, Step::Rejects(_)) { 1 } else { self.tasks };
-        self.run(tasks, Work::Build(context.clone().into(), step), inputs, is_last_use)
-    }
-
-    fn fields(&mut self, source: &Source, files: &[&DataFile]) -> Result<Vec<Vec<String>>> {
-        let work = Work::Fields {
-            paths: files.iter().map(|file| storage::anchored(&file.path)).collect(),
-            encoding: source.reading.encoding.map(|encoding| encoding.name().into()),
-            skip_rows: source.reading.skip_rows,
-        };
-        Ok(self.run::<Vec<_>>(self.tasks.min(files.len()), work, Vec::new(), false)?.1.concat())
-    }
-}
-
-/// Spans of time that hold about as many rows each, from a sample of times with their weights.
-fn bounds(mut times: Vec<(i64, f64)>, tasks: usize) -> Vec<i64> {
-    times.sort_by_key(|(time, _)| *time);
-    let mut rows = 0.0;
-    times.iter_mut().for_each(|(_, weight)| (*weight, rows) = (rows, rows + *weight));
-    let start =
-        |task: usize| times.get(times.partition_point(|(_, before)| *before < rows * task as f64 / tasks as f64));
-    (1..tasks).map(|task| start(task).map_or(i64::MAX, |(time, _)| *time)).collect()
-}
 
 /// Writes a folder of Parquet parts, and beside it the manifest that a build on one machine would write.
 pub fn build(
@@ -98,34 +35,47 @@ pub fn build(
     let mut open =
         |source: &Source, root: &Path| Catalog::open_with(source, root, &mut |files| scheduler.fields(source, files));
     let job = Job::with(document::load(&request.spec, &mut errors)?, errors, request, &mut open)?;
-    [parts::path(out, 0), beside(out, MANIFEST), beside(out, REJECTS)]
-        .iter()
-        .try_for_each(|path| job.refuse_input(path))?;
+    for path in [parts::path(out, 0), beside(out, MANIFEST), beside(out, REJECTS)] {
+        job.refuse_input(&path)?;
+    }
+    // A folder that holds anything else is refused before any work is done.
     parts::earlier(out)?;
     staged::clear_leftovers(out);
     let manifest_file = Staged::new(&beside(out, MANIFEST))?;
-    let context = TaskContext {
-        spec: toml::to_string(&job.unread_spec()).doing(|| "write the spec for the tasks".into())?,
-        paths: job
-            .spec
-            .sources
-            .iter()
-            .map(|source| source.paths.iter().map(|path| files::anchored(path, &job.root)).collect())
-            .collect(),
-        cut: job.cut,
-        most_snapshot_rows: job.settings.most_snapshot_rows,
-        catalogs: job.catalogs.iter().map(|catalog| (catalog.schema.clone(), catalog.version)).collect(),
-        sources: Vec::new(),
-        bounds: Vec::new(),
-    };
-    let mut driver = Driver { job: &job, out, scheduler, context, warnings };
-    let (plan, mut logs, settled) = driver.read()?;
-    let (folded, stats_of_parts) = driver.fold(&plan, &mut logs, settled)?;
-    let (stats, hashes) = driver.write(&plan, folded, stats_of_parts)?;
+
+    let mut driver = Driver { job: &job, out, scheduler, context: TaskContext::new(&job)?, warnings };
+    let (mut logs, scans) = driver.scan();
+    let plan = driver.plan(&logs, &scans)?;
+    let deduplicated = driver.dedup(&mut logs, scans)?;
+    driver.warnings.extend(completeness(&plan, &logs));
+    let folded = driver.fold(&plan, &mut logs, deduplicated)?;
+    let (stats, hashes) = driver.write(&plan, folded)?;
+
     let manifest = job.manifest(&plan, &logs, &stats, &hashes, false);
     warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
     manifest_file.fill(|file| manifest.write(file))?;
-    staged::commit([manifest_file]).map(|()| manifest)
+    staged::commit([manifest_file])?;
+    Ok(manifest)
+}
+
+impl TaskContext {
+    /// Before any source is scanned.
+    fn new(job: &Job) -> Result<TaskContext> {
+        let anchored = |path| {
+            let (folder, pattern) = files::anchored(path, &job.root);
+            AnchoredPath { folder, pattern }
+        };
+        let header = |catalog: &Catalog| CatalogHeader { schema: catalog.schema.clone(), version: catalog.version };
+        Ok(TaskContext {
+            spec: toml::to_string(&job.unread_spec()).doing(|| "write the spec for the tasks".into())?,
+            paths: job.spec.sources.iter().map(|source| source.paths.iter().map(anchored).collect()).collect(),
+            cut: job.cut,
+            most_snapshot_rows: job.settings.most_snapshot_rows,
+            catalogs: job.catalogs.iter().map(header).collect(),
+            sources: Vec::new(),
+            bounds: Vec::new(),
+        })
+    }
 }
 
 struct Driver<'a, 's> {
@@ -136,94 +86,153 @@ struct Driver<'a, 's> {
     warnings: &'a mut Vec<Diagnostic>,
 }
 
+/// What the scans leave for later steps.
+#[derive(Default)]
+struct Scans {
+    /// Each source's last pass, which has its rows.
+    steps: Vec<StepId>,
+    /// A sample of all sources' times, each with the rows that it stands for.
+    times: Vec<(i64, f64)>,
+}
+
+impl Scans {
+    /// Scans one more source, and gives its log with no rows.
+    fn add(&mut self, reader: &Reader<'_>, scheduler: &mut Scheduler<'_>, context: &TaskContext) -> Result<Log> {
+        let splits = reader.catalog.shares(scheduler.tasks);
+        let listing = reader.catalog.listing();
+        let mut last_pass = StepId::default();
+        let (log, times) = reader.read_shares(|pass| {
+            let step = Step::Scan {
+                source: reader.index,
+                listing: listing.clone(),
+                splits: splits.clone(),
+                pass: pass.clone(),
+            };
+            let scanned = scheduler.step(context, step, &[])?;
+            last_pass = scanned.id;
+            Ok(scanned.reports)
+        })?;
+        self.steps.push(last_pass);
+        self.times.extend(times);
+        Ok(log)
+    }
+
+    fn outputs(&self, channels: &[Channel]) -> Vec<StepOutput> {
+        channels.iter().flat_map(|channel| self.steps.iter().map(|step| step.output(*channel))).collect()
+    }
+}
+
 impl Driver<'_, '_> {
-    /// The plan, logs with no rows, and the step that sent each row home.
-    fn read(&mut self) -> Result<(Plan, Vec<Log>, usize)> {
-        let (job, tasks, context) = (self.job, self.scheduler.tasks, &self.context);
-        let state = RefCell::new((&mut self.scheduler, Vec::new(), Vec::new()));
-        let read = |reader: &crate::source::Reader<'_>| {
-            let (scheduler, scans, times) = &mut *state.borrow_mut();
-            let (mut last, shares, listing) = (0, reader.catalog.shares(tasks), reader.catalog.listing());
-            let (log, sample) = reader.read_shares(|pass| {
-                let step = Step::Scan {
-                    source: reader.index,
-                    listing: listing.clone(),
-                    shares: shares.clone(),
-                    pass: pass.clone(),
-                };
-                let reports;
-                (last, reports) = scheduler.step(context, step, Vec::new())?;
-                Ok(reports)
-            })?;
-            scans.push(last);
-            times.extend(sample);
-            Ok(log)
-        };
-        let mut logs = job.read(read, self.warnings);
-        let (_, scans, times) = state.into_inner();
-        let (rejects, bags) =
-            (storage::anchored(&beside(self.out, REJECTS)), |channel| scans.iter().map(move |scan| (*scan, channel)));
+    /// The logs have no rows.
+    fn scan(&mut self) -> (Vec<Log>, Scans) {
+        let scans = RefCell::new(Scans::default());
+        let scheduler = RefCell::new(&mut self.scheduler);
+        let scan = |reader: &Reader<'_>| scans.borrow_mut().add(reader, &mut scheduler.borrow_mut(), &self.context);
+        let logs = self.job.read(scan, self.warnings);
+        (logs, scans.into_inner())
+    }
+
+    /// Has the rejects written first, so that they are there to look at if the plan fails for them.
+    fn plan(&mut self, logs: &[Log], scans: &Scans) -> Result<Plan> {
+        let rejects = storage::anchored(&beside(self.out, REJECTS));
         let has_rejects = logs.iter().any(|log| log.rejects.count > 0);
         if has_rejects {
-            self.scheduler.step::<()>(context, Step::Rejects(rejects.clone()), bags(Channel::Rejects).collect())?;
+            let inputs = scans.outputs(&[Channel::Rejects]);
+            self.scheduler.step::<()>(&self.context, Step::Rejects(rejects.clone()), &inputs)?;
         } else {
             storage::remove(&rejects).doing(|| format!("remove {}", rejects.display()))?;
         }
-        let plan = job
-            .plan(&logs)
-            .map_err(|error| error.note(has_rejects.then(|| format!("every reject is in {}", rejects.display()))))?;
-        let known = |logs: &[Log]| logs.iter().enumerate().map(|(source, log)| job.reader(source).known(log)).collect();
-        (self.context.sources, self.context.bounds) = (known(&logs), bounds(times, tasks));
-        let inputs = bags(Channel::Sent).chain(bags(Channel::Kept)).collect();
-        let (settled, shares) = self.scheduler.step::<Vec<Settled>>(&self.context, Step::Settle, inputs)?;
+        let note = has_rejects.then(|| format!("every reject is in {}", rejects.display()));
+        self.job.plan(logs).map_err(|error| error.note(note))
+    }
+
+    /// Gives the step that sent each row to the task that has its time.
+    fn dedup(&mut self, logs: &mut [Log], scans: Scans) -> Result<StepId> {
+        let inputs = scans.outputs(&[Channel::Sent, Channel::Kept]);
+        self.context.bounds = time_bounds(scans.times, self.scheduler.tasks);
+        self.tell_tasks_of(logs);
+        let StepResult { id, reports } = self.scheduler.step::<Vec<Settled>>(&self.context, Step::Dedup, &inputs)?;
         for (source, log) in logs.iter_mut().enumerate() {
-            job.reader(source).note_settled(log, shares.iter().map(|share| &share[source]));
+            self.job.reader(source).note_settled(log, reports.iter().map(|report| &report[source]));
         }
-        self.context.sources = known(&logs);
-        self.warnings.extend(completeness(&plan, &logs));
-        Ok((plan, logs, settled))
+        self.tell_tasks_of(logs);
+        Ok(id)
     }
 
-    /// The step that has the matrix's rows, and each task's tally of its own.
-    fn fold(&mut self, plan: &Plan, logs: &mut [Log], settled: usize) -> Result<(usize, Vec<MatrixStats>)> {
-        let (mut inputs, rounds) =
-            (vec![(settled, Channel::Sent)], self.job.rounds(plan, &wanted(plan), self.scheduler.tasks).count());
-        for round in 0.. {
-            let (home, reports) = self.scheduler.step::<(Vec<Option<Ties>>, Option<MatrixStats>)>(
-                &self.context,
-                Step::Home(round),
-                inputs,
-            )?;
-            for (source, log) in logs.iter_mut().enumerate() {
-                let ties = reports.iter().filter_map(|(ties, _)| ties[source]).reduce(Ties::with);
-                let warning = ties.map(|ties| self.job.reader(source).unordered(ties));
-                self.warnings.extend(warning.clone());
-                log.warnings.extend(warning);
-            }
-            if round == rounds {
-                return Ok((home, reports.into_iter().filter_map(|(_, stats)| stats).collect()));
-            }
-            let (away, _) = self.scheduler.step::<()>(&self.context, Step::Away(round), vec![(home, Channel::Sent)])?;
-            inputs = vec![(home, Channel::Kept), (away, Channel::Sent)];
-        }
-        unreachable!("the rounds are counted")
+    fn tell_tasks_of(&mut self, logs: &[Log]) {
+        self.context.sources =
+            logs.iter().enumerate().map(|(source, log)| self.job.reader(source).known(log)).collect();
     }
 
-    fn write(&mut self, plan: &Plan, folded: usize, stats_of_parts: Vec<MatrixStats>) -> Result<(MatrixStats, Hashes)> {
-        let counts = stats_of_parts.iter().map(|stats| stats.rows).collect();
-        let stats =
-            stats_of_parts.into_iter().reduce(MatrixStats::with).unwrap_or_else(|| unreachable!("there is a task"));
-        let (cut, _) = self.scheduler.step::<()>(&self.context, Step::Cut(counts), vec![(folded, Channel::Kept)])?;
+    /// Runs the rounds. Gives the step that has the matrix's rows, with each task's statistics of its own.
+    fn fold(&mut self, plan: &Plan, logs: &mut [Log], deduplicated: StepId) -> Result<StepResult<MatrixStats>> {
+        let rounds = plan_rounds(self.job, plan, self.scheduler.tasks).count();
+        let mut by_time = self.step_by_time(0, &[deduplicated.output(Channel::Sent)], logs)?;
+        for round in 0..rounds {
+            let sent = [by_time.id.output(Channel::Sent)];
+            let by_key = self.scheduler.step::<()>(&self.context, Step::ByKey(round), &sent)?;
+            let inputs = [by_time.id.output(Channel::Kept), by_key.id.output(Channel::Sent)];
+            by_time = self.step_by_time(round + 1, &inputs, logs)?;
+        }
+        Ok(by_time)
+    }
+
+    /// Warns of the ties that the tasks report, and gives any statistics.
+    fn step_by_time(
+        &mut self,
+        round: usize,
+        inputs: &[StepOutput],
+        logs: &mut [Log],
+    ) -> Result<StepResult<MatrixStats>> {
+        let StepResult { id, reports } =
+            self.scheduler.step::<RoundReport>(&self.context, Step::ByTime(round), inputs)?;
+        for (source, log) in logs.iter_mut().enumerate() {
+            if let Some(ties) = reports.iter().filter_map(|report| report.ties[source]).reduce(Ties::with) {
+                let warning = self.job.reader(source).unordered(ties);
+                self.warnings.push(warning.clone());
+                log.warnings.push(warning);
+            }
+        }
+        Ok(StepResult { id, reports: reports.into_iter().filter_map(|report| report.stats).collect() })
+    }
+
+    fn write(&mut self, plan: &Plan, folded: StepResult<MatrixStats>) -> Result<(MatrixStats, Hashes)> {
+        let counts = folded.reports.iter().map(|stats| stats.rows).collect();
+        let stats = folded.reports.into_iter().reduce(MatrixStats::with);
+        let stats = stats.unwrap_or_else(|| unreachable!("there is a task"));
+        let matrix_rows = [folded.id.output(Channel::Kept)];
+        let rebalanced = self.scheduler.step::<()>(&self.context, Step::Rebalance(counts), &matrix_rows)?;
         // Each task read the tables again.
         self.job.catalogs.iter().flat_map(Catalog::files).try_for_each(DataFile::check_unchanged)?;
+
         parts::clear(self.out)?;
         storage::make_folder(self.out).doing(|| format!("write into {}", self.out.display()))?;
         let step = Step::Write(storage::anchored(self.out), stats.rows);
-        let written = self.scheduler.step::<Vec<Vec<Digest>>>(&self.context, step, vec![(cut, Channel::Sent)]);
-        let (_, written) = written.inspect_err(|_| drop(parts::clear(self.out)))?;
-        let of_column = |column: usize| written.iter().filter_map(|part| part.get(column)).flatten().copied().collect();
-        let columns = plan.outputs.iter().map(|output| &output.name).zip(stats.columns.iter().map(|column| &column.ty));
-        let hashes = Hashes::new(columns, stats.rows, &Vec::from_iter((0..plan.outputs.len()).map(of_column)));
+        let written =
+            self.scheduler.step::<Vec<Vec<Digest>>>(&self.context, step, &[rebalanced.id.output(Channel::Sent)]);
+        let by_part = written.inspect_err(|_| drop(parts::clear(self.out)))?.reports;
+
+        let of_column = |column: usize| by_part.iter().filter_map(|part| part.get(column)).flatten().copied().collect();
+        let block_hashes: Vec<Vec<Digest>> = (0..plan.outputs.len()).map(of_column).collect();
+        let names = plan.outputs.iter().map(|output| &output.name);
+        let types = stats.columns.iter().map(|column| &column.ty);
+        let hashes = Hashes::new(names.zip(types), stats.rows, &block_hashes);
         Ok((stats, hashes))
     }
+}
+
+/// Where each task's span of time starts, but for the first task's. The spans hold about as many rows each.
+fn time_bounds(mut sample: Vec<(i64, f64)>, tasks: usize) -> Vec<i64> {
+    sample.sort_by_key(|(time, _)| *time);
+    let mut rows_before = Vec::with_capacity(sample.len());
+    let mut all_rows = 0.0;
+    for (_, rows) in &sample {
+        rows_before.push(all_rows);
+        all_rows += rows;
+    }
+    let start_of = |task: usize| {
+        let first_row = all_rows * task as f64 / tasks as f64;
+        sample.get(rows_before.partition_point(|before| *before < first_row)).map_or(i64::MAX, |(time, _)| *time)
+    };
+    (1..tasks).map(start_of).collect()
 }

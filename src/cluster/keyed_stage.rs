@@ -1,178 +1,260 @@
-//! On a cluster, the work that needs all the rows of a key: what a task sends for it, does for it, and takes back.
+//! On a cluster, the work that needs all the rows of a key.
+//!
+//! Rows lie with the task that has their span of time. That task [sends](KeyedStage::send) a stage's inputs by key, the
+//! task that has a key [answers](KeyedStage::answer) with the engine's own code, and the first task
+//! [takes back](KeyedStage::take_back) the answers for its rows.
 
+use super::exchange::{self, Exchange};
 use crate::base::diagnostic::Result;
 use crate::base::lists::group_by;
-use crate::cluster::exchange::{self, Exchange};
-use crate::engine::stage::Stage;
-use crate::engine::table::layout;
-use crate::engine::values::{Rows, Slot, Values};
-use crate::engine::{STAGE_FOLDS, Settings, pairing, rows, snapshot};
-use crate::plan::{Fold, Graph, Id, Node, Op, Ticks};
+use crate::engine::row_batch::layout;
+use crate::engine::stage::{self, FoldNode, STAGE_FOLDS, Stage};
+use crate::engine::values::{NodeValues, RowSet};
+use crate::engine::{Settings, relational, snapshot};
+use crate::plan::{Graph, Id, Op, Ticks, column_ops};
+use crate::series::shuffle::{NullKeys, Sides};
 use crate::series::{Series, reorder};
 use crate::value::{Column, NONE, Type, Value, key};
 
-/// A stage's folds are split into up to so many errands, which send each key to different tasks. So a hot key's
-/// columns are shared out, at the price of sending keys and times that often.
+/// Folds that one machine would run together are split into up to so many stages, which send each key to different
+/// tasks. So a hot key's columns are shared out, at the price of sending keys and times that often.
 const MOST_SPLITS: usize = 4;
 
-pub struct KeyedStage {
-    /// Folds of one stage; or a `FirstKnown`; or a `Ticks`, which stands for its times, and the columns that it carries.
+/// What a stage's messages are tagged with, before its number.
+const EVENTS: &str = "events";
+const LOOKUPS: &str = "asks";
+const ANSWERS: &str = "answers";
+
+pub struct KeyedStage<'a> {
+    graph: &'a Graph,
+    operator: Operator<'a>,
+    /// The nodes that it computes: folds; or a `FirstKnown`; or a `Ticks`, which stands for its times, and then the
+    /// columns that are projected to its rows.
     pub results: Vec<Id>,
     /// Its place in its round.
     number: usize,
 }
 
-impl KeyedStage {
-    /// The errands for the nodes of one round. `needed` has all nodes that the build reads.
-    pub fn all(graph: &Graph, level: &[Id], needed: &[Id], tasks: usize) -> Vec<KeyedStage> {
-        let (folds, mut errands) = (level.iter().filter_map(|id| Some((*id, graph.fold(*id)?))), Vec::new());
-        for stage in group_by(folds, |(_, fold)| pairing(graph, fold)) {
-            let states = group_by(stage, |(_, fold)| fold.state_key());
-            for split in states.chunks(states.len().div_ceil(MOST_SPLITS.min(tasks))) {
-                errands
-                    .extend(split.concat().chunks(STAGE_FOLDS).map(|folds| folds.iter().map(|(id, _)| *id).collect()));
+enum Operator<'a> {
+    Folds(Vec<FoldNode<'a>>),
+    FirstKnown { keys: &'a [Id], keep: Option<Id>, known: Id, filled: Option<Id> },
+    Ticks(&'a Ticks),
+}
+
+impl<'a> KeyedStage<'a> {
+    /// The stages for the barriers of one round. `needed` has all nodes that the build reads.
+    pub fn all(graph: &'a Graph, barriers: &[Id], needed: &[Id], tasks: usize) -> Vec<KeyedStage<'a>> {
+        let mut stages = Vec::new();
+        let mut add = |operator, results| stages.push(KeyedStage { graph, operator, results, number: stages.len() });
+        for folds in split_folds(graph, &FoldNode::among(graph, barriers), tasks) {
+            let results = folds.iter().map(|fold| fold.id).collect();
+            add(Operator::Folds(folds), results);
+        }
+        for id in barriers.iter().copied() {
+            match &graph[id].op {
+                Op::Fold(_) => {}
+                Op::FirstKnown { keys, keep, known, filled } => {
+                    add(Operator::FirstKnown { keys, keep: *keep, known: *known, filled: *filled }, vec![id]);
+                }
+                Op::Ticks(ticks) => {
+                    let is_projected =
+                        |other: &Id| graph[*other].rows == Some(id) && matches!(graph[*other].op, Op::Project(_));
+                    let projected = needed.iter().copied().filter(is_projected);
+                    add(Operator::Ticks(ticks), [id].into_iter().chain(projected).collect());
+                }
+                Op::Source(_)
+                | Op::Merge(_)
+                | Op::Const(_)
+                | Op::CompleteUntil(_)
+                | Op::Scan(_)
+                | Op::Project(_)
+                | Op::Tick
+                | Op::Call(..)
+                | Op::JoinIndex { .. }
+                | Op::Take { .. } => unreachable!("a node that needs only its own row is no barrier"),
             }
         }
-        for id in level.iter().filter(|id| graph.fold(**id).is_none()) {
-            let is_carried =
-                |other: &&Id| graph[**other].rows == Some(*id) && matches!(graph[**other].op, Op::Project(_));
-            errands.push([id].into_iter().chain(needed.iter().filter(is_carried)).copied().collect());
-        }
-        errands.into_iter().enumerate().map(|(number, results)| KeyedStage { results, number }).collect()
+        stages
     }
 
     fn tag(&self, what: &str) -> String {
         format!("{what} {}", self.number)
     }
 
-    fn op<'g>(&self, graph: &'g Graph) -> &'g Op {
-        &graph[self.results[0]].op
+    /// What [`KeyedStage::send`] reads.
+    pub fn inputs(&self) -> Vec<Id> {
+        self.results.iter().flat_map(|id| self.graph[*id].inputs()).filter(|id| *id != self.results[0]).collect()
     }
 
-    fn folds<'g>(&self, graph: &'g Graph) -> Vec<(&'g Node, &'g Fold)> {
-        self.results.iter().filter_map(|id| Some((&graph[*id], graph.fold(*id)?))).collect()
-    }
-
-    pub fn inputs(&self, graph: &Graph) -> Vec<Id> {
-        self.results.iter().flat_map(|id| graph[*id].inputs()).filter(|id| *id != self.results[0]).collect()
-    }
-
-    /// The keys of the rows that get an answer each, and after them a column of those rows that is no constant.
-    pub fn asked_with(&self, graph: &Graph) -> Vec<Id> {
-        match self.op(graph) {
-            Op::Fold(fold) => [&fold.lookup_keys[..], &[fold.at]].concat(),
-            Op::FirstKnown { keys, known, .. } => [&keys[..], &[*known]].concat(),
-            _ => Vec::new(),
+    /// What [`KeyedStage::take_back`] reads: the keys of the rows that get an answer each, and after them a column of
+    /// those rows that is no constant.
+    pub fn asked_with(&self) -> Vec<Id> {
+        match &self.operator {
+            Operator::Folds(folds) => [&folds[0].fold.lookup_keys[..], &[folds[0].fold.at]].concat(),
+            Operator::FirstKnown { keys, known, .. } => [keys, &[*known][..]].concat(),
+            Operator::Ticks(_) => Vec::new(),
         }
     }
 
     /// The columns of the events that a snapshot stream is made from.
-    fn of_ticks(&self, graph: &Graph, ticks: &Ticks) -> Vec<Id> {
-        layout(
-            &ticks.events.keys,
-            self.inputs(graph)
-                .into_iter()
-                .filter(|id| !matches!(graph[*id].op, Op::Source(_) | Op::Merge(_) | Op::Ticks(_))),
-        )
+    fn snapshot_inputs(&self, ticks: &Ticks) -> Vec<Id> {
+        let is_column = |id: &Id| match self.graph[*id].op {
+            Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => false,
+            column_ops!() => true,
+        };
+        layout(&ticks.events.keys, self.inputs().into_iter().filter(is_column))
     }
 
-    /// Each row's task, and how many columns tell it. A null key matches nothing but in a `FirstKnown`, so such a row
-    /// goes to `keyless`.
-    fn route(
-        &self,
-        graph: &Graph,
-        tasks: usize,
-        keyless: u32,
-    ) -> (usize, impl Fn(usize, Vec<Column>) -> Vec<u32> + Sync + use<>) {
-        let (as_words, nulls_match): (Vec<bool>, _) = match self.op(graph) {
-            Op::Fold(fold) => (
-                fold.events.keys.iter().zip(&fold.lookup_keys).map(|(a, b)| graph[*a].ty == graph[*b].ty).collect(),
-                false,
-            ),
-            Op::Ticks(ticks) => (vec![true; ticks.events.keys.len()], false),
-            _ => (vec![true; self.asked_with(graph).len() - 1], true),
-        };
-        let (salt, told_by) = (self.number, as_words.len().max(1));
-        let route = move |_, columns: Vec<Column>| {
-            let mut tasks = exchange::by_key(&columns, &as_words, salt, tasks);
-            for nulls in columns[..as_words.len()].iter().filter(|_| !nulls_match).flat_map(|column| &column.nulls) {
-                (!nulls.inner()).set_indices().for_each(|row| tasks[row] = keyless);
+    fn router(&self, tasks: usize, keyless_task: u32) -> KeyRouter {
+        let (same_types, null_keys) = match &self.operator {
+            Operator::Folds(folds) => {
+                let pairs = folds[0].fold.events.keys.iter().zip(&folds[0].fold.lookup_keys);
+                (pairs.map(|(a, b)| self.graph[*a].ty == self.graph[*b].ty).collect(), NullKeys::MatchNothing)
             }
-            tasks
+            Operator::FirstKnown { keys, .. } => (vec![true; keys.len()], NullKeys::Match),
+            Operator::Ticks(ticks) => (vec![true; ticks.events.keys.len()], NullKeys::MatchNothing),
         };
-        (told_by, route)
+        KeyRouter { same_types, null_keys, salt: self.number, tasks, keyless_task }
+    }
+
+    /// A lookup whose key matches nothing stays with its task.
+    fn lookup_router(&self, exchange: &Exchange) -> KeyRouter {
+        self.router(exchange.tasks, exchange.task as u32)
     }
 
     /// Faults are checked here, where a row's file and line are known.
-    pub fn send(&self, values: &Values<'_>, exchange: &mut Exchange) -> Result<()> {
-        let (events, asks) = match self.op(values.graph) {
-            Op::FirstKnown { keys, keep, known, filled } => {
-                (None, Some(rows::candidates(values, keys, *keep, *known, *filled)?))
+    pub fn send(&self, values: &NodeValues<'_>, exchange: &mut Exchange) -> Result<()> {
+        match &self.operator {
+            Operator::Folds(folds) => {
+                let Sides { events, lookups } = Stage::new(values, folds)?.into_columns();
+                self.send_events(events, exchange);
+                self.send_lookups(lookups, exchange);
             }
-            Op::Ticks(ticks) => {
+            Operator::FirstKnown { keys, keep, known, filled } => {
+                self.send_lookups(relational::first_known_inputs(values, keys, *keep, *known, *filled)?, exchange);
+            }
+            Operator::Ticks(ticks) => {
                 values.check_events(&ticks.events)?;
-                (Some(values.side(&self.of_ticks(values.graph, ticks), ticks.events.window_time, 0).columns), None)
+                self.send_events(
+                    values.broadcast_all(&self.snapshot_inputs(ticks), ticks.events.window_time),
+                    exchange,
+                );
             }
-            _ => Stage::new(values, &self.folds(values.graph))?.into_columns().map(Some).into(),
-        };
-        for (tag, columns, keyless) in [("events", events, NONE), ("asks", asks, exchange.task as u32)] {
-            let (told_by, route) = self.route(values.graph, exchange.tasks, keyless);
-            columns.into_iter().for_each(|columns| exchange.scatter(&self.tag(tag), columns, (told_by, &route)));
         }
         Ok(())
     }
 
-    pub fn answer(&self, graph: &Graph, bounds: &[i64], settings: Settings, exchange: &mut Exchange) -> Result<()> {
-        if let Op::Ticks(ticks) = self.op(graph) {
-            let columns = self.tick(graph, ticks, exchange.take(&self.tag("events")), settings)?;
-            exchange.scatter(&self.tag("answers"), columns, (1, &|_, times| exchange::by_time(&times[0], bounds)));
-            return Ok(());
+    /// An event whose key matches nothing is dropped.
+    fn send_events(&self, columns: Vec<Series>, exchange: &mut Exchange) {
+        let router = self.router(exchange.tasks, NONE);
+        exchange.scatter(&self.tag(EVENTS), columns, (router.columns(), &|_, keys| router.assign(&keys)));
+    }
+
+    fn send_lookups(&self, columns: Vec<Series>, exchange: &mut Exchange) {
+        let router = self.lookup_router(exchange);
+        exchange.scatter(&self.tag(LOOKUPS), columns, (router.columns(), &|_, keys| router.assign(&keys)));
+    }
+
+    /// A lookup's answer goes to the task that sent it. A snapshot's rows are new, and go to the tasks whose spans of
+    /// time, which `bounds` gives, they are in.
+    pub fn answer(&self, bounds: &[i64], settings: Settings, exchange: &mut Exchange) -> Result<()> {
+        let tag = self.tag(ANSWERS);
+        match &self.operator {
+            Operator::Folds(folds) => {
+                let (lookups, senders) = exchange.take_each(&self.tag(LOOKUPS));
+                let events = exchange.take(&self.tag(EVENTS));
+                let answers = Stage::from_columns(folds, Sides { events, lookups }).run(settings.bucket_rows)?;
+                exchange.send_each(&tag, &answers, senders);
+            }
+            Operator::FirstKnown { keys, .. } => {
+                let (rows, senders) = exchange.take_each(&self.tag(LOOKUPS));
+                exchange.send_each(&tag, &[relational::first_known(rows, keys.len())], senders);
+            }
+            Operator::Ticks(ticks) => {
+                let columns = self.snapshot_rows(ticks, exchange.take(&self.tag(EVENTS)), settings)?;
+                exchange.scatter(&tag, columns, (1, &|_, times| exchange::by_time(&times[0], bounds)));
+            }
         }
-        let (asks, senders) = exchange.take_each(&self.tag("asks"));
-        let answers = match self.op(graph) {
-            Op::FirstKnown { keys, .. } => vec![rows::first_known(asks, keys.len())],
-            _ => Stage::of(&self.folds(graph), [exchange.take(&self.tag("events")), asks]).run(settings.bucket_rows)?,
-        };
-        senders.into_iter().enumerate().for_each(|(to, rows)| exchange.send(to, &self.tag("answers"), &answers, rows));
         Ok(())
     }
 
-    /// The snapshot rows of some keys: their times, their keys' text to sort by, and the columns that they carry.
-    fn tick(&self, graph: &Graph, ticks: &Ticks, events: Vec<Series>, settings: Settings) -> Result<Vec<Series>> {
-        let mut values = Values { graph, logs: Default::default(), slots: vec![Slot::Empty; graph.len()] };
-        let count = events[0].len();
-        values.slots[graph.rows(ticks.events.window_time).index()] =
-            Slot::Rows(Rows { count, ..Rows::default() }.into());
-        for (id, series) in self.of_ticks(graph, ticks).into_iter().zip(events) {
-            values.slots[id.index()] = Slot::Series(series);
+    /// The snapshot rows of some keys: their times, their keys' text to sort by, and the columns projected to them.
+    fn snapshot_rows(&self, ticks: &Ticks, events: Vec<Series>, settings: Settings) -> Result<Vec<Series>> {
+        let graph = self.graph;
+        let event_time = ticks.events.window_time;
+        let mut values = NodeValues::new(graph, Default::default());
+        values.set(graph.rows(event_time), RowSet::in_order(events[0].len()).into());
+        for (id, series) in self.snapshot_inputs(ticks).into_iter().zip(events) {
+            values.set(id, series.into());
         }
-        let made = snapshot::rows(&values, ticks, &graph[self.results[0]].span, settings.most_snapshot_rows)?;
-        let project =
-            |id: Id| rows::project(&values, &made, &graph[id].ty, [(id, ticks.events.window_time)].into_iter());
-        let text = |keys: Series| {
-            let block = |block| {
-                Column::from_values(Type::Text, keys.block(block).values().map(|key| Value::text(&key::text(&key))))
-            };
-            Series::from_fn(&Type::Text, keys.len(), block)
-        };
-        let texts = ticks.events.keys.iter().copied().map(project).map(text);
-        let carried = self.results[1..].iter().map(|id| project(graph[*id].inputs()[0]));
-        Ok(made.ticks.clone().into_iter().chain(texts).chain(carried).collect())
+        let rows = snapshot::rows(&values, ticks, &graph[self.results[0]].span, settings.most_snapshot_rows)?;
+        let project = |id: Id| relational::project(&values, &rows, &graph[id].ty, &[id], &[event_time]);
+        let key_texts = ticks.events.keys.iter().map(|key| key_text(&project(*key)));
+        let projected = self.results[1..].iter().map(|id| project(graph[*id].inputs()[0]));
+        Ok(rows.ticks.iter().cloned().chain(key_texts).chain(projected).collect())
     }
 
-    /// A series for each of the results. `values` holds what it was asked with.
-    pub fn take_back(&self, values: &Values<'_>, exchange: &mut Exchange) -> Vec<Series> {
-        if let Op::Ticks(ticks) = self.op(values.graph) {
-            let mut columns = reorder::sort(exchange.take(&self.tag("answers")), 1 + ticks.events.keys.len());
-            columns.drain(1..1 + ticks.events.keys.len());
+    /// A series for each of the results. `values` holds what it was [asked with](KeyedStage::asked_with).
+    pub fn take_back(&self, values: &NodeValues<'_>, exchange: &mut Exchange) -> Vec<Series> {
+        let tag = self.tag(ANSWERS);
+        if let Operator::Ticks(ticks) = self.operator {
+            let sort_keys = 1 + ticks.events.keys.len();
+            let mut columns = reorder::sort(exchange.take(&tag), sort_keys);
+            columns.drain(1..sort_keys);
             return columns;
         }
-        let (ids, (told_by, route)) =
-            (self.asked_with(values.graph), self.route(values.graph, exchange.tasks, exchange.task as u32));
-        exchange.take_back(
-            &self.tag("answers"),
-            values.side(&ids[..told_by], ids[ids.len() - 1], 0).columns,
-            (told_by, &route),
-        )
+        let asked_with = self.asked_with();
+        let router = self.lookup_router(exchange);
+        let keys = values.broadcast_all(&asked_with[..router.columns()], asked_with[asked_with.len() - 1]);
+        exchange.take_back(&tag, keys, (router.columns(), &|_, keys| router.assign(&keys)))
+    }
+}
+
+/// The folds of each stage. Those that share a state stay together, unless they are more than a stage takes.
+fn split_folds<'a>(graph: &Graph, folds: &[FoldNode<'a>], tasks: usize) -> Vec<Vec<FoldNode<'a>>> {
+    let mut stages = Vec::new();
+    for group in stage::group_by_sides(graph, folds) {
+        let states = group_by(group, |each| each.fold.state_key());
+        for split in states.chunks(states.len().div_ceil(MOST_SPLITS.min(tasks))) {
+            stages.extend(split.concat().chunks(STAGE_FOLDS).map(<[_]>::to_vec));
+        }
+    }
+    stages
+}
+
+fn key_text(keys: &Series) -> Series {
+    Series::from_fn(&Type::Text, keys.len(), |block| {
+        Column::from_values(Type::Text, keys.block(block).values().map(|key| Value::text(&key::text(&key))))
+    })
+}
+
+/// Gives each row the task that has its key.
+struct KeyRouter {
+    /// For each part of the key, whether both sides have one type.
+    same_types: Vec<bool>,
+    null_keys: NullKeys,
+    /// Differs between the stages of a round, so that they send one key to different tasks.
+    salt: usize,
+    tasks: usize,
+    /// Where a row goes whose key matches nothing.
+    keyless_task: u32,
+}
+
+impl KeyRouter {
+    /// How many of the first columns it reads. With no key it still needs one, to count the rows.
+    fn columns(&self) -> usize {
+        self.same_types.len().max(1)
+    }
+
+    fn assign(&self, columns: &[Column]) -> Vec<u32> {
+        let mut tasks = exchange::by_key(columns, &self.same_types, self.salt, self.tasks);
+        if self.null_keys == NullKeys::MatchNothing {
+            for nulls in columns[..self.same_types.len()].iter().flat_map(|column| &column.nulls) {
+                for row in (!nulls.inner()).set_indices() {
+                    tasks[row] = self.keyless_task;
+                }
+            }
+        }
+        tasks
     }
 }

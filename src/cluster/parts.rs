@@ -10,8 +10,8 @@ use crate::storage;
 
 /// The rows that a task writes. The first task writes a part even of a matrix with none.
 pub fn rows_of(task: usize, tasks: usize, rows: u64) -> Range<u64> {
-    let each = rows.div_ceil(tasks as u64).next_multiple_of(BLOCK_ROWS as u64);
-    rows.min(task as u64 * each)..rows.min((task as u64 + 1) * each)
+    let part_rows = rows.div_ceil(tasks as u64).next_multiple_of(BLOCK_ROWS as u64);
+    rows.min(task as u64 * part_rows)..rows.min((task as u64 + 1) * part_rows)
 }
 
 pub fn path(folder: &Path, task: usize) -> PathBuf {

@@ -1,30 +1,35 @@
-//! Runs a plan on a cluster, where each task is the home of all streams' rows in one span of time.
+//! Runs a plan on a cluster, where each task has all streams' rows in one span of time.
 //!
-//! Row functions, filters, merges and table lookups need no rows but those. What needs all the rows of a key is an
-//! [`KeyedStage`]. A round is two steps: at home the inputs of its errands are computed and sent by key, and away the
-//! answers are. A task has no memory, so it mails itself the columns that it cannot compute again.
+//! Row functions, filters, merges and table lookups need no rows but those. What needs all the rows of a key is a
+//! [`KeyedStage`], and the stages of one level of the plan make a round. A round is two steps: *by time*, each task
+//! computes the stages' inputs and sends them by key; and *by key*, it answers its keys. A task remembers nothing from
+//! one step to the next, so it sends itself the columns that it cannot compute again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::exchange::Exchange;
 use super::keyed_stage::KeyedStage;
 use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
-use crate::cluster::exchange::Exchange;
-use crate::engine::values::{Rows, Slot};
-use crate::engine::{Engine, Settings};
+use crate::engine::values::{NodeValue, NodeValues, RowSet};
+use crate::engine::{Engine, Settings, Wanted};
 use crate::log::LogData;
-use crate::plan::{Graph, Id, Op};
+use crate::plan::{Graph, Id, Op, Runtime};
 use crate::series::Series;
 
 pub struct Rounds<'a> {
     graph: &'a Graph,
-    /// As in [`crate::engine::run`].
-    wanted: &'a [(Id, Id)],
-    errands: Vec<Vec<KeyedStage>>,
-    /// The columns that are read from logs or come from errands, each with the round that first has it at home.
+    wanted: Vec<Wanted>,
+    /// For each round.
+    stages: Vec<Vec<KeyedStage<'a>>>,
+    /// The columns that a task cannot compute, since they are read from logs or come from stages. Each has the first
+    /// round whose step by time has it.
     arrivals: BTreeMap<Id, usize>,
     settings: Settings,
 }
+
+/// Those of the [`Rounds::arrivals`] that a step has from its messages.
+type Received = BTreeMap<Id, Series>;
 
 fn tag(id: Id) -> String {
     format!("column {}", id.index())
@@ -34,125 +39,129 @@ impl<'a> Rounds<'a> {
     /// A source that is not `is_log` is a table, which every task has whole.
     pub fn new(
         graph: &'a Graph,
-        wanted: &'a [(Id, Id)],
+        wanted: Vec<Wanted>,
         is_log: impl Fn(usize) -> bool,
         tasks: usize,
         settings: Settings,
     ) -> Rounds<'a> {
-        let (mut ready, mut levels) = (vec![0; graph.len()], Vec::<Vec<Id>>::new());
-        let needed = graph.closure(wanted.iter().flat_map(|(id, beside)| [*id, *beside]), |_| true);
-        for id in needed.iter().copied() {
-            let round = graph[id].inputs().iter().map(|input| ready[input.index()]).max().unwrap_or(0);
-            let leaves = matches!(graph[id].op, Op::Fold(_) | Op::FirstKnown { .. } | Op::Ticks(_));
-            ready[id.index()] = round + usize::from(leaves);
-            if leaves {
-                levels.resize(levels.len().max(round + 1), Vec::new());
-                levels[round].push(id);
-            }
+        let needed = graph.closure(Wanted::roots(&wanted), |_| true);
+        let levels = graph.levels(Runtime::Cluster);
+        let mut barriers_by_round: Vec<Vec<Id>> = Vec::new();
+        for id in needed.iter().filter(|id| Runtime::Cluster.is_barrier(graph[**id].op.scope())) {
+            // A barrier's level counts the barrier itself.
+            let level = levels[id.index()];
+            barriers_by_round.resize(barriers_by_round.len().max(level), Vec::new());
+            barriers_by_round[level - 1].push(*id);
         }
-        let errands: Vec<_> = levels.iter().map(|level| KeyedStage::all(graph, level, &needed, tasks)).collect();
+        let stages: Vec<Vec<KeyedStage<'a>>> =
+            barriers_by_round.iter().map(|barriers| KeyedStage::all(graph, barriers, &needed, tasks)).collect();
         let scans = needed.iter().filter(|id| graph.scanned(**id).is_some_and(|(source, _)| is_log(source)));
-        let results = errands.iter().flatten().flat_map(|errand| &errand.results);
-        Rounds {
-            arrivals: scans.chain(results).map(|id| (*id, ready[id.index()])).collect(),
-            graph,
-            wanted,
-            errands,
-            settings,
-        }
+        let results = stages.iter().flatten().flat_map(|stage| &stage.results);
+        let arrivals = scans.chain(results).map(|id| (*id, levels[id.index()])).collect();
+        Rounds { graph, wanted, stages, arrivals, settings }
     }
 
-    /// After so many, one more step at home gives the wanted columns.
+    /// After so many, one more step by time gives the wanted columns.
     pub fn count(&self) -> usize {
-        self.errands.len()
+        self.stages.len()
     }
 
-    /// Some nodes, and all that they are computed from in a round.
-    fn behind(&self, mut pending: Vec<Id>, round: usize) -> BTreeSet<Id> {
+    /// Some nodes, and all that they are computed from in a round. Of a column that has arrived, that is only its rows.
+    fn closure(&self, mut pending: Vec<Id>, round: usize) -> BTreeSet<Id> {
         let mut seen = BTreeSet::new();
         while let Some(id) = pending.pop() {
-            match self.arrivals.get(&id) {
-                _ if !seen.insert(id) => {}
-                Some(arrival) if *arrival <= round => pending.extend(self.graph[id].rows),
-                _ => pending.extend(self.graph[id].inputs()),
+            if !seen.insert(id) {
+                continue;
+            }
+            if self.arrivals.get(&id).is_some_and(|arrival| *arrival <= round) {
+                pending.extend(self.graph[id].rows);
+            } else {
+                pending.extend(self.graph[id].inputs());
             }
         }
         seen
     }
 
-    /// The errands whose answers a round starts with.
-    fn returning(&self, round: usize) -> &[KeyedStage] {
-        round.checked_sub(1).map_or(&[], |earlier| &self.errands[earlier])
+    /// The stages whose answers a round starts with.
+    fn answered_before(&self, round: usize) -> &[KeyedStage<'a>] {
+        round.checked_sub(1).map_or(&[], |earlier| &self.stages[earlier])
     }
 
-    fn roots(&self) -> Vec<Id> {
-        self.wanted.iter().flat_map(|(id, beside)| [*id, *beside]).collect()
+    /// What a round needs to put those answers in the order of its rows.
+    fn asked_with(&self, round: usize) -> Vec<Id> {
+        self.answered_before(round).iter().flat_map(KeyedStage::asked_with).collect()
     }
 
     /// All that a round or any later one reads.
-    fn live(&self, round: usize) -> BTreeSet<Id> {
-        let asked_with = self.returning(round).iter().flat_map(|errand| errand.asked_with(self.graph));
-        self.behind(asked_with.chain(self.roots()).collect(), round)
+    fn read_from(&self, round: usize) -> BTreeSet<Id> {
+        self.closure([self.asked_with(round), Wanted::roots(&self.wanted)].concat(), round)
     }
 
-    /// The columns that a round gets from the one before it.
-    fn kept(&self, round: usize) -> Vec<Id> {
-        self.live(round)
-            .into_iter()
-            .filter(|id| self.arrivals.get(id).is_some_and(|arrival| *arrival < round))
-            .collect()
+    /// The columns that a round gets from the step by time before it.
+    fn kept_for(&self, round: usize) -> Vec<Id> {
+        let arrived_earlier = |id: &Id| self.arrivals.get(id).is_some_and(|arrival| *arrival < round);
+        self.read_from(round).into_iter().filter(arrived_earlier).collect()
     }
 
     /// The sources whose rows a round or any later one reads.
     pub fn sources(&self, round: usize) -> Vec<usize> {
         let source = |id: Id| if let Op::Source(source) = self.graph[id].op { Some(source) } else { None };
-        self.live(round).into_iter().filter_map(source).collect()
+        self.read_from(round).into_iter().filter_map(source).collect()
     }
 
-    fn compute<'e>(
-        &'e self,
-        held: &BTreeMap<Id, Series>,
-        logs: &'e [LogData],
-        roots: Vec<Id>,
-        round: usize,
-    ) -> Result<Engine<'e>> {
-        let mut engine = Engine::new(self.graph, logs.into(), Vec::new(), self.settings);
-        for (id, series) in held {
-            engine.values.slots[id.index()] = match self.graph[*id].op {
-                Op::Ticks(_) => {
-                    Slot::Rows(Rows { count: series.len(), from: None, ticks: Some(series.clone()) }.into())
-                }
-                _ => Slot::Series(series.clone()),
+    /// Computes some nodes, and the row sets of all that they come from, so that an error can name any row.
+    fn compute(&self, received: &Received, logs: &[LogData], roots: Vec<Id>, round: usize) -> Result<NodeValues<'a>> {
+        let mut values = NodeValues::new(self.graph, logs.into());
+        for (id, series) in received {
+            let value: NodeValue = if let Op::Ticks(_) = self.graph[*id].op {
+                RowSet { count: series.len(), from: None, ticks: Some(series.clone()) }.into()
+            } else {
+                series.clone().into()
             };
+            values.set(*id, value);
         }
-        let row_sets = self.behind(roots.clone(), round).into_iter().filter_map(|id| self.graph[id].rows);
-        engine.run(&Vec::from_iter(row_sets.chain(roots)), &Silent).map(|()| engine)
+        let row_sets = self.closure(roots.clone(), round).into_iter().filter_map(|id| self.graph[id].rows);
+        let mut engine = Engine::new(values, self.settings);
+        engine.run(&Vec::from_iter(row_sets.chain(roots)), &Silent)?;
+        Ok(engine.values)
     }
 
-    /// Gives the task's rows of the wanted columns, if no round is left. Only in the first do logs have their fields.
-    pub fn at_home(&self, round: usize, logs: &[LogData], exchange: &mut Exchange) -> Result<Option<Vec<Series>>> {
-        let mut held: BTreeMap<Id, Series> =
-            self.kept(round).into_iter().map(|id| (id, exchange.take(&tag(id)).remove(0))).collect();
-        let returning = self.returning(round);
-        let asked_with = returning.iter().flat_map(|errand| errand.asked_with(self.graph)).collect();
-        let asking = self.compute(&held, logs, asked_with, round)?;
-        for errand in returning {
-            held.extend(errand.results.iter().copied().zip(errand.take_back(&asking.values, exchange)));
+    /// The columns that the task kept for this round, and the answers of the round before.
+    fn receive(&self, round: usize, logs: &[LogData], exchange: &mut Exchange) -> Result<Received> {
+        let mut received = Received::new();
+        for id in self.kept_for(round) {
+            received.insert(id, exchange.take(&tag(id)).remove(0));
         }
-        drop(asking);
-        let Some(errands) = self.errands.get(round) else {
-            return self.compute(&held, logs, self.roots(), round)?.values.finished(self.wanted).map(Some);
+        let asked_with = self.compute(&received, logs, self.asked_with(round), round)?;
+        for stage in self.answered_before(round) {
+            received.extend(stage.results.iter().copied().zip(stage.take_back(&asked_with, exchange)));
+        }
+        Ok(received)
+    }
+
+    /// A round's first step. If no round is left, it gives the task's rows of the wanted columns. Only in the first
+    /// round do the logs have their fields.
+    pub fn step_by_time(&self, round: usize, logs: &[LogData], exchange: &mut Exchange) -> Result<Option<Vec<Series>>> {
+        let received = self.receive(round, logs, exchange)?;
+        let Some(stages) = self.stages.get(round) else {
+            let values = self.compute(&received, logs, Wanted::roots(&self.wanted), round)?;
+            return values.finished(&self.wanted).map(Some);
         };
-        let kept = self.kept(round + 1);
-        let roots = errands.iter().flat_map(|errand| errand.inputs(self.graph)).chain(kept.iter().copied());
-        let values = self.compute(&held, logs, roots.collect(), round)?.values;
-        kept.iter()
-            .for_each(|id| exchange.keep(&tag(*id), vec![held.get(id).unwrap_or_else(|| values.series(*id)).clone()]));
-        errands.iter().try_for_each(|errand| errand.send(&values, exchange)).map(|()| None)
+        let kept = self.kept_for(round + 1);
+        let roots = stages.iter().flat_map(KeyedStage::inputs).chain(kept.iter().copied()).collect();
+        let values = self.compute(&received, logs, roots, round)?;
+        for id in kept {
+            let series = received.get(&id).unwrap_or_else(|| values.series(id));
+            exchange.keep(&tag(id), vec![series.clone()]);
+        }
+        for stage in stages {
+            stage.send(&values, exchange)?;
+        }
+        Ok(None)
     }
 
-    /// `bounds` are those of the tasks' spans of time.
-    pub fn away(&self, round: usize, bounds: &[i64], exchange: &mut Exchange) -> Result<()> {
-        self.errands[round].iter().try_for_each(|errand| errand.answer(self.graph, bounds, self.settings, exchange))
+    /// A round's second step. `bounds` are those of the tasks' spans of time.
+    pub fn step_by_key(&self, round: usize, bounds: &[i64], exchange: &mut Exchange) -> Result<()> {
+        self.stages[round].iter().try_for_each(|stage| stage.answer(bounds, self.settings, exchange))
     }
 }

@@ -1,54 +1,45 @@
-//! One task of one step: its order and mail come in, and its mail and report go out.
+//! One task of one step: its request and messages come in, and its messages and report go out.
 
 use std::io::{BufRead, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
-use super::rounds::Rounds;
-use super::{Step, TaskContext, TaskRequest, Work, parts, wire};
+use super::exchange::{Channel, Exchange};
+use super::{RoundReport, Step, TaskContext, TaskRequest, Work, parts, plan_rounds, wire};
 use crate::base::diagnostic::{Diagnostic, Doing, Result, Span};
 use crate::base::progress::Silent;
-use crate::cluster::exchange::{Channel, Exchange};
 use crate::engine::Settings;
 use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Hashes, Matrix};
-use crate::pipeline::folded::{Folded, wanted};
+use crate::pipeline::folded::Folded;
 use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request};
 use crate::plan::Plan;
-use crate::source::{self, Catalog, Log, Reader};
+use crate::source::{self, Catalog, Log, Reader, Ties};
 use crate::spec::document::{self, Base};
 
+/// The tag of the matrix's rows.
 const MATRIX: &str = "matrix";
 
-/// A mistake in the spec or the logs is the task's report, since trying again would not mend it.
+fn reading() -> String {
+    "read the task's input".into()
+}
+
+/// A mistake in the spec or the logs is the task's report, since trying again would not mend it. Only a failure of its
+/// own input or output is an error.
 pub fn run_task(mut input: impl BufRead, out: impl Write) -> Result<()> {
-    let reading = || "read the task's input".to_string();
-    let (task, order) = wire::read_frame(&mut input).doing(reading)?.ok_or("it is empty").doing(reading)?;
-    let (order, mut out): (Json, _) = (serde_json::from_slice(&order).doing(reading)?, BufWriter::new(out));
-    let theirs: Versions = serde_json::from_value(order["versions"].clone()).doing(reading)?;
-    let report = if theirs == *VERSIONS {
-        let TaskRequest { tasks, work, .. } = serde_json::from_value(order).doing(reading)?;
-        match work {
-            Work::Fields { paths, encoding, skip_rows } => {
-                let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
-                source::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields))
-            }
-            Work::Build(context, step) => {
-                let spec = Span::whole("the resolved spec", &context.spec);
-                let mut exchange = Exchange { task, tasks, inbox: Default::default(), outbox: Vec::new() };
-                wire::read_mail(&mut input, &spec, &mut exchange).doing(reading)?;
-                let report = context
-                    .job(&spec)
-                    .and_then(|job| Task { job, context: &context, exchange: &mut exchange }.run(step));
-                wire::write_mail(exchange, &spec, &mut out).doing(|| "write the task's output".into())?;
-                report
-            }
-        }
+    let mut out = BufWriter::new(out);
+    let first = wire::read_frame(&mut input).doing(reading)?.ok_or("it is empty").doing(reading)?;
+    let task = first.to;
+    let request: Json = serde_json::from_slice(&first.body).doing(reading)?;
+    // Another release's request may not parse, so its versions are read first.
+    let drivers: Versions = serde_json::from_value(request["versions"].clone()).doing(reading)?;
+    let report = if drivers == *VERSIONS {
+        run_request(task, serde_json::from_value(request).doing(reading)?, &mut input, &mut out)?
     } else {
-        let error = Diagnostic::new(format!("an executor has {}, and the driver has {theirs}", *VERSIONS));
+        let error = Diagnostic::new(format!("an executor has {}, and the driver has {drivers}", *VERSIONS));
         Err(error.help("install one release of backfold on all machines").into())
     };
     let report = json!(report.map_err(|error| error.0)).to_string();
@@ -57,129 +48,182 @@ pub fn run_task(mut input: impl BufRead, out: impl Write) -> Result<()> {
         .doing(|| "write the task's report".into())
 }
 
+/// What a task tells the driver.
+type Report = Result<Json>;
+
+fn run_request(task: usize, request: TaskRequest, input: &mut impl BufRead, out: &mut impl Write) -> Result<Report> {
+    let TaskRequest { tasks, work, .. } = request;
+    match work {
+        Work::Fields { paths, encoding, skip_rows } => {
+            let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
+            Ok(source::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields)))
+        }
+        Work::Build(context, step) => {
+            let spec = Span::whole("the resolved spec", &context.spec);
+            let mut exchange = Exchange::new(task, tasks);
+            wire::read_inbox(input, &spec, &mut exchange).doing(reading)?;
+            let report = context
+                .job(&spec)
+                .and_then(|job| BuildTask { job, context: &context, exchange: &mut exchange }.run(step));
+            wire::write_outbox(exchange, &spec, out).doing(|| "write the task's output".into())?;
+            Ok(report)
+        }
+    }
+}
+
 impl TaskContext {
     /// The driver's job, with no file open.
     fn job(&self, spec: &Span) -> Result<Job> {
         let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
         let request = Request { settings, ..Request::default() };
-        let mut catalogs = self.catalogs.iter().map(|(schema, version)| Catalog::elsewhere(schema.clone(), *version));
+        let mut catalogs = self.catalogs.iter().map(|header| Catalog::elsewhere(header.schema.clone(), header.version));
         let mut open = |_: &_, _: &_| Ok(catalogs.next().unwrap_or_else(Catalog::unreadable));
         let mut job = Job::with(document::parse(spec, &Base::Spec(PathBuf::new()))?, Vec::new(), &request, &mut open)?;
         let paths = job.spec.sources.iter_mut().flat_map(|source| &mut source.paths);
-        for (path, (folder, pattern)) in paths.zip(self.paths.concat()) {
-            (path.base, path.pattern) = (Base::Spec(folder), pattern);
+        for (path, anchored) in paths.zip(self.paths.concat()) {
+            path.base = Base::Spec(anchored.folder);
+            path.pattern = anchored.pattern;
         }
         Ok(Job { cut: self.cut, ..job })
     }
 }
 
-struct Task<'a> {
+struct BuildTask<'a> {
     job: Job,
     context: &'a TaskContext,
     exchange: &'a mut Exchange,
 }
 
-impl Task<'_> {
+impl BuildTask<'_> {
     fn plan(&self) -> Result<Plan> {
         self.job.plan(&Vec::from_iter(self.context.sources.iter().map(|known| known.log())))
     }
 
-    fn run(mut self, step: Step) -> Result<Json> {
-        let (job, context, task) = (&self.job, self.context, self.exchange.task);
+    fn run(mut self, step: Step) -> Report {
         match step {
-            Step::Scan { source, listing, shares, pass } => {
-                let catalog =
-                    job.catalogs[source].open_share(&job.spec.sources[source], &job.root, &shares[task], &listing)?;
+            Step::Scan { source, listing, splits, pass } => {
+                let job = &self.job;
+                let split = &splits[self.exchange.task];
+                let catalog = job.catalogs[source].open_share(&job.spec.sources[source], &job.root, split, &listing)?;
                 let reader = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of);
                 Ok(json!(reader.scan_share(&pass, self.exchange)?))
             }
-            Step::Rejects(path) => {
-                let pieces = (0..job.catalogs.len()).flat_map(|source| job.reader(source).take_rejects(self.exchange));
-                let mut texts = Vec::from_iter(pieces).into_iter().map(|piece| piece.value(0).to_string());
-                let file = Staged::new(&path)?;
-                file.fill(|mut file| texts.try_for_each(|text| file.write_all(text.as_bytes())))?;
-                staged::commit([file]).map(|()| Json::Null)
-            }
-            Step::Settle => {
-                let settle = |(source, known)| job.reader(source).settle_share(known, &context.bounds, self.exchange);
-                Ok(json!(context.sources.iter().enumerate().map(settle).collect::<Result<Vec<_>>>()?))
-            }
-            Step::Home(round) => self.at_home(round),
-            Step::Away(round) => {
-                let plan = self.plan()?;
-                job.rounds(&plan, &wanted(&plan), self.exchange.tasks)
-                    .away(round, &context.bounds, self.exchange)
-                    .map(|()| Json::Null)
-            }
-            Step::Cut(counts) => {
-                let (columns, first) = (self.exchange.take(MATRIX), counts[..task].iter().sum::<u64>());
-                for to in 0..self.exchange.tasks {
-                    let part = parts::rows_of(to, self.exchange.tasks, counts.iter().sum());
-                    let [start, end] =
-                        [part.start, part.end].map(|row| row.saturating_sub(first).min(counts[task]) as usize);
-                    self.exchange.send(to, MATRIX, &columns, start..end);
-                }
-                Ok(Json::Null)
-            }
-            Step::Write(_, rows) if task > 0 && parts::rows_of(task, self.exchange.tasks, rows).is_empty() => {
-                Ok(json!([]))
-            }
-            Step::Write(folder, _) => {
-                let names = self.plan()?.outputs.into_iter().map(|output| output.name).collect();
-                let matrix = Matrix { names, columns: self.exchange.take(MATRIX) };
-                let (blocks, path) = (matrix.block_hashes(), parts::path(&folder, task));
-                let types = matrix.columns.iter().map(|column| &column.ty);
-                let hashes = Hashes::new(matrix.names.iter().zip(types), matrix.rows() as u64, &blocks);
-                staged::clear_leftovers(&path);
-                let file = Staged::new(&path)?;
-                file.fill(|file| matrix.write(Format::Parquet, &|| hashes.matrix, file, &Silent))?;
-                staged::commit([file]).map(|()| json!(blocks))
-            }
+            Step::Rejects(path) => self.write_rejects(&path),
+            Step::Dedup => self.dedup(),
+            Step::ByTime(round) => self.step_by_time(round),
+            Step::ByKey(round) => self.step_by_key(round),
+            Step::Rebalance(counts) => self.rebalance(&counts),
+            Step::Write(folder, rows) => self.write_part(&folder, rows),
         }
     }
 
-    /// It reports each source's ties in the first round, and the matrix's tally after the last.
-    fn at_home(&mut self, round: usize) -> Result<Json> {
-        let (job, plan) = (&self.job, self.plan()?);
-        let wanted = wanted(&plan);
-        let (rounds, mut logs, mut ties) = (job.rounds(&plan, &wanted, self.exchange.tasks), Vec::new(), Vec::new());
-        let (now, later) = (rounds.sources(round), (round < rounds.count()).then(|| rounds.sources(round + 1)));
-        for (index, (source, known)) in job.spec.sources.iter().zip(&self.context.sources).enumerate() {
-            let reader = job.reader(index);
-            let (log, tied) = match (&source.timing, now.contains(&index)) {
-                (Some(_), _) if round == 0 => reader.take_share(known, self.exchange)?,
-                (Some(_), true) => (reader.kept_share(known, self.exchange), None),
-                (None, true) => (job.whole_table(index)?, None),
-                (_, false) => (known.log(), None),
-            };
-            if source.timing.is_some() && later.as_ref().is_some_and(|later| later.contains(&index)) {
-                reader.keep_share(&log, self.exchange);
+    fn write_rejects(&mut self, path: &Path) -> Report {
+        let mut pieces = Vec::new();
+        for source in 0..self.job.catalogs.len() {
+            pieces.extend(self.job.reader(source).take_rejects(self.exchange));
+        }
+        let mut texts = pieces.into_iter().map(|piece| piece.value(0).to_string());
+        let file = Staged::new(path)?;
+        file.fill(|mut file| texts.try_for_each(|text| file.write_all(text.as_bytes())))?;
+        staged::commit([file])?;
+        Ok(Json::Null)
+    }
+
+    fn dedup(&mut self) -> Report {
+        let mut reports = Vec::new();
+        for (source, known) in self.context.sources.iter().enumerate() {
+            reports.push(self.job.reader(source).settle_share(known, &self.context.bounds, self.exchange)?);
+        }
+        Ok(json!(reports))
+    }
+
+    fn step_by_time(&mut self, round: usize) -> Report {
+        let plan = self.plan()?;
+        let rounds = plan_rounds(&self.job, &plan, self.exchange.tasks);
+        let read_now = rounds.sources(round);
+        let read_later = if round < rounds.count() { rounds.sources(round + 1) } else { Vec::new() };
+        let mut logs = Vec::new();
+        let mut report = RoundReport { ties: Vec::new(), stats: None };
+        for source in 0..self.job.spec.sources.len() {
+            let (log, ties) = self.take_source(source, round, read_now.contains(&source))?;
+            if self.is_log(source) && read_later.contains(&source) {
+                self.job.reader(source).keep_share(&log, self.exchange);
             }
             logs.push(log);
-            ties.push(tied);
+            report.ties.push(ties);
         }
-        let stats = rounds.at_home(round, &crate::source::Log::data_of(&logs), self.exchange)?.map(|columns| {
+        if let Some(columns) = rounds.step_by_time(round, &Log::data_of(&logs), self.exchange)? {
             let folded = Folded::new(&plan, columns);
             self.exchange.keep(MATRIX, folded.matrix.columns.clone());
-            MatrixStats::new(&plan, &logs, &folded)
-        });
-        Ok(json!((ties, stats)))
-    }
-}
-
-impl Job {
-    pub(super) fn rounds<'a>(
-        &self,
-        plan: &'a Plan,
-        wanted: &'a [(crate::plan::Id, crate::plan::Id)],
-        tasks: usize,
-    ) -> Rounds<'a> {
-        Rounds::new(&plan.graph, wanted, |source| self.spec.sources[source].timing.is_some(), tasks, self.settings)
+            report.stats = Some(MatrixStats::new(&plan, &logs, &folded));
+        }
+        Ok(json!(report))
     }
 
-    fn whole_table(&self, index: usize) -> Result<Log> {
-        let catalog = Catalog::open(&self.spec.sources[index], &self.root)?;
-        let log = Reader::new(&self.spec, index, &catalog, &self.needs[index], self.cut.as_of).read(&Silent)?;
+    fn is_log(&self, source: usize) -> bool {
+        self.job.spec.sources[source].timing.is_some()
+    }
+
+    /// What a round has of a source. A log has its columns in the first round, and only its origins afterwards.
+    fn take_source(&mut self, source: usize, round: usize, is_read: bool) -> Result<(Log, Option<Ties>)> {
+        let known = &self.context.sources[source];
+        let reader = self.job.reader(source);
+        if self.is_log(source) && round == 0 {
+            return reader.take_share(known, self.exchange);
+        }
+        let log = if !is_read {
+            known.log()
+        } else if self.is_log(source) {
+            reader.kept_share(known, self.exchange)
+        } else {
+            self.read_table(source)?
+        };
+        Ok((log, None))
+    }
+
+    fn read_table(&self, source: usize) -> Result<Log> {
+        let job = &self.job;
+        let catalog = Catalog::open(&job.spec.sources[source], &job.root)?;
+        let log = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of).read(&Silent)?;
         log.error.clone().map_or(Ok(log), Err)
+    }
+
+    fn step_by_key(&mut self, round: usize) -> Report {
+        let plan = self.plan()?;
+        plan_rounds(&self.job, &plan, self.exchange.tasks).step_by_key(round, &self.context.bounds, self.exchange)?;
+        Ok(Json::Null)
+    }
+
+    /// `counts` has the rows of the matrix that each task holds.
+    fn rebalance(&mut self, counts: &[u64]) -> Report {
+        let Exchange { task, tasks, .. } = *self.exchange;
+        let columns = self.exchange.take(MATRIX);
+        let all_rows = counts.iter().sum();
+        let first_row: u64 = counts[..task].iter().sum();
+        let own_row = |row: u64| row.saturating_sub(first_row).min(counts[task]) as usize;
+        for to in 0..tasks {
+            let part = parts::rows_of(to, tasks, all_rows);
+            self.exchange.send(to, MATRIX, &columns, own_row(part.start)..own_row(part.end));
+        }
+        Ok(Json::Null)
+    }
+
+    /// Reports the hashes of its part's blocks, for each column.
+    fn write_part(&mut self, folder: &Path, all_rows: u64) -> Report {
+        let Exchange { task, tasks, .. } = *self.exchange;
+        if task > 0 && parts::rows_of(task, tasks, all_rows).is_empty() {
+            return Ok(json!([]));
+        }
+        let names = self.plan()?.outputs.into_iter().map(|output| output.name).collect();
+        let matrix = Matrix { names, columns: self.exchange.take(MATRIX) };
+        let block_hashes = matrix.block_hashes();
+        let types = matrix.columns.iter().map(|column| &column.ty);
+        let hashes = Hashes::new(matrix.names.iter().zip(types), matrix.rows() as u64, &block_hashes);
+        let path = parts::path(folder, task);
+        staged::clear_leftovers(&path);
+        let file = Staged::new(&path)?;
+        file.fill(|file| matrix.write(Format::Parquet, &|| hashes.matrix, file, &Silent))?;
+        staged::commit([file])?;
+        Ok(json!(block_hashes))
     }
 }

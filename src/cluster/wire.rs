@@ -1,5 +1,5 @@
-//! Letters as bytes. A frame has the task that it is for, its bag and its length, as u32s, and then its body. The body
-//! of a letter is an Arrow IPC stream, which the scheduler never looks into.
+//! Messages as bytes. A frame has the task that it is for, its channel and its length, as u32s, and then its body. The
+//! body of a message's frame is an Arrow IPC stream, which the scheduler never looks into.
 
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
@@ -14,28 +14,67 @@ use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{ArrowError, DataType};
 use serde::{Deserialize, Serialize};
 
+use super::exchange::{Channel, Exchange, FrameId, Message};
 use crate::base::diagnostic::Span;
-use crate::cluster::exchange::{Channel, Exchange, Message};
 use crate::matrix::arrow::array;
 use crate::series::{BLOCK_ROWS, Series};
 use crate::value::{Column, Data, Fault, Type, Value};
 
-/// A letter is cut into frames of about this size.
+/// A message is cut into frames of about this size.
 const FRAME_BYTES: usize = 4 << 20;
-const HEAD: &str = "backfold";
+/// Where a [`BodyHeader`] stands in the metadata of the stream's schema.
+const HEADER_KEY: &str = "backfold";
 
+/// Writes a struct as a JSON array of its fields, listed in their order. A derived `Deserialize` reads it.
+macro_rules! serialize_as_array {
+    ($name:ident: $($field:ident),+) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let $name { $($field),+ } = self;
+                serde::Serialize::serialize(&($($field),+), serializer)
+            }
+        }
+    };
+}
+pub(super) use serialize_as_array;
+
+pub struct TaskFrame {
+    /// The task that it is for.
+    pub to: usize,
+    pub body: Vec<u8>,
+}
+
+/// All that a body's Arrow arrays do not say.
 #[derive(Serialize, Deserialize)]
-struct Head {
+struct BodyHeader {
     tag: String,
-    /// The sender, and the frame's place among its frames.
-    from: (usize, usize),
+    from: FrameId,
     types: Vec<Type>,
     /// For each column.
     faults: Vec<Vec<SentFault>>,
 }
 
-/// Its row, its message and its place in the spec.
-type SentFault = (u32, String, Option<Range<usize>>);
+#[derive(Deserialize)]
+struct SentFault {
+    row: u32,
+    message: String,
+    /// Its place in the spec.
+    range: Option<Range<usize>>,
+}
+
+serialize_as_array!(SentFault: row, message, range);
+
+impl SentFault {
+    fn new(row: u32, fault: &Fault, spec: &Span) -> SentFault {
+        let in_spec = fault.span.as_ref().filter(|span| Arc::ptr_eq(&span.text, &spec.text));
+        SentFault { row, message: fault.message.clone(), range: in_spec.map(|span| span.range.clone()) }
+    }
+
+    fn received(self, spec: &Span) -> (u32, Arc<Fault>) {
+        let fault = Fault { message: self.message, span: self.range.map(|range| spec.at(range)) };
+        (self.row, Arc::new(fault))
+    }
+}
 
 pub fn write_frame(out: &mut impl Write, to: usize, channel: Channel, body: &[u8]) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
@@ -43,28 +82,29 @@ pub fn write_frame(out: &mut impl Write, to: usize, channel: Channel, body: &[u8
     out.write_all(body)
 }
 
-/// The task that a frame is for, and its body.
-pub fn read_frame(input: &mut impl BufRead) -> io::Result<Option<(usize, Vec<u8>)>> {
+/// `None` at the end of the input.
+pub fn read_frame(input: &mut impl BufRead) -> io::Result<Option<TaskFrame>> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
     let mut head = [[0; 4]; 3];
     input.read_exact(head.as_flattened_mut())?;
-    let [to, _, length] = head.map(|word| u32::from_le_bytes(word) as usize);
+    let [to, _channel, length] = head.map(|word| u32::from_le_bytes(word) as usize);
     let mut body = vec![0; length];
-    input.read_exact(&mut body).map(|()| Some((to, body)))
+    input.read_exact(&mut body)?;
+    Ok(Some(TaskFrame { to, body }))
 }
 
 /// Whatever is held in words travels as ints, so that no bit of it is interpreted.
-fn plain(ty: &Type) -> Type {
+fn wire_type(ty: &Type) -> Type {
     match ty {
         Type::Bool | Type::Text => ty.clone(),
-        Type::List(item) => Type::list(plain(item)),
+        Type::List(item) => Type::list(wire_type(item)),
         _ => Type::Int,
     }
 }
 
-fn decode(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
+fn decode_column(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
     let nulls = array.nulls().cloned();
     Ok(match ty {
         Type::Bool => Column::new(Type::Bool, Data::Bits(array.as_boolean().values().clone()), nulls),
@@ -73,7 +113,8 @@ fn decode(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
             Column::from_codes((0..array.len() as u32).collect(), texts, nulls)
         }
         Type::List(item) => {
-            let (lists, items) = (array.as_list::<i32>(), decode(item, array.as_list::<i32>().values())?);
+            let lists = array.as_list::<i32>();
+            let items = decode_column(item, lists.values())?;
             let list = |ends: &[i32]| Value::List((ends[0]..ends[1]).map(|item| items.get(item as usize)).collect());
             Column::new(ty.clone(), Data::Lists(lists.offsets().windows(2).map(list).collect()), nulls)
         }
@@ -82,19 +123,19 @@ fn decode(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
     })
 }
 
-fn encode(tag: &str, from: (usize, usize), columns: Vec<Column>, spec: &Span) -> Result<Vec<u8>, ArrowError> {
-    let place = |fault: &Fault| {
-        fault.span.as_ref().filter(|span| Arc::ptr_eq(&span.text, &spec.text)).map(|span| span.range.clone())
+fn encode_body(tag: &str, from: FrameId, columns: Vec<Column>, spec: &Span) -> Result<Vec<u8>, ArrowError> {
+    let faults_of =
+        |column: &Column| column.faults.iter().map(|(row, fault)| SentFault::new(*row, fault, spec)).collect();
+    let header = BodyHeader {
+        tag: tag.into(),
+        from,
+        types: columns.iter().map(|column| column.ty.clone()).collect(),
+        faults: columns.iter().map(faults_of).collect(),
     };
-    let faults = |column: &Column| {
-        column.faults.iter().map(|(row, fault)| (*row, fault.message.clone(), place(fault))).collect()
-    };
-    let types = columns.iter().map(|column| column.ty.clone()).collect();
-    let head = serde_json::json!(Head { tag: tag.into(), from, types, faults: columns.iter().map(faults).collect() });
-    let batch = RecordBatch::try_from_iter(
-        columns.into_iter().map(|column| ("", array(&Column { ty: plain(&column.ty), ..column }))),
-    )?;
-    let schema = batch.schema().as_ref().clone().with_metadata([(HEAD.to_string(), head.to_string())]);
+    let arrays = columns.into_iter().map(|column| ("", array(&Column { ty: wire_type(&column.ty), ..column })));
+    let batch = RecordBatch::try_from_iter(arrays)?;
+    let metadata = [(HEADER_KEY.to_string(), serde_json::json!(header).to_string())];
+    let schema = batch.schema().as_ref().clone().with_metadata(metadata);
     // A scheduler copies each frame many times.
     let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
     let mut writer = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
@@ -103,34 +144,35 @@ fn encode(tag: &str, from: (usize, usize), columns: Vec<Column>, spec: &Span) ->
 }
 
 /// `spec` is the text that faults point into, which all tasks have alike.
-pub fn write_mail(exchange: Exchange, spec: &Span, out: &mut impl Write) -> io::Result<()> {
-    let mut sent = 0;
+pub fn write_outbox(exchange: Exchange, spec: &Span, out: &mut impl Write) -> io::Result<()> {
+    let mut frame = FrameId { sender: exchange.task, sequence: 0 };
     for Message { channel, to, tag, columns, rows } in exchange.outbox {
         let row_bytes: usize = columns.iter().map(|series| series.bytes() / series.len().max(1) + 8).sum();
-        let step = (FRAME_BYTES / row_bytes).clamp(1, BLOCK_ROWS);
-        for start in (rows.start..rows.end.max(rows.start + 1)).step_by(step) {
-            let some = columns.iter().map(|series| series.slice(start..rows.end.min(start + step))).collect();
-            write_frame(out, to, channel, &encode(&tag, (exchange.task, sent), some, spec).map_err(io::Error::other)?)?;
-            sent += 1;
+        let frame_rows = (FRAME_BYTES / row_bytes).clamp(1, BLOCK_ROWS);
+        // A message with no rows still takes a frame, which tells its types.
+        for start in (rows.start..rows.end.max(rows.start + 1)).step_by(frame_rows) {
+            let slices = columns.iter().map(|series| series.slice(start..rows.end.min(start + frame_rows))).collect();
+            let body = encode_body(&tag, frame, slices, spec).map_err(io::Error::other)?;
+            write_frame(out, to, channel, &body)?;
+            frame.sequence += 1;
         }
     }
     Ok(())
 }
 
-pub fn read_mail(input: &mut impl BufRead, spec: &Span, exchange: &mut Exchange) -> io::Result<()> {
-    while let Some((_, body)) = read_frame(input)? {
+pub fn read_inbox(input: &mut impl BufRead, spec: &Span, exchange: &mut Exchange) -> io::Result<()> {
+    while let Some(TaskFrame { body, .. }) = read_frame(input)? {
         let mut batches = StreamReader::try_new(&body[..], None).map_err(io::Error::other)?;
-        let head: Head = serde_json::from_str(batches.schema().metadata().get(HEAD).map_or("", String::as_str))?;
+        let header: BodyHeader =
+            serde_json::from_str(batches.schema().metadata().get(HEADER_KEY).map_or("", String::as_str))?;
         let batch = batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)?;
-        let column = |((ty, faults), array): ((&Type, Vec<SentFault>), &ArrayRef)| {
-            let fault = |(row, message, place): SentFault| {
-                (row, Fault { message, span: place.map(|range| spec.at(range)) }.into())
-            };
-            Ok(Series::from(Column { faults: faults.into_iter().map(fault).collect(), ..decode(ty, array)? }))
-        };
-        let columns =
-            head.types.iter().zip(head.faults).zip(batch.columns()).map(column).collect::<Result<_, ArrowError>>();
-        exchange.inbox.entry(head.tag).or_default().insert(head.from, columns.map_err(io::Error::other)?);
+        let mut columns = Vec::with_capacity(header.types.len());
+        for ((ty, faults), array) in header.types.iter().zip(header.faults).zip(batch.columns()) {
+            let faults = faults.into_iter().map(|fault| fault.received(spec)).collect();
+            let column = decode_column(ty, array).map_err(io::Error::other)?;
+            columns.push(Series::from(Column { faults, ..column }));
+        }
+        exchange.inbox.entry(header.tag).or_default().insert(header.from, columns);
     }
     Ok(())
 }

@@ -5,35 +5,31 @@
 
 mod heavy;
 mod partition;
-pub mod rows;
+pub mod relational;
+pub mod row_batch;
 pub mod rule;
 pub mod snapshot;
 pub mod stage;
 mod sweep;
-pub mod table;
 mod timeline;
 mod trace;
 pub mod values;
 
 use std::sync::Arc;
 
-use arrow_array::Array;
 use hashbrown::HashMap;
-use stage::Stage;
+use stage::{FoldNode, STAGE_FOLDS, Stage};
 pub use trace::Trace;
-use values::{Rows, Slot, Values};
+pub use values::Wanted;
+use values::{NodeValue, NodeValues, RowSet};
 
 use crate::base::diagnostic::Result;
-use crate::base::lists::group_by;
 use crate::base::progress::Meter;
 use crate::expr;
 use crate::log::LogData;
-use crate::plan::{Field, Fold, Graph, Id, Op, Runtime};
+use crate::plan::{Field, Graph, Id, Node, Op, Runtime};
 use crate::series::Series;
 use crate::value::{Column, Fault, Type, Value};
-
-/// More folds than this are split among stages, so that a partition's answers stay small.
-pub const STAGE_FOLDS: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -48,11 +44,8 @@ impl Default for Settings {
     }
 }
 
-/// What the folds of one stage have in common: each side's rows and keys.
-pub type Pairing<'a> = [(Option<Id>, &'a [Id]); 2];
-
 pub struct Engine<'a> {
-    pub values: Values<'a>,
+    pub values: NodeValues<'a>,
     /// The sources' columns, until the plan takes them.
     fields: Vec<HashMap<Field, Series>>,
     /// For each node, how many readers have yet to run.
@@ -60,150 +53,152 @@ pub struct Engine<'a> {
     settings: Settings,
 }
 
-/// Computes the wanted columns. Each is paired with a column of its rows, over which it is spread if it is a constant.
-/// Each of the logs' columns is let go of after its last reader.
+/// Computes the wanted columns. Each of the logs' columns is freed after its last reader.
 pub fn run(
     graph: &Graph,
     mut logs: Vec<LogData>,
-    wanted: &[(Id, Id)],
+    wanted: &[Wanted],
     settings: Settings,
     meter: &dyn Meter,
 ) -> Result<Vec<Series>> {
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
-    let mut engine = Engine { fields, ..Engine::new(graph, logs.into(), Vec::new(), settings) };
-    engine.run(&wanted.iter().flat_map(|(id, beside)| [*id, *beside]).collect::<Vec<_>>(), meter)?;
+    let mut engine = Engine { fields, ..Engine::new(NodeValues::new(graph, logs.into()), settings) };
+    engine.run(&Wanted::roots(wanted), meter)?;
     engine.values.finished(wanted)
 }
 
-pub fn pairing<'a>(graph: &Graph, fold: &'a Fold) -> Pairing<'a> {
-    [(graph[fold.events.window_time].rows, &fold.events.keys), (graph[fold.at].rows, &fold.lookup_keys)]
-}
-
 impl<'a> Engine<'a> {
-    /// `slots` holds what is already computed of the graph's first nodes.
-    pub fn new(graph: &'a Graph, logs: Arc<[LogData]>, mut slots: Vec<Slot>, settings: Settings) -> Engine<'a> {
-        slots.resize(graph.len(), Slot::Empty);
-        let fields = logs.iter().map(|log| log.fields.clone()).collect();
-        Engine { values: Values { graph, logs, slots }, fields, readers: vec![0; graph.len()], settings }
+    /// What `values` already holds is not computed again.
+    pub fn new(values: NodeValues<'a>, settings: Settings) -> Engine<'a> {
+        let fields = values.logs.iter().map(|log| log.fields.clone()).collect();
+        let readers = vec![0; values.graph.len()];
+        Engine { values, fields, readers, settings }
     }
 
-    fn missing(&self, roots: impl IntoIterator<Item = Id>) -> Vec<Id> {
-        self.values.graph.closure(roots, |id| matches!(self.values.slots[id.index()], Slot::Empty))
-    }
-
+    /// Computes the roots, which stay in [`Engine::values`].
     pub fn run(&mut self, roots: &[Id], meter: &dyn Meter) -> Result<()> {
-        let (graph, roots) = (self.values.graph, || roots.iter().copied());
-        let (needed, depths) = (self.missing(roots()), graph.levels(Runtime::Batch));
-        needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots()).for_each(|id| self.readers[id.index()] += 1);
-        let mut folds: Vec<(Id, &Fold)> = needed.iter().filter_map(|id| Some((*id, graph.fold(*id)?))).collect();
-        folds.sort_by_key(|(id, _)| depths[id.index()]);
-        meter.start("folding", folds.len() as u64);
-        for level in folds.chunk_by(|a, b| depths[a.0.index()] == depths[b.0.index()]) {
-            let depth = depths[level[0].0.index()];
-            self.compute(level.iter().flat_map(|(id, _)| graph[*id].inputs()))?;
-            let mut stages = group_by(level, |(_, fold)| pairing(graph, fold));
-            // The widest comes last, when it can let the shared inputs go before it makes its answers.
-            stages.sort_by_key(Vec::len);
-            for stage in stages.iter().flat_map(|stage| stage.chunks(STAGE_FOLDS)) {
-                let folds: Vec<_> = stage.iter().map(|(id, fold)| (&graph[*id], *fold)).collect();
-                let ready = Stage::new(&self.values, &folds)?;
-                stage.iter().for_each(|(id, _)| self.release_inputs(*id));
-                for ((id, _), series) in stage.iter().zip(ready.run(self.settings.bucket_rows)?) {
-                    self.values.slots[id.index()] = Slot::Series(series);
-                }
-                meter.advance(stage.len() as u64);
-            }
-            self.compute(roots().filter(|id| depths[id.index()] <= depth))?;
+        let graph = self.values.graph;
+        let needed = self.missing(roots);
+        // A root has one more reader, which never runs.
+        for id in needed.iter().flat_map(|id| graph[*id].inputs()).chain(roots.iter().copied()) {
+            self.readers[id.index()] += 1;
         }
-        self.compute(roots())
+        let levels = graph.levels(Runtime::Batch);
+        let level_of = |id: Id| levels[id.index()];
+        let mut folds = FoldNode::among(graph, &needed);
+        folds.sort_by_key(|fold| level_of(fold.id));
+        meter.start("folding", folds.len() as u64);
+        for folds in folds.chunk_by(|a, b| level_of(a.id) == level_of(b.id)) {
+            self.run_level(folds, meter)?;
+            // Each root is computed as soon as it can be, so that its inputs are freed before the next level.
+            let level = level_of(folds[0].id);
+            let ready: Vec<Id> = roots.iter().copied().filter(|root| level_of(*root) <= level).collect();
+            self.compute(&ready)?;
+        }
+        self.compute(roots)
+    }
+
+    /// The nodes that must be computed for the roots, inputs first.
+    fn missing(&self, roots: &[Id]) -> Vec<Id> {
+        self.values.graph.closure(roots.iter().copied(), |id| !self.values.has(id))
+    }
+
+    fn run_level(&mut self, folds: &[FoldNode<'_>], meter: &dyn Meter) -> Result<()> {
+        let inputs: Vec<Id> = folds.iter().flat_map(|fold| fold.node.inputs()).collect();
+        self.compute(&inputs)?;
+        let mut groups = stage::group_by_sides(self.values.graph, folds);
+        // The widest comes last, when it can free the shared inputs before it makes its answers.
+        groups.sort_by_key(Vec::len);
+        for folds in groups.iter().flat_map(|group| group.chunks(STAGE_FOLDS)) {
+            self.run_stage(folds)?;
+            meter.advance(folds.len() as u64);
+        }
+        Ok(())
+    }
+
+    fn run_stage(&mut self, folds: &[FoldNode<'_>]) -> Result<()> {
+        let stage = Stage::new(&self.values, folds)?;
+        for fold in folds {
+            self.release_inputs(fold.id);
+        }
+        let answers = stage.run(self.settings.bucket_rows)?;
+        for (fold, series) in folds.iter().zip(answers) {
+            self.values.set(fold.id, series.into());
+        }
+        Ok(())
     }
 
     /// Computes nodes whose folds are all done.
-    fn compute(&mut self, roots: impl Iterator<Item = Id>) -> Result<()> {
+    fn compute(&mut self, roots: &[Id]) -> Result<()> {
         for id in self.missing(roots) {
-            self.values.slots[id.index()] = self.make(id)?;
+            let value = self.evaluate(id)?;
+            self.values.set(id, value);
             self.release_inputs(id);
         }
         Ok(())
     }
 
-    fn release_inputs(&mut self, id: Id) {
-        for input in self.values.graph[id].inputs() {
+    fn release_inputs(&mut self, reader: Id) {
+        for input in self.values.graph[reader].inputs() {
             self.readers[input.index()] -= 1;
-            // Row sets stay, so that an error can name the file and line of any row.
-            if let (0, slot @ Slot::Series(_)) = (self.readers[input.index()], &mut self.values.slots[input.index()]) {
-                *slot = Slot::Empty;
+            if self.readers[input.index()] == 0 {
+                self.values.free(input);
             }
         }
     }
 
-    fn make(&mut self, id: Id) -> Result<Slot> {
-        let (values, graph) = (&self.values, self.values.graph);
-        let (node, rows) = (&graph[id], values.rows_of(id));
-        let own_rows = || node.rows.map(|id| (&graph[id].op, values.rows(id)));
-        Ok(Slot::Series(match (&node.op, own_rows()) {
-            (Op::Source(source), _) => {
-                return Ok(Slot::Rows(Rows { count: values.logs[*source].rows, ..Rows::default() }.into()));
+    /// One node, from its inputs.
+    fn evaluate(&mut self, id: Id) -> Result<NodeValue> {
+        let values = &self.values;
+        let node = &values.graph[id];
+        Ok(match &node.op {
+            Op::Source(source) => RowSet::in_order(values.logs[*source].rows).into(),
+            Op::Merge(inputs) => relational::merge(values, inputs)?.into(),
+            Op::Ticks(ticks) => snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows)?.into(),
+            Op::Const(value) => constant(node.ty.clone(), value.clone()).into(),
+            Op::CompleteUntil(source) => {
+                constant(Type::Time, values.logs[*source].complete_until.map(Value::Time).into()).into()
             }
-            (Op::Merge(inputs), _) => return rows::merge(values, inputs).map(|rows| Slot::Rows(rows.into())),
-            (Op::Ticks(ticks), _) => {
-                return snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows)
-                    .map(|rows| Slot::Rows(rows.into()));
+            Op::Scan(field) => {
+                let scanned = values.graph.scanned(id).and_then(|(source, _)| self.fields[source].remove(field));
+                scanned.unwrap_or_else(|| unreachable!("the source was read without {field:?}")).into()
             }
-            (Op::Const(value), _) => Column::from_values(node.ty.clone(), [value.clone()]).into(),
-            (Op::CompleteUntil(source), _) => {
-                Column::from_values(Type::Time, [values.logs[*source].complete_until.map(Value::Time).into()]).into()
+            Op::Project(columns) => {
+                let rows = values.graph.rows(id);
+                relational::project(values, values.row_set(rows), &node.ty, columns, &values.input_times(rows)).into()
             }
-            (Op::Scan(field), Some((Op::Source(source), _))) => self.fields[*source]
-                .remove(field)
-                .unwrap_or_else(|| unreachable!("the source was read without {field:?}")),
-            (Op::Project(columns), Some((Op::Merge(inputs), rows))) => rows::project(
-                values,
-                rows,
-                &node.ty,
-                columns.iter().zip(inputs).map(|(column, input)| (*column, input.time)),
-            ),
-            (Op::Project(columns), Some((Op::Ticks(ticks), rows))) => {
-                rows::project(values, rows, &node.ty, [(columns[0], ticks.events.window_time)].into_iter())
+            Op::Tick => {
+                let ticks = values.row_set(values.graph.rows(id)).ticks.clone();
+                ticks.unwrap_or_else(|| unreachable!("only a snapshot's rows have ticks")).into()
             }
-            (Op::Tick, Some((_, Rows { ticks: Some(ticks), .. }))) => ticks.clone(),
-            (Op::Call(func, args), _) => {
+            Op::Call(func, args) => {
                 let args: Vec<&Series> = args.iter().map(|arg| values.series(*arg)).collect();
-                call(func, node, &args, rows)
+                call(func, node, &args, values.len_of(id)).into()
             }
-            (Op::JoinIndex { keys, lookup_keys, .. }, _) => rows::join_index(values, id, keys, lookup_keys),
-            (Op::Take { row, column }, _) => rows::take(values.series(*row), values.series(*column)),
-            (Op::FirstKnown { keys, keep, known, filled }, _) => {
-                rows::first_known(rows::candidates(values, keys, *keep, *known, *filled)?, keys.len())
+            Op::JoinIndex { keys, lookup_keys, .. } => relational::join_index(values, id, keys, lookup_keys).into(),
+            Op::Take { row, column } => relational::take(values.series(*row), values.series(*column)).into(),
+            Op::FirstKnown { keys, keep, known, filled } => {
+                let inputs = relational::first_known_inputs(values, keys, *keep, *known, *filled)?;
+                relational::first_known(inputs, keys.len()).into()
             }
-            (op, _) => unreachable!("{op:?} is no step of its own"),
-        }))
+            Op::Fold(_) => unreachable!("a fold is computed by its stage"),
+        })
     }
 }
 
-/// Applies a function a block at a time. A function of one string column and constants is computed once for each
-/// entry of the column's dictionary.
-fn call(func: &expr::Func, node: &crate::plan::Node, args: &[&Series], rows: usize) -> Series {
-    let evaluate = |args: Vec<Column>, rows: usize| expr::evaluate(func, &node.span, &node.ty, &args, rows);
-    let varying: Vec<&&Series> = args.iter().filter(|arg| arg.len() > 1).collect();
-    if let [only] = varying[..]
-        && let Some(entries) =
-            only.dictionary().filter(|dictionary| 2 * dictionary.len() < rows && !only.has_faults()).map(expr::entries)
-    {
-        let results = evaluate(
-            args.iter().map(|arg| if arg.len() > 1 { entries.clone() } else { arg.load() }).collect(),
-            entries.len(),
-        )
-        .shared();
-        return Series::from_fn(&node.ty, rows, |block| expr::by_entry(&results, &only.block(block)));
+fn constant(ty: Type, value: Value) -> Series {
+    Column::from_values(ty, [value]).into()
+}
+
+/// Applies a function a block at a time. An argument of one row is a constant.
+fn call(func: &expr::Func, node: &Node, args: &[&Series], rows: usize) -> Series {
+    if let Some(series) = expr::dictionary::evaluate_series(func, &node.span, &node.ty, args, rows) {
+        return series;
     }
-    let block = |block: usize| {
-        evaluate(
-            args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect(),
-            Series::span(block, rows).len(),
-        )
-    };
-    Series::from_fn(&node.ty, rows, block)
+    Series::from_fn(&node.ty, rows, |block| {
+        let args: Vec<Column> = args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect();
+        expr::evaluate(func, &node.span, &node.ty, &args, Series::span(block, rows).len())
+    })
 }
 
 /// Marks a lookup's result with its own faults, and with those of the columns that it was asked with.

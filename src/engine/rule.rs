@@ -8,7 +8,7 @@ use crate::spec::Window;
 
 /// An event's times. `i64::MAX` is never.
 #[derive(Clone, Copy)]
-pub struct Moments {
+pub struct EventTimes {
     pub window_time: i64,
     pub known: i64,
     pub replaced: i64,
@@ -16,7 +16,7 @@ pub struct Moments {
     pub kept: bool,
 }
 
-/// A lookup takes the events that stand in `start..end` and are known before `known_before`.
+/// A lookup takes the events whose window time is in `start..end` and that are known before `known_before`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Edges {
     pub start: i64,
@@ -37,8 +37,10 @@ pub enum Verdict {
 }
 
 impl Edges {
+    /// The edges of a fold's lookup at the instant `t`.
     pub fn of(fold: &Fold, t: i64) -> Edges {
-        let (closed, zone) = (fold.view.closed, fold.view.zone);
+        let closed = fold.view.closed;
+        let zone = fold.view.zone;
         let calendar = fold.view.calendar.then_some(zone);
         let left = |edge: i64| if closed.left { edge } else { edge + 1 };
         let right = |edge: i64| if closed.right { edge + 1 } else { edge };
@@ -47,8 +49,14 @@ impl Edges {
             Reach::Ahead { gap, horizon, grace, dated } => {
                 let start = gap.after(t, calendar);
                 let end = horizon.after(start, calendar);
-                let [start, end, last] = [start, end, grace.after(end, calendar)].map(|edge| edge - i64::from(dated));
-                return Edges { start: left(start), end: right(end), known_before: right(last), anchor: end };
+                let last_known = grace.after(end, calendar);
+                let shift = i64::from(dated);
+                return Edges {
+                    start: left(start - shift),
+                    end: right(end - shift),
+                    known_before: right(last_known - shift),
+                    anchor: end - shift,
+                };
             }
         };
         let (start, end) = match fold.window {
@@ -63,29 +71,41 @@ impl Edges {
         Edges { start, end, known_before: right(t), anchor }
     }
 
-    /// `events` are those of one key, in event order.
-    pub fn judge(&self, window: Window, events: &[Moments]) -> Vec<Verdict> {
-        let alone = |event: &Moments| match event {
-            _ if event.window_time >= self.end => Verdict::TooNew,
-            _ if event.window_time < self.start => Verdict::TooOld,
-            _ if event.known >= self.known_before => Verdict::NotYetKnown,
-            _ if event.replaced < self.known_before => Verdict::Replaced,
-            _ if !event.kept => Verdict::Filtered,
-            _ => Verdict::Inside,
-        };
-        let mut verdicts: Vec<Verdict> = events.iter().map(alone).collect();
-        let (mut later, mut ended) = (self.anchor, false);
+    /// A verdict for each event. They are those of one key, in event order.
+    pub fn classify(&self, window: Window, events: &[EventTimes]) -> Vec<Verdict> {
+        let mut verdicts: Vec<Verdict> = events.iter().map(|event| self.classify_alone(event)).collect();
+        // A `lastN` or a session then goes back through the events that are inside, until it has ended.
         let newest_first = verdicts.iter_mut().zip(events).rev().filter(|(verdict, _)| **verdict == Verdict::Inside);
-        for (newer, (verdict, event)) in newest_first.enumerate() {
-            ended |= match window {
-                Window::Last(count) => newer >= count as usize,
-                Window::Session(gap) => {
-                    gap.separates(event.window_time, std::mem::replace(&mut later, event.window_time))
-                }
-                _ => break,
+        let mut later = self.anchor;
+        let mut has_ended = false;
+        for (newer_events, (verdict, event)) in newest_first.enumerate() {
+            has_ended |= match window {
+                Window::Last(count) => newer_events >= count as usize,
+                Window::Session(gap) => gap.separates(event.window_time, later),
+                Window::All | Window::Duration(_) | Window::This(_) | Window::Previous(_) => break,
             };
-            *verdict = if ended { Verdict::TooOld } else { Verdict::Inside };
+            later = event.window_time;
+            if has_ended {
+                *verdict = Verdict::TooOld;
+            }
         }
         verdicts
+    }
+
+    /// The verdict on an event, whatever other events there are.
+    fn classify_alone(&self, event: &EventTimes) -> Verdict {
+        if event.window_time >= self.end {
+            Verdict::TooNew
+        } else if event.window_time < self.start {
+            Verdict::TooOld
+        } else if event.known >= self.known_before {
+            Verdict::NotYetKnown
+        } else if event.replaced < self.known_before {
+            Verdict::Replaced
+        } else if !event.kept {
+            Verdict::Filtered
+        } else {
+            Verdict::Inside
+        }
     }
 }

@@ -6,144 +6,151 @@
 
 use std::ops::Range;
 
-use arrow_buffer::BooleanBuffer;
-
+use super::row_batch::{NEVER, TimeColumns};
 use crate::base::bit_tree::BitTree;
 use crate::plan::View;
+use crate::series::shuffle::Sides;
 use crate::spec::{Gap, Window};
 use crate::value::key::Grouped;
 
-/// The columns of a [`crate::plan::Events`].
-pub struct Times<'a> {
-    /// The rows that are kept and are ever known, unless all are.
-    pub present: Option<BooleanBuffer>,
-    pub window_time: &'a [i64],
-    /// `None` where it is `window_time` itself.
-    pub known: Option<&'a [i64]>,
-    /// `i64::MAX` for a version that is never replaced.
-    pub until: Option<Vec<i64>>,
-}
-
-/// The moments at which events start or cease to exist. None exists at first.
+/// The order in which events start or cease to exist. None exists at first. An event flips when it becomes known, and
+/// again if it is replaced.
 pub struct Flips {
-    pub events: Vec<u32>,
+    events: Vec<u32>,
     /// For each lookup, how many of the flips have happened.
-    pub upto: Vec<u32>,
+    done_by: Vec<u32>,
 }
 
 impl Flips {
-    /// Moves from one lookup's flips to another's. A flip undoes itself, so this also serves to go back.
+    #[inline]
+    pub fn lookups(&self) -> usize {
+        self.done_by.len()
+    }
+
+    /// The events that flip on the way to a lookup, from where `done` flips have happened. A flip undoes itself, so
+    /// this also serves to go back.
     #[inline]
     pub fn step(&self, done: &mut u32, lookup: usize) -> impl Iterator<Item = usize> + use<'_> {
-        let (from, to) = (std::mem::replace(done, self.upto[lookup]), self.upto[lookup]);
+        let to = self.done_by[lookup];
+        let from = std::mem::replace(done, to);
         self.events[from.min(to) as usize..from.max(to) as usize].iter().map(|event| *event as usize)
     }
 }
 
+/// An event or a lookup is named by its place in the timeline.
 pub struct Timeline<'a> {
-    /// The events' rows.
+    /// Each event's row in the partition.
     pub rows: Vec<u32>,
     pub flips: Option<Flips>,
     view: &'a View,
+    /// For each event. It ascends within a key.
     window_time: Vec<i64>,
-    /// The lookups' instants.
-    at: Vec<i64>,
-    /// For each key, its events and its lookups.
-    keys: Vec<(Range<usize>, Range<usize>)>,
+    /// For each lookup. It ascends within a key.
+    instants: Vec<i64>,
+    /// Only the keys that have lookups.
+    keys: Vec<KeySpan>,
     /// Where events are known late but in order: for each lookup, the end of those that are known.
     known_ends: Option<Vec<u32>>,
 }
 
+/// Where one key is in a timeline.
+struct KeySpan {
+    events: Range<usize>,
+    lookups: Range<usize>,
+}
+
 impl<'a> Timeline<'a> {
+    /// The timeline of a range of keys. `times` and `instants` go by the partition's rows.
     pub fn new(
-        times: &Times<'_>,
+        times: &TimeColumns<'_>,
         view: &'a View,
-        at: &[i64],
-        events: &Grouped,
-        asks: &Grouped,
+        instants: &[i64],
+        by_key: &Sides<Grouped>,
         keys: Range<usize>,
     ) -> Timeline<'a> {
-        let first_ask = asks.starts[keys.start] as usize;
-        let at = asks.rows[first_ask..asks.starts[keys.end] as usize].iter().map(|row| at[*row as usize]).collect();
+        let Sides { events, lookups } = by_key;
+        let first_lookup = lookups.starts[keys.start] as usize;
+        let lookups_before = |key: usize| lookups.starts[key] as usize - first_lookup;
+        let instants = take(instants, &lookups.rows[first_lookup..lookups.starts[keys.end] as usize]);
         let mut rows = Vec::with_capacity((events.starts[keys.end] - events.starts[keys.start]) as usize);
         let mut spans = Vec::with_capacity(keys.len());
-        for key in keys.filter(|key| !asks.of(*key).is_empty()) {
+        for key in keys.filter(|key| !lookups.of(*key).is_empty()) {
             let start = rows.len();
             match &times.present {
                 Some(present) => rows.extend(events.of(key).iter().filter(|row| present.value(**row as usize))),
                 None => rows.extend_from_slice(events.of(key)),
             }
-            spans.push((
-                start..rows.len(),
-                asks.starts[key] as usize - first_ask..asks.starts[key + 1] as usize - first_ask,
-            ));
+            spans.push(KeySpan { events: start..rows.len(), lookups: lookups_before(key)..lookups_before(key + 1) });
         }
-        let mut window_time = gather(times.window_time, &rows);
-        for (events, _) in &spans {
+        let mut window_time = take(times.window_time, &rows);
+        for KeySpan { events, .. } in &spans {
             if !window_time[events.clone()].is_sorted() {
-                let mut pairs: Vec<(i64, u32)> =
-                    events.clone().map(|event| (window_time[event], rows[event])).collect();
-                pairs.sort();
-                events.clone().zip(pairs).for_each(|(event, pair)| (window_time[event], rows[event]) = pair);
+                sort_by_time(&mut window_time[events.clone()], &mut rows[events.clone()]);
             }
         }
-        let mut timeline = Timeline { rows, flips: None, view, window_time, at, keys: spans, known_ends: None };
+        let mut timeline = Timeline { rows, flips: None, view, window_time, instants, keys: spans, known_ends: None };
         if times.known.is_some() || times.until.is_some() {
-            timeline.follow_knowledge(times);
+            timeline.apply_known_times(times);
         }
         timeline
     }
 
-    fn follow_knowledge(&mut self, times: &Times<'_>) {
-        let known = gather(times.known.unwrap_or(times.window_time), &self.rows);
-        let edge = (Window::All, |at| self.view.known_before(at));
-        if times.until.is_none() && self.keys.iter().all(|(events, _)| known[events.clone()].is_sorted()) {
-            self.known_ends = Some(self.positions(&known, self.keys.iter().map(|key| key.0.clone()), edge));
-            return;
+    /// Sets `known_ends` if those are enough to say what each lookup knows, and otherwise `flips`.
+    fn apply_known_times(&mut self, times: &TimeColumns<'_>) {
+        let known = take(times.known_times(), &self.rows);
+        if times.until.is_none() && self.keys.iter().all(|key| known[key.events.clone()].is_sorted()) {
+            self.known_ends = Some(self.known_positions(&known, self.event_spans()));
+        } else {
+            let until = times.until.as_ref().map(|until| take(until, &self.rows));
+            self.flips = Some(self.find_flips(&known, until.as_deref()));
         }
-        let until = times.until.as_ref().map(|until| gather(until, &self.rows));
-        let (mut flips, mut spans) = (Vec::with_capacity(known.len()), Vec::with_capacity(self.keys.len()));
-        for (events, _) in &self.keys {
-            let start = flips.len();
-            flips.extend(events.clone().map(|event| (known[event], event as u32)));
-            if let Some(until) = &until {
-                flips.extend(
-                    events.clone().filter(|event| until[*event] != i64::MAX).map(|event| (until[event], event as u32)),
-                );
-            }
-            flips[start..].sort_by_key(|flip| flip.0);
-            spans.push(start..flips.len());
-        }
-        let (moments, events): (Vec<i64>, Vec<u32>) = flips.into_iter().unzip();
-        self.flips = Some(Flips { upto: self.positions(&moments, spans.into_iter(), edge), events });
     }
 
-    /// For each lookup, the first place in its key's span of `times` that is not before its edge.
+    fn find_flips(&self, known: &[i64], until: Option<&[i64]>) -> Flips {
+        let mut flips: Vec<(i64, u32)> = Vec::with_capacity(known.len());
+        let mut spans = Vec::with_capacity(self.keys.len());
+        for events in self.event_spans() {
+            let start = flips.len();
+            flips.extend(events.clone().map(|event| (known[event], event as u32)));
+            if let Some(until) = until {
+                let replaced = events.filter(|event| until[*event] != NEVER);
+                flips.extend(replaced.map(|event| (until[event], event as u32)));
+            }
+            flips[start..].sort_by_key(|(time, _)| *time);
+            spans.push(start..flips.len());
+        }
+        let (times, events): (Vec<i64>, Vec<u32>) = flips.into_iter().unzip();
+        Flips { events, done_by: self.known_positions(&times, spans.into_iter()) }
+    }
+
+    fn event_spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.keys.iter().map(|key| key.events.clone())
+    }
+
+    /// For each lookup, the first place in its key's span of `times` that it cannot know of.
+    fn known_positions(&self, times: &[i64], spans: impl Iterator<Item = Range<usize>>) -> Vec<u32> {
+        self.positions(times, spans, Window::All, |instant| self.view.known_before(instant))
+    }
+
+    /// For each lookup, the first place in its key's span of `times` that is not before an edge of its `window`.
     #[inline]
     fn positions(
         &self,
         times: &[i64],
         spans: impl Iterator<Item = Range<usize>>,
-        (window, edge): (Window, impl Fn(i64) -> i64),
+        window: Window,
+        edge_at: impl Fn(i64) -> i64,
     ) -> Vec<u32> {
         // Off the calendar, every edge lies a fixed length from its instant.
-        let fixed = (!self.view.calendar && !matches!(window, Window::This(_) | Window::Previous(_))).then(|| edge(0));
-        let mut positions = Vec::with_capacity(self.at.len());
-        for (span, (_, asks)) in spans.zip(&self.keys) {
-            let (times, mut position) = (&times[span.clone()], 0);
-            for at in &self.at[asks.clone()] {
-                let edge = fixed.map_or_else(|| edge(*at), |length| at + length);
-                // Counting a few at a time spares a mispredicted branch for each lookup.
-                while let Some(ahead) = times[position..].first_chunk::<8>() {
-                    let passed = ahead.iter().filter(|time| **time < edge).count();
-                    position += passed;
-                    if passed < 8 {
-                        break;
-                    }
-                }
-                position += times[position..].iter().take_while(|time| **time < edge).count();
-                // Months clamp and clocks go back, so an edge can retreat a little.
-                position -= times[..position].iter().rev().take_while(|time| **time >= edge).count();
+        let on_calendar = self.view.calendar || matches!(window, Window::This(_) | Window::Previous(_));
+        let fixed_offset = (!on_calendar).then(|| edge_at(0));
+        let mut positions = Vec::with_capacity(self.instants.len());
+        for (span, key) in spans.zip(&self.keys) {
+            let times = &times[span.clone()];
+            let mut position = 0;
+            for instant in &self.instants[key.lookups.clone()] {
+                let edge = fixed_offset.map_or_else(|| edge_at(*instant), |offset| instant + offset);
+                position = seek(times, position, edge);
                 positions.push((span.start + position) as u32);
             }
         }
@@ -152,100 +159,168 @@ impl<'a> Timeline<'a> {
 
     /// For each lookup, where its window ends.
     pub fn ends(&self, window: Window) -> Vec<u32> {
-        let mut ends = self.positions(
-            &self.window_time,
-            self.keys.iter().map(|key| key.0.clone()),
-            (window, |at| self.view.end(window, at)),
-        );
-        ends.iter_mut().zip(self.known_ends.iter().flatten()).for_each(|(end, known)| *end = (*end).min(*known));
+        let end_at = |instant| self.view.end(window, instant);
+        let mut ends = self.positions(&self.window_time, self.event_spans(), window, end_at);
+        if let Some(known_ends) = &self.known_ends {
+            for (end, known_end) in ends.iter_mut().zip(known_ends) {
+                *end = (*end).min(*known_end);
+            }
+        }
         ends
     }
 
-    /// For each lookup, its window.
+    /// For each lookup, its window, given its [`Timeline::ends`].
     pub fn ranges(&self, window: Window, ends: &[u32]) -> Vec<Range<u32>> {
         let starts = match window {
             Window::All => self.key_starts().collect(),
-            Window::Last(count) => self.last_starts(count, ends),
+            Window::Last(count) => self.last_n_starts(count, ends),
             Window::Session(gap) => self.session_starts(gap, ends),
-            _ => self.positions(
-                &self.window_time,
-                self.keys.iter().map(|key| key.0.clone()),
-                (window, |at| self.view.start(window, at)),
-            ),
+            Window::Duration(_) | Window::This(_) | Window::Previous(_) => {
+                let start_at = |instant| self.view.start(window, instant);
+                self.positions(&self.window_time, self.event_spans(), window, start_at)
+            }
         };
         starts.into_iter().zip(ends).map(|(start, end)| start.min(*end)..*end).collect()
     }
 
     /// For each lookup, its key's first event.
     fn key_starts(&self) -> impl Iterator<Item = u32> {
-        self.keys.iter().flat_map(|(events, asks)| std::iter::repeat_n(events.start as u32, asks.len()))
+        self.keys.iter().flat_map(|key| std::iter::repeat_n(key.events.start as u32, key.lookups.len()))
     }
 
-    fn last_starts(&self, count: u32, ends: &[u32]) -> Vec<u32> {
+    /// A `lastN` starts where `count` of the events from there to its end exist.
+    fn last_n_starts(&self, count: u32, ends: &[u32]) -> Vec<u32> {
         let Some(flips) = &self.flips else {
             return self.key_starts().zip(ends).map(|(first, end)| first.max(end.saturating_sub(count))).collect();
         };
-        let (mut existing, mut done) = (BitTree::new(self.rows.len()), 0);
+        let count = count as usize;
+        let mut existing = BitTree::new(self.rows.len());
+        let mut flips_done = 0;
         // `held` counts the events that exist in `start..end`.
-        let (mut start, mut end, mut held, count) = (0, 0, 0, count as usize);
-        let lookup = |(lookup, first): (usize, u32)| {
-            let (first, new_end) = (first as usize, ends[lookup] as usize);
-            if start < first || new_end < start {
-                (start, end, held) = (new_end, new_end, 0);
+        let mut start = 0;
+        let mut end = 0;
+        let mut held = 0;
+        let mut starts = Vec::with_capacity(ends.len());
+        for (lookup, key_start) in self.key_starts().enumerate() {
+            let key_start = key_start as usize;
+            let next_end = ends[lookup] as usize;
+            if start < key_start || next_end < start {
+                start = next_end;
+                end = next_end;
+                held = 0;
             }
-            for event in flips.step(&mut done, lookup) {
-                let change = if existing.flip(event) { 1 } else { -1 };
-                held = if (start..end).contains(&event) { usize::wrapping_add_signed(held, change) } else { held };
+            for event in flips.step(&mut flips_done, lookup) {
+                let appears = existing.flip(event);
+                if (start..end).contains(&event) {
+                    held = if appears { held + 1 } else { held - 1 };
+                }
             }
-            held = held + existing.within(end, new_end).count() - existing.within(new_end, end).count();
-            end = new_end;
+            held += existing.within(end, next_end).count();
+            held -= existing.within(next_end, end).count();
+            end = next_end;
             while held > count {
-                (start, held) = (existing.next(start).map_or(end, |oldest| oldest + 1), held - 1);
+                start = existing.next(start).map_or(end, |oldest| oldest + 1);
+                held -= 1;
             }
-            while let Some(earlier) = existing.previous(start).filter(|earlier| held < count && *earlier >= first) {
-                (start, held) = (earlier, held + 1);
+            while held < count
+                && let Some(earlier) = existing.previous(start).filter(|earlier| *earlier >= key_start)
+            {
+                start = earlier;
+                held += 1;
             }
-            start as u32
-        };
-        self.key_starts().enumerate().map(lookup).collect()
+            starts.push(start as u32);
+        }
+        starts
     }
 
-    /// A session starts at the last event that has no other within `gap` before it.
+    /// A session starts at the last event that has no other within `gap` before it. It is empty if no event is within
+    /// `gap` of the lookup.
     fn session_starts(&self, gap: Gap, ends: &[u32]) -> Vec<u32> {
-        let (mut existing, mut openers, mut done) = (BitTree::new(self.rows.len()), BitTree::new(self.rows.len()), 0);
-        let flip = |event: usize, existing: &mut BitTree| {
-            existing.flip(event);
-            [Some(event), existing.next(event + 1)].map(|event| {
-                let follows = |event| {
-                    existing
-                        .previous(event)
-                        .is_some_and(|before| !gap.separates(self.window_time[before], self.window_time[event]))
-                };
-                event.map(|event| (event, existing.contains(event) && !follows(event)))
-            })
-        };
-        let mut starts = Vec::with_capacity(ends.len());
-        for (lookup, first) in self.key_starts().enumerate() {
-            let changed: Vec<usize> = match &self.flips {
-                Some(flips) => flips.step(&mut done, lookup).collect(),
-                None if lookup == 0 => (0..self.rows.len()).collect(),
-                None => Vec::new(),
-            };
-            for (event, opens) in changed.into_iter().flat_map(|event| flip(event, &mut existing)).flatten() {
-                openers.set(event, opens);
+        let mut sessions = Sessions::new(&self.window_time, gap);
+        if self.flips.is_none() {
+            for event in 0..self.rows.len() {
+                sessions.flip(event);
             }
-            let (end, anchor) = (ends[lookup], self.view.anchor(self.at[lookup]));
-            let last = existing
-                .previous(end as usize)
-                .filter(|last| *last >= first as usize && !gap.separates(self.window_time[*last], anchor));
-            starts.push(
-                last.map_or(end, |_| openers.previous(end as usize).map_or(first, |opener| first.max(opener as u32))),
-            );
+        }
+        let mut flips_done = 0;
+        let mut starts = Vec::with_capacity(ends.len());
+        for (lookup, key_start) in self.key_starts().enumerate() {
+            if let Some(flips) = &self.flips {
+                for event in flips.step(&mut flips_done, lookup) {
+                    sessions.flip(event);
+                }
+            }
+            let anchor = self.view.anchor(self.instants[lookup]);
+            starts.push(sessions.start(key_start as usize..ends[lookup] as usize, anchor) as u32);
         }
         starts
     }
 }
 
-fn gather(words: &[i64], rows: &[u32]) -> Vec<i64> {
+/// The events that exist, and those of them that open a session. It does not tell keys apart.
+struct Sessions<'a> {
+    window_time: &'a [i64],
+    gap: Gap,
+    existing: BitTree,
+    openers: BitTree,
+}
+
+impl<'a> Sessions<'a> {
+    fn new(window_time: &'a [i64], gap: Gap) -> Sessions<'a> {
+        let events = window_time.len();
+        Sessions { window_time, gap, existing: BitTree::new(events), openers: BitTree::new(events) }
+    }
+
+    /// A flip can change whether the event opens a session, and whether the next one does.
+    fn flip(&mut self, event: usize) {
+        self.existing.flip(event);
+        self.openers.set(event, self.is_opener(event));
+        if let Some(next) = self.existing.next(event + 1) {
+            self.openers.set(next, self.is_opener(next));
+        }
+    }
+
+    fn is_opener(&self, event: usize) -> bool {
+        let is_far = |before: usize| self.gap.separates(self.window_time[before], self.window_time[event]);
+        self.existing.contains(event) && self.existing.previous(event).is_none_or(is_far)
+    }
+
+    /// Where the session that is open at `anchor` starts among one key's visible events, or their end if none is.
+    fn start(&self, visible: Range<usize>, anchor: i64) -> usize {
+        let is_recent = |last: usize| last >= visible.start && !self.gap.separates(self.window_time[last], anchor);
+        if !self.existing.previous(visible.end).is_some_and(is_recent) {
+            return visible.end;
+        }
+        self.openers.previous(visible.end).map_or(visible.start, |opener| opener.max(visible.start))
+    }
+}
+
+/// The first place in ascending times that is not before `edge`. The cost follows its distance from `position`.
+#[inline(always)]
+fn seek(times: &[i64], mut position: usize, edge: i64) -> usize {
+    // Counting a few at a time spares a mispredicted branch for each lookup.
+    while let Some(ahead) = times[position..].first_chunk::<8>() {
+        let passed = ahead.iter().filter(|time| **time < edge).count();
+        position += passed;
+        if passed < 8 {
+            break;
+        }
+    }
+    position += times[position..].iter().take_while(|time| **time < edge).count();
+    // Months clamp and clocks go back, so an edge can retreat a little.
+    position - times[..position].iter().rev().take_while(|time| **time >= edge).count()
+}
+
+/// Sorts one key's events by time, and then by row.
+fn sort_by_time(times: &mut [i64], rows: &mut [u32]) {
+    let mut events: Vec<(i64, u32)> = times.iter().copied().zip(rows.iter().copied()).collect();
+    events.sort();
+    for (place, (time, row)) in events.into_iter().enumerate() {
+        times[place] = time;
+        rows[place] = row;
+    }
+}
+
+fn take(words: &[i64], rows: &[u32]) -> Vec<i64> {
     rows.iter().map(|row| words[*row as usize]).collect()
 }

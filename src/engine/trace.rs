@@ -1,6 +1,6 @@
 //! A run that keeps every column that it computes, so that questions can be asked of it afterwards.
 
-use super::values::{Reached, Slot, Values};
+use super::values::{NodeValues, Parent, Reached};
 use super::{Engine, Settings};
 use crate::base::diagnostic::Result;
 use crate::base::progress::{Meter, Silent};
@@ -10,7 +10,7 @@ use crate::series::Series;
 use crate::value::Column;
 
 pub struct Trace<'a> {
-    pub values: Values<'a>,
+    values: NodeValues<'a>,
     pub settings: Settings,
 }
 
@@ -25,9 +25,13 @@ impl<'a> Trace<'a> {
     ) -> Result<Trace<'a>> {
         let behind = graph.closure(outputs.iter().copied(), |_| true);
         let times = behind.iter().filter_map(|id| graph.time_of(graph[*id].rows?));
-        let mut engine = Engine::new(graph, logs.into(), Vec::new(), settings);
-        engine.run(&behind.iter().copied().chain(times).collect::<Vec<_>>(), meter)?;
-        outputs.iter().try_for_each(|id| engine.values.check(*id, outputs[0], Reached::default()))?;
+        let mut engine = Engine::new(NodeValues::new(graph, logs.into()), settings);
+        // A root is never freed.
+        let roots: Vec<Id> = behind.iter().copied().chain(times).collect();
+        engine.run(&roots, meter)?;
+        for output in outputs {
+            engine.values.check(*output, outputs[0], Reached::default())?;
+        }
         Ok(Trace { values: engine.values, settings })
     }
 
@@ -38,21 +42,21 @@ impl<'a> Trace<'a> {
 
     /// Computes columns of a graph that has grown from this one. A cell that fails is null.
     pub fn suppose(&self, graph: &Graph, wanted: &[Id]) -> Result<Vec<Series>> {
-        let mut engine = Engine::new(graph, self.values.logs.clone(), self.values.slots.clone(), self.settings);
+        let mut engine = Engine::new(self.values.extended_to(graph), self.settings);
         engine.run(wanted, &Silent)?;
         Ok(wanted.iter().map(|id| engine.values.series(*id).clone()).collect())
     }
 
     pub fn has(&self, id: Id) -> bool {
-        !matches!(self.values.slots[id.index()], Slot::Empty)
+        self.values.has(id)
     }
 
     /// The length of a row set.
     pub fn count(&self, rows: Id) -> usize {
-        self.values.rows(rows).count
+        self.values.row_set(rows).count
     }
 
-    /// A column, spread over the row set if it is a constant.
+    /// A column, broadcast over the row set if it is a constant.
     pub fn series(&self, id: Id, rows: Id) -> Series {
         self.values.series(id).broadcast(self.count(rows))
     }
@@ -62,14 +66,14 @@ impl<'a> Trace<'a> {
         if self.graph()[id].rows.is_some() { series.take(rows) } else { series.take(&vec![0; rows.len()]) }
     }
 
-    /// Where a row comes from: the place of its input in the list, that input's row set, and its row there.
-    pub fn parent(&self, rows: Id, row: usize) -> Option<(usize, Id, usize)> {
+    /// The row that a row comes from, unless it is a source's.
+    pub fn parent(&self, rows: Id, row: usize) -> Option<Parent> {
         self.values.parent(rows, row)
     }
 
     /// The row of a source that a row comes from.
     pub fn root(&self, rows: Id, row: usize) -> (Id, usize) {
-        self.parent(rows, row).map_or((rows, row), |(_, rows, row)| self.root(rows, row))
+        self.parent(rows, row).map_or((rows, row), |parent| self.root(parent.rows, parent.row))
     }
 
     /// A row's file and line.

@@ -1,80 +1,167 @@
 //! The columns and row sets that are computed so far, and the point at which a fault becomes an error.
+//!
+//! A constant is a series of one row. Where it must be as long as a row set, it is given `beside` a column of those
+//! rows that is no constant.
 
 use std::sync::Arc;
 
+use arrow_buffer::BooleanBuffer;
+
 use crate::base::diagnostic::Result;
 use crate::log::LogData;
-use crate::plan::{Events, Graph, Id, Op};
+use crate::plan::{Events, Graph, Id, Op, column_ops};
 use crate::series::reorder::Gather;
 use crate::series::{BLOCK_ROWS, Series};
 use crate::time;
 
+/// A column that a run is asked for.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub column: Id,
+    /// A column of the same rows, to whose length `column` is broadcast if it is a constant.
+    pub beside: Id,
+}
+
+impl Wanted {
+    /// The nodes that must be computed for some wanted columns.
+    pub fn roots(wanted: &[Wanted]) -> Vec<Id> {
+        wanted.iter().flat_map(|wanted| [wanted.column, wanted.beside]).collect()
+    }
+}
+
 /// The rows of a `Source`, `Merge` or `Ticks` node.
-#[derive(Default)]
-pub struct Rows {
+pub struct RowSet {
     pub count: usize,
     /// For each row, the one that it comes from, counting through the inputs' rows end to end. `None` if these are
     /// just the rows of a source or of the only input.
     pub from: Option<Gather>,
+    /// For a snapshot stream, each row's time.
     pub ticks: Option<Series>,
 }
 
-#[derive(Clone)]
-pub enum Slot {
-    Empty,
-    Series(Series),
-    Rows(Arc<Rows>),
+impl RowSet {
+    /// All the rows of a source or of one input, as they are.
+    pub fn in_order(count: usize) -> RowSet {
+        RowSet { count, from: None, ticks: None }
+    }
 }
 
-pub struct Values<'a> {
+/// The row that a row of a `Merge` or `Ticks` comes from.
+#[derive(Clone, Copy)]
+pub struct Parent {
+    /// The place of its input in the node's list.
+    pub input: usize,
+    /// That input's row set.
+    pub rows: Id,
+    pub row: usize,
+}
+
+#[derive(Clone)]
+pub enum NodeValue {
+    Series(Series),
+    RowSet(Arc<RowSet>),
+}
+
+impl From<Series> for NodeValue {
+    fn from(series: Series) -> NodeValue {
+        NodeValue::Series(series)
+    }
+}
+
+impl From<RowSet> for NodeValue {
+    fn from(rows: RowSet) -> NodeValue {
+        NodeValue::RowSet(Arc::new(rows))
+    }
+}
+
+pub struct NodeValues<'a> {
     pub graph: &'a Graph,
     pub logs: Arc<[LogData]>,
-    pub slots: Vec<Slot>,
+    /// `None` before a node is computed, and after it is freed.
+    by_node: Vec<Option<NodeValue>>,
 }
 
-/// The rows that something reads: those in which some conditions are true and a time is not null.
+/// The rows that something reads. A fault in any other row is no error. The default is all rows.
 #[derive(Clone, Copy, Default)]
 pub struct Reached {
-    pub conditions: [Option<Id>; 2],
+    /// Conditions that must be true: that of the stream, and that of a fold.
+    pub keep: Option<Id>,
+    pub filter: Option<Id>,
+    /// A time that must not be null.
     pub known: Option<Id>,
 }
 
-impl Values<'_> {
+impl<'a> NodeValues<'a> {
+    /// With nothing computed.
+    pub fn new(graph: &'a Graph, logs: Arc<[LogData]>) -> NodeValues<'a> {
+        NodeValues { graph, logs, by_node: vec![None; graph.len()] }
+    }
+
+    /// The same values, for a graph that has grown from this one.
+    pub fn extended_to<'g>(&self, graph: &'g Graph) -> NodeValues<'g> {
+        let mut by_node = self.by_node.clone();
+        by_node.resize(graph.len(), None);
+        NodeValues { graph, logs: self.logs.clone(), by_node }
+    }
+
+    pub fn has(&self, id: Id) -> bool {
+        self.by_node[id.index()].is_some()
+    }
+
+    pub fn set(&mut self, id: Id, value: NodeValue) {
+        self.by_node[id.index()] = Some(value);
+    }
+
+    /// Frees a column. Row sets stay, so that an error can name the file and line of any row.
+    pub fn free(&mut self, id: Id) {
+        self.by_node[id.index()].take_if(|value| matches!(value, NodeValue::Series(_)));
+    }
+
     pub fn series(&self, id: Id) -> &Series {
-        let Slot::Series(series) = &self.slots[id.index()] else { unreachable!("a column is read before it is made") };
+        let Some(NodeValue::Series(series)) = &self.by_node[id.index()] else {
+            unreachable!("a column is read before it is made")
+        };
         series
     }
 
-    pub fn rows(&self, id: Id) -> &Rows {
-        let Slot::Rows(rows) = &self.slots[id.index()] else { unreachable!("a row set is read before it is made") };
+    pub fn row_set(&self, id: Id) -> &RowSet {
+        let Some(NodeValue::RowSet(rows)) = &self.by_node[id.index()] else {
+            unreachable!("a row set is read before it is made")
+        };
         rows
     }
 
     /// The length of a column: 1 for a constant.
-    pub fn rows_of(&self, column: Id) -> usize {
-        self.graph[column].rows.map_or(1, |rows| self.rows(rows).count)
+    pub fn len_of(&self, column: Id) -> usize {
+        self.graph[column].rows.map_or(1, |rows| self.row_set(rows).count)
     }
 
-    /// A column, spread over the rows of another if it is a constant.
-    pub fn beside(&self, id: Id, beside: Id) -> Series {
-        self.series(id).broadcast(self.rows_of(beside))
+    /// A column, at the length of another if it is a constant.
+    pub fn broadcast(&self, id: Id, beside: Id) -> Series {
+        self.series(id).broadcast(self.len_of(beside))
     }
 
-    /// Fails if a column has a fault in a row that is reached. `beside` is a column of the same rows that is no constant.
+    pub fn broadcast_all(&self, ids: &[Id], beside: Id) -> Vec<Series> {
+        ids.iter().map(|id| self.broadcast(*id, beside)).collect()
+    }
+
+    /// Fails if a column has a fault in a row that is reached.
     pub fn check(&self, id: Id, beside: Id, reached: Reached) -> Result<()> {
         if !self.series(id).has_faults() {
             return Ok(());
         }
-        let conditions: Vec<Series> = reached.conditions.iter().flatten().map(|id| self.beside(*id, beside)).collect();
-        for (block, column) in
-            self.beside(id, beside).blocks().enumerate().filter(|(_, column)| !column.faults.is_empty())
-        {
-            let known = reached.known.map(|known| self.series(known).block(block).valid());
-            let masks: Vec<_> =
-                conditions.iter().map(|condition| condition.block(block).trues()).chain(known).collect();
-            if let Some((row, fault)) =
-                column.faults.iter().find(|(row, _)| masks.iter().all(|mask| mask.value(*row as usize)))
-            {
+        let conditions: Vec<Id> = reached.keep.into_iter().chain(reached.filter).collect();
+        let conditions = self.broadcast_all(&conditions, beside);
+        for (block, column) in self.broadcast(id, beside).blocks().enumerate() {
+            if column.faults.is_empty() {
+                continue;
+            }
+            let mut masks: Vec<BooleanBuffer> = conditions.iter().map(|series| series.block(block).trues()).collect();
+            if let Some(known) = reached.known {
+                masks.push(self.series(known).block(block).valid());
+            }
+            let is_reached = |row: u32| masks.iter().all(|mask| mask.value(row as usize));
+            if let Some((row, fault)) = column.faults.iter().find(|(row, _)| is_reached(*row)) {
                 let origin = self.graph[beside].rows.map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
                 return Err(crate::expr::explain(fault, &origin.unwrap_or_default()).into());
             }
@@ -82,51 +169,67 @@ impl Values<'_> {
         Ok(())
     }
 
-    /// The wanted columns, each spread beside its pair, unless any has a fault.
-    pub fn finished(&self, wanted: &[(Id, Id)]) -> Result<Vec<Series>> {
-        let column =
-            |(id, beside): &(Id, Id)| self.check(*id, *beside, Reached::default()).map(|()| self.beside(*id, *beside));
-        wanted.iter().map(column).collect()
+    /// The wanted columns, unless any has a fault.
+    pub fn finished(&self, wanted: &[Wanted]) -> Result<Vec<Series>> {
+        let mut columns = Vec::with_capacity(wanted.len());
+        for Wanted { column, beside } in wanted.iter().copied() {
+            self.check(column, beside, Reached::default())?;
+            columns.push(self.broadcast(column, beside));
+        }
+        Ok(columns)
     }
 
     /// Checks all that says which events there are, and gives the rows that hold them.
     pub fn check_events(&self, events: &Events) -> Result<Reached> {
-        let kept = Reached { conditions: [events.keep, None], known: None };
-        events.keep.iter().try_for_each(|keep| self.check(*keep, events.window_time, Reached::default()))?;
-        events.keys.iter().chain([&events.known]).try_for_each(|id| self.check(*id, events.window_time, kept))?;
+        if let Some(keep) = events.keep {
+            self.check(keep, events.window_time, Reached::default())?;
+        }
+        let kept = Reached { keep: events.keep, ..Reached::default() };
+        for id in events.keys.iter().chain([&events.known]) {
+            self.check(*id, events.window_time, kept)?;
+        }
         Ok(Reached { known: Some(events.known), ..kept })
     }
 
-    /// Where a row comes from: the place of its input in the list, that input's row set, and its row there.
-    pub fn parent(&self, id: Id, row: usize) -> Option<(usize, Id, usize)> {
-        let inputs = match &self.graph[id].op {
+    /// The time column of each input of a row set.
+    pub fn input_times(&self, rows: Id) -> Vec<Id> {
+        match &self.graph[rows].op {
             Op::Merge(inputs) => inputs.iter().map(|input| input.time).collect(),
             Op::Ticks(ticks) => vec![ticks.events.window_time],
-            _ => Vec::new(),
+            Op::Source(_) | column_ops!() => Vec::new(),
+        }
+    }
+
+    /// `None` for a row of a source.
+    pub fn parent(&self, rows: Id, row: usize) -> Option<Parent> {
+        let mut row = match &self.row_set(rows).from {
+            Some(from) => from.picks.slice(row..row + 1).numbers()[0] as usize,
+            None => row,
         };
-        let mut from =
-            self.rows(id).from.as_ref().map_or(row, |from| from.picks.slice(row..row + 1).numbers()[0] as usize);
-        inputs.into_iter().enumerate().find_map(|(place, input)| {
-            let found = (from < self.rows_of(input)).then_some((place, self.graph.rows(input), from));
-            from = from.saturating_sub(self.rows_of(input));
-            found
-        })
+        for (input, time) in self.input_times(rows).into_iter().enumerate() {
+            if row < self.len_of(time) {
+                return Some(Parent { input, rows: self.graph.rows(time), row });
+            }
+            row -= self.len_of(time);
+        }
+        None
     }
 
     /// Where a row comes from, as a person would look for it.
-    pub fn origin(&self, id: Id, row: usize) -> String {
-        let tick = self.rows(id).ticks.as_ref().and_then(|ticks| ticks.value(row).word());
-        // On a cluster, the event that a snapshot's key comes from is with another task.
-        if let Some(tick) = tick.filter(|_| self.rows(id).from.is_none()) {
-            return format!("a snapshot at {}", time::show(tick));
+    pub fn origin(&self, rows: Id, row: usize) -> String {
+        if let Op::Source(source) = self.graph[rows].op {
+            return self.logs[source].origins.describe(row);
         }
-        match (&self.graph[id].op, self.parent(id, row), tick) {
-            (Op::Source(source), ..) => self.logs[*source].origins.describe(row),
-            (_, Some((_, input, from)), Some(tick)) => {
-                format!("the snapshot at {} of the key in {}", time::show(tick), self.origin(input, from))
-            }
-            (_, Some((_, input, from)), None) => self.origin(input, from),
-            _ => unreachable!("only a row set has origins"),
+        let origin_of_parent = || {
+            let parent = self.parent(rows, row).unwrap_or_else(|| unreachable!("only a row set has origins"));
+            self.origin(parent.rows, parent.row)
+        };
+        let row_set = self.row_set(rows);
+        match row_set.ticks.as_ref().and_then(|ticks| ticks.value(row).word()) {
+            // On a cluster, the event that a snapshot's key comes from is with another task.
+            Some(tick) if row_set.from.is_none() => format!("a snapshot at {}", time::show(tick)),
+            Some(tick) => format!("the snapshot at {} of the key in {}", time::show(tick), origin_of_parent()),
+            None => origin_of_parent(),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! Row functions. [`Func::apply`] defines each on single values; [`evaluate`] gives the same for whole columns.
 
 mod cast;
+pub mod dictionary;
 pub mod functions;
 mod kernels;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
-
-use arrow_array::Array;
 
 pub use cast::Cast;
 use functions::Function;
@@ -16,7 +15,7 @@ use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::time::{self, Zone, calendar};
-use crate::value::{Column, Data, Dictionary, Fault, NONE, Type, Value, key};
+use crate::value::{Column, Fault, Type, Value, key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
@@ -198,7 +197,7 @@ pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usiz
     {
         return text.broadcast(rows);
     }
-    if let Some(column) = through_dictionary(func, span, ty, args, rows) {
+    if let Some(column) = dictionary::evaluate_columns(func, span, ty, args, rows) {
         return column;
     }
     kernels::run(func, ty, args, rows).unwrap_or_else(|| row_by_row(func, span, ty, args, rows))
@@ -206,36 +205,15 @@ pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usiz
 
 fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
     let mut values: Vec<Value> = args.iter().map(|arg| arg.get(0)).collect();
-    let row = |row| {
-        values.iter_mut().zip(args).filter(|(_, arg)| arg.len() > 1).for_each(|(value, arg)| *value = arg.get(row));
+    let apply = |row| {
+        for (value, arg) in values.iter_mut().zip(args) {
+            if arg.len() > 1 {
+                *value = arg.get(row);
+            }
+        }
         func.apply_at(span, ty, &values)
     };
-    Column::from_values(ty.clone(), (0..rows).map(row))
-}
-
-/// A function of one string column and constants is computed once for each distinct string.
-fn through_dictionary(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Option<Column> {
-    let mut varying = args.iter().enumerate().filter(|(_, arg)| arg.len() > 1);
-    let (index, column) = varying.next().filter(|(_, arg)| arg.faults.is_empty())?;
-    let Data::Text(_, dictionary) = &column.data else { return None };
-    if varying.next().is_some() || dictionary.len() >= rows / 2 {
-        return None;
-    }
-    let mut args = args.to_vec();
-    args[index] = entries(dictionary);
-    Some(by_entry(&evaluate(func, span, ty, &args, dictionary.len() + 1), column))
-}
-
-/// A dictionary's entries, and then a null.
-pub fn entries(dictionary: &Dictionary) -> Column {
-    let codes: Vec<u32> = (0..dictionary.len() as u32).chain([NONE]).collect();
-    Column::from_codes(codes[..dictionary.len()].to_vec().into(), dictionary.clone(), None).take(&codes)
-}
-
-/// For each row of a string column, the result for its entry among the [`entries`].
-pub fn by_entry(results: &Column, column: &Column) -> Column {
-    let code = |(row, code): (usize, &u32)| if column.is_valid(row) { *code } else { results.len() as u32 - 1 };
-    results.take(&column.numbers().iter().enumerate().map(code).collect::<Vec<_>>())
+    Column::from_values(ty.clone(), (0..rows).map(apply))
 }
 
 /// The error for a fault in the row at `origin`.

@@ -8,11 +8,10 @@ use serde_json::value::RawValue;
 use super::verify::{changed_inputs, pinned};
 use crate::base::diagnostic::{Diagnostic, Result, listed};
 use crate::base::progress::Meter;
-use crate::engine::{self, Settings};
+use crate::engine::{self, Settings, Wanted};
 use crate::journal::{self, Entry, Header, Segment};
 use crate::manifest::VERSIONS;
 use crate::pipeline::{Job, Request};
-use crate::plan::Id;
 use crate::series::Series;
 use crate::serve::Model;
 use crate::source::Log;
@@ -188,12 +187,12 @@ impl Parity {
         );
         let wanted = asked.iter().flat_map(|place| {
             let answer = &model.request_paths[*place].answer;
-            answer.iter().map(|id| (*id, answer[0]))
+            answer.iter().map(|id| Wanted { column: *id, beside: answer[0] })
         });
         let columns = engine::run(
             &model.plan.graph,
             logs.iter_mut().map(Log::take_columns).collect(),
-            &Vec::<(Id, Id)>::from_iter(wanted),
+            &Vec::from_iter(wanted),
             job.settings,
             meter,
         )?;

@@ -67,7 +67,8 @@ fn join(prints: [Series; 2]) -> (Series, Series) {
         let route = |_, prints: Vec<Column>| {
             prints[0].words().iter().map(|print| (*print as u64 % parts as u64) as u32).collect()
         };
-        series::scatter(vec![prints.clone(), Series::numbers(prints.len())], parts, true, (1, route))
+        let partitioner = series::Partitioner { partitions: parts, keys: 1, assign: &route };
+        series::scatter_with_routing(vec![prints.clone(), Series::numbers(prints.len())], partitioner)
     });
     let part = |(left, right): (series::Scattered, series::Scattered)| {
         let (mut partners, mut spare, numbers) =

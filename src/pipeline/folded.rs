@@ -1,7 +1,8 @@
 //! What a build asks the engine for, and gets.
 
+use crate::engine::Wanted;
 use crate::matrix::Matrix;
-use crate::plan::{Id, Plan, Settling};
+use crate::plan::{Plan, Settling};
 use crate::series::Series;
 
 pub struct Folded {
@@ -12,10 +13,9 @@ pub struct Folded {
     pub settling: Vec<Series>,
 }
 
-/// Each column is paired with one of its rows.
-pub fn wanted(plan: &Plan) -> Vec<(Id, Id)> {
-    let cells = plan.outputs.iter().map(|output| (output.node, plan.outputs[0].node));
-    let maturities = plan.outputs.iter().filter_map(|output| output.mature).map(|id| (id, id));
+pub fn wanted(plan: &Plan) -> Vec<Wanted> {
+    let cells = plan.outputs.iter().map(|output| Wanted { column: output.node, beside: plan.outputs[0].node });
+    let maturities = plan.outputs.iter().filter_map(|output| output.mature).map(|id| Wanted { column: id, beside: id });
     cells.chain(maturities).chain(plan.settling.iter().flat_map(Settling::wanted)).collect()
 }
 

@@ -16,15 +16,17 @@ impl Marks {
 
     /// `marked` tells the rows of each block of `series`, by its number.
     pub fn find(series: &Series, marked: impl Fn(usize) -> BooleanBuffer + Sync) -> Marks {
-        let block = |block: usize| {
+        let find_in = |block: usize| {
             let marked = marked(block);
             let first = marked.set_indices().take(Marks::KEPT).map(|row| block * BLOCK_ROWS + row);
             Marks { count: marked.count_set_bits(), first: first.collect() }
         };
-        par_map(0..series.block_count(), block).into_iter().fold(Marks::default(), |mut all, more| {
+        let mut all = Marks::default();
+        for more in par_map(0..series.block_count(), find_in) {
+            all.count += more.count;
             all.first.extend(more.first.iter().take(Marks::KEPT - all.first.len()));
-            Marks { count: all.count + more.count, ..all }
-        })
+        }
+        all
     }
 
     pub fn where_true(condition: &Series) -> Marks {

@@ -10,11 +10,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::scratch::Scratch;
 
-/// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at least two.
+/// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at
+/// least two.
 const BYTES_A_THREAD: usize = 64 << 20;
 
 pub struct MemoryPool {
-    memory: usize,
+    budget: usize,
+    /// The bytes that are leased.
     resident: AtomicUsize,
     pub(super) scratch: Scratch,
     /// Replaces every size in rows, so that a test's few rows take the paths of a large log.
@@ -24,11 +26,14 @@ pub struct MemoryPool {
 thread_local!(static CURRENT: RefCell<Arc<MemoryPool>> = RefCell::new(MemoryPool::new(usize::MAX, None).into()));
 
 /// Bytes that count against the budget until this is dropped.
-pub struct Lease(Arc<MemoryPool>, usize);
+pub struct Lease {
+    pool: Arc<MemoryPool>,
+    bytes: usize,
+}
 
 impl MemoryPool {
-    pub fn new(memory: usize, temp_dir: Option<PathBuf>) -> MemoryPool {
-        MemoryPool { memory, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
+    pub fn new(budget: usize, temp_dir: Option<PathBuf>) -> MemoryPool {
+        MemoryPool { budget, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
     }
 
     #[cfg(test)]
@@ -37,10 +42,11 @@ impl MemoryPool {
         MemoryPool { grain, ..self }
     }
 
-    /// Threads whose work goes by this store.
+    /// Threads for which this is the [`MemoryPool::current`] pool.
     pub fn pool(self, threads: usize) -> rayon::ThreadPoolBuilder {
-        let (threads, store) = (threads.min((self.memory / BYTES_A_THREAD).max(2)), Arc::new(self));
-        rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| CURRENT.set(store.clone()))
+        let threads = threads.min((self.budget / BYTES_A_THREAD).max(2));
+        let shared = Arc::new(self);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| CURRENT.set(shared.clone()))
     }
 
     pub fn current() -> Arc<MemoryPool> {
@@ -49,20 +55,21 @@ impl MemoryPool {
 
     /// With `always`, the bytes are counted even if there is no room for them.
     pub fn lease(self: Arc<MemoryPool>, bytes: usize, always: bool) -> Option<Lease> {
-        let add = |held: usize| Some(held + bytes).filter(|held| always || *held <= self.memory / 2);
-        self.resident.fetch_update(Relaxed, Relaxed, add).is_ok().then(|| Lease(self, bytes))
+        let add = |held: usize| Some(held + bytes).filter(|held| always || *held <= self.budget / 2);
+        self.resident.fetch_update(Relaxed, Relaxed, add).is_ok().then(|| Lease { pool: self, bytes })
     }
 
     /// The bytes that one thread may have in hand.
     pub fn work(&self) -> usize {
-        (self.memory / 4 / rayon::current_num_threads()).max(BYTES_A_THREAD / 4)
+        (self.budget / 4 / rayon::current_num_threads()).max(BYTES_A_THREAD / 4)
     }
 
+    /// The bytes that interning may take while a source is read.
     pub fn for_interning(&self) -> usize {
-        self.memory / 8
+        self.budget / 8
     }
 
-    /// A size that is chosen for speed.
+    /// A size in rows that is chosen for speed, unless a test has set the grain.
     pub fn sized(&self, rows: usize) -> usize {
         self.grain.unwrap_or(rows)
     }
@@ -89,6 +96,6 @@ impl MemoryPool {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.resident.fetch_sub(self.1, Relaxed);
+        self.pool.resident.fetch_sub(self.bytes, Relaxed);
     }
 }

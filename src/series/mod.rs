@@ -3,10 +3,12 @@
 //! A [`Series`] is a list of chunks. Each is in memory or has spilled, which no reader needs to know. All work on
 //! series is done a block, a slab or a partition at a time, so there is one engine for any size of log.
 
+mod flat;
+mod gather;
 mod marks;
 pub mod memory_pool;
 pub mod reorder;
-mod route;
+mod scatter;
 mod scratch;
 pub mod shuffle;
 mod spill;
@@ -16,9 +18,10 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use gather::Routing;
 pub use marks::Marks;
 use memory_pool::{Lease, MemoryPool};
-pub use route::{MOST_PARTS, Routing, Scattered, scatter};
+pub use scatter::{Assign, MOST_PARTS, Partitioner, Scattered, scatter, scatter_with_routing};
 use spill::Spilled;
 
 use crate::base::parallel::par_map;
@@ -31,8 +34,15 @@ pub const BLOCK_ROWS: usize = 1 << 16;
 #[derive(Clone)]
 pub struct Series {
     pub ty: Type,
-    /// Each with the row after its last. None is empty.
-    chunks: Arc<[(usize, Arc<Chunk>)]>,
+    /// None is empty.
+    chunks: Arc<[ChunkEntry]>,
+}
+
+/// A chunk, and where it lies in one series.
+struct ChunkEntry {
+    /// The row after its last.
+    end: usize,
+    chunk: Arc<Chunk>,
 }
 
 struct Chunk {
@@ -40,11 +50,11 @@ struct Chunk {
     bytes: usize,
     null_count: usize,
     has_faults: bool,
-    shared: Option<Dictionary>,
-    place: Place,
+    shared_dictionary: Option<Dictionary>,
+    data: ChunkData,
 }
 
-enum Place {
+enum ChunkData {
     Memory(Column, #[expect(dead_code, reason = "it acts by being dropped")] Lease),
     Disk(Spilled),
     /// Ints that are kept as row numbers are, in half the room.
@@ -52,51 +62,71 @@ enum Place {
 }
 
 impl From<Column> for Series {
+    /// This is the one place at which data spills.
     fn from(column: Column) -> Series {
-        let shared = if let Data::Text(_, dictionary) = &column.data {
-            Some(dictionary.clone()).filter(Dictionary::is_shared)
-        } else {
-            None
-        };
-        let column = column.detached();
-        let (ty, rows, bytes, store) = (column.ty.clone(), column.len(), column.bytes(), MemoryPool::current());
-        let (null_count, has_faults) = (column.null_count(), !column.faults.is_empty());
-        let place = || match store.clone().lease(bytes, rows <= 1) {
-            Some(lease) => Place::Memory(column, lease),
-            None => Place::Disk(store.scratch.spill(&column)),
-        };
-        let chunk =
-            (rows > 0).then(|| (rows, Arc::new(Chunk { rows, bytes, null_count, has_faults, shared, place: place() })));
-        Series { ty, chunks: chunk.into_iter().collect() }
+        let ty = column.ty.clone();
+        let chunk = (column.len() > 0).then(|| Arc::new(Chunk::new(column)));
+        Series::of_chunks(&ty, chunk.into_iter())
+    }
+}
+
+impl ChunkEntry {
+    fn start(&self) -> usize {
+        self.end - self.chunk.rows
     }
 }
 
 impl Chunk {
+    fn new(column: Column) -> Chunk {
+        let shared_dictionary = match &column.data {
+            Data::Text(_, dictionary) if dictionary.is_shared() => Some(dictionary.clone()),
+            _ => None,
+        };
+        let column = column.detached();
+        let rows = column.len();
+        let bytes = column.bytes();
+        let null_count = column.null_count();
+        let has_faults = !column.faults.is_empty();
+        let pool = MemoryPool::current();
+        let is_constant = rows <= 1;
+        let data = match pool.clone().lease(bytes, is_constant) {
+            Some(lease) => ChunkData::Memory(column, lease),
+            None => ChunkData::Disk(Spilled::write(&pool.scratch, &column)),
+        };
+        Chunk { rows, bytes, null_count, has_faults, shared_dictionary, data }
+    }
+
     fn slice(&self, rows: Range<usize>) -> Column {
-        match &self.place {
-            Place::Memory(column, _) if rows.len() == self.rows => column.clone(),
-            Place::Memory(column, _) => column.slice(rows),
-            Place::Disk(spilled) => spilled.read(rows),
-            Place::Narrow(chunk) => {
+        match &self.data {
+            ChunkData::Memory(column, _) if rows.len() == self.rows => column.clone(),
+            ChunkData::Memory(column, _) => column.slice(rows),
+            ChunkData::Disk(spilled) => spilled.read(rows),
+            ChunkData::Narrow(chunk) => {
                 let column = chunk.slice(rows);
-                Column {
-                    data: Data::Words(Vec::from_iter(column.numbers().iter().map(|n| i64::from(*n))).into()),
-                    ..column
-                }
+                let words: Vec<i64> = column.numbers().iter().map(|number| i64::from(*number)).collect();
+                Column { data: Data::Words(words.into()), ..column }
             }
         }
     }
 }
 
 impl Series {
+    fn of_chunks(ty: &Type, chunks: impl Iterator<Item = Arc<Chunk>>) -> Series {
+        let mut end = 0;
+        let entry = |chunk: Arc<Chunk>| {
+            end += chunk.rows;
+            ChunkEntry { end, chunk }
+        };
+        Series { ty: ty.clone(), chunks: chunks.map(entry).collect() }
+    }
+
+    fn each_chunk(&self) -> impl Iterator<Item = &Arc<Chunk>> {
+        self.chunks.iter().map(|entry| &entry.chunk)
+    }
+
     /// Joins series end to end, with no copy.
     pub fn concat(ty: &Type, parts: &[Series]) -> Series {
-        let mut end = 0;
-        let place = |(_, chunk): &(usize, Arc<Chunk>)| {
-            end += chunk.rows;
-            (end, chunk.clone())
-        };
-        Series { ty: ty.clone(), chunks: parts.iter().flat_map(|part| &*part.chunks).map(place).collect() }
+        Series::of_chunks(ty, parts.iter().flat_map(Series::each_chunk).cloned())
     }
 
     /// `block` makes each block of so many rows, by its number.
@@ -113,11 +143,11 @@ impl Series {
 
     /// The ints that a series of row numbers holds. They are widened only as they are read.
     pub fn widened(&self) -> Series {
-        let wide = |(end, chunk): &(usize, Arc<Chunk>)| {
-            let place = Place::Narrow(chunk.clone());
-            (*end, Arc::new(Chunk { bytes: chunk.bytes + 4 * chunk.rows, shared: None, place, ..**chunk }))
+        let widen = |narrow: &Arc<Chunk>| {
+            let data = ChunkData::Narrow(narrow.clone());
+            Arc::new(Chunk { bytes: narrow.bytes + 4 * narrow.rows, shared_dictionary: None, data, ..**narrow })
         };
-        Series { ty: Type::Int, chunks: self.chunks.iter().map(wide).collect() }
+        Series::of_chunks(&Type::Int, self.each_chunk().map(widen))
     }
 
     /// Repeats a constant, which is a series of one row.
@@ -126,32 +156,35 @@ impl Series {
             return self.clone();
         }
         let repeated = |rows: usize| Series::from(self.slice(0..1).broadcast(rows));
-        let mut parts = vec![repeated(if rows < BLOCK_ROWS { 0 } else { BLOCK_ROWS }); rows / BLOCK_ROWS];
+        // All whole blocks share one chunk.
+        let whole_blocks = rows / BLOCK_ROWS;
+        let mut parts = if whole_blocks > 0 { vec![repeated(BLOCK_ROWS); whole_blocks] } else { Vec::new() };
         parts.push(repeated(rows % BLOCK_ROWS));
         Series::concat(&self.ty, &parts)
     }
 
     pub fn len(&self) -> usize {
-        self.chunks.last().map_or(0, |(end, _)| *end)
+        self.chunks.last().map_or(0, |entry| entry.end)
     }
 
     /// What it would take in memory.
     pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(|(_, chunk)| chunk.bytes).sum()
+        self.each_chunk().map(|chunk| chunk.bytes).sum()
     }
 
     pub fn null_count(&self) -> usize {
-        self.chunks.iter().map(|(_, chunk)| chunk.null_count).sum()
+        self.each_chunk().map(|chunk| chunk.null_count).sum()
     }
 
     pub fn has_faults(&self) -> bool {
-        self.chunks.iter().any(|(_, chunk)| chunk.has_faults)
+        self.each_chunk().any(|chunk| chunk.has_faults)
     }
 
     /// The dictionary that all of it shares, if it is text and has one.
     pub fn dictionary(&self) -> Option<&Dictionary> {
-        let first = self.chunks.first()?.1.shared.as_ref()?;
-        self.chunks.iter().all(|(_, chunk)| chunk.shared.as_ref().is_some_and(|own| own.is(first))).then_some(first)
+        let first = self.chunks.first()?.chunk.shared_dictionary.as_ref()?;
+        let shares_it = |chunk: &Arc<Chunk>| chunk.shared_dictionary.as_ref().is_some_and(|own| own.is(first));
+        self.each_chunk().all(shares_it).then_some(first)
     }
 
     /// The rows of a block in a series of some length.
@@ -180,20 +213,20 @@ impl Series {
     }
 
     fn chunk_of(&self, row: usize) -> usize {
-        self.chunks.partition_point(|(end, _)| *end <= row)
-    }
-
-    /// Some rows, as they lie in the chunks.
-    fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = Column> {
-        self.chunks[self.chunk_of(rows.start)..].iter().map_while(move |(end, chunk)| {
-            let start = end - chunk.rows;
-            (start.max(rows.start) < rows.end)
-                .then(|| chunk.slice(rows.start.max(start) - start..rows.end.min(*end) - start))
-        })
+        self.chunks.partition_point(|entry| entry.end <= row)
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Column {
-        Column::concat(&self.ty, &self.pieces(rows).collect::<Vec<_>>())
+        let mut pieces = Vec::new();
+        for entry in &self.chunks[self.chunk_of(rows.start)..] {
+            let offset = entry.start();
+            let start = rows.start.max(offset);
+            if start >= rows.end {
+                break;
+            }
+            pieces.push(entry.chunk.slice(start - offset..rows.end.min(entry.end) - offset));
+        }
+        Column::concat(&self.ty, &pieces)
     }
 
     /// All of it in memory.
@@ -203,48 +236,63 @@ impl Series {
 
     /// The given rows, in that order. [`NONE`] gives null. Each chunk is read at most once.
     pub fn take(&self, rows: &[u32]) -> Column {
-        let near = |rows: &[u32]| {
-            let (low, end) =
-                rows.iter().fold((NONE, 0), |(low, end), row| (low.min(*row), end.max(row.wrapping_add(1))));
-            low.min(end) as usize..end as usize
-        };
-        let from = |span: Range<usize>, rows: &[u32]| {
-            let within = |row: &u32| if *row == NONE { NONE } else { row - span.start as u32 };
-            match rows.iter().copied().eq(span.start as u32..span.end as u32) {
-                true => self.slice(span),
-                false => self.slice(span.clone()).take(&rows.iter().map(within).collect::<Vec<_>>()),
-            }
-        };
-        let span = near(rows);
-        if span.len() <= 2 * rows.len() || self.chunk_of(span.start) == self.chunk_of(span.end - 1) {
-            return from(span, rows);
+        let span = span_around(rows);
+        let is_dense = span.len() <= 2 * rows.len();
+        if is_dense || self.chunk_of(span.start) == self.chunk_of(span.end - 1) {
+            return self.take_within(span, rows);
         }
-        let chunks: Vec<u32> =
-            rows.iter().map(|row| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 }).collect();
-        let by_chunk = Grouped::new(&chunks, self.chunks.len());
-        let part = |chunk: usize| {
-            let rows: Vec<u32> = by_chunk.of(chunk).iter().map(|at| rows[*at as usize]).collect();
-            (!rows.is_empty()).then(|| from(near(&rows), &rows).detached())
-        };
-        Column::concat(&self.ty, &(0..self.chunks.len()).filter_map(part).collect::<Vec<_>>())
-            .take(&by_chunk.places(rows.len()))
+        let chunk_of = |row: &u32| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 };
+        let by_chunk = Grouped::new(&Vec::from_iter(rows.iter().map(chunk_of)), self.chunks.len());
+        let mut pieces = Vec::new();
+        for chunk in 0..self.chunks.len() {
+            let own_rows: Vec<u32> = by_chunk.of(chunk).iter().map(|place| rows[*place as usize]).collect();
+            if !own_rows.is_empty() {
+                pieces.push(self.take_within(span_around(&own_rows), &own_rows).detached());
+            }
+        }
+        Column::concat(&self.ty, &pieces).take(&by_chunk.places(rows.len()))
+    }
+
+    /// Loads a span that holds all the given rows, and takes them from it.
+    fn take_within(&self, span: Range<usize>, rows: &[u32]) -> Column {
+        let start = span.start as u32;
+        if rows.iter().copied().eq(start..span.end as u32) {
+            return self.slice(span);
+        }
+        let within: Vec<u32> = rows.iter().map(|row| if *row == NONE { NONE } else { row - start }).collect();
+        self.slice(span).take(&within)
     }
 
     /// The rows of a bool series that are true.
     pub fn true_rows(&self) -> impl Iterator<Item = u32> {
-        let rows = |(block, column): (usize, Column)| {
-            Vec::from_iter(column.trues().set_indices_u32().map(|row| (block * BLOCK_ROWS) as u32 + row))
-        };
-        self.blocks().enumerate().flat_map(rows)
+        self.blocks().enumerate().flat_map(|(block, column)| {
+            let first = (block * BLOCK_ROWS) as u32;
+            Vec::from_iter(column.trues().set_indices_u32().map(|row| first + row))
+        })
     }
 
     /// The rows in which a condition is true.
     pub fn filter(&self, condition: &Series) -> Series {
-        let kept = |block: usize| match Vec::from_iter(condition.block(block).trues().set_indices_u32()) {
-            rows if rows.is_empty() => None,
-            rows if rows.len() == BLOCK_ROWS => Some(self.block(block).into()),
-            rows => Some(self.block(block).take(&rows).into()),
-        };
-        Series::concat(&self.ty, &Vec::from_iter(par_map(0..self.block_count(), kept).into_iter().flatten()))
+        let blocks = par_map(0..self.block_count(), |block| {
+            let rows: Vec<u32> = condition.block(block).trues().set_indices_u32().collect();
+            match rows.len() {
+                0 => None,
+                BLOCK_ROWS => Some(self.block(block).into()),
+                _ => Some(self.block(block).take(&rows).into()),
+            }
+        });
+        Series::concat(&self.ty, &Vec::from_iter(blocks.into_iter().flatten()))
     }
+}
+
+/// The shortest span that holds all these rows but [`NONE`].
+fn span_around(rows: &[u32]) -> Range<usize> {
+    let mut start = NONE;
+    let mut end = 0;
+    for row in rows {
+        start = start.min(*row);
+        // `NONE` wraps to 0.
+        end = end.max(row.wrapping_add(1));
+    }
+    start.min(end) as usize..end as usize
 }

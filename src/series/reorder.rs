@@ -1,103 +1,175 @@
-//! Sorting series, and taking their rows in any order, with a partition at a time in memory.
+//! Sorts series, and takes their rows in any order, with a partition at a time in memory.
+//!
+//! A sort scatters rows to ranges that are chosen from a sample, and sorts each range. A take whose row numbers jump
+//! about scatters those by the stretch of the series that they point into, so that each stretch is read once.
 
 use super::memory_pool::MemoryPool;
-use super::route::{Routing, Scattered, scatter};
-use super::{BLOCK_ROWS, MOST_PARTS, Series};
+use super::{BLOCK_ROWS, MOST_PARTS, Partitioner, Routing, Scattered, Series, scatter, scatter_with_routing};
 use crate::base::parallel::par_map;
-use crate::value::{Column, NONE};
+use crate::value::{Column, NONE, Type, Value};
+
+/// The most ranges that a sort makes for the cache's sake. Memory can ask for more.
+const RANGES_FOR_CACHE: usize = 1 << 10;
+const SAMPLES_A_RANGE: usize = 64;
 
 /// Sorts rows by their first so many columns, of which the very first holds times. Equal rows keep their order.
 pub fn sort(columns: Vec<Series>, keys: usize) -> Vec<Series> {
-    let (store, rows) = (MemoryPool::current(), columns[0].len());
-    let fitting = store.fitting(32 + 3 * columns.iter().map(Series::bytes).sum::<usize>() / rows.max(1));
-    let parts = (rows / store.sized(BLOCK_ROWS)).min(1 << 10).max(2 * rows / fitting).clamp(1, MOST_PARTS);
-    let sampled = (64 * parts).min(rows);
-    let sampled = Vec::from_iter((0..sampled).map(|at| (at * rows / sampled) as u32));
-    let sample = Vec::from_iter(columns[..keys].iter().map(|series| series.take(&sampled)));
-    // A row's number breaks the last tie, so that no partition must hold all the rows of one instant.
-    let ties = |keys: &[Column], at: usize, row: usize| (Vec::from_iter(keys[1..].iter().map(|key| key.get(at))), row);
-    let in_order = order(&sample);
-    let bounds = (1..parts).map(|part| in_order[part * sampled.len() / parts] as usize);
-    let (times, bounds): (Vec<i64>, Vec<_>) =
-        bounds.map(|at| (sample[0].words()[at], ties(&sample, at, sampled[at] as usize))).unzip();
-    let route = |first: usize, keys: Vec<Column>| {
-        let part = |(at, time): (usize, &i64)| match times.partition_point(|bound| bound < time) {
-            part if times.get(part) != Some(time) => part as u32,
-            part => {
-                let (own, tied) = (ties(&keys, at, first + at), part..times.partition_point(|bound| bound <= time));
-                (part + bounds[tied].partition_point(|bound| *bound <= own)) as u32
-            }
-        };
-        keys[0].words().iter().enumerate().map(part).collect()
-    };
-    let types = Vec::from_iter(columns.iter().map(|series| series.ty.clone()));
-    let (dealt, _) = scatter(columns, parts, false, (keys, route));
-    let part = |part: Scattered| {
-        let columns: Vec<Column> = part.columns.into_iter().map(|series| series.load()).collect();
-        let order = order(&columns[..keys]);
+    let pool = MemoryPool::current();
+    let rows = columns[0].len();
+    let fitting = pool.fitting(32 + 3 * columns.iter().map(Series::bytes).sum::<usize>() / rows.max(1));
+    let for_cache = (rows / pool.sized(BLOCK_ROWS)).min(RANGES_FOR_CACHE);
+    let partitions = for_cache.max(2 * rows / fitting).clamp(1, MOST_PARTS);
+    let bounds = RangeBounds::from_sample(&columns[..keys], partitions);
+    let types: Vec<Type> = columns.iter().map(|series| series.ty.clone()).collect();
+    let ranges = scatter(columns, Partitioner { partitions, keys, assign: &|first, keys| bounds.assign(first, &keys) });
+    let sorted = par_map(ranges, |range| {
+        let columns: Vec<Column> = range.columns.into_iter().map(|series| series.load()).collect();
+        let order = sorted_order(&columns[..keys]);
         columns.into_iter().map(|column| column.take(&order).into()).collect()
-    };
-    Routing::default().gather_all(&types, par_map(dealt, part))
+    });
+    Routing::default().gather_all(&types, sorted)
+}
+
+/// The first row of each range of a sort but the first. The times stand apart, since they alone place nearly all rows.
+struct RangeBounds {
+    times: Vec<i64>,
+    tie_breaks: Vec<TieBreak>,
+}
+
+/// What orders the rows of one instant. With the row's number in it, no range must hold all of them.
+#[derive(PartialEq, PartialOrd)]
+struct TieBreak {
+    other_keys: Vec<Value>,
+    row: usize,
+}
+
+impl TieBreak {
+    /// For the row that is at `place` in `keys`, and is `row` of the whole series.
+    fn new(keys: &[Column], place: usize, row: usize) -> TieBreak {
+        TieBreak { other_keys: keys[1..].iter().map(|key| key.get(place)).collect(), row }
+    }
+}
+
+impl RangeBounds {
+    fn from_sample(keys: &[Series], ranges: usize) -> RangeBounds {
+        let rows = keys[0].len();
+        let count = (SAMPLES_A_RANGE * ranges).min(rows);
+        let sampled_rows: Vec<u32> = (0..count).map(|place| (place * rows / count) as u32).collect();
+        let sample: Vec<Column> = keys.iter().map(|series| series.take(&sampled_rows)).collect();
+        let order = sorted_order(&sample);
+        let mut bounds = RangeBounds { times: Vec::new(), tie_breaks: Vec::new() };
+        for range in 1..ranges {
+            let place = order[range * count / ranges] as usize;
+            bounds.times.push(sample[0].words()[place]);
+            bounds.tie_breaks.push(TieBreak::new(&sample, place, sampled_rows[place] as usize));
+        }
+        bounds
+    }
+
+    /// The range of each row of a block.
+    fn assign(&self, first_row: usize, keys: &[Column]) -> Vec<u32> {
+        let range_of = |(place, time): (usize, &i64)| {
+            let earlier = self.times.partition_point(|bound| bound < time);
+            if self.times.get(earlier) != Some(time) {
+                return earlier as u32;
+            }
+            let tied = &self.tie_breaks[earlier..self.times.partition_point(|bound| bound <= time)];
+            let own = TieBreak::new(keys, place, first_row + place);
+            (earlier + tied.partition_point(|bound| *bound <= own)) as u32
+        };
+        keys[0].words().iter().enumerate().map(range_of).collect()
+    }
 }
 
 /// The order of rows in memory, by a column of times and any others.
-fn order(keys: &[Column]) -> Vec<u32> {
-    let mut pairs: Vec<(i64, u32)> = keys[0].words().iter().copied().zip(0..).collect();
-    pairs.sort_unstable_by_key(|(time, _)| *time);
-    let tie = |(_, a): &(i64, u32), (_, b): &(i64, u32)| {
+fn sorted_order(keys: &[Column]) -> Vec<u32> {
+    let mut timed_rows: Vec<(i64, u32)> = keys[0].words().iter().copied().zip(0..).collect();
+    timed_rows.sort_unstable_by_key(|(time, _)| *time);
+    let break_tie = |(_, a): &(i64, u32), (_, b): &(i64, u32)| {
         let mut orders = keys[1..].iter().map(|key| key.compare(*a as usize, *b as usize));
         orders.find(|order| order.is_ne()).unwrap_or(a.cmp(b))
     };
-    pairs.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1).for_each(|tied| tied.sort_unstable_by(tie));
-    pairs.into_iter().map(|(_, row)| row).collect()
+    for tied in timed_rows.chunk_by_mut(|(a, _), (b, _)| a == b) {
+        if tied.len() > 1 {
+            tied.sort_unstable_by(break_tie);
+        }
+    }
+    timed_rows.into_iter().map(|(_, row)| row).collect()
 }
 
 /// A list of rows to take from any series of one length.
 pub struct Gather {
     pub picks: Series,
-    /// Where the picks jump about: they, dealt out by the stretch of so many rows that each lies in.
-    routed: Option<(usize, Vec<Scattered>, Routing)>,
+    /// Only where the picks jump about.
+    scattered: Option<ScatteredPicks>,
+}
+
+/// Picks, by the stretch of the series that each points into.
+struct ScatteredPicks {
+    stretch_rows: usize,
+    by_stretch: Vec<Scattered>,
+    routing: Routing,
 }
 
 impl Gather {
     /// `picks` holds row numbers below `rows`, or [`NONE`].
     pub fn new(picks: Series, rows: usize) -> Gather {
-        let stretch = MemoryPool::current().sized(2 * BLOCK_ROWS).max(rows.div_ceil(MOST_PARTS));
-        let parts = rows.div_ceil(stretch);
-        let visited = |block: usize| {
-            let mut seen = vec![false; parts];
-            picks
-                .block(block)
-                .numbers()
-                .iter()
-                .filter(|row| **row != NONE)
-                .for_each(|row| seen[*row as usize / stretch] = true);
-            seen.into_iter().filter(|seen| *seen).count()
-        };
-        let jumps = parts > 2
-            && par_map(0..picks.block_count(), visited).iter().sum::<usize>()
-                > 3 * picks.block_count() + rows / BLOCK_ROWS;
-        let route = |_, picks: Vec<Column>| {
-            picks[0].numbers().iter().map(|row| if *row == NONE { NONE } else { row / stretch as u32 }).collect()
-        };
-        let routed = jumps.then(|| scatter(vec![picks.clone()], parts, true, (1, route)));
-        Gather { routed: routed.map(|(dealt, routing)| (stretch, dealt, routing)), picks }
+        let stretch_rows = MemoryPool::current().sized(2 * BLOCK_ROWS).max(rows.div_ceil(MOST_PARTS));
+        let scattered =
+            jumps_about(&picks, rows, stretch_rows).then(|| ScatteredPicks::new(&picks, rows, stretch_rows));
+        Gather { picks, scattered }
     }
 
     pub fn apply(&self, series: &Series) -> Series {
-        let Some((stretch, dealt, routing)) = &self.routed else {
-            return Series::from_fn(&series.ty, self.picks.len(), |block| {
-                series.take(self.picks.block(block).numbers())
-            });
-        };
-        let part = |(part, dealt): (usize, &Scattered)| {
-            let start = part * stretch;
-            let source = series.slice(start..if dealt.rows == 0 { start } else { series.len().min(start + stretch) });
-            let take = |picks: Column| {
-                source.take(&Vec::from_iter(picks.numbers().iter().map(|row| row - start as u32))).into()
-            };
-            Series::concat(&series.ty, &dealt.columns[0].blocks().map(take).collect::<Vec<_>>())
-        };
-        routing.gather(&series.ty, par_map(dealt.iter().enumerate(), part))
+        match &self.scattered {
+            Some(scattered) => scattered.apply(series),
+            None => {
+                Series::from_fn(&series.ty, self.picks.len(), |block| series.take(self.picks.block(block).numbers()))
+            }
+        }
+    }
+}
+
+/// Whether taking the picks a block at a time would read each stretch of a series of so many rows again and again.
+fn jumps_about(picks: &Series, rows: usize, stretch_rows: usize) -> bool {
+    let stretches = rows.div_ceil(stretch_rows);
+    if stretches <= 2 {
+        return false;
+    }
+    let visits = par_map(0..picks.block_count(), |block| {
+        let mut visited = vec![false; stretches];
+        for row in picks.block(block).numbers().iter().filter(|row| **row != NONE) {
+            visited[*row as usize / stretch_rows] = true;
+        }
+        visited.into_iter().filter(|visited| *visited).count()
+    });
+    visits.iter().sum::<usize>() > 3 * picks.block_count() + rows / BLOCK_ROWS
+}
+
+impl ScatteredPicks {
+    fn new(picks: &Series, rows: usize, stretch_rows: usize) -> ScatteredPicks {
+        let stretch_of = |row: &u32| if *row == NONE { NONE } else { row / stretch_rows as u32 };
+        let assign = |_, picks: Vec<Column>| picks[0].numbers().iter().map(stretch_of).collect();
+        let partitioner = Partitioner { partitions: rows.div_ceil(stretch_rows), keys: 1, assign: &assign };
+        let (by_stretch, routing) = scatter_with_routing(vec![picks.clone()], partitioner);
+        ScatteredPicks { stretch_rows, by_stretch, routing }
+    }
+
+    fn apply(&self, series: &Series) -> Series {
+        let taken = par_map(0..self.by_stretch.len(), |stretch| self.take_from_stretch(series, stretch));
+        self.routing.gather(&series.ty, taken)
+    }
+
+    fn take_from_stretch(&self, series: &Series, stretch: usize) -> Series {
+        let picks = &self.by_stretch[stretch];
+        let start = stretch * self.stretch_rows;
+        let end = if picks.rows == 0 { start } else { series.len().min(start + self.stretch_rows) };
+        let loaded = series.slice(start..end);
+        let mut taken = Vec::new();
+        for block in picks.columns[0].blocks() {
+            let rows: Vec<u32> = block.numbers().iter().map(|row| row - start as u32).collect();
+            taken.push(loaded.take(&rows).into());
+        }
+        Series::concat(&series.ty, &taken)
     }
 }

@@ -16,27 +16,29 @@ use crate::base::diagnostic::Diagnostic;
 pub struct Scratch {
     pub folder: PathBuf,
     pub page_bytes: usize,
-    /// Writes to one file would wait for each other.
-    lanes: [Mutex<Lane>; 4],
+    /// Each has a file, since writes to one file would wait for each other.
+    shards: [Mutex<Shard>; 4],
 }
 
 #[derive(Default)]
-struct Lane {
-    pages: Option<Arc<Pages>>,
+struct Shard {
+    /// Made at the first write.
+    file: Option<Arc<PagedFile>>,
     /// The page that is being filled.
     open: Option<Arc<Page>>,
+    /// Where the file's last page ends.
     end: u64,
 }
 
-struct Pages {
+struct PagedFile {
     file: File,
     page_bytes: usize,
-    /// Where the free ones start.
+    /// Where the free pages start.
     free: Mutex<Vec<u64>>,
 }
 
 struct Page {
-    of: Arc<Pages>,
+    owner: Arc<PagedFile>,
     start: u64,
     /// Its bytes, until it is full. To write a part of a page, the system may first have to read the rest.
     unwritten: Mutex<Vec<u8>>,
@@ -80,51 +82,67 @@ trait FileExt: std::os::windows::fs::FileExt {
 #[cfg(windows)]
 impl FileExt for File {}
 
+impl Page {
+    fn read(&self, offset: usize, into: &mut [u8]) {
+        if let Some(unwritten) = locked(&self.unwritten).get(offset..offset + into.len()) {
+            into.copy_from_slice(unwritten);
+            return;
+        }
+        or_stop(self.owner.file.read_exact_at(into, self.start + offset as u64), || "read a spill file".into());
+    }
+}
+
 impl Drop for Page {
     fn drop(&mut self) {
-        locked(&self.of.free).push(self.start);
+        locked(&self.owner.free).push(self.start);
     }
 }
 
 impl Scratch {
     pub fn new(folder: Option<PathBuf>) -> Scratch {
-        Scratch { folder: folder.unwrap_or_else(std::env::temp_dir), page_bytes: 256 << 10, lanes: Default::default() }
+        Scratch { folder: folder.unwrap_or_else(std::env::temp_dir), page_bytes: 256 << 10, shards: Default::default() }
     }
 
     pub fn file(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.folder)
     }
 
-    fn new_page(&self, lane: &mut Lane) -> io::Result<Page> {
-        let of = match &mut lane.pages {
-            Some(pages) => pages,
-            none => {
-                none.insert(Pages { file: self.file()?, page_bytes: self.page_bytes, free: Mutex::default() }.into())
+    fn new_page(&self, shard: &mut Shard) -> io::Result<Page> {
+        let owner = match &shard.file {
+            Some(file) => file.clone(),
+            None => {
+                let file = PagedFile { file: self.file()?, page_bytes: self.page_bytes, free: Mutex::default() };
+                shard.file.insert(Arc::new(file)).clone()
             }
         };
-        let start = locked(&of.free).pop().unwrap_or(lane.end);
-        lane.end = lane.end.max(start + self.page_bytes as u64);
-        Ok(Page { of: of.clone(), start, unwritten: Mutex::default() })
+        let start = locked(&owner.free).pop().unwrap_or(shard.end);
+        shard.end = shard.end.max(start + self.page_bytes as u64);
+        Ok(Page { owner, start, unwritten: Mutex::default() })
     }
 
     fn try_write(&self, mut bytes: &[u8]) -> io::Result<Extent> {
-        let mut lane = locked(&self.lanes[rayon::current_thread_index().unwrap_or(0) % self.lanes.len()]);
-        let start = lane.open.as_ref().map_or(0, |page| locked(&page.unwritten).len());
+        let mut shard = locked(&self.shards[rayon::current_thread_index().unwrap_or(0) % self.shards.len()]);
+        let start = shard.open.as_ref().map_or(0, |page| locked(&page.unwritten).len());
         let mut pages = Vec::new();
         while !bytes.is_empty() {
-            let page = lane.open.take().map_or_else(|| self.new_page(&mut lane).map(Arc::new), Ok)?;
-            let mut held = locked(&page.unwritten);
-            let room = self.page_bytes - held.len();
-            let some = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
-            if some.len() < self.page_bytes {
-                held.reserve_exact(room);
-                held.extend_from_slice(some);
+            let page = match shard.open.take() {
+                Some(open) => open,
+                None => Arc::new(self.new_page(&mut shard)?),
+            };
+            let mut unwritten = locked(&page.unwritten);
+            let room = self.page_bytes - unwritten.len();
+            let piece = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
+            // A whole page goes to the file with no copy.
+            let is_whole_page = piece.len() == self.page_bytes;
+            if !is_whole_page {
+                unwritten.reserve_exact(room);
+                unwritten.extend_from_slice(piece);
             }
-            if some.len() < room {
-                lane.open = Some(page.clone());
+            if piece.len() < room {
+                shard.open = Some(page.clone());
             } else {
-                page.of.file.write_all_at(if held.is_empty() { some } else { &held }, page.start)?;
-                *held = Vec::new();
+                page.owner.file.write_all_at(if is_whole_page { piece } else { &unwritten }, page.start)?;
+                *unwritten = Vec::new();
             }
             pages.push(page.clone());
         }
@@ -139,17 +157,14 @@ impl Scratch {
 impl Extent {
     pub fn read<T: ArrowNativeType>(&self, items: Range<usize>) -> ScalarBuffer<T> {
         let mut buffer = MutableBuffer::from(vec![T::default(); items.len()]);
-        let (mut bytes, mut start) = (buffer.as_slice_mut(), self.start + items.start * size_of::<T>());
-        while !bytes.is_empty() {
-            let size = self.pages[0].of.page_bytes;
-            let (page, within) = (&self.pages[start / size], start % size);
-            let some = bytes.split_off_mut(..bytes.len().min(size - within)).unwrap_or_default();
-            let copied =
-                locked(&page.unwritten).get(within..within + some.len()).map(|held| some.copy_from_slice(held));
-            if copied.is_none() {
-                or_stop(page.of.file.read_exact_at(some, page.start + within as u64), || "read a spill file".into());
-            }
-            start += some.len();
+        let mut unfilled = buffer.as_slice_mut();
+        let mut position = self.start + items.start * size_of::<T>();
+        while !unfilled.is_empty() {
+            let page_bytes = self.pages[0].owner.page_bytes;
+            let offset = position % page_bytes;
+            let piece = unfilled.split_off_mut(..unfilled.len().min(page_bytes - offset)).unwrap_or_default();
+            self.pages[position / page_bytes].read(offset, piece);
+            position += piece.len();
         }
         buffer.into()
     }
@@ -176,6 +191,6 @@ mod tests {
                 assert_eq!(extent.read::<u8>(bytes.len() / 3..bytes.len()), bytes[bytes.len() / 3..]);
             }
         }
-        assert!(locked(&scratch.lanes[0]).end <= 4 * 50 + 2 * 16);
+        assert!(locked(&scratch.shards[0]).end <= 4 * 50 + 2 * 16);
     }
 }

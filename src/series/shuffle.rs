@@ -1,112 +1,116 @@
 //! Brings together the rows that share a key, in partitions that fit the cache.
 //!
-//! There are two sides: the rows that hold keys, and the rows that ask for them and get results. A key too large for
-//! one thread's memory is found in a sample, and has a partition to itself.
+//! Both [`Sides`] are scattered by the hash of their keys, and the lookups' routing is kept to gather their results. A
+//! *heavy key*, which is too large for one thread's memory, is found in a sample and has a partition to itself.
 
+use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use super::memory_pool::MemoryPool;
-use super::route::{Routing, Scattered, scatter};
-use super::{MOST_PARTS, Series};
+use super::{MOST_PARTS, Partitioner, Routing, Scattered, Series, scatter, scatter_with_routing};
 use crate::base::parallel::par_map;
 use crate::value::{Column, NONE, Type, key};
 
-/// The rows of a partition, and the most partitions that are made for the cache's sake. Memory can ask for more.
-const PART_ROWS: usize = 1 << 16;
-const PARTS: usize = 1 << 10;
-/// So many runs of so many rows are sampled.
-const SAMPLE: (usize, usize) = (1024, 8);
+/// The rows of a partition that fits the cache.
+const PARTITION_ROWS: usize = 1 << 16;
+/// The most partitions that are made for the cache's sake. Memory can ask for more.
+const PARTITIONS_FOR_CACHE: usize = 1 << 10;
+/// Heavy keys are looked for in so many runs of each side, of so many rows each.
+const SAMPLE_RUNS: usize = 1024;
+const SAMPLE_RUN_ROWS: usize = 8;
 
-pub struct Side {
+/// Something of each side of a shuffle or a stage.
+#[derive(Clone, Copy)]
+pub struct Sides<T> {
+    /// The rows that are looked up: a stream's events, or a table's rows.
+    pub events: T,
+    /// The rows that ask for a key, and get a result each.
+    pub lookups: T,
+}
+
+#[derive(Default)]
+pub struct ShuffleInput {
     pub rows: usize,
     /// The keys come first.
     pub columns: Vec<Series>,
     /// The bytes that the work needs for a row, beside its columns.
-    pub scratch: usize,
+    pub work_bytes: usize,
 }
 
-pub struct Part {
-    pub sides: [Scattered; 2],
+pub struct Partition {
+    pub events: Scattered,
+    pub lookups: Scattered,
     /// Whether all its rows have one key, and are too many to load at once.
     pub is_heavy: bool,
 }
 
-impl Side {
+#[derive(Clone, Copy, PartialEq)]
+pub enum NullKeys {
+    /// Null is a key like any other.
+    Match,
+    /// An event with a null in its key is dropped, and such a lookup goes to any partition.
+    MatchNothing,
+}
+
+impl ShuffleInput {
+    /// There must be a column.
+    pub fn new(columns: Vec<Series>, work_bytes: usize) -> ShuffleInput {
+        ShuffleInput { rows: columns[0].len(), columns, work_bytes }
+    }
+
     pub fn row_bytes(&self) -> usize {
-        self.scratch + 2 * self.columns.iter().map(Series::bytes).sum::<usize>() / self.rows.max(1)
+        self.work_bytes + 2 * self.columns.iter().map(Series::bytes).sum::<usize>() / self.rows.max(1)
+    }
+
+    fn unscattered(self) -> Scattered {
+        Scattered { rows: self.rows, columns: self.columns }
     }
 }
 
-/// Holding rows with a null key are dropped. Asking rows with one go anywhere, unless `nulls_match`.
-pub fn shuffle(sides: [Side; 2], keys: usize, nulls_match: bool) -> (Vec<Part>, Routing) {
-    let (store, rows) = (MemoryPool::current(), sides[0].rows + sides[1].rows);
-    let row_bytes = sides.iter().map(|side| side.rows * side.row_bytes()).sum::<usize>() / rows.max(1);
-    let (fitting, part_rows) = (store.fitting(row_bytes), store.sized(PART_ROWS));
-    if keys == 0 || rows <= fitting.min(4 * part_rows) {
-        let sides = sides.map(|side| Scattered { rows: side.rows, columns: side.columns });
-        return (vec![Part { sides, is_heavy: rows > fitting }], Routing::default());
+/// Each side's first `keys` columns are its key. The routing is that of the lookups.
+pub fn shuffle(sides: Sides<ShuffleInput>, keys: usize, null_keys: NullKeys) -> (Vec<Partition>, Routing) {
+    let Sides { events, lookups } = sides;
+    let pool = MemoryPool::current();
+    let rows = events.rows + lookups.rows;
+    let event_bytes = events.row_bytes();
+    let lookup_bytes = lookups.row_bytes();
+    let row_bytes = (events.rows * event_bytes + lookups.rows * lookup_bytes) / rows.max(1);
+    let fitting_rows = pool.fitting(row_bytes);
+    let partition_rows = pool.sized(PARTITION_ROWS);
+    if keys == 0 || rows <= fitting_rows.min(4 * partition_rows) {
+        let is_heavy = rows > fitting_rows;
+        let whole = Partition { events: events.unscattered(), lookups: lookups.unscattered(), is_heavy };
+        return (vec![whole], Routing::default());
     }
-    let plain = (rows / part_rows).min(PARTS).max(4 * rows / fitting).clamp(1, MOST_PARTS);
-    let same_types: Vec<bool> =
-        (0..keys).map(|key| sides[0].columns.get(key).is_none_or(|own| own.ty == sides[1].columns[key].ty)).collect();
-    let prints = |columns: Vec<Column>| {
-        let valid = columns
-            .iter()
-            .filter_map(|column| column.nulls.clone().filter(|_| !nulls_match))
-            .map(|nulls| nulls.into_inner());
-        let (rows, valid) = (columns[0].len(), valid.reduce(|a, b| &a & &b));
-        (key::fingerprints(&Vec::from_iter(columns.into_iter().zip(same_types.iter().copied())), rows), valid)
-    };
-    let bytes = sides.each_ref().map(Side::row_bytes);
 
-    let mut weights: HashMap<u64, usize> = HashMap::new();
-    for (side, bytes) in sides.iter().zip(bytes).filter(|_| rows > fitting / 2) {
-        let step = (side.rows / SAMPLE.0).max(SAMPLE.1);
-        let run = |start: usize| {
-            side.columns[..keys].iter().map(|series| series.slice(start..side.rows.min(start + SAMPLE.1))).collect()
-        };
-        for (prints, valid) in (0..side.rows).step_by(step).map(run).map(prints) {
-            let keyed =
-                prints.iter().enumerate().filter(|(row, _)| valid.as_ref().is_none_or(|valid| valid.value(*row)));
-            keyed.for_each(|(_, print)| *weights.entry(*print).or_default() += step / SAMPLE.1 * bytes);
-        }
+    let fitting_bytes = fitting_rows * row_bytes;
+    let for_cache = (rows / partition_rows).min(PARTITIONS_FOR_CACHE);
+    let for_memory = 4 * rows / fitting_rows;
+    let hashed = for_cache.max(for_memory).clamp(1, MOST_PARTS);
+    let hasher = KeyHasher::new(&events, &lookups, keys, null_keys);
+    let heavy_keys =
+        if rows > fitting_rows / 2 { hasher.heavy_keys(&[&events, &lookups], fitting_bytes) } else { Vec::new() };
+    let partitions = hashed + heavy_keys.len();
+    let partitioning = HashPartitioning { hasher, hashed, heavy_keys };
+
+    let assign_events = |_, keys| partitioning.assign(keys, |_| NONE);
+    let assign_lookups = |first: usize, keys| partitioning.assign(keys, |row| ((first + row) % hashed) as u32);
+    let events = scatter(events.columns, Partitioner { partitions, keys, assign: &assign_events });
+    let (lookups, routing) =
+        scatter_with_routing(lookups.columns, Partitioner { partitions, keys, assign: &assign_lookups });
+
+    let mut shuffled = Vec::with_capacity(partitions);
+    for (number, (events, lookups)) in events.into_iter().zip(lookups).enumerate() {
+        let bytes = events.rows * event_bytes + lookups.rows * lookup_bytes;
+        shuffled.push(Partition { events, lookups, is_heavy: number >= hashed && bytes > fitting_bytes });
     }
-    let mut heavy: Vec<u64> =
-        weights.into_iter().filter(|(_, bytes)| 2 * bytes > fitting * row_bytes).map(|(print, _)| print).collect();
-    heavy.sort_unstable();
-
-    let scatter = |side: Side, asks: bool| {
-        let route = |first: usize, columns: Vec<Column>| {
-            let (prints, valid) = prints(columns);
-            let mut ids: Vec<u32> = prints.iter().map(|print| (((print >> 32) * plain as u64) >> 32) as u32).collect();
-            for (id, print) in ids.iter_mut().zip(&prints).take(if heavy.is_empty() { 0 } else { usize::MAX }) {
-                *id = heavy.binary_search(print).map_or(*id, |place| (plain + place) as u32);
-            }
-            valid.iter().for_each(|valid| {
-                (!valid)
-                    .set_indices()
-                    .for_each(|row| ids[row] = if asks { ((first + row) % plain) as u32 } else { NONE })
-            });
-            ids
-        };
-        scatter(side.columns, plain + heavy.len(), asks, (keys, route))
-    };
-    let [own, asking] = sides;
-    let ((own, _), (asking, routing)) = (scatter(own, false), scatter(asking, true));
-    let part = |(number, (own, asking)): (usize, (Scattered, Scattered))| {
-        let bytes = own.rows * bytes[0] + asking.rows * bytes[1];
-        Part { is_heavy: number >= plain && bytes > fitting * row_bytes, sides: [own, asking] }
-    };
-    (own.into_iter().zip(asking).enumerate().map(part).collect(), routing)
+    (shuffled, routing)
 }
 
-impl Routing {
-    /// `results` holds, for each partition or run of them, a series of each type.
-    pub fn gather_all(&self, types: &[Type], results: Vec<Vec<Series>>) -> Vec<Series> {
-        let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
-        let columns = types.iter().map(|ty| (ty, results.iter_mut().filter_map(Iterator::next).collect()));
-        par_map(columns, |(ty, parts)| self.gather(ty, parts))
-    }
+/// Shuffles the rows of one input, as lookups that have no events.
+pub fn shuffle_alone(input: ShuffleInput, keys: usize, null_keys: NullKeys) -> (Vec<Scattered>, Routing) {
+    let (partitions, routing) = shuffle(Sides { events: ShuffleInput::default(), lookups: input }, keys, null_keys);
+    (partitions.into_iter().map(|partition| partition.lookups).collect(), routing)
 }
 
 /// Gives each row results of some types, which `work` computes from all the rows of its key. Null keys match.
@@ -116,10 +120,96 @@ pub fn by_key(
     types: &[Type],
     work: impl Fn(Vec<Column>) -> Vec<Column> + Sync,
 ) -> Vec<Series> {
-    let asking = Side { rows: columns[0].len(), columns, scratch: 64 };
-    let (parts, routing) = shuffle([Side { rows: 0, columns: Vec::new(), scratch: 0 }, asking], keys, true);
-    let part = |part: Part| {
-        work(part.sides[1].columns.iter().map(Series::load).collect()).into_iter().map(Series::from).collect()
-    };
-    routing.gather_all(types, par_map(parts, part))
+    let (partitions, routing) = shuffle_alone(ShuffleInput::new(columns, 64), keys, NullKeys::Match);
+    let results = par_map(partitions, |partition| {
+        let loaded = partition.columns.iter().map(Series::load).collect();
+        work(loaded).into_iter().map(Series::from).collect()
+    });
+    routing.gather_all(types, results)
+}
+
+/// Hashes the keys of both sides alike.
+struct KeyHasher {
+    /// For each part of the key, whether both sides have one type, so that words can be hashed in place of text.
+    same_types: Vec<bool>,
+    null_keys: NullKeys,
+}
+
+struct KeyHashes {
+    hashes: Vec<u64>,
+    /// The rows whose keys can match, unless all can.
+    matchable: Option<BooleanBuffer>,
+}
+
+impl KeyHasher {
+    fn new(events: &ShuffleInput, lookups: &ShuffleInput, keys: usize, null_keys: NullKeys) -> KeyHasher {
+        let is_same = |key: usize| events.columns.get(key).is_none_or(|own| own.ty == lookups.columns[key].ty);
+        KeyHasher { same_types: (0..keys).map(is_same).collect(), null_keys }
+    }
+
+    fn hash(&self, keys: Vec<Column>) -> KeyHashes {
+        let rows = keys[0].len();
+        let matchable = match self.null_keys {
+            NullKeys::Match => None,
+            NullKeys::MatchNothing => {
+                let valid = keys.iter().filter_map(|column| column.nulls.clone()).map(|nulls| nulls.into_inner());
+                valid.reduce(|a, b| &a & &b)
+            }
+        };
+        let keys: Vec<(Column, bool)> = keys.into_iter().zip(self.same_types.iter().copied()).collect();
+        KeyHashes { hashes: key::fingerprints(&keys, rows), matchable }
+    }
+
+    /// The sorted hashes of the keys that, by a sample, take over half of `fitting_bytes`.
+    fn heavy_keys(&self, sides: &[&ShuffleInput], fitting_bytes: usize) -> Vec<u64> {
+        let mut bytes_by_key: HashMap<u64, usize> = HashMap::new();
+        for side in sides {
+            let step = (side.rows / SAMPLE_RUNS).max(SAMPLE_RUN_ROWS);
+            let bytes_a_sample = step / SAMPLE_RUN_ROWS * side.row_bytes();
+            for start in (0..side.rows).step_by(step) {
+                let run = start..side.rows.min(start + SAMPLE_RUN_ROWS);
+                let keys = side.columns[..self.same_types.len()].iter().map(|series| series.slice(run.clone()));
+                let KeyHashes { hashes, matchable } = self.hash(keys.collect());
+                for (row, hash) in hashes.into_iter().enumerate() {
+                    if matchable.as_ref().is_none_or(|matchable| matchable.value(row)) {
+                        *bytes_by_key.entry(hash).or_default() += bytes_a_sample;
+                    }
+                }
+            }
+        }
+        bytes_by_key.retain(|_, bytes| 2 * *bytes > fitting_bytes);
+        let mut heavy: Vec<u64> = bytes_by_key.into_keys().collect();
+        heavy.sort_unstable();
+        heavy
+    }
+}
+
+/// So many partitions go by hash, and after them comes one for each heavy key.
+struct HashPartitioning {
+    hasher: KeyHasher,
+    hashed: usize,
+    /// Their hashes, sorted.
+    heavy_keys: Vec<u64>,
+}
+
+impl HashPartitioning {
+    /// Each row's partition. `unmatchable` gives that of a row whose key matches nothing.
+    fn assign(&self, keys: Vec<Column>, unmatchable: impl Fn(usize) -> u32) -> Vec<u32> {
+        let KeyHashes { hashes, matchable } = self.hasher.hash(keys);
+        let hashed = self.hashed as u64;
+        let mut partitions: Vec<u32> = hashes.iter().map(|hash| (((hash >> 32) * hashed) >> 32) as u32).collect();
+        if !self.heavy_keys.is_empty() {
+            for (partition, hash) in partitions.iter_mut().zip(&hashes) {
+                if let Ok(place) = self.heavy_keys.binary_search(hash) {
+                    *partition = (self.hashed + place) as u32;
+                }
+            }
+        }
+        if let Some(matchable) = matchable {
+            for row in (!&matchable).set_indices() {
+                partitions[row] = unmatchable(row);
+            }
+        }
+        partitions
+    }
 }

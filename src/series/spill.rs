@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, StringViewArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer, ToByteSlice};
+use arrow_buffer::{NullBuffer, ToByteSlice};
 
 use super::Series;
 use super::scratch::{Extent, Scratch, or_stop};
@@ -16,125 +16,163 @@ use crate::base::lists::place_of;
 use crate::value::{Column, Data, Dictionary, Fault, Type, Value};
 
 pub struct Spilled {
-    /// The column with no rows, but with any shared dictionary.
-    husk: Column,
-    values: Extent,
+    ty: Type,
+    data: SpilledData,
     valid: Option<Extent>,
-    rest: Rest,
-    faults: Option<Box<Faults>>,
+    faults: Option<Box<SpilledFaults>>,
 }
 
-/// For each row its fault's message or null, and the place in `spans` of that fault's own.
-struct Faults {
+enum SpilledData {
+    Bits(Extent),
+    Words(Extent),
+    Rows(Extent),
+    /// The dictionary stays in memory.
+    SharedText {
+        codes: Extent,
+        dictionary: Dictionary,
+    },
+    OwnText {
+        codes: Extent,
+        dictionary: SpilledDictionary,
+    },
+    Lists {
+        offsets: Extent,
+        items: Series,
+    },
+}
+
+struct SpilledDictionary {
+    entries: usize,
+    offsets: Extent,
+    bytes: Extent,
+}
+
+struct SpilledFaults {
+    /// For each row, its fault's message or null.
     messages: Spilled,
-    places: Extent,
+    /// For each row, the place of its fault's span in `spans`.
+    span_places: Extent,
     spans: Vec<Option<Span>>,
 }
 
-enum Rest {
-    Nothing,
-    /// A dictionary of its own: the count of entries, where each ends, and their bytes.
-    Entries(usize, Extent, Extent),
-    /// The items of lists. `values` holds where each list starts, and where the last ends.
-    Items(Series),
-}
-
-impl Scratch {
-    fn spill_faults(&self, column: &Column) -> Faults {
-        let (mut messages, mut places, mut spans) =
-            (vec![Value::Null; column.len()], vec![0; column.len()], Vec::new());
-        for (row, fault) in &*column.faults {
-            messages[*row as usize] = Value::text(&fault.message);
-            places[*row as usize] = place_of(&mut spans, fault.span.clone()) as u32;
-        }
-        let messages = self.spill(&Column::from_values(Type::Text, messages));
-        Faults { messages, places: self.write(places.to_byte_slice()), spans }
+/// Writes where each of some runs starts, and where the last ends.
+fn write_offsets(scratch: &Scratch, lengths: impl Iterator<Item = usize>) -> Extent {
+    let mut offsets = Vec::with_capacity(lengths.size_hint().0 + 1);
+    let mut end = 0_u64;
+    offsets.push(end);
+    for length in lengths {
+        end += length as u64;
+        offsets.push(end);
     }
-
-    pub fn spill(&self, column: &Column) -> Spilled {
-        let ends = |lengths: &mut dyn Iterator<Item = usize>| {
-            let ends =
-                lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length as u64) + length as u64));
-            self.write(Vec::from_iter([0].into_iter().chain(ends)).to_byte_slice())
-        };
-        let (values, data, rest) = match &column.data {
-            Data::Bits(bits) => (self.write(&bits.sliced()), Data::Bits(BooleanBuffer::new_unset(0)), Rest::Nothing),
-            Data::Words(words) => (self.write(words.inner()), Data::Words(Vec::new().into()), Rest::Nothing),
-            Data::Rows(rows) => (self.write(rows.inner()), Data::Rows(Vec::new().into()), Rest::Nothing),
-            Data::Text(codes, shared) if shared.is_shared() => {
-                (self.write(codes.inner()), Data::Text(Vec::new().into(), shared.clone()), Rest::Nothing)
-            }
-            Data::Text(codes, own) => {
-                let entries = || (0..own.len()).map(|code| own.value(code));
-                let rest = Rest::Entries(
-                    own.len(),
-                    ends(&mut entries().map(str::len)),
-                    self.write(entries().collect::<String>().as_bytes()),
-                );
-                (self.write(codes.inner()), Data::Rows(Vec::new().into()), rest)
-            }
-            Data::Lists(lists) => {
-                let lists = || lists.iter().map(|list| if let Value::List(items) = list { &items[..] } else { &[] });
-                let item = if let Type::List(item) = &column.ty { (**item).clone() } else { Type::Null };
-                let items = Rest::Items(Column::from_values(item, lists().flatten().cloned()).into());
-                (ends(&mut lists().map(<[Value]>::len)), Data::Lists(Arc::default()), items)
-            }
-        };
-        let valid = column.nulls.as_ref().map(|nulls| self.write(&nulls.inner().sliced()));
-        Spilled {
-            husk: Column { ty: column.ty.clone(), data, nulls: None, faults: Arc::default() },
-            faults: (!column.faults.is_empty()).then(|| self.spill_faults(column).into()),
-            values,
-            valid,
-            rest,
-        }
-    }
-}
-
-impl Faults {
-    fn read(&self, rows: Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
-        let (messages, places) = (self.messages.read(rows.clone()), self.places.read::<u32>(rows));
-        let fault = |row: usize| Fault {
-            message: messages.get(row).to_string(),
-            span: self.spans[places[row] as usize].clone(),
-        };
-        messages.valid().set_indices().map(|row| (row as u32, fault(row).into())).collect()
-    }
+    scratch.write(offsets.to_byte_slice())
 }
 
 impl Spilled {
+    pub fn write(scratch: &Scratch, column: &Column) -> Spilled {
+        let data = SpilledData::write(scratch, column);
+        let valid = column.nulls.as_ref().map(|nulls| scratch.write(&nulls.inner().sliced()));
+        let faults = (!column.faults.is_empty()).then(|| SpilledFaults::write(scratch, column).into());
+        Spilled { ty: column.ty.clone(), data, valid, faults }
+    }
+
     pub fn read(&self, rows: Range<usize>) -> Column {
-        let data = match (&self.husk.data, &self.rest) {
-            (_, Rest::Entries(count, ends, bytes)) => {
-                // Only the entries between the least and the greatest code are read.
-                let codes = self.values.read::<u32>(rows.clone());
-                let (low, high) =
-                    codes.iter().fold((*count as u32 - 1, 0), |(low, high), code| (low.min(*code), high.max(*code)));
-                let ends = ends.read::<u64>(low as usize..high.max(low) as usize + 2);
-                let bytes = bytes.read::<u8>(ends[0] as usize..ends[ends.len() - 1] as usize);
-                let text = or_stop(str::from_utf8(&bytes).map_err(io::Error::other), || "read a spill file".into());
-                let entries =
-                    ends.windows(2).map(|entry| &text[(entry[0] - ends[0]) as usize..(entry[1] - ends[0]) as usize]);
-                Data::Text(
-                    codes.iter().map(|code| code - low).collect(),
-                    Dictionary::from(StringViewArray::from_iter_values(entries)),
-                )
-            }
-            (_, Rest::Items(items)) => {
-                let ends = self.values.read::<u64>(rows.start..rows.end + 1);
-                let items = items.slice(ends[0] as usize..ends[rows.len()] as usize);
-                let list = |list: &[u64]| {
-                    Value::List((list[0]..list[1]).map(|item| items.get((item - ends[0]) as usize)).collect())
-                };
-                Data::Lists(ends.windows(2).map(list).collect())
-            }
-            (Data::Bits(_), _) => Data::Bits(self.values.bits(&rows)),
-            (Data::Rows(_), _) => Data::Rows(self.values.read(rows.clone())),
-            (Data::Text(_, shared), _) => Data::Text(self.values.read(rows.clone()), shared.clone()),
-            _ => Data::Words(self.values.read(rows.clone())),
-        };
+        let data = self.data.read(rows.clone());
         let nulls = self.valid.as_ref().map(|valid| NullBuffer::new(valid.bits(&rows)));
         let faults = self.faults.as_ref().map(|faults| faults.read(rows)).unwrap_or_default();
-        Column { faults, ..Column::new(self.husk.ty.clone(), data, nulls) }
+        Column { faults, ..Column::new(self.ty.clone(), data, nulls) }
+    }
+}
+
+impl SpilledData {
+    fn write(scratch: &Scratch, column: &Column) -> SpilledData {
+        match &column.data {
+            Data::Bits(bits) => SpilledData::Bits(scratch.write(&bits.sliced())),
+            Data::Words(words) => SpilledData::Words(scratch.write(words.inner())),
+            Data::Rows(rows) => SpilledData::Rows(scratch.write(rows.inner())),
+            Data::Text(codes, dictionary) if dictionary.is_shared() => {
+                SpilledData::SharedText { codes: scratch.write(codes.inner()), dictionary: dictionary.clone() }
+            }
+            Data::Text(codes, dictionary) => {
+                let dictionary = SpilledDictionary::write(scratch, dictionary);
+                SpilledData::OwnText { codes: scratch.write(codes.inner()), dictionary }
+            }
+            Data::Lists(lists) => {
+                let lists = || lists.iter().map(|list| if let Value::List(items) = list { &items[..] } else { &[] });
+                let item_type = if let Type::List(item) = &column.ty { (**item).clone() } else { Type::Null };
+                let items = Column::from_values(item_type, lists().flatten().cloned()).into();
+                SpilledData::Lists { offsets: write_offsets(scratch, lists().map(<[Value]>::len)), items }
+            }
+        }
+    }
+
+    fn read(&self, rows: Range<usize>) -> Data {
+        match self {
+            SpilledData::Bits(bits) => Data::Bits(bits.bits(&rows)),
+            SpilledData::Words(words) => Data::Words(words.read(rows)),
+            SpilledData::Rows(numbers) => Data::Rows(numbers.read(rows)),
+            SpilledData::SharedText { codes, dictionary } => Data::Text(codes.read(rows), dictionary.clone()),
+            SpilledData::OwnText { codes, dictionary } => dictionary.read_for(&codes.read::<u32>(rows)),
+            SpilledData::Lists { offsets, items } => {
+                let offsets = offsets.read::<u64>(rows.start..rows.end + 1);
+                let first = offsets[0];
+                let items = items.slice(first as usize..offsets[rows.len()] as usize);
+                let item = |place: u64| items.get((place - first) as usize);
+                Data::Lists(
+                    offsets.windows(2).map(|ends| Value::List((ends[0]..ends[1]).map(item).collect())).collect(),
+                )
+            }
+        }
+    }
+}
+
+impl SpilledDictionary {
+    fn write(scratch: &Scratch, dictionary: &Dictionary) -> SpilledDictionary {
+        let entries = || (0..dictionary.len()).map(|code| dictionary.value(code));
+        SpilledDictionary {
+            entries: dictionary.len(),
+            offsets: write_offsets(scratch, entries().map(str::len)),
+            bytes: scratch.write(entries().collect::<String>().as_bytes()),
+        }
+    }
+
+    /// The text of some codes. Only the entries between the least and the greatest of them are read.
+    fn read_for(&self, codes: &[u32]) -> Data {
+        let mut least = self.entries as u32 - 1;
+        let mut greatest = 0;
+        for code in codes {
+            least = least.min(*code);
+            greatest = greatest.max(*code);
+        }
+        let offsets = self.offsets.read::<u64>(least as usize..greatest.max(least) as usize + 2);
+        let first = offsets[0];
+        let bytes = self.bytes.read::<u8>(first as usize..offsets[offsets.len() - 1] as usize);
+        let text = or_stop(str::from_utf8(&bytes).map_err(io::Error::other), || "read a spill file".into());
+        let entries = offsets.windows(2).map(|ends| &text[(ends[0] - first) as usize..(ends[1] - first) as usize]);
+        let dictionary = Dictionary::from(StringViewArray::from_iter_values(entries));
+        Data::Text(codes.iter().map(|code| code - least).collect(), dictionary)
+    }
+}
+
+impl SpilledFaults {
+    fn write(scratch: &Scratch, column: &Column) -> SpilledFaults {
+        let mut messages = vec![Value::Null; column.len()];
+        let mut span_places = vec![0; column.len()];
+        let mut spans = Vec::new();
+        for (row, fault) in &*column.faults {
+            messages[*row as usize] = Value::text(&fault.message);
+            span_places[*row as usize] = place_of(&mut spans, fault.span.clone()) as u32;
+        }
+        let messages = Spilled::write(scratch, &Column::from_values(Type::Text, messages));
+        SpilledFaults { messages, span_places: scratch.write(span_places.to_byte_slice()), spans }
+    }
+
+    fn read(&self, rows: Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
+        let messages = self.messages.read(rows.clone());
+        let span_places = self.span_places.read::<u32>(rows);
+        let fault = |row: usize| Fault {
+            message: messages.get(row).to_string(),
+            span: self.spans[span_places[row] as usize].clone(),
+        };
+        messages.valid().set_indices().map(|row| (row as u32, fault(row).into())).collect()
     }
 }

@@ -33,7 +33,7 @@ fn samples() -> Vec<(Series, Vec<Value>)> {
     kinds.map(sample).into()
 }
 
-fn in_every_store(check: impl Fn(Series, &[Value]) + Sync) {
+fn in_every_pool(check: impl Fn(Series, &[Value]) + Sync) {
     for (memory, grain) in [(usize::MAX, None), (usize::MAX, Some(7)), (0, Some(7)), (4000, Some(2))] {
         let pool = MemoryPool::new(memory, None).with_grain(grain).pool(2).build().unwrap();
         pool.install(|| samples().into_iter().for_each(|(series, values)| check(series, &values)));
@@ -42,11 +42,9 @@ fn in_every_store(check: impl Fn(Series, &[Value]) + Sync) {
 
 #[test]
 fn rows_are_read_and_taken_from_any_place() {
-    in_every_store(|series, values| {
-        assert!(
-            series.values().eq(values.iter().cloned())
-                && series.slice(11..61).values().eq(values[11..61].iter().cloned())
-        );
+    in_every_pool(|series, values| {
+        assert!(series.values().eq(values.iter().cloned()));
+        assert!(series.slice(11..61).values().eq(values[11..61].iter().cloned()));
         for count in [0, 5, 300] {
             let picks: Vec<u32> =
                 (0..count).map(|at| if at % 7 == 3 { NONE } else { noise(at, ROWS) as u32 }).collect();
@@ -62,7 +60,7 @@ fn rows_are_read_and_taken_from_any_place() {
 
 #[test]
 fn a_sort_is_stable_however_many_rows_tie() {
-    in_every_store(|series, values| {
+    in_every_pool(|series, values| {
         for (instants, keys) in [(20, 1), (1, 1), (2, 2)] {
             let times =
                 Column::from_words(Type::Time, (0..ROWS).map(|row| noise(row, instants) as i64).collect(), None);
@@ -71,14 +69,15 @@ fn a_sort_is_stable_however_many_rows_tie() {
             rows.sort_by_key(|row| (noise(*row, instants), (keys == 2).then(|| &values[*row])));
             assert!(sorted[2].values().eq(rows.iter().map(|row| Value::Int(*row as i64))));
             assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
-            assert!(sorted[2].chunks.iter().all(|(_, chunk)| chunk.rows <= 3 * MemoryPool::current().sized(ROWS)));
+            assert!(sorted[2].each_chunk().all(|chunk| chunk.rows <= 3 * MemoryPool::current().sized(ROWS)));
         }
     });
 }
 
 #[test]
 fn a_fault_keeps_its_message_and_its_place() {
-    let (text, fault) = (Span::whole("spec", "a + b"), |message, span| Value::Fault(Fault { message, span }.into()));
+    let text = Span::whole("spec", "a + b");
+    let fault = |message, span| Value::Fault(Fault { message, span }.into());
     let place = |row: usize| (row % 3 == 1).then(|| text.at(row % 2..4));
     let values = (0..ROWS).map(|row| if row % 4 == 0 { Value::Int(1) } else { fault(format!("é{row}"), place(row)) });
     let column = Column::from_values(Type::Int, values);
@@ -89,7 +88,7 @@ fn a_fault_keeps_its_message_and_its_place() {
 
 #[test]
 fn each_row_meets_all_of_its_key_and_returns_to_its_place() {
-    in_every_store(|series, values| {
+    in_every_pool(|series, values| {
         let key_of = |row: usize| Some(noise(row, 30).min(12)).filter(|key| *key > 0);
         let keys = Column::from_values(
             Type::Text,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::rule::{Edges, Moments, Verdict};
+use crate::engine::rule::{Edges, EventTimes, Verdict};
 use crate::fold::Seen;
 use crate::log::LogData;
 use crate::plan::{Events, Fold, Graph, Id, Op, Ticks};
@@ -156,13 +156,13 @@ impl Reference<'_> {
             .filter(|row| self.key(&events.keys, *row).as_deref() == Some(key))
             .collect();
         rows.sort_by_key(|row| self.time(events.window_time, *row));
-        let moments = |row: &usize| Moments {
+        let moments = |row: &usize| EventTimes {
             window_time: self.time(events.window_time, *row),
             known: self.time(events.known, *row),
             replaced: events.until.map_or(i64::MAX, |until| self.time(until, *row)),
             kept: self.holds(events.keep, *row),
         };
-        let verdicts = Edges::of(fold, t).judge(fold.window, &rows.iter().map(moments).collect::<Vec<_>>());
+        let verdicts = Edges::of(fold, t).classify(fold.window, &rows.iter().map(moments).collect::<Vec<_>>());
         rows.into_iter().zip(verdicts).filter(|(_, verdict)| *verdict == Verdict::Inside).map(|(row, _)| row).collect()
     }
 }

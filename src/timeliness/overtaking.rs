@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{Diagnostic, counted};
 use crate::base::parallel::par_map;
-use crate::plan::{Id, Settling};
+use crate::engine::Wanted;
+use crate::plan::Settling;
 use crate::series::Series;
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::value::Column;
@@ -27,9 +28,9 @@ struct InSplit {
 }
 
 impl Settling {
-    /// What [`Overtaking::new`] takes, each with a column of its rows.
-    pub fn wanted(&self) -> [(Id, Id); 3] {
-        [self.time, self.wait, self.is_held_back].map(|id| (id, self.time))
+    /// What [`Overtaking::new`] takes.
+    pub fn wanted(&self) -> [Wanted; 3] {
+        [self.time, self.wait, self.is_held_back].map(|column| Wanted { column, beside: self.time })
     }
 }
 

@@ -47,7 +47,7 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Resul
 
 fn overtaking(build: &Build<'_>) -> Result<Option<Finding>> {
     let Some(settling) = &build.plan.settling else { return Ok(None) };
-    let columns = build.trace.suppose(build.graph, &settling.wanted().map(|(id, _)| id))?;
+    let columns = build.trace.suppose(build.graph, &settling.wanted().map(|wanted| wanted.column))?;
     let labels = || build.outputs(Role::Label).filter(|label| label.mature.is_some());
     let finding = |warning| Finding::of_warning(names(labels()), warning).at(labels().next().map(|label| &label.span));
     Ok(Overtaking::new(settling, &columns).warning().map(finding))

@@ -74,7 +74,7 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
                 .chunk_by_mut(|a, b| replay.moments[*a].window_time == replay.moments[*b].window_time)
                 .for_each(<[usize]>::reverse);
             let moments: Vec<_> = events.iter().map(|event| replay.moments[*event]).collect();
-            let verdicts = crate::engine::rule::Edges::of(fold, lookup.at).judge(fold.window, &moments);
+            let verdicts = crate::engine::rule::Edges::of(fold, lookup.at).classify(fold.window, &moments);
             let values =
                 [replay.value(lookup, replay.judge(lookup)), replay.value(lookup, events.into_iter().zip(verdicts))];
             (values[0] != values[1]).then_some((lookup.row as usize, values))

@@ -7,9 +7,9 @@ use crate::audit::finding::{Finding, Level, Outcome};
 use crate::audit::stats::{Study, sample};
 use crate::base::diagnostic::{Result, counted, listed, part_of};
 use crate::base::progress::Silent;
-use crate::engine;
+use crate::engine::{self, Wanted};
 use crate::log::LogData;
-use crate::plan::{Field, Id, Output, Role};
+use crate::plan::{Field, Output, Role};
 use crate::resolve::late_columns;
 use crate::series::{Marks, Series};
 use crate::source::Log;
@@ -73,9 +73,13 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         (1..=CUT_OFFS).filter_map(|cut| Some(times.get(cut * times.len() / (CUT_OFFS + 1))? + 1)).collect();
     cuts.dedup();
 
-    let wanted: Vec<(Id, Id)> =
-        outputs.iter().map(|output| output.whole).chain([known]).map(|id| (id, known)).collect();
-    let nodes = graph.closure(wanted.iter().map(|(id, _)| *id), |_| true);
+    let wanted: Vec<Wanted> = outputs
+        .iter()
+        .map(|output| output.whole)
+        .chain([known])
+        .map(|column| Wanted { column, beside: known })
+        .collect();
+    let nodes = graph.closure(wanted.iter().map(|wanted| wanted.column), |_| true);
     let mut cells = 0;
     for cut in &cuts {
         let log = |(index, (source, log)): (usize, (&Source, &Log))| {

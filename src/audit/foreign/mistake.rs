@@ -1,7 +1,7 @@
 //! The usual mistakes of hand-written pipelines, each as a change to the time rule.
 
 use crate::audit::replay::{Lookup, Replay};
-use crate::engine::rule::{Edges, Moments};
+use crate::engine::rule::{Edges, EventTimes};
 use crate::spec::Window;
 use crate::time::calendar::Period;
 use crate::time::{DAY, HOUR, MINUTE, SECOND, lasting};
@@ -153,8 +153,8 @@ impl Mistake {
                 _ => false,
             };
             match own.is_some_and(is_own) {
-                true => Moments { window_time: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
-                false if self.ignores_known => Moments {
+                true => EventTimes { window_time: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
+                false if self.ignores_known => EventTimes {
                     window_time: time,
                     known: time,
                     replaced: i64::MAX,
@@ -163,10 +163,10 @@ impl Mistake {
                 false => honest,
             }
         };
-        let mut events: Vec<(usize, Moments)> =
+        let mut events: Vec<(usize, EventTimes)> =
             lookup.events.clone().unwrap_or_default().map(|event| (event, moments(event))).collect();
         events.sort_by_key(|(_, moments)| moments.window_time);
-        let verdicts = edges.judge(window, &events.iter().map(|(_, moments)| *moments).collect::<Vec<_>>());
+        let verdicts = edges.classify(window, &events.iter().map(|(_, moments)| *moments).collect::<Vec<_>>());
         replay.value(lookup, events.iter().map(|(event, _)| *event).zip(verdicts))
     }
 }

@@ -45,7 +45,7 @@ impl<'a> Trial<'a> {
         let (graph, trace) = (self.build.graph, &self.build.trace);
         let step = match &graph[id].op {
             Op::Project(parts) if parts.len() == 1 && !graph.asked(id).is_empty() => {
-                let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |(.., row)| row as u32);
+                let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |from| from.row as u32);
                 return self.add(parts[0], &rows.iter().map(parent).collect::<Vec<_>>());
             }
             Op::Call(func, args) => {

@@ -1,0 +1,108 @@
+//! One fold's answers: written in key order by the sweeps, and then made into a column in the order of the lookups.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
+
+use super::index::KeyIndex;
+use crate::engine::stage::FoldNode;
+use crate::engine::sweep::{BLANK, BucketCells, OtherCell};
+use crate::fold::{Cell, Encoded, Returns};
+use crate::value::{Column, Data, Fault, Type, Value};
+
+pub struct Answers {
+    /// A word for each lookup that has a key, in key order.
+    words: Vec<i64>,
+    /// For each bucket.
+    others: Vec<Vec<OtherCell>>,
+}
+
+/// The list that is one row's answer.
+struct ListCell {
+    row: usize,
+    /// Its place among the items of all lists.
+    items: Range<usize>,
+}
+
+impl Answers {
+    pub fn new(index: &KeyIndex) -> Answers {
+        let others = index.buckets.iter().map(|_| Vec::new()).collect();
+        Answers { words: vec![0; index.by_key.lookups.rows.len()], others }
+    }
+
+    /// Each bucket's part, so that threads can write them side by side.
+    pub fn by_bucket<'a>(&'a mut self, index: &KeyIndex) -> impl Iterator<Item = BucketCells<'a>> {
+        let mut rest = &mut self.words[..];
+        index.buckets.iter().zip(&mut self.others).map(move |(bucket, others)| {
+            let words = rest.split_off_mut(..bucket.lookups.len()).unwrap_or_default();
+            BucketCells { words, others }
+        })
+    }
+
+    /// A column of so many rows, and its faults. A lookup with a null key gets null. `first_arg` is what a fold that
+    /// returns values of its argument has them from.
+    pub fn into_column(
+        self,
+        index: &KeyIndex,
+        rows: usize,
+        FoldNode { node, fold, .. }: FoldNode<'_>,
+        first_arg: Option<&Encoded>,
+    ) -> (Column, Vec<(u32, Arc<Fault>)>) {
+        let mut words = vec![BLANK; rows];
+        for (row, word) in index.by_key.lookups.rows.iter().zip(self.words) {
+            words[*row as usize] = word;
+        }
+        let mut valid = bits_of_non_blank(&words);
+
+        let overflow = Arc::new(Fault { message: "integer overflow".into(), span: Some(node.span.clone()) });
+        let mut faults = Vec::new();
+        let mut lists = Vec::new();
+        let mut items = Vec::new();
+        for (bucket, others) in index.buckets.iter().zip(self.others) {
+            let lookup_rows = index.lookup_rows(bucket);
+            for OtherCell { lookup, cell } in others {
+                let row = lookup_rows[lookup as usize];
+                match cell {
+                    Cell::Word(word) => {
+                        words[row as usize] = word;
+                        bit_util::set_bit(&mut valid, row as usize);
+                    }
+                    Cell::List(list) => {
+                        lists.push(ListCell { row: row as usize, items: items.len()..items.len() + list.len() });
+                        items.extend(list);
+                    }
+                    Cell::Overflow | Cell::Null => faults.push((row, overflow.clone())),
+                }
+            }
+        }
+
+        let nulls = Some(NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
+        let column = match (fold.call.entry.returns, first_arg) {
+            (Returns::Argument, Some(arg)) => arg.decode(words, nulls),
+            (Returns::ListOfArgument, Some(arg)) => list_column(&node.ty, rows, lists, &arg.decode(items, None)),
+            (Returns::Count, _) => {
+                let counts: Vec<u32> = words.iter().map(|count| *count as u32).collect();
+                Column::new(Type::Int, Data::Rows(counts.into()), nulls)
+            }
+            _ => Column::from_words(node.ty.clone(), words, nulls),
+        };
+        (column, faults)
+    }
+}
+
+/// A bitmap of the words that are not [`BLANK`].
+fn bits_of_non_blank(words: &[i64]) -> Vec<u8> {
+    let byte =
+        |words: &[i64]| words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit);
+    let (eights, rest) = words.as_chunks::<8>();
+    eights.iter().map(|words| byte(words)).chain([byte(rest)]).collect()
+}
+
+fn list_column(ty: &Type, rows: usize, lists: Vec<ListCell>, items: &Column) -> Column {
+    let mut values = vec![Value::Null; rows];
+    for list in lists {
+        values[list.row] = Value::List(list.items.map(|item| items.get(item)).collect());
+    }
+    Column::from_values(ty.clone(), values)
+}

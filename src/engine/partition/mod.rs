@@ -1,0 +1,188 @@
+//! Answers a stage's folds for one partition, which is in memory.
+//!
+//! Events and lookups are put in key order and cut into buckets that fit the cache (`index`). The folds are grouped by
+//! what they can share (`sharing`). Each bucket is swept on its own, once for each state, and at the end each fold's
+//! cells go back to the order of the lookups (`answers`).
+
+mod answers;
+mod index;
+mod sharing;
+
+use answers::Answers;
+use index::{Bucket, KeyIndex};
+use sharing::{Sharing, StateGroup, TimelineGroup, WindowGroup};
+
+use super::row_batch::RowBatch;
+use super::stage::FoldNode;
+use super::sweep::{BucketCells, FoldOutput, Repeat, Sweep, SweptEvents, WindowOutputs, WindowRanges};
+use super::timeline::Timeline;
+use crate::base::parallel::par_map;
+use crate::fold::{Arg, Core, Form, Input};
+use crate::series::shuffle::Sides;
+use crate::spec::Window;
+use crate::value::Column;
+
+/// A bucket whose events would fill more than so many buckets holds a hot key.
+const HOT_BUCKETS: usize = 64;
+
+/// A column for each fold. Each side's first `keys` columns are its key. With a core, all folds must share one state.
+/// Counts come as row numbers.
+pub fn answer(
+    mut sides: Sides<RowBatch<'_>>,
+    keys: usize,
+    folds: &[FoldNode<'_>],
+    core: Option<Core<'_>>,
+    bucket_rows: usize,
+) -> Vec<Column> {
+    let mut index = KeyIndex::new(&sides, keys, bucket_rows);
+    let reads_values = folds.iter().flat_map(|each| each.fold.call.entry.args).any(|form| *form != Form::Carried);
+    if reads_values && index.buckets.len() > 1 && keys > 0 {
+        sort_events_by_key(&mut sides.events, &mut index, keys, folds);
+    }
+    let sweeper = Sweeper {
+        folds,
+        lookups: &sides.lookups,
+        keys,
+        index: &index,
+        sharing: Sharing::new(&sides, folds),
+        core,
+        hot_events: HOT_BUCKETS * bucket_rows,
+    };
+    let mut answers: Vec<Answers> = folds.iter().map(|_| Answers::new(&index)).collect();
+    sweeper.sweep_buckets(&mut answers);
+    par_map(answers.into_iter().enumerate(), |(place, answers)| sweeper.finish(place, answers))
+}
+
+/// Each column is put in key order while it is in the cache, so that each bucket then reads one run of it.
+fn sort_events_by_key(events: &mut RowBatch<'_>, index: &mut KeyIndex, keys: usize, folds: &[FoldNode<'_>]) {
+    let reads_a_key = folds.iter().flat_map(|each| each.fold.of_events()).any(|id| events.ids[..keys].contains(&id));
+    if !reads_a_key {
+        events.drop_first_columns(keys);
+    }
+    events.take(&index.by_key.events.rows);
+    index.by_key.events.rows = (0..events.rows as u32).collect();
+}
+
+/// All that it takes to sweep any bucket of a partition.
+struct Sweeper<'a> {
+    folds: &'a [FoldNode<'a>],
+    lookups: &'a RowBatch<'a>,
+    keys: usize,
+    index: &'a KeyIndex,
+    sharing: Sharing<'a>,
+    core: Option<Core<'a>>,
+    /// A bucket with more events than this holds a hot key.
+    hot_events: usize,
+}
+
+/// One bucket's part of each fold's answers, until a sweep takes it.
+type CellsByFold<'a> = Vec<Option<BucketCells<'a>>>;
+
+impl Sweeper<'_> {
+    fn sweep_buckets(&self, answers: &mut [Answers]) {
+        let buckets = &self.index.buckets;
+        let mut cells_by_bucket: Vec<CellsByFold<'_>> = buckets.iter().map(|_| Vec::new()).collect();
+        for answers in answers {
+            for (by_fold, cells) in cells_by_bucket.iter_mut().zip(answers.by_bucket(self.index)) {
+                by_fold.push(Some(cells));
+            }
+        }
+        let asked = buckets.iter().zip(cells_by_bucket).filter(|(bucket, _)| !bucket.lookups.is_empty());
+        par_map(asked, |(bucket, mut cells)| {
+            for group in &self.sharing.timelines {
+                self.sweep_timeline(group, bucket, &mut cells);
+            }
+        });
+    }
+
+    fn sweep_timeline(&self, group: &TimelineGroup<'_>, bucket: &Bucket, cells: &mut CellsByFold<'_>) {
+        let instants = self.lookups.column(group.fold.at).words();
+        let timeline = Timeline::new(&group.times, &group.fold.view, instants, &self.index.by_key, bucket.keys.clone());
+        let (ranges, arg_words): (Vec<WindowRanges>, Vec<Vec<i64>>) = rayon::join(
+            || window_ranges(&timeline, &group.windows),
+            || group.args.iter().map(|arg| self.sharing.args.get(*arg).gather(&timeline.rows)).collect(),
+        );
+        let mut sweeps = Vec::with_capacity(group.states.len());
+        for state in &group.states {
+            let outputs = state.windows.iter().map(|window| self.window_outputs(window, &ranges, bucket, cells));
+            sweeps.push((state, outputs.collect()));
+        }
+        par_map(sweeps, |(state, windows)| {
+            let arg = |place: &usize| {
+                let floats = self.sharing.args.get(group.args[*place]).floats();
+                Arg { words: &arg_words[*place], floats }
+            };
+            self.sweep_state(state, &timeline, state.args.iter().map(arg).collect(), windows);
+        });
+    }
+
+    /// Takes the cells of a window's folds.
+    fn window_outputs<'o, 'c: 'o>(
+        &self,
+        group: &WindowGroup,
+        ranges: &'o [WindowRanges],
+        bucket: &Bucket,
+        cells: &mut CellsByFold<'c>,
+    ) -> WindowOutputs<'o> {
+        let mut outputs = Vec::with_capacity(group.folds.len());
+        for place in group.folds.iter().copied() {
+            let cells = cells[place].take().unwrap_or_else(|| unreachable!("a fold is in one group"));
+            let probes = self.sharing.probe(place).map(|probe| probe.gather(self.index.lookup_rows(bucket)));
+            outputs.push(FoldOutput { call: self.folds[place].fold.call, probes: probes.unwrap_or_default(), cells });
+        }
+        WindowOutputs { ranges: &ranges[group.window], outputs }
+    }
+
+    /// Hands one state's events to its family, which picks the window algorithm.
+    fn sweep_state(
+        &self,
+        state: &StateGroup,
+        timeline: &Timeline<'_>,
+        args: Vec<Arg<'_>>,
+        windows: Vec<WindowOutputs<'_>>,
+    ) {
+        let rows = &timeline.rows;
+        let counted: Option<Vec<bool>> =
+            state.counted.as_ref().map(|counted| rows.iter().map(|row| counted.value(*row as usize)).collect());
+        let repeats = self.core.map_or_else(Vec::new, |core| repeats(core, rows));
+        let input = Input {
+            events: rows.len(),
+            args,
+            calls: windows.iter().flat_map(|window| &window.outputs).map(|output| output.call).collect(),
+            partials: self.core.map_or(&[], |core| core.partials),
+        };
+        let events = SweptEvents {
+            len: rows.len(),
+            is_hot: rows.len() > self.hot_events,
+            counted: counted.as_deref(),
+            repeats: &repeats,
+            flips: timeline.flips.as_ref(),
+        };
+        input.calls[0].family.run(&input, Sweep { events, windows });
+    }
+
+    /// One fold's column. A lookup with a null probe gets null, and one with a fault in its key or probe gets that.
+    fn finish(&self, place: usize, answers: Answers) -> Column {
+        let each = self.folds[place];
+        let (column, faults) = answers.into_column(self.index, self.lookups.rows, each, self.sharing.first_arg(place));
+        let probe_nulls = self.sharing.probe(place).and_then(|probe| probe.column.nulls.as_ref());
+        let probe = each.fold.probe.map(|probe| self.lookups.column(probe));
+        super::with_faults(column.masked(probe_nulls), faults, self.lookups.columns[..self.keys].iter().chain(probe))
+    }
+}
+
+fn window_ranges(timeline: &Timeline<'_>, windows: &[Window]) -> Vec<WindowRanges> {
+    // All windows end at the same place, but for a previous period.
+    let shared_ends = timeline.ends(Window::All);
+    let ranges = |window: Window| match window {
+        Window::Previous(_) => timeline.ranges(window, &timeline.ends(window)),
+        _ => timeline.ranges(window, &shared_ends),
+    };
+    windows.iter().map(|window| WindowRanges::new(ranges(*window))).collect()
+}
+
+/// Those of a timeline's events that stand for more than themselves.
+fn repeats(core: Core<'_>, rows: &[u32]) -> Vec<Repeat> {
+    let weights = rows.iter().map(|row| core.weights[*row as usize]).enumerate();
+    weights.filter(|(_, weight)| *weight > 1).map(|(event, weight)| Repeat { event, times: weight - 1 }).collect()
+}
