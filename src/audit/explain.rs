@@ -117,7 +117,7 @@ impl Build<'_> {
             let whole_row = if output.node == output.whole {
                 row
             } else {
-                self.trace.parent(self.rows, row).map_or(row, |(.., row)| row)
+                self.trace.parent(self.rows, row).map_or(row, |parent| parent.row)
             };
             let mature = output.mature.map(|mature| self.cell(mature, whole_row));
             Cell {
@@ -158,7 +158,7 @@ impl Build<'_> {
                 Lineage::Function(args) => pending.extend(args.iter().rev().map(|arg| (*arg, row))),
                 Lineage::Projection(parts) => {
                     let parent = self.trace.parent(self.graph.rows(id), row);
-                    pending.extend(parent.map(|(place, _, row)| (parts[place], row)));
+                    pending.extend(parent.map(|from| (parts[from.input], from.row)));
                 }
                 Lineage::Scan => reads.extend(name(id).map(|name| Read::Column { name, value: self.cell(id, row) })),
                 Lineage::TableCell { join_index, column } => {
@@ -209,7 +209,7 @@ impl Build<'_> {
             Verdict::Replaced => Some(Reason::Replaced),
         };
         let judged: Vec<(usize, Option<Reason>)> =
-            replay.judge(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
+            replay.classify(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
         let chained: Vec<Id> = fold
             .args
             .iter()

@@ -49,7 +49,7 @@ impl<'a> Trial<'a> {
                 if let Lineage::Projection(&[part]) = graph[id].op.lineage()
                     && !graph.asked(id).is_empty() =>
             {
-                let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |(.., row)| row as u32);
+                let parent = |row: &u32| trace.parent(graph.rows(id), *row as usize).map_or(0, |from| from.row as u32);
                 return self.add(part, &rows.iter().map(parent).collect::<Vec<_>>());
             }
             Recompute::Call(func, args) => {
