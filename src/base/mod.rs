@@ -2,6 +2,7 @@
 
 pub mod bit_tree;
 pub mod diagnostic;
+pub mod docs;
 pub mod lists;
 pub mod naming;
 pub mod parallel;

@@ -49,7 +49,7 @@ pub fn run(arguments: args::Serve, stdout: &mut Stdout, warnings: &mut Vec<Diagn
     let listener = Listener::bind(&listen, token(token_file.as_deref())?)?;
     let warn = |warning| console::tell(&report::diagnostic::warnings(&[warning]));
     let clock = (!replay).then_some(read_clocks as fn() -> Reading);
-    let options = Options { clock, max_delay, log_rows: job::serve::LOG_ROWS, pace: Default::default(), warn };
+    let options = Options { clock, max_delay, log_rows: job::serve::LOG_ROWS, tuning: Default::default(), warn };
     let request = Request { spec, overrides, data_dir, ..Request::default() };
     let service = job::serve::start(&request, &journal, options, &Bar::new(true), warnings)?;
     warnings.drain(..).for_each(warn);

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use super::Returns::Argument;
-use super::live::{Accumulator, leader};
-use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Runner};
-use crate::value::{NONE, Type};
+use super::live::Accumulator;
+use super::top_n::{Candidate, top_one};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Runner};
+use crate::value::{NONE, Type, Value};
 
 const X_BY: &[Form] = &[Form::Carried, Form::Ordered];
 
@@ -17,19 +18,23 @@ pub struct ArgExtreme<const GREATEST: bool>;
 impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
     const ENTRIES: &'static [Entry] = if GREATEST {
         &[Entry::new(
-            0,
+            "arg_max",
             "arg_max(x, by)",
             X_BY,
             Argument,
-            ["`x` of the event with the greatest `by`; the earliest on a tie.", "arg_max(shop, amount)", "fuel"],
+            Docs::new(
+                "`x` of the event with the greatest `by`; the earliest on a tie.",
+                "arg_max(shop, amount)",
+                "fuel",
+            ),
         )]
     } else {
         &[Entry::new(
-            0,
+            "arg_min",
             "arg_min(x, by)",
             X_BY,
             Argument,
-            ["`x` of the event with the least `by`; the earliest on a tie.", "arg_min(shop, amount)", "cafe"],
+            Docs::new("`x` of the event with the least `by`; the earliest on a tie.", "arg_min(shop, amount)", "cafe"),
         )]
     };
 
@@ -38,28 +43,27 @@ impl<const GREATEST: bool> Family for ArgExtreme<GREATEST> {
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        let (_, winner) = input.total(&Winner::<GREATEST> { x: &[], by: input.args[1].words });
-        Condensed::Events((winner != NONE).then_some(winner).into_iter().collect())
+        let winner = input.total(&Winner::<GREATEST> { x: &[], by: input.args[1].words }).event;
+        Condensed::Events(if winner == NONE { Vec::new() } else { vec![winner] })
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        match GREATEST {
-            true => leader(
-                |item| (Reverse(item.args[1].clone()), item.rank.clone(), item.args[0].clone()),
-                |best, _, _| best.2.clone(),
-            ),
-            false => leader(
-                |item| (item.args[1].clone(), item.rank.clone(), item.args[0].clone()),
-                |best, _, _| best.2.clone(),
-            ),
-        }
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        if GREATEST { earliest_with_least(|by| Reverse(by.clone())) } else { earliest_with_least(Value::clone) }
     }
 
     #[cfg(test)]
-    fn define(_: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
         let best = if GREATEST { seen.args[1].iter().max() } else { seen.args[1].iter().min() };
         seen.args[1].iter().position(|by| Some(by) == best).map(|event| seen.args[0][event].clone()).into()
     }
+}
+
+/// Chooses the event for whose `by` the `order` is least, and the earliest on a tie.
+fn earliest_with_least<O: Ord + Send + 'static>(order: impl Fn(&Value) -> O + Send + 'static) -> Box<dyn Accumulator> {
+    top_one(
+        move |item| Candidate::new((order(item.args[1]), item.sort_key.clone()), item),
+        |best, _, _| best.value.clone(),
+    )
 }
 
 struct Winner<'a, const GREATEST: bool> {
@@ -67,26 +71,34 @@ struct Winner<'a, const GREATEST: bool> {
     by: &'a [i64],
 }
 
+/// The one with the least `by` wins, and then the earliest.
+#[derive(Clone, Copy)]
+struct Contender {
+    /// Its `by`, as a word in which less is better.
+    by: i64,
+    /// [`NONE`] in the identity.
+    event: u32,
+}
+
 impl<const GREATEST: bool> Fold for Winner<'_, GREATEST> {
-    /// The winning event or [`NONE`], after its `by` as a word in which less is better.
-    type State = (i64, u32);
+    type State = Contender;
 
-    fn identity(&self) -> (i64, u32) {
-        (i64::MAX, NONE)
+    fn identity(&self) -> Contender {
+        Contender { by: i64::MAX, event: NONE }
     }
 
     #[inline]
-    fn prepare(&self, event: usize) -> (i64, u32) {
-        (if GREATEST { !self.by[event] } else { self.by[event] }, event as u32)
+    fn prepare(&self, event: usize) -> Contender {
+        Contender { by: if GREATEST { !self.by[event] } else { self.by[event] }, event: event as u32 }
     }
 
     #[inline]
-    fn combine(&self, earlier: &(i64, u32), later: &(i64, u32)) -> (i64, u32) {
-        *earlier.min(later)
+    fn combine(&self, earlier: &Contender, later: &Contender) -> Contender {
+        if (later.by, later.event) < (earlier.by, earlier.event) { *later } else { *earlier }
     }
 
     #[inline]
-    fn present(&self, (_, event): &(i64, u32), _: &Call, _: i64) -> Cell {
-        self.x.get(*event as usize).copied().into()
+    fn present(&self, winner: &Contender, _: &Call, _: i64) -> Cell {
+        self.x.get(winner.event as usize).copied().into()
     }
 }

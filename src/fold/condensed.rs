@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Fold, Input};
 
+/// What [`Family::condense`](super::Family::condense) gives.
 pub enum Condensed {
     /// The only events that can matter.
     Events(Vec<u32>),
@@ -21,6 +22,7 @@ pub struct Partial {
     pub bytes: usize,
 }
 
+/// The condensed events of a heavy key, as the engine hands them back.
 #[derive(Clone, Copy)]
 pub struct Core<'a> {
     /// For each event, how many it stands for.
@@ -36,6 +38,7 @@ impl Condensed {
 }
 
 impl Input<'_> {
+    /// The partial states, as the type that [`Condensed::state`] was given.
     pub fn states<T: Any>(&self) -> impl Iterator<Item = &T> {
         self.partials.iter().filter_map(|partial| partial.state.downcast_ref())
     }

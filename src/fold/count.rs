@@ -1,20 +1,21 @@
 //! Counting events.
 
 use super::live::{Accumulator, Item};
-use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
 use crate::value::{Type, Value};
 
 pub struct Count;
 
 impl Family for Count {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new(0, "count(*)", &[], Returns::Count, ["The number of events.", "count(*)", "5"]),
+        Entry::new("count", "count(*)", &[], Returns::Count, Docs::new("The number of events.", "count(*)", "5"))
+            .with_star(),
         Entry::new(
-            0,
+            "count",
             "count(x)",
             &[Form::Carried],
             Returns::Count,
-            ["The number of events whose `x` is not null.", "count(amount)", "4"],
+            Docs::new("The number of events whose `x` is not null.", "count(amount)", "4"),
         ),
     ];
 
@@ -26,8 +27,8 @@ impl Family for Count {
         Condensed::state(input.events as u32 + input.states::<u32>().sum::<u32>(), 0)
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new(Running(0))
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(CountAccumulator { count: 0 })
     }
 
     #[cfg(test)]
@@ -37,6 +38,7 @@ impl Family for Count {
 }
 
 struct Counter {
+    /// The events that were condensed, which are in every window.
     core: u32,
 }
 
@@ -67,14 +69,33 @@ impl Subtract for Counter {
     }
 }
 
-struct Running(i64);
+struct CountAccumulator {
+    count: i64,
+}
 
-impl Accumulator for Running {
-    fn change(&mut self, _: Item<'_>, by: i32) {
-        self.0 += i64::from(by);
+impl Accumulator for CountAccumulator {
+    fn update(&mut self, _: Item<'_>) {
+        self.count += 1;
     }
 
-    fn value(&mut self, _: &Call, _: &Value) -> Value {
-        Value::Int(self.0)
+    fn retract(&mut self, _: Item<'_>) {
+        self.count -= 1;
+    }
+
+    fn evaluate(&mut self, _: &Call, _: &Value) -> Value {
+        Value::Int(self.count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fold::live::SortKey;
+
+    #[test]
+    fn a_server_counts_past_32_bits() {
+        let mut accumulator = CountAccumulator { count: u32::MAX.into() };
+        accumulator.update(Item { sort_key: &SortKey::numbered(0), args: [&Value::Null; 2] });
+        assert_eq!(accumulator.evaluate(&Call::COUNT, &Value::Null), Value::Int(1 << 32));
     }
 }

@@ -6,8 +6,9 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
-use super::live::{Accumulator, Channel, Item, hashed};
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use super::live::{Accumulator, Item, hashed};
+use super::multiset::Multiset;
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
 use crate::value::key::mix;
 use crate::value::{Type, Value};
 
@@ -19,30 +20,30 @@ pub struct Sketch<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>;
 impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sketch<ROWS, WIDTH, YES_OR_NO> {
     const ENTRIES: &'static [Entry] = if YES_OR_NO {
         &[Entry::new(
-            0,
+            "bloom",
             "bloom(x)",
             &[Form::Hashed],
             Returns::Bool,
-            [
+            Docs::new(
                 "A Bloom filter of keys, read where it is looked up with `might_contain(sketch, x)`.",
                 "might_contain(bloom(shop), 'cafe')",
                 "true",
-            ],
+            ),
         )
-        .probed(Probe::Reader("might_contain"))]
+        .with_probe(Probe::Reader("might_contain"))]
     } else {
         &[Entry::new(
-            0,
+            "count_min",
             "count_min(x)",
             &[Form::Hashed],
             Returns::Int,
-            [
+            Docs::new(
                 "A count-min sketch of keys, read where it is looked up with `frequency(sketch, x)`.",
                 "frequency(count_min(shop), 'cafe')",
                 "3",
-            ],
+            ),
         )
-        .probed(Probe::Reader("frequency"))]
+        .with_probe(Probe::Reader("frequency"))]
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -51,24 +52,27 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
 
     fn condense(input: &Input<'_>) -> Condensed {
         let mut counters = Counters::<ROWS, WIDTH, YES_OR_NO>::seeded(input);
-        (0..input.events).for_each(|event| counters.add(event));
+        for event in 0..input.events {
+            counters.add(event);
+        }
         Condensed::state(counters.counts, 4 * ROWS * WIDTH)
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new(Sparse::<ROWS, WIDTH, YES_OR_NO>(Channel::default()))
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(SparseCounters::<ROWS, WIDTH, YES_OR_NO>::default())
     }
 
     #[cfg(test)]
     fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
         use crate::value::key;
-        let places = |value| places::<ROWS, WIDTH>(crate::value::key::hash(&key::text(value)) as i64);
+        let places = |value| places::<ROWS, WIDTH>(key::hash(&key::text(value)) as i64);
         let sharing = |place| seen.args[0].iter().filter(|value| places(value).contains(&place)).count() as i64;
         let least = places(seen.probe).map(sharing).into_iter().min().filter(|_| !seen.probe.is_null());
         least.map(|least| if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least) }).into()
     }
 }
 
+/// The counter of a value in each row.
 fn places<const ROWS: usize, const WIDTH: usize>(hash: i64) -> [usize; ROWS] {
     std::array::from_fn(|row| row * WIDTH + (mix((hash as u64).wrapping_add(row as u64)) % WIDTH as u64) as usize)
 }
@@ -83,11 +87,14 @@ impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<
         Counters { hashes, counts: vec![0; ROWS * WIDTH] }
     }
 
+    /// With the counts of the events that were condensed.
     fn seeded(input: &Input<'a>) -> Self {
         let mut counters = Self::new(input.args[0].words);
-        input
-            .states::<Vec<u32>>()
-            .for_each(|core| counters.counts.iter_mut().zip(core).for_each(|(count, more)| *count += more));
+        for core in input.states::<Vec<u32>>() {
+            for (count, more) in counters.counts.iter_mut().zip(core) {
+                *count += more;
+            }
+        }
         counters
     }
 
@@ -98,11 +105,15 @@ impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<
 
 impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Counters<'_, ROWS, WIDTH, YES_OR_NO> {
     fn add(&mut self, event: usize) {
-        places::<ROWS, WIDTH>(self.hashes[event]).iter().for_each(|place| self.counts[*place] += 1);
+        for place in places::<ROWS, WIDTH>(self.hashes[event]) {
+            self.counts[place] += 1;
+        }
     }
 
     fn remove(&mut self, event: usize) {
-        places::<ROWS, WIDTH>(self.hashes[event]).iter().for_each(|place| self.counts[*place] -= 1);
+        for place in places::<ROWS, WIDTH>(self.hashes[event]) {
+            self.counts[place] -= 1;
+        }
     }
 
     fn present(&mut self, _: &Call, probe: i64) -> Cell {
@@ -111,18 +122,33 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Cou
 }
 
 /// Only the counters that are in use, since a server has a state for each key.
-struct Sparse<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool>(Channel<u32>);
+#[derive(Default)]
+struct SparseCounters<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> {
+    places: Multiset<u32>,
+}
 
-impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Accumulator for Sparse<ROWS, WIDTH, YES_OR_NO> {
-    fn change(&mut self, item: Item<'_>, by: i32) {
-        for place in places::<ROWS, WIDTH>(hashed(item.args[0]) as i64) {
-            self.0.change(place as u32, by);
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> SparseCounters<ROWS, WIDTH, YES_OR_NO> {
+    fn add(&mut self, value: &Value, weight: i32) {
+        for place in places::<ROWS, WIDTH>(hashed(value) as i64) {
+            self.places.add(place as u32, weight);
         }
     }
+}
 
-    fn value(&mut self, _: &Call, probe: &Value) -> Value {
-        let counts = places::<ROWS, WIDTH>(hashed(probe) as i64).map(|place| self.0.0.get(&(place as u32)).copied());
-        let least = counts.into_iter().min().flatten().unwrap_or(0);
+impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Accumulator
+    for SparseCounters<ROWS, WIDTH, YES_OR_NO>
+{
+    fn update(&mut self, item: Item<'_>) {
+        self.add(item.args[0], 1);
+    }
+
+    fn retract(&mut self, item: Item<'_>) {
+        self.add(item.args[0], -1);
+    }
+
+    fn evaluate(&mut self, _: &Call, probe: &Value) -> Value {
+        let count = |place: usize| self.places.counts().get(&(place as u32)).copied().unwrap_or(0);
+        let least = places::<ROWS, WIDTH>(hashed(probe) as i64).map(count).into_iter().min().unwrap_or(0);
         if YES_OR_NO { Value::Bool(least > 0) } else { Value::Int(least as i64) }
     }
 }
@@ -139,14 +165,25 @@ mod tests {
     #[test]
     fn bloom_never_says_a_false_no_and_seldom_a_false_yes() {
         for (held, most) in [(1000, 0.0), (10_000, 0.0025), (20_000, 0.065)] {
-            let (own, others) = (hashes(0..held), hashes(held..held + 100_000));
+            let own = hashes(0..held);
+            let others = hashes(held..held + 100_000);
             let mut bloom = Counters::<8, 16_384, true>::new(&own);
             (0..held).for_each(|event| bloom.add(event));
             assert!(own.iter().all(|hash| bloom.least(*hash) > 0));
-            let share = others.iter().filter(|hash| bloom.least(**hash) > 0).count() as f64 / others.len() as f64;
-            println!("false yes at {held}: {share}");
-            assert!(share <= most, "{share} at {held}");
+            let rate = others.iter().filter(|hash| bloom.least(**hash) > 0).count() as f64 / others.len() as f64;
+            println!("false yes at {held}: {rate}");
+            assert!(rate <= most, "{rate} at {held}");
         }
+    }
+
+    #[test]
+    fn a_server_counts_past_32_bits() {
+        let mut sketch = SparseCounters::<4, 4096, false>::default();
+        for x in [7, 7, 7, 1] {
+            sketch.add(&Value::Int(x), i32::MAX);
+        }
+        let found = sketch.evaluate(&Call::written("count_min(x)"), &Value::Int(7));
+        assert_eq!(found, Value::Int(3 * i64::from(i32::MAX)));
     }
 
     #[test]

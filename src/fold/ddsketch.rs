@@ -5,7 +5,7 @@
 
 use super::live::Accumulator;
 use super::ranks::Ranks;
-use super::{Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
+use super::{Call, Condensed, Docs, Entry, Family, Form, Input, Returns, Runner, Setting, quantile};
 use crate::value::Type;
 
 const ERROR: f64 = 0.01;
@@ -17,13 +17,13 @@ pub struct DdSketch;
 
 impl Family for DdSketch {
     const ENTRIES: &'static [Entry] = &[Entry::new(
-        0,
+        "approx_quantile",
         "approx_quantile(x, p)",
         &[Form::Number],
         Returns::Float,
-        ["`quantile` within 1%, from a DDSketch.", "round(approx_quantile(amount, 0.75))", "40.0"],
+        Docs::new("`quantile` within 1%, from a DDSketch.", "round(approx_quantile(amount, 0.75))", "40.0"),
     )
-    .with(Setting::Share)];
+    .with_setting(Setting::Fraction)];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];
@@ -34,12 +34,12 @@ impl Family for DdSketch {
         Condensed::Classes(input.args[0].words.iter().map(|word| bin(input.args[0].number(*word))).collect())
     }
 
-    fn live(calls: &[super::Call], _: &Type) -> Box<dyn Accumulator> {
-        quantile::live(calls, |item| bin(item.args[0].as_f64().unwrap_or(0.0)), value)
+    fn accumulator(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        quantile::accumulator(calls, |item| bin(item.args[0].as_f64().unwrap_or(0.0)), value)
     }
 
     #[cfg(test)]
-    fn define(call: &super::Call, seen: &super::Seen<'_>) -> crate::value::Value {
+    fn define(call: &Call, seen: &super::Seen<'_>) -> crate::value::Value {
         quantile::define(
             call,
             seen.args[0].iter().filter_map(crate::value::Value::as_f64).map(|x| value(bin(x))).collect(),

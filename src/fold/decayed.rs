@@ -8,9 +8,9 @@
 use std::collections::BTreeMap;
 
 use super::Returns::Float;
-use super::exact::{self, Integer, Wide};
-use super::live::{Accumulator, Item, number};
-use super::{Arg, Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
+use super::exact::{self, Finite, Integer, Wide};
+use super::live::{Accumulator, Item, Number};
+use super::{Arg, Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
 use crate::value::{Type, Value};
 
 const SUM: u8 = 0;
@@ -19,26 +19,34 @@ const BINS: usize = 4;
 
 pub struct Decayed;
 
-const fn entry(id: u8, usage: &'static str, docs: [&'static str; 3]) -> Entry {
-    Entry::new(id, usage, &[Form::Number, Form::Clock], Float, docs).with(Setting::HalfLife).probed(Probe::Instant)
+const fn entry(name: &'static str, usage: &'static str, docs: Docs) -> Entry {
+    Entry::new(name, usage, &[Form::Number, Form::Clock], Float, docs)
+        .with_setting(Setting::HalfLife)
+        .with_probe(Probe::Instant)
 }
 
 impl Family for Decayed {
     const ENTRIES: &'static [Entry] = &[
         entry(
-            SUM,
+            "decayed_sum",
             "decayed_sum(x, half_life)",
-            [
+            Docs::new(
                 "The sum with weights `2^(−age / half_life)`. Over all history only, and not over versions.",
                 "decayed_sum(amount, interval '1h')",
                 "43.4375",
-            ],
-        ),
+            ),
+        )
+        .with_id(SUM),
         entry(
-            AVG,
+            "decayed_avg",
             "decayed_avg(x, half_life)",
-            ["That sum, divided by the sum of the weights.", "round(decayed_avg(amount, interval '1h'), 2)", "51.48"],
-        ),
+            Docs::new(
+                "That sum, divided by the sum of the weights.",
+                "round(decayed_avg(amount, interval '1h'), 2)",
+                "51.48",
+            ),
+        )
+        .with_id(AVG),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -50,14 +58,19 @@ impl Family for Decayed {
         Condensed::state(fold.combine(&fold.core, &input.total(&fold)), 0)
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        let kept = Weighted {
-            x: Arg { words: &[], floats: false },
-            times: &[],
-            half_life: calls[0].setting,
-            core: (Bins::ZERO, Bins::ZERO, 0.0),
-        };
-        Box::new(Fading { kept, held: Default::default(), infinities: [0, 0] })
+    fn accumulator(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(DecayedAccumulator {
+            permanent: Weighted {
+                x: Arg { words: &[], floats: false },
+                times: &[],
+                half_life: calls[0].setting,
+                core: Totals::ZERO,
+            },
+            values: AllBins::default(),
+            weights: AllBins::default(),
+            negative_infinities: 0,
+            positive_infinities: 0,
+        })
     }
 
     #[cfg(test)]
@@ -77,7 +90,7 @@ impl Family for Decayed {
                 .map(|(x, time)| (x, growth(time.word().unwrap(), call.setting)))
                 .filter(|(x, _)| x.bits() > 0);
             let terms: Vec<(BigInt, i64)> =
-                grown.map(|(x, (factor, exponent))| (x * factor, exponent + UNIT)).collect();
+                grown.map(|(x, Growth { factor, exponent })| (x * factor, exponent + UNIT)).collect();
             let top =
                 terms.iter().map(|(n, exponent)| (exponent + n.bits() as i64 - 1).div_euclid(64)).max().unwrap_or(0);
             let unit = 64 * (top + 1 - BINS as i64);
@@ -95,12 +108,19 @@ impl Family for Decayed {
     }
 }
 
-/// `2^(time / half_life)` as `factor · 2^exponent`.
-fn growth(time: i64, half_life: i64) -> (i64, i64) {
-    let fraction = time.rem_euclid(half_life) as f64 / half_life as f64;
-    ((libm::exp2(fraction) * (1_u64 << 52) as f64) as i64, time.div_euclid(half_life) - 52)
+/// `factor · 2^exponent`.
+struct Growth {
+    factor: i64,
+    exponent: i64,
 }
 
+/// `2^(time / half_life)`.
+fn growth(time: i64, half_life: i64) -> Growth {
+    let fraction = time.rem_euclid(half_life) as f64 / half_life as f64;
+    Growth { factor: (libm::exp2(fraction) * (1_u64 << 52) as f64) as i64, exponent: time.div_euclid(half_life) - 52 }
+}
+
+/// The top bins of a sum.
 #[derive(Clone, Copy)]
 struct Bins {
     /// `sums[n]` counts units of `2^(64 · (top − n))`.
@@ -125,40 +145,52 @@ impl Bins {
 
     fn plus(&self, other: &Bins) -> Bins {
         let (mut higher, lower) = if self.top >= other.top { (*self, other) } else { (*other, self) };
-        higher
-            .sums
-            .iter_mut()
-            .skip((higher.top - lower.top).min(BINS as i64) as usize)
-            .zip(lower.sums)
-            .for_each(|(sum, more)| *sum += more);
+        let offset = (higher.top - lower.top).min(BINS as i64) as usize;
+        for (sum, more) in higher.sums.iter_mut().skip(offset).zip(lower.sums) {
+            *sum += more;
+        }
         higher
     }
 
+    /// As [`Wide::leading`].
     fn leading(&self, bits: i64) -> (i128, i64) {
-        let total = self
-            .sums
-            .iter()
-            .rev()
-            .enumerate()
-            .fold(Wide::<{ BINS + 1 }>::zero(), |total, (word, sum)| total.plus(&Wide::placed(*sum, word)));
+        let mut total = Wide::<{ BINS + 1 }>::zero();
+        for (word, sum) in self.sums.iter().rev().enumerate() {
+            total = total.plus(&Wide::placed(*sum, word));
+        }
         let (n, exponent) = total.leading(bits);
         (n, exponent + 64 * (self.top + 1 - BINS as i64))
     }
 
     /// The quotient has 63 bits or more before it is rounded, so one that a float can hold comes out exact.
     fn over(&self, divisor: &Bins) -> f64 {
-        let ((above, above_unit), (below, below_unit)) = (self.leading(127), divisor.leading(64));
+        let (above, above_unit) = self.leading(127);
+        let (below, below_unit) = divisor.leading(64);
         above
             .checked_div(below)
             .map_or(f64::NAN, |quotient| Wide::<2>::placed(quotient, 0).nearest(above_unit - below_unit))
     }
 }
 
+#[derive(Clone, Copy)]
+struct Totals {
+    /// The sum of the finite values, each times its weight.
+    values: Bins,
+    weights: Bins,
+    /// The sum of the infinite values.
+    infinite: f64,
+}
+
+impl Totals {
+    const ZERO: Totals = Totals { values: Bins::ZERO, weights: Bins::ZERO, infinite: 0.0 };
+}
+
 struct Weighted<'a> {
     x: Arg<'a>,
     times: &'a [i64],
     half_life: i64,
-    core: (Bins, Bins, f64),
+    /// Of the events that are in every window.
+    core: Totals,
 }
 
 impl<'a> Weighted<'a> {
@@ -167,99 +199,130 @@ impl<'a> Weighted<'a> {
             x: input.args[0],
             times: input.args[1].words,
             half_life: input.calls[0].setting,
-            core: (Bins::ZERO, Bins::ZERO, 0.0),
+            core: Totals::ZERO,
         };
         Weighted { core: input.states().fold(fold.core, |core, more| fold.combine(&core, more)), ..fold }
     }
 }
 
 impl Fold for Weighted<'_> {
-    /// The weighted values, the weights, and the sum of the infinite values.
-    type State = (Bins, Bins, f64);
+    type State = Totals;
 
-    fn identity(&self) -> Self::State {
-        (Bins::ZERO, Bins::ZERO, 0.0)
+    fn identity(&self) -> Totals {
+        Totals::ZERO
     }
 
-    fn prepare(&self, event: usize) -> Self::State {
-        let (factor, exponent) = growth(self.times[event], self.half_life);
+    fn prepare(&self, event: usize) -> Totals {
+        let weight = growth(self.times[event], self.half_life);
         match exact::split(self.x, event) {
-            Ok((mantissa, unit)) => (
-                Bins::of(i128::from(mantissa) * i128::from(factor), unit + exponent),
-                Bins::of(factor.into(), exponent),
-                0.0,
-            ),
-            Err(_) => (Bins::ZERO, Bins::ZERO, self.x.number(self.x.words[event])),
+            Ok(Finite { mantissa, exponent }) => Totals {
+                values: Bins::of(i128::from(mantissa) * i128::from(weight.factor), exponent + weight.exponent),
+                weights: Bins::of(weight.factor.into(), weight.exponent),
+                infinite: 0.0,
+            },
+            Err(_) => Totals { infinite: self.x.number(self.x.words[event]), ..Totals::ZERO },
         }
     }
 
-    fn combine(&self, a: &Self::State, b: &Self::State) -> Self::State {
-        (a.0.plus(&b.0), a.1.plus(&b.1), a.2 + b.2)
+    fn combine(&self, a: &Totals, b: &Totals) -> Totals {
+        Totals {
+            values: a.values.plus(&b.values),
+            weights: a.weights.plus(&b.weights),
+            infinite: a.infinite + b.infinite,
+        }
     }
 
-    fn present(&self, state: &Self::State, call: &Call, now: i64) -> Cell {
-        let (values, weights, infinite) = &self.combine(&self.core, state);
-        let (factor, exponent) = growth(now, self.half_life);
+    fn present(&self, state: &Totals, call: &Call, now: i64) -> Cell {
+        let Totals { values, weights, infinite } = self.combine(&self.core, state);
+        let Growth { factor, exponent } = growth(now, self.half_life);
         Cell::float(match call.entry.id {
-            _ if *infinite != 0.0 => *infinite,
+            _ if infinite != 0.0 => infinite,
             SUM => values.over(&Bins::of(factor.into(), exponent)),
-            _ => values.over(weights),
+            _ => values.over(&weights),
         })
     }
 }
 
-/// A sum from which terms can be taken again. Each bin has its sum, and the count of the terms whose top it is.
+/// A sum with all its bins, by their numbers, so that terms can be taken from it again.
 #[derive(Default)]
-struct AllBins(BTreeMap<i64, (i128, i32)>);
+struct AllBins(BTreeMap<i64, Bin>);
+
+#[derive(Default)]
+struct Bin {
+    sum: i128,
+    /// The terms whose top bin it is. While there are any it stays, even if they cancel.
+    tops: i32,
+}
 
 impl AllBins {
-    fn change(&mut self, term: &Bins, by: i32) {
+    /// `sign` is 1 or -1.
+    fn add(&mut self, term: &Bins, sign: i32) {
         for (below, piece) in (0..).zip(term.sums).filter(|(_, piece)| *piece != 0) {
             let bin = self.0.entry(term.top - below).or_default();
-            *bin = (bin.0 + piece * i128::from(by), bin.1 + if below == 0 { by } else { 0 });
-            if *bin == (0, 0) {
+            bin.sum += piece * i128::from(sign);
+            if below == 0 {
+                bin.tops += sign;
+            }
+            if bin.sum == 0 && bin.tops == 0 {
                 self.0.remove(&(term.top - below));
             }
         }
     }
 
     fn top(&self) -> Bins {
-        let sum = |bin: i64| self.0.get(&bin).map_or(0, |(sum, _)| *sum);
-        let from = |(top, _): (&i64, _)| Bins { top: *top, sums: std::array::from_fn(|below| sum(top - below as i64)) };
-        self.0.last_key_value().map_or(Bins::ZERO, from)
+        let Some((&top, _)) = self.0.last_key_value() else { return Bins::ZERO };
+        let sum = |below: usize| self.0.get(&(top - below as i64)).map_or(0, |bin| bin.sum);
+        Bins { top, sums: std::array::from_fn(sum) }
     }
 }
 
-struct Fading {
-    /// Its core holds the events that are kept for good.
-    kept: Weighted<'static>,
-    /// The weighted values and the weights of the others, and how many of those are `-inf` and `inf`.
-    held: [AllBins; 2],
-    infinities: [i32; 2],
+struct DecayedAccumulator {
+    /// Its core holds the permanent events. The other fields are of those that can be retracted.
+    permanent: Weighted<'static>,
+    values: AllBins,
+    weights: AllBins,
+    negative_infinities: i32,
+    positive_infinities: i32,
 }
 
-impl Fading {
-    fn prepare(&self, item: Item<'_>) -> (Bins, Bins, f64) {
-        Weighted { x: number(&item.word(0)), times: &[item.word(1).0], ..self.kept }.prepare(0)
+impl DecayedAccumulator {
+    fn prepare(&self, item: Item<'_>) -> Totals {
+        let x = Number::of(item.args[0]);
+        let time = Number::of(item.args[1]).word;
+        Weighted { x: x.as_arg(), times: &[time], ..self.permanent }.prepare(0)
+    }
+
+    /// `sign` is 1 or -1.
+    fn add(&mut self, item: Item<'_>, sign: i32) {
+        let term = self.prepare(item);
+        self.values.add(&term.values, sign);
+        self.weights.add(&term.weights, sign);
+        if term.infinite > 0.0 {
+            self.positive_infinities += sign;
+        } else if term.infinite != 0.0 {
+            self.negative_infinities += sign;
+        }
     }
 }
 
-impl Accumulator for Fading {
-    fn change(&mut self, item: Item<'_>, by: i32) {
-        let (value, weight, infinite) = self.prepare(item);
-        self.held[0].change(&value, by);
-        self.held[1].change(&weight, by);
-        self.infinities[usize::from(infinite > 0.0)] += if infinite == 0.0 { 0 } else { by };
+impl Accumulator for DecayedAccumulator {
+    fn update(&mut self, item: Item<'_>) {
+        self.add(item, 1);
     }
 
-    fn keep(&mut self, item: Item<'_>) {
-        self.kept.core = self.kept.combine(&self.kept.core, &self.prepare(item));
+    fn retract(&mut self, item: Item<'_>) {
+        self.add(item, -1);
     }
 
-    fn value(&mut self, call: &Call, now: &Value) -> Value {
-        let [low, high] = self.infinities.map(|count| if count > 0 { f64::INFINITY } else { 0.0 });
-        let state = (self.held[0].top(), self.held[1].top(), high - low);
-        call.computed(self.kept.present(&state, call, now.word().unwrap_or(0)), &Type::Float)
+    fn update_permanent(&mut self, item: Item<'_>) {
+        self.permanent.core = self.permanent.combine(&self.permanent.core, &self.prepare(item));
+    }
+
+    fn evaluate(&mut self, call: &Call, now: &Value) -> Value {
+        let sum_of = |infinities: i32| if infinities > 0 { f64::INFINITY } else { 0.0 };
+        let infinite = sum_of(self.positive_infinities) - sum_of(self.negative_infinities);
+        let totals = Totals { values: self.values.top(), weights: self.weights.top(), infinite };
+        call.decode_computed(self.permanent.present(&totals, call, now.word().unwrap_or(0)), &Type::Float)
     }
 }
 
@@ -269,17 +332,13 @@ mod tests {
 
     #[test]
     fn the_binned_sum_is_the_textbook_sum() {
-        let (half_life, now) = (86_400_000_007, 1_700_000_000_000_000);
+        let half_life = 86_400_000_007;
+        let now = 1_700_000_000_000_000;
         let (x, times): (Vec<i64>, Vec<i64>) = (1..400).map(|n| (n * n % 97, now - n * 7_654_321_987)).unzip();
-        let fold = Weighted {
-            x: Arg { words: &x, floats: false },
-            times: &times,
-            half_life,
-            core: (Bins::ZERO, Bins::ZERO, 0.0),
-        };
-        let (values, ..) =
+        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life, core: Totals::ZERO };
+        let Totals { values, .. } =
             (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
-        let (factor, exponent) = growth(now, half_life);
+        let Growth { factor, exponent } = growth(now, half_life);
         let want: f64 =
             x.iter().zip(&times).map(|(x, time)| *x as f64 * libm::exp2((time - now) as f64 / half_life as f64)).sum();
         assert!((values.over(&Bins::of(factor.into(), exponent)) / want - 1.0).abs() < 1e-14);

@@ -3,21 +3,23 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry::Occupied;
 
-use super::live::{Accumulator, Channel, Item};
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Tally};
+use super::live::{Accumulator, Item};
+use super::multiset::Multiset;
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Returns, Runner, Tally};
 use crate::value::{Type, Value};
 
 pub struct Distinct;
 
 impl Family for Distinct {
     const ENTRIES: &'static [Entry] = &[Entry::new(
-        0,
+        "count",
         "count(DISTINCT x)",
         &[Form::Ordered],
         Returns::Count,
-        ["The number of distinct values.", "count(DISTINCT amount)", "3"],
+        Docs::new("The number of distinct values.", "count(DISTINCT amount)", "3"),
     )
-    .sketched("approx_count_distinct(x)")];
+    .with_distinct()
+    .with_sketch("approx_count_distinct(x)")];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Counts { words: input.args[0].words, counts: HashMap::new() });
@@ -27,8 +29,8 @@ impl Family for Distinct {
         Condensed::Classes(input.args[0].words.into())
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new(Values::default())
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(DistinctAccumulator::default())
     }
 
     #[cfg(test)]
@@ -48,6 +50,7 @@ impl Tally for Counts<'_> {
         *self.counts.entry(self.words[event]).or_default() += 1;
     }
 
+    /// How often a value occurs makes no difference.
     fn repeat(&mut self, _: usize, _: u32) {}
 
     #[inline]
@@ -65,14 +68,20 @@ impl Tally for Counts<'_> {
 }
 
 #[derive(Default)]
-struct Values(Channel<Value>);
+struct DistinctAccumulator {
+    values: Multiset<Value>,
+}
 
-impl Accumulator for Values {
-    fn change(&mut self, item: Item<'_>, by: i32) {
-        self.0.change(item.args[0].clone(), by);
+impl Accumulator for DistinctAccumulator {
+    fn update(&mut self, item: Item<'_>) {
+        self.values.insert(item.args[0].clone());
     }
 
-    fn value(&mut self, _: &Call, _: &Value) -> Value {
-        Value::Int(self.0.0.len() as i64)
+    fn retract(&mut self, item: Item<'_>) {
+        self.values.remove(item.args[0].clone());
+    }
+
+    fn evaluate(&mut self, _: &Call, _: &Value) -> Value {
+        Value::Int(self.values.counts().len() as i64)
     }
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use super::Returns::{Argument, Float};
-use super::live::{Accumulator, leader};
-use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Probe, Runner};
+use super::live::Accumulator;
+use super::top_n::{Candidate, top_one};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Probe, Runner};
 use crate::time;
 use crate::value::{NONE, Type, Value};
 
@@ -16,69 +17,73 @@ pub type Last = End<true>;
 
 pub struct End<const LAST: bool>;
 
-const fn value(usage: &'static str, docs: [&'static str; 3]) -> Entry {
-    Entry { may_respect_nulls: true, ..Entry::new(VALUE, usage, &[Form::Carried], Argument, docs) }
+const fn value(name: &'static str, usage: &'static str, docs: Docs) -> Entry {
+    Entry::new(name, usage, &[Form::Carried], Argument, docs).with_id(VALUE).with_respect_nulls()
 }
 
-const fn age(usage: &'static str, docs: [&'static str; 3]) -> Entry {
-    Entry::new(AGE, usage, &[Form::Clock], Float, docs).probed(Probe::Instant)
+const fn age(name: &'static str, usage: &'static str, docs: Docs) -> Entry {
+    Entry::new(name, usage, &[Form::Clock], Float, docs).with_id(AGE).with_probe(Probe::Instant)
 }
 
 impl<const LAST: bool> Family for End<LAST> {
     const ENTRIES: &'static [Entry] = if LAST {
         &[
             value(
+                "last",
                 "last(x)",
-                ["The last value in event order. With `RESPECT NULLS` after it, a null is kept.", "last(amount)", "70"],
+                Docs::new(
+                    "The last value in event order. With `RESPECT NULLS` after it, a null is kept.",
+                    "last(amount)",
+                    "70",
+                ),
             ),
             age(
+                "since_last",
                 "since_last()",
-                ["Seconds from the last event, on the group's clock, to the asking instant.", "since_last()", "3600.0"],
+                Docs::new(
+                    "Seconds from the last event, on the group's clock, to the asking instant.",
+                    "since_last()",
+                    "3600.0",
+                ),
             ),
         ]
     } else {
         &[
             value(
+                "first",
                 "first(x)",
-                [
+                Docs::new(
                     "The first value in event order. With `RESPECT NULLS` after it, a null is kept.",
                     "first(shop)",
                     "cafe",
-                ],
+                ),
             ),
             age(
+                "since_first",
                 "since_first()",
-                [
+                Docs::new(
                     "Seconds from the first event, on the group's clock, to the asking instant.",
                     "since_first()",
                     "18000.0",
-                ],
+                ),
             ),
         ]
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.monoid(Take::<LAST>(input.args[0].words));
+        runner.monoid(EndEvent::<LAST> { words: input.args[0].words });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        Condensed::Events(Some(input.total(&Take::<LAST>(&[]))).into_iter().filter(|event| *event != NONE).collect())
+        let event = input.total(&EndEvent::<LAST> { words: &[] });
+        Condensed::Events(if event == NONE { Vec::new() } else { vec![event] })
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        let present = |chosen: &Value, call: &Call, now: &Value| match (chosen, now) {
-            (Value::Time(then), Value::Time(now)) if call.entry.id == AGE => Value::float(time::seconds(now - then)),
-            _ => chosen.clone(),
-        };
-        match LAST {
-            true => leader(
-                |item| (Reverse(item.rank.clone()), item.args[0].clone()),
-                move |best, call, now| present(&best.1, call, now),
-            ),
-            false => leader(
-                |item| (item.rank.clone(), item.args[0].clone()),
-                move |best, call, now| present(&best.1, call, now),
-            ),
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        if LAST {
+            top_one(|item| Candidate::new(Reverse(item.sort_key.clone()), item), evaluate)
+        } else {
+            top_one(|item| Candidate::new(item.sort_key.clone(), item), evaluate)
         }
     }
 
@@ -93,9 +98,18 @@ impl<const LAST: bool> Family for End<LAST> {
     }
 }
 
-struct Take<'a, const LAST: bool>(&'a [i64]);
+fn evaluate<O>(chosen: &Candidate<O>, call: &Call, now: &Value) -> Value {
+    match (&chosen.value, now) {
+        (Value::Time(then), Value::Time(now)) if call.entry.id == AGE => Value::float(time::seconds(now - then)),
+        _ => chosen.value.clone(),
+    }
+}
 
-impl<const LAST: bool> Fold for Take<'_, LAST> {
+struct EndEvent<'a, const LAST: bool> {
+    words: &'a [i64],
+}
+
+impl<const LAST: bool> Fold for EndEvent<'_, LAST> {
     /// The chosen event, or [`NONE`].
     type State = u32;
 
@@ -115,13 +129,13 @@ impl<const LAST: bool> Fold for Take<'_, LAST> {
 
     #[inline]
     fn run_of(&self, mut events: std::ops::Range<usize>, counts: impl Fn(usize) -> bool) -> u32 {
-        if LAST { events.rfind(|event| counts(*event)) } else { events.find(|event| counts(*event)) }
-            .map_or(NONE, |event| event as u32)
+        let chosen = if LAST { events.rfind(|event| counts(*event)) } else { events.find(|event| counts(*event)) };
+        chosen.map_or(NONE, |event| event as u32)
     }
 
     #[inline]
     fn present(&self, event: &u32, call: &Call, now: i64) -> Cell {
-        match self.0.get(*event as usize) {
+        match self.words.get(*event as usize) {
             Some(then) if call.entry.id == AGE => Cell::float(time::seconds(now - then)),
             word => word.copied().into(),
         }

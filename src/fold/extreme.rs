@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use super::Returns::Argument;
-use super::live::{Accumulator, leader};
-use super::{Call, Cell, Condensed, Entry, Family, Fold, Form, Input, Runner};
+use super::live::Accumulator;
+use super::top_n::top_one;
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Runner};
 use crate::value::Type;
 
 pub type Least = Extreme<false>;
@@ -15,49 +16,55 @@ pub struct Extreme<const GREATEST: bool>;
 impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     const ENTRIES: &'static [Entry] = if GREATEST {
         &[
-            Entry::new(0, "max(x)", &[Form::Ordered], Argument, ["The greatest value.", "max(amount)", "70"]),
             Entry::new(
-                0,
+                "max",
+                "max(x)",
+                &[Form::Ordered],
+                Argument,
+                Docs::new("The greatest value.", "max(amount)", "70"),
+            ),
+            Entry::new(
+                "bool_or",
                 "bool_or(x)",
                 &[Form::Bool],
                 Argument,
-                ["Whether any is true.", "bool_or(amount > 50)", "true"],
+                Docs::new("Whether any is true.", "bool_or(amount > 50)", "true"),
             ),
         ]
     } else {
         &[
             Entry::new(
-                0,
+                "min",
                 "min(x)",
                 &[Form::Ordered],
                 Argument,
-                ["The least value. Strings compare by code point.", "min(shop)", "bar"],
+                Docs::new("The least value. Strings compare by code point.", "min(shop)", "bar"),
             ),
             Entry::new(
-                0,
+                "bool_and",
                 "bool_and(x)",
                 &[Form::Bool],
                 Argument,
-                ["Whether all are true.", "bool_and(amount > 50)", "false"],
+                Docs::new("Whether all are true.", "bool_and(amount > 50)", "false"),
             ),
         ]
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.monoid(Best::<GREATEST>(input.args[0].words));
+        runner.monoid(Best::<GREATEST> { words: input.args[0].words });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
         let words = input.args[0].words.iter().zip(0..);
-        Condensed::Events(
-            if GREATEST { words.max() } else { words.min() }.map(|(_, event)| event).into_iter().collect(),
-        )
+        let best = if GREATEST { words.max() } else { words.min() };
+        Condensed::Events(Vec::from_iter(best.map(|(_, event)| event)))
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        match GREATEST {
-            true => leader(|item| Reverse(item.args[0].clone()), |best, _, _| best.0.clone()),
-            false => leader(|item| item.args[0].clone(), |best, _, _| best.clone()),
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        if GREATEST {
+            top_one(|item| Reverse(item.args[0].clone()), |Reverse(best), _, _| best.clone())
+        } else {
+            top_one(|item| item.args[0].clone(), |best, _, _| best.clone())
         }
     }
 
@@ -67,28 +74,37 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     }
 }
 
-struct Best<'a, const GREATEST: bool>(&'a [i64]);
+struct Best<'a, const GREATEST: bool> {
+    words: &'a [i64],
+}
+
+/// An `Option<i64>` that combines without a branch.
+#[derive(Clone, Copy)]
+struct BestWord {
+    word: i64,
+    exists: bool,
+}
 
 impl<const GREATEST: bool> Fold for Best<'_, GREATEST> {
-    /// The best word so far, and whether there has been one. Kept apart, the two combine without a branch.
-    type State = (i64, bool);
+    type State = BestWord;
 
-    fn identity(&self) -> (i64, bool) {
-        (if GREATEST { i64::MIN } else { i64::MAX }, false)
+    fn identity(&self) -> BestWord {
+        BestWord { word: if GREATEST { i64::MIN } else { i64::MAX }, exists: false }
     }
 
     #[inline]
-    fn prepare(&self, event: usize) -> (i64, bool) {
-        (self.0[event], true)
+    fn prepare(&self, event: usize) -> BestWord {
+        BestWord { word: self.words[event], exists: true }
     }
 
     #[inline]
-    fn combine(&self, a: &(i64, bool), b: &(i64, bool)) -> (i64, bool) {
-        (if GREATEST { a.0.max(b.0) } else { a.0.min(b.0) }, a.1 | b.1)
+    fn combine(&self, a: &BestWord, b: &BestWord) -> BestWord {
+        let word = if GREATEST { a.word.max(b.word) } else { a.word.min(b.word) };
+        BestWord { word, exists: a.exists | b.exists }
     }
 
     #[inline]
-    fn present(&self, (best, any): &(i64, bool), _: &Call, _: i64) -> Cell {
-        any.then_some(*best).into()
+    fn present(&self, best: &BestWord, _: &Call, _: i64) -> Cell {
+        best.exists.then_some(best.word).into()
     }
 }

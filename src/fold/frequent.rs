@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::Returns::{Argument, Float, ListOfArgument};
-use super::live::{Accumulator, Channel, Item};
+use super::live::{Accumulator, Item};
+use super::multiset::{CountChange, Multiset};
 use super::ranks::Ranks;
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner, Setting, Tally};
 use crate::value::{Type, Value};
 
 const MODE: u8 = 0;
@@ -23,27 +24,30 @@ pub struct Frequent;
 impl Family for Frequent {
     const ENTRIES: &'static [Entry] = &[
         Entry::new(
-            MODE,
+            "mode",
             "mode(x)",
             X,
             Argument,
-            ["The most frequent value; the smaller on a tie.", "mode(amount)", "10"],
-        ),
+            Docs::new("The most frequent value; the smaller on a tie.", "mode(amount)", "10"),
+        )
+        .with_id(MODE),
         Entry::new(
-            TOP,
+            "top_k",
             "top_k(x, k)",
             X,
             ListOfArgument,
-            ["The `k` most frequent values, in that order.", "top_k(amount, 2)", "[10,30]"],
+            Docs::new("The `k` most frequent values, in that order.", "top_k(amount, 2)", "[10,30]"),
         )
-        .with(Setting::Length),
+        .with_id(TOP)
+        .with_setting(Setting::Length),
         Entry::new(
-            ENTROPY,
+            "entropy",
             "entropy(x)",
             X,
             Float,
-            ["The entropy of the values' frequencies, in bits.", "entropy(amount)", "1.5"],
-        ),
+            Docs::new("The entropy of the values' frequencies, in bits.", "entropy(amount)", "1.5"),
+        )
+        .with_id(ENTROPY),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -59,8 +63,8 @@ impl Family for Frequent {
         Condensed::Classes(input.args[0].words.into())
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new((Channel::default(), Standings::new(calls)))
+    fn accumulator(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(FrequentAccumulator::new(calls))
     }
 
     #[cfg(test)]
@@ -71,18 +75,18 @@ impl Family for Frequent {
         match call.entry.id {
             MODE => order.first().map(|(_, value)| (*value).clone()).into(),
             TOP => Value::List(order.iter().take(call.setting as usize).map(|(_, value)| (*value).clone()).collect()),
-            _ => Value::float(entropy(seen.count as u64, order.iter().map(|(count, _)| weight(count.0)).sum())),
+            _ => Value::float(entropy(seen.count as u64, order.iter().map(|(count, _)| entropy_term(count.0)).sum())),
         }
     }
 }
 
 /// `c·log2(c)` in fixed point, so that a sum of these does not depend on their order.
-fn weight(count: u64) -> i128 {
+fn entropy_term(count: u64) -> i128 {
     if count < 2 { 0 } else { (count as f64 * libm::log2(count as f64) * SCALE) as i128 }
 }
 
-fn entropy(total: u64, weights: i128) -> f64 {
-    (weight(total) - weights) as f64 / SCALE / total as f64
+fn entropy(total: u64, terms: i128) -> f64 {
+    (entropy_term(total) - terms) as f64 / SCALE / total as f64
 }
 
 /// What is read of the counts of values, each of which is a `K`.
@@ -90,26 +94,32 @@ struct Standings<K> {
     total: u64,
     /// The window's values with their counts, if `mode` or `top_k` is asked for.
     leaders: Option<BTreeSet<(Reverse<u64>, K)>>,
-    /// The sum of the counts' weights, if `entropy` is.
-    weights: Option<i128>,
+    /// The sum of the counts' entropy terms, if `entropy` is.
+    terms: Option<i128>,
 }
 
 impl<K: Ord + Clone> Standings<K> {
     fn new(calls: &[Call]) -> Standings<K> {
-        let asked = |entropy: bool| calls.iter().any(|call| (call.entry.id == ENTROPY) == entropy);
-        Standings { total: 0, leaders: asked(false).then(BTreeSet::new), weights: asked(true).then_some(0) }
+        let is_entropy = |call: &Call| call.entry.id == ENTROPY;
+        let leaders = (!calls.iter().all(is_entropy)).then(BTreeSet::new);
+        let terms = calls.iter().any(is_entropy).then_some(0);
+        Standings { total: 0, leaders, terms }
     }
 
     #[inline]
-    fn change(&mut self, value: &K, before: u64, after: u64) {
+    fn recount(&mut self, value: &K, CountChange { before, after }: CountChange) {
         self.total = self.total - before + after;
         if let Some(leaders) = &mut self.leaders {
             if before > 0 {
                 leaders.remove(&(Reverse(before), value.clone()));
             }
-            leaders.extend((after > 0).then(|| (Reverse(after), value.clone())));
+            if after > 0 {
+                leaders.insert((Reverse(after), value.clone()));
+            }
         }
-        self.weights = self.weights.map(|weights| weights - weight(before) + weight(after));
+        if let Some(terms) = &mut self.terms {
+            *terms = *terms - entropy_term(before) + entropy_term(after);
+        }
     }
 
     fn leaders(&self) -> impl Iterator<Item = &K> {
@@ -117,7 +127,7 @@ impl<K: Ord + Clone> Standings<K> {
     }
 
     fn entropy(&self) -> f64 {
-        entropy(self.total, self.weights.unwrap_or(0))
+        entropy(self.total, self.terms.unwrap_or(0))
     }
 }
 
@@ -128,26 +138,27 @@ struct Counts<'a> {
 }
 
 impl Counts<'_> {
-    fn change(&mut self, event: usize, by: i32) {
+    fn add_weighted(&mut self, event: usize, weight: i32) {
         let rank = self.ranks.of_event[event];
         let before = self.counts[rank as usize];
-        self.counts[rank as usize] = before.wrapping_add_signed(by);
-        self.standings.change(&rank, before.into(), self.counts[rank as usize].into());
+        let after = before.wrapping_add_signed(weight);
+        self.counts[rank as usize] = after;
+        self.standings.recount(&rank, CountChange { before: before.into(), after: after.into() });
     }
 }
 
 impl Tally for Counts<'_> {
     fn add(&mut self, event: usize) {
-        self.change(event, 1);
+        self.add_weighted(event, 1);
     }
 
     fn repeat(&mut self, event: usize, times: u32) {
-        self.change(event, times as i32);
+        self.add_weighted(event, times as i32);
     }
 
     #[inline]
     fn remove(&mut self, event: usize) {
-        self.change(event, -1);
+        self.add_weighted(event, -1);
     }
 
     fn present(&mut self, call: &Call, _: i64) -> Cell {
@@ -160,17 +171,55 @@ impl Tally for Counts<'_> {
     }
 }
 
-impl Accumulator for (Channel<Value>, Standings<Value>) {
-    fn change(&mut self, item: Item<'_>, by: i32) {
-        let (before, after) = self.0.change(item.args[0].clone(), by);
-        self.1.change(item.args[0], before, after);
+struct FrequentAccumulator {
+    values: Multiset<Value>,
+    standings: Standings<Value>,
+}
+
+impl FrequentAccumulator {
+    fn new(calls: &[Call]) -> FrequentAccumulator {
+        FrequentAccumulator { values: Multiset::default(), standings: Standings::new(calls) }
     }
 
-    fn value(&mut self, call: &Call, _: &Value) -> Value {
+    fn add(&mut self, value: &Value, weight: i32) {
+        let change = self.values.add(value.clone(), weight);
+        self.standings.recount(value, change);
+    }
+}
+
+impl Accumulator for FrequentAccumulator {
+    fn update(&mut self, item: Item<'_>) {
+        self.add(item.args[0], 1);
+    }
+
+    fn retract(&mut self, item: Item<'_>) {
+        self.add(item.args[0], -1);
+    }
+
+    fn evaluate(&mut self, call: &Call, _: &Value) -> Value {
         match call.entry.id {
-            MODE => self.1.leaders().next().cloned().into(),
-            TOP => Value::List(self.1.leaders().take(call.setting as usize).cloned().collect()),
-            _ => Value::float(self.1.entropy()),
+            MODE => self.standings.leaders().next().cloned().into(),
+            TOP => Value::List(self.standings.leaders().take(call.setting as usize).cloned().collect()),
+            _ => Value::float(self.standings.entropy()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_counts_past_32_bits() {
+        let mode = Call::written("mode(x)");
+        let entropy = Call::written("entropy(x)");
+        let mut accumulator = FrequentAccumulator::new(&[mode, entropy]);
+        for x in [7, 7, 7, 1] {
+            accumulator.add(&Value::Int(x), i32::MAX);
+        }
+        assert_eq!(accumulator.evaluate(&mode, &Value::Null), Value::Int(7));
+        let bits = |part: f64| -part * libm::log2(part);
+        let found = accumulator.evaluate(&entropy, &Value::Null).as_f64().unwrap();
+        assert!((found - bits(0.75) - bits(0.25)).abs() < 1e-9);
     }
 }

@@ -5,8 +5,9 @@
 
 use hashbrown::HashMap;
 
-use super::live::{Accumulator, Channel, Item, hashed};
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Tally};
+use super::live::{Accumulator, Item, hashed};
+use super::multiset::Multiset;
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Returns, Runner, Tally};
 use crate::value::{Type, Value};
 
 const PRECISION: u32 = 14;
@@ -23,15 +24,15 @@ pub struct HyperLogLog;
 
 impl Family for HyperLogLog {
     const ENTRIES: &'static [Entry] = &[Entry::new(
-        0,
+        "approx_count_distinct",
         "approx_count_distinct(x)",
         &[Form::Hashed],
         Returns::Int,
-        [
+        Docs::new(
             "The number of distinct keys, from a HyperLogLog with a standard error of 0.8%.",
             "approx_count_distinct(shop)",
             "3",
-        ],
+        ),
     )];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -41,22 +42,21 @@ impl Family for HyperLogLog {
     fn condense(input: &Input<'_>) -> Condensed {
         let mut highest = vec![None; REGISTERS];
         for (hash, event) in input.args[0].words.iter().zip(0..) {
-            let (register, rank) = place(*hash as u64);
+            let Slot { register, rank } = Slot::of(*hash as u64);
             highest[usize::from(register)] = highest[usize::from(register)].max(Some((rank, event)));
         }
         Condensed::Events(highest.into_iter().flatten().map(|(_, event)| event).collect())
     }
 
-    fn live(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new(Sparse { events: Channel::default(), histogram: EMPTY })
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(SparseRegisters { events: Multiset::default(), histogram: EMPTY })
     }
 
     #[cfg(test)]
     fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
         let mut registers = std::collections::BTreeMap::new();
-        for (register, rank) in
-            seen.args[0].iter().map(|value| place(crate::value::key::hash(&crate::value::key::text(value))))
-        {
+        for value in &seen.args[0] {
+            let Slot { register, rank } = Slot::of(hashed(value));
             registers.entry(register).and_modify(|most: &mut u8| *most = rank.max(*most)).or_insert(rank);
         }
         let mut histogram =
@@ -66,19 +66,32 @@ impl Family for HyperLogLog {
     }
 }
 
-fn place(hash: u64) -> (u16, u8) {
-    ((hash >> (64 - PRECISION)) as u16, (hash << PRECISION).leading_zeros().min(64 - PRECISION) as u8 + 1)
+/// The register that a hash goes to, and its rank there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Slot {
+    register: u16,
+    rank: u8,
+}
+
+impl Slot {
+    fn of(hash: u64) -> Slot {
+        let register = (hash >> (64 - PRECISION)) as u16;
+        let rank = (hash << PRECISION).leading_zeros().min(64 - PRECISION) as u8 + 1;
+        Slot { register, rank }
+    }
 }
 
 /// From how many registers hold each rank. The paper's term for full registers matters only near 2⁶⁴ values.
 fn estimate(histogram: &[u32; RANKS]) -> i64 {
     let registers = REGISTERS as f64;
     let filled = histogram[1..].iter().rev().fold(0.0, |sum, count| 0.5 * (sum + f64::from(*count)));
-    let (mut power, mut step) = (f64::from(histogram[0]) / registers, 1.0);
+    let mut power = f64::from(histogram[0]) / registers;
+    let mut step = 1.0;
     let mut sigma = power;
     while power < 1.0 && sigma + power * power * step != sigma {
         power *= power;
-        (sigma, step) = (sigma + power * step, 2.0 * step);
+        sigma += power * step;
+        step *= 2.0;
     }
     if filled == 0.0 {
         0
@@ -89,7 +102,7 @@ fn estimate(histogram: &[u32; RANKS]) -> i64 {
 
 struct Registers<'a> {
     hashes: &'a [i64],
-    events: HashMap<(u16, u8), u32>,
+    events: HashMap<Slot, u32>,
     /// For each register, a bit for each rank that has events.
     ranks: Vec<u64>,
     histogram: [u32; RANKS],
@@ -102,27 +115,29 @@ impl Registers<'_> {
         Registers { hashes, events: HashMap::new(), ranks: vec![0; REGISTERS], histogram: EMPTY, estimate: None }
     }
 
-    fn change(&mut self, event: usize, by: i32) {
-        let (register, rank) = place(self.hashes[event] as u64);
-        let (events, ranks) =
-            (self.events.entry((register, rank)).or_default(), &mut self.ranks[usize::from(register)]);
-        *events = events.wrapping_add_signed(by);
+    fn add_weighted(&mut self, event: usize, weight: i32) {
+        let slot = Slot::of(self.hashes[event] as u64);
+        let events = self.events.entry(slot).or_default();
+        *events = events.wrapping_add_signed(weight);
+        let ranks = &mut self.ranks[usize::from(slot.register)];
         let before = (*ranks | 1).ilog2() as usize;
-        *ranks = *ranks & !(1 << rank) | u64::from(*events > 0) << rank;
+        *ranks = *ranks & !(1 << slot.rank) | u64::from(*events > 0) << slot.rank;
         let after = (*ranks | 1).ilog2() as usize;
         self.histogram[before] -= 1;
         self.histogram[after] += 1;
-        self.estimate = self.estimate.filter(|_| before == after);
+        if before != after {
+            self.estimate = None;
+        }
     }
 }
 
 impl Tally for Registers<'_> {
     fn add(&mut self, event: usize) {
-        self.change(event, 1);
+        self.add_weighted(event, 1);
     }
 
     fn remove(&mut self, event: usize) {
-        self.change(event, -1);
+        self.add_weighted(event, -1);
     }
 
     fn present(&mut self, _: &Call, _: i64) -> Cell {
@@ -131,26 +146,35 @@ impl Tally for Registers<'_> {
 }
 
 /// Only the registers that are in use, since a server has a state for each key.
-struct Sparse {
-    events: Channel<(u16, u8)>,
+struct SparseRegisters {
+    events: Multiset<Slot>,
     histogram: [u32; RANKS],
 }
 
-impl Sparse {
+impl SparseRegisters {
     fn highest(&self, register: u16) -> usize {
-        self.events.0.range((register, 0)..=(register, u8::MAX)).next_back().map_or(0, |((_, rank), _)| (*rank).into())
+        let all_ranks = Slot { register, rank: 0 }..=Slot { register, rank: u8::MAX };
+        self.events.counts().range(all_ranks).next_back().map_or(0, |(slot, _)| slot.rank.into())
+    }
+
+    fn add(&mut self, value: &Value, weight: i32) {
+        let slot = Slot::of(hashed(value));
+        self.histogram[self.highest(slot.register)] -= 1;
+        self.events.add(slot, weight);
+        self.histogram[self.highest(slot.register)] += 1;
     }
 }
 
-impl Accumulator for Sparse {
-    fn change(&mut self, item: Item<'_>, by: i32) {
-        let (register, rank) = place(hashed(item.args[0]));
-        self.histogram[self.highest(register)] -= 1;
-        self.events.change((register, rank), by);
-        self.histogram[self.highest(register)] += 1;
+impl Accumulator for SparseRegisters {
+    fn update(&mut self, item: Item<'_>) {
+        self.add(item.args[0], 1);
     }
 
-    fn value(&mut self, _: &Call, _: &Value) -> Value {
+    fn retract(&mut self, item: Item<'_>) {
+        self.add(item.args[0], -1);
+    }
+
+    fn evaluate(&mut self, _: &Call, _: &Value) -> Value {
         Value::Int(estimate(&self.histogram))
     }
 }

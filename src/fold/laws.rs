@@ -4,11 +4,11 @@
 //! - A monoid: the identity changes nothing, and neither does the grouping of `combine`.
 //! - A group: nor does the order, and `subtract` undoes `combine`.
 //! - A tally: the order in which events come and go changes nothing.
-//! - A live state: nor does that, or which events are kept for good.
+//! - An accumulator: nor does that, or which events are permanent.
 
 use proptest::prelude::*;
 
-use super::live::{Item, Place, Rank};
+use super::live::{Item, SortKey};
 use super::{
     Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract, Tally, all,
 };
@@ -52,8 +52,8 @@ impl Laws<'_> {
 
     fn associates(&self, fold: &impl Fold) {
         let events: Vec<usize> = (0..self.events.len()).collect();
-        let par_map = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
-        for state in [par_map, self.tree(fold, &events), fold.run_of(0..events.len(), |_| true)] {
+        let in_order = events.iter().fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(*event)));
+        for state in [in_order, self.tree(fold, &events), fold.run_of(0..events.len(), |_| true)] {
             (self.check)(fold.present(&state, &self.call, self.probe), &events);
         }
     }
@@ -73,7 +73,8 @@ impl Runner for Laws<'_> {
     }
 
     fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
-        let (mut tally, mut held) = (empty(), Vec::new());
+        let mut tally = empty();
+        let mut held = Vec::new();
         for event in shuffled(self.events).into_iter().chain(0..self.events.len()) {
             if held.contains(&event) {
                 held.retain(|other| *other != event);
@@ -106,7 +107,7 @@ fn argument(events: &[Event], place: usize, form: Form, ty: &Type) -> Column {
 
 fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
     let setting = match entry.setting {
-        Some(Setting::Share) => ((events.len() % 5) as f64 / 4.0 * 0.9).to_bits() as i64,
+        Some(Setting::Fraction) => ((events.len() % 5) as f64 / 4.0 * 0.9).to_bits() as i64,
         Some(Setting::Length) => 3,
         Some(Setting::HalfLife) => [1, 30, 5000][events.len() % 3],
         None => 0,
@@ -132,29 +133,42 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         let want = family.define(&call, &Seen { args: &args, count: held().count(), ty: &first_type, probe: &probe });
         assert_eq!(got, want, "{} of {args:?}", entry.usage);
     };
-    let (mut live, mut held, mut kept) = (family.live(&[call], &first_type), Vec::new(), Vec::new());
-    for (turn, event) in shuffled(events).into_iter().chain(0..events.len()).enumerate() {
-        let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: event as u64 };
-        let args = [0, 1].map(|arg| Value::from(encoded.get(arg).map(|arg| arg.column.get(event))));
-        let item = Item { rank: &Rank { window_time: 0, place: place.into() }, args: args.each_ref() };
-        if turn < events.len() && events[event].dice.is_multiple_of(3) {
-            live.keep(item);
-            kept.push(event);
-        } else if held.contains(&event) {
-            live.change(item, -1);
-            held.retain(|other| *other != event);
-        } else if !kept.contains(&event) {
-            live.change(item, 1);
-            held.push(event);
-        }
-        holds(live.value(&call, &probe), &[&held[..], &kept].concat());
-    }
-    let check = |cell: Cell, held: &[usize]| holds(call.value(cell, encoded.first()), held);
+    check_accumulator(&call, events, &encoded, &first_type, &probe, &holds);
+    let check = |cell: Cell, held: &[usize]| holds(call.decode(cell, encoded.first()), held);
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
     family.run(
         &Input { events: events.len(), args, calls: vec![call], partials: &[] },
         Laws { events, call, probe: probe_word, check: &check },
     );
+}
+
+/// Events enter in a random order, some of them for good, and the rest then leave in their own.
+fn check_accumulator(
+    call: &Call,
+    events: &[Event],
+    args: &[Encoded],
+    first_type: &Type,
+    probe: &Value,
+    check: &dyn Fn(Value, &[usize]),
+) {
+    let mut accumulator = call.family.accumulator(&[*call], first_type);
+    let mut held = Vec::new();
+    let mut permanent = Vec::new();
+    for (turn, event) in shuffled(events).into_iter().chain(0..events.len()).enumerate() {
+        let values = [0, 1].map(|arg| Value::from(args.get(arg).map(|arg| arg.column.get(event))));
+        let item = Item { sort_key: &SortKey::numbered(event as u64), args: values.each_ref() };
+        if turn < events.len() && events[event].dice.is_multiple_of(3) {
+            accumulator.update_permanent(item);
+            permanent.push(event);
+        } else if held.contains(&event) {
+            accumulator.retract(item);
+            held.retain(|other| *other != event);
+        } else if !permanent.contains(&event) {
+            accumulator.update(item);
+            held.push(event);
+        }
+        check(accumulator.evaluate(call, probe), &[&held[..], &permanent].concat());
+    }
 }
 
 fn events(wild: bool) -> impl Strategy<Value = Vec<Event>> {
@@ -176,30 +190,9 @@ proptest! {
     #[test]
     fn every_fold_obeys_the_laws(events in any::<bool>().prop_flat_map(events)) {
         for (family, entry) in all() {
-            [Type::Float, Type::Int, Type::Text].iter().for_each(|ty| obeys(family, entry, &events, ty));
+            for ty in [Type::Float, Type::Int, Type::Text] {
+                obeys(family, entry, &events, &ty);
+            }
         }
     }
-}
-
-/// These states take `by` as a weight, so that billions of events need only a few steps.
-#[test]
-fn live_states_count_past_32_bits() {
-    let many = i64::from(i32::MAX);
-    let share = |part: f64| -part * libm::log2(part);
-    let place = Place { time: 0, lane: 0, order: Value::Null, event: 0, serial: 0 };
-    let rank = Rank { window_time: 0, place: place.into() };
-    let value = |usage: &str| {
-        let (family, entry) = all().find(|(_, entry)| entry.usage == usage).unwrap();
-        let call = Call { family, entry, setting: 0, respect_nulls: false };
-        let mut live = family.live(&[call], &Type::Int);
-        for x in [7, 7, 7, 1] {
-            live.change(Item { rank: &rank, args: [&Value::Int(x), &Value::Null] }, i32::MAX);
-        }
-        live.value(&call, &Value::Int(7))
-    };
-    assert_eq!(value("count(*)"), Value::Int(4 * many));
-    assert_eq!(value("count_min(x)"), Value::Int(3 * many));
-    assert_eq!(value("mode(x)"), Value::Int(7));
-    assert_eq!(value("median(x)"), Value::float(7.0));
-    assert!((value("entropy(x)").as_f64().unwrap() - share(0.75) - share(0.25)).abs() < 1e-9);
 }

@@ -1,7 +1,7 @@
 //! A fold of one list of events, taken in order, with no window algorithm.
 
-use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Form, Input, Partial, Probe, Returns, Runner, Subtract, Tally};
-use crate::value::{Column, Type, Value};
+use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Input, Partial, Runner, Subtract, Tally};
+use crate::value::{Column, Value};
 
 struct Once<'a> {
     input: &'a Input<'a>,
@@ -20,12 +20,14 @@ impl Runner for Once<'_> {
 
     fn tally<T: Tally>(self, empty: impl Fn() -> T + Sync) {
         let mut tally = empty();
-        (0..self.input.events).for_each(|event| tally.add(event));
+        for event in 0..self.input.events {
+            tally.add(event);
+        }
         *self.cell = tally.present(&self.input.calls[0], self.probe);
     }
 }
 
-/// `work` also gets the first argument.
+/// Encodes whole columns as an input. `work` also gets the first argument.
 fn with_input<T>(
     calls: &[Call],
     events: usize,
@@ -42,11 +44,6 @@ fn with_input<T>(
 }
 
 impl Call {
-    /// The form in which a lookup's probe reaches the fold.
-    pub fn probe_form(&self) -> Form {
-        if self.entry.probe == Probe::Instant { Form::Clock } else { Form::Hashed }
-    }
-
     /// The fold of so many events, all of which count. `probe` has one row.
     pub fn apply(&self, events: usize, args: &[Column], probe: Option<Column>) -> Value {
         if probe.as_ref().is_some_and(|probe| !probe.is_valid(0)) {
@@ -56,21 +53,12 @@ impl Call {
         with_input(&[*self], events, args, &[], |input, first| {
             let mut cell = Cell::Null;
             self.family.run(input, Once { input, probe, cell: &mut cell });
-            self.value(cell, first)
+            self.decode(cell, first)
         })
     }
 
     /// For calls that share a state, and so many events, all of which count.
     pub fn condense(calls: &[Call], events: usize, args: &[Column], partials: &[Partial]) -> Condensed {
         with_input(calls, events, args, partials, |input, _| calls[0].family.condense(input))
-    }
-
-    /// The value that a cell stands for, given the first argument.
-    pub(super) fn value(&self, cell: Cell, first: Option<&Encoded>) -> Value {
-        match (cell, self.entry.returns, first) {
-            (Cell::List(words), _, Some(first)) => Value::List(first.decode(words, None).values().collect()),
-            (Cell::Word(word), Returns::Argument, Some(first)) => first.decode(vec![word], None).get(0),
-            (cell, ..) => self.computed(cell, first.map_or(&Type::Null, |first| &first.column.ty)),
-        }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::live::{Accumulator, leaders};
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
+use super::live::Accumulator;
+use super::top_n::{Candidate, top_n};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Returns, Runner, Setting, Tally};
 use crate::base::bit_tree::BitTree;
 use crate::value::{Type, Value};
 
@@ -11,13 +12,13 @@ pub struct Recent;
 
 impl Family for Recent {
     const ENTRIES: &'static [Entry] = &[Entry::new(
-        0,
+        "last_k",
         "last_k(x, k)",
         &[Form::Carried],
         Returns::ListOfArgument,
-        ["The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"],
+        Docs::new("The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"),
     )
-    .with(Setting::Length)];
+    .with_setting(Setting::Length)];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Held { words: input.args[0].words, events: BitTree::new(input.events) });
@@ -27,11 +28,13 @@ impl Family for Recent {
         Condensed::Events((0..input.events as u32).rev().take(longest(&input.calls)).collect())
     }
 
-    fn live(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        leaders(
+    fn accumulator(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        top_n(
             longest(calls),
-            |item| (Reverse(item.rank.clone()), item.args[0].clone()),
-            |newest, call, _| Value::List(newest.take(call.setting as usize).map(|event| event.1.clone()).collect()),
+            |item| Candidate::new(Reverse(item.sort_key.clone()), item),
+            |newest, call, _| {
+                Value::List(newest.take(call.setting as usize).map(|event| event.value.clone()).collect())
+            },
         )
     }
 

@@ -4,7 +4,7 @@
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
 use super::live::Accumulator;
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner};
 use crate::value::Type;
 
 const CORRELATION: u8 = 0;
@@ -17,23 +17,25 @@ pub struct Regression;
 impl Family for Regression {
     const ENTRIES: &'static [Entry] = &[
         Entry::new(
-            CORRELATION,
+            "corr",
             "corr(x, y)",
             TWO,
             Float,
-            ["Pearson's correlation. Null if either is constant.", "corr(amount, -2 * amount)", "-1.0"],
-        ),
+            Docs::new("Pearson's correlation. Null if either is constant.", "corr(amount, -2 * amount)", "-1.0"),
+        )
+        .with_id(CORRELATION),
         Entry::new(
-            SLOPE,
+            "regr_slope",
             "regr_slope(y, x)",
             TWO,
             Float,
-            [
+            Docs::new(
                 "The slope of the least-squares line. Null if `x` is constant.",
                 "regr_slope(amount, hour(event_time))",
                 "14.0",
-            ],
-        ),
+            ),
+        )
+        .with_id(SLOPE),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -44,8 +46,8 @@ impl Family for Regression {
         exact::condense::<Regression, 5>(input)
     }
 
-    fn live(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
-        exact::live::<Regression, 5>(ty)
+    fn accumulator(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
+        exact::accumulator::<Regression, 5>(ty)
     }
 
     #[cfg(test)]
@@ -54,8 +56,11 @@ impl Family for Regression {
 
         use crate::value::Value;
         let Some((a, b)) = multiples(&seen.args[0]).zip(multiples(&seen.args[1])) else { return Value::Null };
-        let (aa, bb, ab) = (comoment(&a, &a), comoment(&b, &b), comoment(&a, &b));
-        let [a_bits, b_bits] = [aa.bits() as i64, bb.bits() as i64];
+        let aa = comoment(&a, &a);
+        let bb = comoment(&b, &b);
+        let ab = comoment(&a, &b);
+        let a_bits = aa.bits() as i64;
+        let b_bits = bb.bits() as i64;
         Value::float(match call.entry.id {
             SLOPE => nearest(&ab, -b_bits) / nearest(&bb, -b_bits),
             _ => (nearest(&ab, -(a_bits / 2) - b_bits / 2)
@@ -64,6 +69,13 @@ impl Family for Regression {
         })
     }
 }
+
+// The indexes of the sums, for the arguments a and b.
+const AA: usize = 0;
+const BB: usize = 1;
+const AB: usize = 2;
+const A: usize = 3;
+const B: usize = 4;
 
 impl Statistic<5> for Regression {
     const DEGREE: u32 = 2;
@@ -76,14 +88,16 @@ impl Statistic<5> for Regression {
         if !state.is_finite() {
             return Cell::Null;
         }
-        let (bb, ab) = (state.comoment(1, 4, 4), state.comoment(2, 3, 4));
+        let bb = state.comoment(BB, B, B);
+        let ab = state.comoment(AB, A, B);
         if call.entry.id == SLOPE {
             return Cell::float(
                 ab.nearest(units.exponents[0] - units.exponents[1] - bb.length()) / bb.nearest(-bb.length()),
             );
         }
-        let aa = state.comoment(0, 3, 3);
-        let (a_half, b_half) = (aa.length() / 2, bb.length() / 2);
+        let aa = state.comoment(AA, A, A);
+        let a_half = aa.length() / 2;
+        let b_half = bb.length() / 2;
         Cell::float(
             (ab.nearest(-a_half - b_half) / (aa.nearest(-2 * a_half) * bb.nearest(-2 * b_half)).sqrt())
                 .clamp(-1.0, 1.0),

@@ -6,7 +6,7 @@
 use super::Returns::Float;
 use super::exact::{self, Integer, Statistic, Sums, Units};
 use super::live::Accumulator;
-use super::{Call, Cell, Condensed, Entry, Family, Form, Input, Runner};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner};
 use crate::value::Type;
 
 const SKEWNESS: u8 = 0;
@@ -17,19 +17,21 @@ pub struct Shape;
 impl Family for Shape {
     const ENTRIES: &'static [Entry] = &[
         Entry::new(
-            SKEWNESS,
+            "skewness",
             "skewness(x)",
             &[Form::Number],
             Float,
-            ["Of the population. Null if all values are equal.", "round(skewness(amount), 3)", "0.816"],
-        ),
+            Docs::new("Of the population. Null if all values are equal.", "round(skewness(amount), 3)", "0.816"),
+        )
+        .with_id(SKEWNESS),
         Entry::new(
-            KURTOSIS,
+            "kurtosis",
             "kurtosis(x)",
             &[Form::Number],
             Float,
-            ["The population's excess kurtosis. Null if all values are equal.", "kurtosis(amount)", "-1.0"],
-        ),
+            Docs::new("The population's excess kurtosis. Null if all values are equal.", "kurtosis(amount)", "-1.0"),
+        )
+        .with_id(KURTOSIS),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
@@ -40,8 +42,8 @@ impl Family for Shape {
         exact::condense::<Shape, 4>(input)
     }
 
-    fn live(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
-        exact::live::<Shape, 4>(ty)
+    fn accumulator(_: &[Call], ty: &Type) -> Box<dyn Accumulator> {
+        exact::accumulator::<Shape, 4>(ty)
     }
 
     #[cfg(test)]
@@ -53,11 +55,12 @@ impl Family for Shape {
         let Some(xs) = multiples(&seen.args[0]).filter(|xs| !xs.is_empty()) else { return Value::Null };
         let sum: BigInt = xs.iter().sum();
         let central = |power| xs.iter().map(|x| (x * xs.len() - &sum).pow(power)).sum::<BigInt>() / xs.len();
-        let (second, half) = (central(2), central(2).bits() as i64 / 2);
-        let spread = nearest(&second, -2 * half);
+        let second = central(2);
+        let half = second.bits() as i64 / 2;
+        let variance = nearest(&second, -2 * half);
         Value::float(match call.entry.id {
-            SKEWNESS => nearest(&central(3), -3 * half) / (spread * spread.sqrt()),
-            _ => nearest(&(central(4) - 3 * second.pow(2)), -4 * half) / (spread * spread),
+            SKEWNESS => nearest(&central(3), -3 * half) / (variance * variance.sqrt()),
+            _ => nearest(&(central(4) - 3 * second.pow(2)), -4 * half) / (variance * variance),
         })
     }
 }
@@ -67,7 +70,8 @@ impl Statistic<4> for Shape {
 
     fn terms<T: Integer>(x: T, _: T) -> [T; 4] {
         let square = x.product(&x);
-        let (cube, fourth) = (square.product(&x), square.product(&square));
+        let cube = square.product(&x);
+        let fourth = square.product(&square);
         [x, square, cube, fourth]
     }
 
@@ -75,12 +79,15 @@ impl Statistic<4> for Shape {
         if !state.is_finite() {
             return Cell::Null;
         }
-        let ([s1, s2, s3, s4], n, second) = (&state.sums, state.count, state.comoment(1, 0, 0));
-        let (half, s1_squared) = (second.length() / 2, s1.product(s1));
-        let spread = second.nearest(-2 * half);
+        let [s1, s2, s3, s4] = &state.sums;
+        let n = state.count;
+        let second = state.comoment(1, 0, 0);
+        let half = second.length() / 2;
+        let s1_squared = s1.product(s1);
+        let variance = second.nearest(-2 * half);
         Cell::float(if call.entry.id == SKEWNESS {
             let third = s3.times(n).times(n).plus(&s1.product(&s1_squared.times(2).minus(&s2.times(3 * n))));
-            third.nearest(-3 * half) / (spread * spread.sqrt())
+            third.nearest(-3 * half) / (variance * variance.sqrt())
         } else {
             let fourth = s4
                 .times(n)
@@ -88,7 +95,7 @@ impl Statistic<4> for Shape {
                 .times(n)
                 .times(n)
                 .plus(&s1_squared.product(&s2.times(2 * n).minus(&s1_squared)).times(3));
-            fourth.minus(&second.product(&second).times(3)).nearest(-4 * half) / (spread * spread)
+            fourth.minus(&second.product(&second).times(3)).nearest(-4 * half) / (variance * variance)
         })
     }
 }

@@ -1,22 +1,47 @@
 //! Runs a plan on events as they come, and answers requests from what it holds.
 //!
-//! A row waits until the clock reaches its known time. It then goes through the plan once, in a *wave* with the rows
-//! that are known about then, and ends as an event in each [`Track`] that folds it. Nothing is ever computed again:
-//! a row's lookups see only what was known before its time, and all of that has gone through by then.
+//! 1. A row waits in [`Arrivals`] until the clock reaches its known time.
+//! 2. It goes through the [`Program`] once, in a [`MicroBatch`] with the rows that are known about then.
+//! 3. It ends as an event in each [`KeyedState`] that folds it, where later rows and requests look it up.
+//! 4. It is evicted when the [`watermark`] of every window has passed it.
+//!
+//! Nothing is ever computed again: a row's lookups see only what was known before its time, and all of that has gone
+//! through by then.
+//!
+//! The state is nested so:
+//!
+//! ```text
+//! KeyedState         the folds that share their events and key columns
+//! ├─ WindowState     for each window: its watermark and its aggregates
+//! └─ KeyState        for each key
+//!    ├─ Timeline     its events, in order
+//!    └─ Cursor       for each window: a range of the timeline, and an accumulator for each aggregate
+//! ```
+
+#![deny(clippy::wildcard_enum_match_arm)]
 
 mod arrivals;
+mod columns;
+mod compile;
 mod cursor;
-mod line;
+mod input;
+mod key_state;
+mod keyed_state;
+mod micro_batch;
+mod operators;
 mod program;
-mod track;
-mod wave;
+mod tick_schedule;
+mod timeline;
+mod watermark;
+mod window_state;
 
 use arrivals::Arrivals;
-pub use arrivals::{InputLayout, MOST_INLETS, OPEN, Row};
 use hashbrown::HashMap;
-use program::{Program, Step};
-use track::Track;
-use wave::Wave;
+pub use input::{InputLayout, MOST_INPUTS, OPEN, Row};
+use keyed_state::KeyedState;
+use micro_batch::{MicroBatch, Mode};
+use program::Program;
+use watermark::{LONG_AGO, LONGEST_DAY};
 
 use crate::base::progress::Meter;
 use crate::log::LogData;
@@ -25,16 +50,16 @@ use crate::value::Value;
 
 /// Sizes that are chosen for speed. None of them changes a value.
 #[derive(Clone, Copy)]
-pub struct Pace {
-    /// A key with no more events than this has no states: each lookup folds its events afresh.
-    pub few: usize,
-    /// The rows of a wave, unless more are known at one instant.
-    pub wave: usize,
+pub struct Tuning {
+    /// A key with no more events than this has no cursors: each lookup folds its events afresh.
+    pub few_events: usize,
+    /// The rows of a micro-batch, unless more are known at one instant.
+    pub batch_rows: usize,
 }
 
-impl Default for Pace {
-    fn default() -> Pace {
-        Pace { few: 32, wave: 512 }
+impl Default for Tuning {
+    fn default() -> Tuning {
+        Tuning { few_events: 32, batch_rows: 512 }
     }
 }
 
@@ -47,7 +72,8 @@ pub struct Failure {
 
 pub struct Engine<'a> {
     program: Program,
-    wave: Wave<'a>,
+    batch: MicroBatch<'a>,
+    states: Vec<KeyedState>,
     arrivals: Arrivals,
     /// By serial, the new `Until` or `Refilled` of rows that are still waiting.
     replaced: HashMap<u64, i64>,
@@ -56,9 +82,9 @@ pub struct Engine<'a> {
     /// How long before the clock the time of a new event can be.
     max_delay: i64,
     /// No event that is still to come has a time before this, unless it corrects an earlier one.
-    oldest: i64,
-    since_tidy: usize,
-    pace: Pace,
+    earliest_arrival: i64,
+    rows_since_eviction: usize,
+    tuning: Tuning,
 }
 
 impl<'a> Engine<'a> {
@@ -69,28 +95,29 @@ impl<'a> Engine<'a> {
         logs: &[LogData],
         late: &[Vec<Field>],
         max_delay: i64,
-        pace: Pace,
+        tuning: Tuning,
     ) -> Engine<'a> {
-        let (program, tracks) = Program::new(graph, request_paths, logs, late, pace);
-        let mut wave = Wave::new(graph, tracks);
-        wave.fix(&program.fixed, logs);
+        let compile::Compiled { program, states } = compile::compile(graph, request_paths, logs, late, tuning);
+        let mut batch = MicroBatch::new(graph);
+        batch.compute_constants(&program.constants, logs);
         let is_dated = logs.iter().any(|log| log.fields.contains_key(&Field::WindowTime));
         Engine {
-            arrivals: Arrivals::new(&program.inlets[..logs.len()], logs),
+            arrivals: Arrivals::new(&program.inputs[..logs.len()], logs),
             program,
-            wave,
+            batch,
+            states,
             replaced: HashMap::new(),
-            now: track::LONG_AGO,
-            max_delay: max_delay + if is_dated { track::LONGEST_DAY } else { 0 },
-            oldest: track::LONG_AGO,
-            since_tidy: 0,
-            pace,
+            now: LONG_AGO,
+            max_delay: max_delay + if is_dated { LONGEST_DAY } else { 0 },
+            earliest_arrival: LONG_AGO,
+            rows_since_eviction: 0,
+            tuning,
         }
     }
 
-    /// The inlets of the sources, and then those of the entrances.
-    pub fn inlets(&self) -> &[InputLayout] {
-        &self.program.inlets
+    /// The layouts of the sources, and then those of the request paths.
+    pub fn inputs(&self) -> &[InputLayout] {
+        &self.program.inputs
     }
 
     pub fn now(&self) -> i64 {
@@ -102,9 +129,14 @@ impl<'a> Engine<'a> {
         self.arrivals.len()
     }
 
-    /// The keys and the events that are held.
-    pub fn held(&self) -> (usize, usize) {
-        self.wave.tracks.iter().fold((0, 0), |(keys, events), track| (keys + track.keys(), events + track.events))
+    /// A key counts once for each keyed state that has it.
+    pub fn keys_held(&self) -> usize {
+        self.states.iter().map(KeyedState::key_count).sum()
+    }
+
+    /// An event counts once for each keyed state that has it.
+    pub fn events_held(&self) -> usize {
+        self.states.iter().map(KeyedState::event_count).sum()
     }
 
     /// The last instant up to which every folded source has history.
@@ -113,12 +145,12 @@ impl<'a> Engine<'a> {
     }
 
     pub fn take_failures(&mut self) -> Vec<Failure> {
-        std::mem::take(&mut self.wave.failures)
+        std::mem::take(&mut self.batch.failures)
     }
 
     /// The row must be known after [`Engine::now`].
     pub fn post(&mut self, row: Row) {
-        if self.program.inlets[row.source()].is_read() {
+        if self.program.inputs[row.source()].is_read() {
             self.arrivals.push(row);
         }
     }
@@ -126,63 +158,85 @@ impl<'a> Engine<'a> {
     /// Ends a version, or a row that is filled in, at an instant after [`Engine::now`].
     pub fn replace(&mut self, serial: u64, release: i64, until: i64) {
         if release <= self.now {
-            self.wave.tracks.iter_mut().for_each(|track| track.replace(serial, until));
-        } else if self.program.inlets[Row::source_of(serial)].is_read() {
+            for state in &mut self.states {
+                state.replace(serial, until);
+            }
+        } else if self.program.inputs[Row::source_of(serial)].is_read() {
             self.replaced.insert(serial, until);
         }
     }
 
-    /// For rows that are not yet taken: those for which an expression fails whatever its lookups give.
+    /// A dry run of rows that are not yet posted. Gives those for which an expression fails whatever its lookups give.
     pub fn try_out(&mut self, rows: impl Iterator<Item = Row>) -> Vec<Failure> {
         if !self.program.can_fail {
             return Vec::new();
         }
         let earlier = self.take_failures();
-        self.wave.run(&self.program.inlets, rows.collect(), &self.program.events, None);
-        std::mem::replace(&mut self.wave.failures, earlier)
+        self.run_events(rows.collect(), Mode::DryRun);
+        std::mem::replace(&mut self.batch.failures, earlier)
     }
 
     /// Moves the clock on. No row may be posted afterwards that is known by then.
     pub fn advance(&mut self, to: i64, meter: &dyn Meter) {
         while self.now < to {
-            let next = self.arrivals.next_release().map_or(to, |release| release.min(to));
-            let quiet_until = if self.wave.tracks.iter().any(Track::may_tick) { self.now } else { next };
-            let limit = self.wave.tracks.iter_mut().filter_map(|track| track.next_tick(quiet_until)).fold(to, i64::min);
-            let (mut rows, reached) = self.arrivals.take(limit, self.pace.wave);
-            for row in &mut rows {
-                self.replaced.remove(&row.place.serial).into_iter().for_each(|until| row.replace(until));
+            let limit = self.next_stop(to);
+            let mut released = self.arrivals.take(limit, self.tuning.batch_rows);
+            for row in &mut released.rows {
+                if let Some(until) = self.replaced.remove(&row.position.serial) {
+                    row.replace(until);
+                }
             }
-            let count = rows.len();
-            if count > 0 || self.wave.tracks.iter().any(|track| track.ticks_at(reached)) {
-                self.wave.run(&self.program.inlets, rows, &self.program.events, Some(reached));
-                self.since_tidy += count.max(1);
+            let now = released.up_to;
+            let count = released.rows.len();
+            if count > 0 || self.states.iter().any(|state| state.ticks_at(now)) {
+                self.run_events(released.rows, Mode::Real { now });
+                self.rows_since_eviction += count.max(1);
             }
-            self.now = reached;
+            self.now = now;
             meter.advance(count as u64);
-            if self.since_tidy >= self.pace.wave / 2 {
-                self.tidy(0);
+            if self.rows_since_eviction >= self.tuning.batch_rows / 2 {
+                self.evict(0);
             }
         }
     }
 
-    /// Works out what can no longer be asked for, and has each track let go of that for so many keys.
-    pub fn tidy(&mut self, keys: usize) {
-        self.oldest = self.oldest.max(self.arrivals.oldest().min(self.now - self.max_delay));
-        track::raise_floors(&mut self.wave.tracks, self.now, self.oldest);
-        self.wave.tracks.iter_mut().for_each(|track| track.sweep(keys, self.now));
-        self.since_tidy = 0;
+    /// How far the next micro-batch may reach: to the next tick that can have rows, or else to `to`.
+    fn next_stop(&mut self, to: i64) -> i64 {
+        let next_release = self.arrivals.next_release().map_or(to, |release| release.min(to));
+        // While no snapshot has a key, no tick has rows until another event is released.
+        let idle_until = if self.states.iter().any(KeyedState::may_tick) { self.now } else { next_release };
+        self.states.iter_mut().filter_map(|state| state.next_tick(idle_until)).fold(to, i64::min)
     }
 
-    /// Brings every key's windows up to the clock, and keeps them near it from now on. History goes faster without.
+    fn run_events(&mut self, rows: Vec<Row>, mode: Mode) {
+        self.batch.load(&self.program.inputs, rows);
+        self.batch.run(&self.program.event_steps, &mut self.states, mode);
+    }
+
+    /// Advances the watermarks, and has each keyed state evict what they have passed for so many of its keys.
+    pub fn evict(&mut self, keys: usize) {
+        let earliest = self.arrivals.earliest_time().min(self.now - self.max_delay);
+        self.earliest_arrival = self.earliest_arrival.max(earliest);
+        watermark::advance(&mut self.states, self.now, self.earliest_arrival);
+        for state in &mut self.states {
+            state.evict(keys, self.now);
+        }
+        self.rows_since_eviction = 0;
+    }
+
+    /// Brings every key's cursors up to the clock, and keeps them near it from now on. History goes faster without.
     pub fn warm(&mut self) {
-        self.wave.tracks.iter_mut().for_each(|track| track.is_warm = true);
-        self.tidy(usize::MAX);
+        for state in &mut self.states {
+            state.is_warm = true;
+        }
+        self.evict(usize::MAX);
     }
 
     /// The answer to a request, whose time is [`Engine::now`]. A value that cannot be computed is a fault.
-    pub fn ask(&mut self, request_path: usize, request: Row) -> impl Iterator<Item = &Value> {
-        let (steps, answer): &(Vec<Step>, _) = &self.program.requests[request_path];
-        self.wave.run(&self.program.inlets, vec![request], steps, Some(self.now));
-        answer.iter().map(|id| self.wave.columns.get(*id, 0))
+    pub fn answer(&mut self, request_path: usize, request: Row) -> impl Iterator<Item = &Value> {
+        let program = &self.program.requests[request_path];
+        self.batch.load(&self.program.inputs, vec![request]);
+        self.batch.run(&program.steps, &mut self.states, Mode::Real { now: self.now });
+        program.answer.iter().map(|id| self.batch.columns.get(*id, 0))
     }
 }

@@ -25,13 +25,8 @@ const LONGEST_LIST: i64 = 100_000;
 fn entry_for(call: &Call, span: &Span) -> Result<(FamilyId, &'static Entry), Diagnostic> {
     let name = call.name.key();
     let named = || fold::all().filter(|(_, entry)| entry.name() == name);
-    let written = |entry: &Entry| {
-        entry.args.iter().filter(|form| **form != Form::Clock).count() + usize::from(entry.setting.is_some())
-    };
     let fits = |entry: &Entry| {
-        written(entry) == call.args.len()
-            && entry.usage.contains("DISTINCT") == call.distinct
-            && (!call.star || entry.usage.contains('*'))
+        entry.arity() == call.args.len() && entry.is_distinct == call.distinct && (entry.takes_star || !call.star)
     };
     let usages = || named().map(|(_, entry)| entry.usage).collect::<Vec<_>>().join(" or ");
     match named().find(|(_, entry)| fits(entry)) {
@@ -107,7 +102,7 @@ impl<'a> Resolver<'a> {
     fn setting(&mut self, setting: Setting, term: Term<'_>) -> i64 {
         let value = self.typer.constant(term.id);
         let (word, expected) = match (setting, value) {
-            (Setting::Share, _) => (
+            (Setting::Fraction, _) => (
                 value.and_then(Value::as_f64).filter(|p| (0.0..=1.0).contains(p)).map(|p| p.to_bits() as i64),
                 "a constant from 0 to 1",
             ),

@@ -88,7 +88,8 @@ impl Metrics {
     }
 
     pub fn note(&self, engine: &Engine<'_>, journal_bytes: u64) {
-        let (keys, events) = engine.held();
+        let keys = engine.keys_held();
+        let events = engine.events_held();
         let values =
             [keys as f64, events as f64, engine.waiting() as f64, journal_bytes as f64, time::seconds(engine.now())];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));

@@ -35,7 +35,7 @@ pub use quota::Quota;
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
 use crate::journal::{Backlog, Folder, Header, Writer};
-use crate::live::{self, Engine, Pace, Row};
+use crate::live::{self, Engine, Row, Tuning};
 use crate::source::Log;
 use crate::time;
 
@@ -51,7 +51,7 @@ pub struct Options {
     pub max_delay: i64,
     /// The most rows that a start may read as one log.
     pub log_rows: u64,
-    pub pace: Pace,
+    pub tuning: Tuning,
     /// Is told of what goes wrong while the server goes on.
     pub warn: fn(Diagnostic),
 }
@@ -146,12 +146,12 @@ impl<'a> Service<'a> {
         }
         let gates =
             Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
-                Gate::new(&model.spec.sources[source], intake, engine.inlets()[source].clone())
+                Gate::new(&model.spec.sources[source], intake, engine.inputs()[source].clone())
             }));
         let mut ledger = Ledger::default();
         let stamped = read_until.unwrap_or(i64::MIN);
         gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
-        let doors = engine.inlets()[logs.len()..].to_vec();
+        let doors = engine.inputs()[logs.len()..].to_vec();
         let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
         let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
@@ -205,7 +205,7 @@ impl<'a> Service<'a> {
                 state.last_stamp = state.last_stamp.max(clock.now());
                 state.engine.advance(state.last_stamp, &Silent);
             }
-            state.engine.tidy(KEYS_A_SECOND);
+            state.engine.evict(KEYS_A_SECOND);
             Ok(())
         })
     }

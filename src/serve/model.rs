@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Options;
 use crate::base::diagnostic::{Diagnostic, Result, excerpt, listed};
-use crate::live::{Engine, MOST_INLETS};
+use crate::live::{Engine, MOST_INPUTS};
 use crate::plan::{Field, Plan, RequestPath};
 use crate::source::posted::{self, Intake, Refusal};
 use crate::source::{Log, Reader};
@@ -73,7 +73,7 @@ impl<'a> Model<'a> {
         };
         let columns = |log: &Log| log.types.iter().map(|(name, how)| (name.clone(), how.to_string())).collect();
         let request_paths = plan.add_request_paths(logs.len());
-        if logs.len() + request_paths.len() > MOST_INLETS {
+        if logs.len() + request_paths.len() > MOST_INPUTS {
             let error =
                 Diagnostic::new("the spec is past the limit of 32,767 sources and ways from them to the matrix");
             return Err(error.help("merge fewer streams").into());
@@ -92,7 +92,7 @@ impl<'a> Model<'a> {
     pub(super) fn engine(&self, logs: &[Log], options: Options) -> Engine<'_> {
         let late = Vec::from_iter(self.intakes.iter().map(|intake| intake.identity.late().cloned().collect()));
         let max_delay = options.max_delay + self.intakes.iter().map(Intake::longest_period).max().unwrap_or(0);
-        Engine::new(&self.plan.graph, &self.request_paths, &Log::data_of(logs), &late, max_delay, options.pace)
+        Engine::new(&self.plan.graph, &self.request_paths, &Log::data_of(logs), &late, max_delay, options.tuning)
     }
 
     /// The entrance that a request names, where there is a choice.

@@ -106,7 +106,7 @@ impl<'a> Service<'a> {
         state.use_stamp(stamp);
         state.engine.advance(stamp, &Silent);
         door.set(&mut cells, &Field::Time, Some(stamp));
-        let values = state.engine.ask(request_path, door.row(cells, door.serial(0), door.serial(0)));
+        let values = state.engine.answer(request_path, door.row(cells, door.serial(0), door.serial(0)));
         self.model.write_answer(values, out).map_err(|why| Refusal::new(line, why, GUARD))?;
         let name = self.model.names[request_path].as_str().into();
         Entry { stamp, name, row: &text, answer: Some(&out[start..]) }.write(journal);

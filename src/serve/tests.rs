@@ -33,7 +33,7 @@ fn options() -> Options {
         clock: Some(|| CLOCKS.get()),
         max_delay: DAY,
         log_rows: LOG_ROWS,
-        pace: Default::default(),
+        tuning: Default::default(),
         warn: |warning| WARNINGS.with_borrow_mut(|warnings| warnings.push(warning.message)),
     }
 }

@@ -48,7 +48,8 @@ fn table(entries: impl Iterator<Item = (&'static str, Docs)>) -> String {
 
 #[test]
 fn the_page_is_current_and_its_examples_hold() {
-    let folds = table(fold::all().map(|(_, entry)| (entry.usage, entry.docs)));
+    let folds =
+        table(fold::all().map(|(_, entry)| (entry.usage, [entry.docs.summary, entry.docs.example, entry.docs.value])));
     let kind = |(kind, functions): &(&str, &'static [_])| {
         let entries =
             functions.iter().map(|function: &crate::expr::functions::Function| (function.usage, function.docs));

@@ -4,6 +4,7 @@ use num_bigint::{BigInt, Sign};
 use num_traits::ToPrimitive;
 
 pub trait Integer: Clone + Send + Sync {
+    /// Whether it has a fixed size, and nothing on the heap.
     const FIXED: bool;
 
     fn zero() -> Self;
@@ -39,7 +40,8 @@ impl<const N: usize> Wide<N> {
 
     /// It as `n · 2^exponent`, where `n` has exactly `bits` bits (at most 127) and is cut towards zero.
     pub fn leading(&self, bits: i64) -> (i128, i64) {
-        let (words, exponent) = (self.magnitude(), self.length() - bits);
+        let words = self.magnitude();
+        let exponent = self.length() - bits;
         let placed = |(index, word): (usize, &u64)| match 64 * index as i64 - exponent {
             shift @ 0..128 => i128::from(*word) << shift,
             shift @ -63..0 => i128::from(word >> -shift),
@@ -76,7 +78,8 @@ impl<const N: usize> Integer for Wide<N> {
 
     #[inline]
     fn plus(&self, other: &Self) -> Self {
-        let (mut sum, mut carry) = (self.0, false);
+        let mut sum = self.0;
+        let mut carry = false;
         for (word, other) in sum.iter_mut().zip(other.0) {
             (*word, carry) = word.carrying_add(other, carry);
         }
@@ -85,7 +88,8 @@ impl<const N: usize> Integer for Wide<N> {
 
     #[inline]
     fn minus(&self, other: &Self) -> Self {
-        let (mut difference, mut borrow) = (self.0, false);
+        let mut difference = self.0;
+        let mut borrow = false;
         for (word, other) in difference.iter_mut().zip(other.0) {
             (*word, borrow) = word.borrowing_sub(other, borrow);
         }
@@ -106,7 +110,8 @@ impl<const N: usize> Integer for Wide<N> {
 
     #[inline]
     fn times(&self, factor: u64) -> Self {
-        let (mut product, mut carry) = (self.0, 0);
+        let mut product = self.0;
+        let mut carry = 0;
         for word in &mut product {
             (*word, carry) = word.carrying_mul(factor, carry);
         }
@@ -206,8 +211,9 @@ fn round(negative: bool, words: &[u64], exponent: i64) -> f64 {
         }
         -1075..-1022 => {
             let dropped = (-1074 + 62 - power) as u32;
-            let (kept, rest, half) =
-                (leading as u64 >> dropped, leading as u64 & ((1 << dropped) - 1), 1 << (dropped - 1));
+            let kept = leading as u64 >> dropped;
+            let rest = leading as u64 & ((1 << dropped) - 1);
+            let half = 1 << (dropped - 1);
             f64::from_bits(kept + u64::from(rest > half || rest == half && kept & 1 == 1))
         }
         _ => 0.0,

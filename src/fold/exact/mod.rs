@@ -4,14 +4,16 @@
 //! multiply without loss. The integers are as wide as the values at hand need: two or three words nearly always, and
 //! unbounded otherwise. Every width is exact, so the choice never shows in a result.
 
+mod accumulator;
 mod integer;
-mod running;
+#[cfg(test)]
+pub mod plain;
 
 use std::marker::PhantomData;
 
+pub use accumulator::accumulator;
 pub use integer::{Integer, Wide};
 use num_bigint::BigInt;
-pub use running::live;
 
 use super::{Arg, Call, Cell, Condensed, Fold, Input, Runner, Subtract};
 
@@ -20,21 +22,47 @@ pub trait Statistic<const N: usize> {
     /// The most factors that are multiplied on the way to it.
     const DEGREE: u32;
 
+    /// What one event adds to each sum: `[x, x²]` for a variance. `y` is 0 if there is one argument.
     fn terms<T: Integer>(x: T, y: T) -> [T; N];
+
+    /// The value of a window with these sums, which may be of no events. It should round as late as it can.
     fn present<T: Integer>(sums: &Sums<T, N>, units: &Units, call: &Call) -> Cell;
 }
 
 #[derive(Clone)]
 pub struct Sums<T, const N: usize> {
     pub count: u64,
-    /// How many were `-inf`, and how many `inf`. They add nothing to `sums`.
-    pub infinities: [u32; 2],
+    /// They add nothing to `sums`.
+    pub infinities: Infinities,
     pub sums: [T; N],
 }
 
+/// How many events had `-inf`, and how many `inf`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Infinities {
+    negative: u32,
+    positive: u32,
+}
+
+impl Infinities {
+    const NONE: Infinities = Infinities { negative: 0, positive: 0 };
+
+    /// Their sum as a float.
+    #[inline]
+    pub fn sum(self) -> f64 {
+        match (self.negative > 0, self.positive > 0) {
+            (false, false) => 0.0,
+            (false, true) => f64::INFINITY,
+            (true, false) => f64::NEG_INFINITY,
+            (true, true) => f64::NAN,
+        }
+    }
+}
+
 impl<T: Integer, const N: usize> Sums<T, N> {
+    #[inline]
     pub fn is_finite(&self) -> bool {
-        self.infinities == [0, 0]
+        self.infinities == Infinities::NONE
     }
 
     fn map<U>(&self, sum: impl Fn(&T) -> U) -> Sums<U, N> {
@@ -61,94 +89,143 @@ pub struct Units {
     pub floats: bool,
 }
 
-/// A finite number as `mantissa · 2^exponent`. `Err(true)` is `inf`, and `Err(false)` is `-inf`.
+/// `mantissa · 2^exponent`.
+#[derive(Clone, Copy)]
+pub struct Finite {
+    pub mantissa: i64,
+    pub exponent: i64,
+}
+
+impl Finite {
+    const ZERO: Finite = Finite { mantissa: 0, exponent: 0 };
+
+    /// In units of `2^unit`, which must divide it.
+    #[inline]
+    fn scaled<T: Integer>(self, unit: i64) -> T {
+        T::shifted(self.mantissa, (self.exponent - unit).max(0) as u32)
+    }
+}
+
+pub struct Infinite {
+    is_positive: bool,
+}
+
+/// An event's value, taken apart.
 #[inline]
-pub fn split(arg: Arg<'_>, event: usize) -> Result<(i64, i64), bool> {
+pub fn split(arg: Arg<'_>, event: usize) -> Result<Finite, Infinite> {
     let word = arg.words[event];
     if !arg.floats {
-        return Ok((word, 0));
+        return Ok(Finite { mantissa: word, exponent: 0 });
     }
     // The ordinal of a negative float is the complement of its magnitude's bits.
     let magnitude = word ^ (word >> 63);
-    let (biased, fraction) = (magnitude >> 52, magnitude & ((1 << 52) - 1));
+    let biased = magnitude >> 52;
+    let fraction = magnitude & ((1 << 52) - 1);
     if biased == 0x7ff {
-        return Err(word > 0);
+        return Err(Infinite { is_positive: word > 0 });
     }
     let mantissa = fraction | i64::from(biased != 0) << 52;
     let zeros = mantissa.trailing_zeros() & 63;
-    Ok(((mantissa >> zeros) * (word >> 63 | 1), biased.max(1) - 1075 + i64::from(zeros)))
+    Ok(Finite { mantissa: (mantissa >> zeros) * (word >> 63 | 1), exponent: biased.max(1) - 1075 + i64::from(zeros) })
 }
 
-/// The exponent of the lowest bit that any value has, and one that is above the highest.
+/// The bits that some values take, as exponents of 2.
 #[derive(Clone, Copy)]
-struct Extent(i64, i64);
+struct Extent {
+    /// The lowest bit that any has.
+    low: i64,
+    /// One that is above the highest.
+    high: i64,
+}
 
 impl Extent {
-    const EMPTY: Extent = Extent(i64::MAX, i64::MIN);
+    const EMPTY: Extent = Extent { low: i64::MAX, high: i64::MIN };
 
     fn of(arg: Arg<'_>) -> Extent {
-        if !arg.floats {
-            let any = arg.words.iter().fold(0, |any, word| any | word.unsigned_abs());
-            return any.checked_ilog2().map_or(Extent::EMPTY, |top| Extent(0, i64::from(top) + 1));
+        if arg.floats {
+            return arg.words.iter().map(|word| Extent::of_float(*word)).fold(Extent::EMPTY, Extent::union);
         }
-        let one = |word: &i64| {
-            let magnitude = word ^ (word >> 63);
-            let (unit, zeros) = ((magnitude >> 52).max(1) - 1075, (magnitude | 1 << 52).trailing_zeros());
-            if (1..0x7ff << 52).contains(&magnitude) {
-                Extent(unit + i64::from(zeros), unit + 53)
-            } else {
-                Extent::EMPTY
-            }
-        };
-        arg.words.iter().map(one).fold(Extent::EMPTY, Extent::with)
+        let any = arg.words.iter().fold(0, |any, word| any | word.unsigned_abs());
+        any.checked_ilog2().map_or(Extent::EMPTY, |top| Extent { low: 0, high: i64::from(top) + 1 })
     }
 
-    fn with(self, other: Extent) -> Extent {
-        Extent(self.0.min(other.0), self.1.max(other.1))
+    /// Zero and the infinities take no bits.
+    #[inline]
+    fn of_float(ordinal: i64) -> Extent {
+        let magnitude = ordinal ^ (ordinal >> 63);
+        let unit = (magnitude >> 52).max(1) - 1075;
+        let zeros = (magnitude | 1 << 52).trailing_zeros();
+        if (1..0x7ff << 52).contains(&magnitude) {
+            Extent { low: unit + i64::from(zeros), high: unit + 53 }
+        } else {
+            Extent::EMPTY
+        }
     }
 
-    /// The exponent of its unit, and the bits that its largest value then takes.
-    fn measure(self) -> (i64, u32) {
-        if self.0 > self.1 { (0, 0) } else { (self.0, (self.1 - self.0) as u32) }
+    fn union(self, other: Extent) -> Extent {
+        Extent { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
+    /// The exponent of the unit in which all the values are integers.
+    fn unit(self) -> i64 {
+        if self.low > self.high { 0 } else { self.low }
+    }
+
+    /// The bits that the largest then takes.
+    fn width(self) -> u32 {
+        if self.low > self.high { 0 } else { (self.high - self.low) as u32 }
     }
 }
 
-/// Sums with the extents of their arguments, which give their units.
-type Portable<const N: usize> = (Sums<BigInt, N>, [Extent; 2]);
-
-/// The extents of all of an input, and the bits that a statistic of it can take.
-fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> ([Extent; 2], u32) {
-    let (mut extents, mut events) =
-        ([0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg))), input.events);
-    for (sums, own) in input.states::<Portable<N>>() {
-        (extents, events) = ([0, 1].map(|arg| extents[arg].with(own[arg])), events + sums.count as usize);
-    }
-    (extents, bits::<S, N>(extents, events))
+/// The partial state of a statistic, which means the same beside any other events.
+struct Portable<const N: usize> {
+    sums: Sums<BigInt, N>,
+    /// One for each argument. They give the sums' units.
+    extents: [Extent; 2],
 }
 
+/// What an input needs, with its partial states.
+struct Survey {
+    /// One for each argument.
+    extents: [Extent; 2],
+    bits: u32,
+}
+
+fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Survey {
+    let mut extents = [0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg)));
+    let mut events = input.events;
+    for partial in input.states::<Portable<N>>() {
+        extents = [0, 1].map(|arg| extents[arg].union(partial.extents[arg]));
+        events += partial.sums.count as usize;
+    }
+    Survey { extents, bits: bits::<S, N>(extents, events) }
+}
+
+/// The most bits that a statistic of so many events can take on its way.
 fn bits<S: Statistic<N>, const N: usize>(extents: [Extent; 2], events: usize) -> u32 {
     // A sign, and four bits for the small factors in the statistics' formulas.
-    S::DEGREE * (extents[0].measure().1.max(extents[1].measure().1) + (events + 1).ilog2() + 1) + 5
+    S::DEGREE * (extents[0].width().max(extents[1].width()) + (events + 1).ilog2() + 1) + 5
 }
 
 /// Runs a statistic on the narrowest integers that cannot overflow.
 pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runner) {
-    match survey::<S, N>(input) {
-        (extents, ..=128) => runner.group(Exact::<S, Wide<2>, N>::new(input, extents)),
-        (extents, ..=192) => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
-        (extents, ..=384) => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
-        (extents, _) => runner.group(Exact::<S, BigInt, N>::new(input, extents)),
+    let Survey { extents, bits } = survey::<S, N>(input);
+    match bits {
+        ..=128 => runner.group(Exact::<S, Wide<2>, N>::new(input, extents)),
+        ..=192 => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
+        ..=384 => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
+        _ => runner.group(Exact::<S, BigInt, N>::new(input, extents)),
     }
 }
 
 pub fn condense<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Condensed {
-    let (extents, bits) = survey::<S, N>(input);
+    let Survey { extents, bits } = survey::<S, N>(input);
     let sums = if bits <= 384 {
         Exact::<S, Wide<6>, N>::new(input, extents).all(input)
     } else {
         Exact::<S, BigInt, N>::new(input, extents).all(input)
     };
-    Condensed::state::<Portable<N>>((sums, extents), N * bits as usize / 8)
+    Condensed::state(Portable { sums, extents }, N * bits as usize / 8)
 }
 
 struct Exact<'a, S, T, const N: usize> {
@@ -162,7 +239,8 @@ struct Exact<'a, S, T, const N: usize> {
 
 impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
     fn new(input: &Input<'a>, extents: [Extent; 2]) -> Self {
-        let (x, exponents) = (input.args[0], extents.map(|extent| extent.measure().0));
+        let x = input.args[0];
+        let exponents = extents.map(Extent::unit);
         let fold = Exact {
             x,
             y: input.args.get(1).copied(),
@@ -170,8 +248,8 @@ impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
             core: None,
             kind: PhantomData,
         };
-        let rescaled = |(state, own): &Portable<N>| {
-            state.rescaled::<S>(own.map(|extent| extent.measure().0), exponents).map(T::from_big)
+        let rescaled = |partial: &Portable<N>| {
+            partial.sums.rescaled::<S>(partial.extents.map(Extent::unit), exponents).map(T::from_big)
         };
         Exact { core: input.states().map(rescaled).reduce(|a, b| fold.combine(&a, &b)), ..fold }
     }
@@ -186,20 +264,19 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
 
     #[inline]
     fn identity(&self) -> Sums<T, N> {
-        Sums { count: 0, infinities: [0, 0], sums: std::array::from_fn(|_| T::zero()) }
+        Sums { count: 0, infinities: Infinities::NONE, sums: std::array::from_fn(|_| T::zero()) }
     }
 
     #[inline]
     fn prepare(&self, event: usize) -> Sums<T, N> {
-        let scaled =
-            |(mantissa, exponent): (i64, i64), unit: i64| T::shifted(mantissa, (exponent - unit).max(0) as u32);
-        match (split(self.x, event), self.y.map_or(Ok((0, 0)), |y| split(y, event))) {
+        match (split(self.x, event), self.y.map_or(Ok(Finite::ZERO), |y| split(y, event))) {
             (Ok(x), Ok(y)) => {
-                let sums = S::terms(scaled(x, self.units.exponents[0]), scaled(y, self.units.exponents[1]));
-                Sums { count: 1, infinities: [0, 0], sums }
+                let sums = S::terms(x.scaled(self.units.exponents[0]), y.scaled(self.units.exponents[1]));
+                Sums { count: 1, infinities: Infinities::NONE, sums }
             }
-            (Err(positive), _) | (_, Err(positive)) => {
-                Sums { count: 1, infinities: [(!positive).into(), positive.into()], ..self.identity() }
+            (Err(Infinite { is_positive }), _) | (_, Err(Infinite { is_positive })) => {
+                let infinities = Infinities { negative: (!is_positive).into(), positive: is_positive.into() };
+                Sums { count: 1, infinities, ..self.identity() }
             }
         }
     }
@@ -208,7 +285,10 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
     fn combine(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
         Sums {
             count: a.count + b.count,
-            infinities: [0, 1].map(|sign| a.infinities[sign].saturating_add(b.infinities[sign])),
+            infinities: Infinities {
+                negative: a.infinities.negative.saturating_add(b.infinities.negative),
+                positive: a.infinities.positive.saturating_add(b.infinities.positive),
+            },
             sums: std::array::from_fn(|index| a.sums[index].plus(&b.sums[index])),
         }
     }
@@ -227,51 +307,11 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Subtract for Exact<'_, S, T, N
     fn subtract(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
         Sums {
             count: a.count - b.count,
-            infinities: [a.infinities[0] - b.infinities[0], a.infinities[1] - b.infinities[1]],
+            infinities: Infinities {
+                negative: a.infinities.negative - b.infinities.negative,
+                positive: a.infinities.positive - b.infinities.positive,
+            },
             sums: std::array::from_fn(|index| a.sums[index].minus(&b.sums[index])),
         }
-    }
-}
-
-/// Exact arithmetic for the folds' definitions. It shares nothing with the fast path: rounding goes through decimal
-/// text and the standard library's parser.
-#[cfg(test)]
-pub mod plain {
-    use num_bigint::BigInt;
-    use num_traits::float::FloatCore;
-
-    use crate::value::Value;
-
-    /// Every finite number is a whole multiple of 2 to this power.
-    pub const UNIT: i64 = -1075;
-
-    /// `None` if any is infinite.
-    pub fn multiples(values: &[Value]) -> Option<Vec<BigInt>> {
-        let multiple = |value: &Value| match value {
-            Value::Float(x) if x.is_infinite() => None,
-            Value::Float(x) => {
-                let (mantissa, exponent, sign) = x.integer_decode();
-                Some((BigInt::from(mantissa) * sign) << (i64::from(exponent) - UNIT))
-            }
-            other => Some(BigInt::from(other.word()?) << -UNIT),
-        };
-        values.iter().map(multiple).collect()
-    }
-
-    /// `n·Σxy − Σx·Σy`.
-    pub fn comoment(xs: &[BigInt], ys: &[BigInt]) -> BigInt {
-        let products: BigInt = xs.iter().zip(ys).map(|(x, y)| x * y).sum();
-        products * xs.len() - xs.iter().sum::<BigInt>() * ys.iter().sum::<BigInt>()
-    }
-
-    /// The float nearest to `n · 2^exponent`.
-    pub fn nearest(n: &BigInt, exponent: i64) -> f64 {
-        let zeros = n.trailing_zeros().unwrap_or(0);
-        let (n, exponent) = (n >> zeros, exponent + zeros as i64);
-        let text = match exponent {
-            0.. => (n << exponent).to_string(),
-            _ => format!("{}e{exponent}", n * BigInt::from(5).pow(-exponent as u32)),
-        };
-        text.parse().unwrap()
     }
 }

@@ -176,7 +176,7 @@ fn entries(decayed: bool) -> Vec<String> {
         let setting = entry.setting.map(|setting| ["0.3", "2", "interval '45min'"][setting as usize]);
         let args: Vec<&str> = entry.args.iter().enumerate().filter_map(argument).chain(setting).collect();
         let name = if number == 0 || entry.name() != "count" { entry.name().into() } else { format!("count{number}") };
-        let distinct = if entry.usage.contains("DISTINCT") { "DISTINCT " } else { "" };
+        let distinct = if entry.is_distinct { "DISTINCT " } else { "" };
         let filter = if number % 3 == 2 && entry.probe == Probe::None { " FILTER (WHERE y > 0)" } else { "" };
         format!("{}({distinct}{}){filter} AS {name}", entry.name(), args.join(", "))
     };

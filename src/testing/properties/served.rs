@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{EDGES, Kind, entries};
 use crate::base::progress::Silent;
 use crate::job::{parity, serve};
-use crate::live::Pace;
+use crate::live::Tuning;
 use crate::pipeline::{Job, Request};
 use crate::serve::{Options, Quota, Reading, Service};
 use crate::testing::reference;
@@ -56,7 +56,7 @@ struct Case {
     history: usize,
     max_delay: i64,
     few: usize,
-    wave: usize,
+    batch: usize,
     is_replay: bool,
     /// If it is small, a restart finds a backlog.
     log_rows: u64,
@@ -161,13 +161,13 @@ impl Kind {
         let sizes = (0..30_usize, select(&[0, 3, 12][..]), select(&[1, 2, 5, 32][..]), select(&[1, 4, 512][..]));
         let log_rows = prop_oneof![Just(serve::LOG_ROWS), 0..60_u64];
         (self.specs(), turns, sizes, any::<bool>(), log_rows).prop_map(
-            move |(spec, turns, (history, delay, few, wave), is_replay, log_rows)| Case {
+            move |(spec, turns, (history, delay, few, batch), is_replay, log_rows)| Case {
                 spec,
                 turns,
                 history,
                 max_delay: delay * self.step(),
                 few,
-                wave,
+                batch,
                 is_replay,
                 log_rows,
             },
@@ -207,7 +207,7 @@ fn start(folder: &Path, case: &Case) -> Service<'static> {
         clock: (!case.is_replay).then_some(|| Reading { wall: WALL.get(), monotonic: WALL.get() }),
         log_rows: case.log_rows,
         max_delay: case.max_delay,
-        pace: Pace { few: case.few, wave: case.wave },
+        tuning: Tuning { few_events: case.few, batch_rows: case.batch },
         warn: |warning| panic!("{warning:?}"),
     };
     let request = Request { spec: folder.join("spec.toml"), ..Request::default() };
