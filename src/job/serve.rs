@@ -10,7 +10,7 @@ use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
 use crate::pipeline::{Job, Request};
 use crate::resolve::late_columns;
-use crate::serve::{Model, Opening, Options, Service};
+use crate::serve::{Model, Opening, Options, Service, refuse_snapshot_matrix};
 use crate::source::files::DataFile;
 use crate::source::{Catalog, Log};
 use crate::spec::document::{self, Node};
@@ -55,7 +55,7 @@ pub fn start(
     let mut files = listed(&journal.segments)?;
     let backlog = split_off_backlog(&journal.segments, &mut files, options.log_rows)?;
     let job: &Job = Box::leak(Job::served(document, errors, request, folder, &files)?.into());
-    Model::names(&job.spec)?;
+    refuse_snapshot_matrix(&job.spec)?;
     // Once before the journal is read, which it may not survive, and once with the types that were found.
     job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
     let logs = job.read(|reader| reader.read(meter), warnings);

@@ -9,10 +9,11 @@ const SHORTEST_LINE: u64 = 32;
 /// Where the events start that a server cannot read with its logs, and takes again one by one.
 #[derive(Clone, Copy)]
 pub struct Backlog {
-    /// A place among the segments.
+    /// An index into the segments.
     pub segment: usize,
-    /// The number of the first one's line in that segment, and the bytes before it.
+    /// The number of the first one's line in that segment.
     pub line: u64,
+    /// The bytes before that line.
     pub offset: u64,
     pub stamp: i64,
 }

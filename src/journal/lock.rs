@@ -4,11 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::watch::Identity;
+use super::watch::FileId;
 
 pub struct Lock {
     path: PathBuf,
-    identity: Identity,
+    file_id: FileId,
     _file: File,
 }
 
@@ -22,11 +22,11 @@ impl Lock {
             TryLockError::WouldBlock => io::Error::other("another server has it"),
             TryLockError::Error(error) => error,
         })?;
-        Ok(Lock { identity: Identity::at(&path)?, path, _file: file })
+        Ok(Lock { file_id: FileId::at(&path)?, path, _file: file })
     }
 
     /// False once the file or its folder is moved, removed or replaced: another server could then take the journal.
     pub fn is_held(&self) -> bool {
-        Identity::at(&self.path).is_ok_and(|found| found == self.identity)
+        FileId::at(&self.path).is_ok_and(|found| found == self.file_id)
     }
 }

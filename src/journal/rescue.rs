@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::lock::Lock;
 use super::sync_folder;
-use super::watch::{Disturbance, Watched, digest};
+use super::watch::{Disturbance, WatchedFile, digest};
 use crate::base::diagnostic::{Diagnostic, Result};
 
 /// A source that reads the folder skips names that start with `_`.
@@ -37,7 +37,7 @@ pub fn refuse_damaged(segment: &Path) -> Result<()> {
 }
 
 /// Gives the error that the server stops with. `name` is the segment's path as the user knows it.
-pub fn rescue(own: &Watched, name: &Path, lock: &Lock, disturbance: &Disturbance) -> Diagnostic {
+pub fn rescue(own: &WatchedFile, name: &Path, lock: &Lock, disturbance: &Disturbance) -> Diagnostic {
     let error = Diagnostic::new(format!("{} {disturbance} while the server was writing it", name.display()));
     let rescue = Rescue { own, folder: own.path.parent().unwrap_or(&own.path) };
     let is_whole = own.is_held_by(&own.file).unwrap_or(false);
@@ -62,7 +62,7 @@ pub fn rescue(own: &Watched, name: &Path, lock: &Lock, disturbance: &Disturbance
 }
 
 struct Rescue<'a> {
-    own: &'a Watched,
+    own: &'a WatchedFile,
     folder: &'a Path,
 }
 

@@ -7,6 +7,8 @@
 use std::fmt;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, Write};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{counted, grouped};
@@ -53,39 +55,53 @@ impl From<io::Error> for Disturbance {
 
 /// Which file it is, whatever its name.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Identity(#[cfg(unix)] [u64; 2], #[cfg(not(unix))] Option<std::time::SystemTime>);
+pub struct FileId {
+    #[cfg(unix)]
+    device: u64,
+    #[cfg(unix)]
+    inode: u64,
+    #[cfg(not(unix))]
+    created: Option<std::time::SystemTime>,
+}
 
 /// When a file last changed. On Unix, `cp -p` and the like cannot set it back.
 #[derive(Clone, Copy, PartialEq)]
-struct Changed(#[cfg(unix)] [i64; 2], #[cfg(not(unix))] Option<std::time::SystemTime>);
+struct ChangeTime {
+    #[cfg(unix)]
+    seconds: i64,
+    #[cfg(unix)]
+    nanoseconds: i64,
+    #[cfg(not(unix))]
+    modified: Option<std::time::SystemTime>,
+}
 
-impl Identity {
-    fn of(metadata: &Metadata) -> Identity {
-        #[cfg(unix)]
-        use std::os::unix::fs::MetadataExt;
-        Identity(
+impl FileId {
+    fn of(metadata: &Metadata) -> FileId {
+        FileId {
             #[cfg(unix)]
-            [metadata.dev(), metadata.ino()],
+            device: metadata.dev(),
+            #[cfg(unix)]
+            inode: metadata.ino(),
             #[cfg(not(unix))]
-            metadata.created().ok(),
-        )
+            created: metadata.created().ok(),
+        }
     }
 
-    pub fn at(path: &Path) -> io::Result<Identity> {
-        fs::metadata(path).map(|metadata| Identity::of(&metadata))
+    pub fn at(path: &Path) -> io::Result<FileId> {
+        fs::metadata(path).map(|metadata| FileId::of(&metadata))
     }
 }
 
-impl Changed {
-    fn of(metadata: &Metadata) -> Changed {
-        #[cfg(unix)]
-        use std::os::unix::fs::MetadataExt;
-        Changed(
+impl ChangeTime {
+    fn of(metadata: &Metadata) -> ChangeTime {
+        ChangeTime {
             #[cfg(unix)]
-            [metadata.ctime(), metadata.ctime_nsec()],
+            seconds: metadata.ctime(),
+            #[cfg(unix)]
+            nanoseconds: metadata.ctime_nsec(),
             #[cfg(not(unix))]
-            metadata.modified().ok(),
-        )
+            modified: metadata.modified().ok(),
+        }
     }
 }
 
@@ -96,24 +112,24 @@ pub fn digest(mut file: &File, bytes: u64) -> io::Result<blake3::Hash> {
 }
 
 /// The segment that is being written, with what it must hold.
-pub struct Watched {
+pub struct WatchedFile {
     /// It is open for appending, so that a write after a cut leaves no hole that would hide the cut.
     pub file: File,
     /// From the root, since the working directory may be moved with the journal.
     pub path: PathBuf,
-    identity: Identity,
-    changed: Changed,
+    file_id: FileId,
+    changed: ChangeTime,
     written: blake3::Hasher,
 }
 
-impl Watched {
+impl WatchedFile {
     /// `content` is all that the file holds.
-    pub fn new(file: File, path: &Path, content: &[u8]) -> io::Result<Watched> {
+    pub fn new(file: File, path: &Path, content: &[u8]) -> io::Result<WatchedFile> {
         let metadata = fs::metadata(path)?;
         let mut written = blake3::Hasher::new();
         written.update(content);
         let path = std::path::absolute(path)?;
-        Ok(Watched { file, path, identity: Identity::of(&metadata), changed: Changed::of(&metadata), written })
+        Ok(WatchedFile { file, path, file_id: FileId::of(&metadata), changed: ChangeTime::of(&metadata), written })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -125,17 +141,19 @@ impl Watched {
         Ok(digest(file, self.bytes())? == self.written.finalize())
     }
 
-    /// [`Watched::check`] must come before it, and [`Watched::check_appended`] after.
+    /// [`WatchedFile::check`] must come before it, and [`WatchedFile::check_appended`] after.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.written.update(bytes);
         Ok(())
     }
 
+    /// Reads the file again only if its time of change has moved.
     pub fn check(&mut self) -> Result<(), Disturbance> {
         if self.look_up()? == self.changed { Ok(()) } else { self.check_content() }
     }
 
+    /// Takes the time of change to be that of its own write.
     pub fn check_appended(&mut self) -> Result<(), Disturbance> {
         self.changed = self.look_up()?;
         Ok(())
@@ -147,14 +165,14 @@ impl Watched {
         if self.is_held_by(&self.file)? { Ok(()) } else { Err(Disturbance::Overwritten) }
     }
 
-    fn look_up(&self) -> Result<Changed, Disturbance> {
+    fn look_up(&self) -> Result<ChangeTime, Disturbance> {
         let metadata = fs::metadata(&self.path)?;
-        if Identity::of(&metadata) != self.identity {
+        if FileId::of(&metadata) != self.file_id {
             return Err(Disturbance::Replaced);
         }
         if metadata.len() != self.bytes() {
             return Err(Disturbance::Resized { written: self.bytes(), found: metadata.len() });
         }
-        Ok(Changed::of(&metadata))
+        Ok(ChangeTime::of(&metadata))
     }
 }

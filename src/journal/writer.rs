@@ -1,4 +1,4 @@
-//! Takes a journal over, mends what a crash left, and appends to it.
+//! Takes a journal over, recovers from what a crash left, and appends to it.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::lock::Lock;
 use super::rescue::rescue;
-use super::watch::{Disturbance, Watched};
+use super::watch::{Disturbance, WatchedFile};
 use super::{Header, Segment, segments, sync_folder};
 use crate::base::diagnostic::{Diagnostic, Doing, Error, Result, counted};
 use crate::time;
@@ -24,7 +24,7 @@ impl Folder {
     pub fn take(path: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Folder> {
         let lock = Lock::take(path).doing(|| format!("open the journal {}", path.display()))?;
         let segments = segments(path)?;
-        let last_stamp = segments.last().map(|last| mend(last, warnings)).transpose()?.flatten();
+        let last_stamp = segments.last().map(|last| recover(last, warnings)).transpose()?.flatten();
         Ok(Folder { path: path.into(), segments, last_stamp, lock })
     }
 
@@ -49,7 +49,7 @@ impl Folder {
         })
     }
 
-    fn create(&self, path: &Path, header: &Header) -> io::Result<Watched> {
+    fn create(&self, path: &Path, header: &Header) -> io::Result<WatchedFile> {
         let draft = self.path.join(".next");
         let line = format!("{}\n", serde_json::to_string(header)?);
         File::create(&draft)?.write_all(line.as_bytes())?;
@@ -57,24 +57,26 @@ impl Folder {
         file.sync_all()?;
         fs::rename(&draft, path)?;
         sync_folder(&self.path)?;
-        Watched::new(file, path, line.as_bytes())
+        WatchedFile::new(file, path, line.as_bytes())
     }
 }
 
 /// Cuts off a last line that was never finished, and gives the last stamp. What stays is synced, since a repeat of it
 /// will be acknowledged.
-fn mend(segment: &Segment, warnings: &mut Vec<Diagnostic>) -> Result<Option<i64>> {
-    let (name, mending) = (segment.name(), || format!("recover {}", segment.name()));
-    let file = File::options().read(true).write(true).open(&segment.path).doing(mending)?;
-    let (last, bytes) = segment.end()?;
-    let whole = segment.header_bytes()? + bytes;
-    let torn = file.metadata().doing(mending)?.len() - whole;
+fn recover(segment: &Segment, warnings: &mut Vec<Diagnostic>) -> Result<Option<i64>> {
+    let name = segment.name();
+    let recovering = || format!("recover {name}");
+    let file = File::options().read(true).write(true).open(&segment.path).doing(recovering)?;
+    let end = segment.end()?;
+    let whole = segment.header_bytes()? + end.entry_bytes;
+    let torn = file.metadata().doing(recovering)?.len() - whole;
     if torn > 0 {
-        file.set_len(whole).doing(mending)?;
+        file.set_len(whole).doing(recovering)?;
         let warning = Diagnostic::new(format!("{name} ended in {} of an unfinished line", counted(torn, "byte")));
         warnings.push(warning.note("the line was never acknowledged, and is now cut off"));
     }
-    file.sync_all().doing(mending).map(|()| last)
+    file.sync_all().doing(recovering)?;
+    Ok(end.last_stamp)
 }
 
 pub struct Writer {
@@ -85,12 +87,13 @@ pub struct Writer {
     next: PathBuf,
     header_bytes: u64,
     open: Mutex<Open>,
+    /// The bytes that are on the disk. It is locked during a sync.
     synced: Mutex<u64>,
     lock: Lock,
 }
 
 struct Open {
-    segment: Watched,
+    segment: WatchedFile,
     /// It is final. After a failed sync, for one, the system may have dropped the pages, and would not say so twice.
     failure: Option<Error>,
 }
@@ -103,9 +106,9 @@ impl Writer {
     /// After this the lines outlive the process, though not yet the machine.
     pub fn write(&self, lines: &str) -> Result<()> {
         self.with_segment(|segment| {
-            self.require(segment, Watched::check)?;
+            self.require(segment, WatchedFile::check)?;
             segment.append(lines.as_bytes()).doing(|| format!("write {}", self.path.display()))?;
-            self.require(segment, Watched::check_appended)
+            self.require(segment, WatchedFile::check_appended)
         })
     }
 
@@ -128,7 +131,7 @@ impl Writer {
         }
         drop(synced);
         self.with_segment(|segment| {
-            self.require(segment, Watched::check)?;
+            self.require(segment, WatchedFile::check)?;
             self.require(segment, |_| self.check_folder())
         })
     }
@@ -136,7 +139,7 @@ impl Writer {
     /// Syncs, and reads the segment again: an overwrite at the very moment of a write shows in no other way.
     pub fn finish(&self) -> Result<()> {
         self.sync()?;
-        self.with_segment(|segment| self.require(segment, Watched::check_content))
+        self.with_segment(|segment| self.require(segment, WatchedFile::check_content))
     }
 
     fn check_folder(&self) -> Result<(), Disturbance> {
@@ -149,13 +152,13 @@ impl Writer {
     /// If the check fails, saves what can be saved.
     fn require(
         &self,
-        segment: &mut Watched,
-        check: impl FnOnce(&mut Watched) -> Result<(), Disturbance>,
+        segment: &mut WatchedFile,
+        check: impl FnOnce(&mut WatchedFile) -> Result<(), Disturbance>,
     ) -> Result<()> {
         check(segment).map_err(|disturbance| rescue(segment, &self.path, &self.lock, &disturbance).into())
     }
 
-    fn with_segment<T>(&self, work: impl FnOnce(&mut Watched) -> Result<T>) -> Result<T> {
+    fn with_segment<T>(&self, work: impl FnOnce(&mut WatchedFile) -> Result<T>) -> Result<T> {
         let mut open = locked(&self.open);
         if let Some(failure) = &open.failure {
             return Err(failure.clone());

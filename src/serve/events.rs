@@ -79,7 +79,7 @@ impl<'a> Service<'a> {
         let mut judged = gate.intake.judge(lines, Posted::Event)?;
         let rejects = std::mem::take(&mut judged.refusals);
         let mut receipt = Receipt { skipped: judged.skipped, rejects, ..Receipt::default() };
-        self.par_map(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
+        self.with_state(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
         receipt.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
         receipt.rejects.dedup_by_key(|refusal| refusal.line);
         receipt.rejected = receipt.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;

@@ -1,21 +1,20 @@
-//! A server's work, apart from its network: it stamps what comes, journals it, and drives the live engine.
+//! A server's work: it stamps what comes, journals it, and drives the live engine. The network is apart, in `http/`.
 //!
 //! All of it is done on one thread, in *turns* of a few hundred rows at most. So the journal's order is the engine's,
 //! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere.
 
 mod backlog;
-mod body;
 mod clock;
 mod events;
 mod gate;
 mod http;
 mod ledger;
-mod listen;
 mod metrics;
 mod model;
+mod paths;
 mod quota;
-mod reply;
 mod requests;
+mod schema;
 mod skew;
 #[cfg(test)]
 mod tests;
@@ -26,10 +25,11 @@ use clock::Clock;
 pub use clock::Reading;
 pub use events::Receipt;
 use gate::Gate;
+pub use http::{Listener, Stop};
 use ledger::Ledger;
-pub use listen::{Listener, Stop};
 use metrics::Metrics;
 pub use model::Model;
+pub use paths::refuse_snapshot_matrix;
 pub use quota::Quota;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
@@ -41,7 +41,7 @@ use crate::time;
 
 /// About the cells that the rows of one turn have in the matrix.
 const TURN_CELLS: usize = 16_384;
-/// Of each track.
+/// The keys of each keyed state that are visited for eviction.
 const KEYS_A_SECOND: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -61,8 +61,8 @@ pub struct Service<'a> {
     options: Options,
     /// One for each source that is a log.
     gates: Vec<Gate<'a>>,
-    /// What the engine takes of each entrance's requests.
-    doors: Vec<live::InputLayout>,
+    /// What the engine takes of the requests of each request path.
+    request_layouts: Vec<live::InputLayout>,
     journal: Writer,
     /// Empty once any work on it has failed halfway.
     state: Mutex<Option<State<'a>>>,
@@ -101,7 +101,8 @@ impl State<'_> {
         stamp.ok_or("the clock would leave the years 1 to 9999")
     }
 
-    /// The engine is not yet there.
+    /// Uses up a stamp that [`State::next_stamp`] gave, and leaves the engine before it. If a replay's first stamp is
+    /// within the history that it has folded, that is folded again.
     fn use_stamp(&mut self, stamp: i64) {
         if let Some(logs) = self.history.take().filter(|_| stamp <= self.engine.now()) {
             self.engine = self.model.engine(&logs, self.options);
@@ -110,6 +111,21 @@ impl State<'_> {
         }
         self.last_stamp = stamp;
     }
+}
+
+fn future_stamp_warning(last_stamp: i64) -> Diagnostic {
+    Diagnostic::new(format!("the journal's last stamp, {}, is in the future", time::show(last_stamp)))
+        .note("stamps never go back, so until then every row is stamped as of that time")
+        .help("check this machine's clock; if the journal is from a --replay, start a new one")
+}
+
+/// For a row of the logs that a fold could not take.
+fn history_error(failure: &live::Failure, logs: &[Log]) -> Diagnostic {
+    let origin = match logs.get(Row::source_of(failure.serial)) {
+        Some(log) => log.data.origins.describe(Row::number_of(failure.serial)),
+        None => format!("a snapshot at {}", time::show(failure.time)),
+    };
+    Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD)
 }
 
 impl<'a> Service<'a> {
@@ -126,10 +142,7 @@ impl<'a> Service<'a> {
         let now = clock.as_mut().map(Clock::now);
         let last_stamp = folder.last_stamp.max(now);
         if let Some(last) = last_stamp.filter(|last| now.is_some_and(|now| *last > now + time::MINUTE)) {
-            let warning = Diagnostic::new(format!("the journal's last stamp, {}, is in the future", time::show(last)))
-                .note("stamps never go back, so until then every row is stamped as of that time")
-                .help("check this machine's clock; if the journal is from a --replay, start a new one");
-            (options.warn)(warning);
+            (options.warn)(future_stamp_warning(last));
         }
         let read_until = backlog.map(|backlog| backlog.stamp - 1).or(last_stamp);
         meter.start("folding history", engine.waiting() as u64);
@@ -138,11 +151,7 @@ impl<'a> Service<'a> {
         if folder.segments.is_empty()
             && let Some(failure) = engine.take_failures().first()
         {
-            let origin = logs
-                .get(Row::source_of(failure.serial))
-                .map(|log| log.data.origins.describe(Row::number_of(failure.serial)));
-            let origin = origin.unwrap_or_else(|| format!("a snapshot at {}", time::show(failure.time)));
-            return Err(Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD).into());
+            return Err(history_error(failure, &logs).into());
         }
         let gates =
             Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
@@ -151,7 +160,7 @@ impl<'a> Service<'a> {
         let mut ledger = Ledger::default();
         let stamped = read_until.unwrap_or(i64::MIN);
         gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
-        let doors = engine.inputs()[logs.len()..].to_vec();
+        let request_layouts = engine.inputs()[logs.len()..].to_vec();
         let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
         let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
@@ -166,22 +175,25 @@ impl<'a> Service<'a> {
             options,
             metrics: Metrics::new(gates.iter().map(|gate| gate.name)).doing(|| "set up the metrics".into())?,
             gates,
-            doors,
+            request_layouts,
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
         })
     }
 
     /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
-    fn par_map<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
+    fn with_state<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
         let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
         let done = work(&mut state)?;
-        state.engine.take_failures().into_iter().for_each(|failure| self.report(failure));
+        for failure in state.engine.take_failures() {
+            self.report(failure);
+        }
         *guard = Some(state);
         Ok(done)
     }
 
+    /// Counts a row that is left out of a fold, and warns each time that the count has doubled.
     fn report(&self, failure: live::Failure) {
         self.metrics.left_out.inc();
         if self.metrics.left_out.get().is_power_of_two() {
@@ -198,9 +210,9 @@ impl<'a> Service<'a> {
         }
     }
 
-    /// For every second or so: keeps up with the time of day, and lets go of idle keys.
+    /// For every second or so: keeps up with the time of day, and evicts idle keys.
     pub fn keep_up(&self) -> Result<()> {
-        self.par_map(|state| {
+        self.with_state(|state| {
             if let Some(clock) = &mut state.clock {
                 state.last_stamp = state.last_stamp.max(clock.now());
                 state.engine.advance(state.last_stamp, &Silent);
@@ -211,12 +223,13 @@ impl<'a> Service<'a> {
     }
 
     /// Why an event of this moment would be rejected, if it would.
-    pub fn ailment(&self) -> Result<Option<String>> {
-        self.par_map(|state| {
+    pub fn health_problem(&self) -> Result<Option<String>> {
+        self.with_state(|state| {
             let Some(clock) = &mut state.clock else { return Ok(None) };
             let lead = state.last_stamp - clock.now();
             let is_too_far = lead > self.options.max_delay.max(time::MINUTE);
-            let [lead, most] = [lead, self.options.max_delay].map(time::lasting);
+            let lead = time::lasting(lead);
+            let most = time::lasting(self.options.max_delay);
             Ok(is_too_far.then(|| format!("the stamps are {lead} ahead of the clock: past the --max-delay of {most}")))
         })
     }
@@ -226,12 +239,26 @@ impl<'a> Service<'a> {
         (TURN_CELLS / self.model.plan.outputs.len()).clamp(1, 256)
     }
 
+    /// Waits until all that was journaled is on the disk.
+    fn sync(&self) -> Result<()> {
+        self.journal.sync()
+    }
+
+    /// For a clean stop.
+    fn finish(&self) -> Result<()> {
+        self.journal.finish()
+    }
+
+    fn schema(&self) -> serde_json::Value {
+        self.model.schema(self.options)
+    }
+
     pub fn metrics(&self) -> Result<String> {
-        self.par_map(|state| {
-            self.metrics.note(&state.engine, self.journal.bytes());
+        self.with_state(|state| {
+            self.metrics.observe_engine(&state.engine, self.journal.bytes());
             if let Some(clock) = &mut state.clock {
                 let now = clock.now().max(state.last_stamp);
-                self.metrics.note_clock(clock.jumps, now - clock.wall);
+                self.metrics.observe_clock(clock.jumps, now - clock.wall);
             }
             Ok(())
         })?;

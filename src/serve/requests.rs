@@ -1,4 +1,7 @@
 //! Requests for features.
+//!
+//! A turn's lines are parsed in one batch for each request path. Then, in the order of the lines, each request gets a
+//! stamp, the engine is brought up to it, and the answer goes into both the reply and the journal.
 
 use serde_json::json;
 
@@ -10,6 +13,7 @@ use crate::plan::Field;
 use crate::source::posted::{Posted, Refusal};
 use crate::value::Value;
 
+/// The help for an expression that fails.
 pub const GUARD: &str = "guard the expression with CASE or if(), or use TRY_CAST";
 
 /// A line for each of some requests: its answer, or why it has none.
@@ -21,9 +25,10 @@ pub struct Answers {
 
 /// A row's place in the reply is kept even when there is no room to say why it has no answer.
 fn error_line(refusal: Refusal, quota: &mut Quota) -> serde_json::Value {
-    match quota.admits(&refusal) {
-        true => json!({ "error": refusal.reasons.join("; "), "line": refusal.line, "help": refusal.help }),
-        false => json!({ "error": "left out", "line": refusal.line, "help": [] }),
+    if quota.admits(&refusal) {
+        json!({ "error": refusal.reasons.join("; "), "line": refusal.line, "help": refusal.help })
+    } else {
+        json!({ "error": "left out", "line": refusal.line, "help": [] })
     }
 }
 
@@ -35,8 +40,10 @@ pub fn abridged(text: String, quota: &Quota) -> String {
     format!("{listed}{}\n", json!({ "error": error, "line": line, "help": [], "left_out": quota.left_out }))
 }
 
-struct Question {
+/// A line that is valid.
+struct Request {
     line: u64,
+    /// As the journal holds it.
     text: String,
     request_path: usize,
     /// The instant that its own time asks at.
@@ -45,16 +52,16 @@ struct Question {
 }
 
 impl<'a> Service<'a> {
-    /// One turn.
+    /// One turn. A row that cannot be answered has an error in its place, as long as `quota` admits.
     pub fn answer(&self, lines: &[(u64, &[u8])], quota: &mut Quota) -> Result<Answers> {
-        let mut questions = self.parse(lines)?;
-        questions
-            .sort_by_key(|question| question.as_ref().map_or_else(|refusal| refusal.line, |question| question.line));
-        let answers = self.par_map(|state| {
-            let (mut answers, mut journal) = (Answers::default(), String::new());
-            for question in questions {
+        let mut requests = self.parse(lines)?;
+        requests.sort_by_key(|request| request.as_ref().map_or_else(|refusal| refusal.line, |request| request.line));
+        let answers = self.with_state(|state| {
+            let mut answers = Answers::default();
+            let mut journal = String::new();
+            for request in requests {
                 let start = answers.text.len();
-                match question.and_then(|question| self.ask(state, question, &mut answers.text, &mut journal)) {
+                match request.and_then(|request| self.answer_one(state, request, &mut answers.text, &mut journal)) {
                     Ok(()) => answers.answered += 1,
                     Err(refusal) => {
                         answers.text.truncate(start);
@@ -63,50 +70,52 @@ impl<'a> Service<'a> {
                 }
                 answers.text.push('\n');
             }
-            self.journal.write(&journal).map(|()| answers)
+            self.journal.write(&journal)?;
+            Ok(answers)
         })?;
         self.metrics.asked(answers.answered, lines.len() - answers.answered);
         Ok(answers)
     }
 
-    fn parse(&self, lines: &[(u64, &[u8])]) -> Result<Vec<Result<Question, Refusal>>> {
-        let (mut questions, mut sorted) = (Vec::new(), vec![Vec::new(); self.doors.len()]);
-        for line in lines {
-            match self.model.request_path(*line) {
-                Ok(request_path) => sorted[request_path].push(*line),
-                Err(refusal) => questions.push(Err(refusal)),
+    fn parse(&self, lines: &[(u64, &[u8])]) -> Result<Vec<Result<Request, Refusal>>> {
+        let mut requests = Vec::new();
+        let mut by_path = vec![Vec::new(); self.request_layouts.len()];
+        for &(number, line) in lines {
+            match self.model.request_path(number, line) {
+                Ok(request_path) => by_path[request_path].push((number, line)),
+                Err(refusal) => requests.push(Err(refusal)),
             }
         }
-        for (request_path, lines) in sorted.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
-            let way = &self.model.request_paths[request_path];
-            let mut judged = self.model.intakes[way.source].judge(lines, Posted::Request)?;
-            questions.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
+        for (request_path, lines) in by_path.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
+            let path = &self.model.request_paths[request_path];
+            let mut judged = self.model.intakes[path.source].judge(lines, Posted::Request)?;
+            requests.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
             let times = judged.column(&Field::Time).into_iter().flat_map(|times| times.values());
-            for (((line, text), cells), time) in
-                judged.lines.iter().zip(judged.rows(&self.doors[request_path].fields)).zip(times)
-            {
-                let instant =
-                    time.word().map(|time| way.lead.map_or(time, |(lead, calendar)| lead.before(time, calendar)));
-                questions.push(Ok(Question { line: *line, text: text.clone(), request_path, instant, cells }));
+            let rows = judged.rows(&self.request_layouts[request_path].fields);
+            for (((line, text), cells), time) in judged.lines.iter().zip(rows).zip(times) {
+                let instant = time.word().map(|time| path.asking_instant(time));
+                requests.push(Ok(Request { line: *line, text: text.clone(), request_path, instant, cells }));
             }
         }
-        Ok(questions)
+        Ok(requests)
     }
 
-    fn ask(
+    /// Appends its answer to `out`, and its entry to `journal`. A refusal may leave a part of an answer in `out`.
+    fn answer_one(
         &self,
         state: &mut State<'a>,
-        question: Question,
+        request: Request,
         out: &mut String,
         journal: &mut String,
     ) -> Result<(), Refusal> {
-        let (Question { line, text, request_path, instant, mut cells }, start) = (question, out.len());
+        let Request { line, text, request_path, instant, mut cells } = request;
+        let start = out.len();
         let stamp = state.next_stamp(instant).map_err(|why| Refusal::new(line, why.into(), ""))?;
-        let door = &self.doors[request_path];
+        let layout = &self.request_layouts[request_path];
         state.use_stamp(stamp);
         state.engine.advance(stamp, &Silent);
-        door.set(&mut cells, &Field::Time, Some(stamp));
-        let values = state.engine.answer(request_path, door.row(cells, door.serial(0), door.serial(0)));
+        layout.set(&mut cells, &Field::Time, Some(stamp));
+        let values = state.engine.answer(request_path, layout.row(cells, layout.serial(0), layout.serial(0)));
         self.model.write_answer(values, out).map_err(|why| Refusal::new(line, why, GUARD))?;
         let name = self.model.names[request_path].as_str().into();
         Entry { stamp, name, row: &text, answer: Some(&out[start..]) }.write(journal);

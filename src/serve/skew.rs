@@ -17,11 +17,13 @@ fn sees_its_instant(graph: &Graph, fold: &Fold) -> bool {
     fold.view.closed.right && ends_there && is_posted_time(graph, fold.events.window_time)
 }
 
-/// A tick has no stamp, and a dated event stands at its day's end, where nothing asks.
+/// A tick has no stamp, and a dated event's window time is its day's end, where nothing asks.
 fn is_posted_time(graph: &Graph, window_time: Id) -> bool {
     match &graph[window_time].op {
         Op::Project(parts) => parts.iter().any(|part| is_posted_time(graph, *part)),
-        op => !matches!(op, Op::Tick | Op::Scan(Field::WindowTime)),
+        Op::Tick | Op::Scan(Field::WindowTime) => false,
+        Op::Source(_) | Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) => true,
+        Op::Call(..) | Op::Fold(_) | Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => true,
     }
 }
 
@@ -29,8 +31,8 @@ impl Model<'_> {
     /// A warning for each group that has such lookups.
     pub fn skew_warnings(&self) -> Vec<Diagnostic> {
         let graph = &self.plan.graph;
-        let served = graph.closure(self.request_paths.iter().flat_map(|way| way.answer.iter().copied()), |_| true);
-        let is_chained = |id: Id| self.request_paths.iter().all(|way| graph[id].rows != Some(way.rows));
+        let served = graph.closure(self.request_paths.iter().flat_map(|path| path.answer.iter().copied()), |_| true);
+        let is_chained = |id: Id| self.request_paths.iter().all(|path| graph[id].rows != Some(path.rows));
         let mut by_group: BTreeMap<usize, Vec<Id>> = BTreeMap::new();
         for id in served.iter().copied().filter(|id| is_chained(*id)) {
             if graph.fold(id).is_some_and(|fold| sees_its_instant(graph, fold))
@@ -50,10 +52,10 @@ impl Model<'_> {
             inputs.flat_map(|input| graph.leaves(input)).any(|leaf| lookups.contains(&leaf))
         };
         let readers = Vec::from_iter(served.iter().copied().filter(|id| graph.fold(*id).is_some_and(reads_them)));
-        let entries = Some(self.entries_of(lookups)).filter(|names| !names.is_empty());
-        let entries = listed(entries.unwrap_or_else(|| vec![group.title()]));
-        let chain = Some(self.entries_of(&readers)).filter(|names| !names.is_empty());
-        let chain = chain.map_or("a chain".into(), listed);
+        let entries = self.entries_of(lookups);
+        let entries = if entries.is_empty() { listed([group.title()]) } else { listed(entries) };
+        let chain = self.entries_of(&readers);
+        let chain = if chain.is_empty() { "a chain".into() } else { listed(chain) };
         Diagnostic::new(format!("inside {chain}, {entries} will see less when served than in training"))
             .at(&graph[lookups[0]].span, "its window is closed on the right")
             .note("in the logs, an event's lookup sees all the events of its own instant, as the lines of an invoice")
@@ -70,8 +72,11 @@ impl Model<'_> {
                     let span = &self.plan.graph[*fold].span;
                     entry.span.range.contains(&span.range.start) && entry.span.text == span.text
                 };
-                let alias = entry.alias.as_ref().filter(|_| folds.iter().any(holds));
-                names.extend(alias.map(|alias| format!("{}.{}", group.title(), alias.text)));
+                if let Some(alias) = &entry.alias
+                    && folds.iter().any(holds)
+                {
+                    names.push(format!("{}.{}", group.title(), alias.text));
+                }
             }
         }
         names

@@ -107,7 +107,7 @@ fn a_glitch_of_the_clock_is_told_and_changes_no_stamp() {
         server.wait(2 * SECOND);
         assert!(server.accepts(START + SECOND, "a"));
         assert_eq!(server.metric("clock_lead_seconds").round(), time::seconds(-glitch));
-        assert_eq!(server.service.ailment().unwrap(), None);
+        assert_eq!(server.service.health_problem().unwrap(), None);
         jump(-glitch);
         server.wait(SECOND);
         assert!(server.accepts(START + 3 * SECOND, "a"));
@@ -165,11 +165,11 @@ fn after_a_lasting_jump_back_the_stamps_wait_for_the_time_of_day() {
     assert_eq!(server.count(), 1);
     server.wait(MINUTE);
     assert_eq!(server.elapsed(), 90 * SECOND);
-    assert_eq!(server.service.ailment().unwrap(), None);
+    assert_eq!(server.service.health_problem().unwrap(), None);
     jump(-2 * DAY);
     server.wait(11 * MINUTE);
     assert!(!server.accepts(CLOCKS.get().wall, "a"));
-    assert!(server.service.ailment().unwrap().unwrap().contains("2d ahead of the clock"));
+    assert!(server.service.health_problem().unwrap().unwrap().contains("2d ahead of the clock"));
     server.verify();
 }
 
@@ -189,12 +189,12 @@ fn a_replay_takes_a_leap_of_its_rows_for_no_jump() {
     server.wait(SECOND);
     assert_eq!(server.elapsed(), 9 * DAY);
     assert_eq!(server.metric("clock_jumps_total"), 0.0);
-    assert_eq!(server.service.ailment().unwrap(), None);
+    assert_eq!(server.service.health_problem().unwrap(), None);
     assert!(WARNINGS.take().is_empty());
 }
 
 #[test]
-fn a_burst_of_keys_is_let_go_of_in_seconds_of_silence() {
+fn a_burst_of_keys_is_evicted_in_seconds_of_silence() {
     let server = Server::new();
     let rows =
         Vec::from_iter((0..5000).map(|key| json!({ "t": time::show(START - HOUR + MINUTE), "k": key }).to_string()));

@@ -51,7 +51,7 @@ pub fn check(files: &[Opened], source: &str) -> Result<()> {
     segments.iter().try_for_each(|(file, _)| crate::journal::refuse_damaged(&file.path))?;
     for ((earlier, before), (later, cover)) in segments.iter().zip(segments.iter().skip(1)) {
         if earlier.path.parent() == later.path.parent() {
-            cover.header.follows(before.last, [earlier.name(), later.name()])?;
+            cover.header.follows(before.last, &earlier.name(), &later.name())?;
         }
     }
     let Some((file, cover)) = segments.last().filter(|_| segments.iter().all(|(_, own)| own.types(source).is_none()))

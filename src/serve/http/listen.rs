@@ -1,8 +1,7 @@
 //! Connections, from the first to a clean stop.
 
-use std::any::Any;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -10,40 +9,24 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
-use super::Service;
-use super::body::PATIENCE;
-use super::http::App;
 use super::reply::Refused;
-use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
+use super::routes::router;
+use super::{App, CLIENT_TIMEOUT, Failure, Stop};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::serve::Service;
 
 const MOST_CONNECTIONS: usize = 512;
 /// Those beyond that which are told so. Any more are just closed.
 const MOST_TURNED_AWAY: usize = 128;
+/// How long one of those may take to send its headers.
+const TURNED_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_HEADER_BYTES: usize = 64 << 10;
 /// How long the calls in hand may take to end once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(10);
-
-/// An error, or else a panic.
-type Failure = Result<Error, Box<dyn Any + Send>>;
-
-/// Ends a server.
-#[derive(Clone, Default)]
-pub struct Stop(Arc<(Notify, Mutex<Option<Failure>>)>);
-
-impl Stop {
-    pub fn ask(&self) {
-        self.0.0.notify_one();
-    }
-
-    pub(super) fn fail(&self, failure: Failure) {
-        self.0.1.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);
-        self.ask();
-    }
-}
 
 pub struct Listener {
     socket: TcpListener,
@@ -76,54 +59,88 @@ impl Listener {
         let app = App::new(service, self.token.as_deref(), stop.clone());
         runtime.block_on(async {
             let socket = tokio::net::TcpListener::from_std(self.socket).doing(starting)?;
-            let (connections, keeper) = (GracefulShutdown::new(), app.clone());
-            tokio::spawn(async move {
-                while keeper.work(Service::keep_up).is_ok() && keeper.sync().await.is_ok() {
-                    sleep(Duration::from_secs(1)).await;
-                }
-            });
+            let connections = GracefulShutdown::new();
+            tokio::spawn(keep_up(app.clone()));
             tokio::select! {
-                () = accept(socket, app.routes(), &connections) => {}
-                () = stop.0.0.notified() => {}
+                () = accept(socket, router(&app), &connections) => {}
+                () = stop.wait() => {}
             }
             drop(timeout(GRACE, connections.shutdown()).await);
             Result::<()>::Ok(())
         })?;
         // This waits for any sync that has begun.
         drop(runtime);
-        match stop.0.1.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            Some(failure) => Err(failure.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            None => app.service.journal.finish(),
+        match stop.take_failure() {
+            Some(Failure::Error(error)) => Err(error),
+            Some(Failure::Panic(panic)) => std::panic::resume_unwind(panic),
+            None => app.service.finish(),
         }
     }
 }
 
+/// Each second, moves the service's clock on and syncs the journal, until either fails.
+async fn keep_up(app: Arc<App>) {
+    while app.work(Service::keep_up).is_ok() && app.sync().await.is_ok() {
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// How a connection is treated, and how many may be treated so at once.
+struct Reception {
+    permits: Arc<Semaphore>,
+    routes: Router,
+    header_timeout: Duration,
+    keep_alive: bool,
+}
+
+impl Reception {
+    fn try_admit(&self) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().try_acquire_owned().ok()
+    }
+
+    fn spawn(&self, stream: tokio::net::TcpStream, permit: OwnedSemaphorePermit, connections: &GracefulShutdown) {
+        // Without it a reply is only slower.
+        drop(stream.set_nodelay(true));
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(CLIENT_TIMEOUT));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.header_timeout)
+            .keep_alive(self.keep_alive)
+            .max_buf_size(MOST_HEADER_BYTES)
+            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(self.routes.clone()));
+        let connection = connections.watch(connection);
+        tokio::spawn(async move {
+            // A connection that fails concerns only its client.
+            drop(connection.await);
+            drop(permit);
+        });
+    }
+}
+
 async fn accept(socket: tokio::net::TcpListener, routes: Router, connections: &GracefulShutdown) {
-    let [served, turned_away] = [MOST_CONNECTIONS, MOST_TURNED_AWAY].map(|permits| Arc::new(Semaphore::new(permits)));
-    let busy = Router::new().fallback(async || Refused::busy("connections"));
+    let served = Reception {
+        permits: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+        routes,
+        header_timeout: CLIENT_TIMEOUT,
+        keep_alive: true,
+    };
+    let turned_away = Reception {
+        permits: Arc::new(Semaphore::new(MOST_TURNED_AWAY)),
+        routes: Router::new().fallback(async || Refused::busy("connections")),
+        header_timeout: TURNED_AWAY_TIMEOUT,
+        keep_alive: false,
+    };
     loop {
         let Ok((stream, _)) = socket.accept().await else {
             // The process is out of files, most likely, and some will be closed.
             sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let (permit, routes, stays) =
-            match (served.clone().try_acquire_owned(), turned_away.clone().try_acquire_owned()) {
-                (Ok(permit), _) => (permit, routes.clone(), true),
-                (_, Ok(permit)) => (permit, busy.clone(), false),
-                _ => continue,
-            };
-        // Without it a reply is only slower.
-        drop(stream.set_nodelay(true));
-        let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(PATIENCE));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(if stays { PATIENCE } else { Duration::from_secs(2) })
-            .keep_alive(stays)
-            .max_buf_size(MOST_HEADER_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(routes));
-        let connection = connections.watch(connection);
-        tokio::spawn(async move { drop((connection.await, permit)) });
+        if let Some(permit) = served.try_admit() {
+            served.spawn(stream, permit, connections);
+        } else if let Some(permit) = turned_away.try_admit() {
+            turned_away.spawn(stream, permit, connections);
+        }
     }
 }

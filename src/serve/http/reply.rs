@@ -45,7 +45,9 @@ impl IntoResponse for Refused {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             _ => None,
         };
-        reply.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        if let Some((name, value)) = advice {
+            reply.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
         reply
     }
 }
