@@ -46,7 +46,7 @@ pub trait Accumulator: Send {
     /// The value for the events that are held, which may be none.
     ///
     /// Called for each lookup and each of the calls that the accumulator was made for. `probe` is what the lookup
-    /// brings (see [`Probe`](super::Probe)), or else null. It may update a cache, but no later value may depend on that.
+    /// brings (see [`Probe`](super::Probe)), or else null. It may update a cache, on which no value may depend.
     fn evaluate(&mut self, call: &Call, probe: &Value) -> Value;
 }
 

@@ -59,7 +59,9 @@ pub use words::{Arg, Cell, Input};
 use crate::base::docs::Docs;
 use crate::value::Type;
 
-/// Lists each file's families, and makes [`FamilyId`] call them. The files are declared above, where the formatter sees them.
+/// Lists each file's families, and makes [`FamilyId`] call them.
+///
+/// The files are declared above, where the formatter sees them.
 macro_rules! registry {
     ($($module:ident: $($family:ident),+;)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -23,27 +23,59 @@ fn needs_only_sum(calls: &[Call]) -> bool {
 
 impl Family for Moments {
     const ENTRIES: &'static [Entry] = &[
-        Entry::new("sum", "sum(x)",
+        Entry::new(
+            "sum",
+            "sum(x)",
             X,
             Sum,
-            Docs::new("The exact sum, rounded once. Ints stay ints, and only the result can overflow. Infinities of both signs give null.", "sum(amount)", "120")).with_id(SUM),
-        Entry::new("avg", "avg(x)", X, Float, Docs::new("That sum as a float, divided by the count.", "avg(amount)", "30.0")).with_id(AVG),
-        Entry::new("variance", "variance(x)",
+            Docs::new(
+                "The exact sum, rounded once. Ints stay ints, and only the result can overflow. \
+                 Infinities of both signs give null.",
+                "sum(amount)",
+                "120",
+            ),
+        )
+        .with_id(SUM),
+        Entry::new(
+            "avg",
+            "avg(x)",
             X,
             Float,
-            Docs::new("`n·Σx² − (Σx)²`, exact and rounded once, divided by `n(n−1)`.", "variance(amount)", "800.0")).with_id(VARIANCE),
-        Entry::new("stddev", "stddev(x)",
+            Docs::new("That sum as a float, divided by the count.", "avg(amount)", "30.0"),
+        )
+        .with_id(AVG),
+        Entry::new(
+            "variance",
+            "variance(x)",
             X,
             Float,
-            Docs::new("The square root of `variance`.", "round(stddev(amount), 2)", "28.28")).with_id(STDDEV),
-        Entry::new("var_pop", "var_pop(x)",
+            Docs::new("`n·Σx² − (Σx)²`, exact and rounded once, divided by `n(n−1)`.", "variance(amount)", "800.0"),
+        )
+        .with_id(VARIANCE),
+        Entry::new(
+            "stddev",
+            "stddev(x)",
             X,
             Float,
-            Docs::new("As `variance`, but divided by `n²`.", "var_pop(amount)", "600.0")).with_id(VAR_POP),
-        Entry::new("stddev_pop", "stddev_pop(x)",
+            Docs::new("The square root of `variance`.", "round(stddev(amount), 2)", "28.28"),
+        )
+        .with_id(STDDEV),
+        Entry::new(
+            "var_pop",
+            "var_pop(x)",
             X,
             Float,
-            Docs::new("The square root of `var_pop`.", "round(stddev_pop(amount), 2)", "24.49")).with_id(STDDEV_POP),
+            Docs::new("As `variance`, but divided by `n²`.", "var_pop(amount)", "600.0"),
+        )
+        .with_id(VAR_POP),
+        Entry::new(
+            "stddev_pop",
+            "stddev_pop(x)",
+            X,
+            Float,
+            Docs::new("The square root of `var_pop`.", "round(stddev_pop(amount), 2)", "24.49"),
+        )
+        .with_id(STDDEV_POP),
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {

@@ -1,7 +1,7 @@
 //! Takes some rows through the steps of a program.
 //!
-//! [`MicroBatch::load`] turns the rows into columns. [`MicroBatch::run`] then does each step for all of them: it makes a
-//! row set, computes a column, looks up a keyed state, or inserts into one.
+//! [`MicroBatch::load`] turns the rows into columns. [`MicroBatch::run`] then does each step for all of them: it makes
+//! a row set, computes a column, looks up a keyed state, or inserts into one.
 
 use std::sync::Arc;
 

@@ -162,14 +162,14 @@ impl Timeline {
                 let mut newest_first = (0..end()).rev().filter(|index| self.events[*index].is_final(window));
                 newest_first.nth((count as usize).saturating_sub(1)).unwrap_or(0)
             }
-            Window::Session(gap) => self.after_last_gap(end(), window.earliest.end - 1, gap),
+            Window::Session(gap) => self.after_last_gap(end(), window.earliest.end, gap),
             Window::Duration(_) | Window::This(_) | Window::Previous(_) => self.events_before(window.earliest.start, 0),
         }
     }
 
-    /// The index after the last gap among the events before `end`, with one more at the instant `last`.
-    fn after_last_gap(&self, end: usize, last: i64, gap: Gap) -> usize {
-        let time = |index: usize| if index == end { last } else { self.events[index].window_time() };
+    /// The index after the last gap among the events before `end`, with one more just before the instant `edge`.
+    fn after_last_gap(&self, end: usize, edge: i64, gap: Gap) -> usize {
+        let time = |index: usize| if index == end { edge - 1 } else { self.events[index].window_time() };
         (1..=end).rfind(|index| gap.separates(time(index - 1), time(*index))).unwrap_or(0)
     }
 }
