@@ -11,6 +11,7 @@ mod diff;
 mod engine;
 mod expr;
 mod fold;
+mod identity;
 mod job;
 mod journal;
 mod live;

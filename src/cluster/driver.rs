@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::read::DedupReport;
 use super::{Step, TaskContext, TaskRequest, Work, parts};
 use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
 use crate::cluster::exchange::Channel;
@@ -20,7 +21,6 @@ use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request, completeness};
 use crate::plan::Plan;
 use crate::source::files::{self, DataFile};
-use crate::source::share::Settled;
 use crate::source::{Catalog, Log, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
@@ -143,8 +143,8 @@ impl Driver<'_, '_> {
         let state = RefCell::new((&mut self.scheduler, Vec::new(), Vec::new()));
         let read = |reader: &crate::source::Reader<'_>| {
             let (scheduler, scans, times) = &mut *state.borrow_mut();
-            let (mut last, shares, listing) = (0, reader.catalog.shares(tasks), reader.catalog.listing());
-            let (log, sample) = reader.read_shares(|pass| {
+            let (mut last, shares, listing) = (0, reader.catalog.splits(tasks), reader.catalog.listing());
+            let (log, sample) = reader.read_splits(|pass| {
                 let step = Step::Scan {
                     source: reader.index,
                     listing: listing.clone(),
@@ -172,12 +172,13 @@ impl Driver<'_, '_> {
         let plan = job
             .plan(&logs)
             .map_err(|error| error.note(has_rejects.then(|| format!("every reject is in {}", rejects.display()))))?;
-        let known = |logs: &[Log]| logs.iter().enumerate().map(|(source, log)| job.reader(source).known(log)).collect();
+        let known =
+            |logs: &[Log]| logs.iter().enumerate().map(|(source, log)| job.reader(source).summary(log)).collect();
         (self.context.sources, self.context.bounds) = (known(&logs), bounds(times, tasks));
         let inputs = bags(Channel::Sent).chain(bags(Channel::Kept)).collect();
-        let (settled, shares) = self.scheduler.step::<Vec<Settled>>(&self.context, Step::Settle, inputs)?;
+        let (settled, shares) = self.scheduler.step::<Vec<DedupReport>>(&self.context, Step::Settle, inputs)?;
         for (source, log) in logs.iter_mut().enumerate() {
-            job.reader(source).note_settled(log, shares.iter().map(|share| &share[source]));
+            job.reader(source).note_dedup(log, shares.iter().map(|share| &share[source]));
         }
         self.context.sources = known(&logs);
         self.warnings.extend(completeness(&plan, &logs));

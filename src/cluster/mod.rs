@@ -7,20 +7,23 @@ mod driver;
 pub mod exchange;
 mod keyed_stage;
 mod parts;
+mod read;
 mod rounds;
+mod splits;
 mod task;
 mod wire;
 
 use std::path::PathBuf;
 
 pub use driver::{Scheduler, build};
+use read::SourceSummary;
 use serde::{Deserialize, Serialize};
+use splits::FileSplit;
 pub use task::run_task;
 
 use crate::manifest::Versions;
 use crate::resolve::{Cut, Schema};
 use crate::source::Pass;
-use crate::source::share::{FileSplit, Known};
 
 /// What all tasks of a step are told.
 #[derive(Serialize, Deserialize)]
@@ -52,7 +55,7 @@ struct TaskContext {
     /// Each source's columns before any type was inferred, and its version if it is a Delta table.
     catalogs: Vec<(Schema, Option<u64>)>,
     /// Empty until all sources are scanned.
-    sources: Vec<Known>,
+    sources: Vec<SourceSummary>,
     /// Where each task's span of time starts, but for the first task's.
     bounds: Vec<i64>,
 }

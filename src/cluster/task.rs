@@ -18,7 +18,7 @@ use crate::pipeline::folded::{Folded, wanted};
 use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request};
 use crate::plan::Plan;
-use crate::source::{self, Catalog, Log, Reader};
+use crate::source::{Catalog, Log, Reader};
 use crate::spec::document::{self, Base};
 
 const MATRIX: &str = "matrix";
@@ -34,7 +34,7 @@ pub fn run_task(mut input: impl BufRead, out: impl Write) -> Result<()> {
         match work {
             Work::Fields { paths, encoding, skip_rows } => {
                 let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
-                source::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields))
+                super::splits::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields))
             }
             Work::Build(context, step) => {
                 let spec = Span::whole("the resolved spec", &context.spec);
@@ -62,7 +62,8 @@ impl TaskContext {
     fn job(&self, spec: &Span) -> Result<Job> {
         let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
         let request = Request { settings, ..Request::default() };
-        let mut catalogs = self.catalogs.iter().map(|(schema, version)| Catalog::elsewhere(schema.clone(), *version));
+        let mut catalogs =
+            self.catalogs.iter().map(|(schema, version)| Catalog::without_files(schema.clone(), *version));
         let mut open = |_: &_, _: &_| Ok(catalogs.next().unwrap_or_else(Catalog::unreadable));
         let mut job = Job::with(document::parse(spec, &Base::Spec(PathBuf::new()))?, Vec::new(), &request, &mut open)?;
         let paths = job.spec.sources.iter_mut().flat_map(|source| &mut source.paths);
@@ -89,9 +90,9 @@ impl Task<'_> {
         match step {
             Step::Scan { source, listing, shares, pass } => {
                 let catalog =
-                    job.catalogs[source].open_share(&job.spec.sources[source], &job.root, &shares[task], &listing)?;
+                    job.catalogs[source].open_split(&job.spec.sources[source], &job.root, &shares[task], &listing)?;
                 let reader = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of);
-                Ok(json!(reader.scan_share(&pass, self.exchange)?))
+                Ok(json!(reader.scan_split(&pass, self.exchange)?))
             }
             Step::Rejects(path) => {
                 let pieces = (0..job.catalogs.len()).flat_map(|source| job.reader(source).take_rejects(self.exchange));
@@ -101,7 +102,8 @@ impl Task<'_> {
                 staged::commit([file]).map(|()| Json::Null)
             }
             Step::Settle => {
-                let settle = |(source, known)| job.reader(source).settle_share(known, &context.bounds, self.exchange);
+                let settle =
+                    |(source, known)| job.reader(source).dedup_partition(known, &context.bounds, self.exchange);
                 Ok(json!(context.sources.iter().enumerate().map(settle).collect::<Result<Vec<_>>>()?))
             }
             Step::Home(round) => self.at_home(round),
@@ -147,13 +149,13 @@ impl Task<'_> {
         for (index, (source, known)) in job.spec.sources.iter().zip(&self.context.sources).enumerate() {
             let reader = job.reader(index);
             let (log, tied) = match (&source.timing, now.contains(&index)) {
-                (Some(_), _) if round == 0 => reader.take_share(known, self.exchange)?,
-                (Some(_), true) => (reader.kept_share(known, self.exchange), None),
+                (Some(_), _) if round == 0 => reader.sort_span(known, self.exchange)?,
+                (Some(_), true) => (reader.take_origins(known, self.exchange), None),
                 (None, true) => (job.whole_table(index)?, None),
                 (_, false) => (known.log(), None),
             };
             if source.timing.is_some() && later.as_ref().is_some_and(|later| later.contains(&index)) {
-                reader.keep_share(&log, self.exchange);
+                reader.keep_origins(&log, self.exchange);
             }
             logs.push(log);
             ties.push(tied);

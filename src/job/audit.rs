@@ -13,7 +13,7 @@ use crate::pipeline::{Job, Request};
 use crate::plan::{Output, Plan, Role};
 use crate::resolve::Need;
 use crate::series::{BLOCK_ROWS, Series};
-use crate::source::table::Table;
+use crate::source::table::LooseTable;
 use crate::source::{Log, files};
 use crate::spec::sql::fold_case;
 use crate::storage;
@@ -86,8 +86,9 @@ fn read_table(
     time: Option<&String>,
     meter: &dyn Meter,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Table> {
-    let table = Table::read(path, zone, &[(time.map_or("event_time", String::as_str), Need::TIME)], meter, warnings)?;
+) -> Result<LooseTable> {
+    let table =
+        LooseTable::read(path, zone, &[(time.map_or("event_time", String::as_str), Need::TIME)], meter, warnings)?;
     time.map(|name| table.named("--time", name)).transpose()?;
     Ok(table)
 }

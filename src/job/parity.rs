@@ -15,9 +15,9 @@ use crate::pipeline::{Job, Request};
 use crate::plan::Id;
 use crate::series::Series;
 use crate::serve::Model;
+use crate::serve::posted::Requests;
 use crate::source::Log;
 use crate::source::files::DataFile;
-use crate::source::posted::Requests;
 use crate::storage;
 use crate::value::{Column, Value};
 

@@ -51,7 +51,7 @@ fn compile_again(manifest: &Manifest) -> Result<BTreeMap<String, String>> {
         // A column with no values, or of lists, has no recorded type.
         let mut schema = Schema::unreadable();
         schema.declare(source);
-        Ok(Catalog::elsewhere(schema, None))
+        Ok(Catalog::without_files(schema, None))
     };
     let document = pinned(&manifest.spec, &manifest.inputs, "a manifest")?;
     let job = Job::with(document, Vec::new(), &Request::default(), &mut open)?;

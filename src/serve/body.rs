@@ -12,8 +12,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::posted;
 use super::reply::Refused;
-use crate::source::posted;
 
 const MOST_BYTES: usize = 16 << 20;
 const MOST_ROWS: usize = 250_000;

@@ -1,9 +1,10 @@
-//! A post of events.
+//! A post of events: each row is validated, stamped, deduplicated, handed to the engine and journaled.
 
 use serde::Serialize;
 
-use super::gate::{Facts, Gate, Taken, Verdict};
-use super::ledger::Ids;
+use super::dedup::{AcceptedRow, Admission, Deduplicator, RowFacts};
+use super::id_index::SourceIds;
+use super::posted::{PostedAs, Refusal, ValidatedPost};
 use super::requests::GUARD;
 use super::{Quota, Service, State};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt};
@@ -11,7 +12,6 @@ use crate::base::progress::Silent;
 use crate::journal::Entry;
 use crate::live::Row;
 use crate::plan::Field;
-use crate::source::posted::{Judged, Posted, Refusal};
 use crate::spec::sql::fold_case;
 use crate::time;
 use crate::value::Value;
@@ -48,16 +48,16 @@ impl Receipt {
 pub(super) struct Candidate<'j> {
     pub line: u64,
     text: &'j str,
-    facts: Facts,
+    facts: RowFacts,
     cells: Vec<Value>,
 }
 
 /// What a row is to those that came before it.
-pub(super) enum Outcome {
+pub(super) enum RowOutcome {
     Refused(Refusal),
     /// It changes nothing, and is not journaled.
     Repeat,
-    /// It repeats a version at a later turn, and is journaled.
+    /// It repeats a version with a later key, and is journaled.
     Restated,
     Accepted,
 }
@@ -65,42 +65,43 @@ pub(super) enum Outcome {
 impl<'a> Service<'a> {
     pub fn source(&self, name: &str) -> Result<usize, Diagnostic> {
         match self.model.spec.sources.iter().position(|source| source.name.key() == fold_case(name)) {
-            Some(found) if found < self.gates.len() => Ok(found),
+            Some(found) if found < self.deduplicators.len() => Ok(found),
             Some(_) => Err(Diagnostic::new(format!("{} is a table, which takes no events", excerpt(name)))
                 .help("a table is read at the start; if its facts change, make it a source and fold it with last(x)")),
             None => Err(Diagnostic::new(format!("the spec has no source {}", excerpt(name)))
-                .suggest(name, self.gates.iter().map(|gate| gate.name))),
+                .suggest(name, self.deduplicators.iter().map(|dedup| dedup.name))),
         }
     }
 
     /// One turn. Nothing in the receipt may be told before the journal is synced, not even a repeat.
     pub fn post(&self, source: usize, lines: &[(u64, &[u8])]) -> Result<Receipt> {
-        let gate = &self.gates[source];
-        let mut judged = gate.intake.judge(lines, Posted::Event)?;
-        let rejects = std::mem::take(&mut judged.refusals);
-        let mut receipt = Receipt { skipped: judged.skipped, rejects, ..Receipt::default() };
-        self.par_map(|state| self.take(state, source, candidates(gate, &judged), &mut receipt))?;
+        let dedup = &self.deduplicators[source];
+        let mut validated = dedup.intake.validate(lines, PostedAs::Event)?;
+        let rejects = std::mem::take(&mut validated.refusals);
+        let mut receipt = Receipt { skipped: validated.skipped, rejects, ..Receipt::default() };
+        self.par_map(|state| self.ingest(state, source, candidates(dedup, &validated), &mut receipt))?;
+        // A row that lost a cell and was then refused is listed for the refusal alone.
         receipt.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
         receipt.rejects.dedup_by_key(|refusal| refusal.line);
         receipt.rejected = receipt.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;
-        self.metrics.posted(gate.name, &receipt);
+        self.metrics.posted(dedup.name, &receipt);
         Ok(receipt)
     }
 
-    fn take(
+    fn ingest(
         &self,
         state: &mut State<'a>,
         source: usize,
         rows: Vec<Candidate<'_>>,
         receipt: &mut Receipt,
     ) -> Result<()> {
-        let gate = &self.gates[source];
+        let dedup = &self.deduplicators[source];
+        let layout = &dedup.layout;
         let mut journal = String::new();
-        let mut ledger = std::mem::take(&mut state.ledger);
-        let mut ids = gate.ids(&mut ledger)?;
-        let trial =
-            |(place, row): (usize, &Candidate<'_>)| gate.inlet.row(row.cells.clone(), 0, gate.inlet.serial(place));
-        let failures = state.engine.try_out(rows.iter().enumerate().map(trial));
+        let mut id_index = std::mem::take(&mut state.id_index);
+        let mut ids = dedup.ids(&mut id_index)?;
+        let trials = rows.iter().enumerate().map(|(place, row)| layout.row(row.cells.clone(), 0, layout.serial(place)));
+        let failures = state.engine.try_out(trials);
         for (place, row) in rows.into_iter().enumerate() {
             if let Some(failure) = failures.iter().find(|failure| Row::number_of(failure.serial) == place) {
                 receipt.rejects.push(Refusal::new(row.line, failure.reason.clone(), GUARD));
@@ -113,24 +114,22 @@ impl<'a> Service<'a> {
                     continue;
                 }
             };
-            let text = row.text;
-            let mut journal_it =
-                || Entry { stamp, name: gate.name.into(), row: text, answer: None }.write(&mut journal);
-            match enter(state, gate, source, ids.as_mut(), row, stamp)? {
-                Outcome::Refused(refusal) => receipt.rejects.push(refusal),
-                Outcome::Repeat => receipt.repeated += 1,
-                Outcome::Restated => {
+            let entry = Entry { stamp, name: dedup.name.into(), row: row.text, answer: None };
+            match enter(state, dedup, source, ids.as_mut(), row, stamp)? {
+                RowOutcome::Refused(refusal) => receipt.rejects.push(refusal),
+                RowOutcome::Repeat => receipt.repeated += 1,
+                RowOutcome::Restated => {
                     receipt.repeated += 1;
-                    journal_it();
+                    entry.write(&mut journal);
                 }
-                Outcome::Accepted => {
+                RowOutcome::Accepted => {
                     receipt.accepted += 1;
-                    journal_it();
+                    entry.write(&mut journal);
                 }
             }
         }
         drop(ids);
-        state.ledger = ledger;
+        state.id_index = id_index;
         if !journal.is_empty() {
             self.journal.write(&journal)?;
             receipt.stamp = Some(time::show(state.last_stamp));
@@ -140,55 +139,80 @@ impl<'a> Service<'a> {
     }
 }
 
-pub(super) fn candidates<'j>(gate: &Gate<'_>, judged: &'j Judged) -> Vec<Candidate<'j>> {
-    let facts = gate.facts(judged.lines.len(), |field| judged.column(field).cloned());
-    let rows = judged.lines.iter().zip(facts).zip(judged.rows(&gate.inlet.fields));
+pub(super) fn candidates<'j>(dedup: &Deduplicator<'_>, validated: &'j ValidatedPost) -> Vec<Candidate<'j>> {
+    let facts = dedup.facts(validated.lines.len(), &|field| validated.column(field).cloned());
+    let rows = validated.lines.iter().zip(facts).zip(validated.rows(&dedup.layout.fields));
     rows.map(|(((line, text), facts), cells)| Candidate { line: *line, text, facts, cells }).collect()
 }
 
-/// Judges a row at a stamp. If it is to be journaled, the stamp is used up, and the ledger and the engine have the row.
+/// Decides on a row at a stamp. If it is to be journaled, the stamp is used up, and the index and the engine have it.
 pub(super) fn enter(
     state: &mut State<'_>,
-    gate: &Gate<'_>,
+    dedup: &Deduplicator<'_>,
     source: usize,
-    ids: Option<&mut Ids<'_>>,
+    ids: Option<&mut SourceIds<'_>>,
     Candidate { line, mut facts, cells, .. }: Candidate<'_>,
     stamp: i64,
-) -> Result<Outcome> {
-    let earlier = ids.as_ref().map(|ids| ids.get(&facts.id)).transpose()?.flatten();
+) -> Result<RowOutcome> {
+    let earlier = match &ids {
+        Some(ids) => ids.get(&facts.id)?,
+        None => None,
+    };
     let max_delay = state.options.max_delay;
     if earlier.is_none() && facts.window_time < stamp - max_delay {
-        let [age, most] = [stamp - facts.window_time, max_delay].map(time::lasting);
-        let [own, clock] = [facts.time, stamp].map(time::show);
-        let reason = format!("its time, {own}, is {age} before the clock, {clock}: past the --max-delay of {most}");
-        let help = "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
-        return Ok(Outcome::Refused(Refusal::new(line, reason, help)));
+        return Ok(RowOutcome::Refused(too_late(line, &facts, stamp, max_delay)));
     }
     facts.stamp(stamp);
-    let (outcome, record) = match gate.judge(&mut facts, earlier, stamp, gate.inlet.serial(state.rows[source])) {
-        Verdict::Refused(reason, help) => return Ok(Outcome::Refused(Refusal::new(line, reason, help))),
-        Verdict::Repeat => return Ok(Outcome::Repeat),
-        Verdict::Restated(record) => {
+    let serial = dedup.layout.serial(state.rows[source]);
+    let (outcome, record) = match dedup.decide(&mut facts, earlier, stamp, serial) {
+        Admission::Refused { reason, help } => return Ok(RowOutcome::Refused(Refusal::new(line, reason, help))),
+        Admission::Repeat => return Ok(RowOutcome::Repeat),
+        Admission::Restated(record) => {
             state.use_stamp(stamp);
-            (Outcome::Restated, record)
+            (RowOutcome::Restated, record)
         }
-        Verdict::Taken(taken) => {
+        Admission::Accepted(accepted) => {
             state.use_stamp(stamp);
-            admit(state, gate, source, &facts, cells, &taken);
-            (Outcome::Accepted, taken.record)
+            hand_to_engine(state, dedup, serial, &facts, cells, &accepted);
+            state.rows[source] += 1;
+            (RowOutcome::Accepted, accepted.record)
         }
     };
-    ids.map_or(Ok(()), |ids| ids.set(&facts.id, &record))?;
+    if let Some(ids) = ids {
+        ids.set(&facts.id, &record)?;
+    }
     Ok(outcome)
 }
 
-/// Hands the engine a row that has the last stamp.
-fn admit(state: &mut State<'_>, gate: &Gate<'_>, source: usize, facts: &Facts, mut cells: Vec<Value>, taken: &Taken) {
-    let (inlet, serial) = (&gate.inlet, gate.inlet.serial(state.rows[source]));
-    inlet.set(&mut cells, &Field::Known, Some(facts.known));
-    inlet.set(&mut cells, &Field::Filled, taken.fills.map(|_| state.last_stamp));
-    gate.lines.iter().zip(&facts.lines).for_each(|(line, time)| inlet.set(&mut cells, line, *time));
-    taken.replaces.iter().for_each(|(row, until)| state.engine.replace(row.serial, row.release, *until));
-    state.engine.post(inlet.row(cells, taken.fills.unwrap_or(serial), serial));
-    state.rows[source] += 1;
+fn too_late(line: u64, facts: &RowFacts, stamp: i64, max_delay: i64) -> Refusal {
+    let reason = format!(
+        "its time, {}, is {} before the clock, {}: past the --max-delay of {}",
+        time::show(facts.time),
+        time::lasting(stamp - facts.window_time),
+        time::show(stamp),
+        time::lasting(max_delay),
+    );
+    let help = "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
+    Refusal::new(line, reason, help)
+}
+
+/// The row must have the last stamp.
+fn hand_to_engine(
+    state: &mut State<'_>,
+    dedup: &Deduplicator<'_>,
+    serial: u64,
+    facts: &RowFacts,
+    mut cells: Vec<Value>,
+    accepted: &AcceptedRow,
+) {
+    let layout = &dedup.layout;
+    layout.set(&mut cells, &Field::Known, Some(facts.known));
+    layout.set(&mut cells, &Field::Filled, accepted.fills.map(|_| state.last_stamp));
+    for (field, time) in dedup.later_times.iter().zip(&facts.later_times) {
+        layout.set(&mut cells, field, *time);
+    }
+    for replaced in &accepted.replaces {
+        state.engine.replace(replaced.handle.serial, replaced.handle.release, replaced.until);
+    }
+    state.engine.post(layout.row(cells, accepted.fills.unwrap_or(serial), serial));
 }

@@ -5,14 +5,16 @@
 
 mod backlog;
 mod body;
+mod catalog;
 mod clock;
+mod dedup;
 mod events;
-mod gate;
 mod http;
-mod ledger;
+mod id_index;
 mod listen;
 mod metrics;
 mod model;
+pub mod posted;
 mod quota;
 mod reply;
 mod requests;
@@ -24,9 +26,9 @@ use std::sync::{Mutex, PoisonError};
 
 use clock::Clock;
 pub use clock::Reading;
+use dedup::Deduplicator;
 pub use events::Receipt;
-use gate::Gate;
-use ledger::Ledger;
+use id_index::IdIndex;
 pub use listen::{Listener, Stop};
 use metrics::Metrics;
 pub use model::Model;
@@ -60,7 +62,7 @@ pub struct Service<'a> {
     model: &'a Model<'a>,
     options: Options,
     /// One for each source that is a log.
-    gates: Vec<Gate<'a>>,
+    deduplicators: Vec<Deduplicator<'a>>,
     /// What the engine takes of each entrance's requests.
     doors: Vec<live::InputLayout>,
     journal: Writer,
@@ -73,12 +75,12 @@ struct State<'a> {
     model: &'a Model<'a>,
     options: Options,
     engine: Engine<'a>,
-    ledger: Ledger,
+    id_index: IdIndex,
     /// A replay has none.
     clock: Option<Clock>,
     /// No later stamp can be at or before this.
     last_stamp: i64,
-    /// For each gate, the rows that its source has.
+    /// For each source that is a log, the rows that it has.
     rows: Vec<usize>,
     /// A replay folds history before it knows where its clock will start, and needs it again if that is earlier.
     history: Option<Vec<Log>>,
@@ -144,19 +146,21 @@ impl<'a> Service<'a> {
             let origin = origin.unwrap_or_else(|| format!("a snapshot at {}", time::show(failure.time)));
             return Err(Diagnostic::new(format!("{origin}: {}", failure.reason)).help(requests::GUARD).into());
         }
-        let gates =
-            Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
-                Gate::new(&model.spec.sources[source], intake, engine.inlets()[source].clone())
-            }));
-        let mut ledger = Ledger::default();
+        let deduplicators = Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
+            Deduplicator::new(&model.spec.sources[source], intake, engine.inlets()[source].clone())
+        }));
+        let mut id_index = IdIndex::default();
         let stamped = read_until.unwrap_or(i64::MIN);
-        gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
+        deduplicators
+            .iter()
+            .zip(&logs)
+            .try_for_each(|(dedup, log)| dedup.remember(log, stamped, &mut id_index, meter))?;
         let doors = engine.inlets()[logs.len()..].to_vec();
         let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
-        let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
+        let mut state = State { model, options, engine, id_index, clock, last_stamp: stamped, rows, history };
         if let Some(backlog) = backlog {
-            backlog::take_again(&mut state, &gates, &folder.segments, backlog, meter)?;
+            backlog::take_again(&mut state, &deduplicators, &folder.segments, backlog, meter)?;
             state.last_stamp = last_stamp.unwrap_or(state.last_stamp);
             state.engine.advance(state.last_stamp, &Silent);
         }
@@ -164,8 +168,9 @@ impl<'a> Service<'a> {
         Ok(Service {
             model,
             options,
-            metrics: Metrics::new(gates.iter().map(|gate| gate.name)).doing(|| "set up the metrics".into())?,
-            gates,
+            metrics: Metrics::new(deduplicators.iter().map(|dedup| dedup.name))
+                .doing(|| "set up the metrics".into())?,
+            deduplicators,
             doors,
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
@@ -185,8 +190,8 @@ impl<'a> Service<'a> {
     fn report(&self, failure: live::Failure) {
         self.metrics.left_out.inc();
         if self.metrics.left_out.get().is_power_of_two() {
-            let gate = self.gates.get(Row::source_of(failure.serial));
-            let what = gate.map_or("a snapshot".into(), |gate| format!("an event of `{}`", gate.name));
+            let dedup = self.deduplicators.get(Row::source_of(failure.serial));
+            let what = dedup.map_or("a snapshot".into(), |dedup| format!("an event of `{}`", dedup.name));
             let warning = Diagnostic::new(format!(
                 "{what} at {} is left out of a fold: {}",
                 time::show(failure.time),

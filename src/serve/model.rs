@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::Options;
+use super::posted::{self, Intake, Refusal};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt, listed};
 use crate::live::{Engine, MOST_INLETS};
 use crate::plan::{Field, Plan, RequestPath};
-use crate::source::posted::{self, Intake, Refusal};
 use crate::source::{Log, Reader};
 use crate::spec::Spec;
 use crate::spec::sql::{Name, fold_case};

@@ -1,6 +1,6 @@
 //! How much one reply says of the rows that it refuses. A short row can have a long list of reasons.
 
-use crate::source::posted::Refusal;
+use super::posted::Refusal;
 
 const MOST_LISTED: usize = 1000;
 /// Of their reasons and help.

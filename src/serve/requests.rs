@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
+use super::posted::{PostedAs, Refusal};
 use super::{Quota, Service, State};
 use crate::base::diagnostic::{Result, counted};
 use crate::base::progress::Silent;
 use crate::journal::Entry;
 use crate::plan::Field;
-use crate::source::posted::{Posted, Refusal};
 use crate::value::Value;
 
 pub const GUARD: &str = "guard the expression with CASE or if(), or use TRY_CAST";
@@ -79,11 +79,11 @@ impl<'a> Service<'a> {
         }
         for (request_path, lines) in sorted.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
             let way = &self.model.request_paths[request_path];
-            let mut judged = self.model.intakes[way.source].judge(lines, Posted::Request)?;
-            questions.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
-            let times = judged.column(&Field::Time).into_iter().flat_map(|times| times.values());
+            let mut validated = self.model.intakes[way.source].validate(lines, PostedAs::Request)?;
+            questions.extend(validated.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
+            let times = validated.column(&Field::Time).into_iter().flat_map(|times| times.values());
             for (((line, text), cells), time) in
-                judged.lines.iter().zip(judged.rows(&self.doors[request_path].fields)).zip(times)
+                validated.lines.iter().zip(validated.rows(&self.doors[request_path].fields)).zip(times)
             {
                 let instant =
                     time.word().map(|time| way.lead.map_or(time, |(lead, calendar)| lead.before(time, calendar)));

@@ -4,8 +4,7 @@ use arrow_array::Array;
 use hashbrown::HashMap;
 
 use super::files::Compression;
-use super::settle::Rows;
-use super::{InputFile, Reader, Slot};
+use super::{InputFile, Reader, SourceRows};
 use crate::base::diagnostic::{Diagnostic, counted, excerpt};
 use crate::base::lists::group_by;
 use crate::plan::Field;
@@ -16,7 +15,7 @@ use crate::value::key::trim_fraction;
 impl Reader<'_> {
     /// Files with the same bytes, and a file beside a compressed one of its name and rows. With an `id` their rows
     /// count once anyway, and a Delta table lists its own files.
-    pub(super) fn copied_files(&self, inputs: &[InputFile]) -> Option<Diagnostic> {
+    pub fn copied_files(&self, inputs: &[InputFile]) -> Option<Diagnostic> {
         if !self.source.id.is_empty() || self.catalog.version.is_some() {
             return None;
         }
@@ -42,16 +41,14 @@ impl Reader<'_> {
     }
 
     /// A column with too many keys to share one dictionary is an id, and is not looked at.
-    pub(super) fn respelled_keys(&self, rows: &Rows) -> Vec<Diagnostic> {
+    pub fn respelled_keys(&self, rows: &SourceRows) -> Vec<Diagnostic> {
         let warning = |key: &String| {
-            let dictionary = rows.columns.get(&Slot::Field(Field::Column(key.clone())))?.dictionary()?;
+            let dictionary = rows.field(&Field::Column(key.clone()))?.dictionary()?;
             let [one, other] = two_spellings(dictionary)?.map(excerpt);
             let title = format!("{}.{}", self.source.name.text, self.name(key));
-            let warning =
-                Diagnostic::new(format!("the key `{title}` has both {one} and {other}, which count as one key"));
-            Some(
-                warning.help("if they are two codes, key by an entry that keeps them apart, such as concat('#', code)"),
-            )
+            let message = format!("the key `{title}` has both {one} and {other}, which count as one key");
+            let help = "if they are two codes, key by an entry that keeps them apart, such as concat('#', code)";
+            Some(Diagnostic::new(message).help(help))
         };
         self.keys.iter().filter(|key| self.needs.columns[*key].has(Need::KEY)).filter_map(warning).collect()
     }

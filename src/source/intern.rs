@@ -1,6 +1,6 @@
 //! Gives the strings of a column one dictionary for the whole source, so that its rows are only codes.
 //!
-//! Once the dictionaries have taken their share of memory, or a column turns out never to repeat itself, a batch with
+//! Once the dictionaries have taken their part of the memory, or a column turns out never to repeat itself, a batch with
 //! a new string keeps a dictionary of its own, which can spill with it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,21 +16,21 @@ const ENTRY_BYTES: usize = 80;
 /// With more entries than this, and nearly as many as rows, a column is an id.
 const MANY: usize = 1 << 20;
 
-pub struct Words {
+pub struct SharedDictionary {
     interner: RwLock<Interner>,
     dictionary: Dictionary,
     rows: AtomicUsize,
 }
 
-impl Default for Words {
-    fn default() -> Words {
-        Words { interner: RwLock::default(), dictionary: Dictionary::shared(), rows: AtomicUsize::new(0) }
+impl Default for SharedDictionary {
+    fn default() -> SharedDictionary {
+        SharedDictionary { interner: RwLock::default(), dictionary: Dictionary::shared(), rows: AtomicUsize::new(0) }
     }
 }
 
-impl Words {
+impl SharedDictionary {
     /// `room` is the bytes that all of the source's dictionaries may yet take.
-    pub fn share(&self, column: Column, room: &AtomicUsize) -> Column {
+    pub fn intern(&self, column: Column, room: &AtomicUsize) -> Column {
         let column = column.compact();
         let Data::Text(codes, own) = &column.data else { return column };
         let rows = self.rows.fetch_add(codes.len(), Relaxed);
@@ -43,12 +43,13 @@ impl Words {
         if shared.contains(&NONE) {
             let mut interner = self.interner.write().unwrap_or_else(PoisonError::into_inner);
             for (code, shared) in shared.iter_mut().enumerate().filter(|(_, shared)| **shared == NONE) {
-                let (text, known) = (own.value(code), interner.len());
+                let text = own.value(code);
+                let entries_before = interner.len();
                 if room.load(Relaxed) == 0 {
                     return column;
                 }
                 *shared = interner.intern(text);
-                let taken = (interner.len() - known) * (ENTRY_BYTES + 2 * text.len());
+                let taken = (interner.len() - entries_before) * (ENTRY_BYTES + 2 * text.len());
                 let _ = room.fetch_update(Relaxed, Relaxed, |room| Some(room.saturating_sub(taken)));
             }
         }

@@ -1,4 +1,4 @@
-//! The longest pause between some times, which may come in any order, and be spread over a cluster's tasks.
+//! The longest pause between some times, which may come in any order, and be split among a cluster's tasks.
 //!
 //! Time is cut into up to 65,537 cells, of which each keeps its first and last time. A pause that is longer than a cell
 //! lies between two cells, and is found exactly. Any log of up to 32,768 rows has one. Otherwise the widest stretch

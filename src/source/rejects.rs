@@ -1,6 +1,7 @@
 //! Rejected rows. They go to a temporary file as they are found, so that any number of them fits.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -9,25 +10,60 @@ use std::sync::Mutex;
 use serde::Serialize;
 
 use crate::base::diagnostic::{Diagnostic, counted, grouped};
+use crate::series::memory_pool::MemoryPool;
 use crate::spec::{Quota, Source};
 
 const MOST_SHOWN: usize = 5;
 const MOST_KINDS: usize = 50;
 
+/// Why a row or a cell is rejected. It is shown as its kind and then its detail.
+#[derive(Clone)]
 pub struct Reason {
-    pub text: String,
-    pub advice: String,
+    /// What rows with one mistake have in common, and are counted by: `expected a number`.
+    pub kind: String,
+    /// What is this row's own: ``, found `12 kg` ``.
+    pub detail: String,
+    /// What to try.
+    pub advice: Option<&'static str>,
 }
 
-#[derive(Clone, Serialize)]
+impl Reason {
+    pub fn new(kind: impl Into<String>) -> Reason {
+        Reason { kind: kind.into(), detail: String::new(), advice: None }
+    }
+
+    pub fn expected(what: impl Display, found: impl Display) -> Reason {
+        Reason { kind: format!("expected {what}"), detail: format!(", found {found}"), advice: None }
+    }
+
+    pub fn advice(self, advice: &'static str) -> Reason {
+        Reason { advice: Some(advice), ..self }
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.kind, self.detail)
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A line of the file of rejects.
+#[derive(Serialize)]
 pub struct Reject {
     pub source: String,
     pub file: String,
     pub line: u64,
     pub raw: String,
-    pub reasons: Vec<String>,
+    pub reasons: Vec<Reason>,
 }
 
+/// The temporary file, which is made for the first reject.
 #[derive(Default)]
 pub struct Spool(Mutex<Option<File>>);
 
@@ -36,7 +72,7 @@ impl Spool {
         let mut file = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let file = match &mut *file {
             Some(file) => file,
-            none => none.insert(crate::series::memory_pool::MemoryPool::current().scratch_file()?),
+            none => none.insert(MemoryPool::current().scratch_file()?),
         };
         let start = file.seek(SeekFrom::End(0))?;
         file.write_all(bytes)?;
@@ -60,7 +96,7 @@ pub struct Rejects {
     pub count: u64,
     /// The first few, each as its place and its reasons.
     first: Vec<String>,
-    /// For each reason, less what was found: how many rows have it, and what to try.
+    /// For each [`Reason::kind`]: how many rows have it, and what to try.
     kinds: BTreeMap<String, (u64, String)>,
     #[serde(skip)]
     spooled: Vec<Range<u64>>,
@@ -69,28 +105,26 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    /// `reject` is given without its reasons. `place` is the file, for the line's number to follow.
-    pub fn push(&mut self, place: &str, mut reject: Reject, reasons: Vec<Reason>) {
-        for reason in reasons {
-            let kind = [", found ", ": EOF", " at column"]
-                .iter()
-                .fold(&*reason.text, |text, cut| text.split(cut).next().unwrap_or(text));
-            self.count_kind(kind.into(), 1, reason.advice);
-            reject.reasons.push(reason.text);
-        }
+    /// `place` is the file, for the line's number to follow.
+    pub fn push(&mut self, place: &str, reject: Reject) {
         // Writing to memory cannot fail, and neither can serialising strings and numbers.
         let _ = serde_json::to_writer(&mut self.unspooled, &reject);
         self.unspooled.push(b'\n');
         self.count += 1;
-        self.first.extend(
-            (self.first.len() < MOST_SHOWN).then(|| format!("{place} {}: {}", reject.line, reject.reasons.join("; "))),
-        );
+        if self.first.len() < MOST_SHOWN {
+            let reasons = Vec::from_iter(reject.reasons.iter().map(Reason::to_string));
+            self.first.push(format!("{place} {}: {}", reject.line, reasons.join("; ")));
+        }
+        for reason in reject.reasons {
+            self.count_kind(reason.kind, 1, reason.advice.unwrap_or_default().into());
+        }
     }
 
     fn count_kind(&mut self, kind: String, rows: u64, advice: String) {
-        let kind =
-            if self.kinds.len() < MOST_KINDS || self.kinds.contains_key(&kind) { kind } else { "other reasons".into() };
-        self.kinds.entry(kind).or_insert((0, advice)).0 += rows;
+        let has_room = self.kinds.len() < MOST_KINDS || self.kinds.contains_key(&kind);
+        let kind = if has_room { kind } else { "other reasons".into() };
+        let (count, _) = self.kinds.entry(kind).or_insert((0, advice));
+        *count += rows;
     }
 
     pub fn flush(&mut self, spool: &Spool) -> io::Result<()> {
@@ -104,34 +138,39 @@ impl Rejects {
     pub fn add(&mut self, later: Rejects) {
         self.count += later.count;
         self.first.extend(later.first.into_iter().take(MOST_SHOWN - self.first.len()));
-        later.kinds.into_iter().for_each(|(kind, (rows, advice))| self.count_kind(kind, rows, advice));
+        for (kind, (rows, advice)) in later.kinds {
+            self.count_kind(kind, rows, advice);
+        }
         self.spooled.extend(later.spooled);
     }
 
     /// The first few, the count of each reason, and what to try. `read` counts the source's rows.
     pub fn report(&self, source: &Source, read: u64) -> Diagnostic {
-        let verdict = match source.max_rejects {
-            quota if quota.allows(self.count, read) => String::new(),
-            Quota::Count(most) => format!(", and `max_rejects` is {}", grouped(most)),
-            Quota::Percent(share) => format!(", and `max_rejects` is {share}%"),
+        let exceeded = match source.max_rejects {
+            quota if quota.allows(self.count, read) => None,
+            Quota::Count(most) => Some(grouped(most)),
+            Quota::Percent(percent) => Some(format!("{percent}%")),
         };
-        let mut summary = Diagnostic::new(format!(
-            "`{}` has {} in {}{verdict}",
-            source.title(),
-            counted(self.count, "reject"),
-            counted(read, "row")
-        ));
+        let title = source.title();
+        let mut message = format!("`{title}` has {} in {}", counted(self.count, "reject"), counted(read, "row"));
+        if let Some(quota) = &exceeded {
+            message += &format!(", and `max_rejects` is {quota}");
+        }
+        let mut summary = Diagnostic::new(message);
         summary.notes.clone_from(&self.first);
-        let mut kinds: Vec<_> = self.kinds.iter().collect();
+        let mut kinds = Vec::from_iter(&self.kinds);
         kinds.sort_by_key(|(_, (rows, _))| std::cmp::Reverse(*rows));
         for (kind, (rows, advice)) in kinds {
-            summary.notes.extend((self.count > 1).then(|| format!("{} in all: {kind}", counted(*rows, "row"))));
-            summary.help.extend((!advice.is_empty() && !summary.help.contains(advice)).then(|| advice.clone()));
+            if self.count > 1 {
+                summary.notes.push(format!("{} in all: {kind}", counted(*rows, "row")));
+            }
+            if !advice.is_empty() && !summary.help.contains(advice) {
+                summary.help.push(advice.clone());
+            }
         }
-        summary.help.extend(
-            (!verdict.is_empty())
-                .then(|| format!("to go on without them, set in [{}]: max_rejects = {}", source.title(), self.count)),
-        );
+        if exceeded.is_some() {
+            summary.help.push(format!("to go on without them, set in [{title}]: max_rejects = {}", self.count));
+        }
         summary
     }
 }

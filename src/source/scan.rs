@@ -1,23 +1,25 @@
 //! One pass over a source's files, with every thread taking the next piece in turn.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::Reader;
-use super::cells::{Decision, Evidence};
-use super::format::Piece;
-use super::intern::Words;
-use super::judge::{Batch, Judge, Origin};
-use super::rejects::Spool;
+use super::cells::{Decimals, Decision, Evidence};
+use super::format::{Cells, Opened, Piece, Raw};
+use super::intern::SharedDictionary;
+use super::rejects::{Reject, Rejects, Spool};
+use super::validate::{Rejection, RowRules, RowValidator};
+use super::{CompiledSource, Reader, RowCounts, place_in};
 use crate::base::diagnostic::{Doing, Result};
 use crate::base::parallel::par_map;
 use crate::base::progress::Meter;
-use crate::plan::Graph;
-use crate::resolve::SourcePlan;
+use crate::expr;
+use crate::log::Lines;
 use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
+use crate::value::Value;
 
 #[derive(Clone, Copy)]
-pub enum Extent<'a> {
+pub enum ScanMode<'a> {
     /// Only evidence, from the first piece.
     FirstPiece,
     /// Only evidence, from the types that columnar files store.
@@ -27,123 +29,203 @@ pub enum Extent<'a> {
     Whole,
 }
 
-pub struct Scanned {
-    /// In reading order, each with its file.
-    pub batches: Vec<(usize, Batch)>,
+impl ScanMode<'_> {
+    fn reads_everything(self) -> bool {
+        matches!(self, ScanMode::Trial(_) | ScanMode::Whole)
+    }
+}
+
+pub struct ScanOutput {
+    /// In reading order.
+    pub batches: Vec<StoredBatch>,
     pub evidence: Vec<Evidence>,
+    /// For each file. It is empty for one that got none.
     pub digests: Vec<String>,
     pub spool: Spool,
     /// Whether `batches` holds the rows, and not just evidence.
-    pub complete: bool,
+    pub has_rows: bool,
 }
 
-enum Task {
+/// A batch's valid rows, which may have spilled.
+pub struct StoredBatch {
+    /// By its place in the catalog.
+    pub file: usize,
+    /// As [`Reader::outputs`] lists them.
+    pub columns: Vec<Series>,
+    pub lines: Lines,
+    pub counts: RowCounts,
+    pub rejects: Rejects,
+    evidence: Vec<Evidence>,
+}
+
+enum ScanTask {
     Digest,
-    Piece(Piece),
+    Read(Piece),
 }
 
-enum Done {
-    Digest(usize, String),
-    /// Each with its file.
-    Batches(Vec<(usize, Batch)>),
+enum TaskOutput {
+    Digest { file: usize, digest: String },
+    Batches(Vec<StoredBatch>),
 }
 
 struct Scan<'a> {
     reader: &'a Reader<'a>,
     decisions: &'a [Decision],
-    plan: Option<&'a (Graph, SourcePlan)>,
-    extent: Extent<'a>,
+    compiled: Option<&'a CompiledSource>,
+    mode: ScanMode<'a>,
     keeps_rows: AtomicBool,
     spool: Spool,
     /// For each column of a batch.
-    words: Vec<Words>,
-    room_for_words: AtomicUsize,
+    dictionaries: Vec<SharedDictionary>,
+    /// The bytes that they may yet take.
+    dictionary_room: AtomicUsize,
 }
 
 pub fn scan(
     reader: &Reader<'_>,
     decisions: &[Decision],
-    plan: Option<&(Graph, SourcePlan)>,
-    extent: Extent<'_>,
+    compiled: Option<&CompiledSource>,
+    mode: ScanMode<'_>,
     meter: &dyn Meter,
-) -> Result<Scanned> {
-    let whole = matches!(extent, Extent::Trial(_) | Extent::Whole);
+) -> Result<ScanOutput> {
+    let width = compiled.map_or(0, |compiled| reader.outputs(&compiled.plan).len());
     let scan = Scan {
         reader,
         decisions,
-        plan,
-        extent,
-        keeps_rows: AtomicBool::new(whole && plan.is_some()),
+        compiled,
+        mode,
+        keeps_rows: AtomicBool::new(mode.reads_everything() && compiled.is_some()),
         spool: Spool::default(),
-        words: plan.iter().flat_map(|(_, plan)| reader.slots(plan)).map(|_| Words::default()).collect(),
-        room_for_words: MemoryPool::current().for_interning().into(),
+        dictionaries: (0..width).map(|_| SharedDictionary::default()).collect(),
+        dictionary_room: MemoryPool::current().for_interning().into(),
     };
-    let files =
-        reader.catalog.files.iter().enumerate().take(if matches!(extent, Extent::FirstPiece) { 1 } else { usize::MAX });
-    let tasks = files.filter(|(_, opened)| !opened.share.is_empty()).flat_map(|(file, opened)| {
-        let types_only = matches!(extent, Extent::StoredTypes) || !whole && !opened.file.is_text();
-        let pieces = opened
-            .pieces(&reader.source.reading, types_only)
-            .unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-        let pieces = pieces
-            .take(if whole { opened.share.end } else { 1 })
-            .skip(opened.share.start)
-            .map(|piece| piece.map(Task::Piece));
-        (whole && opened.share.start == 0 && !opened.is_served)
-            .then_some(Ok(Task::Digest))
-            .into_iter()
-            .chain(pieces)
-            .map(move |task| (file, task))
-    });
+    let files = &reader.catalog.files;
+    let most_files = if matches!(mode, ScanMode::FirstPiece) { 1 } else { usize::MAX };
+    let to_read = files.iter().enumerate().take(most_files).filter(|(_, opened)| !opened.pieces_to_read.is_empty());
+    let tasks = to_read.flat_map(|(file, opened)| scan.tasks(opened).map(move |task| (file, task)));
     let failed = AtomicBool::new(false);
-    let work = |(file, task): (usize, Result<Task>)| {
+    let work = |(file, task): (usize, Result<ScanTask>)| {
         task.and_then(|task| scan.run(task, file, meter)).inspect_err(|_| failed.store(true, Relaxed))
     };
-    let (mut batches, mut digests) = (Vec::new(), vec![String::new(); reader.catalog.files.len()]);
+
+    let mut batches = Vec::new();
+    let mut digests = vec![String::new(); files.len()];
     // Tasks start in order and all that start finish, so the first error is the same for any number of threads.
-    for done in par_map(tasks.take_while(|_| !failed.load(Relaxed)), work) {
-        match done? {
-            Done::Digest(file, digest) => digests[file] = digest,
-            Done::Batches(more) => batches.extend(more),
+    for output in par_map(tasks.take_while(|_| !failed.load(Relaxed)), work) {
+        match output? {
+            TaskOutput::Digest { file, digest } => digests[file] = digest,
+            TaskOutput::Batches(more) => batches.extend(more),
         }
     }
-    scan.words.into_iter().for_each(Words::finish);
+    for dictionary in scan.dictionaries {
+        dictionary.finish();
+    }
     let mut evidence = vec![Evidence::default(); decisions.len()];
-    batches.iter().for_each(|(_, batch)| Evidence::add_each(&mut evidence, &batch.evidence));
-    Ok(Scanned { batches, evidence, digests, complete: scan.keeps_rows.into_inner(), spool: scan.spool })
+    for batch in &batches {
+        Evidence::add_each(&mut evidence, &batch.evidence);
+    }
+    Ok(ScanOutput { batches, evidence, digests, has_rows: scan.keeps_rows.into_inner(), spool: scan.spool })
 }
 
 impl Scan<'_> {
-    fn run(&self, task: Task, file: usize, meter: &dyn Meter) -> Result<Done> {
-        let opened = &self.reader.catalog.files[file];
-        let Task::Piece(piece) = task else {
-            return opened.file.digest().map(|digest| Done::Digest(file, digest));
+    /// A file is cut into pieces only as these are asked for.
+    fn tasks<'f>(&self, opened: &'f Opened) -> impl Iterator<Item = Result<ScanTask>> + Send + use<'f> {
+        let reads_everything = self.mode.reads_everything();
+        let types_only = match self.mode {
+            ScanMode::StoredTypes => true,
+            ScanMode::FirstPiece => !opened.file.is_text(),
+            ScanMode::Trial(_) | ScanMode::Whole => false,
         };
-        let (weight, judge) = (
-            opened.weight(&piece),
-            Judge { reader: self.reader, decisions: self.decisions, plan: self.plan, origin: Origin::File(file) },
-        );
+        let pieces = match opened.pieces(&self.reader.source.reading, types_only) {
+            Ok(pieces) => pieces,
+            Err(error) => Box::new([Err(error)].into_iter()),
+        };
+        let start = opened.pieces_to_read.start;
+        let end = if reads_everything { opened.pieces_to_read.end } else { 1 };
+        let needs_digest = reads_everything && start == 0 && !opened.is_growing;
+        let digest = needs_digest.then_some(Ok(ScanTask::Digest));
+        digest.into_iter().chain(pieces.take(end).skip(start).map(|piece| piece.map(ScanTask::Read)))
+    }
+
+    fn run(&self, task: ScanTask, file: usize, meter: &dyn Meter) -> Result<TaskOutput> {
+        let opened = &self.reader.catalog.files[file];
+        let piece = match task {
+            ScanTask::Digest => return Ok(TaskOutput::Digest { file, digest: opened.file.digest()? }),
+            ScanTask::Read(piece) => piece,
+        };
+        let weight = opened.weight(&piece);
         let mut batches = Vec::new();
         opened.decode(piece, &self.reader.keys, &self.reader.source.reading, |raw| {
-            let mut batch =
-                judge.judge(&raw, self.keeps_rows.load(Relaxed), |evidence| self.still_keeps_rows(evidence))?;
-            batch.rejects.flush(&self.spool).doing(|| "write rejected rows to the temporary folder".into())?;
-            let kept = |((_, column), words): ((_, _), &Words)| Series::from(words.share(column, &self.room_for_words));
-            batch.series = batch.columns.drain(..).zip(&self.words).map(kept).collect();
-            batch.lines.pack();
-            batches.push((file, batch));
+            batches.push(self.store(&raw, file)?);
             Ok(())
         })?;
         meter.advance(weight);
-        Ok(Done::Batches(batches))
+        Ok(TaskOutput::Batches(batches))
+    }
+
+    /// Validates a batch, and puts away its rows and its rejects.
+    fn store(&self, raw: &Raw, file: usize) -> Result<StoredBatch> {
+        let opened = &self.reader.catalog.files[file];
+        let validator = RowValidator {
+            reader: self.reader,
+            decisions: self.decisions,
+            compiled: self.compiled,
+            file: Some(file),
+            rules: RowRules::All,
+        };
+        let mut batch = validator.validate(raw, self.keeps_rows.load(Relaxed), &|found| self.still_keeps_rows(found));
+        if let Some(failure) = batch.first_failure {
+            let place = format!("{} {}", place_in(&opened.file), raw.lines.get(failure.row as usize));
+            return Err(expr::explain(&failure.fault, &place).into());
+        }
+        let mut rejects = self.rejects(opened, raw, batch.rejections);
+        rejects.flush(&self.spool).doing(|| "write rejected rows to the temporary folder".into())?;
+        let mut columns = Vec::with_capacity(batch.columns.len());
+        for ((_, column), dictionary) in batch.columns.into_iter().zip(&self.dictionaries) {
+            columns.push(Series::from(dictionary.intern(column, &self.dictionary_room)));
+        }
+        batch.lines.pack();
+        Ok(StoredBatch { file, columns, lines: batch.lines, counts: batch.counts, rejects, evidence: batch.evidence })
     }
 
     fn still_keeps_rows(&self, evidence: &[Evidence]) -> bool {
-        if let Extent::Trial(earlier) = self.extent {
+        if let ScanMode::Trial(earlier) = self.mode {
             let mut both = earlier.to_vec();
             Evidence::add_each(&mut both, evidence);
             self.keeps_rows.fetch_and(self.reader.decide(&both) == self.decisions, Relaxed);
         }
         self.keeps_rows.load(Relaxed)
+    }
+
+    fn rejects(&self, opened: &Opened, raw: &Raw, rejections: BTreeMap<u32, Rejection>) -> Rejects {
+        let mut rejects = Rejects::default();
+        for (row, rejection) in rejections {
+            let reject = Reject {
+                source: self.reader.source.name.text.clone(),
+                file: opened.file.name(),
+                line: raw.lines.get(row as usize),
+                raw: self.raw_text(raw, row as usize),
+                reasons: rejection.reasons,
+            };
+            rejects.push(&place_in(&opened.file), reject);
+        }
+        rejects
+    }
+
+    /// The row's text, or for a columnar file its values as a JSON object.
+    fn raw_text(&self, raw: &Raw, row: usize) -> String {
+        if let Some(record) = raw.records.get(row) {
+            return String::from_utf8_lossy(raw.slice(record)).into();
+        }
+        let mut object = serde_json::Map::new();
+        for (key, cells) in self.reader.keys.iter().zip(&raw.columns) {
+            let (Cells::Typed(column, _) | Cells::Decimals(Decimals { nearest: column, .. })) = cells else { continue };
+            let text = match column.get(row) {
+                Value::Null | Value::Fault(_) => serde_json::Value::Null,
+                value => value.to_string().into(),
+            };
+            object.insert(self.reader.name(key).into(), text);
+        }
+        serde_json::Value::Object(object).to_string()
     }
 }

@@ -13,14 +13,14 @@ use crate::spec::sql::fold_case;
 use crate::spec::{Source, Spec};
 use crate::time::Zone;
 
-pub struct Table {
+pub struct LooseTable {
     pub name: String,
     pub rows: usize,
     pub columns: Vec<(String, Series)>,
     pub origins: Origins,
 }
 
-impl Table {
+impl LooseTable {
     /// `needs` says what some columns must parse as, if they exist. Any bad row is an error.
     pub fn read(
         path: &Path,
@@ -28,9 +28,10 @@ impl Table {
         needs: &[(&str, Need)],
         meter: &dyn Meter,
         warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Table> {
+    ) -> Result<LooseTable> {
         let spec = Spec { zone, sources: vec![Source::loose(path, zone)], ..Spec::default() };
-        let (source, name) = (&spec.sources[0], path.display().to_string());
+        let source = &spec.sources[0];
+        let name = path.display().to_string();
         let catalog = Catalog::open(source, Path::new(""))?;
         // The folders above a single file are no part of it.
         let is_own = |key: &str| {
@@ -38,14 +39,18 @@ impl Table {
         };
         let keys = &catalog.schema.keys;
         let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&keys.of(&column.name)));
-        let names: Vec<(String, String)> = fit.map(|column| (column.name.clone(), keys.of(&column.name))).collect();
+        let names = Vec::from_iter(fit.map(|column| &column.name));
         if names.is_empty() {
             return Err(Diagnostic::new(format!("{name} has no columns")).into());
         }
         let need = |key: &String| needs.iter().find(|(name, _)| keys.of(name) == *key).map(|(_, need)| *need);
         let needs = Needs {
-            columns: names.iter().map(|(_, key)| (key.clone(), need(key).unwrap_or_default())).collect(),
-            kept: names.iter().map(|(_, key)| key.clone()).collect(),
+            columns: names
+                .iter()
+                .map(|name| keys.of(name))
+                .map(|key| (key.clone(), need(&key).unwrap_or_default()))
+                .collect(),
+            kept: names.iter().map(|name| keys.of(name)).collect(),
             ..Needs::default()
         };
         let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
@@ -56,14 +61,16 @@ impl Table {
             return Err(error.into());
         }
         // A pandas index is a column with no name, and nobody misses it.
-        let unfit = catalog.schema.columns.iter().filter(|column| column.unfit && !column.name.is_empty());
-        warnings.extend(
-            unfit.map(|column| Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name))),
-        );
+        for column in catalog.schema.columns.iter().filter(|column| column.unfit && !column.name.is_empty()) {
+            warnings.push(Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name)));
+        }
         warnings.extend(log.warnings.drain(..).map(|warning| Diagnostic::new(warning.message)));
-        let column = |(name, key): (String, String)| Some((name, log.data.fields.remove(&Field::Column(key))?));
+        if let Some(error) = log.error {
+            return Err(error);
+        }
+        let column = |name: &String| Some((name.clone(), log.data.fields.remove(&Field::Column(keys.of(name)))?));
         let columns = names.into_iter().filter_map(column).collect();
-        log.error.map_or(Ok(Table { name, rows: log.data.rows, columns, origins: log.data.origins }), Err)
+        Ok(LooseTable { name, rows: log.data.rows, columns, origins: log.data.origins })
     }
 
     pub fn find(&self, name: &str) -> Option<&Series> {

@@ -17,16 +17,17 @@ impl Reader<'_> {
     }
 
     /// A journal keeps the type that it was served with, so that training sees the values that were served, but only
-    /// while the logs' cells lose nothing by it. In a server no posted row changes what the logs say, or a start could
-    /// come to another type than the one before it.
+    /// while the logs' cells lose nothing by it. In an unbounded source no journaled row changes what the logs say, or
+    /// one start of a server could come to another type than the one before it.
     fn decide_one(&self, key: &str, of_logs: &Evidence) -> Decision {
-        let (need, all) = (self.needs.columns[key], of_logs.with_journals());
+        let need = self.needs.columns[key];
+        let all = of_logs.with_journals();
         let own = of_logs.decide(need, None);
         let follows_logs = |how: &Declared| {
             let widens = *own.how.ty() == Type::Int && *how.ty() == Type::Float && !need.has(Need::KEY);
             of_logs.values == 0 || *how == own.how || widens
         };
-        // Where the cells can be read in more than one way, a server's choice stands.
+        // Where the cells can be read in more than one way, a server's choice holds.
         let suits_logs = |how: &Declared| match how.ty() {
             Type::Text if need.has(Need::TEXT) => true,
             Type::Time | Type::Date if own.undecided.is_some() || of_logs.may_be_versions() => true,
@@ -36,7 +37,7 @@ impl Reader<'_> {
         let served = served.filter(|served| need.admits(served.ty()) && suits_logs(served));
         let given = self.declared(key).or(served.as_ref());
         let mut decision = all.decide(need, given);
-        if self.catalog.is_served {
+        if self.catalog.is_unbounded {
             if given.is_none() && !follows_logs(&decision.how) {
                 decision = own;
             }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Decision, Evidence, Example, advice};
-use super::settle::Rows;
-use super::{Reader, Slot, place_in};
+use super::cells::{CellExample, Decision, Evidence, advice};
+use super::format::Opened;
+use super::{Reader, SourceRows, place_in};
 use crate::base::diagnostic::{Diagnostic, counted, excerpt};
 use crate::plan::Field;
 use crate::resolve::Need;
@@ -14,150 +14,189 @@ use crate::spec::sql::quote;
 use crate::time;
 use crate::value::Type;
 
-impl Reader<'_> {
-    fn place(&self, (file, line, _): &Example) -> String {
-        format!("{} {line}", place_in(&self.catalog.files[*file].file))
+/// A column as it was read. Each method gives one kind of warning, if the column calls for it.
+struct ColumnReview<'a> {
+    reader: &'a Reader<'a>,
+    key: &'a str,
+    /// With the name of its source.
+    title: String,
+    ty: &'a Type,
+    need: Need,
+    is_declared: bool,
+    evidence: &'a Evidence,
+}
+
+impl ColumnReview<'_> {
+    fn types_line(&self, value: &str) -> String {
+        self.reader.types_line(self.key, value)
     }
 
-    fn types_line(&self, name: &str, value: &str) -> String {
-        format!("add to [{}]: types.{} = \"{value}\"", self.source.title(), quote(name))
+    fn is_inferred_text(&self) -> bool {
+        *self.ty == Type::Text && !self.is_declared
+    }
+
+    fn has_no_value(&self) -> Option<Diagnostic> {
+        if !self.reader.catalog.is_unbounded || self.evidence.values > 0 || self.is_declared {
+            return None;
+        }
+        let message =
+            format!("`{}` has no value to tell its type by, and is served as {}", self.title, self.ty.with_article());
+        let help = format!("for another type, or to say so, {}", self.types_line(&self.ty.to_string()));
+        Some(Diagnostic::new(message).help(help))
+    }
+
+    fn is_missing_from_files(&self) -> Option<Diagnostic> {
+        let lacks_it = |opened: &&Opened| {
+            let has_header =
+                !matches!(opened.file.format, Format::JsonLines | Format::Journal) && !opened.names.is_empty();
+            let in_folder = opened.file.partitions.iter().any(|(name, _)| opened.keys.of(name) == self.key);
+            has_header && !in_folder && opened.places(self.key).next().is_none()
+        };
+        let mut lacking = self.reader.catalog.files.iter().filter(lacks_it);
+        let first = lacking.next()?;
+        let others = match lacking.count() {
+            0 => String::new(),
+            files => format!(" and {}", counted(files as u64, "other file")),
+        };
+        let message = format!("`{}` is missing from {}{others}, and is null there", self.title, first.file.name());
+        let mut warning = Diagnostic::new(message);
+        warning.help.extend(first.hints.iter().map(|hint| hint.text.clone()));
+        Some(warning)
+    }
+
+    /// For a column that is read as text although it looks like something else.
+    fn looks_like_no_text(&self) -> Option<Diagnostic> {
+        let example = self.evidence.first_other.as_ref()?;
+        if !self.is_inferred_text() || self.need.is_only_text() || self.need.has(Need::KEY) {
+            return None;
+        }
+        let place = self.reader.place(example);
+        let text = excerpt(&example.text);
+        let warning = |why: String| Diagnostic::new(format!("`{}` is read as text: {why}", self.title));
+        if let Some(readings) = self.evidence.readings() {
+            let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
+            let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));
+            warning.help.extend(readings.iter().map(|reading| self.types_line(reading)));
+            return Some(warning);
+        }
+        if self.need.has(Need::TEXT) && !self.need.has(Need::ORDER) {
+            return None;
+        }
+        let keep = format!("to keep it as text, {}", self.types_line("string"));
+        let is_code = example.text.chars().all(|c| c.is_ascii_digit() || c == '+');
+        if let Some(advice) = advice(&example.text).filter(|_| !is_code) {
+            return Some(warning(format!("{text} at {place} is not a plain number")).help(advice).help(keep));
+        }
+        let warning = warning(format!("it mostly holds {}, but {place} has {text}", self.evidence.mostly()?));
+        Some(warning.help("if such cells mean null, list them in `nulls`").help(keep))
+    }
+
+    fn compares_numbers_as_text(&self) -> Option<Diagnostic> {
+        if !(self.is_inferred_text() && self.need.has(Need::ORDER) && self.evidence.is_all_decimals()) {
+            return None;
+        }
+        let message = format!("`{}` is read as text, so its numbers compare as text, with 9.5 above 10.5", self.title);
+        let warning = Diagnostic::new(message)
+            .note("a key is text unless it is whole, and so is a column with a leading zero")
+            .help(format!("for numbers, {}", self.types_line("float")));
+        Some(warning)
+    }
+
+    fn rounds_keys(&self) -> Option<Diagnostic> {
+        if self.evidence.notes.rounded == 0 {
+            return None;
+        }
+        let cells = counted(self.evidence.notes.rounded, "cell");
+        let message =
+            format!("the key `{}` is read as a float, so {cells} lose digits, and keys may merge", self.title);
+        Some(Diagnostic::new(message).help(self.types_line("string") + ", and CAST it where a number is needed"))
+    }
+
+    fn has_null_words_as_keys(&self) -> Option<Diagnostic> {
+        let example = self.evidence.first_null_word.as_ref().filter(|_| self.need.has(Need::KEY))?;
+        let title = &self.title;
+        let cells = counted(self.evidence.null_words, "cell");
+        let place = self.reader.place(example);
+        let text = excerpt(&example.text);
+        if *self.ty != Type::Text {
+            return Some(Diagnostic::new(format!(
+                "the key `{title}` has {cells} with a word for null, such as {text} at {place}: those rows have no key"
+            )));
+        }
+        let message =
+            format!("the key `{title}` is text, so {text} is a key like any other ({cells}, first at {place})");
+        let help = format!("if it means null, set nulls = [\"{}\"]", example.text.replace('\\', "\\\\"));
+        Some(Diagnostic::new(message).help(help))
+    }
+
+    fn adjusts_times(&self, count: u64, how: &str) -> Option<Diagnostic> {
+        (count > 0).then(|| Diagnostic::new(format!("`{}` has {} {how}", self.title, counted(count, "time"))))
+    }
+}
+
+impl Reader<'_> {
+    fn place(&self, example: &CellExample) -> String {
+        format!("{} {}", place_in(&self.catalog.files[example.file].file), example.line)
+    }
+
+    fn types_line(&self, key: &str, value: &str) -> String {
+        format!("add to [{}]: types.{} = \"{value}\"", self.source.title(), quote(self.name(key)))
     }
 
     /// The error for a column whose times have several readings, or no one reading.
-    pub fn undecided(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Option<Diagnostic> {
-        let (readings, example, name) =
-            (decision.undecided.as_ref()?, evidence.first_spelled.as_ref()?, self.name(key));
-        let (place, text) = (self.place(example), excerpt(&example.2));
+    pub(super) fn undecided(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Option<Diagnostic> {
+        let readings = decision.undecided.as_ref()?;
+        let example = evidence.first_spelled.as_ref()?;
+        let times =
+            format!("{}: the times in `{}`, such as {}", self.place(example), self.name(key), excerpt(&example.text));
         let mut error = match readings.len() {
-            0 => Diagnostic::new(format!(
-                "{place}: the times in `{name}`, such as {text}, are not all spelled in one way"
-            ))
-            .help(
-                self.types_line(name, "time:%d/%m/%Y %H:%M")
-                    + ", or whichever format is right; cells that do not fit it are rejected",
-            ),
-            ways => {
-                Diagnostic::new(format!("{place}: the times in `{name}`, such as {text}, can be read in {ways} ways"))
+            0 => {
+                let line = self.types_line(key, "time:%d/%m/%Y %H:%M");
+                Diagnostic::new(format!("{times}, are not all spelled in one way"))
+                    .help(format!("{line}, or whichever format is right; cells that do not fit it are rejected"))
             }
+            ways => Diagnostic::new(format!("{times}, can be read in {ways} ways")),
         };
-        error.help.extend(readings.iter().enumerate().map(|(index, reading)| {
-            format!("{} {}", if index == 0 { "either" } else { "or" }, self.types_line(name, reading))
-        }));
+        for (index, reading) in readings.iter().enumerate() {
+            let conjunction = if index == 0 { "either" } else { "or" };
+            error.help.push(format!("{conjunction} {}", self.types_line(key, reading)));
+        }
         Some(error.at(&self.source.name.span, ""))
     }
 
-    pub fn column_warnings(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Vec<Diagnostic> {
-        let (name, mut warnings) = (self.name(key), Vec::new());
-        let title = format!("{}.{name}", self.source.name.text);
-        if self.catalog.is_served && evidence.values == 0 && self.declared(key).is_none() {
-            let ty = decision.how.ty();
-            let warning = Diagnostic::new(format!(
-                "`{title}` has no value to tell its type by, and is served as {}",
-                ty.with_article()
-            ));
-            warnings.push(
-                warning.help(format!("for another type, or to say so, {}", self.types_line(name, &ty.to_string()))),
-            );
-        }
-        let lacking = self.catalog.files.iter().filter(|opened| {
-            let in_folder = opened.file.partitions.iter().any(|(name, _)| opened.keys.of(name) == key);
-            !matches!(opened.file.format, Format::JsonLines | Format::Journal)
-                && !opened.names.is_empty()
-                && !in_folder
-                && opened.places(key).next().is_none()
-        });
-        if let [first, rest @ ..] = &lacking.collect::<Vec<_>>()[..] {
-            let others = if rest.is_empty() {
-                String::new()
-            } else {
-                format!(" and {}", counted(rest.len() as u64, "other file"))
-            };
-            let mut warning =
-                Diagnostic::new(format!("`{title}` is missing from {}{others}, and is null there", first.file.name()));
-            warning.help.extend(first.hints.iter().map(|hint| hint.text.clone()));
-            warnings.push(warning);
-        }
-        let is_text = *decision.how.ty() == Type::Text;
-        if let Some(example) = evidence.first_other.as_ref().filter(|_| is_text && self.declared(key).is_none()) {
-            warnings.extend(self.text_warning(name, &title, example, evidence, self.needs.columns[key]));
-        }
-        if is_text
-            && self.declared(key).is_none()
-            && self.needs.columns[key].has(Need::ORDER)
-            && evidence.is_all_decimals()
-        {
-            let warning = Diagnostic::new(format!(
-                "`{title}` is read as text, so its numbers compare as text, with 9.5 above 10.5"
-            ))
-            .note("a key is text unless it is whole, and so is a column with a leading zero")
-            .help(format!("for numbers, {}", self.types_line(name, "float")));
-            warnings.push(warning);
-        }
-        if evidence.notes.rounded > 0 {
-            let cells = counted(evidence.notes.rounded, "cell");
-            let warning = Diagnostic::new(format!(
-                "the key `{title}` is read as a float, so {cells} lose digits, and keys may merge"
-            ));
-            warnings.push(warning.help(self.types_line(name, "string") + ", and CAST it where a number is needed"));
-        }
-        if let Some(example) = evidence.first_null_word.as_ref().filter(|_| self.needs.columns[key].has(Need::KEY)) {
-            let (cells, place, text) = (counted(evidence.null_words, "cell"), self.place(example), excerpt(&example.2));
-            warnings.push(match is_text {
-                true => Diagnostic::new(format!("the key `{title}` is text, so {text} is a key like any other ({cells}, first at {place})"))
-                    .help(format!("if it means null, set nulls = [\"{}\"]", example.2.replace('\\', "\\\\"))),
-                false => Diagnostic::new(format!("the key `{title}` has {cells} with a word for null, such as {text} at {place}: those rows have no key")),
-            });
-        }
-        let (notes, zone) = (evidence.notes, self.source.reading.zone);
-        for (count, what) in [
-            (notes.floored, "with digits finer than a microsecond, which are dropped".to_string()),
-            (notes.repeated, format!("that the clocks of {zone} show twice, read as the earlier")),
-            (notes.skipped, format!("that the clocks of {zone} skip, moved forward by the gap")),
-        ] {
-            warnings.extend(
-                (count > 0).then(|| Diagnostic::new(format!("`{title}` has {} {what}", counted(count, "time")))),
-            );
-        }
-        warnings
-    }
-
-    /// The warning for a column that is read as text although it looks like something else.
-    fn text_warning(
-        &self,
-        name: &str,
-        title: &str,
-        example: &Example,
-        evidence: &Evidence,
-        need: Need,
-    ) -> Option<Diagnostic> {
-        let (place, text) = (self.place(example), excerpt(&example.2));
-        let warning = |why: String| Diagnostic::new(format!("`{title}` is read as text: {why}"));
-        let keep = format!("to keep it as text, {}", self.types_line(name, "string"));
-        match (evidence.readings(), advice(&example.2), evidence.mostly()) {
-            _ if need.is_only_text() || need.has(Need::KEY) => None,
-            (Some(readings), ..) => {
-                let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
-                let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));
-                warning.help.extend(readings.iter().map(|reading| self.types_line(name, reading)));
-                Some(warning)
-            }
-            _ if need.has(Need::TEXT) && !need.has(Need::ORDER) => None,
-            (_, Some(advice), _) if example.2.contains(|c: char| !c.is_ascii_digit() && c != '+') => {
-                Some(warning(format!("{text} at {place} is not a plain number")).help(advice).help(keep))
-            }
-            (.., Some(kind)) => Some(
-                warning(format!("it mostly holds {kind}, but {place} has {text}"))
-                    .help("if such cells mean null, list them in `nulls`")
-                    .help(keep),
-            ),
-            _ => None,
-        }
+    pub(super) fn column_warnings(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Vec<Diagnostic> {
+        let column = ColumnReview {
+            reader: self,
+            key,
+            title: format!("{}.{}", self.source.name.text, self.name(key)),
+            ty: decision.how.ty(),
+            need: self.needs.columns[key],
+            is_declared: self.declared(key).is_some(),
+            evidence,
+        };
+        let notes = evidence.notes;
+        let zone = self.source.reading.zone;
+        let warnings = [
+            column.has_no_value(),
+            column.is_missing_from_files(),
+            column.looks_like_no_text(),
+            column.compares_numbers_as_text(),
+            column.rounds_keys(),
+            column.has_null_words_as_keys(),
+            column.adjusts_times(notes.floored, "with digits finer than a microsecond, which are dropped"),
+            column.adjusts_times(notes.repeated, &format!("that the clocks of {zone} show twice, read as the earlier")),
+            column.adjusts_times(notes.skipped, &format!("that the clocks of {zone} skip, moved forward by the gap")),
+        ];
+        warnings.into_iter().flatten().collect()
     }
 
     /// Files keep the order of the rows that share an instant. A Delta table has no order, and compaction moves them.
-    pub(super) fn ties(&self, rows: &Rows) -> Option<Ties> {
-        let unordered = self.catalog.version.and(self.source.timing.as_ref())?.order.is_none();
-        let times = rows.columns.get(&Slot::Field(Field::Time)).filter(|_| unordered)?;
+    pub fn ties(&self, rows: &SourceRows) -> Option<Ties> {
+        let is_delta_table = self.catalog.version.is_some();
+        if !is_delta_table || self.source.timing.as_ref()?.order.is_some() {
+            return None;
+        }
+        let times = rows.field(&Field::Time)?;
         let ties = Marks::find(times, |block| {
             let span = Series::span(block, times.len());
             let times = times.slice(span.start..times.len().min(span.end + 1));
@@ -167,7 +206,8 @@ impl Reader<'_> {
     }
 
     pub fn unordered(&self, ties: Ties) -> Diagnostic {
-        let (title, rows) = (self.source.title(), counted(ties.rows, "row"));
+        let title = self.source.title();
+        let rows = counted(ties.rows, "row");
         Diagnostic::new(format!(
             "`{title}` is a Delta table with no `order`, and has {rows} at the same time as another"
         ))

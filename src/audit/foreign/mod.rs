@@ -15,7 +15,7 @@ use super::stats::{Study, sample};
 use crate::base::diagnostic::{Result, counted, listed, part_of};
 use crate::plan::{Output, Role};
 use crate::series::{Marks, Series};
-use crate::source::table::Table;
+use crate::source::table::LooseTable;
 use crate::spec::sql::fold_case;
 use crate::value::{Column, Type};
 
@@ -23,7 +23,7 @@ use crate::value::{Column, Type};
 const TRIED: usize = 200;
 
 pub struct Foreign {
-    pub table: Table,
+    pub table: LooseTable,
     /// What `--key` and `--time` name.
     pub keys: Vec<String>,
     pub time: Option<String>,
@@ -83,7 +83,7 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
     Ok(())
 }
 
-fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &Table, matched: &Matched, outcome: &mut Outcome) {
+fn unmatched_rows(build: &Build<'_>, study: &Study<'_>, table: &LooseTable, matched: &Matched, outcome: &mut Outcome) {
     const FIX: &str = "look for a filter that only one side has, repeated rows, or times in another zone; --key names other columns to match by";
     let (pairing, spare) = (&matched.pairing, Marks::where_true(&matched.pairing.spare));
     if spare.count > 0 {
@@ -128,7 +128,7 @@ fn compare(
     build: &Build<'_>,
     output: &Output,
     member: &Member,
-    table: &Table,
+    table: &LooseTable,
     theirs: &Series,
     matched: &Matched,
 ) -> Vec<Finding> {

@@ -1,29 +1,47 @@
 //! What to say of a cell that cannot be read as its column's type.
 
-use super::Parser;
-use super::token::{Token, advice};
+use super::CellParser;
+use super::token::{CellToken, advice};
 use crate::base::diagnostic::excerpt;
+use crate::source::format::FOR_BACKSLASHES;
+use crate::source::rejects::Reason;
 use crate::spec::Declared;
 use crate::time::strftime::Format;
 use crate::value::Type;
 
-/// The advice for a cell that only [`Parser::is_foregone`] keeps from being read.
-pub const FOREGONE: &str = "the type is from the logs: to take such cells, declare one in `types`";
+const FOR_LOSSY: &str = "the type is from the logs: to take such cells, declare one in `types`";
+const FOR_ENCODING: &str = "set the file's encoding, such as encoding = \"windows-1252\"";
+const FOR_ZONE_NAME: &str = "an abbreviation such as BST has several meanings, so it is read only if the source's \
+    `timezone` uses it at that time: set that, as in timezone = \"Europe/London\"";
 const FOR_NULL: &str = "if such cells mean null, list them in `nulls`";
 const FOR_ROUNDED: &str = "a spreadsheet has rounded this number, and its last digits are lost: export it in full";
 
-impl Parser<'_> {
-    /// `expected …, found …`, and after a line break what to try.
-    pub(super) fn complaint(&self, cell: &[u8], token: Token, takes_decimal: bool) -> String {
+pub struct BadCell {
+    pub row: u32,
+    pub reason: Reason,
+    /// Whether only [`CellParser::refuses_loss`] keeps it from being read.
+    pub is_lossy: bool,
+}
+
+impl BadCell {
+    pub(super) fn garbled(row: usize, cell: &[u8]) -> BadCell {
+        let found = excerpt(&String::from_utf8_lossy(cell));
+        let reason = Reason::expected("a quoted cell to end at its closing quote", found).advice(FOR_BACKSLASHES);
+        BadCell { row: row as u32, reason, is_lossy: false }
+    }
+}
+
+impl CellParser<'_> {
+    pub(super) fn bad_cell(&self, row: usize, cell: &[u8], token: CellToken, takes_decimal: bool) -> BadCell {
+        let row = row as u32;
         let Ok(text) = str::from_utf8(cell) else {
-            return format!(
-                "expected UTF-8 text, found {}\nset the file's encoding, such as encoding = \"windows-1252\"",
-                excerpt(&String::from_utf8_lossy(cell))
-            );
+            let reason = Reason::expected("UTF-8 text", excerpt(&String::from_utf8_lossy(cell))).advice(FOR_ENCODING);
+            return BadCell { row, reason, is_lossy: false };
         };
+        let is_lossy = self.refuses_loss && self.loses(token);
         let how = &self.decision.how;
         let (expected, advice) = match how {
-            Declared::Plain(ty) if self.is_foregone && self.loses(token) => (ty.with_article(), FOREGONE),
+            Declared::Plain(ty) if is_lossy => (ty.with_article(), FOR_LOSSY),
             Declared::Plain(Type::Int) if text.parse::<f64>().is_ok() => {
                 ("an int".into(), "declare it as a float in `types`")
             }
@@ -34,14 +52,13 @@ impl Parser<'_> {
             Declared::Plain(Type::Bool) => ("true or false".into(), FOR_NULL),
             Declared::Plain(ty @ (Type::Time | Type::Date)) => (ty.with_article(), advice_on_time(text)),
             Declared::Plain(ty) => (ty.with_article(), FOR_NULL),
-            Declared::Spelled(_, format) if format.names_a_zone() && format.matches(text) => (
-                how.to_string(),
-                "an abbreviation such as BST has several meanings, so it is read only if the source's `timezone` uses it at that time: set that, as in timezone = \"Europe/London\"",
-            ),
+            Declared::Spelled(_, format) if format.names_a_zone() && format.matches(text) => {
+                (how.to_string(), FOR_ZONE_NAME)
+            }
             Declared::Epoch(_) if is_rounded(text) => (how.to_string(), FOR_ROUNDED),
             Declared::Spelled(..) | Declared::Epoch(_) => (how.to_string(), FOR_NULL),
         };
-        format!("expected {expected}, found {}\n{advice}", excerpt(text))
+        BadCell { row, reason: Reason::expected(expected, excerpt(text)).advice(advice), is_lossy }
     }
 }
 

@@ -2,15 +2,34 @@
 
 use super::Notes;
 use super::spellings::Spellings;
-use super::token::Token;
+use super::token::CellToken;
 use crate::resolve::Need;
 use crate::spec::Declared;
 use crate::time::iso::{self, Kind};
 use crate::time::spelling;
 use crate::value::Type;
 
-/// A cell, by its file, its line and its text.
-pub type Example = (usize, u64, String);
+/// A cell to show in a message. It travels between a cluster's processes as a list.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(from = "(usize, u64, String)", into = "(usize, u64, String)")]
+pub struct CellExample {
+    /// By its place in the catalog.
+    pub file: usize,
+    pub line: u64,
+    pub text: String,
+}
+
+impl From<(usize, u64, String)> for CellExample {
+    fn from((file, line, text): (usize, u64, String)) -> CellExample {
+        CellExample { file, line, text }
+    }
+}
+
+impl From<CellExample> for (usize, u64, String) {
+    fn from(example: CellExample) -> (usize, u64, String) {
+        (example.file, example.line, example.text)
+    }
+}
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
@@ -34,13 +53,13 @@ pub struct Evidence {
     /// Cells that fit no spelling.
     unspelled: u64,
     pub null_words: u64,
-    /// Whether any cell was judged by its text, and not by a type that its file gave it.
+    /// Whether any cell was typed by its text, and not by a type that its file gave it.
     pub from_text: bool,
     /// The type that files gave it, where that is a string or a list.
     stored: Option<Type>,
-    pub first_other: Option<Example>,
-    pub first_spelled: Option<Example>,
-    pub first_null_word: Option<Example>,
+    pub first_other: Option<CellExample>,
+    pub first_spelled: Option<CellExample>,
+    pub first_null_word: Option<CellExample>,
     pub notes: Notes,
     /// That of the rows of journals, which none of the above counts.
     journals: Option<Box<Evidence>>,
@@ -76,45 +95,50 @@ impl Decision {
 impl Evidence {
     /// `example` gives the cell's place.
     #[inline]
-    pub fn note(&mut self, token: Token, text: &[u8], need: Need, example: impl Fn() -> Example) {
+    pub fn note(&mut self, token: CellToken, text: &[u8], need: Need, example: impl Fn() -> CellExample) {
         match token {
-            Token::Int(n) => (self.ints, self.bits) = (self.ints + 1, self.bits + u64::from(n == 0 || n == 1)),
-            Token::Float(_) => self.floats += 1,
-            Token::CodedInt(_) => self.coded_ints += 1,
-            Token::CodedFloat(_) => self.coded_floats += 1,
-            Token::Bool(_) => self.bools += 1,
-            Token::ShortBool(_) => self.short_bools += 1,
-            Token::Stamp(stamp) if stamp.kind == Kind::Date => self.dates += 1,
-            Token::Stamp(_) => self.times += 1,
-            Token::Other => {}
-            Token::NullWord => {
+            CellToken::Int(n) => {
+                self.ints += 1;
+                self.bits += u64::from(n == 0 || n == 1);
+            }
+            CellToken::Float(_) => self.floats += 1,
+            CellToken::CodedInt(_) => self.coded_ints += 1,
+            CellToken::CodedFloat(_) => self.coded_floats += 1,
+            CellToken::Bool(_) => self.bools += 1,
+            CellToken::ShortBool(_) => self.short_bools += 1,
+            CellToken::Stamp(stamp) if stamp.kind == Kind::Date => self.dates += 1,
+            CellToken::Stamp(_) => self.times += 1,
+            CellToken::Other => {}
+            CellToken::NullWord => {
                 self.null_words += 1;
                 self.first_null_word.get_or_insert_with(example);
                 return;
             }
         }
         self.values += 1;
-        if matches!(token, Token::Other | Token::ShortBool(_) | Token::CodedInt(_) | Token::CodedFloat(_))
-            && self.first_other.is_none()
+        if matches!(
+            token,
+            CellToken::Other | CellToken::ShortBool(_) | CellToken::CodedInt(_) | CellToken::CodedFloat(_)
+        ) && self.first_other.is_none()
         {
             self.first_other = Some(example());
         }
         let as_time = need.has(Need::TIME) || need.has(Need::MEASURE);
         match token {
-            Token::Int(_) | Token::Float(_) if need.has(Need::TIME) => {
+            CellToken::Int(_) | CellToken::Float(_) if need.has(Need::TIME) => {
                 let is_epoch = iso::parse_epoch(text, None).is_some();
                 self.times += u64::from(is_epoch);
                 if !is_epoch || spelling::may_be_packed(text) {
                     self.note_spelling(text, example);
                 }
             }
-            Token::Other if as_time && iso::parse_zoned(text).is_some() => self.times += 1,
-            Token::Other if as_time || self.unspelled == 0 => self.note_spelling(text, example),
+            CellToken::Other if as_time && iso::parse_zoned(text).is_some() => self.times += 1,
+            CellToken::Other if as_time || self.unspelled == 0 => self.note_spelling(text, example),
             _ => {}
         }
     }
 
-    fn note_spelling(&mut self, text: &[u8], example: impl Fn() -> Example) {
+    fn note_spelling(&mut self, text: &[u8], example: impl Fn() -> CellExample) {
         /// Trying every spelling is slow, so a batch of cells gives up after this many that fit none.
         const PATIENCE: u64 = 100;
         let text = str::from_utf8(text).unwrap_or_default();
@@ -137,50 +161,53 @@ impl Evidence {
             Type::Bool => self.bools += values,
             Type::Date => self.dates += values,
             Type::Time => self.times += values,
-            _ => self.store(ty),
+            _ => self.unite_stored(ty),
         }
         self.values += values;
     }
 
-    fn store(&mut self, ty: &Type) {
-        self.stored =
-            Some(self.stored.as_ref().map_or(Some(ty.clone()), |stored| stored.unite(ty)).unwrap_or(Type::Text));
+    fn unite_stored(&mut self, ty: &Type) {
+        self.stored = Some(match &self.stored {
+            None => ty.clone(),
+            Some(stored) => stored.unite(ty).unwrap_or(Type::Text),
+        });
     }
 
     /// Adds the evidence of later rows for each of some columns.
     pub fn add_each(columns: &mut [Evidence], later: &[Evidence]) {
-        columns.iter_mut().zip(later).for_each(|(own, later)| own.add(later));
+        for (own, later) in columns.iter_mut().zip(later) {
+            own.add(later);
+        }
     }
 
     /// Adds the evidence of later rows.
     pub fn add(&mut self, later: &Evidence) {
-        macro_rules! sum {
-            ($($count:ident),+) => { $(self.$count += later.$count;)+ };
-        }
-        sum!(
-            values,
-            ints,
-            bits,
-            floats,
-            coded_ints,
-            coded_floats,
-            bools,
-            short_bools,
-            dates,
-            times,
-            spelled,
-            version_like,
-            unspelled,
-            null_words
-        );
+        self.values += later.values;
+        self.ints += later.ints;
+        self.bits += later.bits;
+        self.floats += later.floats;
+        self.coded_ints += later.coded_ints;
+        self.coded_floats += later.coded_floats;
+        self.bools += later.bools;
+        self.short_bools += later.short_bools;
+        self.dates += later.dates;
+        self.times += later.times;
+        self.spelled += later.spelled;
+        self.version_like += later.version_like;
+        self.unspelled += later.unspelled;
+        self.null_words += later.null_words;
         self.from_text |= later.from_text;
-        later.stored.iter().for_each(|ty| self.store(ty));
+        if let Some(ty) = &later.stored {
+            self.unite_stored(ty);
+        }
         self.spellings.add(&later.spellings);
         self.first_other = self.first_other.take().or_else(|| later.first_other.clone());
         self.first_spelled = self.first_spelled.take().or_else(|| later.first_spelled.clone());
         self.first_null_word = self.first_null_word.take().or_else(|| later.first_null_word.clone());
         self.notes.add(later.notes);
-        later.journals.iter().for_each(|theirs| self.journals.get_or_insert_default().add(theirs));
+        if let Some(theirs) = &later.journals {
+            self.journals.get_or_insert_default().add(theirs);
+        }
     }
 
     /// The same, for rows of a journal.
@@ -191,7 +218,9 @@ impl Evidence {
     /// With the rows of journals counted like any others.
     pub fn with_journals(&self) -> Evidence {
         let mut all = self.clone();
-        all.journals.take().iter().for_each(|journals| all.add(journals));
+        if let Some(journals) = all.journals.take() {
+            all.add(&journals);
+        }
         all
     }
 
@@ -214,34 +243,43 @@ impl Evidence {
     }
 
     pub fn decide(&self, need: Need, declared: Option<&Declared>) -> Decision {
-        let plain = |ty| Decision::new(Declared::Plain(ty));
-        let only_bits = self.numbers() == self.bits;
         let mut decision = match declared {
             Some(declared) => Decision::new(declared.clone()),
-            _ if matches!(self.stored, Some(Type::List(_))) => plain(self.stored.clone().unwrap_or(Type::Text)),
-            _ if need.has(Need::TIME)
-                || need.has(Need::MEASURE) && self.dates + self.times + self.spelled > self.numbers() =>
-            {
-                self.as_times()
-            }
-            _ if need.has(Need::BOOL) && (only_bits || !need.has(Need::NUMBER)) => plain(Type::Bool),
-            _ if need.is_strict() && only_bits && self.bools + self.short_bools > 0 => plain(Type::Bool),
-            _ if need.is_strict() => plain(if self.floats + self.coded_floats > 0 { Type::Float } else { Type::Int }),
-            _ if self.is_all_spelled()
-                && !self.spellings.are_mixed()
-                && !need.is_only_text()
-                && !need.has(Need::KEY) =>
-            {
-                Some(self.as_times()).filter(|times| times.undecided.is_none()).unwrap_or(plain(Type::Text))
-            }
-            _ => plain(self.natural(need)),
+            None => self.infer(need),
         };
-        decision.bare_dates = *decision.how.ty() == Type::Time
-            && match &decision.how {
-                Declared::Spelled(_, format) => format.has_bare_dates(),
-                _ => self.dates > 0,
-            };
+        let has_bare_dates = match &decision.how {
+            Declared::Spelled(_, format) => format.has_bare_dates(),
+            Declared::Plain(_) | Declared::Epoch(_) => self.dates > 0,
+        };
+        decision.bare_dates = *decision.how.ty() == Type::Time && has_bare_dates;
         decision
+    }
+
+    /// The first rule that applies decides.
+    fn infer(&self, need: Need) -> Decision {
+        let plain = |ty| Decision::new(Declared::Plain(ty));
+        if let Some(list @ Type::List(_)) = &self.stored {
+            return plain(list.clone());
+        }
+        let has_more_times = self.dates + self.times + self.spelled > self.numbers();
+        if need.has(Need::TIME) || (need.has(Need::MEASURE) && has_more_times) {
+            return self.as_times();
+        }
+        let only_bits = self.numbers() == self.bits;
+        if need.has(Need::BOOL) && (only_bits || !need.has(Need::NUMBER)) {
+            return plain(Type::Bool);
+        }
+        if need.is_strict() {
+            if only_bits && self.bools + self.short_bools > 0 {
+                return plain(Type::Bool);
+            }
+            return plain(if self.floats + self.coded_floats > 0 { Type::Float } else { Type::Int });
+        }
+        if self.is_all_spelled() && !self.spellings.are_mixed() && !need.is_only_text() && !need.has(Need::KEY) {
+            let times = self.as_times();
+            return if times.undecided.is_none() { times } else { plain(Type::Text) };
+        }
+        plain(self.natural(need))
     }
 
     /// The type of a column that nothing needs as a number, time or bool.
@@ -278,8 +316,8 @@ impl Evidence {
     /// The unit of epoch numbers, if most of them could as well be a date and a time of day with no separators.
     fn unit_if_packed(&self) -> Option<iso::EpochUnit> {
         let is_ambiguous = self.times == self.values && 2 * self.spelled > self.values;
-        let (_, _, digits) = self.first_spelled.as_ref().filter(|_| is_ambiguous)?;
-        iso::EpochUnit::by_size(digits.parse().ok()?)
+        let example = self.first_spelled.as_ref().filter(|_| is_ambiguous)?;
+        iso::EpochUnit::by_size(example.text.parse().ok()?)
     }
 
     /// What a column that is read as text mostly holds, if that is not text.
@@ -289,17 +327,21 @@ impl Evidence {
             (self.dates + self.times + if self.may_be_versions() { 0 } else { self.spelled }, "times"),
             (self.bools, "bools"),
         ];
-        let strays = self.values - (self.numbers() + self.dates + self.times + self.bools).min(self.values);
-        kinds
-            .into_iter()
-            .find(|(count, _)| strays > 0 && 2 * count >= self.values && self.stored.is_none())
-            .map(|(_, kind)| kind)
+        let has_strays = self.numbers() + self.dates + self.times + self.bools < self.values;
+        if !has_strays || self.stored.is_some() {
+            return None;
+        }
+        kinds.into_iter().find(|(count, _)| 2 * count >= self.values).map(|(_, kind)| kind)
     }
 
     /// The `types` values that would each read most cells as times.
     pub fn time_readings(&self) -> Option<Vec<String>> {
-        let times = Some(self.as_times()).filter(|_| 2 * (self.dates + self.times + self.spelled) > self.values)?;
-        Some(times.undecided.unwrap_or_else(|| vec![times.how.to_string()])).filter(|readings| !readings.is_empty())
+        if 2 * (self.dates + self.times + self.spelled) <= self.values {
+            return None;
+        }
+        let times = self.as_times();
+        let readings = times.undecided.unwrap_or_else(|| vec![times.how.to_string()]);
+        (!readings.is_empty()).then_some(readings)
     }
 
     /// The `types` values that would each read every cell as a time.

@@ -1,6 +1,7 @@
 //! From a column's cells to values of its type, gathering on the way the evidence for what its type is.
 //!
-//! A cell that does not parse becomes a fault with no span, which the row's judge turns into a reject.
+//! A cell that does not parse becomes a fault with no span, and a [`BadCell`] says why. The validator turns
+//! that into a reject.
 
 mod complaint;
 mod decimal;
@@ -12,15 +13,16 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-pub use complaint::FOREGONE;
+pub use complaint::BadCell;
 pub use decimal::Decimals;
-pub use evidence::{Decision, Evidence, Example};
-use token::Token;
+pub use evidence::{CellExample, Decision, Evidence};
+use serde_json::value::RawValue;
+use token::CellToken;
 pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
-use super::format::{Cells, FOR_BACKSLASHES, Raw};
-use crate::base::diagnostic::excerpt;
+use super::format::{Cells, Raw};
+use crate::expr::Cast;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
 use crate::time::Zone;
@@ -31,8 +33,11 @@ use crate::value::{Builder, Column, Data, Type, Value};
 /// Counts of the cells that were not read just as they stand.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Notes {
+    /// The times with digits finer than a microsecond.
     pub floored: u64,
+    /// The times that the zone's clocks show twice.
     pub repeated: u64,
+    /// The times that they skip.
     pub skipped: u64,
     /// The NaNs and negative zeros of a columnar file.
     pub recast: u64,
@@ -51,46 +56,47 @@ impl Notes {
     }
 
     fn add(&mut self, more: Notes) {
-        *self = Notes {
-            floored: self.floored + more.floored,
-            repeated: self.repeated + more.repeated,
-            skipped: self.skipped + more.skipped,
-            recast: self.recast + more.recast,
-            rounded: self.rounded + more.rounded,
-        };
+        self.floored += more.floored;
+        self.repeated += more.repeated;
+        self.skipped += more.skipped;
+        self.recast += more.recast;
+        self.rounded += more.rounded;
     }
 }
 
 /// How to read one column of one batch.
-pub struct Parser<'a> {
+pub struct CellParser<'a> {
     pub decision: &'a Decision,
     pub need: Need,
-    /// Whether the type is from other cells than these, which would have changed it rather than lose anything.
-    pub is_foregone: bool,
+    /// Whether a cell is bad if its type can hold only a part of it. That is for a type that was inferred from other
+    /// cells than these, which would have changed it rather than lose anything.
+    pub refuses_loss: bool,
     pub reading: &'a Reading,
     /// The spec's zone, in which dates begin and end.
     pub zone: Zone,
     pub file: usize,
     /// The rows to look at. The others become null.
-    pub judged: Option<&'a BooleanBuffer>,
-    /// Whether a bad cell is worth its message.
+    pub selected: Option<&'a BooleanBuffer>,
+    /// Whether a bad cell is worth a [`BadCell`].
     pub explains: bool,
 }
 
-pub struct Parsed {
+pub struct ParsedColumn {
     pub column: Column,
     /// For times among which are bare dates: the same, with those at their day's end.
     pub ceiling: Option<Column>,
     /// The cells as they were written, if the column keeps its text.
     pub text: Option<Column>,
     pub evidence: Evidence,
+    /// In the order of the rows.
+    pub bad_cells: Vec<BadCell>,
 }
 
-impl Parser<'_> {
-    /// `same` is the text of every cell, if a `k=v` folder gives the column.
-    pub fn parse(&self, raw: &Raw, slot: usize, same: Option<&str>) -> Parsed {
-        let cell = |range: &Range<u32>| Cow::from(&raw.text[range.start as usize..range.end as usize]);
-        match (&raw.columns[slot], same) {
+impl CellParser<'_> {
+    /// `folder_value` is the text of every cell, if a `k=v` folder gives the column.
+    pub fn parse(&self, raw: &Raw, column: usize, folder_value: Option<&str>) -> ParsedColumn {
+        let cell = |range: &Range<u32>| Cow::from(raw.slice(range));
+        match (&raw.columns[column], folder_value) {
             (Cells::Decimals(decimals), _) => self.decimals(raw, decimals),
             (Cells::Typed(column, notes), _) => self.typed(raw, column, *notes),
             (Cells::Text(cells), None) => self.texts(raw, &[], |row| cell(&cells[row])),
@@ -103,16 +109,16 @@ impl Parser<'_> {
     }
 
     /// Values that were never text are written as a matrix would write them.
-    fn stored(&self, column: Column, evidence: Evidence) -> Parsed {
+    fn stored(&self, column: Column, evidence: Evidence) -> ParsedColumn {
         let text = |value: Value| match value {
             Value::Null | Value::Fault(_) => Value::Null,
             value => Value::text(&value.to_string()),
         };
         let text = self.decision.keeps_text.then(|| Column::from_values(Type::Text, column.values().map(text)));
-        Parsed { column, ceiling: None, text, evidence }
+        ParsedColumn { column, ceiling: None, text, evidence, bad_cells: Vec::new() }
     }
 
-    fn decimals(&self, raw: &Raw, decimals: &Decimals) -> Parsed {
+    fn decimals(&self, raw: &Raw, decimals: &Decimals) -> ParsedColumn {
         let is_exact_type = matches!(self.decision.how.ty(), Type::Text | Type::Int);
         let rounded = if is_exact_type || self.need.has(Need::KEY) { decimals.rounded() } else { 0 };
         if is_exact_type && rounded > 0 {
@@ -121,64 +127,73 @@ impl Parser<'_> {
         self.typed(raw, &decimals.nearest, Notes { rounded, ..Notes::default() })
     }
 
-    fn typed(&self, raw: &Raw, column: &Column, notes: Notes) -> Parsed {
-        let column = column.clone().masked(self.judged.cloned().map(NullBuffer::new).as_ref());
+    fn typed(&self, raw: &Raw, column: &Column, notes: Notes) -> ParsedColumn {
+        let column = column.clone().masked(self.selected.cloned().map(NullBuffer::new).as_ref());
         let to = self.decision.how.ty();
-        // A string is judged by its text where something else is needed of it, and so is a number where a time or bool is.
-        let by_text = match &column.ty {
+        // A string goes by its text where something else is needed of it, and so does a number where a time or bool is.
+        let goes_by_text = match &column.ty {
             Type::Text => self.need.is_strict() || !matches!(to, Type::Text | Type::Null),
             Type::Int | Type::Float => self.need.has(Need::TIME) || self.need.has(Need::BOOL),
             _ => false,
         };
-        let as_text = || {
-            let mut parsed = self.texts(raw, &[], |row| match &column.data {
-                _ if !column.is_valid(row) => Cow::default(),
-                Data::Text(codes, dictionary) => dictionary.value(codes[row] as usize).as_bytes().into(),
-                _ => column.get(row).to_string().into_bytes().into(),
-            });
-            let mut faults = [&parsed.column.faults[..], &column.faults].concat();
-            faults.sort_by_key(|(row, _)| *row);
-            parsed.column.faults = faults.into();
-            parsed
-        };
-        if by_text {
-            let mut parsed = as_text();
+        if goes_by_text {
+            let mut parsed = self.through_text(raw, &column);
             parsed.evidence.from_text = true;
             return parsed;
         }
         let mut evidence = Evidence::default();
         evidence.notes = notes;
         evidence.note_stored(&column.ty, (column.len() - column.null_count()) as u64);
-        let cast = crate::expr::Cast { zone: self.zone, or_null: true };
-        let widened = || {
-            Column::from_values(
-                to.clone(),
-                column
-                    .values()
-                    .map(|value| if matches!(value, Value::Fault(_)) { value } else { cast.apply(&value, to) }),
-            )
-        };
         match &column.ty {
             from if from == to => self.stored(column, evidence),
-            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => self.stored(widened(), evidence),
-            _ => Parsed { evidence, ..as_text() },
+            from if *from != Type::Date && from.unite(to).as_ref() == Some(to) => {
+                self.stored(self.widened(&column), evidence)
+            }
+            _ => ParsedColumn { evidence, ..self.through_text(raw, &column) },
         }
+    }
+
+    /// Parses the text of a column's values. Its own faults stay.
+    fn through_text(&self, raw: &Raw, column: &Column) -> ParsedColumn {
+        let mut parsed = self.texts(raw, &[], |row| match &column.data {
+            _ if !column.is_valid(row) => Cow::default(),
+            Data::Text(codes, dictionary) => dictionary.value(codes[row] as usize).as_bytes().into(),
+            _ => column.get(row).to_string().into_bytes().into(),
+        });
+        let mut faults = [&parsed.column.faults[..], &column.faults].concat();
+        faults.sort_by_key(|(row, _)| *row);
+        parsed.column.faults = faults.into();
+        parsed
+    }
+
+    fn widened(&self, column: &Column) -> Column {
+        let to = self.decision.how.ty();
+        let cast = Cast { zone: self.zone, or_null: true };
+        let widen = |value| match value {
+            Value::Fault(_) => value,
+            _ => cast.apply(&value, to),
+        };
+        Column::from_values(to.clone(), column.values().map(widen))
     }
 
     /// `garbled` lists the rows of [`Cells::Garbled`].
     #[inline]
-    fn texts<'t>(&self, raw: &Raw, garbled: &[u32], cell: impl Fn(usize) -> Cow<'t, [u8]>) -> Parsed {
-        let (rows, ty) = (raw.lines.len(), self.decision.how.ty());
-        let (mut values, mut evidence) = (Builder::with_capacity(ty.clone(), rows), Evidence::default());
+    fn texts<'t>(&self, raw: &Raw, garbled: &[u32], cell: impl Fn(usize) -> Cow<'t, [u8]>) -> ParsedColumn {
+        let rows = raw.lines.len();
+        let ty = self.decision.how.ty();
+        let mut values = Builder::with_capacity(ty.clone(), rows);
+        let mut bad_cells = Vec::new();
+        let mut evidence = Evidence::default();
         evidence.from_text = rows > 0;
         let mut ceilings = self.decision.bare_dates.then(|| Vec::with_capacity(rows));
         let mut written = self.decision.keeps_text.then(|| Builder::with_capacity(Type::Text, rows));
         // A columnar file's numbers, put into text here, and posted ones have a point whatever the text files have.
         let takes_decimal = !raw.records.is_empty() && raw.stamps.is_none();
         let decimal = self.reading.decimal.filter(|_| takes_decimal);
-        let unexplained = Value::fault("");
+        let fault = Value::fault("the cell cannot be read");
         for row in 0..rows {
-            let cell = if self.judged.is_none_or(|judged| judged.value(row)) { cell(row) } else { Cow::default() };
+            let cell =
+                if self.selected.is_none_or(|selected| selected.value(row)) { cell(row) } else { Cow::default() };
             let cell = clean(&cell);
             let mut ceiling = 0;
             let is_null = cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == &*cell);
@@ -190,73 +205,88 @@ impl Parser<'_> {
             if is_null {
                 values.push_null();
             } else if garbled.binary_search(&(row as u32)).is_ok() {
-                let found = excerpt(&String::from_utf8_lossy(&cell));
-                values.push(Value::fault(format!(
-                    "expected a quoted cell to end at its closing quote, found {found}\n{FOR_BACKSLASHES}"
-                )));
+                values.push(fault.clone());
+                bad_cells.push(BadCell::garbled(row, &cell));
             } else {
                 let token = token::token(&cell, decimal);
-                evidence.note(token, &cell, self.need, || {
-                    (self.file, raw.lines.get(row), String::from_utf8_lossy(&cell).into())
+                evidence.note(token, &cell, self.need, || CellExample {
+                    file: self.file,
+                    line: raw.lines.get(row),
+                    text: String::from_utf8_lossy(&cell).into(),
                 });
                 match (ty, token) {
                     (Type::Text, _) if let Ok(text) = str::from_utf8(&cell) => values.push_text(text),
-                    (_, Token::NullWord) => values.push_null(),
+                    (_, CellToken::NullWord) => values.push_null(),
                     (Type::List(item), _) if let Some(list) = self.list(item, &cell) => values.push(list),
                     _ => match self.word(token, &cell, &mut evidence.notes, &mut ceiling) {
                         Some(word) => values.push_word(word),
-                        None if self.explains => values.push(Value::fault(self.complaint(&cell, token, takes_decimal))),
-                        None => values.push(unexplained.clone()),
+                        None => {
+                            values.push(fault.clone());
+                            if self.explains {
+                                bad_cells.push(self.bad_cell(row, &cell, token, takes_decimal));
+                            }
+                        }
                     },
                 }
             }
-            ceilings.iter_mut().for_each(|ceilings| ceilings.push(ceiling));
+            if let Some(ceilings) = &mut ceilings {
+                ceilings.push(ceiling);
+            }
         }
         let column = values.finish();
         let ceiling = ceilings.map(|words| Column { data: Data::Words(words.into()), ..column.clone() });
-        Parsed { column, ceiling, text: written.map(Builder::finish), evidence }
+        ParsedColumn { column, ceiling, text: written.map(Builder::finish), evidence, bad_cells }
     }
 
     /// A JSON array, for a column that other files hold as a list.
     fn list(&self, item: &Type, cell: &[u8]) -> Option<Value> {
         let decision = Decision::new(Declared::Plain(item.clone()));
-        let value = |json: &serde_json::value::RawValue| {
-            let text = serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_string());
-            match item {
-                _ if json.get() == "null" => Some(Value::Null),
-                Type::Text => Some(Value::text(&text)),
-                _ if text.is_empty() => None,
-                _ => match token::token(text.as_bytes(), None) {
-                    Token::NullWord => Some(Value::Null),
-                    token => Parser { decision: &decision, ..*self }
-                        .word(token, text.as_bytes(), &mut Notes::default(), &mut 0)
-                        .map(|word| Value::from_word(item, word)),
-                },
-            }
-        };
-        serde_json::from_slice::<Vec<_>>(cell).ok()?.into_iter().map(value).collect::<Option<_>>().map(Value::List)
+        let of_items = CellParser { decision: &decision, ..*self };
+        let items: Vec<&RawValue> = serde_json::from_slice(cell).ok()?;
+        items.into_iter().map(|json| of_items.list_item(json.get())).collect::<Option<_>>().map(Value::List)
     }
 
+    fn list_item(&self, json: &str) -> Option<Value> {
+        if json == "null" {
+            return Some(Value::Null);
+        }
+        let ty = self.decision.how.ty();
+        let text: String = serde_json::from_str(json).unwrap_or_else(|_| json.to_string());
+        if *ty == Type::Text {
+            return Some(Value::text(&text));
+        }
+        if text.is_empty() {
+            return None;
+        }
+        match token::token(text.as_bytes(), None) {
+            CellToken::NullWord => Some(Value::Null),
+            token => Some(Value::from_word(ty, self.word(token, text.as_bytes(), &mut Notes::default(), &mut 0)?)),
+        }
+    }
+
+    /// A cell as a word of its column's type, if it is one. For a time, `ceiling` is set to the end of its period.
     #[inline]
-    fn word(&self, token: Token, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
+    fn word(&self, token: CellToken, cell: &[u8], notes: &mut Notes, ceiling: &mut i64) -> Option<i64> {
         let float = |x: f64| Some(x.to_bits() as i64);
         let zone = self.reading.zone;
         let mut period_end = None;
         let stamp = match (&self.decision.how, token) {
-            _ if self.is_foregone && self.loses(token) => return None,
-            (Declared::Plain(Type::Int), Token::Int(n) | Token::CodedInt(n)) => return Some(n),
-            (Declared::Plain(Type::Int), Token::Float(x)) => {
+            _ if self.refuses_loss && self.loses(token) => return None,
+            (Declared::Plain(Type::Int), CellToken::Int(n) | CellToken::CodedInt(n)) => return Some(n),
+            (Declared::Plain(Type::Int), CellToken::Float(x)) => {
                 return (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64);
             }
-            (Declared::Plain(Type::Float), Token::Int(n) | Token::CodedInt(n)) => return float(n as f64),
-            (Declared::Plain(Type::Float), Token::Float(x) | Token::CodedFloat(x)) => return float(x),
-            (Declared::Plain(Type::Bool), Token::Bool(flag) | Token::ShortBool(flag)) => return Some(flag.into()),
-            (Declared::Plain(Type::Bool), Token::Int(bit @ 0..=1)) => return Some(bit),
-            (Declared::Plain(Type::Bool), Token::Float(x)) => return (x == 0.0 || x == 1.0).then_some(x as i64),
-            (Declared::Plain(Type::Time | Type::Date), Token::Stamp(stamp)) => stamp,
-            (Declared::Plain(Type::Time), Token::Int(_) | Token::Float(_)) => iso::parse_epoch(cell, None)?,
+            (Declared::Plain(Type::Float), CellToken::Int(n) | CellToken::CodedInt(n)) => return float(n as f64),
+            (Declared::Plain(Type::Float), CellToken::Float(x) | CellToken::CodedFloat(x)) => return float(x),
+            (Declared::Plain(Type::Bool), CellToken::Bool(flag) | CellToken::ShortBool(flag)) => {
+                return Some(flag.into());
+            }
+            (Declared::Plain(Type::Bool), CellToken::Int(bit @ 0..=1)) => return Some(bit),
+            (Declared::Plain(Type::Bool), CellToken::Float(x)) => return (x == 0.0 || x == 1.0).then_some(x as i64),
+            (Declared::Plain(Type::Time | Type::Date), CellToken::Stamp(stamp)) => stamp,
+            (Declared::Plain(Type::Time), CellToken::Int(_) | CellToken::Float(_)) => iso::parse_epoch(cell, None)?,
             (Declared::Epoch(unit), _) => iso::parse_epoch(cell, Some(*unit))?,
-            (Declared::Plain(Type::Time | Type::Date), Token::Other) => iso::parse_zoned(cell)?,
+            (Declared::Plain(Type::Time | Type::Date), CellToken::Other) => iso::parse_zoned(cell)?,
             (Declared::Spelled(ty, format), _) => {
                 let written = format.parse(str::from_utf8(cell).ok()?, zone)?;
                 if *ty == Type::Date && written.date.is_some() {
@@ -281,10 +311,10 @@ impl Parser<'_> {
     }
 
     /// Whether a cell that can be read would lose its leading zeros, or its time of day.
-    fn loses(&self, token: Token) -> bool {
+    fn loses(&self, token: CellToken) -> bool {
         match (&self.decision.how, token) {
-            (Declared::Plain(Type::Int), Token::CodedInt(_)) => !self.need.is_strict(),
-            (Declared::Plain(Type::Date), Token::Stamp(stamp)) => stamp.kind != Kind::Date,
+            (Declared::Plain(Type::Int), CellToken::CodedInt(_)) => !self.need.is_strict(),
+            (Declared::Plain(Type::Date), CellToken::Stamp(stamp)) => stamp.kind != Kind::Date,
             _ => false,
         }
     }

@@ -33,8 +33,12 @@ impl Spellings {
     }
 
     pub fn add(&mut self, more: &Spellings) {
-        more.of_dates.iter().for_each(|fitting| narrow(&mut self.of_dates, fitting));
-        more.of_times.iter().for_each(|fitting| narrow(&mut self.of_times, fitting));
+        if let Some(fitting) = &more.of_dates {
+            narrow(&mut self.of_dates, fitting);
+        }
+        if let Some(fitting) = &more.of_times {
+            narrow(&mut self.of_times, fitting);
+        }
     }
 
     /// Whether there are bare dates among times.

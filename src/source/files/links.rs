@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 
 use hashbrown::HashMap;
 
-use super::{Name, by_extension};
+use super::{FoundPath, by_extension};
 use crate::storage;
 
 /// Systems give up on a chain of links at about this length.
 const LONGEST_CHAIN: usize = 40;
 
 #[derive(PartialEq, Eq, Hash)]
-enum Identity {
+enum FileId {
     RealPath(PathBuf),
     /// Of a file with hard links. The size guards against file systems that make up their numbers.
     #[cfg(unix)]
@@ -33,15 +33,15 @@ fn real_path(path: &Path) -> PathBuf {
     real.unwrap_or_else(|| storage::absolute(path))
 }
 
-fn identity(path: &Path) -> Identity {
+fn file_id(path: &Path) -> FileId {
     #[cfg(unix)]
     {
         use std::os::unix::fs::MetadataExt;
         if let Some(file) = fs::metadata(path).ok().filter(|file| file.nlink() > 1) {
-            return Identity::Inode { device: file.dev(), number: file.ino(), bytes: file.len() };
+            return FileId::Inode { device: file.dev(), number: file.ino(), bytes: file.len() };
         }
     }
-    Identity::RealPath(real_path(path))
+    FileId::RealPath(real_path(path))
 }
 
 /// How many symbolic links are followed on the way to a file.
@@ -52,24 +52,24 @@ fn links_in(path: &Path) -> usize {
 }
 
 /// Whether reading `name` would only give again the rows of `kept`, which is the same file.
-fn repeats(name: &Name<'_>, kept: &Name<'_>) -> bool {
+fn repeats(name: &FoundPath<'_>, kept: &FoundPath<'_>) -> bool {
     let adds_no_value = name.partitions.iter().all(|partition| kept.partitions.contains(partition));
     adds_no_value || (links_in(&name.path) > links_in(&kept.path) && real_path(&name.path) == real_path(&kept.path))
 }
 
 /// Drops the names that repeat another. The rest keep their order.
-pub fn distinct(names: Vec<Name<'_>>) -> Vec<Name<'_>> {
-    let mut places_by_file: HashMap<Identity, Vec<usize>> = HashMap::new();
+pub fn distinct(names: Vec<FoundPath<'_>>) -> Vec<FoundPath<'_>> {
+    let mut places_by_file: HashMap<FileId, Vec<usize>> = HashMap::new();
     for (place, name) in names.iter().enumerate() {
-        places_by_file.entry(identity(&name.path)).or_default().push(place);
+        places_by_file.entry(file_id(&name.path)).or_default().push(place);
     }
     let mut is_repeat = vec![false; names.len()];
     for mut places in places_by_file.into_values().filter(|places| places.len() > 1) {
         places.sort_by_cached_key(|place| {
-            let Name { path, partitions, .. } = &names[*place];
+            let FoundPath { path, partitions, .. } = &names[*place];
             (by_extension(path).0.is_none(), Reverse(partitions.len()), links_in(path))
         });
-        let mut kept: Vec<&Name<'_>> = Vec::new();
+        let mut kept: Vec<&FoundPath<'_>> = Vec::new();
         for place in places {
             is_repeat[place] = kept.iter().any(|kept| repeats(&names[place], kept));
             if !is_repeat[place] {

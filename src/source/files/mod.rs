@@ -124,14 +124,17 @@ pub fn anchored(path: &DataPath, root: &Path) -> (PathBuf, String) {
 /// Has an error point at the path that led to it.
 pub fn at(written: &DataPath) -> impl Fn(Error) -> Error {
     |mut error| {
-        error.0.iter_mut().for_each(|each| each.places.push((written.span.clone(), String::new())));
+        for diagnostic in &mut error.0 {
+            diagnostic.places.push((written.span.clone(), String::new()));
+        }
         error
     }
 }
 
 /// The folder of a source's Delta table, if that is what it reads.
 pub fn table(source: &Source, root: &Path) -> Result<Option<PathBuf>> {
-    let (Some(first), reading) = (source.paths.first(), &source.reading) else { return Ok(None) };
+    let Some(first) = source.paths.first() else { return Ok(None) };
+    let reading = &source.reading;
     let path = base(first, root).join(&first.pattern);
     let has_log = || storage::is_folder(&path.join(DELTA_LOG)).doing(|| format!("read {}", path.display()));
     let may_be =
@@ -153,7 +156,7 @@ pub fn table(source: &Source, root: &Path) -> Result<Option<PathBuf>> {
 }
 
 /// A name by which a source reaches a file.
-struct Name<'a> {
+struct FoundPath<'a> {
     path: PathBuf,
     stat: Stat,
     partitions: Vec<(String, String)>,
@@ -172,7 +175,7 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
         let found = search::matches(written, &base, source.reading.format.is_none()).map_err(at(written))?;
         for (path, stat) in found {
             let partitions = hive::partitions(&path, &base).map_err(at(written))?;
-            names.push(Name { path, stat, partitions, written });
+            names.push(FoundPath { path, stat, partitions, written });
         }
     }
     names.sort_by_cached_key(|name| natural_key(&storage::absolute(&name.path)));
@@ -183,19 +186,23 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
     }
     files.sort_by_key(|file| file.format == Format::Journal);
     if source.reading.format == Some(Format::JsonLines) && files.iter().all(|file| file.format == Format::Journal) {
-        files.iter_mut().for_each(|file| file.format = Format::JsonLines);
+        for file in &mut files {
+            file.format = Format::JsonLines;
+        }
     }
     Ok(files)
 }
 
-fn describe(name: Name<'_>, source: &Source) -> Result<DataFile> {
-    let Name { path, stat, partitions, .. } = name;
+fn describe(name: FoundPath<'_>, source: &Source) -> Result<DataFile> {
+    let FoundPath { path, stat, partitions, .. } = name;
     let (format, compression) = by_extension(&path);
     // A journal stands beside logs of any format.
     let stated = source.reading.format.filter(|_| format != Some(Format::Journal));
     let Some(format) = stated.or(format) else {
         let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));
-        return Err(error.help("set `format` to csv, jsonl, parquet or arrow; or, if this file is no log, narrow `path` with a pattern such as *.csv").into());
+        let help = "set `format` to csv, jsonl, parquet or arrow; \
+                    or, if this file is no log, narrow `path` with a pattern such as *.csv";
+        return Err(error.help(help).into());
     };
     Ok(DataFile { partitions, compression, ..DataFile::plain(path, stat, format) })
 }

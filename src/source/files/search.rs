@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
@@ -17,14 +18,14 @@ fn glob_in(base: &Path, pattern: &str) -> String {
     Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern).to_string_lossy().into()
 }
 
-/// With `wary`, the files of a Delta table are refused, since among them are those that it has dropped.
-pub fn matches(written: &DataPath, base: &Path, wary: bool) -> Result<Vec<(PathBuf, Stat)>> {
+/// With `refuses_tables`, the files of a Delta table are refused, since among them are those that it has dropped.
+pub fn matches(written: &DataPath, base: &Path, refuses_tables: bool) -> Result<Vec<(PathBuf, Stat)>> {
     let path = base.join(&written.pattern);
     let found = match storage::remote(&path).doing(|| format!("read {}", path.display()))? {
-        Some(remote) => in_store(remote, written, base, wary)?,
+        Some(remote) => in_object_store(remote, written, base, refuses_tables)?,
         None => on_disk(written, base)?,
     };
-    if let Some(table) = found.table.filter(|_| wary) {
+    if let Some(table) = found.table.filter(|_| refuses_tables) {
         let error =
             Diagnostic::new(format!("{} takes in files of the Delta table {}", path.display(), table.display()));
         return Err(error
@@ -40,13 +41,13 @@ pub fn matches(written: &DataPath, base: &Path, wary: bool) -> Result<Vec<(PathB
     Ok(found.files)
 }
 
-struct Found {
+struct Matches {
     files: Vec<(PathBuf, Stat)>,
     /// A Delta table that any of them is in. One file that is named outright is meant as it is.
     table: Option<PathBuf>,
 }
 
-fn in_store(remote: &dyn Remote, written: &DataPath, base: &Path, wary: bool) -> Result<Found> {
+fn in_object_store(remote: &dyn Remote, written: &DataPath, base: &Path, refuses_tables: bool) -> Result<Matches> {
     let (folder, rest) = fixed_part(&written.pattern, base);
     let folder = storage::absolute(&folder);
     let listing = || format!("list {}", folder.display());
@@ -54,7 +55,7 @@ fn in_store(remote: &dyn Remote, written: &DataPath, base: &Path, wary: bool) ->
         && let Some(stat) = storage::if_found(remote.stat(&folder)).doing(listing)?
         && (stat.bytes > 0 || (has_format(&folder) && !storage::is_folder(&folder).doing(listing)?))
     {
-        return Ok(Found { files: vec![(folder, stat)], table: None });
+        return Ok(Matches { files: vec![(folder, stat)], table: None });
     }
     let pattern = Pattern::new(glob_in(&folder, &rest).trim_end_matches('/')).doing(listing)?;
     let objects = remote.list(&folder, usize::MAX).doing(listing)?;
@@ -74,10 +75,10 @@ fn in_store(remote: &dyn Remote, written: &DataPath, base: &Path, wary: bool) ->
     }
     let mut tables = folders.iter().filter(|folder| folder.ends_with(DELTA_LOG)).filter_map(|log| log.parent());
     let table = match tables.find(|table| files.iter().any(|(path, _)| path.starts_with(table))) {
-        None if wary && files.iter().any(|(path, _)| is_parquet(path)) => table_around(&folder)?,
+        None if refuses_tables && files.iter().any(|(path, _)| is_parquet(path)) => table_around(&folder)?,
         table => table.map(PathBuf::from),
     };
-    Ok(Found { files, table })
+    Ok(Matches { files, table })
 }
 
 fn has_format(path: &Path) -> bool {
@@ -98,7 +99,7 @@ fn unreadable(object: &Object) -> Diagnostic {
 fn table_around(folder: &Path) -> Result<Option<PathBuf>> {
     for outer in folder.ancestors().skip(1).take_while(|outer| storage::is_remote(outer)) {
         let has_log = match storage::is_folder(&outer.join(DELTA_LOG)) {
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => false,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => false,
             has_log => has_log.doing(|| format!("list {}", outer.display()))?,
         };
         if has_log {
@@ -108,21 +109,12 @@ fn table_around(folder: &Path) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-fn on_disk(written: &DataPath, base: &Path) -> Result<Found> {
-    let (path, mut found) = (base.join(&written.pattern), Vec::new());
+fn on_disk(written: &DataPath, base: &Path) -> Result<Matches> {
+    let path = base.join(&written.pattern);
+    let mut found = Vec::new();
     if path.exists() || !is_glob(&written.pattern) {
-        if !path.exists() && path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let mut beside: Vec<String> = fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name().to_string_lossy().into())
-                .collect();
-            beside.sort();
-            let error = Diagnostic::new(format!("no such file: {}", path.display()))
-                .note("a path starts from the spec's folder, or from --data-dir");
-            return Err(error.suggest(&path.file_name().unwrap_or_default().to_string_lossy(), beside).into());
+        if !path.exists() && path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return Err(no_such_file(&path).into());
         }
         walk(&path, &mut Trail::default(), &mut found)?;
     } else {
@@ -135,7 +127,17 @@ fn on_disk(written: &DataPath, base: &Path) -> Result<Found> {
     found.sort();
     let table = table_on_disk(found.iter().filter(|file| **file != path));
     let files = found.into_iter().map(|path| stat(&path).map(|stat| (path, stat))).collect::<Result<_>>()?;
-    Ok(Found { files, table })
+    Ok(Matches { files, table })
+}
+
+fn no_such_file(path: &Path) -> Diagnostic {
+    let folder = pattern::or_here(path.parent().unwrap_or(Path::new("")));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut beside: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    beside.sort();
+    Diagnostic::new(format!("no such file: {}", path.display()))
+        .note("a path starts from the spec's folder, or from --data-dir")
+        .suggest(&path.file_name().unwrap_or_default().to_string_lossy(), beside)
 }
 
 /// A link, or a working directory inside a table, hides the table's folder from a path as it is written.
@@ -166,10 +168,11 @@ fn walk(path: &Path, trail: &mut Trail, found: &mut Vec<PathBuf>) -> Result<()> 
 
 pub fn stat(path: &Path) -> Result<Stat> {
     storage::stat(path).map_err(|error| {
-        let help = (error.kind() == std::io::ErrorKind::NotSeekable)
-            .then(|| "a log is read more than once, so save a pipe to a file first".into());
-        Diagnostic { help: Vec::from_iter(help), ..Diagnostic::new(format!("cannot read {}: {error}", path.display())) }
-            .into()
+        let mut diagnostic = Diagnostic::new(format!("cannot read {}: {error}", path.display()));
+        if error.kind() == ErrorKind::NotSeekable {
+            diagnostic = diagnostic.help("a log is read more than once, so save a pipe to a file first");
+        }
+        diagnostic.into()
     })
 }
 
@@ -182,9 +185,15 @@ fn fixed_part(pattern: &str, base: &Path) -> (PathBuf, String) {
 
 /// Whether a file is at or below what a pattern matches, with nothing hidden on the way down from there.
 fn reached(pattern: &Pattern, file: &Path) -> bool {
-    let mut reachable =
-        file.ancestors().scan(true, |open, path| std::mem::replace(open, !is_hidden(path)).then_some(path));
-    reachable.any(|path| pattern.matches_with(&path.to_string_lossy(), MATCHING))
+    for path in file.ancestors() {
+        if pattern.matches_with(&path.to_string_lossy(), MATCHING) {
+            return true;
+        }
+        if is_hidden(path) {
+            break;
+        }
+    }
+    false
 }
 
 pub fn would_match(pattern: &str, base: &Path, candidate: &Path) -> bool {

@@ -20,13 +20,13 @@ pub struct Block {
 }
 
 /// How far some text holds whole records.
-pub struct Cut {
+pub struct BlockEnd {
     pub end: usize,
     /// A quote after that which is not closed yet.
     pub open_quote: Option<usize>,
 }
 
-pub type Cutter = Box<dyn Fn(&[u8]) -> Cut + Send>;
+pub type Cutter = Box<dyn Fn(&[u8]) -> BlockEnd + Send>;
 
 pub struct Blocks {
     name: String,
@@ -82,7 +82,7 @@ impl Blocks {
             .strip_bom(true)
             .build(bytes);
         let cutter =
-            Box::new(|text: &[u8]| Cut { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
+            Box::new(|text: &[u8]| BlockEnd { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
         let mut blocks = Blocks {
             name: file.name(),
             stored,
@@ -113,20 +113,15 @@ impl Blocks {
 
     pub fn put_back(&mut self, mut block: Block) {
         block.text.append(&mut self.pending);
-        (self.pending, self.line) = (block.text, block.first_line);
+        self.pending = block.text;
+        self.line = block.first_line;
     }
 
     fn read(&mut self) -> Result<Option<Block>> {
         let mut text = std::mem::take(&mut self.pending);
         let end = loop {
             if !self.ended {
-                let wanted = BLOCK_BYTES.max(text.len()).min((LONGEST_RECORD + 2).saturating_sub(text.len())).max(1);
-                text.reserve(wanted);
-                let read = (&mut self.reader)
-                    .take(wanted as u64)
-                    .read_to_end(&mut text)
-                    .map_err(|error| self.unreadable(&error))?;
-                self.ended = read < wanted;
+                self.read_more(&mut text)?;
             }
             let cut = (self.cutter)(&text);
             let line_at = |at: usize| self.line + count_lines(&text[..at]);
@@ -142,7 +137,9 @@ impl Blocks {
             };
             let error = Diagnostic::new(format!("{}, line {}: {problem}", self.name, line_at(at)));
             let mut error = error.help("the file may be cut short, hold a stray quote, or be of another format");
-            error.help.extend(has_escaped_quote(&text[at..]).then(|| super::FOR_BACKSLASHES.into()));
+            if has_escaped_quote(&text[at..]) {
+                error.help.push(super::FOR_BACKSLASHES.into());
+            }
             return Err(error.into());
         };
         self.pending = text.split_off(end);
@@ -151,6 +148,16 @@ impl Blocks {
         let first_line = self.line;
         self.line += count_lines(&text);
         Ok((!text.is_empty()).then_some(Block { text, first_line, stored_bytes }))
+    }
+
+    /// Adds a block's worth, or doubles a long record, until that is just past its limit.
+    fn read_more(&mut self, text: &mut Vec<u8>) -> Result<()> {
+        let room = (LONGEST_RECORD + 2).saturating_sub(text.len());
+        let wanted = BLOCK_BYTES.max(text.len()).min(room).max(1);
+        text.reserve(wanted);
+        let read = (&mut self.reader).take(wanted as u64).read_to_end(text);
+        self.ended = read.map_err(|error| self.unreadable(&error))? < wanted;
+        Ok(())
     }
 
     fn unreadable(&self, error: &std::io::Error) -> Diagnostic {

@@ -67,56 +67,61 @@ fn uuid_text(bytes: &[u8]) -> Value {
 }
 
 /// A column of a batch.
-struct Found<'a> {
+struct LeafColumn<'a> {
     field: &'a Field,
     array: &'a ArrayRef,
     /// Those of the structs around it.
     nulls: Option<NullBuffer>,
 }
 
-fn find<'a>(fields: &'a Fields, arrays: &'a [ArrayRef], name: &str) -> Option<Found<'a>> {
+fn find<'a>(fields: &'a Fields, arrays: &'a [ArrayRef], name: &str) -> Option<LeafColumn<'a>> {
     fields.iter().zip(arrays).find_map(|(field, array)| {
         match (name.strip_prefix(field.name().as_str())?, array.as_struct_opt()) {
-            ("", None) => Some(Found { field, array, nulls: None }),
+            ("", None) => Some(LeafColumn { field, array, nulls: None }),
             (rest, Some(inner)) => {
                 let found = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
-                Some(Found { nulls: NullBuffer::union(found.nulls.as_ref(), inner.nulls()), ..found })
+                Some(LeafColumn { nulls: NullBuffer::union(found.nulls.as_ref(), inner.nulls()), ..found })
             }
             _ => None,
         }
     })
 }
 
+/// `names` has each wanted column, unless the file lacks it.
 pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
-    let cells = |name: &Option<&str>| {
-        let Some((name, Found { field, array, nulls })) =
-            name.and_then(|name| Some((name, find(batch.schema_ref().fields(), batch.columns(), name)?)))
-        else {
-            return Ok(Cells::Missing);
-        };
-        let mut notes = Notes::default();
-        let column = column(array, is_uuid(field), zone, &mut notes).map_err(|error| {
-            let problem = if let ArrowError::NotYetImplemented(what) = error {
-                format!("it holds {what}")
-            } else {
-                error.to_string()
-            };
-            Diagnostic::new(format!("cannot read the column `{name}` of {}: {problem}", file.name()))
-                .help("leave it out of the spec, or convert it first")
-        })?;
-        let column = column.masked(nulls.as_ref());
-        let is_decimal = column.ty == Type::Float && array.data_type().is_decimal();
-        Ok(match is_decimal.then(|| cast(array, &DataType::Utf8View)) {
-            Some(Ok(digits)) => {
-                let digits =
-                    Column::from_codes((0..array.len() as u32).collect(), digits.as_string_view().clone(), None);
-                Cells::Decimals(Decimals { nearest: column, digits })
-            }
-            _ => Cells::Typed(column, notes),
-        })
-    };
-    let columns = names.iter().map(cells).collect::<Result<_>>()?;
+    let mut columns = Vec::with_capacity(names.len());
+    for name in names {
+        columns.push(match name {
+            Some(name) => cells(batch, name, zone).map_err(|error| unfit_column(error, name, file))?,
+            None => Cells::Missing,
+        });
+    }
     Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })
+}
+
+fn unfit_column(error: ArrowError, name: &str, file: &DataFile) -> Diagnostic {
+    let problem = match error {
+        ArrowError::NotYetImplemented(what) => format!("it holds {what}"),
+        error => error.to_string(),
+    };
+    Diagnostic::new(format!("cannot read the column `{name}` of {}: {problem}", file.name()))
+        .help("leave it out of the spec, or convert it first")
+}
+
+fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<Cells, ArrowError> {
+    let Some(LeafColumn { field, array, nulls }) = find(batch.schema_ref().fields(), batch.columns(), name) else {
+        return Ok(Cells::Missing);
+    };
+    let mut notes = Notes::default();
+    let column = column(array, is_uuid(field), zone, &mut notes)?.masked(nulls.as_ref());
+    if column.ty == Type::Float
+        && array.data_type().is_decimal()
+        && let Ok(digits) = cast(array, &DataType::Utf8View)
+    {
+        let digits = Column::from_codes((0..array.len() as u32).collect(), digits.as_string_view().clone(), None);
+        return Ok(Cells::Decimals(Decimals { nearest: column, digits }));
+    }
+    Ok(Cells::Typed(column, notes))
 }
 
 fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {
@@ -170,16 +175,17 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
             })
         }
         DataType::Date32 | DataType::Date64 => {
-            let (counts, per_day) = (ints()?, if *array.data_type() == DataType::Date32 { 1 } else { DAY / 1000 });
+            let counts = ints()?;
+            let per_day = if *array.data_type() == DataType::Date32 { 1 } else { DAY / 1000 };
             let date = |row: usize| {
                 Some(counts[row].div_euclid(per_day)).filter(|date| time::RANGE.contains(&date.saturating_mul(DAY)))
             };
             by_row(Type::Date, &mut |row| date(row).map_or_else(out_of_range, Value::Date))
         }
         DataType::Timestamp(unit, stored_zone) => {
-            let (counts, kind) =
-                (ints()?, if stored_zone.is_some() || zone == Zone::UTC { Kind::Instant } else { Kind::WallClock });
-            let unit = EpochUnit::ALL[thousands(*unit) as usize].1;
+            let counts = ints()?;
+            let kind = if stored_zone.is_some() || zone == Zone::UTC { Kind::Instant } else { Kind::WallClock };
+            let (_, unit) = EpochUnit::ALL[thousands(*unit) as usize];
             if unit == EpochUnit::MICROSECONDS
                 && kind == Kind::Instant
                 && counts.iter().fold(true, |all, count| all & time::RANGE.contains(count))
@@ -192,9 +198,10 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         }
         DataType::Duration(unit) => {
             // By way of microseconds, so that the unit changes no bit.
-            let (counts, each) = (ints()?, 1000_i128.pow(thousands(*unit)));
+            let counts = ints()?;
+            let per_second = 1000_i128.pow(thousands(*unit));
             by_row(Type::Float, &mut |row| {
-                Value::float((i128::from(counts[row]) * 1_000_000).div_euclid(each) as f64 / 1e6)
+                Value::float((i128::from(counts[row]) * 1_000_000).div_euclid(per_second) as f64 / 1e6)
             })
         }
         DataType::Dictionary(_, values)
@@ -251,11 +258,8 @@ fn floats(values: &ScalarBuffer<f64>, nulls: Option<NullBuffer>, notes: &mut Not
             nulls,
         );
     }
-    notes.recast += values
-        .iter()
-        .enumerate()
-        .filter(|(row, x)| is_odd(x) && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
-        .count() as u64;
+    let is_valid = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    notes.recast += (0..values.len()).filter(|row| is_odd(&values[*row]) && is_valid(*row)).count() as u64;
     let numbers = NullBuffer::from_iter(values.iter().map(|x| !x.is_nan()));
     let words = values.iter().map(|x| canonical(*x).unwrap_or_default().to_bits() as i64).collect();
     Column::from_words(Type::Float, words, nulls).masked(Some(&numbers))

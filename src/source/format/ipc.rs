@@ -12,7 +12,8 @@ use crate::base::diagnostic::Result;
 use crate::source::files::DataFile;
 
 fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
-    let (mut handle, mut magic) = (BufReader::new(file.open()?), [0; 6]);
+    let mut handle = BufReader::new(file.open()?);
+    let mut magic = [0; 6];
     decoding(file, || handle.read_exact(&mut magic).and_then(|()| handle.rewind()))?;
     Ok(match &magic {
         b"ARROW1" => Box::new(decoding(file, || FileReader::try_new(handle, None))?),
@@ -25,13 +26,14 @@ pub fn schema(file: &DataFile) -> Result<SchemaRef> {
 }
 
 pub fn pieces(file: &DataFile) -> Result<Pieces<'_>> {
-    let (mut reader, mut row) = (reader(file)?, 1);
+    let mut reader = reader(file)?;
+    let mut next_row = 1;
     Ok(Box::new(std::iter::from_fn(move || {
         let batch = decoding(file, || reader.next().transpose()).transpose()?;
-        Some(batch.map(|batch| {
-            let rows = batch.num_rows() as u64;
-            row += rows;
-            Piece::Batch(batch, row - rows)
+        Some(batch.map(|rows| {
+            let first_row = next_row;
+            next_row += rows.num_rows() as u64;
+            Piece::Batch { rows, first_row }
         }))
     })))
 }

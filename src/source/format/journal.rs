@@ -3,21 +3,22 @@
 use super::blocks::Block;
 use super::{Opened, Piece, Pieces, Raw, jsonl};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
-use crate::journal::{Entry, Header, Lines};
+use crate::base::lists::group_by;
+use crate::journal::{Entry, Header, Lines, refuse_damaged};
 use crate::source::files::DataFile;
 use crate::spec::sql::{ColumnKeys, fold_case};
 
 /// What a segment says of itself.
-pub struct Cover {
+pub struct SegmentInfo {
     header: Header,
     /// The journal's last stamp at its end, unless it was not read.
     last: Option<i64>,
 }
 
-impl Cover {
-    pub fn read(file: &DataFile) -> Result<Cover> {
+impl SegmentInfo {
+    pub fn read(file: &DataFile) -> Result<SegmentInfo> {
         let header = Header::read(&file.name(), file.unpacked(file.open()?)?)?;
-        Ok(Cover { last: header.after(), header })
+        Ok(SegmentInfo { last: header.after(), header })
     }
 
     /// The columns of a source that the server read, each with its type. `None` if it had no such source.
@@ -28,51 +29,49 @@ impl Cover {
 }
 
 /// Also gives the fields of the source's events.
-pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, Cover)> {
-    let mut cover = Cover::read(file)?;
+pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, SegmentInfo)> {
+    let mut info = SegmentInfo::read(file)?;
     let names = jsonl::names_in(lines(file)?.map(|lines| {
         let lines = lines?;
-        cover.last = lines.last_stamp(&file.name())?.or(cover.last);
+        info.last = lines.last_stamp(&file.name())?.or(info.last);
         events(block(lines), file, source).map(|(events, _)| events)
     }))?;
     // Only the logs can make a server tell fields apart by their case.
-    Ok((
-        crate::base::lists::group_by(names, |name| fold_case(name))
-            .into_iter()
-            .map(|mut alike| alike.remove(0))
-            .collect(),
-        cover,
-    ))
+    let names = group_by(names, |name| fold_case(name)).into_iter().map(|mut alike| alike.remove(0));
+    Ok((names.collect(), info))
 }
 
 /// Fails if the segments among a source's files have a gap, or if none is from a server that had the source.
 pub fn check(files: &[Opened], source: &str) -> Result<()> {
-    let segments = Vec::from_iter(files.iter().filter_map(|opened| Some((&opened.file, opened.cover()?))));
-    segments.iter().try_for_each(|(file, _)| crate::journal::refuse_damaged(&file.path))?;
-    for ((earlier, before), (later, cover)) in segments.iter().zip(segments.iter().skip(1)) {
+    let segments = Vec::from_iter(files.iter().filter_map(|opened| Some((&opened.file, opened.segment()?))));
+    for (file, _) in &segments {
+        refuse_damaged(&file.path)?;
+    }
+    for ((earlier, before), (later, info)) in segments.iter().zip(segments.iter().skip(1)) {
         if earlier.path.parent() == later.path.parent() {
-            cover.header.follows(before.last, [earlier.name(), later.name()])?;
+            info.header.follows(before.last, [earlier.name(), later.name()])?;
         }
     }
-    let Some((file, cover)) = segments.last().filter(|_| segments.iter().all(|(_, own)| own.types(source).is_none()))
-    else {
+    let Some((file, info)) = segments.last() else { return Ok(()) };
+    if segments.iter().any(|(_, info)| info.types(source).is_some()) {
         return Ok(());
-    };
+    }
     let error = Diagnostic::new(format!("the journal {} has no source `{source}`", file.name()))
         .note("a source reads the events that were posted under its own name")
         .help("to read the journal's lines as they are, answers included, set format = \"jsonl\"");
-    Err(error.suggest(source, cover.header.sources().map(|(name, _)| name)).into())
+    Err(error.suggest(source, info.header.sources().map(|(name, _)| name)).into())
 }
 
 /// A warning for each folder whose first segment is not its journal's. Old ones may have been taken out on purpose.
 pub fn late_starts(files: &[Opened]) -> impl Iterator<Item = Diagnostic> {
-    files
-        .chunk_by(|a, b| a.cover().and(b.cover()).is_some() && a.file.path.parent() == b.file.path.parent())
-        .filter_map(|run| {
-            let after = run[0].cover()?.header.after.as_ref()?;
-            let warning = Diagnostic::new(format!("{} is not the first segment of its journal", run[0].file.name()));
-            Some(warning.note(format!("the events up to {after} are left out, unless the logs have them")))
-        })
+    let is_same_journal = |a: &Opened, b: &Opened| {
+        a.segment().is_some() && b.segment().is_some() && a.file.path.parent() == b.file.path.parent()
+    };
+    files.chunk_by(is_same_journal).filter_map(|run| {
+        let after = run[0].segment()?.header.after.as_ref()?;
+        let warning = Diagnostic::new(format!("{} is not the first segment of its journal", run[0].file.name()));
+        Some(warning.note(format!("the events up to {after} are left out, unless the logs have them")))
+    })
 }
 
 fn lines(file: &DataFile) -> Result<impl Iterator<Item = Result<Lines>> + Send> {
@@ -89,8 +88,12 @@ pub fn pieces(file: &DataFile) -> Result<Pieces<'_>> {
 
 /// The source's events as plain JSON Lines, each on the line that it had, and their stamps.
 fn events(block: Block, file: &DataFile, source: &str) -> Result<(Block, Vec<i64>)> {
-    let (lines, name, source) = (Lines { text: block.text, first: block.first_line }, file.name(), fold_case(source));
-    let (mut text, mut stamps, mut reached) = (Vec::new(), Vec::new(), lines.first);
+    let lines = Lines { text: block.text, first: block.first_line };
+    let name = file.name();
+    let source = fold_case(source);
+    let mut text = Vec::new();
+    let mut stamps = Vec::new();
+    let mut reached = lines.first;
     for (number, line) in lines.each().filter(|(_, line)| !Entry::is_request(line)) {
         let entry = Entry::parse(line, &name, number)?;
         if entry.answer.is_none() && fold_case(&entry.name) == source {

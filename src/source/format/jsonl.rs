@@ -14,24 +14,25 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
 use crate::log::Lines;
 use crate::source::files::DataFile;
+use crate::source::rejects::Reason;
 use crate::spec::Reading;
 use crate::spec::sql::{ColumnKeys, fold_case};
 
 const DEEPEST: usize = 64;
 
 #[derive(serde::Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's members, with each value as it is written, so that long integers keep their digits.
-struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
+struct JsonMembers<'a>(Vec<(JsonString<'a>, &'a RawValue)>);
 
-impl<'de> Deserialize<'de> for Members<'de> {
+impl<'de> Deserialize<'de> for JsonMembers<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
+        deserializer.deserialize_map(JsonMembers(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Members<'de> {
+impl<'de> Visitor<'de> for JsonMembers<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,10 +47,19 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 }
 
+/// Lines are counted by the parser's complaint without its column, and all that are cut short count as one kind.
+fn not_an_object(error: serde_json::Error) -> Reason {
+    let message = error.to_string().replace("line 1 ", "");
+    if error.is_eof() {
+        return Reason { detail: format!(": {message}"), ..Reason::new("not a JSON object") };
+    }
+    let (complaint, column) = message.split_at(message.find(" at column").unwrap_or(message.len()));
+    Reason { detail: column.into(), ..Reason::new(format!("not a JSON object: {complaint}")) }
+}
+
 /// Calls `each` with the path and the text of every value that is no object.
-fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'a str)) -> Result<(), String> {
-    let members: Members<'a> = serde_json::from_str(object)
-        .map_err(|error| format!("not a JSON object: {}", error.to_string().replace("line 1 ", "")))?;
+fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'a str)) -> Result<(), Reason> {
+    let members: JsonMembers<'a> = serde_json::from_str(object).map_err(not_an_object)?;
     let above = path.len();
     for (key, value) in members.0 {
         path.truncate(above);
@@ -66,7 +76,10 @@ fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'
 
 /// How deep the brackets of JSON go.
 fn nesting(json: &str) -> usize {
-    let (mut depth, mut deepest, mut quoted, mut escaped) = (0, 0, false, false);
+    let mut depth = 0;
+    let mut deepest = 0;
+    let mut quoted = false;
+    let mut escaped = false;
     for byte in json.bytes() {
         match byte {
             _ if std::mem::take(&mut escaped) => {}
@@ -81,14 +94,14 @@ fn nesting(json: &str) -> usize {
     deepest
 }
 
-/// A line as valid text, within the limit of depth. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those are quoted, and so are read
-/// as they would be in a CSV file.
-pub fn readable(line: &[u8]) -> Result<Cow<'_, str>, String> {
+/// A line as valid text, within the limit of depth. Python writes a bare `NaN` or `Infinity`, which JSON lacks: those
+/// are quoted, and so are read as they would be in a CSV file.
+pub fn readable(line: &[u8]) -> Result<Cow<'_, str>, Reason> {
     static BARE: std::sync::LazyLock<Option<regex::Regex>> =
         std::sync::LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
-    let line = str::from_utf8(line).map_err(|_| "the line is not UTF-8 text".to_string())?;
+    let line = str::from_utf8(line).map_err(|_| Reason::new("the line is not UTF-8 text"))?;
     if memchr::memchr2_iter(b'{', b'[', line.as_bytes()).nth(DEEPEST).is_some() && nesting(line) > DEEPEST {
-        return Err(format!("the record is nested past the limit of {DEEPEST} deep"));
+        return Err(Reason::new(format!("the record is nested past the limit of {DEEPEST} deep")));
     }
     let quote = |found: &regex::Captures<'_>| {
         if found.get(1).is_some() { format!("\"{}\"", &found[0]) } else { found[0].to_string() }
@@ -135,21 +148,21 @@ pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
 
 /// The fields of some lines.
 #[derive(Default)]
-struct Fields {
+struct FieldNames {
     /// Every spelling, in the order of first use.
     spellings: Vec<String>,
     /// In folded case, the names that one object has in two spellings.
     split: HashSet<String>,
 }
 
-impl Fields {
-    fn of(block: &Block) -> Fields {
+impl FieldNames {
+    fn of(block: &Block) -> FieldNames {
         /// Where a name was last seen, in any case.
-        struct Seen {
+        struct LastSeen {
             line: u64,
             spelling: usize,
         }
-        let mut fields = Fields::default();
+        let mut fields = FieldNames::default();
         let mut places: HashMap<String, usize> = HashMap::new();
         // For each spelling, the first of the same name.
         let mut firsts = Vec::new();
@@ -161,10 +174,10 @@ impl Fields {
                     let spelling = fields.spellings.len();
                     fields.spellings.push(name.into());
                     firsts.push(*first_of.entry(fold_case(name)).or_insert(spelling));
-                    last_seen.push(Seen { line, spelling });
+                    last_seen.push(LastSeen { line, spelling });
                     spelling
                 });
-                let before = std::mem::replace(&mut last_seen[firsts[spelling]], Seen { line, spelling });
+                let before = std::mem::replace(&mut last_seen[firsts[spelling]], LastSeen { line, spelling });
                 if before.line == line && before.spelling != spelling {
                     fields.split.insert(fold_case(name));
                 }
@@ -182,14 +195,16 @@ impl Fields {
 pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<String>> {
     const MOST_FIELDS: usize = 100_000;
     let mut blocks = blocks.peekable();
-    let mut all = Fields::default();
+    let mut all = FieldNames::default();
     let mut seen = HashSet::new();
     while blocks.peek().is_some() {
         let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        for fields in par_map(&some, Fields::of) {
-            all.spellings.extend(
-                fields.spellings.into_iter().filter(|name| seen.len() < MOST_FIELDS && seen.insert(name.clone())),
-            );
+        for fields in par_map(&some, FieldNames::of) {
+            for name in fields.spellings {
+                if seen.len() < MOST_FIELDS && seen.insert(name.clone()) {
+                    all.spellings.push(name);
+                }
+            }
             all.split.extend(fields.split);
         }
     }
@@ -201,30 +216,40 @@ pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<Strin
 /// `wanted` holds the keys of columns.
 pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
     let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
-    let (mut lines, mut ranges, mut broken) = (Lines::default(), Vec::new(), Vec::new());
-    let (mut slots, mut path, mut values) = (HashMap::<String, Option<usize>>::new(), String::new(), Vec::new());
+    let mut lines = Lines::default();
+    let mut ranges = Vec::new();
+    let mut broken = Vec::new();
+    // For each field that was met, its place in `wanted`.
+    let mut places = HashMap::<String, Option<usize>>::new();
+    let mut path = String::new();
+    // The cells' text, which counts on from the block's.
+    let mut values = Vec::new();
     for (line, range) in records(&block.text, block.first_line) {
         let row = ranges.len();
-        columns.iter_mut().for_each(|column| column.push(0..0));
+        for column in &mut columns {
+            column.push(0..0);
+        }
         let mut problem = None;
         let mut take = |name: &str, json: &str| {
-            let slot = *slots.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == keys.of(name)));
-            let Some(slot) = slot.filter(|_| json != "null") else { return };
+            let place = *places.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == keys.of(name)));
+            let Some(place) = place.filter(|_| json != "null") else { return };
             let start = block.text.len() + values.len();
-            match json.starts_with('"').then(|| serde_json::from_str::<Text<'_>>(json)) {
+            match json.starts_with('"').then(|| serde_json::from_str::<JsonString<'_>>(json)) {
                 None => values.extend_from_slice(json.as_bytes()),
                 Some(Ok(text)) => values.extend_from_slice(text.0.as_bytes()),
                 Some(Err(_)) => problem = Some(format!("`{name}` holds an escape that is no character")),
             }
-            if std::mem::replace(&mut columns[slot][row], start as u32..(block.text.len() + values.len()) as u32)
-                != (0..0)
-            {
+            let end = block.text.len() + values.len();
+            let before = std::mem::replace(&mut columns[place][row], start as u32..end as u32);
+            if before != (0..0) {
                 problem = Some(format!("`{name}` stands twice in the object"));
             }
         };
         path.clear();
         let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, &mut take));
-        broken.extend(parsed.err().or(problem).map(|reason| Broken { row: row as u32, reason, advice: "" }));
+        if let Some(reason) = parsed.err().or(problem.map(Reason::new)) {
+            broken.push(Broken { row: row as u32, reason });
+        }
         ranges.push(range.start as u32..range.end as u32);
         lines.push(line);
     }

@@ -20,6 +20,7 @@ pub use blocks::{Block, count_lines};
 
 use super::cells::{Decimals, Notes};
 use super::files::DataFile;
+use super::rejects::Reason;
 use crate::base::diagnostic::Result;
 use crate::log::Lines;
 use crate::resolve::Hint;
@@ -41,12 +42,18 @@ pub struct Raw {
     pub stamps: Option<Vec<i64>>,
 }
 
-/// A row that has no cells to judge.
+impl Raw {
+    /// The text of a record or a cell.
+    #[inline]
+    pub fn slice(&self, range: &Range<u32>) -> &[u8] {
+        &self.text[range.start as usize..range.end as usize]
+    }
+}
+
+/// A row that cannot be split into cells.
 pub struct Broken {
     pub row: u32,
-    pub reason: String,
-    /// It may be empty.
-    pub advice: &'static str,
+    pub reason: Reason,
 }
 
 /// The advice for text that holds `\"` and does not split as it should.
@@ -70,13 +77,16 @@ pub enum Piece {
     Text(Block),
     /// A file of a Delta table counts as one.
     RowGroup(usize),
-    /// With the number of its first row.
-    Batch(RecordBatch, u64),
+    Batch {
+        rows: RecordBatch,
+        /// Counted from 1.
+        first_row: u64,
+    },
 }
 
 pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece>> + Send + 'a>;
 
-const WHOLE: Range<usize> = 0..usize::MAX;
+const ALL_PIECES: Range<usize> = 0..usize::MAX;
 
 /// A file whose header is read.
 pub struct Opened {
@@ -86,48 +96,58 @@ pub struct Opened {
     pub keys: ColumnKeys,
     /// Likely reasons for a column to be missing.
     pub hints: Vec<Hint>,
-    /// The pieces that are to be read. Only a cluster's task leaves any out.
-    pub share: Range<usize>,
-    /// Whether it is of the journal that is being served or verified. It grows, and so has no digest.
-    pub is_served: bool,
-    layout: Layout,
+    pub pieces_to_read: Range<usize>,
+    /// Whether it may still be written to, as a journal is that is being served. It then has no digest.
+    pub is_growing: bool,
+    layout: FileLayout,
 }
 
-enum Layout {
-    Csv(csv::Layout),
+enum FileLayout {
+    Csv(csv::CsvLayout),
     JsonLines,
-    /// With the name of the source whose events are read.
-    Journal(String, Box<journal::Cover>),
-    Parquet(parquet::Layout),
+    Journal {
+        /// The name of the source whose events are read.
+        source: String,
+        segment: Box<journal::SegmentInfo>,
+    },
+    Parquet(parquet::ParquetLayout),
     Arrow(SchemaRef),
     #[cfg(feature = "lake")]
-    Delta(delta::Part),
+    Delta(delta::DeltaFile),
 }
 
-impl Layout {
+impl FileLayout {
     fn schema(&self) -> Option<&SchemaRef> {
         match self {
-            Layout::Csv(_) | Layout::JsonLines | Layout::Journal(..) => None,
-            Layout::Parquet(layout) => Some(layout.schema()),
-            Layout::Arrow(schema) => Some(schema),
+            FileLayout::Csv(_) | FileLayout::JsonLines | FileLayout::Journal { .. } => None,
+            FileLayout::Parquet(layout) => Some(layout.schema()),
+            FileLayout::Arrow(schema) => Some(schema),
             #[cfg(feature = "lake")]
-            Layout::Delta(part) => Some(part.schema()),
+            FileLayout::Delta(part) => Some(part.schema()),
         }
     }
 }
 
 impl Opened {
     pub fn new(file: DataFile, source: &Source) -> Result<Opened> {
-        let (mut hints, reading, name) = (Vec::new(), &source.reading, &source.name.text);
+        let mut hints = Vec::new();
         let (names, layout) = match file.format {
-            Format::Csv => csv::open(&file, reading, &mut hints).map(|(names, layout)| (names, Layout::Csv(layout)))?,
-            Format::JsonLines => (jsonl::names(&file, reading)?, Layout::JsonLines),
-            Format::Parquet => {
-                parquet::open(&file).map(|layout| (columnar::names(layout.schema()), Layout::Parquet(layout)))?
+            Format::Csv => {
+                let (names, layout) = csv::open(&file, &source.reading, &mut hints)?;
+                (names, FileLayout::Csv(layout))
             }
-            Format::Arrow => ipc::schema(&file).map(|schema| (columnar::names(&schema), Layout::Arrow(schema)))?,
+            Format::JsonLines => (jsonl::names(&file, &source.reading)?, FileLayout::JsonLines),
+            Format::Parquet => {
+                let layout = parquet::open(&file)?;
+                (columnar::names(layout.schema()), FileLayout::Parquet(layout))
+            }
+            Format::Arrow => {
+                let schema = ipc::schema(&file)?;
+                (columnar::names(&schema), FileLayout::Arrow(schema))
+            }
             Format::Journal => {
-                journal::open(&file, name).map(|(names, cover)| (names, Layout::Journal(name.clone(), cover.into())))?
+                let (names, segment) = journal::open(&file, &source.name.text)?;
+                (names, FileLayout::Journal { source: source.name.text.clone(), segment: segment.into() })
             }
             Format::Delta => unreachable!("a Delta table is opened whole"),
         };
@@ -141,25 +161,29 @@ impl Opened {
             names,
             keys: ColumnKeys::default(),
             hints: Vec::new(),
-            share: WHOLE,
-            is_served: false,
-            layout: Layout::JsonLines,
+            pieces_to_read: ALL_PIECES,
+            is_growing: false,
+            layout: FileLayout::JsonLines,
         }
     }
 
     /// Its rows add no columns: a server must find those that it did at its start, whatever has been posted since.
-    pub fn served(file: DataFile, source: &Source) -> Result<Opened> {
-        let layout = Layout::Journal(source.name.text.clone(), journal::Cover::read(&file)?.into());
-        Ok(Opened { is_served: true, layout, ..Opened::named(file, Vec::new()) })
+    pub fn growing_journal(file: DataFile, source: &Source) -> Result<Opened> {
+        let layout = FileLayout::Journal {
+            source: source.name.text.clone(),
+            segment: journal::SegmentInfo::read(&file)?.into(),
+        };
+        Ok(Opened { is_growing: true, layout, ..Opened::named(file, Vec::new()) })
     }
 
-    pub fn cover(&self) -> Option<&journal::Cover> {
-        if let Layout::Journal(_, cover) = &self.layout { Some(cover) } else { None }
+    pub fn segment(&self) -> Option<&journal::SegmentInfo> {
+        if let FileLayout::Journal { segment, .. } = &self.layout { Some(segment) } else { None }
     }
 
     /// The pieces at which reading can start.
     pub fn starts(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let groups = if let Layout::Parquet(layout) = &self.layout { layout.row_groups() } else { 0 };
+        let groups = if let FileLayout::Parquet(layout) = &self.layout { layout.row_groups() } else { 0 };
+        // Piece 0 only tells the types, and goes with the first row group.
         (0..groups.max(1)).map(|group| if group == 0 { 0 } else { group + 1 })
     }
 
@@ -180,16 +204,18 @@ impl Opened {
     pub fn unfit(&self) -> Vec<&str> {
         let mut seen = hashbrown::HashSet::new();
         let empty = self.layout.schema().map(|schema| RecordBatch::new_empty(schema.clone()));
-        let refused = |name: &str| {
-            empty.as_ref().is_some_and(|empty| {
-                columnar::raw(empty, Lines::default(), &[Some(name)], &self.file, Zone::UTC).is_err()
-            })
+        let has_unfit_type = |name: &str| {
+            let Some(empty) = &empty else { return false };
+            columnar::raw(empty, Lines::default(), &[Some(name)], &self.file, Zone::UTC).is_err()
         };
-        self.names
-            .iter()
-            .map(String::as_str)
-            .filter(|name| !seen.insert(self.keys.of(name)) || name.trim().is_empty() || refused(name))
-            .collect()
+        let mut unfit = Vec::new();
+        for name in &self.names {
+            let is_repeated = !seen.insert(self.keys.of(name));
+            if is_repeated || name.trim().is_empty() || has_unfit_type(name) {
+                unfit.push(name.as_str());
+            }
+        }
+        unfit
     }
 
     /// A value of a columnar file's own metadata.
@@ -206,17 +232,17 @@ impl Opened {
     pub fn pieces<'a>(&'a self, reading: &Reading, types_only: bool) -> Result<Pieces<'a>> {
         let text = |blocks: blocks::Blocks| Box::new(blocks.map(|block| block.map(Piece::Text))) as Pieces<'a>;
         let (schema, rest): (_, Pieces<'a>) = match &self.layout {
-            Layout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
-            Layout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
-            Layout::Journal(..) => return journal::pieces(&self.file),
-            Layout::Parquet(layout) => {
+            FileLayout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
+            FileLayout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
+            FileLayout::Journal { .. } => return journal::pieces(&self.file),
+            FileLayout::Parquet(layout) => {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
             }
-            Layout::Arrow(schema) => (schema, ipc::pieces(&self.file)?),
+            FileLayout::Arrow(schema) => (schema, ipc::pieces(&self.file)?),
             #[cfg(feature = "lake")]
-            Layout::Delta(part) => (part.schema(), Box::new([Ok(Piece::RowGroup(0))].into_iter())),
+            FileLayout::Delta(part) => (part.schema(), Box::new([Ok(Piece::RowGroup(0))].into_iter())),
         };
-        let empty = Ok(Piece::Batch(RecordBatch::new_empty(schema.clone()), 1));
+        let empty = Ok(Piece::Batch { rows: RecordBatch::new_empty(schema.clone()), first_row: 1 });
         Ok(Box::new([empty].into_iter().chain(rest.take(if types_only { 0 } else { usize::MAX }))))
     }
 
@@ -238,12 +264,12 @@ impl Opened {
             numbered(batch, lines)
         };
         match (piece, &self.layout) {
-            (Piece::Batch(rows, first), _) => batch(rows, first),
-            (Piece::RowGroup(group), Layout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),
+            (Piece::Batch { rows, first_row }, _) => batch(rows, first_row),
+            (Piece::RowGroup(group), FileLayout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),
             #[cfg(feature = "lake")]
-            (Piece::RowGroup(_), Layout::Delta(part)) => part.read(&self.file, &names, numbered),
-            (Piece::Text(block), Layout::Csv(layout)) => each(layout.split(block, &places)),
-            (Piece::Text(block), Layout::Journal(source, _)) => {
+            (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &names, numbered),
+            (Piece::Text(block), FileLayout::Csv(layout)) => each(layout.split(block, &places)),
+            (Piece::Text(block), FileLayout::Journal { source, .. }) => {
                 each(journal::split(block, &self.file, source, wanted, &self.keys)?)
             }
             (Piece::Text(block), _) => each(jsonl::split(block, wanted, &self.keys)),
@@ -255,9 +281,9 @@ impl Opened {
     pub fn weight(&self, piece: &Piece) -> u64 {
         match (piece, &self.layout) {
             (Piece::Text(block), _) => block.stored_bytes,
-            (Piece::RowGroup(_), Layout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
+            (Piece::RowGroup(_), FileLayout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
             (Piece::RowGroup(_), _) => self.file.stat.bytes,
-            (Piece::Batch(batch, _), _) if batch.num_rows() > 0 => batch.get_array_memory_size() as u64,
+            (Piece::Batch { rows, .. }, _) if rows.num_rows() > 0 => rows.get_array_memory_size() as u64,
             _ => 0,
         }
     }

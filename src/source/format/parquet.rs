@@ -22,52 +22,56 @@ use crate::storage::{self, Ranged};
 
 /// A batch has about this many cells, within the bounds below.
 const BATCH_CELLS: usize = 1 << 20;
-const BATCH_ROWS: (usize, usize) = (1 << 10, 1 << 18);
+const FEWEST_BATCH_ROWS: usize = 1 << 10;
+const MOST_BATCH_ROWS: usize = 1 << 18;
 
 /// Most footers fit in this.
 const FOOTER_BYTES: u64 = 64 << 10;
 
-pub struct Layout(ArrowReaderMetadata);
+pub struct ParquetLayout(ArrowReaderMetadata);
 
-enum Handle {
+enum ParquetInput {
     Local(File),
-    Remote(Ranged, u64),
+    Remote { object: Ranged, size: u64 },
 }
 
-impl Handle {
+impl ParquetInput {
     /// `spans` are the parts of the file that will be read.
-    fn new(file: &DataFile, spans: impl Iterator<Item = Range<u64>>) -> Result<Handle> {
+    fn new(file: &DataFile, spans: impl Iterator<Item = Range<u64>>) -> Result<ParquetInput> {
         let opened = storage::remote(&file.path).and_then(|remote| match remote {
-            Some(remote) => Ok(Handle::Remote(Ranged::new(remote, &file.path, &file.stat, spans), file.stat.bytes)),
-            None => File::open(&file.path).map(Handle::Local),
+            Some(remote) => Ok(ParquetInput::Remote {
+                object: Ranged::new(remote, &file.path, &file.stat, spans),
+                size: file.stat.bytes,
+            }),
+            None => File::open(&file.path).map(ParquetInput::Local),
         });
         opened.doing(|| format!("read {}", file.name()))
     }
 }
 
-impl Length for Handle {
+impl Length for ParquetInput {
     fn len(&self) -> u64 {
         match self {
-            Handle::Local(file) => file.len(),
-            Handle::Remote(_, bytes) => *bytes,
+            ParquetInput::Local(file) => file.len(),
+            ParquetInput::Remote { size, .. } => *size,
         }
     }
 }
 
-impl ChunkReader for Handle {
+impl ChunkReader for ParquetInput {
     type T = Box<dyn Read>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Box<dyn Read>> {
         Ok(match self {
-            Handle::Local(file) => Box::new(file.get_read(start)?),
-            Handle::Remote(object, _) => Box::new(object.at(start)),
+            ParquetInput::Local(file) => Box::new(file.get_read(start)?),
+            ParquetInput::Remote { object, .. } => Box::new(object.at(start)),
         })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         match self {
-            Handle::Local(file) => file.get_bytes(start, length),
-            Handle::Remote(object, size) => {
+            ParquetInput::Local(file) => file.get_bytes(start, length),
+            ParquetInput::Remote { object, size } => {
                 // A damaged file can ask for any length, and one byte too many is enough to fail.
                 let mut bytes = vec![0; length.min(*size as usize + 1)];
                 Ok(object.at(start).read_exact(&mut bytes).map(|()| bytes.into())?)
@@ -76,35 +80,39 @@ impl ChunkReader for Handle {
     }
 }
 
-pub fn open(file: &DataFile) -> Result<Layout> {
+pub fn open(file: &DataFile) -> Result<ParquetLayout> {
     let footer = footer(file)?;
     let stored = decoding(file, || recounted(&footer))?;
     let written = footer.file_metadata();
     let arrow = decoding(file, || parquet_to_arrow_schema(written.schema_descr(), written.key_value_metadata())).ok();
     let mut hints = Vec::new();
-    arrow.iter().flat_map(|schema| schema.fields()).for_each(|field| add_leaves(field, &mut hints));
+    for field in arrow.iter().flat_map(|schema| schema.fields()) {
+        add_leaves(field, &mut hints);
+    }
     let mut hints = hints.into_iter();
     let fields = map_leaves(&stored, |field, leaf| preferred(field, leaf, hints.next()));
-    // A column that is mostly stored as a dictionary is read as one, so that each string is looked at once and not in every row.
+    // A column that is mostly stored as a dictionary is read as one, so that each string is looked at once and not in
+    // every row.
     let interned = |field: Field| match field.data_type() {
         DataType::Utf8View if in_dictionaries(stored.metadata(), field.name()) => {
             field.with_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))
         }
         _ => field,
     };
-    Layout::new(file, &stored, fields.into_iter().map(interned).collect())
+    ParquetLayout::new(file, &stored, fields.into_iter().map(interned).collect())
 }
 
 /// For a file whose types are told by a table's schema.
 #[cfg(feature = "lake")]
-pub fn open_plain(file: &DataFile) -> Result<Layout> {
+pub fn open_plain(file: &DataFile) -> Result<ParquetLayout> {
     let footer = footer(file)?;
     let stored = decoding(file, || recounted(&footer))?;
-    Layout::new(file, &stored, map_leaves(&stored, plain))
+    ParquetLayout::new(file, &stored, map_leaves(&stored, plain))
 }
 
 fn footer(file: &DataFile) -> Result<ParquetMetaData> {
-    let handle = Handle::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
+    let handle =
+        ParquetInput::new(file, std::iter::once(file.stat.bytes.saturating_sub(FOOTER_BYTES)..file.stat.bytes))?;
     decoding(file, || ParquetMetaDataReader::new().parse_and_finish(&handle))
 }
 
@@ -123,7 +131,8 @@ fn in_dictionaries(stored: &ParquetMetaData, name: &str) -> bool {
 /// Some writers leave the file's count of rows at 0, and the decoder would then give none. The row groups know better.
 /// An Arrow schema in the metadata is dropped, as the decoder would make its dictionaries and wide types.
 fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let (file, groups) = (stored.file_metadata(), stored.row_groups());
+    let file = stored.file_metadata();
+    let groups = stored.row_groups();
     let rows = groups.iter().map(|group| group.num_rows()).sum();
     let pairs = file
         .key_value_metadata()
@@ -135,7 +144,11 @@ fn recounted(stored: &ParquetMetaData) -> parquet::errors::Result<ArrowReaderMet
 /// The fields that hold a field's values, in the order of Parquet's columns.
 fn add_leaves<'a>(field: &'a Field, leaves: &mut Vec<&'a Field>) {
     match field.data_type() {
-        DataType::Struct(fields) => fields.iter().for_each(|field| add_leaves(field, leaves)),
+        DataType::Struct(fields) => {
+            for field in fields {
+                add_leaves(field, leaves);
+            }
+        }
         DataType::List(inner)
         | DataType::LargeList(inner)
         | DataType::ListView(inner)
@@ -196,9 +209,9 @@ fn preferred(field: Field, column: &ColumnDescPtr, hint: Option<&Field>) -> Fiel
     }
 }
 
-impl Layout {
+impl ParquetLayout {
     /// Has the decoder give `fields`. One that it cannot, in some old layouts of lists and maps, stays as it is stored.
-    fn new(file: &DataFile, stored: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<Layout> {
+    fn new(file: &DataFile, stored: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<ParquetLayout> {
         let giving = |fields: &[Field]| {
             let schema = Schema::new(fields.to_vec()).with_metadata(stored.schema().metadata().clone());
             ArrowReaderMetadata::try_new(
@@ -207,7 +220,7 @@ impl Layout {
             )
         };
         if let Ok(metadata) = giving(&fields) {
-            return Ok(Layout(metadata));
+            return Ok(ParquetLayout(metadata));
         }
         let mut taken: Vec<Field> = stored.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
         for (place, field) in fields.into_iter().enumerate() {
@@ -217,7 +230,7 @@ impl Layout {
                 taken[place] = as_stored;
             }
         }
-        decoding(file, || giving(&taken)).map(Layout)
+        decoding(file, || giving(&taken)).map(ParquetLayout)
     }
 
     #[cfg(feature = "lake")]
@@ -270,14 +283,11 @@ impl Layout {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).max(0) as u64;
             start..start + chunk.compressed_size().max(0) as u64
         };
-        let handle = Handle::new(file, leaves.iter().map(span))?;
+        let handle = ParquetInput::new(file, leaves.iter().map(span))?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
+        let batch_rows = (BATCH_CELLS / width.max(1)).next_power_of_two().clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS);
         let mut reader = decoding(file, || {
-            builder
-                .with_row_groups(vec![group])
-                .with_projection(mask)
-                .with_batch_size((BATCH_CELLS / width.max(1)).next_power_of_two().clamp(BATCH_ROWS.0, BATCH_ROWS.1))
-                .build()
+            builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(batch_rows).build()
         })?;
         let rows_before =
             |group| self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
@@ -288,9 +298,8 @@ impl Layout {
             row += rows;
         }
         decoding(file, || {
-            (row == rows_before(group + 1))
-                .then_some(())
-                .ok_or("its pages hold another number of rows than its metadata says")
+            let is_whole = row == rows_before(group + 1);
+            if is_whole { Ok(()) } else { Err("its pages hold another number of rows than its metadata says") }
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What may be wrong with the header of a CSV file, for when a column is not in it.
 
-use super::{DELIMITERS, Layout, lines};
+use super::{CsvLayout, DELIMITERS, lines};
 use crate::resolve::Hint;
 use crate::source::files::DataFile;
 use crate::spec::Delimiter;
@@ -36,7 +36,7 @@ fn title_lines(text: &[u8], delimiter: Delimiter) -> Option<usize> {
 }
 
 /// `text` is the start of the file, from its header on.
-pub fn doubt(file: &DataFile, names: &[String], text: &[u8], layout: Layout) -> Option<Hint> {
+pub fn doubt(file: &DataFile, names: &[String], text: &[u8], layout: CsvLayout) -> Option<Hint> {
     let is_data = |name: &String| name.parse::<f64>().is_ok() || iso::parse(name.as_bytes()).is_some();
     let file = file.name();
     let mended = |text: String, line: String| Hint { text: format!("{text}: set {line}"), line: Some(line) };

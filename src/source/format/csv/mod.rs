@@ -7,18 +7,19 @@ mod header;
 
 use std::ops::Range;
 
-use super::blocks::{Block, Blocks, Cut, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
+use super::blocks::{Block, BlockEnd, Blocks, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
 use super::{Broken, Cells, FOR_BACKSLASHES, Raw};
 use crate::base::diagnostic::{Result, counted};
 use crate::log::Lines;
 use crate::resolve::Hint;
 use crate::source::files::DataFile;
+use crate::source::rejects::Reason;
 use crate::spec::{Delimiter, Reading};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct CsvLayout {
     delimiter: Delimiter,
     /// What makes a quote or itself literal inside quotes. Two quotes are one in any case.
     escape: Option<u8>,
@@ -28,53 +29,33 @@ pub struct Layout {
     first_line: u64,
 }
 
-pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result<(Vec<String>, Layout)> {
+pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result<(Vec<String>, CsvLayout)> {
     let mut blocks = Blocks::new(file, reading)?;
-    let mut layout = Layout {
+    let mut layout = CsvLayout {
         delimiter: reading.delimiter.unwrap_or(Delimiter::Byte(b',')),
         escape: reading.escape.filter(|escape| *escape != b'"'),
         is_strict: reading.is_strict,
         width: 0,
         first_line: 0,
     };
-    let mut stated = reading.delimiter;
-    // Find the first line with anything in it.
-    let found = 'lines: loop {
-        let Some(block) = blocks.next().transpose()? else { break false };
-        for (number, line) in (block.first_line..).zip(lines(&block.text)) {
-            if let ([b's', b'e', b'p', b'=', delimiter], false) = (line, layout.is_strict) {
-                stated = stated.or(Some(Delimiter::Byte(*delimiter)));
-            } else if layout.is_strict
-                || line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte))
-            {
-                layout =
-                    Layout { delimiter: stated.unwrap_or_else(|| most_frequent(line)), first_line: number, ..layout };
-                break 'lines blocks_at(&mut blocks, Block { text: block.text.clone(), ..block }, number)?;
-            }
-        }
-    };
     let mut names = reading.header.clone().unwrap_or_default();
-    if found && reading.header.is_none() {
+    if !layout.seek_first_line(&mut blocks, reading.delimiter)? {
+        hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()).into());
+    } else if reading.header.is_none() {
         blocks.cutter = Box::new(move |text| layout.cut(text));
         let text = blocks.next().transpose()?.map(|block| block.text).unwrap_or_default();
-        let (mut cells, mut extra) = (Vec::new(), Vec::new());
+        let mut cells = Vec::new();
+        let mut extra = Vec::new();
         let end = layout.record(&text, 0, &mut cells, &mut extra).end;
         let whole = [&text[..], &extra].concat();
-        names = cells
-            .iter()
-            .map(|cell| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into())
-            .collect();
+        let name =
+            |cell: &Range<u32>| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into();
+        names = cells.iter().map(name).collect();
         hints.extend(header::doubt(file, &names, &text, layout));
         layout.first_line += count_lines(&text[..end]) + 1;
-    } else if !found {
-        hints.push(format!("{} is empty: with no header, only the columns in `types` exist", file.name()).into());
     }
-    Ok((names.clone(), Layout { width: names.len(), ..layout }))
-}
-
-fn blocks_at(blocks: &mut Blocks, block: Block, line: u64) -> Result<bool> {
-    blocks.put_back(block);
-    blocks.skip_to_line(line).map(|()| true)
+    layout.width = names.len();
+    Ok((names, layout))
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -91,7 +72,7 @@ fn most_frequent(line: &[u8]) -> Delimiter {
     Delimiter::Byte(DELIMITERS.into_iter().rev().max_by_key(|delimiter| frequency(line, *delimiter)).unwrap_or(b','))
 }
 
-struct Record {
+struct CsvRecord {
     end: usize,
     /// The line breaks inside its cells.
     breaks: u64,
@@ -101,7 +82,29 @@ struct Record {
     garbled: Vec<usize>,
 }
 
-impl Layout {
+impl CsvLayout {
+    /// Moves on to the first line with anything in it, if there is one, and takes the delimiter from it unless one is
+    /// stated, by the spec or by a `sep=` line above it.
+    fn seek_first_line(&mut self, blocks: &mut Blocks, mut stated: Option<Delimiter>) -> Result<bool> {
+        let is_content = |byte: &u8| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte);
+        while let Some(block) = blocks.next().transpose()? {
+            for (number, line) in (block.first_line..).zip(lines(&block.text)) {
+                if !self.is_strict
+                    && let [b's', b'e', b'p', b'=', delimiter] = line
+                {
+                    stated = stated.or(Some(Delimiter::Byte(*delimiter)));
+                } else if self.is_strict || line.iter().any(is_content) {
+                    self.delimiter = stated.unwrap_or_else(|| most_frequent(line));
+                    self.first_line = number;
+                    blocks.put_back(Block { text: block.text.clone(), ..block });
+                    blocks.skip_to_line(number)?;
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     pub fn blocks(self, file: &DataFile, reading: &Reading) -> Result<Blocks> {
         let mut blocks = Blocks::new(file, reading)?;
         blocks.skip_to_line(self.first_line)?;
@@ -168,38 +171,43 @@ impl Layout {
     }
 
     /// What is wrong with a record of so many cells, whose text is given.
-    fn fault(self, record: &Record, text: &[u8], cells: usize, row: u32) -> Option<Broken> {
-        let (reason, advice) = if record.suspect {
-            (format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line")), "")
+    fn fault(self, record: &CsvRecord, text: &[u8], cells: usize, row: u32) -> Option<Broken> {
+        let reason = if record.suspect {
+            Reason::new(format!("a stray quote joins {} into one row", counted(record.breaks + 1, "line")))
         } else if cells != self.width {
             let advice =
                 "a cell that holds the delimiter needs quotes; a title or a footer needs `skip_rows` or `max_rejects`";
-            (format!("expected {}, found {cells}", counted(self.width as u64, "cell")), advice)
+            Reason::expected(counted(self.width as u64, "cell"), cells).advice(advice)
         } else {
             return None;
         };
         let may_need_escape = self.escape.is_none() && has_escaped_quote(text);
-        Some(Broken { row, reason, advice: if may_need_escape { FOR_BACKSLASHES } else { advice } })
+        Some(Broken { row, reason: if may_need_escape { reason.advice(FOR_BACKSLASHES) } else { reason } })
     }
 
-    fn cut(self, text: &[u8]) -> Cut {
-        let (mut at, mut end) = (0, 0);
+    /// How far some text holds whole records.
+    fn cut(self, text: &[u8]) -> BlockEnd {
+        let mut at = 0;
+        let mut end = 0;
         loop {
             let quote = memchr::memchr(b'"', &text[at..]).map(|ahead| at + ahead);
             end = whole_lines(text, at, quote.unwrap_or(text.len())).unwrap_or(end);
-            let Some(quote) = quote else { return Cut { end, open_quote: None } };
+            let Some(quote) = quote else { return BlockEnd { end, open_quote: None } };
             let before = text[..quote].iter().rfind(|byte| **byte != b' ' || self.separates(**byte));
-            at = match before.is_none_or(|byte| self.ends_cell(*byte)).then(|| self.closing_quote(text, quote)) {
-                None => quote + 1,
-                Some(Some(close)) => close + 1,
-                Some(None) => return Cut { end, open_quote: Some(quote) },
-            };
+            let opens_cell = before.is_none_or(|byte| self.ends_cell(*byte));
+            if !opens_cell {
+                at = quote + 1;
+            } else if let Some(close) = self.closing_quote(text, quote) {
+                at = close + 1;
+            } else {
+                return BlockEnd { end, open_quote: Some(quote) };
+            }
         }
     }
 
     /// Splits the record at `start`. A cell that has to be unescaped goes to `extra`, which counts on from `text`.
     #[inline]
-    fn record(self, text: &[u8], start: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> Record {
+    fn record(self, text: &[u8], start: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> CsvRecord {
         cells.clear();
         let stop = memchr::memchr3(b'\n', b'\r', b'"', &text[start..]).map_or(text.len(), |length| start + length);
         if let (Delimiter::Byte(delimiter), true) = (self.delimiter, text.get(stop) != Some(&b'"')) {
@@ -209,22 +217,18 @@ impl Layout {
                 from = at + 1;
             }
             cells.push(from..stop as u32);
-            return Record { end: stop, breaks: 0, suspect: false, garbled: Vec::new() };
+            return CsvRecord { end: stop, breaks: 0, suspect: false, garbled: Vec::new() };
         }
         self.quoted_record(text, start, cells, extra)
     }
 
-    fn quoted_record(self, text: &[u8], mut at: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> Record {
+    fn quoted_record(self, text: &[u8], mut at: usize, cells: &mut Vec<Range<u32>>, extra: &mut Vec<u8>) -> CsvRecord {
         let aligned = self.delimiter == Delimiter::Whitespace;
-        let mut record = Record { end: 0, breaks: 0, suspect: false, garbled: Vec::new() };
+        let is_padding = |byte: u8| if aligned { self.separates(byte) } else { byte == b' ' && !self.separates(b' ') };
+        let mut record = CsvRecord { end: 0, breaks: 0, suspect: false, garbled: Vec::new() };
         loop {
             let start = at;
-            at += text[at..]
-                .iter()
-                .take_while(
-                    |byte| if aligned { self.separates(**byte) } else { **byte == b' ' && !self.separates(b' ') },
-                )
-                .count();
+            at += text[at..].iter().take_while(|byte| is_padding(**byte)).count();
             let close = (text.get(at) == Some(&b'"')).then(|| self.closing_quote(text, at)).flatten();
             let after = close.map_or(at, |close| close + 1);
             record.end = after + text[after..].iter().take_while(|byte| !self.ends_cell(**byte)).count();
@@ -259,8 +263,12 @@ impl Layout {
         let expected = count_lines(&text) as usize + 1;
         let mut columns: Vec<Vec<Range<u32>>> =
             places.iter().map(|place| Vec::with_capacity(place.map_or(0, |_| expected))).collect();
-        let (mut lines, mut records, mut broken) = (Lines::default(), Vec::with_capacity(expected), Vec::new());
-        let (mut cells, mut extra, mut start) = (Vec::new(), Vec::new(), 0);
+        let mut lines = Lines::default();
+        let mut records = Vec::with_capacity(expected);
+        let mut broken = Vec::new();
+        let mut cells = Vec::new();
+        let mut extra = Vec::new();
+        let mut start = 0;
         let mut garbled = vec![Vec::new(); places.len()];
         while start < text.len() {
             let record = self.record(&text, start, &mut cells, &mut extra);
@@ -274,19 +282,20 @@ impl Layout {
                 let row = records.len() as u32;
                 broken.extend(self.fault(&record, &text[start..record.end], cells.len(), row));
                 for cell in &record.garbled {
-                    places
-                        .iter()
-                        .position(|place| *place == Some(*cell))
-                        .into_iter()
-                        .for_each(|slot| garbled[slot].push(row));
+                    if let Some(column) = places.iter().position(|place| *place == Some(*cell)) {
+                        garbled[column].push(row);
+                    }
                 }
                 for (column, place) in columns.iter_mut().zip(places) {
-                    column.extend(place.map(|place| cells.get(place).cloned().unwrap_or(0..0)));
+                    if let Some(place) = place {
+                        column.push(cells.get(*place).cloned().unwrap_or(0..0));
+                    }
                 }
                 records.push(start as u32..record.end as u32);
                 lines.push(line);
             }
-            (start, line) = (after_line(&text, record.end), line + record.breaks + 1);
+            start = after_line(&text, record.end);
+            line += record.breaks + 1;
         }
         text.append(&mut extra);
         let columns = columns.into_iter().zip(garbled).zip(places).map(|((cells, rows), place)| match place {

@@ -19,27 +19,30 @@ use delta_kernel::{Engine, KernelResult, Snapshot, SnapshotRef};
 use hashbrown::HashMap;
 use url::Url;
 
-use super::{Layout, Opened, columnar, parquet};
+use super::{FileLayout, Opened, columnar, parquet};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::log::Lines;
 use crate::source::files::DataFile;
 use crate::spec::Format;
 use crate::storage::{self, Stat, s3};
 
-struct Table {
+struct DeltaTable {
     engine: Box<dyn Engine>,
     snapshot: SnapshotRef,
     schema: SchemaRef,
     /// By the columns that they read.
-    scans: Mutex<HashMap<Vec<String>, Arc<Planned>>>,
+    scans: Mutex<HashMap<Vec<String>, Arc<PlannedScan>>>,
 }
 
-/// A scan, and its files by the paths that the log has for them.
-type Planned = (Scan, HashMap<String, ScanFile>);
+struct PlannedScan {
+    scan: Scan,
+    /// By the paths that the log has for them.
+    files: HashMap<String, ScanFile>,
+}
 
-/// One of a table's files. A table with none has one part all the same, which tells its columns.
-pub struct Part {
-    table: Arc<Table>,
+/// One of a table's files. A table with none has one all the same, which tells its columns.
+pub struct DeltaFile {
+    table: Arc<DeltaTable>,
     /// The path that the log has for it.
     key: Option<String>,
 }
@@ -57,36 +60,31 @@ fn url_of(root: &Path) -> Option<Url> {
     Some(url)
 }
 
+fn snapshot(root: &Path, url: &Url, version: Option<u64>, engine: &dyn Engine) -> Result<SnapshotRef> {
+    let latest = || kernel(Snapshot::builder_for(url).build(engine), root);
+    let Some(version) = version else { return latest() };
+    Snapshot::builder_for(url).at_version(version).build(engine).or_else(|error| {
+        let message = format!("cannot read version {version} of {}: {}", root.display(), s3::describe(&error));
+        Err(Diagnostic::new(message).note(format!("its latest version is {}", latest()?.version())).into())
+    })
+}
+
 /// The version that is read, and its files from the oldest to the newest.
 pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     let reading = || format!("read {}", root.display());
     let engine = engine::new(root).doing(reading)?;
     let url = url_of(root).ok_or("its path is not UTF-8 text").doing(reading)?;
-    let latest = || kernel(Snapshot::builder_for(&url).build(&*engine), root);
-    let snapshot = match version
-        .map(|version| (version, Snapshot::builder_for(&url).at_version(version).build(&*engine)))
-    {
-        None => latest()?,
-        Some((_, Ok(snapshot))) => snapshot,
-        Some((version, Err(error))) => {
-            let message = format!("cannot read version {version} of {}: {}", root.display(), s3::describe(&error));
-            return Err(Diagnostic::new(message).note(format!("its latest version is {}", latest()?.version())).into());
-        }
-    };
+    let snapshot = snapshot(root, &url, version, &*engine)?;
     let schema: Schema = snapshot.schema().as_ref().try_into_arrow().doing(reading)?;
-    let (version, names) = (snapshot.version(), columnar::names(&schema));
-    let table = Arc::new(Table { engine, snapshot, schema: schema.into(), scans: Mutex::default() });
+    let version = snapshot.version();
+    let names = columnar::names(&schema);
+    let table = Arc::new(DeltaTable { engine, snapshot, schema: schema.into(), scans: Mutex::default() });
     let planned = kernel(table.scan(&[]), root)?;
-    let mut files = Vec::from_iter(planned.1.values());
+    let mut files = Vec::from_iter(planned.files.values());
     files.sort_by_key(|file| (file.modification_time, &file.path));
     let opened = |path: PathBuf, stat: Stat, key: Option<String>| Opened {
-        keys: Default::default(),
-        file: DataFile::plain(path, stat, Format::Delta),
-        names: names.clone(),
-        hints: Vec::new(),
-        share: super::WHOLE,
-        is_served: false,
-        layout: Layout::Delta(Part { table: table.clone(), key }),
+        layout: FileLayout::Delta(DeltaFile { table: table.clone(), key }),
+        ..Opened::named(DataFile::plain(path, stat, Format::Delta), names.clone())
     };
     if files.is_empty() {
         let commit = root.join(format!("_delta_log/{version:020}.json"));
@@ -104,13 +102,15 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     Ok((version, files.into_iter().map(part).collect::<Result<_>>()?))
 }
 
-impl Table {
+impl DeltaTable {
     /// A scan of the fields that hold some columns. It needs one field at least.
-    fn scan(&self, columns: &[Option<&str>]) -> KernelResult<Arc<Planned>> {
+    fn scan(&self, columns: &[Option<&str>]) -> KernelResult<Arc<PlannedScan>> {
         let fields = || self.schema.fields().iter().map(|field| field.name().clone());
         let holds = |field: &String| columns.iter().flatten().any(|column| columnar::is_within(column, field));
-        let wanted = Some(Vec::from_iter(fields().filter(holds))).filter(|wanted| !wanted.is_empty());
-        let wanted = wanted.unwrap_or_else(|| fields().collect());
+        let mut wanted = Vec::from_iter(fields().filter(holds));
+        if wanted.is_empty() {
+            wanted = fields().collect();
+        }
         let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
         if !scans.contains_key(&wanted) {
             let of = |schema| self.snapshot.clone().scan_builder().with_schema(schema).build();
@@ -123,13 +123,13 @@ impl Table {
             for some in scan.scan_metadata(&*self.engine)? {
                 files = some?.visit_scan_files(files, |files, file| drop(files.insert(file.path.clone(), file)))?;
             }
-            scans.insert(wanted.clone(), Arc::new((scan, files)));
+            scans.insert(wanted.clone(), Arc::new(PlannedScan { scan, files }));
         }
         Ok(scans[&wanted].clone())
     }
 }
 
-impl Part {
+impl DeltaFile {
     pub fn schema(&self) -> &SchemaRef {
         &self.table.schema
     }
@@ -146,8 +146,8 @@ impl Part {
         let reading = || format!("read {}", path.display());
         let engine = &*self.table.engine;
         let planned = kernel(self.table.scan(names), path)?;
-        let (scan, entries) = &*planned;
-        let entry = &entries[key];
+        let scan = &planned.scan;
+        let entry = &planned.files[key];
         // It ends with the last row that is deleted.
         let exists = kernel(entry.dv_info.get_selection_vector(engine, scan.table_root()), path)?.unwrap_or_default();
         let layout = parquet::open_plain(file)?;
@@ -172,7 +172,9 @@ impl Part {
             let batch = filter_record_batch(&batch, &kept).doing(reading)?;
             each(batch, lines.take(&Vec::from_iter(kept.values().set_indices_u32())))
         };
-        (0..layout.row_groups())
-            .try_for_each(|group| layout.read_leaves(file, group, &leaves, names.len(), &mut hand_on))
+        for group in 0..layout.row_groups() {
+            layout.read_leaves(file, group, &leaves, names.len(), &mut hand_on)?;
+        }
+        Ok(())
     }
 }

@@ -3,17 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::pauses::Pauses;
-use super::settle::Rows;
-use super::{Log, Reader};
+use super::{Log, Reader, SourceRows};
 use crate::base::diagnostic::{Diagnostic, grouped};
 use crate::base::parallel::par_map;
 use crate::series::Series;
 use crate::time;
 
-/// The earliest and the latest known time of some rows, and the latest before that.
+/// The span of the known times of some rows.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Latest {
+pub struct KnownSpan {
     earliest: i64,
+    /// The last time before the latest.
     before: i64,
     latest: i64,
     rows: u64,
@@ -25,12 +25,30 @@ pub struct Latest {
     pauses: Pauses,
 }
 
-impl Latest {
-    pub fn with(self, more: Latest) -> Latest {
+impl KnownSpan {
+    /// With no place and no pauses yet.
+    fn of_block(times: &[i64], block: usize) -> KnownSpan {
+        let mut earliest = i64::MAX;
+        let mut latest = i64::MIN;
+        for time in times {
+            earliest = earliest.min(*time);
+            latest = latest.max(*time);
+        }
+        let mut before = i64::MIN;
+        let mut others = 0;
+        for time in times.iter().filter(|time| **time < latest) {
+            before = before.max(*time);
+            others += 1;
+        }
+        let rows = times.len() as u64;
+        KnownSpan { earliest, before, latest, rows, others, place: String::new(), block, pauses: Pauses::default() }
+    }
+
+    pub fn with(self, more: KnownSpan) -> KnownSpan {
         let (late, early) = if more.latest > self.latest { (more, self) } else { (self, more) };
         let (before, others) =
             if early.latest == late.latest { (early.before, early.others) } else { (early.latest, early.rows) };
-        Latest {
+        KnownSpan {
             earliest: late.earliest.min(early.earliest),
             before: late.before.max(before),
             rows: late.rows + early.rows,
@@ -43,48 +61,34 @@ impl Latest {
 
 impl Reader<'_> {
     /// `None` if there are no rows, or the spec says how far the source is complete.
-    pub(super) fn latest(&self, rows: &Rows) -> Option<Latest> {
-        let known = rows
-            .known()
-            .filter(|_| self.source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_none()))?;
-        let block = |block: usize| {
-            let times = known.block(block);
-            let (earliest, latest) =
-                times.words().iter().fold((i64::MAX, i64::MIN), |(a, b), time| (a.min(*time), b.max(*time)));
-            let others = times.words().iter().filter(|time| **time < latest);
-            let (count, before) = others.fold((0, i64::MIN), |(count, before), time| (count + 1, before.max(*time)));
-            Latest {
-                earliest,
-                before,
-                latest,
-                rows: times.len() as u64,
-                others: count,
-                place: String::new(),
-                block,
-                pauses: Pauses::default(),
-            }
-        };
-        let all = par_map(0..known.block_count(), block).into_iter().reduce(Latest::with)?;
+    pub fn known_span(&self, rows: &SourceRows) -> Option<KnownSpan> {
+        if self.source.timing.as_ref()?.complete_until.is_some() {
+            return None;
+        }
+        let known = rows.field(&rows.known_field()?)?;
+        let spans = par_map(0..known.block_count(), |block| KnownSpan::of_block(known.block(block).words(), block));
+        let all = spans.into_iter().reduce(KnownSpan::with)?;
         let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
         let place = rows.origins.describe(Series::span(all.block, rows.count).start + row);
-        Some(Latest { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
+        Some(KnownSpan { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
     }
 
     /// Sets `complete_until` and `stale_from`, with a doubt if the latest row lies further from the rest than they span.
-    pub(super) fn note_latest(&self, log: &mut Log, latest: Option<Latest>) {
+    pub fn note_known_span(&self, log: &mut Log, span: Option<KnownSpan>) {
         let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
-        let until = stated.or(latest.as_ref().map(|latest| latest.latest));
+        let until = stated.or(span.as_ref().map(|span| span.latest));
         log.data.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
-        let last_fresh = match (stated, &latest) {
+        let last_fresh = match (stated, &span) {
             // A window that ends a microsecond later holds nothing after it.
             (Some(stated), _) => stated + 1,
-            (None, Some(latest)) => latest.latest + 2 * latest.pauses.longest(),
+            (None, Some(span)) => span.latest + 2 * span.pauses.longest(),
             (None, None) => *time::RANGE.start() - 1,
         };
         log.stale_from = self.source.timing.is_some().then_some(last_fresh + 1);
-        let Some(Latest { earliest, before, latest, others, place, .. }) = latest else { return };
+        let Some(KnownSpan { earliest, before, latest, others, place, .. }) = span else { return };
         if before > earliest && latest - before > before - earliest {
-            let (title, until) = (self.source.title(), time::show(latest));
+            let title = self.source.title();
+            let until = time::show(latest);
             log.completeness.push(
                 Diagnostic::new(format!("`{title}` counts as complete until {until}, for the sake of {place}"))
                     .note(format!("the {} others end at {}", grouped(others), time::show(before)))
