@@ -89,7 +89,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Each event of the lookup's key, with what the time rule says of it.
-    pub fn judge(&self, lookup: &Lookup) -> Vec<(usize, Verdict)> {
+    pub fn classify(&self, lookup: &Lookup) -> Vec<(usize, Verdict)> {
         let events = lookup.events.clone().unwrap_or_default();
         events.clone().zip(Edges::of(self.fold, lookup.at).classify(self.fold.window, &self.moments[events])).collect()
     }

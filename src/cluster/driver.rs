@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use super::exchange::Channel;
+use super::read::DedupReport;
 use super::scheduler::{Scheduler, StepId, StepOutput, StepResult};
 use super::{AnchoredPath, CatalogHeader, RoundReport, Step, TaskContext, parts, plan_rounds};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
@@ -19,7 +20,6 @@ use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request, completeness};
 use crate::plan::Plan;
 use crate::source::files::{self, DataFile};
-use crate::source::share::Settled;
 use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
@@ -98,10 +98,10 @@ struct Scans {
 impl Scans {
     /// Scans one more source, and gives its log with no rows.
     fn add(&mut self, reader: &Reader<'_>, scheduler: &mut Scheduler<'_>, context: &TaskContext) -> Result<Log> {
-        let splits = reader.catalog.shares(scheduler.tasks);
+        let splits = reader.catalog.splits(scheduler.tasks);
         let listing = reader.catalog.listing();
         let mut last_pass = StepId::default();
-        let (log, times) = reader.read_shares(|pass| {
+        let (log, times) = reader.read_splits(|pass| {
             let step = Step::Scan {
                 source: reader.index,
                 listing: listing.clone(),
@@ -151,9 +151,10 @@ impl Driver<'_, '_> {
         let inputs = scans.outputs(&[Channel::Sent, Channel::Kept]);
         self.context.bounds = time_bounds(scans.times, self.scheduler.tasks);
         self.tell_tasks_of(logs);
-        let StepResult { id, reports } = self.scheduler.step::<Vec<Settled>>(&self.context, Step::Dedup, &inputs)?;
+        let StepResult { id, reports } =
+            self.scheduler.step::<Vec<DedupReport>>(&self.context, Step::Dedup, &inputs)?;
         for (source, log) in logs.iter_mut().enumerate() {
-            self.job.reader(source).note_settled(log, reports.iter().map(|report| &report[source]));
+            self.job.reader(source).note_dedup(log, reports.iter().map(|report| &report[source]));
         }
         self.tell_tasks_of(logs);
         Ok(id)
@@ -161,7 +162,7 @@ impl Driver<'_, '_> {
 
     fn tell_tasks_of(&mut self, logs: &[Log]) {
         self.context.sources =
-            logs.iter().enumerate().map(|(source, log)| self.job.reader(source).known(log)).collect();
+            logs.iter().enumerate().map(|(source, log)| self.job.reader(source).summary(log)).collect();
     }
 
     /// Runs the rounds. Gives the step that has the matrix's rows, with each task's statistics of its own.

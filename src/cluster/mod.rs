@@ -7,17 +7,21 @@ mod driver;
 pub mod exchange;
 mod keyed_stage;
 mod parts;
+mod read;
 mod rounds;
 mod scheduler;
+mod splits;
 mod task;
 mod wire;
 
 use std::path::PathBuf;
 
 pub use driver::build;
+use read::SourceSummary;
 use rounds::Rounds;
 pub use scheduler::Scheduler;
 use serde::{Deserialize, Serialize};
+use splits::FileSplit;
 pub use task::run_task;
 use wire::serialize_as_array;
 
@@ -27,7 +31,6 @@ use crate::pipeline::folded::wanted;
 use crate::pipeline::stats::MatrixStats;
 use crate::plan::Plan;
 use crate::resolve::{Cut, Schema};
-use crate::source::share::{FileSplit, Known};
 use crate::source::{Pass, Ties};
 
 /// What all tasks of a step are told.
@@ -60,7 +63,7 @@ struct TaskContext {
     /// For each source.
     catalogs: Vec<CatalogHeader>,
     /// Empty until all sources are scanned.
-    sources: Vec<Known>,
+    sources: Vec<SourceSummary>,
     /// Where each task's span of time starts, but for the first task's.
     bounds: Vec<i64>,
 }

@@ -17,7 +17,7 @@ use crate::pipeline::folded::Folded;
 use crate::pipeline::stats::MatrixStats;
 use crate::pipeline::{Job, Request};
 use crate::plan::Plan;
-use crate::source::{self, Catalog, Log, Reader, Ties};
+use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::document::{self, Base};
 
 /// The tag of the matrix's rows.
@@ -56,7 +56,7 @@ fn run_request(task: usize, request: TaskRequest, input: &mut impl BufRead, out:
     match work {
         Work::Fields { paths, encoding, skip_rows } => {
             let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
-            Ok(source::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields)))
+            Ok(super::splits::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields)))
         }
         Work::Build(context, step) => {
             let spec = Span::whole("the resolved spec", &context.spec);
@@ -76,7 +76,8 @@ impl TaskContext {
     fn job(&self, spec: &Span) -> Result<Job> {
         let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
         let request = Request { settings, ..Request::default() };
-        let mut catalogs = self.catalogs.iter().map(|header| Catalog::elsewhere(header.schema.clone(), header.version));
+        let mut catalogs =
+            self.catalogs.iter().map(|header| Catalog::without_files(header.schema.clone(), header.version));
         let mut open = |_: &_, _: &_| Ok(catalogs.next().unwrap_or_else(Catalog::unreadable));
         let mut job = Job::with(document::parse(spec, &Base::Spec(PathBuf::new()))?, Vec::new(), &request, &mut open)?;
         let paths = job.spec.sources.iter_mut().flat_map(|source| &mut source.paths);
@@ -104,9 +105,9 @@ impl BuildTask<'_> {
             Step::Scan { source, listing, splits, pass } => {
                 let job = &self.job;
                 let split = &splits[self.exchange.task];
-                let catalog = job.catalogs[source].open_share(&job.spec.sources[source], &job.root, split, &listing)?;
+                let catalog = job.catalogs[source].open_split(&job.spec.sources[source], &job.root, split, &listing)?;
                 let reader = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of);
-                Ok(json!(reader.scan_share(&pass, self.exchange)?))
+                Ok(json!(reader.scan_split(&pass, self.exchange)?))
             }
             Step::Rejects(path) => self.write_rejects(&path),
             Step::Dedup => self.dedup(),
@@ -132,7 +133,7 @@ impl BuildTask<'_> {
     fn dedup(&mut self) -> Report {
         let mut reports = Vec::new();
         for (source, known) in self.context.sources.iter().enumerate() {
-            reports.push(self.job.reader(source).settle_share(known, &self.context.bounds, self.exchange)?);
+            reports.push(self.job.reader(source).dedup_partition(known, &self.context.bounds, self.exchange)?);
         }
         Ok(json!(reports))
     }
@@ -147,7 +148,7 @@ impl BuildTask<'_> {
         for source in 0..self.job.spec.sources.len() {
             let (log, ties) = self.take_source(source, round, read_now.contains(&source))?;
             if self.is_log(source) && read_later.contains(&source) {
-                self.job.reader(source).keep_share(&log, self.exchange);
+                self.job.reader(source).keep_origins(&log, self.exchange);
             }
             logs.push(log);
             report.ties.push(ties);
@@ -169,12 +170,12 @@ impl BuildTask<'_> {
         let known = &self.context.sources[source];
         let reader = self.job.reader(source);
         if self.is_log(source) && round == 0 {
-            return reader.take_share(known, self.exchange);
+            return reader.sort_span(known, self.exchange);
         }
         let log = if !is_read {
             known.log()
         } else if self.is_log(source) {
-            reader.kept_share(known, self.exchange)
+            reader.take_origins(known, self.exchange)
         } else {
             self.read_table(source)?
         };

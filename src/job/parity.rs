@@ -14,9 +14,9 @@ use crate::manifest::VERSIONS;
 use crate::pipeline::{Job, Request};
 use crate::series::Series;
 use crate::serve::Model;
+use crate::serve::posted::Requests;
 use crate::source::Log;
 use crate::source::files::DataFile;
-use crate::source::posted::Requests;
 use crate::storage;
 use crate::value::{Column, Value};
 

@@ -4,14 +4,16 @@
 //! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere.
 
 mod backlog;
+mod catalog;
 mod clock;
+mod dedup;
 mod events;
-mod gate;
 mod http;
-mod ledger;
+mod id_index;
 mod metrics;
 mod model;
 mod paths;
+pub mod posted;
 mod quota;
 mod requests;
 mod schema;
@@ -23,10 +25,10 @@ use std::sync::{Mutex, PoisonError};
 
 use clock::Clock;
 pub use clock::Reading;
+use dedup::Deduplicator;
 pub use events::Receipt;
-use gate::Gate;
 pub use http::{Listener, Stop};
-use ledger::Ledger;
+use id_index::IdIndex;
 use metrics::Metrics;
 pub use model::Model;
 pub use paths::refuse_snapshot_matrix;
@@ -60,7 +62,7 @@ pub struct Service<'a> {
     model: &'a Model<'a>,
     options: Options,
     /// One for each source that is a log.
-    gates: Vec<Gate<'a>>,
+    deduplicators: Vec<Deduplicator<'a>>,
     /// What the engine takes of the requests of each request path.
     request_layouts: Vec<live::InputLayout>,
     journal: Writer,
@@ -73,12 +75,12 @@ struct State<'a> {
     model: &'a Model<'a>,
     options: Options,
     engine: Engine<'a>,
-    ledger: Ledger,
+    id_index: IdIndex,
     /// A replay has none.
     clock: Option<Clock>,
     /// No later stamp can be at or before this.
     last_stamp: i64,
-    /// For each gate, the rows that its source has.
+    /// For each source that is a log, the rows that it has.
     rows: Vec<usize>,
     /// A replay folds history before it knows where its clock will start, and needs it again if that is earlier.
     history: Option<Vec<Log>>,
@@ -153,19 +155,20 @@ impl<'a> Service<'a> {
         {
             return Err(history_error(failure, &logs).into());
         }
-        let gates =
-            Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
-                Gate::new(&model.spec.sources[source], intake, engine.inputs()[source].clone())
-            }));
-        let mut ledger = Ledger::default();
+        let deduplicators = Vec::from_iter(model.intakes.iter().enumerate().map(|(source, intake)| {
+            Deduplicator::new(&model.spec.sources[source], intake, engine.inputs()[source].clone())
+        }));
+        let mut id_index = IdIndex::default();
         let stamped = read_until.unwrap_or(i64::MIN);
-        gates.iter().zip(&logs).try_for_each(|(gate, log)| gate.remember(log, stamped, &mut ledger, meter))?;
+        for (dedup, log) in deduplicators.iter().zip(&logs) {
+            dedup.remember(log, stamped, &mut id_index, meter)?;
+        }
         let request_layouts = engine.inputs()[logs.len()..].to_vec();
         let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
-        let mut state = State { model, options, engine, ledger, clock, last_stamp: stamped, rows, history };
+        let mut state = State { model, options, engine, id_index, clock, last_stamp: stamped, rows, history };
         if let Some(backlog) = backlog {
-            backlog::take_again(&mut state, &gates, &folder.segments, backlog, meter)?;
+            backlog::take_again(&mut state, &deduplicators, &folder.segments, backlog, meter)?;
             state.last_stamp = last_stamp.unwrap_or(state.last_stamp);
             state.engine.advance(state.last_stamp, &Silent);
         }
@@ -173,8 +176,9 @@ impl<'a> Service<'a> {
         Ok(Service {
             model,
             options,
-            metrics: Metrics::new(gates.iter().map(|gate| gate.name)).doing(|| "set up the metrics".into())?,
-            gates,
+            metrics: Metrics::new(deduplicators.iter().map(|dedup| dedup.name))
+                .doing(|| "set up the metrics".into())?,
+            deduplicators,
             request_layouts,
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
@@ -197,8 +201,8 @@ impl<'a> Service<'a> {
     fn report(&self, failure: live::Failure) {
         self.metrics.left_out.inc();
         if self.metrics.left_out.get().is_power_of_two() {
-            let gate = self.gates.get(Row::source_of(failure.serial));
-            let what = gate.map_or("a snapshot".into(), |gate| format!("an event of `{}`", gate.name));
+            let dedup = self.deduplicators.get(Row::source_of(failure.serial));
+            let what = dedup.map_or("a snapshot".into(), |dedup| format!("an event of `{}`", dedup.name));
             let warning = Diagnostic::new(format!(
                 "{what} at {} is left out of a fold: {}",
                 time::show(failure.time),

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::Options;
 use super::paths::{merge_paths, refuse_snapshot_matrix};
+use super::posted::{self, Intake, Refusal};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt, listed};
 use crate::live::{Engine, MOST_INPUTS};
 use crate::plan::{Field, Plan, RequestPath};
-use crate::source::posted::{self, Intake, Refusal};
 use crate::source::{Log, Reader};
 use crate::spec::Spec;
 use crate::spec::sql::fold_case;

@@ -5,12 +5,12 @@
 
 use serde_json::json;
 
+use super::posted::{PostedAs, Refusal};
 use super::{Quota, Service, State};
 use crate::base::diagnostic::{Result, counted};
 use crate::base::progress::Silent;
 use crate::journal::Entry;
 use crate::plan::Field;
-use crate::source::posted::{Posted, Refusal};
 use crate::value::Value;
 
 /// The help for an expression that fails.
@@ -88,11 +88,11 @@ impl<'a> Service<'a> {
         }
         for (request_path, lines) in by_path.iter().enumerate().filter(|(_, lines)| !lines.is_empty()) {
             let path = &self.model.request_paths[request_path];
-            let mut judged = self.model.intakes[path.source].judge(lines, Posted::Request)?;
-            requests.extend(judged.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
-            let times = judged.column(&Field::Time).into_iter().flat_map(|times| times.values());
-            let rows = judged.rows(&self.request_layouts[request_path].fields);
-            for (((line, text), cells), time) in judged.lines.iter().zip(rows).zip(times) {
+            let mut validated = self.model.intakes[path.source].validate(lines, PostedAs::Request)?;
+            requests.extend(validated.refusals.drain(..).filter(|refusal| !refusal.kept).map(Err));
+            let times = validated.column(&Field::Time).into_iter().flat_map(|times| times.values());
+            let rows = validated.rows(&self.request_layouts[request_path].fields);
+            for (((line, text), cells), time) in validated.lines.iter().zip(rows).zip(times) {
                 let instant = time.word().map(|time| path.asking_instant(time));
                 requests.push(Ok(Request { line: *line, text: text.clone(), request_path, instant, cells }));
             }

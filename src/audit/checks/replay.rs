@@ -41,7 +41,7 @@ fn recompute(build: &Build<'_>, id: Id, events: usize) -> Vec<Replayed> {
             let replay = Replay::new(trace, fold, history, &history.within(events));
             let lookups = replay.lookups.iter();
             lookups
-                .map(|lookup| Replayed { row: lookup.row, value: replay.value(lookup, replay.judge(lookup)) })
+                .map(|lookup| Replayed { row: lookup.row, value: replay.value(lookup, replay.classify(lookup)) })
                 .collect()
         }
         Recompute::Call(func, args) => {

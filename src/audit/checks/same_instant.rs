@@ -79,7 +79,7 @@ fn ties<'a>(build: &Build<'a>, folds: &[(Id, &'a Fold)]) -> Option<Finding> {
             let moments: Vec<_> = events.iter().map(|event| replay.moments[*event]).collect();
             let verdicts = crate::engine::rule::Edges::of(fold, lookup.at).classify(fold.window, &moments);
             let values =
-                [replay.value(lookup, replay.judge(lookup)), replay.value(lookup, events.into_iter().zip(verdicts))];
+                [replay.value(lookup, replay.classify(lookup)), replay.value(lookup, events.into_iter().zip(verdicts))];
             (values[0] != values[1]).then_some((lookup.row as usize, values))
         });
         let differences: Vec<_> = differences.collect();

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::CLIENT_TIMEOUT;
 use super::reply::Refused;
-use crate::source::posted;
+use crate::serve::posted;
 
 const MOST_BYTES: usize = 16 << 20;
 const MOST_ROWS: usize = 250_000;
