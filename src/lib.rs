@@ -18,7 +18,6 @@ mod live;
 mod log;
 mod manifest;
 mod matrix;
-mod pipeline;
 mod plan;
 mod report;
 mod resolve;
@@ -32,6 +31,7 @@ mod testing;
 mod time;
 mod timeliness;
 mod value;
+mod workflow;
 
 pub use cli::main;
 #[cfg(fuzzing)]

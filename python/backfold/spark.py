@@ -1,4 +1,4 @@
-"""Builds on a Spark cluster. Spark schedules the tasks and carries their mail, and looks into none of it."""
+"""Builds on a Spark cluster. Spark schedules the tasks and carries their messages, and looks into none of it."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -4,10 +4,10 @@ use super::{Build, Level, Report, Subject};
 use crate::base::progress::Silent;
 use crate::engine::{Settings, Trace};
 use crate::expr::{Arithmetic, Func};
-use crate::pipeline::Request;
 use crate::plan::{Graph, Id, Op};
 use crate::spec::{Closed, Window};
 use crate::testing;
+use crate::workflow::Request;
 
 const SPEC: &str = r#"
 [sources.log]

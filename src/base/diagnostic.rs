@@ -62,11 +62,20 @@ pub struct Diagnostic {
     pub help: Vec<String>,
     /// If this refuses a leak: the matrix's columns that it would reach.
     pub leak: Option<Vec<String>>,
+    /// If this warns that a column is read as text: the column, as `source.column`.
+    pub text_column: Option<String>,
 }
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Diagnostic {
-        Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new(), leak: None }
+        Diagnostic {
+            message: message.into(),
+            places: Vec::new(),
+            notes: Vec::new(),
+            help: Vec::new(),
+            leak: None,
+            text_column: None,
+        }
     }
 
     pub fn at(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use crate::engine::Settings;
-use crate::pipeline::Request;
 use crate::spec::When;
 use crate::time::duration::Duration;
 use crate::time::iso;
+use crate::workflow::Request;
 
 /// Point-in-time training data from event logs.
 #[derive(Parser)]

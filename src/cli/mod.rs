@@ -24,8 +24,8 @@ use crate::cluster::{self, Scheduler};
 use crate::job::audit::Which;
 use crate::job::build::Destination;
 use crate::job::{self, init};
-use crate::pipeline::{Job, Request};
 use crate::report::Rendered;
+use crate::workflow::{Job, Request};
 use crate::{diff, journal, report};
 
 /// Runs the command that the process's arguments name.

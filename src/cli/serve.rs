@@ -10,9 +10,9 @@ use super::console::{self, Bar, Stdout};
 use super::{args, process};
 use crate::base::diagnostic::Diagnostic;
 use crate::job;
-use crate::pipeline::Request;
 use crate::report;
 use crate::serve::{Listener, Options, Reading, Stop};
+use crate::workflow::Request;
 
 const TOKEN: &str = "BACKFOLD_TOKEN";
 

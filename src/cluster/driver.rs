@@ -16,13 +16,13 @@ use crate::manifest::Manifest;
 use crate::matrix::Hashes;
 use crate::matrix::hash::Digest;
 use crate::matrix::staged::{self, Staged};
-use crate::pipeline::stats::MatrixStats;
-use crate::pipeline::{Job, Request, completeness};
 use crate::plan::Plan;
 use crate::source::files::{self, DataFile};
 use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
+use crate::workflow::stats::MatrixStats;
+use crate::workflow::{Job, Request, completeness};
 
 /// Writes a folder of Parquet parts, and beside it the manifest that a build on one machine would write.
 pub fn build(

@@ -26,12 +26,12 @@ pub use task::run_task;
 use wire::serialize_as_array;
 
 use crate::manifest::Versions;
-use crate::pipeline::Job;
-use crate::pipeline::folded::wanted;
-use crate::pipeline::stats::MatrixStats;
 use crate::plan::Plan;
 use crate::resolve::{Cut, Schema};
 use crate::source::{Pass, Ties};
+use crate::workflow::Job;
+use crate::workflow::folded::wanted;
+use crate::workflow::stats::MatrixStats;
 
 /// What all tasks of a step are told.
 #[derive(Serialize, Deserialize)]

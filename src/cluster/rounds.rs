@@ -47,7 +47,7 @@ impl<'a> Rounds<'a> {
         let needed = graph.closure(Wanted::roots(&wanted), |_| true);
         let levels = graph.levels(Runtime::Cluster);
         let mut barriers_by_round: Vec<Vec<Id>> = Vec::new();
-        for id in needed.iter().filter(|id| Runtime::Cluster.is_barrier(graph[**id].op.scope())) {
+        for id in needed.iter().filter(|id| Runtime::Cluster.is_barrier(graph[**id].op.rows_needed())) {
             // A barrier's level counts the barrier itself.
             let level = levels[id.index()];
             barriers_by_round.resize(barriers_by_round.len().max(level), Vec::new());

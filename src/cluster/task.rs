@@ -13,12 +13,12 @@ use crate::engine::Settings;
 use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{Format, Hashes, Matrix};
-use crate::pipeline::folded::Folded;
-use crate::pipeline::stats::MatrixStats;
-use crate::pipeline::{Job, Request};
 use crate::plan::Plan;
 use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::document::{self, Base};
+use crate::workflow::folded::Folded;
+use crate::workflow::stats::MatrixStats;
+use crate::workflow::{Job, Request};
 
 /// The tag of the matrix's rows.
 const MATRIX: &str = "matrix";

@@ -18,7 +18,7 @@ use super::exchange::{Channel, Exchange, FrameId, Message};
 use crate::base::diagnostic::Span;
 use crate::matrix::arrow::array;
 use crate::series::{BLOCK_ROWS, Series};
-use crate::value::{Column, Data, Fault, Type, Value};
+use crate::value::{Column, Data, Fault, FaultKind, Type, Value};
 
 /// A message is cut into frames of about this size.
 const FRAME_BYTES: usize = 4 << 20;
@@ -60,18 +60,24 @@ struct SentFault {
     message: String,
     /// Its place in the spec.
     range: Option<Range<usize>>,
+    kind: FaultKind,
 }
 
-serialize_as_array!(SentFault: row, message, range);
+serialize_as_array!(SentFault: row, message, range, kind);
 
 impl SentFault {
     fn new(row: u32, fault: &Fault, spec: &Span) -> SentFault {
         let in_spec = fault.span.as_ref().filter(|span| Arc::ptr_eq(&span.text, &spec.text));
-        SentFault { row, message: fault.message.clone(), range: in_spec.map(|span| span.range.clone()) }
+        SentFault {
+            row,
+            message: fault.message.clone(),
+            range: in_spec.map(|span| span.range.clone()),
+            kind: fault.kind,
+        }
     }
 
     fn received(self, spec: &Span) -> (u32, Arc<Fault>) {
-        let fault = Fault { message: self.message, span: self.range.map(|range| spec.at(range)) };
+        let fault = Fault { message: self.message, span: self.range.map(|range| spec.at(range)), kind: self.kind };
         (self.row, Arc::new(fault))
     }
 }

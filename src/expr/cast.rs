@@ -2,7 +2,7 @@
 
 use crate::base::diagnostic::excerpt;
 use crate::time::{Zone, calendar, iso};
-use crate::value::{Type, Value};
+use crate::value::{Fault, FaultKind, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cast {
@@ -38,7 +38,10 @@ impl Cast {
     pub fn apply(self, value: &Value, to: &Type) -> Value {
         self.convert(value, to).unwrap_or_else(|| match self.or_null {
             true => Value::Null,
-            false => Value::fault(format!("cannot CAST {} to {to}", excerpt(&value.to_string()))),
+            false => {
+                let fault = Fault::new(format!("cannot CAST {} to {to}", excerpt(&value.to_string())));
+                Value::Fault(Fault { kind: FaultKind::Cast, ..fault }.into())
+            }
         })
     }
 

@@ -15,7 +15,7 @@ use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::calendar::Period;
 use crate::time::duration::Duration;
 use crate::time::{self, Zone, calendar};
-use crate::value::{Column, Fault, Type, Value, key};
+use crate::value::{Column, Fault, FaultKind, Type, Value, key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
@@ -180,7 +180,7 @@ impl Func {
     pub fn apply_at(&self, span: &Span, ty: &Type, args: &[Value]) -> Value {
         match self.apply(ty, args) {
             Value::Fault(fault) if !args.iter().any(|arg| matches!(arg, Value::Fault(_))) => {
-                Value::Fault(Arc::new(Fault { message: fault.message.clone(), span: Some(span.clone()) }))
+                Value::Fault(Arc::new(fault.at(span)))
             }
             value => value,
         }
@@ -220,8 +220,8 @@ fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize)
 pub fn explain(fault: &Fault, origin: &str) -> Diagnostic {
     let mut error = Diagnostic::new(format!("{origin}: {}", fault.message));
     error.places.extend(fault.span.clone().map(|span| (span, "fails for that row".into())));
-    error.help(match fault.message.contains("CAST") {
-        true => "TRY_CAST gives null in place of this error",
-        false => "guard it with CASE or if(), or compute in floats with CAST(x AS float)",
+    error.help(match fault.kind {
+        FaultKind::Cast => "TRY_CAST gives null in place of this error",
+        FaultKind::Other => "guard it with CASE or if(), or compute in floats with CAST(x AS float)",
     })
 }

@@ -9,7 +9,6 @@ use crate::base::diagnostic::{Diagnostic, Error, Result, counted, excerpt, liste
 use crate::base::progress::Meter;
 use crate::engine::Trace;
 use crate::matrix::staged::{self, Staged};
-use crate::pipeline::{Job, Request};
 use crate::plan::{Output, Plan, Role};
 use crate::resolve::Need;
 use crate::series::{BLOCK_ROWS, Series};
@@ -19,6 +18,7 @@ use crate::spec::sql::fold_case;
 use crate::storage;
 use crate::time::Zone;
 use crate::value::{Type, key};
+use crate::workflow::{Job, Request};
 
 /// The options of `audit` beside those of a spec.
 pub struct Options {
@@ -139,7 +139,7 @@ impl Job {
             self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
         );
         let plan = self.plan(&logs)?;
-        warnings.extend(crate::pipeline::completeness(&plan, &logs));
+        warnings.extend(crate::workflow::completeness(&plan, &logs));
         let report = {
             let build = self.traced(&plan, &logs, meter)?;
             let frame = build.frame()?;

@@ -10,12 +10,12 @@ use crate::engine;
 use crate::manifest::Manifest;
 use crate::matrix::Format;
 use crate::matrix::staged::{self, Staged};
-use crate::pipeline::Job;
-use crate::pipeline::folded::{Folded, wanted};
-use crate::pipeline::stats::MatrixStats;
 use crate::plan::Plan;
 use crate::source::{Log, files};
 use crate::storage;
+use crate::workflow::Job;
+use crate::workflow::folded::{Folded, wanted};
+use crate::workflow::stats::MatrixStats;
 
 pub enum Destination<'a> {
     /// With `force`, it is built even if it is up to date.
@@ -109,7 +109,7 @@ impl Job {
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
         let plan = self.plan(&logs)?;
-        warnings.extend(crate::pipeline::completeness(&plan, &logs));
+        warnings.extend(crate::workflow::completeness(&plan, &logs));
         let folded = self.fold(&plan, &mut logs, meter)?;
         let matrix = &folded.matrix;
         let hashes = LazyLock::new(|| matrix.hashes());

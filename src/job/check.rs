@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
-use crate::pipeline::Job;
 use crate::plan::{Field, Id, Output, Plan};
+use crate::workflow::Job;
 
 #[derive(Serialize)]
 pub struct ColumnFacts {

@@ -9,7 +9,7 @@ use crate::diff::{self, Diff, Options, Side};
 use crate::manifest::Manifest;
 use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
-use crate::pipeline::definitions::make_comparable;
+use crate::workflow::definitions::make_comparable;
 
 pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Diff> {
     let mut open = |path: &Path| -> Result<(MatrixFile, Option<Manifest>)> {

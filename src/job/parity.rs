@@ -11,7 +11,6 @@ use crate::base::progress::Meter;
 use crate::engine::{self, Settings, Wanted};
 use crate::journal::{self, Entry, Header, Segment};
 use crate::manifest::VERSIONS;
-use crate::pipeline::{Job, Request};
 use crate::series::Series;
 use crate::serve::Model;
 use crate::serve::posted::Requests;
@@ -19,6 +18,7 @@ use crate::source::Log;
 use crate::source::files::DataFile;
 use crate::storage;
 use crate::value::{Column, Value};
+use crate::workflow::{Job, Request};
 
 const MOST_EXAMPLES: usize = 10;
 /// About the cells of the build that are in memory as they are compared.

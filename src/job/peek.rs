@@ -3,7 +3,7 @@
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
 use crate::matrix::Matrix;
-use crate::pipeline::Job;
+use crate::workflow::Job;
 
 pub struct Peeked {
     pub first: Matrix,

@@ -8,7 +8,6 @@ use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::Meter;
 use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
-use crate::pipeline::{Job, Request};
 use crate::resolve::late_columns;
 use crate::serve::{Model, Opening, Options, Service, refuse_snapshot_matrix};
 use crate::source::files::DataFile;
@@ -18,6 +17,7 @@ use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::storage;
 use crate::value::NONE;
+use crate::workflow::{Job, Request};
 
 /// The most rows that a log can have.
 pub const LOG_ROWS: u64 = NONE as u64 - 1;

@@ -13,12 +13,12 @@ use crate::manifest::{InputEntry, Manifest, VERSIONS};
 use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{Hashes, Matrix};
-use crate::pipeline::{Job, Request};
 use crate::source::files;
 use crate::spec::document::{self, Base, Node};
 use crate::spec::{Format, When};
 use crate::storage;
 use crate::time::iso;
+use crate::workflow::{Job, Request};
 
 #[derive(Serialize)]
 pub struct Verified {

@@ -10,7 +10,7 @@ use crate::plan::{Graph, Id};
 use crate::value::{Fault, Value, key};
 
 /// Stands for a lookup that is not made: in a dry run, or behind the watermark. It fails nothing.
-static SKIPPED: LazyLock<Arc<Fault>> = LazyLock::new(|| Fault { message: String::new(), span: None }.into());
+static SKIPPED: LazyLock<Arc<Fault>> = LazyLock::new(|| Fault::new("").into());
 
 /// The value of a lookup that is not made, and of all that depends on one.
 pub fn skipped() -> Value {
@@ -121,7 +121,6 @@ impl<'a> Columns<'a> {
         let value = accumulator.evaluate(&output.call, probe.unwrap_or(&Value::Null));
         let Value::Fault(fault) = &value else { return value };
         // An accumulator does not know where in the spec its fold is.
-        let span = Some(self.graph[output.node].span.clone());
-        Value::Fault(Fault { message: fault.message.clone(), span }.into())
+        Value::Fault(fault.at(&self.graph[output.node].span).into())
     }
 }

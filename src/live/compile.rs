@@ -48,7 +48,7 @@ pub fn compile(
         shared_states: HashMap::new(),
         fold_windows: HashMap::new(),
     };
-    nodes.sort_by_key(|id| (compiler.levels[id.index()], !Runtime::Live.is_barrier(graph[*id].op.scope())));
+    nodes.sort_by_key(|id| (compiler.levels[id.index()], !Runtime::Live.is_barrier(graph[*id].op.rows_needed())));
     for id in nodes {
         compiler.add_node(id);
     }

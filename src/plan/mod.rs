@@ -16,7 +16,7 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 pub use lineage::Section;
-pub use node::{Lateness, Lineage, Recompute, Scope};
+pub use node::{Lateness, Lineage, Recompute, RowsNeeded};
 pub use requests::RequestPath;
 pub use schedule::Runtime;
 pub use view::{Reach, View};

@@ -45,7 +45,7 @@ pub enum Lineage<'a> {
 
 /// The rows that are needed to compute a node for one row.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum RowsNeeded {
     /// That row, and tables.
     OwnRow,
     /// The earlier rows of its key, as they come.
@@ -147,13 +147,13 @@ impl Op {
         }
     }
 
-    pub fn scope(&self) -> Scope {
+    pub fn rows_needed(&self) -> RowsNeeded {
         match self {
-            Op::Source(_) | Op::Merge(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) => Scope::OwnRow,
-            Op::Project(_) | Op::Tick | Op::Call(..) | Op::JoinIndex { .. } | Op::Take { .. } => Scope::OwnRow,
-            Op::FirstKnown { .. } => Scope::Repeats,
-            Op::Ticks(_) => Scope::ActiveKeys,
-            Op::Fold(_) => Scope::Window,
+            Op::Source(_) | Op::Merge(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) => RowsNeeded::OwnRow,
+            Op::Project(_) | Op::Tick | Op::Call(..) | Op::JoinIndex { .. } | Op::Take { .. } => RowsNeeded::OwnRow,
+            Op::FirstKnown { .. } => RowsNeeded::Repeats,
+            Op::Ticks(_) => RowsNeeded::ActiveKeys,
+            Op::Fold(_) => RowsNeeded::Window,
         }
     }
 

@@ -3,7 +3,7 @@
 //! A barrier is a node that cannot start until a step over many rows is done. A node's level is the most barriers on any
 //! path to it, itself included, so the barriers of one level do not depend on each other and can run together.
 
-use super::{Graph, Scope};
+use super::{Graph, RowsNeeded};
 
 /// What runs a plan. Each has its own barriers.
 #[derive(Clone, Copy)]
@@ -17,14 +17,14 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    pub fn is_barrier(self, scope: Scope) -> bool {
-        match (scope, self) {
-            (Scope::OwnRow, _) => false,
-            (Scope::Repeats, Runtime::Batch | Runtime::Live) => false,
-            (Scope::Repeats, Runtime::Cluster) => true,
-            (Scope::ActiveKeys, Runtime::Batch) => false,
-            (Scope::ActiveKeys, Runtime::Live | Runtime::Cluster) => true,
-            (Scope::Window, _) => true,
+    pub fn is_barrier(self, needed: RowsNeeded) -> bool {
+        match (needed, self) {
+            (RowsNeeded::OwnRow, _) => false,
+            (RowsNeeded::Repeats, Runtime::Batch | Runtime::Live) => false,
+            (RowsNeeded::Repeats, Runtime::Cluster) => true,
+            (RowsNeeded::ActiveKeys, Runtime::Batch) => false,
+            (RowsNeeded::ActiveKeys, Runtime::Live | Runtime::Cluster) => true,
+            (RowsNeeded::Window, _) => true,
         }
     }
 }
@@ -35,7 +35,7 @@ impl Graph {
         let mut levels = Vec::with_capacity(self.len());
         for node in &self.nodes {
             let deepest = node.inputs().iter().map(|input| levels[input.index()]).max().unwrap_or(0);
-            levels.push(deepest + usize::from(runtime.is_barrier(node.op.scope())));
+            levels.push(deepest + usize::from(runtime.is_barrier(node.op.rows_needed())));
         }
         levels
     }

@@ -13,7 +13,7 @@ use super::Series;
 use super::scratch::{Extent, Scratch, or_stop};
 use crate::base::diagnostic::Span;
 use crate::base::lists::place_of;
-use crate::value::{Column, Data, Dictionary, Fault, Type, Value};
+use crate::value::{Column, Data, Dictionary, Fault, FaultKind, Type, Value};
 
 pub struct Spilled {
     ty: Type,
@@ -50,9 +50,16 @@ struct SpilledDictionary {
 struct SpilledFaults {
     /// For each row, its fault's message or null.
     messages: Spilled,
-    /// For each row, the place of its fault's span in `spans`.
-    span_places: Extent,
-    spans: Vec<Option<Span>>,
+    /// For each row, the place of its fault's site in `sites`.
+    site_places: Extent,
+    sites: Vec<FaultSite>,
+}
+
+/// What many faults share.
+#[derive(PartialEq)]
+struct FaultSite {
+    span: Option<Span>,
+    kind: FaultKind,
 }
 
 /// Writes where each of some runs starts, and where the last ends.
@@ -156,22 +163,23 @@ impl SpilledDictionary {
 impl SpilledFaults {
     fn write(scratch: &Scratch, column: &Column) -> SpilledFaults {
         let mut messages = vec![Value::Null; column.len()];
-        let mut span_places = vec![0; column.len()];
-        let mut spans = Vec::new();
+        let mut site_places = vec![0; column.len()];
+        let mut sites = Vec::new();
         for (row, fault) in &*column.faults {
             messages[*row as usize] = Value::text(&fault.message);
-            span_places[*row as usize] = place_of(&mut spans, fault.span.clone()) as u32;
+            site_places[*row as usize] =
+                place_of(&mut sites, FaultSite { span: fault.span.clone(), kind: fault.kind }) as u32;
         }
         let messages = Spilled::write(scratch, &Column::from_values(Type::Text, messages));
-        SpilledFaults { messages, span_places: scratch.write(span_places.to_byte_slice()), spans }
+        SpilledFaults { messages, site_places: scratch.write(site_places.to_byte_slice()), sites }
     }
 
     fn read(&self, rows: Range<usize>) -> Arc<[(u32, Arc<Fault>)]> {
         let messages = self.messages.read(rows.clone());
-        let span_places = self.span_places.read::<u32>(rows);
-        let fault = |row: usize| Fault {
-            message: messages.get(row).to_string(),
-            span: self.spans[span_places[row] as usize].clone(),
+        let site_places = self.site_places.read::<u32>(rows);
+        let fault = |row: usize| {
+            let site = &self.sites[site_places[row] as usize];
+            Fault { message: messages.get(row).to_string(), span: site.span.clone(), kind: site.kind }
         };
         messages.valid().set_indices().map(|row| (row as u32, fault(row).into())).collect()
     }

@@ -77,7 +77,7 @@ fn a_sort_is_stable_however_many_rows_tie() {
 #[test]
 fn a_fault_keeps_its_message_and_its_place() {
     let text = Span::whole("spec", "a + b");
-    let fault = |message, span| Value::Fault(Fault { message, span }.into());
+    let fault = |message, span| Value::Fault(Fault { message, span, kind: crate::value::FaultKind::Cast }.into());
     let place = |row: usize| (row % 3 == 1).then(|| text.at(row % 2..4));
     let values = (0..ROWS).map(|row| if row % 4 == 0 { Value::Int(1) } else { fault(format!("é{row}"), place(row)) });
     let column = Column::from_values(Type::Int, values);

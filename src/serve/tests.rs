@@ -10,8 +10,8 @@ use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
 use crate::job::parity;
 use crate::job::serve::{LOG_ROWS, start};
-use crate::pipeline::Request;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::workflow::Request;
 
 const START: i64 = 20_000 * DAY;
 const SPEC: &str = "

@@ -72,7 +72,10 @@ impl ColumnReview<'_> {
         }
         let place = self.reader.place(example);
         let text = excerpt(&example.text);
-        let warning = |why: String| Diagnostic::new(format!("`{}` is read as text: {why}", self.title));
+        let warning = |why: String| Diagnostic {
+            text_column: Some(self.title.clone()),
+            ..Diagnostic::new(format!("`{}` is read as text: {why}", self.title))
+        };
         if let Some(readings) = self.evidence.readings() {
             let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
             let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));

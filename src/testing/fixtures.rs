@@ -5,7 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::pipeline::{Job, Request};
+use crate::workflow::{Job, Request};
 
 /// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` override these, for a longer search.
 pub fn seeded(cases: u32) -> ProptestConfig {

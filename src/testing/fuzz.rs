@@ -8,12 +8,12 @@ use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::job::build::{Built, Destination};
 use crate::job::init;
-use crate::pipeline::{Job, Request};
 use crate::report;
 use crate::spec::document::{self, Base, Content};
 use crate::time::duration::Duration;
 use crate::time::strftime::Format;
 use crate::time::{self, Zone, iso, spelling};
+use crate::workflow::{Job, Request};
 
 const LOG: &str = "\
 t,known,id,k,x,n,b,d

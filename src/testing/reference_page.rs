@@ -6,8 +6,8 @@ use crate::base::docs::Docs;
 use crate::base::progress::Silent;
 use crate::expr::functions::KINDS;
 use crate::fold;
-use crate::pipeline::Request;
 use crate::testing::open;
+use crate::workflow::Request;
 
 const LOG: &str = "\
 t,shop,amount

@@ -98,6 +98,26 @@ pub struct Fault {
     pub message: String,
     /// The expression that failed. A cell of a file that did not parse has none.
     pub span: Option<Span>,
+    pub kind: FaultKind,
+}
+
+/// What decides the advice for a fault.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum FaultKind {
+    /// A `CAST` that `TRY_CAST` would make null.
+    Cast,
+    Other,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Fault {
+        Fault { message: message.into(), span: None, kind: FaultKind::Other }
+    }
+
+    /// The same, as the fault of an expression.
+    pub fn at(&self, span: &Span) -> Fault {
+        Fault { message: self.message.clone(), span: Some(span.clone()), kind: self.kind }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -138,7 +158,7 @@ impl Value {
     }
 
     pub fn fault(message: impl Into<String>) -> Value {
-        Value::Fault(Arc::new(Fault { message: message.into(), span: None }))
+        Value::Fault(Arc::new(Fault::new(message)))
     }
 
     /// The value that a 64-bit word holds in a column of this type.

@@ -55,7 +55,7 @@ impl Answers {
         }
         let mut valid = bits_of_non_blank(&words);
 
-        let overflow = Arc::new(Fault { message: "integer overflow".into(), span: Some(node.span.clone()) });
+        let overflow = Arc::new(Fault::new("integer overflow").at(&node.span));
         let mut faults = Vec::new();
         let mut lists = Vec::new();
         let mut items = Vec::new();

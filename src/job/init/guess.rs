@@ -221,9 +221,8 @@ impl<'p> Guess<'p> {
         });
         measures.truncate(2);
         // The time gets its format in the draft, so how it was read with none is of no interest.
-        let about_time = time_column.map(|time| format!("`{}.{}` is read as text", profile.name, time.name));
-        let is_moot =
-            |warning: &&Diagnostic| about_time.as_ref().is_some_and(|start| warning.message.starts_with(start));
+        let time_title = time_column.map(|time| format!("{}.{}", profile.name, time.name));
+        let is_moot = |warning: &&Diagnostic| time_title.is_some() && warning.text_column == time_title;
         let notes = profile.warnings.iter().filter(|warning| !is_moot(warning)).cloned().collect();
         Guess {
             profile,

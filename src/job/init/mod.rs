@@ -13,8 +13,8 @@ use profile::Profile;
 
 use crate::base::diagnostic::{Diagnostic, Result, Span, counted};
 use crate::base::progress::Meter;
-use crate::pipeline::{Job, Request};
 use crate::spec::document::{self, Base, Node};
+use crate::workflow::{Job, Request};
 
 fn parse(text: &str) -> Result<Node> {
     document::parse(&Span::whole("the drafted spec", text), &Base::Spec(PathBuf::new()))

@@ -128,8 +128,12 @@ impl Evidence {
             CellToken::Int(_) | CellToken::Float(_) if need.has(Need::TIME) => {
                 let is_epoch = iso::parse_epoch(text, None).is_some();
                 self.times += u64::from(is_epoch);
-                if !is_epoch || spelling::may_be_packed(text) {
+                // pandas writes ints so, in a column that has a null.
+                let digits = text.strip_suffix(b".0").unwrap_or(text);
+                if !is_epoch {
                     self.note_spelling(text, example);
+                } else if spelling::may_be_packed(digits) {
+                    self.note_spelling(digits, example);
                 }
             }
             CellToken::Other if as_time && iso::parse_zoned(text).is_some() => self.times += 1,

@@ -24,6 +24,9 @@ use crate::plan::{Field, Graph, Id};
 use crate::resolve::SourcePlan;
 use crate::value::{Column, Fault, Type};
 
+const FOR_DELETIONS: &str = "a deletion that is left out keeps its event alive, so read what it does have, as in \
+                             id = \"coalesce(after.id, before.id)\"";
+
 pub struct RowValidator<'a> {
     pub reader: &'a Reader<'a>,
     pub decisions: &'a [Decision],
@@ -346,8 +349,12 @@ impl Validation<'_> {
         let names = Vec::from_iter(keys.iter().map(|key| self.validator.reader.name(key)));
         let reason = Reason::new(format!("`{setting}` is null ({})", names.join(", ")))
             .advice("`where` can skip such rows, a totals row for one");
+        let deleted = plan.timing.as_ref().and_then(|timing| timing.deleted);
+        let deletions = deleted.map(|deleted| self.columns.compute(deleted).trues());
         for row in missing.set_indices_u32() {
-            self.reject(row, reason.clone(), Loss::Row);
+            let is_deletion = deletions.as_ref().is_some_and(|deletions| deletions.value(row as usize));
+            let reason = if is_deletion { reason.clone().advice(FOR_DELETIONS) } else { reason.clone() };
+            self.reject(row, reason, Loss::Row);
         }
     }
 

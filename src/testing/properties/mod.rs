@@ -10,13 +10,13 @@ use proptest::test_runner::TestRunner;
 use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::fold::{self, Form, Probe, Setting};
-use crate::pipeline::Request;
 use crate::series::memory_pool::MemoryPool;
 use crate::spec::When;
 use crate::testing::reference;
 use crate::testing::{floats, open, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE, iso};
 use crate::value::Value;
+use crate::workflow::Request;
 
 const EDGES: [&str; 4] = ["left", "right", "both", "none"];
 

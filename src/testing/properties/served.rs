@@ -13,12 +13,12 @@ use super::{EDGES, Kind, entries};
 use crate::base::progress::Silent;
 use crate::job::{parity, serve};
 use crate::live::Tuning;
-use crate::pipeline::{Job, Request};
 use crate::serve::{Options, Quota, Reading, Service};
 use crate::testing::reference;
 use crate::testing::{floats, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE};
 use crate::value::Value;
+use crate::workflow::{Job, Request};
 
 thread_local!(static WALL: Cell<i64> = const { Cell::new(0) });
 
