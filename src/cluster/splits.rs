@@ -30,7 +30,7 @@ impl Catalog {
     /// Runs of the files that are about equal in bytes. Parquet files are cut between row groups, and no others are.
     pub fn splits(&self, tasks: usize) -> Vec<FileSplit> {
         /// What cannot be cut further. It goes to the task that its middle byte falls to.
-        struct Unit {
+        struct SplitUnit {
             file: usize,
             piece: usize,
             middle: f64,
@@ -40,7 +40,7 @@ impl Catalog {
         for (file, opened) in self.files.iter().enumerate() {
             let each = (opened.file.stat.bytes + 1) as f64 / opened.starts().len() as f64;
             for piece in opened.starts() {
-                units.push(Unit { file, piece, middle: bytes + each / 2.0 });
+                units.push(SplitUnit { file, piece, middle: bytes + each / 2.0 });
                 bytes += each;
             }
         }

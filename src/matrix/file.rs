@@ -14,7 +14,7 @@ use crate::base::progress::Meter;
 use crate::matrix::{Matrix, csv};
 use crate::series::Series;
 use crate::source::files;
-use crate::source::format::{Cells, Opened, Piece, Raw, count_lines};
+use crate::source::format::{Opened, Piece, Raw, RawCells, count_lines};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 use crate::storage;
@@ -160,14 +160,14 @@ impl MatrixFile {
                 let place = format!("{} {}", crate::source::place_in(&opened.file), raw.lines.get(broken.row as usize));
                 return Err(Diagnostic::new(format!("{place}: {}", broken.reason)).into());
             }
-            let column = |((cells, ty), key): ((&Cells, &Type), &String)| {
+            let column = |((cells, ty), key): ((&RawCells, &Type), &String)| {
                 let (column, recast) = match cells {
-                    Cells::Typed(column, notes) => (column.clone(), notes.floored + notes.recast > 0),
-                    Cells::Decimals(decimals) => (decimals.nearest.clone(), decimals.rounded() > 0),
-                    Cells::Text(cells) | Cells::Garbled { cells, .. } => {
+                    RawCells::Typed(column, notes) => (column.clone(), notes.floored + notes.recast > 0),
+                    RawCells::Decimals(decimals) => (decimals.nearest.clone(), decimals.rounded() > 0),
+                    RawCells::Text(cells) | RawCells::Garbled { cells, .. } => {
                         (text_column(&raw.text, cells, ty, verbatim), false)
                     }
-                    Cells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),
+                    RawCells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),
                 };
                 match column.faults.first() {
                     Some((row, fault)) => {

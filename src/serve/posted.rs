@@ -12,7 +12,7 @@ use crate::plan::Field;
 use crate::series::Series;
 use crate::source::cells::Decision;
 pub use crate::source::format::jsonl::opens_a_document;
-use crate::source::format::{Block, Cells, jsonl};
+use crate::source::format::{Block, RawCells, jsonl};
 use crate::source::validate::{Loss, Rejection, RowRules, RowValidator};
 use crate::source::{CompiledSource, Log, ReadField, Reader};
 use crate::spec::sql::ColumnKeys;
@@ -83,7 +83,7 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (u64, Range<usize>)> {
 pub fn field(line: &[u8], key: &str) -> Option<String> {
     let block = Block { text: line.into(), first_line: 1, stored_bytes: 0 };
     let raw = jsonl::split(block, &[key.into()], &ColumnKeys::default());
-    let Cells::Text(cells) = &raw.columns[0] else { return None };
+    let RawCells::Text(cells) = &raw.columns[0] else { return None };
     let cell = cells.first().filter(|cell| !cell.is_empty())?;
     Some(String::from_utf8_lossy(raw.slice(cell)).into())
 }

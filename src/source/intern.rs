@@ -1,7 +1,7 @@
 //! Gives the strings of a column one dictionary for the whole source, so that its rows are only codes.
 //!
-//! Once the dictionaries have taken their part of the memory, or a column turns out never to repeat itself, a batch with
-//! a new string keeps a dictionary of its own, which can spill with it.
+//! Once the dictionaries have taken their part of the memory, or a column turns out never to repeat itself, a batch
+//! with a new string keeps a dictionary of its own, which can spill with it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};

@@ -73,7 +73,7 @@ impl Reader<'_> {
         Some(KnownSpan { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
     }
 
-    /// Sets `complete_until` and `stale_from`, with a doubt if the latest row lies further from the rest than they span.
+    /// Sets `complete_until` and `stale_from`, with a doubt if the latest row is further from the rest than they span.
     pub fn note_known_span(&self, log: &mut Log, span: Option<KnownSpan>) {
         let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
         let until = stated.or(span.as_ref().map(|span| span.latest));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::cells::{Decimals, Decision, Evidence};
-use super::format::{Cells, Opened, Piece, Raw};
+use super::format::{Opened, Piece, Raw, RawCells};
 use super::intern::SharedDictionary;
 use super::rejects::{Reject, Rejects, Spool};
 use super::validate::{Rejection, RowRules, RowValidator};
@@ -219,7 +219,9 @@ impl Scan<'_> {
         }
         let mut object = serde_json::Map::new();
         for (key, cells) in self.reader.keys.iter().zip(&raw.columns) {
-            let (Cells::Typed(column, _) | Cells::Decimals(Decimals { nearest: column, .. })) = cells else { continue };
+            let (RawCells::Typed(column, _) | RawCells::Decimals(Decimals { nearest: column, .. })) = cells else {
+                continue;
+            };
             let text = match column.get(row) {
                 Value::Null | Value::Fault(_) => serde_json::Value::Null,
                 value => value.to_string().into(),

@@ -73,7 +73,8 @@ fn advice_on_time(text: &str) -> &'static str {
         Ok(1800.0..=2200.0) => "if it is a year, `types` takes \"date:%Y\"",
         // The years 1954 to 2119.
         Ok(20_000.0..=80_000.0) => {
-            "it looks like Excel's count of days: export it as a date, or compute the time, as in CAST('1899-12-30' AS time) + days * interval '1d'"
+            "it looks like Excel's count of days: export it as a date, or compute the time, \
+             as in CAST('1899-12-30' AS time) + days * interval '1d'"
         }
         Ok(180_001.0..=220_012.0) => "if it is a month, `types` takes \"date:%Y%m\"",
         Ok(_) if is_rounded(text) => FOR_ROUNDED,

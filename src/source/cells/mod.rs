@@ -21,7 +21,7 @@ use token::CellToken;
 pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
-use super::format::{Cells, Raw};
+use super::format::{Raw, RawCells};
 use crate::expr::Cast;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
@@ -97,12 +97,12 @@ impl CellParser<'_> {
     pub fn parse(&self, raw: &Raw, column: usize, folder_value: Option<&str>) -> ParsedColumn {
         let cell = |range: &Range<u32>| Cow::from(raw.slice(range));
         match (&raw.columns[column], folder_value) {
-            (Cells::Decimals(decimals), _) => self.decimals(raw, decimals),
-            (Cells::Typed(column, notes), _) => self.typed(raw, column, *notes),
-            (Cells::Text(cells), None) => self.texts(raw, &[], |row| cell(&cells[row])),
-            (Cells::Garbled { cells, rows }, None) => self.texts(raw, rows, |row| cell(&cells[row])),
+            (RawCells::Decimals(decimals), _) => self.decimals(raw, decimals),
+            (RawCells::Typed(column, notes), _) => self.typed(raw, column, *notes),
+            (RawCells::Text(cells), None) => self.texts(raw, &[], |row| cell(&cells[row])),
+            (RawCells::Garbled { cells, rows }, None) => self.texts(raw, rows, |row| cell(&cells[row])),
             (_, Some(text)) => self.texts(raw, &[], |_| text.as_bytes().into()),
-            (Cells::Missing, None) => {
+            (RawCells::Missing, None) => {
                 self.stored(Column::all_null(self.decision.how.ty().clone(), raw.lines.len()), Evidence::default())
             }
         }
@@ -176,7 +176,7 @@ impl CellParser<'_> {
         Column::from_values(to.clone(), column.values().map(widen))
     }
 
-    /// `garbled` lists the rows of [`Cells::Garbled`].
+    /// `garbled` lists the rows of [`RawCells::Garbled`].
     #[inline]
     fn texts<'t>(&self, raw: &Raw, garbled: &[u32], cell: impl Fn(usize) -> Cow<'t, [u8]>) -> ParsedColumn {
         let rows = raw.lines.len();

@@ -11,7 +11,7 @@ use arrow_cast::cast;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, TimeUnit};
 
-use super::{Cells, Raw};
+use super::{Raw, RawCells};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::log::Lines;
 use crate::source::cells::{Decimals, Notes};
@@ -93,7 +93,7 @@ pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &Dat
     for name in names {
         columns.push(match name {
             Some(name) => cells(batch, name, zone).map_err(|error| unfit_column(error, name, file))?,
-            None => Cells::Missing,
+            None => RawCells::Missing,
         });
     }
     Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })
@@ -108,9 +108,9 @@ fn unfit_column(error: ArrowError, name: &str, file: &DataFile) -> Diagnostic {
         .help("leave it out of the spec, or convert it first")
 }
 
-fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<Cells, ArrowError> {
+fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<RawCells, ArrowError> {
     let Some(LeafColumn { field, array, nulls }) = find(batch.schema_ref().fields(), batch.columns(), name) else {
-        return Ok(Cells::Missing);
+        return Ok(RawCells::Missing);
     };
     let mut notes = Notes::default();
     let column = column(array, is_uuid(field), zone, &mut notes)?.masked(nulls.as_ref());
@@ -119,9 +119,9 @@ fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<Cells, ArrowErro
         && let Ok(digits) = cast(array, &DataType::Utf8View)
     {
         let digits = Column::from_codes((0..array.len() as u32).collect(), digits.as_string_view().clone(), None);
-        return Ok(Cells::Decimals(Decimals { nearest: column, digits }));
+        return Ok(RawCells::Decimals(Decimals { nearest: column, digits }));
     }
-    Ok(Cells::Typed(column, notes))
+    Ok(RawCells::Typed(column, notes))
 }
 
 fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {

@@ -1,4 +1,4 @@
-//! JSON Lines: an object a line. A nested field is the column `actor.id`, and a value is read like a cell of a CSV file.
+//! JSON Lines: an object a line. A nested field is the column `actor.id`, and a value is read like a CSV cell.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
-use super::{Broken, Cells, Raw};
+use super::{Broken, Raw, RawCells};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
 use crate::log::Lines;
@@ -255,7 +255,7 @@ pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
     }
     Raw {
         lines,
-        columns: columns.into_iter().map(Cells::Text).collect(),
+        columns: columns.into_iter().map(RawCells::Text).collect(),
         text: [block.text, values].concat(),
         records: ranges,
         broken,

@@ -32,8 +32,8 @@ use crate::value::Column;
 /// Rows as a file holds them, with only the wanted columns.
 pub struct Raw {
     pub lines: Lines,
-    pub columns: Vec<Cells>,
-    /// The text that the ranges of `records` and of [`Cells::Text`] point into.
+    pub columns: Vec<RawCells>,
+    /// The text that the ranges of `records` and of [`RawCells::Text`] point into.
     pub text: Vec<u8>,
     /// Empty for a columnar file.
     pub records: Vec<Range<u32>>,
@@ -59,7 +59,7 @@ pub struct Broken {
 /// The advice for text that holds `\"` and does not split as it should.
 pub const FOR_BACKSLASHES: &str = "if a backslash escapes quotes, as Spark writes them, set escape = '\\'";
 
-pub enum Cells {
+pub enum RawCells {
     Missing,
     /// Empty for null.
     Text(Vec<Range<u32>>),

@@ -8,7 +8,7 @@ mod header;
 use std::ops::Range;
 
 use super::blocks::{Block, BlockEnd, Blocks, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
-use super::{Broken, Cells, FOR_BACKSLASHES, Raw};
+use super::{Broken, FOR_BACKSLASHES, Raw, RawCells};
 use crate::base::diagnostic::{Result, counted};
 use crate::log::Lines;
 use crate::resolve::Hint;
@@ -299,9 +299,9 @@ impl CsvLayout {
         }
         text.append(&mut extra);
         let columns = columns.into_iter().zip(garbled).zip(places).map(|((cells, rows), place)| match place {
-            None => Cells::Missing,
-            Some(_) if rows.is_empty() => Cells::Text(cells),
-            Some(_) => Cells::Garbled { cells, rows },
+            None => RawCells::Missing,
+            Some(_) if rows.is_empty() => RawCells::Text(cells),
+            Some(_) => RawCells::Garbled { cells, rows },
         });
         Raw { lines, columns: columns.collect(), text, records, broken, stamps: None }
     }
