@@ -11,7 +11,7 @@ from typing import IO, Any, TypedDict
 
 from ._process import BackfoldError, environment, finish, program
 
-#: The task that a frame is for, its bag, and the length of its body.
+#: The task that a frame is for, its channel, and the length of its body.
 HEAD = struct.Struct("<III")
 REPORTS = 0
 
@@ -21,7 +21,7 @@ Frame = tuple[int, int, bytes]
 class Step(TypedDict):
     order: str
     tasks: int
-    #: Each is the number of an earlier step, and one of its bags.
+    #: Each is the number of an earlier step, and one of its channels.
     inputs: list[tuple[int, int]]
     #: Whether no later step reads the output of an earlier one.
     is_last_use: bool
@@ -50,8 +50,8 @@ def drive(arguments: Sequence[str], spec: str, run: Callable[[Step], Iterable[by
 def frames(stream: IO[bytes]) -> Iterator[Frame]:
     """A frame that is cut short ends them, and the exit status then tells why."""
     while len(head := stream.read(HEAD.size)) == HEAD.size:
-        to, bag, length = HEAD.unpack(head)
-        yield to, bag, stream.read(length)
+        to, channel, length = HEAD.unpack(head)
+        yield to, channel, stream.read(length)
 
 
 def task(order: str, number: int, bodies: Iterable[bytes], arguments: Sequence[str]) -> Iterator[Frame]:

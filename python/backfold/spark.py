@@ -18,8 +18,8 @@ from ._process import BackfoldError, flags
 
 __all__ = ["build"]
 
-_FRAMES = "to int, bag int, body binary"
-_SCHEMA = pa.schema({"to": pa.int32(), "bag": pa.int32(), "body": pa.binary()})
+_FRAMES = "to int, channel int, body binary"
+_SCHEMA = pa.schema({"to": pa.int32(), "channel": pa.int32(), "body": pa.binary()})
 
 
 def _run_task(order: str, resources: Mapping[str, Any], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -27,8 +27,8 @@ def _run_task(order: str, resources: Mapping[str, Any], batches: Iterator[pa.Rec
     first, context = next(batches), TaskContext.get()
     bodies = (body.as_py() for batch in chain([first], batches) for body in batch["body"].drop_null())
     arguments = flags({**resources, "threads": resources["threads"] or (context.cpus() if context else 1)})
-    for to, bag, body in _cluster.task(order, first["to"][0].as_py(), bodies, arguments):
-        yield pa.record_batch([[to], [bag], [body]], schema=_SCHEMA)
+    for to, channel, body in _cluster.task(order, first["to"][0].as_py(), bodies, arguments):
+        yield pa.record_batch([[to], [channel], [body]], schema=_SCHEMA)
 
 
 class _Scheduler:
@@ -49,15 +49,15 @@ class _Scheduler:
 
     def run(self, step: _cluster.Step) -> list[bytes]:
         calls = self.session.range(step["tasks"], numPartitions=1)
-        calls = calls.selectExpr("CAST(id AS int) AS to", "0 AS bag", "CAST(NULL AS binary) AS body")
-        mail = (self.outputs[number][1].where(sql.col("bag") == bag) for number, bag in step["inputs"])
-        frames = self.placed(reduce(lambda a, b: a.union(b), mail, calls), step["tasks"])
+        calls = calls.selectExpr("CAST(id AS int) AS to", "0 AS channel", "CAST(NULL AS binary) AS body")
+        messages = (self.outputs[number][1].where(sql.col("channel") == channel) for number, channel in step["inputs"])
+        frames = self.placed(reduce(lambda a, b: a.union(b), messages, calls), step["tasks"])
         output = frames.mapInArrow(partial(_run_task, step["order"], self.resources), _FRAMES)
         output.persist(StorageLevel.DISK_ONLY)
         # A plan is a tree, and would double with each round. An RDD is a graph, which can still redo lost work.
         flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())
         self.outputs.append((output, DataFrame(flat, self.session)))
-        reports = sorted(output.where(sql.col("bag") == _cluster.REPORTS).select("to", "body").collect())
+        reports = sorted(output.where(sql.col("channel") == _cluster.REPORTS).select("to", "body").collect())
         if [to for to, _ in reports] != list(range(step["tasks"])):
             raise BackfoldError("Spark did not give each task a partition of its own")
         if step["is_last_use"]:

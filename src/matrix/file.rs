@@ -98,8 +98,7 @@ impl MatrixFile {
         let stored: Vec<&String> = self.parts[0].names.iter().filter(|name| !name.is_empty()).collect();
         let column = |name: &&String| {
             let name = if expected.verbatim || self.has_types() { name } else { csv::restore(name) };
-            let known =
-                expected.columns.iter().find(|(known, _)| known == name || !self.has_types() && known.trim() == name);
+            let known = expected.columns.iter().find(|(known, _)| known == name);
             known.cloned().unwrap_or((name.into(), Type::Null))
         };
         let (names, mut types): (Vec<String>, Vec<Type>) = stored.iter().map(column).unzip();
@@ -135,6 +134,7 @@ impl MatrixFile {
                 let extras = [
                     (stored.len() < self.parts[0].names.len(), "a column with no name"),
                     (has_blank_line.load(Relaxed), "a blank line"),
+                    (self.parts.iter().any(Opened::has_other_delimiter), "another delimiter than the comma"),
                 ];
                 return Ok(Exact {
                     extras: extras.into_iter().filter(|(is_there, _)| *is_there).map(|(_, extra)| extra).collect(),

@@ -209,3 +209,14 @@ fn diff_against_it_tells_a_changed_log_from_a_changed_definition() {
     project.hash("new.parquet", &[]);
     assert_eq!(report(&project, "diff old.parquet new.parquet")["verdict"], "appended");
 }
+
+#[test]
+fn a_csv_matrix_that_other_tools_would_read_otherwise_is_altered() {
+    let project = Project::new([("spec.toml", SPEC), ("e.csv", LOG)]);
+    project.hash("m.csv", &[]);
+    let written = project.read("m.csv").unwrap();
+    for altered in [written.replace(',', ";"), written.replacen(',', ", ", 1)] {
+        project.write("m.csv", &altered);
+        assert_eq!(project.run(&["verify", "m.csv"]).status, Some(1), "{altered}");
+    }
+}

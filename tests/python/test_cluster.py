@@ -34,14 +34,14 @@ class Scheduler:
 
     def __call__(self, step):
         self.before(step)
-        mail = [frame for number, bag in step["inputs"] for frame in self.outputs[number] if frame[1] == bag]
-        random.Random(len(self.outputs)).shuffle(mail)
-        inboxes = [[body for to, _, body in mail if to == task] for task in range(step["tasks"])]
+        messages = [frame for number, channel in step["inputs"] for frame in self.outputs[number] if frame[1] == channel]
+        random.Random(len(self.outputs)).shuffle(messages)
+        inboxes = [[body for to, _, body in messages if to == task] for task in range(step["tasks"])]
         runs = (_cluster.task(step["order"], task, inbox, self.resources) for task, inbox in enumerate(inboxes))
         output = [frame for run in runs for frame in run]
         self.outputs = [*(None if step["is_last_use"] else each for each in self.outputs), output]
         self.steps.append((json.loads(step["order"])["work"], [sum(map(len, inbox)) for inbox in inboxes]))
-        return [body for _, bag, body in output if bag == _cluster.REPORTS]
+        return [body for _, channel, body in output if channel == _cluster.REPORTS]
 
 
 def spread(*arguments, tasks=3, scheduler=None):

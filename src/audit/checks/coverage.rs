@@ -119,7 +119,8 @@ fn unmatched(build: &Build<'_>) -> Result<Vec<Finding>> {
         |(id, fold)| (build.plan.groups[id], &fold.lookup_keys),
     ) {
         // The sample found none. This asks all rows, over all of time.
-        let (id, mut ever) = (folds[0].0, folds[0].1.clone());
+        let id = folds[0].0;
+        let mut ever = folds[0].1.clone();
         let mut graph = build.graph.clone();
         ever.at = graph.nudged(ever.at, Duration::CENTURY.micros());
         (ever.window, ever.view.reach, ever.events.keep) =

@@ -218,6 +218,11 @@ impl Opened {
         unfit
     }
 
+    /// Whether it is delimited text, but not by commas.
+    pub fn has_other_delimiter(&self) -> bool {
+        matches!(&self.layout, Layout::Csv(layout) if !layout.has_commas())
+    }
+
     /// A value of a columnar file's own metadata.
     pub fn metadata(&self, key: &str) -> Option<String> {
         self.layout.schema()?.metadata().get(key).cloned()

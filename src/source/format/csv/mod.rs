@@ -48,8 +48,10 @@ pub fn open(file: &DataFile, reading: &Reading, hints: &mut Vec<Hint>) -> Result
         let mut extra = Vec::new();
         let end = layout.record(&text, 0, &mut cells, &mut extra).end;
         let whole = [&text[..], &extra].concat();
-        let name =
-            |cell: &Range<u32>| String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]).trim().into();
+        let name = |cell: &Range<u32>| {
+            let name = String::from_utf8_lossy(&whole[cell.start as usize..cell.end as usize]);
+            if reading.is_strict { name.into() } else { name.trim().into() }
+        };
         names = cells.iter().map(name).collect();
         hints.extend(header::doubt(file, &names, &text, layout));
         layout.first_line += count_lines(&text[..end]) + 1;
@@ -103,6 +105,10 @@ impl CsvLayout {
             }
         }
         Ok(false)
+    }
+
+    pub fn has_commas(self) -> bool {
+        self.delimiter == Delimiter::Byte(b',')
     }
 
     pub fn blocks(self, file: &DataFile, reading: &Reading) -> Result<Blocks> {
