@@ -50,19 +50,18 @@ impl History {
         let asks = asks.iter().copied().zip(asked.enumerate().map(&mut place)).collect();
         let mut history = History { asks, events: vec![Vec::new(); places.len()], cut: None };
         let count = trace.count(rows);
-        let mut gathered = 0;
         let blocks: Vec<usize> = (0..count.div_ceil(BLOCK_ROWS)).collect();
         let matches = |block: &usize| {
             let prints = (block * BLOCK_ROWS..).zip(prints(&own, *block, count));
             prints.filter_map(|(row, print)| Some((row as u32, *places.get(&print)?))).collect::<Vec<_>>()
         };
-        for (row, key) in blocks.chunks(8).flat_map(|blocks| par_map(blocks, matches).concat()) {
+        for (gathered, (row, key)) in blocks.chunks(8).flat_map(|blocks| par_map(blocks, matches).concat()).enumerate()
+        {
             if gathered == most_events {
                 history.cut = graph.time_of(rows).and_then(|time| trace.take(time, &[row]).get(0).word());
                 break;
             }
             history.events[key].push(row);
-            gathered += 1;
         }
         history
     }

@@ -135,7 +135,7 @@ pub fn refused(errors: &[Diagnostic]) -> Option<Report> {
     };
     errors
         .iter()
-        .all(|error| error.leak.is_some())
+        .all(|error| error.leak().is_some())
         .then(|| Report::new(checks::ALL.iter().filter_map(outcome).collect(), &[]))
 }
 

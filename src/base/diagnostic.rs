@@ -60,22 +60,21 @@ pub struct Diagnostic {
     pub places: Vec<(Span, String)>,
     pub notes: Vec<String>,
     pub help: Vec<String>,
-    /// If this refuses a leak: the matrix's columns that it would reach.
-    pub leak: Option<Vec<String>>,
-    /// If this warns that a column is read as text: the column, as `source.column`.
-    pub text_column: Option<String>,
+    pub topic: Option<Box<Topic>>,
+}
+
+/// What a diagnostic is about, where code acts on that.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Topic {
+    /// It refuses a leak, which would reach these columns of the matrix.
+    Leak(Vec<String>),
+    /// It warns that this `source.column` is read as text.
+    ReadAsText(String),
 }
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Diagnostic {
-        Diagnostic {
-            message: message.into(),
-            places: Vec::new(),
-            notes: Vec::new(),
-            help: Vec::new(),
-            leak: None,
-            text_column: None,
-        }
+        Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new(), topic: None }
     }
 
     pub fn at(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
@@ -94,7 +93,16 @@ impl Diagnostic {
     }
 
     pub fn leaking(self, columns: impl IntoIterator<Item = String>) -> Diagnostic {
-        Diagnostic { leak: Some(columns.into_iter().collect()), ..self }
+        self.about(Topic::Leak(columns.into_iter().collect()))
+    }
+
+    pub fn about(self, topic: Topic) -> Diagnostic {
+        Diagnostic { topic: Some(topic.into()), ..self }
+    }
+
+    /// The columns that it would reach, if this refuses a leak.
+    pub fn leak(&self) -> Option<&[String]> {
+        if let Topic::Leak(columns) = self.topic.as_deref()? { Some(columns) } else { None }
     }
 
     /// Names the nearest of the names that would have been right, or else lists some of them.

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
-use crate::job::build::{MANIFEST, beside};
 use crate::matrix::hash::BLOCK_ROWS;
+use crate::matrix::{MANIFEST, beside};
 use crate::storage;
 
 /// The rows that a task writes. The first task writes a part even of a matrix with none.

@@ -1,7 +1,7 @@
 //! `build`: read, plan, fold, hash and write.
 
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
@@ -10,6 +10,7 @@ use crate::engine;
 use crate::manifest::Manifest;
 use crate::matrix::Format;
 use crate::matrix::staged::{self, Staged};
+use crate::matrix::{MANIFEST, REJECTS, beside};
 use crate::plan::Plan;
 use crate::source::{Log, files};
 use crate::storage;
@@ -31,14 +32,6 @@ pub struct Built {
     /// Whether the output was already there, so that nothing was written.
     pub up_to_date: bool,
 }
-
-/// `OUT.manifest.json` and its like.
-pub fn beside(out: &Path, suffix: &str) -> PathBuf {
-    out.with_added_extension(suffix)
-}
-
-pub const MANIFEST: &str = "manifest.json";
-pub const REJECTS: &str = "rejects.jsonl";
 
 impl Job {
     /// `warnings` is filled whether or not the build succeeds.

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::build::{MANIFEST, beside};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
 use crate::diff::{self, Diff, Options, Side};
 use crate::manifest::Manifest;
 use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
+use crate::matrix::{MANIFEST, beside};
 use crate::workflow::definitions::make_comparable;
 
 pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Diff> {

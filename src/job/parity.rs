@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::verify::{changed_inputs, pinned};
 use crate::base::diagnostic::{Diagnostic, Result, listed};
 use crate::base::progress::Meter;
 use crate::engine::{self, Settings, Wanted};
@@ -18,6 +17,7 @@ use crate::source::Log;
 use crate::source::files::DataFile;
 use crate::storage;
 use crate::value::{Column, Value};
+use crate::workflow::recorded::{changed_inputs, pinned};
 use crate::workflow::{Job, Request};
 
 const MOST_EXAMPLES: usize = 10;

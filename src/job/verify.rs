@@ -4,20 +4,18 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::build::{MANIFEST, beside};
-use crate::base::diagnostic::{Diagnostic, Doing, Result, Span, grouped, listed};
-use crate::base::parallel::par_map;
+use crate::base::diagnostic::{Diagnostic, Result, grouped, listed};
 use crate::base::progress::Meter;
 use crate::engine::Settings;
-use crate::manifest::{InputEntry, Manifest, VERSIONS};
+use crate::manifest::{Manifest, VERSIONS};
 use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{Hashes, Matrix};
-use crate::source::files;
-use crate::spec::document::{self, Base, Node};
-use crate::spec::{Format, When};
+use crate::matrix::{MANIFEST, beside};
+use crate::spec::When;
 use crate::storage;
 use crate::time::iso;
+use crate::workflow::recorded::{changed_inputs, pinned};
 use crate::workflow::{Job, Request};
 
 #[derive(Serialize)]
@@ -138,18 +136,6 @@ pub fn verify(
     Ok(Verified { ok, matrix: path.display().to_string(), recorded, file, rebuild })
 }
 
-/// The inputs whose bytes are no longer those recorded.
-pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>> {
-    let changed = |input: &InputEntry| {
-        Ok((files::digest(&storage::join(root, &input.path))? != input.digest).then(|| input.path.clone()))
-    };
-    let mut changed: Vec<String> =
-        par_map(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    changed.sort();
-    changed.dedup();
-    Ok(changed)
-}
-
 fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result<PathBuf> {
     let roots =
         given.clone().map_or_else(|| vec![path.parent().unwrap_or(path).into(), PathBuf::new()], |root| vec![root]);
@@ -175,22 +161,6 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
     let version = manifest.inputs.iter().filter(|input| absent.contains(&&input.path)).find_map(|input| input.version);
     error.notes.extend(version.map(|version| format!("VACUUM may have removed version {version} of the Delta table")));
     Err(error.help("--data-dir names the folder that the paths start from, which at first was the spec's").into())
-}
-
-/// A recorded spec in which each source reads the files that it read then, whatever else its patterns match today. A
-/// Delta table has its version for that. `name` is the file that holds it.
-pub fn pinned(spec: &serde_json::Value, inputs: &[InputEntry], name: &str) -> Result<Node> {
-    let mut spec = spec.clone();
-    for input in crate::base::lists::group_by(inputs, |input| input.section.clone()) {
-        let section = input[0].section.split_once('.').and_then(|(kind, source)| spec.get_mut(kind)?.get_mut(source));
-        if let Some(section) =
-            section.filter(|section| section.is_object() && section["format"] != Format::Delta.name())
-        {
-            section["path"] = input.iter().map(|input| &*input.path).collect();
-        }
-    }
-    let text = toml::to_string(&spec).doing(|| format!("read the spec in {name}"))?;
-    document::parse(&Span::whole(format!("the spec in {name}"), text), &Base::Spec(PathBuf::new()))
 }
 
 fn build_again(

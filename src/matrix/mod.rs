@@ -13,7 +13,7 @@ pub mod stored;
 
 use std::io::{self, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use hash::Hashes;
 
@@ -22,6 +22,14 @@ use crate::base::progress::Meter;
 use crate::manifest;
 use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
+
+/// `OUT.manifest.json` and its like.
+pub fn beside(out: &Path, suffix: &str) -> PathBuf {
+    out.with_added_extension(suffix)
+}
+
+pub const MANIFEST: &str = "manifest.json";
+pub const REJECTS: &str = "rejects.jsonl";
 
 pub struct Matrix {
     pub names: Vec<String>,

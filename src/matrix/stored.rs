@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
-use crate::job::build::{MANIFEST, beside};
 use crate::manifest::Manifest;
 use crate::matrix::file::{Exact, Expected, MatrixFile};
 use crate::matrix::{Format, Hashes, Matrix};
+use crate::matrix::{MANIFEST, beside};
 use crate::storage;
 use crate::value::Type;
 

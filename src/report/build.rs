@@ -7,8 +7,9 @@ use serde_json::{Map, Value as Json, json};
 use super::table;
 use crate::base::diagnostic::{counted, grouped};
 use crate::base::printable::escape;
-use crate::job::build::{Built, MANIFEST, REJECTS, beside};
+use crate::job::build::Built;
 use crate::manifest::{InputEntry, LabelEntry};
+use crate::matrix::{MANIFEST, REJECTS, beside};
 
 pub fn data(built: &Built, out: &Path) -> Json {
     let manifest = &built.manifest;

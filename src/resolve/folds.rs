@@ -299,16 +299,18 @@ impl<'a> Resolver<'a> {
         };
         let node = self.typer.graph[sketch.id].clone();
         self.typer.want(value.id, Need::KEY);
-        match (node.op, node.rows) {
-            (Op::Fold(fold), Some(rows)) if node.ty == Type::Sketch && fold.call.entry.usage == entry.usage => {
-                let fold = Fold { probe: Some(self.typer.scalar(*value)), ..*fold };
-                self.add_fold(fold, entry.result(&Type::Null), self.typer.groups[&sketch.id], rows, span)
-            }
-            (Op::Const(_), _) if node.ty == Type::Unknown => sketch.id,
-            _ => {
-                let error = Diagnostic::new(format!("`{reader}` reads a `{}` sketch", entry.name()));
-                self.typer.fail(error.at(sketch.span, format!("expected a lookup of {}", entry.usage)), span)
-            }
+        if let (Op::Fold(fold), Some(rows)) = (&node.op, node.rows)
+            && node.ty == Type::Sketch
+            && fold.call.entry.usage == entry.usage
+        {
+            let fold = Fold { probe: Some(self.typer.scalar(*value)), ..(**fold).clone() };
+            return self.add_fold(fold, entry.result(&Type::Null), self.typer.groups[&sketch.id], rows, span);
         }
+        // Its mistake is reported already.
+        if node.ty == Type::Unknown && self.typer.graph.constant_value(sketch.id).is_some() {
+            return sketch.id;
+        }
+        let error = Diagnostic::new(format!("`{reader}` reads a `{}` sketch", entry.name()));
+        self.typer.fail(error.at(sketch.span, format!("expected a lookup of {}", entry.usage)), span)
     }
 }

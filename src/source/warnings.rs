@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{CellExample, Decision, Evidence, advice};
 use super::format::Opened;
 use super::{Reader, SourceRows, place_in};
-use crate::base::diagnostic::{Diagnostic, counted, excerpt};
+use crate::base::diagnostic::{Diagnostic, Topic, counted, excerpt};
 use crate::plan::Field;
 use crate::resolve::Need;
 use crate::series::{Marks, Series};
@@ -72,10 +72,8 @@ impl ColumnReview<'_> {
         }
         let place = self.reader.place(example);
         let text = excerpt(&example.text);
-        let warning = |why: String| Diagnostic {
-            text_column: Some(self.title.clone()),
-            ..Diagnostic::new(format!("`{}` is read as text: {why}", self.title))
-        };
+        let topic = || Topic::ReadAsText(self.title.clone());
+        let warning = |why: String| Diagnostic::new(format!("`{}` is read as text: {why}", self.title)).about(topic());
         if let Some(readings) = self.evidence.readings() {
             let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
             let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));

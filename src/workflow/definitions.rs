@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
+use super::recorded::pinned;
 use super::{Job, Request};
 use crate::base::diagnostic::Result;
-use crate::job::verify::pinned;
 use crate::manifest::Manifest;
 use crate::plan::digest::Reading;
 use crate::plan::{Field, Plan};

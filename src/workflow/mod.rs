@@ -3,6 +3,7 @@
 pub mod definitions;
 pub mod folded;
 mod manifest;
+pub mod recorded;
 pub mod stats;
 mod up_to_date;
 

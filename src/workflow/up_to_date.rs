@@ -4,13 +4,13 @@ use std::io::BufRead;
 use std::path::Path;
 
 use super::Job;
+use super::recorded::changed_inputs;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
-use crate::job::build::{REJECTS, beside};
-use crate::job::verify::changed_inputs;
 use crate::manifest::{Manifest, VERSIONS};
 use crate::matrix::file::MatrixFile;
 use crate::matrix::stored::{Stored, manifest_of};
+use crate::matrix::{REJECTS, beside};
 use crate::storage;
 
 impl Job {

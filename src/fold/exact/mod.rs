@@ -212,8 +212,8 @@ pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runn
     let Survey { extents, bits } = survey::<S, N>(input);
     match bits {
         ..=128 => runner.group(Exact::<S, Wide<2>, N>::new(input, extents)),
-        ..=192 => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
-        ..=384 => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
+        129..=192 => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
+        193..=384 => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
         _ => runner.group(Exact::<S, BigInt, N>::new(input, extents)),
     }
 }

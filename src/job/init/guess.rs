@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::profile::{Measured, Profile};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::Topic;
 use crate::base::naming::{self, ARRIVALS, TIMES, snake};
 use crate::spec::sql::quote;
 use crate::time::{DAY, iso};
@@ -221,8 +222,8 @@ impl<'p> Guess<'p> {
         });
         measures.truncate(2);
         // The time gets its format in the draft, so how it was read with none is of no interest.
-        let time_title = time_column.map(|time| format!("{}.{}", profile.name, time.name));
-        let is_moot = |warning: &&Diagnostic| time_title.is_some() && warning.text_column == time_title;
+        let moot = time_column.map(|time| Topic::ReadAsText(format!("{}.{}", profile.name, time.name)));
+        let is_moot = |warning: &&Diagnostic| moot.is_some() && warning.topic.as_deref() == moot.as_ref();
         let notes = profile.warnings.iter().filter(|warning| !is_moot(warning)).cloned().collect();
         Guess {
             profile,

@@ -220,7 +220,7 @@ impl Opened {
 
     /// Whether it is delimited text, but not by commas.
     pub fn has_other_delimiter(&self) -> bool {
-        matches!(&self.layout, Layout::Csv(layout) if !layout.has_commas())
+        matches!(&self.layout, FileLayout::Csv(layout) if !layout.has_commas())
     }
 
     /// A value of a columnar file's own metadata.
