@@ -11,7 +11,9 @@ use crate::engine::Trace;
 use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Reach, Role};
 use crate::series::{Marks, Series};
 use crate::source::Log;
+use crate::spec::sql::fold_case;
 use crate::spec::{Group, Spec};
+use crate::time::Zone;
 
 pub struct Build<'a> {
     pub spec: &'a Spec,
@@ -97,6 +99,28 @@ impl<'a> Build<'a> {
     pub fn sources(&self, column: Id) -> Vec<usize> {
         let scans = self.graph.leaves(column).into_iter().filter_map(|leaf| self.graph.scanned(leaf));
         scans.map(|(source, _)| source).collect()
+    }
+
+    /// The log that the labeled events come from, if it is just one.
+    pub fn labeled_source(&self) -> Option<usize> {
+        let sources = self.sources(self.plan.outputs[0].node);
+        sources.first().copied().filter(|first| sources.iter().all(|source| source == first))
+    }
+
+    /// The zone of the labeled events' times that give none.
+    pub fn labeled_zone(&self) -> Zone {
+        self.labeled_source().map_or(self.spec.zone, |source| self.spec.sources[source].reading.zone)
+    }
+
+    /// A column of the matrix, or else of the labeled events' log.
+    pub fn column_named(&self, name: &str) -> Result<Option<Series>> {
+        let key = fold_case(name);
+        if let Some(output) = self.plan.outputs.iter().find(|output| fold_case(&output.name) == key) {
+            return Ok(Some(self.series(output)));
+        }
+        let mut graph = self.graph.clone();
+        let projected = self.labeled_source().and_then(|source| self.in_rows(&mut graph, source, key));
+        Ok(self.trace.suppose(&graph, projected.as_slice())?.pop())
     }
 
     /// A column of a source, in the matrix's rows. `graph` has grown from the plan's.

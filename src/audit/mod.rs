@@ -12,6 +12,7 @@ mod foreign;
 mod frame;
 mod history;
 mod impact;
+pub mod lookahead;
 mod replay;
 mod stats;
 #[cfg(test)]
@@ -75,24 +76,43 @@ pub struct Strength {
     pub score: f64,
 }
 
-/// All three forms of the audit.
+/// All the forms of the audit.
 pub struct Subject<'a> {
     pub frame: &'a Frame<'a>,
     pub build: Option<&'a Build<'a>>,
     pub foreign: Option<&'a Foreign>,
+    /// What running a pipeline showed. The frame is then its output.
+    pub pipeline: Option<lookahead::Outcomes>,
+    pub waivers: &'a [Waiver],
     pub impact: bool,
 }
 
-pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn Meter) -> Result<Report> {
+impl<'a> Subject<'a> {
+    /// A table alone.
+    pub fn of(frame: &'a Frame<'a>) -> Subject<'a> {
+        Subject { frame, build: None, foreign: None, pipeline: None, waivers: &[], impact: false }
+    }
+}
+
+pub fn run(
+    Subject { frame, build, foreign, mut pipeline, waivers, impact }: Subject<'_>,
+    meter: &dyn Meter,
+) -> Result<Report> {
     meter.start("auditing", checks::ALL.len() as u64);
     let study = Study::new(frame);
     let mut outcomes = Vec::new();
     for check in checks::ALL {
         let mut outcome = Outcome::default();
         match (check.run, build, foreign) {
+            (Run::Pipeline(part), ..) => match &mut pipeline {
+                Some(outcomes) => outcome = std::mem::take(part(outcomes)),
+                None => continue,
+            },
+            (Run::Table(_), ..) if pipeline.is_some() && frame.of_role(Role::Label).next().is_none() => continue,
             (Run::Table(run), ..) => run(&study, &mut outcome),
             (Run::Foreign, Some(build), Some(foreign)) => foreign::run(build, &study, foreign, &mut outcome)?,
             (Run::Foreign, ..) => continue,
+            _ if pipeline.is_some() => continue,
             (_, None, _) => outcome.unchecked.push("it needs a spec and its logs".into()),
             (Run::Lineage, ..) => {}
             // A supposition can reach a cell that fails, where the build itself does not.
@@ -104,9 +124,12 @@ pub fn run(Subject { frame, build, foreign, impact }: Subject<'_>, meter: &dyn M
         outcomes.push((check.name, outcome));
         meter.advance(1);
     }
-    let mut report = Report::new(outcomes, build.map_or(&[], |build| &build.spec.waivers));
+    let mut report = Report::new(outcomes, waivers);
     report.assumptions.push(match build {
         Some(_) => "A labeled row's own columns, but for those in `known_later`, were there at its time.".into(),
+        None if pipeline.is_some() => {
+            "Each column of the logs, but for those in `known_later`, came with its row.".into()
+        }
         None => {
             "Nothing says when any value became known. A leak that is no stronger than an honest column is not found."
                 .into()
@@ -130,7 +153,7 @@ pub fn refused(errors: &[Diagnostic]) -> Option<Report> {
             check.name,
             Outcome { findings: errors.iter().map(checks::lineage::finding).collect(), ..Outcome::default() },
         )),
-        Run::Foreign => None,
+        Run::Foreign | Run::Pipeline(_) => None,
         _ => Some((check.name, Outcome { unchecked: vec!["the spec is refused".into()], ..Outcome::default() })),
     };
     errors

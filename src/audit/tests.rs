@@ -48,7 +48,7 @@ fn audit(damage: impl Fn(&Graph, &mut Op)) -> Report {
         Trace::new(&broken, crate::source::Log::data_of(&logs), &outputs, Settings::default(), &Silent).unwrap(),
     );
     let frame = build.frame().unwrap();
-    super::run(Subject { frame: &frame, build: Some(&build), foreign: None, impact: false }, &Silent).unwrap()
+    super::run(Subject { build: Some(&build), ..Subject::of(&frame) }, &Silent).unwrap()
 }
 
 fn failing<'r>(report: &'r Report, check: &str) -> Vec<&'r str> {

@@ -1,5 +1,6 @@
 //! The commands and their options.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
@@ -61,7 +62,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Look for leaks in a spec's logs, in a matrix that another tool made, or in any table
+    /// Look for leaks in a pipeline by running it, in a spec's logs, in another tool's matrix, or in any table
     Audit(Audit),
     /// Show the events behind a row's cells, and the nearest ones left out
     Explain(Explain),
@@ -140,20 +141,35 @@ pub enum Command {
 #[derive(Args)]
 pub struct Audit {
     /// The spec, a TOML file. Without one, only the statistical checks run on --matrix
-    #[arg(required_unless_present = "matrix")]
+    #[arg(required_unless_present_any = ["matrix", "command"])]
     pub spec: Option<PathBuf>,
+    /// A pipeline to run on cut logs. {NAME} becomes the path of that source's log, and {out} where it writes
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+    /// How many cut-offs to run the pipeline at [default: 8]
+    #[arg(long, value_name = "N", requires = "command", value_parser = value_parser!(u16).range(1..=1000))]
+    pub cuts: Option<u16>,
+    /// For the Python package: the command stands for a function that takes frames
+    #[arg(long, hide = true)]
+    pub frames: bool,
     /// A matrix to hold against the spec's point-in-time values, or to audit by itself
     #[arg(long, value_name = "FILE")]
     pub matrix: Option<PathBuf>,
-    /// Without a spec: the label's column
-    #[arg(long, value_name = "COLUMN", required_unless_present = "spec", conflicts_with_all = ["spec", "impact", "RunOptions"])]
+    /// A label's column, in a table or in the pipeline's output
+    #[arg(long, value_name = "COLUMN")]
     pub label: Vec<String>,
-    /// The time column of --matrix [default: event_time]
-    #[arg(long, value_name = "COLUMN", requires = "matrix")]
+    /// Its time column [default: event_time]
+    #[arg(long, value_name = "COLUMN")]
     pub time: Option<String>,
-    /// The columns that identify a row of --matrix [default: the source's id, or else the time and ids]
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',', requires = "matrix")]
+    /// The columns that identify its rows [default: the source's id, or else the time and ids]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     pub key: Vec<String>,
+    /// The column that says which split a row is in
+    #[arg(long, value_name = "COLUMN")]
+    pub split: Option<String>,
+    /// Columns to leave unchecked
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub ignore: Vec<String>,
     /// Exit with 1 on a warning too
     #[arg(long)]
     pub strict: bool,

@@ -1,6 +1,7 @@
 //! The command line: arguments in, reports and an exit status out. Nothing else prints.
 
 mod args;
+mod audit;
 mod console;
 mod memory;
 mod process;
@@ -17,12 +18,11 @@ use clap::{CommandFactory, Parser};
 use console::{Bar, Stdout};
 use serde_json::json;
 
-use crate::audit::Level;
 use crate::audit::explain::Extent;
 use crate::base::diagnostic::{Diagnostic, Error};
 use crate::cluster::{self, Scheduler};
-use crate::job::audit::Which;
 use crate::job::build::Destination;
+use crate::job::explain::Which;
 use crate::job::{self, init};
 use crate::report::Rendered;
 use crate::workflow::{Job, Request};
@@ -95,7 +95,7 @@ fn run(
                 report::build::text(&built, Some(&output))
             }
         }
-        Command::Audit(arguments) => return audit(arguments, for_python, warnings),
+        Command::Audit(arguments) => return audit::run(arguments, for_python, warnings),
         Command::Explain(Explain { run, row, id, column, events, depth, json }) => {
             let (usual_events, usual_depth) = if column.is_empty() { (3, 1) } else { (20, 3) };
             let extent = Extent { events: events.unwrap_or(usual_events), depth: depth.unwrap_or(usual_depth).into() };
@@ -178,20 +178,4 @@ fn run(
             String::from_utf8(script)?
         }
     }))
-}
-
-fn audit(arguments: args::Audit, for_python: bool, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<Report> {
-    let args::Audit { spec, matrix, label, time, key, strict, impact, html, json, options } = arguments;
-    let subject =
-        matrix.iter().chain(&spec).map(|path| path.display().to_string()).collect::<Vec<_>>().join(" against ");
-    let request = spec.map(|spec| options.request(spec));
-    let options = job::audit::Options { matrix, labels: label, time, keys: key, impact, html };
-    let draw = |audited: &_| report::audit::html::page(audited, &subject);
-    let found = job::audit::run(request.as_ref(), &options, draw, &Bar::new(true), warnings)?.report;
-    let text = match report::audit::text::text(&found) {
-        text if for_python => report::json(Rendered::new(&found, &text, None), warnings),
-        _ if json => report::json(&found, warnings),
-        text => text,
-    };
-    Ok(Report::Verdict { text, bad: found.verdict >= if strict { Level::Warn } else { Level::Fail } })
 }

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod build;
 pub mod check;
 pub mod diff;
+pub mod explain;
 pub mod init;
 pub mod parity;
 pub mod peek;

@@ -22,7 +22,7 @@ use crate::storage::{self, Remote};
 const PREFIX: &str = ".backfold-";
 const SUFFIX: &str = ".tmp";
 
-/// The hidden files that may exist.
+/// The hidden files and scratch folders that may exist.
 static PENDING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn pending() -> MutexGuard<'static, Vec<PathBuf>> {
@@ -32,8 +32,37 @@ fn pending() -> MutexGuard<'static, Vec<PathBuf>> {
 /// Removes the hidden files and ends the process with `exit`. No file is made or renamed in between.
 pub fn abandon(exit: impl FnOnce()) {
     let pending = pending();
-    pending.iter().for_each(|path| drop(fs::remove_file(path)));
+    for path in pending.iter() {
+        drop(fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
+    }
     exit();
+}
+
+/// A private folder in the temporary one. It is removed when it is dropped, or when a signal ends the process.
+pub struct ScratchFolder(tempfile::TempDir);
+
+impl ScratchFolder {
+    pub fn new() -> Result<ScratchFolder> {
+        let above = storage::absolute(MemoryPool::current().scratch_folder());
+        let mut pending = pending();
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder =
+            builder.prefix("backfold-").tempdir_in(&above).doing(|| format!("write in {}", above.display()))?;
+        pending.push(folder.path().into());
+        Ok(ScratchFolder(folder))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for ScratchFolder {
+    fn drop(&mut self) {
+        pending().retain(|path| path != self.0.path());
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

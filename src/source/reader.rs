@@ -119,10 +119,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(&self, meter: &dyn Meter) -> Result<Log> {
-        let (mut log, scanned) = self.infer(|pass| {
-            let (_, scanned) = self.run_pass(pass, meter)?;
-            Ok(PassOutput { evidence: scanned.evidence.clone(), has_rows: scanned.has_rows, result: scanned })
-        })?;
+        let (mut log, scanned) = self.scan_typed(meter)?;
         if log.error.is_some() {
             return Ok(log);
         }
@@ -146,6 +143,24 @@ impl<'a> Reader<'a> {
         }
         self.note_known_span(&mut log, self.known_span(&rows));
         Ok(log.with_rows(rows))
+    }
+
+    /// The rows in the order of their files, with every repeat and version.
+    pub fn read_as_filed(&self, meter: &dyn Meter) -> Result<Log> {
+        let (mut log, scanned) = self.scan_typed(meter)?;
+        if let Some(error) = log.error {
+            return Err(error);
+        }
+        let rows = self.join_batches(&mut log, scanned)?;
+        Ok(log.with_rows(rows))
+    }
+
+    /// Scans until the types are settled, and gives a log that has them.
+    fn scan_typed(&self, meter: &dyn Meter) -> Result<(Log, ScanOutput)> {
+        self.infer(|pass| {
+            let (_, scanned) = self.run_pass(pass, meter)?;
+            Ok(PassOutput { evidence: scanned.evidence.clone(), has_rows: scanned.has_rows, result: scanned })
+        })
     }
 
     /// Joins the batches in reading order, and gives `log` their counts and rejects.

@@ -77,6 +77,11 @@ impl LooseTable {
         self.columns.iter().find(|(own, _)| fold_case(own) == fold_case(name)).map(|(_, series)| series)
     }
 
+    /// Whether a column is the row labels that pandas writes when they have no name.
+    pub fn is_index(&self, name: &str) -> bool {
+        name.starts_with("Unnamed: ") || name.starts_with("__index_level_")
+    }
+
     /// A column that an option names.
     pub fn named(&self, option: &str, name: &str) -> Result<&Series, Diagnostic> {
         let error = || Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name));

@@ -21,6 +21,7 @@ mod truncation;
 
 use super::build::Build;
 use super::finding::Outcome;
+use super::lookahead::Outcomes;
 use super::stats::Study;
 use crate::base::diagnostic::Result;
 
@@ -36,6 +37,8 @@ pub enum Run {
     Lineage,
     /// Needs the spec and someone else's matrix.
     Foreign,
+    /// Done by running a pipeline. This picks its part of what that showed.
+    Pipeline(fn(&mut Outcomes) -> &mut Outcome),
 }
 
 pub struct Check {
@@ -57,6 +60,8 @@ pub const ALL: &[Check] = &[
     proof("lineage", Run::Lineage),
     proof("truncation", Run::Spec(truncation::run)),
     proof("replay", Run::Spec(replay::run)),
+    check("lookahead", Run::Pipeline(|outcomes| &mut outcomes.lookahead)),
+    check("repeatable", Run::Pipeline(|outcomes| &mut outcomes.repeatable)),
     check("foreign-matrix", Run::Foreign),
     check("late-arrival", Run::Spec(late_arrival::run)),
     check("future-time", Run::Spec(future_time::run)),

@@ -5,6 +5,7 @@ mod mistake;
 mod rows;
 mod trial;
 
+pub use agree::{agree, both_empty};
 use rows::Matched;
 use trial::Trial;
 

@@ -6,7 +6,6 @@ use crate::base::diagnostic::{Diagnostic, Result, listed};
 use crate::matrix::pairing::Pairing;
 use crate::plan::Role;
 use crate::series::Series;
-use crate::spec::sql::fold_case;
 
 pub struct Matched {
     pub pairing: Pairing,
@@ -14,26 +13,9 @@ pub struct Matched {
     pub keys: Vec<(String, Series)>,
 }
 
-/// The log that the labeled events come from, if it is just one.
-fn labeled_source(build: &Build<'_>) -> Option<usize> {
-    let sources = build.sources(build.plan.outputs[0].node);
-    sources.first().copied().filter(|first| sources.iter().all(|source| source == first))
-}
-
-/// A column of the matrix, or else of the labeled events' log.
-pub fn ours(build: &Build<'_>, name: &str) -> Result<Option<Series>> {
-    let key = fold_case(name);
-    if let Some(output) = build.plan.outputs.iter().find(|output| fold_case(&output.name) == key) {
-        return Ok(Some(build.series(output)));
-    }
-    let mut graph = build.graph.clone();
-    let carried = labeled_source(build).and_then(|source| build.in_rows(&mut graph, source, key));
-    Ok(build.trace.suppose(&graph, carried.as_slice())?.pop())
-}
-
 pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
     let table = &foreign.table;
-    let source = labeled_source(build).map(|source| &build.spec.sources[source]);
+    let source = build.labeled_source().map(|source| &build.spec.sources[source]);
     let has = |name: &String| table.find(name).is_some();
     let id: Vec<String> = source.iter().flat_map(|source| &source.id).map(|name| name.text.clone()).collect();
     let ids = build.outputs(Role::Id).map(|output| output.name.clone()).filter(has);
@@ -56,8 +38,9 @@ pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
             Diagnostic::new(format!("--key: neither the matrix nor its log has a column `{name}`"))
                 .suggest(name, build.plan.outputs.iter().map(|output| &output.name))
         };
-        let ours =
-            ours(build, if foreign.time.as_ref() == Some(name) { "event_time" } else { name })?.ok_or_else(unknown)?;
+        let ours = build
+            .column_named(if foreign.time.as_ref() == Some(name) { "event_time" } else { name })?
+            .ok_or_else(unknown)?;
         pairs.push((theirs.like(&ours.ty, build.spec.zone), ours));
     }
     let pairing = Pairing::new(

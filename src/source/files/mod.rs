@@ -114,6 +114,11 @@ pub fn recorded(path: &DataPath, root: &Path) -> String {
     }
 }
 
+/// A path of the spec, which may be a pattern, from the root of its disk or bucket.
+pub fn absolute(path: &DataPath, root: &Path) -> PathBuf {
+    storage::absolute(&base(path, root).join(&path.pattern))
+}
+
 /// A path's folder and pattern, for a process with another working directory.
 pub fn anchored(path: &DataPath, root: &Path) -> (PathBuf, String) {
     let base = base(path, root);

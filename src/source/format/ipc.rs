@@ -11,7 +11,7 @@ use super::{Piece, Pieces};
 use crate::base::diagnostic::Result;
 use crate::source::files::DataFile;
 
-fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
+pub fn reader(file: &DataFile) -> Result<Box<dyn RecordBatchReader + Send>> {
     let mut handle = BufReader::new(file.open()?);
     let mut magic = [0; 6];
     decoding(file, || handle.read_exact(&mut magic).and_then(|()| handle.rewind()))?;

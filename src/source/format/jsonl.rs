@@ -74,6 +74,21 @@ fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'
     Ok(())
 }
 
+/// Where the values of some fields stand in a line, in order.
+pub fn values_of(line: &[u8], is_wanted: impl Fn(&str) -> bool) -> Vec<Range<usize>> {
+    let Ok(line) = str::from_utf8(line) else { return Vec::new() };
+    // Numbers of the same length make JSON of Python's bare words, and move nothing.
+    let json = line.replace("NaN", "0e0").replace("Infinity", "1e000000");
+    let mut found = Vec::new();
+    let mut note = |name: &str, value: &str| {
+        let start = value.as_ptr().addr() - json.as_ptr().addr();
+        if is_wanted(name) || is_wanted(&name.replace("0e0", "NaN").replace("1e000000", "Infinity")) {
+            found.push(start..start + value.len());
+        }
+    };
+    leaves(&json, &mut String::new(), &mut note).map_or(Vec::new(), |()| found)
+}
+
 /// How deep the brackets of JSON go.
 fn nesting(json: &str) -> usize {
     let mut depth = 0;

@@ -10,6 +10,7 @@ mod ipc;
 pub mod journal;
 pub mod jsonl;
 mod parquet;
+pub mod redact;
 
 use std::ops::Range;
 use std::path::Path;

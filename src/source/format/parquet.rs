@@ -8,12 +8,14 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, EncodingMask, LogicalType, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::schema::types::ColumnDescPtr;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::columnar::{as_uuid, decoding, is_uuid, is_within};
 use crate::base::diagnostic::{Doing, Result};
@@ -103,11 +105,34 @@ pub fn open(file: &DataFile) -> Result<ParquetLayout> {
 }
 
 /// For a file whose types are told by a table's schema.
-#[cfg(feature = "lake")]
 pub fn open_plain(file: &DataFile) -> Result<ParquetLayout> {
     let footer = footer(file)?;
     let stored = decoding(file, || recounted(&footer))?;
     ParquetLayout::new(file, &stored, map_leaves(&stored, plain))
+}
+
+/// All of a file's rows, in the types that its writer gave them.
+pub struct AsStored {
+    pub schema: SchemaRef,
+    /// `None` if the library cannot write it, as with INT96.
+    pub description: Option<SchemaDescriptor>,
+    pub batches: ParquetRecordBatchReader,
+}
+
+pub fn as_stored(file: &DataFile) -> Result<AsStored> {
+    let footer = footer(file)?;
+    let description = footer.file_metadata().schema_descr().clone();
+    let has_int96 = description.columns().iter().any(|column| column.physical_type() == Physical::INT96);
+    // Nanoseconds cannot hold the year 9999, which Spark writes as INT96.
+    let metadata = match has_int96 {
+        true => open_plain(file)?.0,
+        false => decoding(file, || ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new()))?,
+    };
+    let schema = metadata.schema().clone();
+    let input = ParquetInput::new(file, std::iter::once(0..file.stat.bytes))?;
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, metadata);
+    let batches = decoding(file, || builder.with_batch_size(1 << 16).build())?;
+    Ok(AsStored { schema, description: (!has_int96).then_some(description), batches })
 }
 
 fn footer(file: &DataFile) -> Result<ParquetMetaData> {

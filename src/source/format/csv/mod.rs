@@ -3,6 +3,7 @@
 //! A quote opens a cell only at its start, so the quotes alone tell where records end. That lets one thread cut the
 //! file quickly and all threads split the blocks, even where a cell holds a line break.
 
+mod extents;
 mod header;
 
 use std::ops::Range;

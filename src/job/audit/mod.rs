@@ -1,0 +1,126 @@
+//! `audit`: of a spec's build, of a table, or of a pipeline that can only be run.
+
+mod pipeline;
+mod table;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub use pipeline::Pipeline;
+use table::read_table;
+
+use crate::audit::{self, Build, Foreign, Report, Subject};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::progress::Meter;
+use crate::engine::Trace;
+use crate::matrix::staged::{self, Staged};
+use crate::plan::Plan;
+use crate::source::{Log, files};
+use crate::storage;
+use crate::workflow::{Job, Request};
+
+/// The options of `audit` beside those of a spec.
+#[derive(Clone)]
+pub struct Options {
+    pub matrix: Option<PathBuf>,
+    pub labels: Vec<String>,
+    pub time: Option<String>,
+    pub keys: Vec<String>,
+    pub split: Option<String>,
+    pub ignored: Vec<String>,
+    pub pipeline: Option<Pipeline>,
+    pub impact: bool,
+    pub html: Option<PathBuf>,
+}
+
+pub struct Audited {
+    pub report: Report,
+    /// With a spec that compiles.
+    pub plan: Option<(Job, Plan)>,
+}
+
+/// `draw` makes the HTML page, if one is asked for.
+pub fn run(
+    request: Option<&Request>,
+    options: &Options,
+    draw: impl FnOnce(&Audited) -> Result<String>,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Audited> {
+    let page = options.html.as_deref().map(|path| stage_page(path, request, options)).transpose()?;
+    let audited = match (request, &options.matrix) {
+        (Some(request), _) if let Some(pipeline) = &options.pipeline => {
+            Job::open(request).and_then(|job| job.audit_pipeline(pipeline, options, meter, warnings))
+        }
+        (Some(request), _) => Job::open(request).and_then(|job| job.audit(options, meter, warnings)),
+        (None, Some(path)) => table::run(path, options, meter, warnings).map(|report| Audited { report, plan: None }),
+        (None, None) => {
+            Err(Diagnostic::new("there is nothing to audit").help("give a spec, or --matrix with --label").into())
+        }
+    };
+    let audited = audited.or_else(|Error(errors)| {
+        audit::refused(&errors).map(|report| Audited { report, plan: None }).ok_or(Error(errors))
+    })?;
+    if let Some(page) = page {
+        let html = draw(&audited)?;
+        page.fill(|mut file| file.write_all(html.as_bytes()))?;
+        staged::commit([page])?;
+    }
+    Ok(audited)
+}
+
+fn stage_page(path: &Path, request: Option<&Request>, options: &Options) -> Result<Staged> {
+    let mut inputs = request.map(|request| &request.spec).into_iter().chain(&options.matrix);
+    if files::by_extension(path).0.is_some() || inputs.any(|input| storage::absolute(input) == storage::absolute(path))
+    {
+        return Err(Diagnostic::new(format!("--html would write a page over {}", path.display()))
+            .help("end the name in .html")
+            .into());
+    }
+    Staged::new(path)
+}
+
+impl Job {
+    /// Like a build's reading, but with the columns that the spec does not read as well.
+    pub(crate) fn read_all(&self, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
+        self.read(|reader| reader.widened(&reader.needs.and_the_rest(&reader.catalog.schema)).read(meter), warnings)
+    }
+
+    pub(crate) fn traced<'a>(&'a self, plan: &'a Plan, logs: &'a [Log], meter: &dyn Meter) -> Result<Build<'a>> {
+        let outputs: Vec<_> = plan.outputs.iter().map(|output| output.node).collect();
+        Ok(Build::new(
+            &self.spec,
+            plan,
+            logs,
+            Trace::new(&plan.graph, Log::data_of(logs), &outputs, self.settings, meter)?,
+        ))
+    }
+
+    fn audit(self, options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Audited> {
+        audit::validate_waivers(&self.spec.waivers)?;
+        let read = |path: &PathBuf| read_table(path, self.spec.zone, options.time.as_ref(), meter, warnings);
+        let table = options.matrix.as_ref().map(read).transpose()?;
+        let foreign = table.map(|table| Foreign { table, keys: options.keys.clone(), time: options.time.clone() });
+        let logs = self.read_all(meter, warnings);
+        warnings.extend(
+            self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
+        );
+        let plan = self.plan(&logs)?;
+        warnings.extend(crate::workflow::completeness(&plan, &logs));
+        let report = {
+            let build = self.traced(&plan, &logs, meter)?;
+            let frame = build.frame()?;
+            audit::run(
+                Subject {
+                    build: Some(&build),
+                    foreign: foreign.as_ref(),
+                    impact: options.impact,
+                    waivers: &self.spec.waivers,
+                    ..Subject::of(&frame)
+                },
+                meter,
+            )?
+        };
+        Ok(Audited { report, plan: Some((self, plan)) })
+    }
+}
