@@ -11,7 +11,8 @@ from typing import Any, TypedDict, Unpack
 
 from ._inputs import Location, Spec, Table, give, hand_over, setting, write
 from ._matrix import Matrix
-from ._process import flags, run
+from ._pipeline import Function, Pipeline, call_with, numbered
+from ._process import finish, flags, run
 from ._reports import AuditReport, DiffReport
 
 
@@ -77,14 +78,21 @@ def audit(
     spec: Spec | None = None,
     data: Mapping[str, Table] | None = None,
     *,
+    pipeline: Pipeline | None = None,
     matrix: Location | Table | None = None,
     label: str | Sequence[str] | None = None,
     time: str | None = None,
     key: str | Sequence[str] | None = None,
+    split: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    cuts: int | None = None,
     impact: bool = False,
     **options: Unpack[Options],
 ) -> AuditReport:
     """Look for leaks in a spec's logs, in a `matrix` that is held against the spec, or in one alone with its `label`.
+
+    `pipeline` is a function from frames, named as the spec's sources are, to a frame of features. It is run on logs
+    that are cut short, and the earlier rows must keep their values.
 
     A finding is no exception: see the report's `verdict`.
     """
@@ -94,8 +102,15 @@ def audit(
         rest, text = ([], "") if spec is None else hand_over(spec)
         path = None if matrix is None else located(matrix, folder / "matrix.arrow", "`matrix`")
         page = folder / "audit.html"
-        own = flags({"matrix": path, "label": label, "time": time, "key": key, "impact": impact, "html": page})
-        report = run(["audit", "--json", *arguments, *own, *give(data, folder), *rest], text)
+        columns = {"label": label, "time": time, "key": key, "split": split, "ignore": ignore}
+        arguments += flags({"matrix": path, **columns, "cuts": cuts, "impact": impact, "html": page})
+        if pipeline is None:
+            report = run(["audit", "--json", *arguments, *give(data, folder), *rest], text)
+        elif spec is None:
+            raise TypeError("`pipeline` needs a `spec` of its logs")
+        else:
+            arguments += ["--frames", *give(numbered(data or {}), folder)]
+            report = finish(call_with(Function(pipeline, data or {}), ["audit", "--json", *arguments, *rest], text))
         return AuditReport(report, page.read_text(encoding="utf-8"))
 
 

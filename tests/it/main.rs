@@ -10,6 +10,7 @@ mod failures;
 mod files;
 mod journals;
 mod limits;
+mod lookahead;
 mod nightly;
 mod parquet;
 mod project;

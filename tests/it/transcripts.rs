@@ -2,7 +2,8 @@
 //!
 //! A page runs from top to bottom in one folder, which starts with the fixtures. A block after a line that ends in
 //! `` `NAME`: `` is the file NAME; if that is a fixture, the two must agree. Stderr goes where stdout does, and a failed
-//! command ends with its exit status. `BLESS=1 cargo test` rewrites the pages with what is printed now.
+//! command ends with its exit status. `BLESS=1 cargo test` rewrites the pages with what is printed now. A block that
+//! runs Python is left to `tests/python/test_lookahead.py`.
 
 use std::fs;
 
@@ -28,6 +29,7 @@ fn replay(page: &str) -> String {
         let whole = found.get(0).unwrap();
         let body = found.get(3).unwrap();
         let now = match found.get(1).map(|name| name.as_str()) {
+            _ if body.as_str().contains(" -- python ") => body.as_str().into(),
             _ if &found[2] == "console" => transcript(&project, body.as_str()),
             Some(name) if name.starts_with("fixtures/") => project.read(name).unwrap(),
             Some(name) => {

@@ -34,7 +34,9 @@ class Scheduler:
 
     def __call__(self, step):
         self.before(step)
-        messages = [frame for number, channel in step["inputs"] for frame in self.outputs[number] if frame[1] == channel]
+        messages = [
+            frame for number, channel in step["inputs"] for frame in self.outputs[number] if frame[1] == channel
+        ]
         random.Random(len(self.outputs)).shuffle(messages)
         inboxes = [[body for to, _, body in messages if to == task] for task in range(step["tasks"])]
         runs = (_cluster.task(step["order"], task, inbox, self.resources) for task, inbox in enumerate(inboxes))
