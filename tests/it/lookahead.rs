@@ -101,7 +101,7 @@ fn a_command_that_does_not_do_its_part_is_no_pass() {
 #[test]
 fn a_lead_is_honoured_and_a_shift_on_a_regular_calendar_is_honest() {
     let project = project();
-    let lead = ["--set", "matrix.lead=1h", "--label", "x"];
+    let lead = ["--set", "matrix.lead=1h"];
     let lagged = |rows| {
         let print = format!("print $1 \",\" $4 \",\" x[NR - {rows}]");
         format!("awk -F, 'NR == 1 {{ print \"id,x,f\" }} NR > 1 {{ x[NR] = $4; {print} }}' $1")
@@ -114,7 +114,7 @@ fn a_lead_is_honoured_and_a_shift_on_a_regular_calendar_is_honest() {
 fn a_spec_is_no_leak_with_late_rows_a_lead_dates_or_snapshots() {
     let row = |n: u64| {
         let time = 1_735_689_600 + 4000 * n + n * n % 3001;
-        format!("{n},{time},{},k{},{}\n", time + n * 7919 % 9000, n % 5, n * 37 % 101)
+        format!("{n},{time},{},k{},{}\n", time + n * 7919 % 60_000, n % 5, n * 37 % 101)
     };
     let log = format!("id,t,got,k,x\n{}", (0..400).map(row).collect::<String>());
     let fold = "features.f = { from = 'e', key = 'k', windows = '2d', select = ['count(*) AS n', 'avg(x) AS m'] }";

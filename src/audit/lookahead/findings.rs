@@ -277,11 +277,8 @@ impl Lookahead<'_> {
         outcome
             .assumptions
             .push("The command reads nothing that changes over time but the files that it is given.".into());
-        if self.trials.iter().any(|trial| trial.view.presence.contains(&Presence::AheadUnlabeled)) {
-            outcome.assumptions.push(
-                "The rows within `lead` were planned in advance, but for their labels and `known_later` columns."
-                    .into(),
-            );
+        if self.trials.iter().any(|trial| trial.view.presence.contains(&Presence::Skeleton)) {
+            outcome.assumptions.push("The rows are a calendar, so it is known in advance which there will be.".into());
         }
     }
 }

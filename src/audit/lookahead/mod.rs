@@ -7,6 +7,7 @@
 //! 3. Where columns changed, a few more runs each hide one source or one late column, to tell the way of the leak.
 
 mod askers;
+mod calendar;
 mod command;
 mod compare;
 mod copies;
@@ -119,7 +120,7 @@ impl<'a> Lookahead<'a> {
         }
         self.untried = placement.untried;
         self.runner.planned = self.runner.done + placement.cuts.len();
-        let is_regular = view::is_regular(&self.askers);
+        let is_regular = calendar::is_regular(&self.askers);
         for cut in placement.cuts {
             let view = View::at(cut, &self.askers, is_regular);
             let output = self.run_at(&view, &Channel::all(inputs))?;
@@ -137,7 +138,13 @@ impl<'a> Lookahead<'a> {
     }
 
     fn run_at(&mut self, view: &View, channels: &[Channel]) -> Result<Output> {
-        let hidden = |place: usize, input: &Input<'_>| view.hidden(place, input, &self.askers, self.labels, channels);
+        let spec = self.runner.spec;
+        let hidden = |place: usize, input: &Input<'_>| {
+            let has_skeletons = view.presence.contains(&Presence::Skeleton)
+                && self.askers.origins.iter().any(|origin| origin.source == input.index);
+            let measures = if has_skeletons { calendar::measures(input, spec, &self.askers) } else { Vec::new() };
+            view.hidden(place, input, &self.askers, &measures, channels)
+        };
         let table = self.runner.run(&format!("on the logs as of {}", time::show(view.cut)), &hidden)?;
         matched(&self.askers, table)
     }

@@ -6,6 +6,7 @@ use super::command::Command;
 use super::copies::{Hidden, Input};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::{Meter, Silent};
+use crate::log::{Lines, Origins};
 use crate::matrix::staged::ScratchFolder;
 use crate::source::table::LooseTable;
 use crate::spec::Spec;
@@ -70,7 +71,8 @@ impl<'a> Runner<'a> {
             })?;
         table.name = "the command's output".into();
         // Its folder is gone by the time that anyone reads of it.
-        table.origins.files.fill(format!("{}, row or line", table.name));
+        let batches = vec![(0, 0, Lines::run(1, table.rows))];
+        table.origins = Origins { files: vec![format!("{}, row", table.name)], batches, picks: None };
         Ok(table)
     }
 }

@@ -3,7 +3,8 @@
 //! What is known at the cut-off stays, and the rest goes. Under a `lead`, and in a dated stream, a row asks before it is
 //! itself known. Such a row is *ahead*: it has to stay if it is to be answered, yet no other row may read it. So every
 //! second one stays, and a column that reads the others changes. On a regular calendar that would also break a shift by
-//! position, which is honest. There only the last instant's rows are thinned, and those before lose their labels.
+//! position, which is honest. There only the last instant's rows are thinned, and those before keep just their
+//! place in the calendar.
 
 use arrow_buffer::BooleanBuffer;
 
@@ -25,8 +26,8 @@ pub enum Presence {
     Known,
     /// It stays although it is not known yet.
     Ahead,
-    /// The same, without its labels.
-    AheadUnlabeled,
+    /// It stays only to hold its place in a regular calendar, and is not compared.
+    Skeleton,
     Gone,
 }
 
@@ -64,17 +65,6 @@ impl Channel {
     }
 }
 
-/// Whether rows ask at a fixed step, as days or hours do.
-pub fn is_regular(askers: &Askers) -> bool {
-    let steps = askers.all.windows(2).map(|pair| pair[1].instant - pair[0].instant).filter(|step| *step > 0);
-    let mut steps: Vec<i64> = steps.collect();
-    steps.sort_unstable();
-    let Some(usual) = steps.get(steps.len() / 2) else { return true };
-    // Months differ in length, and a calendar may skip weekends.
-    let is_usual = |step: &&i64| 8 * step.abs_diff(*usual) <= *usual as u64;
-    4 * steps.iter().filter(is_usual).count() >= 3 * steps.len()
-}
-
 impl View {
     pub fn at(cut: i64, askers: &Askers, is_regular: bool) -> View {
         let mut presence = vec![Presence::Gone; askers.all.len()];
@@ -89,7 +79,7 @@ impl View {
         ahead.sort_by_key(|place| (std::cmp::Reverse(askers.all[*place].instant), mix(*place as u64 ^ cut as u64)));
         for (turn, place) in ahead.iter().enumerate() {
             if is_regular && askers.all[*place].instant < askers.all[ahead[0]].instant {
-                presence[*place] = Presence::AheadUnlabeled;
+                presence[*place] = Presence::Skeleton;
             } else if turn % 2 == 0 {
                 presence[*place] = Presence::Ahead;
             }
@@ -99,31 +89,27 @@ impl View {
 
     /// The askers whose rows must be as in the whole logs.
     pub fn due(&self) -> BooleanBuffer {
-        self.presence.iter().map(|presence| *presence != Presence::Gone).collect()
+        self.presence.iter().map(|presence| matches!(presence, Presence::Known | Presence::Ahead)).collect()
     }
 
-    /// What to leave out of one input, by these channels. `labels` are names of columns.
+    /// What to leave out of one input, by these channels. `measures` are the keys of the columns that a skeleton lacks.
     pub fn hidden(
         &self,
         place: usize,
         input: &Input<'_>,
         askers: &Askers,
-        labels: &[String],
+        measures: &[String],
         channels: &[Channel],
     ) -> Hidden {
         let times = &input.times;
         let mut hidden = Hidden::default();
         hidden.columns.extend(times.late.iter().map(|column| column.key.clone()));
-        for key in labels.iter().map(|name| input.log.schema.keys.of(name)) {
-            if !hidden.columns.contains(&key) {
-                hidden.columns.push(key);
-            }
-        }
+        hidden.columns.extend_from_slice(measures);
         let mut presence: Vec<Presence> =
             times.known.iter().map(|known| if *known <= self.cut { Presence::Known } else { Presence::Gone }).collect();
         for origin in askers.origins.iter().filter(|origin| origin.source == input.index) {
             let of_asker = self.presence[origin.asker as usize];
-            if matches!(of_asker, Presence::Ahead | Presence::AheadUnlabeled)
+            if matches!(of_asker, Presence::Ahead | Presence::Skeleton)
                 && let Some(row) = times.row_at(origin.place)
             {
                 presence[row] = of_asker;
@@ -138,9 +124,9 @@ impl View {
                 continue;
             }
             let pending = late.iter().copied().filter(|column| times.late[*column].known[row] > self.cut);
-            let labels =
-                (times.late.len()..hidden.columns.len()).filter(|_| hides_rows && presence == Presence::AheadUnlabeled);
-            hidden.actions.extend(pending.chain(labels).map(|column| (row, Action::Blank(column))));
+            let measures =
+                (times.late.len()..hidden.columns.len()).filter(|_| hides_rows && presence == Presence::Skeleton);
+            hidden.actions.extend(pending.chain(measures).map(|column| (row, Action::Blank(column))));
         }
         hidden
     }

@@ -88,6 +88,10 @@ impl Job {
         let (output, instants) = lookahead.into_output();
         let mut frame = table::frame(&output, &Options { keys, ..options.clone() })?;
         frame.columns.retain(|member| member.role != Role::Time && !output.is_index(&member.name));
+        // What the pipeline made starts empty and fills as history grows, as a fold does.
+        for member in &mut frame.columns {
+            member.folded = inputs.iter().all(|input| input.log.schema.get(&member.name).is_none());
+        }
         let times =
             Column::from_values(Type::Time, instants.into_iter().map(|instant| instant.map(Value::Time).into()));
         frame.columns.insert(
