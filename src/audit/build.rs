@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 
 use super::arrival::Arrival;
 use super::finding::Example;
-use super::frame::{Frame, Member};
+use super::frame::{Entity, Frame, Member};
 use super::history::Histories;
 use crate::base::diagnostic::{Result, listed, part_of};
+use crate::base::lists::group_by;
 use crate::engine::Trace;
 use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Reach, Role};
 use crate::series::{Marks, Series};
@@ -63,8 +64,25 @@ impl<'a> Build<'a> {
             rows: self.count(),
             columns: self.plan.outputs.iter().map(&mut member).collect::<Result<_>>()?,
             from_file: false,
+            entities: self.entities()?,
             place: Box::new(|row| self.trace.origin(self.rows, row)),
         })
+    }
+
+    /// The keys that the matrix's rows look folds up by.
+    fn entities(&self) -> Result<Vec<Entity>> {
+        let mut graph = self.graph.clone();
+        let asking = self.graph.rows(self.plan.outputs[0].whole);
+        let asked = self.folds().filter(|(_, fold)| self.graph.rows(fold.at) == asking && !fold.lookup_keys.is_empty());
+        let mut entities = Vec::new();
+        for folds in group_by(asked, |(_, fold)| &fold.lookup_keys) {
+            let (id, fold) = folds[0];
+            let key: Option<Vec<Id>> = fold.lookup_keys.iter().map(|part| graph.projected(*part, self.rows)).collect();
+            let Some(key) = key else { continue };
+            let title = listed(self.group(id).key.iter().map(|name| &name.text));
+            entities.push(Entity { title, key: self.trace.suppose(&graph, &key)? });
+        }
+        Ok(entities)
     }
 
     /// The matrix's rows.

@@ -1,7 +1,7 @@
 //! The table under audit, whether a spec built it or it came as a file.
 
 use super::finding::Example;
-use crate::base::diagnostic::Span;
+use crate::base::diagnostic::{Span, listed};
 use crate::plan::Role;
 use crate::series::Series;
 
@@ -11,6 +11,8 @@ pub struct Frame<'a> {
     pub columns: Vec<Member>,
     /// Whether the rows are in the order of someone's file, which can tell what time does not.
     pub from_file: bool,
+    /// What the features are looked up by, which need not be among the columns.
+    pub entities: Vec<Entity>,
     /// A row's file and line.
     pub place: Box<dyn Fn(usize) -> String + Sync + 'a>,
 }
@@ -26,6 +28,14 @@ pub struct Member {
     pub span: Option<Span>,
 }
 
+/// Something that many rows may be about, such as a customer.
+#[derive(Clone)]
+pub struct Entity {
+    /// The names of its key, in backticks.
+    pub title: String,
+    pub key: Vec<Series>,
+}
+
 impl Frame<'_> {
     /// The places of the columns in a role.
     pub fn of_role(&self, role: Role) -> impl Iterator<Item = usize> + Clone {
@@ -36,13 +46,26 @@ impl Frame<'_> {
         self.of_role(Role::Time).next()
     }
 
+    /// A column, taken as a key.
+    pub fn entity(&self, column: usize) -> Entity {
+        let Member { name, series, .. } = &self.columns[column];
+        Entity { title: listed([name]), key: vec![series.clone()] }
+    }
+
+    /// The entities, and each id as one.
+    pub fn keys(&self) -> Vec<Entity> {
+        self.entities.iter().cloned().chain(self.of_role(Role::Id).map(|column| self.entity(column))).collect()
+    }
+
     /// What to do about a column that knows too much.
-    pub fn remedy(&self) -> &'static str {
-        match self.from_file {
-            true => "find out when it is written, and if that is after the row's time, leave it out",
-            false => {
-                "find out when it is written: if after the row's time, declare that in `known_later`, or leave it out"
-            }
+    pub fn remedy(&self, column: usize) -> &'static str {
+        if self.columns[column].folded {
+            "it is folded from other events: if those are logged later than their time says, or because of the \
+             outcome, set their source's `known_at` or `known_later`, or give the group an `offset`"
+        } else if self.from_file {
+            "find out when it is written, and if that is after the row's time, leave it out"
+        } else {
+            "find out when it is written: if after the row's time, declare that in `known_later`, or leave it out"
         }
     }
 

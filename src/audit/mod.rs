@@ -37,8 +37,6 @@ use crate::base::progress::Meter;
 use crate::plan::Role;
 use crate::spec::Waiver;
 
-const STRONGEST: usize = 10;
-
 #[derive(Serialize)]
 pub struct Report {
     /// The worst level.
@@ -108,15 +106,19 @@ pub fn run(
                 Some(outcomes) => outcome = std::mem::take(part(outcomes)),
                 None => continue,
             },
-            (Run::Table(_), ..) if pipeline.is_some() && frame.of_role(Role::Label).next().is_none() => continue,
-            (Run::Table(run), ..) => run(&study, &mut outcome),
+            (Run::Table(_) | Run::Both(..), ..)
+                if pipeline.is_some() && frame.of_role(Role::Label).next().is_none() =>
+            {
+                continue;
+            }
+            (Run::Table(run), ..) | (Run::Both(run, _), None, _) => run(&study, &mut outcome),
             (Run::Foreign, Some(build), Some(foreign)) => foreign::run(build, &study, foreign, &mut outcome)?,
             (Run::Foreign, ..) => continue,
             _ if pipeline.is_some() => continue,
             (_, None, _) => outcome.unchecked.push("it needs a spec and its logs".into()),
             (Run::Lineage, ..) => {}
             // A supposition can reach a cell that fails, where the build itself does not.
-            (Run::Spec(run), Some(build), _) => {
+            (Run::Spec(run) | Run::Both(_, run), Some(build), _) => {
                 let failed = run(build, &study, &mut outcome).err();
                 outcome.unchecked.extend(failed.map(|error| error.to_string().trim().to_string()));
             }
@@ -139,7 +141,7 @@ pub fn run(
         rows: frame.rows,
         features: frame.of_role(Role::Feature).count(),
         sampled: study.rows.len(),
-        strongest: strongest(&study),
+        strongest: stats::strongest(&study),
         impact: build.filter(|_| impact).map(impact::measure).transpose()?,
         trends: Trends::new(&study, build),
         ..report
@@ -203,17 +205,4 @@ impl Report {
             assumptions,
         }
     }
-}
-
-fn strongest(study: &Study<'_>) -> Vec<Strength> {
-    let mut best: Vec<_> =
-        study.features.iter().filter_map(|(column, powers)| Some((*column, study.best(powers)?))).collect();
-    best.sort_by(|a, b| b.1.1.value.total_cmp(&a.1.1.value));
-    let strength = |(column, (target, power)): (usize, (&stats::Target, stats::Power))| Strength {
-        column: study.member(column).name.clone(),
-        target: target.title.clone(),
-        measure: power.measure(),
-        score: (power.score() * 1e4).round() / 1e4,
-    };
-    best.into_iter().take(STRONGEST).map(strength).collect()
 }

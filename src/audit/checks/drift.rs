@@ -35,7 +35,7 @@ fn step(rows: usize, falls_only: bool, measure: impl Fn(Range<usize>) -> f64) ->
 
 pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let Some(time) = study.frame.time() else {
-        return outcome.unchecked.push("the rows have no time: name its column with --time".into());
+        return outcome.unchecked.push(super::NO_TIME.into());
     };
     let times = study.column(time);
     let surety = study.surety(STRETCHES);

@@ -10,7 +10,10 @@ use crate::spec::sql::quote;
 /// Fewer are taken for typing errors and clocks that are off.
 pub const LEAST_SHARE: f64 = 0.005;
 
-pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
+pub fn run(build: &Build<'_>, study: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
+    if study.frame.from_file {
+        super::later_times::run(study, outcome);
+    }
     let mut graph = build.graph.clone();
     for (index, source) in build.spec.sources.iter().enumerate() {
         for column in build.time_columns(&mut graph, index).iter().filter(|column| build.behind.contains(&column.scan))

@@ -1,8 +1,11 @@
-//! Ranges of an id, or of the row's position, that predict the label beyond what time explains.
+//! Ranges of an id that predict the label beyond what time explains.
+//!
+//! A model never sees a row's position, so a sorted file is only noted, unless a column carries its order.
 
 use crate::audit::finding::{Finding, Outcome};
 use crate::audit::stats::{Power, Ranked, Study, Target};
 use crate::base::naming;
+use crate::base::parallel::par_map;
 use crate::plan::Role;
 use crate::value::{Column, Type};
 
@@ -20,7 +23,7 @@ fn is_id(study: &Study<'_>, column: usize) -> bool {
         && !member.folded
         && match member.series.ty {
             Type::Int | Type::Text if named => share > 0.2,
-            Type::Int => share > 0.999 && study.rows.len() > 1000,
+            Type::Int => share > 0.999 && study.rows.len() > 1000 || study.counts_rows(column),
             Type::Text => share > 0.9,
             _ => false,
         }
@@ -50,34 +53,35 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         order.sort_by(|a, b| (scores[*b] * target.y[*b]).total_cmp(&(scores[*a] * target.y[*a])));
         order.into_iter().map(|at| target.rows[at]).take(3).collect::<Vec<_>>()
     };
-    for column in (0..study.ranked.len()).filter(|column| is_id(study, *column)) {
+    let of_order = if of_time.is_some() { BEYOND_TIME } else { UNTIMED };
+    let examine = |column: usize| {
         let member = study.member(column);
         let ranked = &study.ranked[column];
-        let Some((target, evidence)) = beyond(ranked, BEYOND_TIME) else { continue };
+        let counts_rows = study.counts_rows(column);
+        let (target, evidence) = beyond(ranked, if counts_rows { of_order } else { BEYOND_TIME })?;
         let finding = Finding::warn(
             [&member.name],
             format!("ranges of the id `{}` predict `{}`", member.name, target.title),
         )
         .evidence([evidence])
+        .evidence(counts_rows.then(|| "it follows the order of the file, and so carries that into the model".into()))
         .examples(study.examples(telling(target, ranked), &[column, target.label]))
         .fix(
             "keep it out of the features, and find out whether some rows were entered or collected after their outcome",
         );
-        outcome.findings.push(finding.at(member.span.as_ref()));
+        Some(finding.at(member.span.as_ref()))
+    };
+    let ids = (0..study.ranked.len()).filter(|column| is_id(study, *column));
+    outcome.findings.extend(par_map(Vec::from_iter(ids), examine).into_iter().flatten());
+    if !study.frame.from_file {
+        return;
     }
     let position =
         Ranked::new(&Column::from_words(Type::Int, study.rows.iter().map(|row| i64::from(*row)).collect(), None));
-    let least = if of_time.is_some() { BEYOND_TIME } else { UNTIMED };
-    if let Some((target, evidence)) = study.frame.from_file.then(|| beyond(&position, least)).flatten() {
-        let finding = Finding::warn(
-            None::<String>,
-            format!("a row's position in the file predicts `{}`", target.title),
+    outcome.notes.extend(beyond(&position, of_order).map(|(target, _)| {
+        format!(
+            "a row's position in the file predicts `{}`: do not split by position, or number the rows",
+            target.title
         )
-        .evidence([evidence])
-        .examples(study.examples(telling(target, &position), &[target.label]))
-        .fix(
-            "use no row number as a feature, split by time and not by position, and find out why the classes lie apart",
-        );
-        outcome.findings.push(finding);
-    }
+    }));
 }

@@ -70,7 +70,10 @@ fn find<'s>(study: &Study<'_>, column: usize, target: &'s Target) -> Option<Subg
         }
         let pure =
             study.surety(3).least_rate(hits, rows) > rate && hits >= LEAST_SHARE * target.mean * target.y.len() as f64;
-        pure.then(|| Subgroup { column, target, shape, ranks: choose(shape, &others[PARTS], rate as f32), hits, rows })
+        let ranks = pure.then(|| choose(shape, &others[PARTS], rate as f32))?;
+        let repeats = target.repeats(|place| f32::from(ranks[ranked.ranks[place] as usize]));
+        let is_sure = study.surety(3).least_rate(hits / repeats, rows / repeats) > rate;
+        is_sure.then_some(Subgroup { column, target, shape, ranks, hits, rows })
     };
     let shapes =
         [Shape::High, Shape::Low, Shape::Values].into_iter().filter(|shape| ranked.ordered || *shape == Shape::Values);
@@ -105,7 +108,9 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
         outcome.unchecked.push(study.lacks_targets().unwrap_or("no label has classes".into()));
     }
     let of_column = |(column, _): &(usize, _)| {
-        classes.iter().filter_map(|target| find(study, *column, target)).max_by(|a, b| a.hits.total_cmp(&b.hits))
+        // In an easy problem, every strong column has a pure end.
+        let classes = classes.iter().filter(|target| !study.is_in_crowd(*column, target.label));
+        classes.filter_map(|target| find(study, *column, target)).max_by(|a, b| a.hits.total_cmp(&b.hits))
     };
     let mut found: Vec<Subgroup<'_>> = par_map(&study.features, of_column).into_iter().flatten().collect();
     // A fold of a telling column often echoes it. The column itself comes first.
@@ -143,7 +148,7 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
             ])
             .evidence((!echoes.is_empty()).then(|| format!("mostly the same rows stand out in {}", listed(echoes))))
             .examples(study.examples(group.members(study), &[group.column, target.label]))
-            .fix(study.frame.remedy());
+            .fix(study.frame.remedy(group.column));
         outcome.findings.push(finding.at(member.span.as_ref()));
     }
 }

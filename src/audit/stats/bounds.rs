@@ -19,6 +19,11 @@ impl Surety {
         sqrt(2.0 * self.0)
     }
 
+    /// Whether an outcome is unlikely enough, given the negative logarithm of its probability.
+    pub fn is_met_by(self, surprise: f64) -> bool {
+        surprise > self.0
+    }
+
     /// The least rate that is compatible with so many hits, by the Chernoff bound, which holds for any count.
     pub fn least_rate(self, hits: f64, rows: f64) -> f64 {
         if hits <= 0.0 {

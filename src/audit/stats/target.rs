@@ -7,13 +7,16 @@ use std::ops::Range;
 
 use libm::sqrt;
 
-use super::bounds::least_where;
+use super::groups::{Groups, Likeness};
+use super::power::Power;
 use super::ranked::Ranked;
 use crate::value::{Column, Type, Value, key};
 
 /// Each row is scored by what the other parts say of its value.
 pub const PARTS: usize = 5;
 const MOST_CLASSES: usize = 20;
+/// A smaller class cannot be in every part, and some column would sort its rows to one end by luck.
+const LEAST_CLASS: u32 = PARTS as u32;
 
 pub struct Target {
     /// The label's place in the frame.
@@ -27,15 +30,8 @@ pub struct Target {
     pub y: Vec<f32>,
     pub parts: Vec<u8>,
     pub mean: f64,
-}
-
-/// 0 for no better than chance and 1 for perfect: the Gini coefficient `2 AUC - 1`, or the rank correlation.
-#[derive(Clone, Copy, Default)]
-pub struct Power {
-    pub value: f64,
-    rows: f64,
-    /// `None` for a number.
-    positives: Option<f64>,
+    /// The groups of rows that share much of their target, if there are any.
+    groups: Option<(Groups, Likeness)>,
 }
 
 impl Target {
@@ -46,7 +42,7 @@ impl Target {
         let target = |title, is_class, y: &dyn Fn(usize) -> f32| {
             let y: Vec<f32> = rows.iter().map(|row| y(ranked.ranks[*row as usize] as usize)).collect();
             let mean = y.iter().map(|y| f64::from(*y)).sum::<f64>() / y.len() as f64;
-            Target { label, title, is_class, rows: rows.clone(), parts: scatter(&y), y, mean }
+            Target { label, title, is_class, rows: rows.clone(), parts: scatter(&y), y, mean, groups: None }
         };
         let value = |rank| column.get(ranked.ranks.iter().position(|own| *own as usize == rank).unwrap_or(0));
         let class = |rank: usize| {
@@ -58,6 +54,7 @@ impl Target {
         common.sort_by_key(|rank| std::cmp::Reverse(counts[*rank]));
         let classes = match column.ty {
             _ if ranked.distinct < 2 => return Vec::new(),
+            _ if ranked.distinct == 2 && counts[1].min(counts[2]) < 2 => return Vec::new(),
             _ if ranked.distinct == 2 => return vec![class(if counts[1] < counts[2] { 1 } else { 2 })],
             // Small integers may be counts or the codes of classes.
             Type::Int if ranked.distinct <= MOST_CLASSES => ranked.distinct,
@@ -74,7 +71,45 @@ impl Target {
             })
             .collect();
         let number = ranked.ordered.then(|| target(name.into(), false, &|rank| middles[rank - 1]));
-        number.into_iter().chain(common.into_iter().take(classes).map(class)).collect()
+        let classes = common.into_iter().take(classes).filter(|rank| {
+            let is_large = |size: u32| size >= LEAST_CLASS;
+            is_large(counts[*rank]) && is_large(rows.len() as u32 - counts[*rank])
+        });
+        number.into_iter().chain(classes.map(class)).collect()
+    }
+
+    /// Deals whole groups into the parts, if the target is alike within those of any grouping.
+    pub fn grouped(self, groupings: &[Groups]) -> Target {
+        let Some((groups, likeness)) = Groups::likest(groupings, &self.rows, &self.y) else { return self };
+        let totals = groups.totals(&self.y);
+        let means: Vec<f32> =
+            totals.iter().map(|(rows, sum)| if *rows > 0.0 { sum / rows } else { 2.0 } as f32).collect();
+        let part_of = scatter(&means);
+        let parts = groups.of.iter().map(|group| part_of[*group as usize]).collect();
+        Target { parts, groups: Some((groups, likeness)), ..self }
+    }
+
+    pub fn held_out_together(&self) -> Option<&str> {
+        self.groups.as_ref().map(|(groups, _)| groups.title.as_str())
+    }
+
+    /// How many rows say only as much as one independent row, of how something goes with the target. This is
+    /// Moulton's factor, which is 1 unless both are alike within groups. `value` takes a place in the sample.
+    pub fn repeats(&self, value: impl Fn(usize) -> f32) -> f64 {
+        let Some((groups, own)) = &self.groups else { return 1.0 };
+        let values: Vec<f32> = self.rows.iter().map(|place| value(*place as usize)).collect();
+        1.0 + (own.size - 1.0) * own.correlation * groups.likeness(&values).correlation
+    }
+
+    pub fn repeats_of(&self, column: &Ranked) -> f64 {
+        self.repeats(|place| column.ranks[place] as f32)
+    }
+
+    /// The places in the sample of two rows with the highest score, and of one with the lowest.
+    pub fn ends(&self, scores: &[f32]) -> [u32; 3] {
+        let mut order: Vec<usize> = (0..scores.len()).collect();
+        order.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        [order[0], order[1], order[order.len() - 1]].map(|at| self.rows[at])
     }
 
     /// The better of two predictions: by the mean of the row's value or range in the other parts, or by its rank.
@@ -163,52 +198,6 @@ fn scatter(y: &[f32]) -> Vec<u8> {
     let mut parts = vec![0; y.len()];
     order.iter().enumerate().for_each(|(turn, (.., row))| parts[*row] = (turn % PARTS) as u8);
     parts
-}
-
-impl Power {
-    /// The standard error, were the true power this. For a class it is Hanley and McNeil's.
-    pub fn error_at(&self, power: f64) -> f64 {
-        let power = power.clamp(0.0, 1.0);
-        let Some(positives) = self.positives else {
-            return (1.0 - power * power) * sqrt(1.06 / (self.rows - 3.0).max(1e-9));
-        };
-        let auc = power.midpoint(1.0);
-        let negatives = self.rows - positives;
-        let spread = 1.0 + (positives - 1.0) * (1.0 - auc) / (2.0 - auc) + (negatives - 1.0) * auc / (1.0 + auc);
-        2.0 * sqrt(auc * (1.0 - auc) * spread.max(1.0) / (positives * negatives).max(1e-9))
-    }
-
-    /// The least true power that lies within so many of its own standard errors.
-    pub fn least(&self, sigmas: f64) -> f64 {
-        match self.value > sigmas * self.error_at(0.0) {
-            true => least_where(0.0, self.value, |power| self.value - power <= sigmas * self.error_at(power)),
-            false => 0.0,
-        }
-    }
-
-    /// Whether it is above another by so many standard errors.
-    pub fn exceeds(&self, other: &Power, sigmas: f64) -> bool {
-        self.value - other.value > sigmas * libm::hypot(self.error_at(self.value), other.error_at(other.value))
-    }
-
-    pub fn measure(&self) -> &'static str {
-        if self.positives.is_some() { "AUC" } else { "rank correlation" }
-    }
-
-    /// A power on the scale of [`Power::measure`].
-    pub fn scaled(&self, power: f64) -> f64 {
-        if self.positives.is_some() { power.midpoint(1.0) } else { power }
-    }
-
-    pub fn score(&self) -> f64 {
-        self.scaled(self.value.max(0.0))
-    }
-}
-
-impl std::fmt::Display for Power {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {:.3}", self.measure(), self.score())
-    }
 }
 
 #[cfg(test)]

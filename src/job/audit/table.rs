@@ -56,7 +56,13 @@ pub fn frame<'a>(table: &'a LooseTable, options: &Options) -> Result<Frame<'a>> 
         let series = if role == Role::Time { series.like(&Type::Time, Zone::UTC) } else { series.clone() };
         columns.push(Member { name: name.clone(), role, series, folded: false, mature: None, span: None });
     }
-    Ok(Frame { rows: table.rows, columns, from_file: true, place: Box::new(|row| table.origins.describe(row)) })
+    Ok(Frame {
+        rows: table.rows,
+        columns,
+        from_file: true,
+        entities: Vec::new(),
+        place: Box::new(|row| table.origins.describe(row)),
+    })
 }
 
 pub fn run(path: &Path, options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Report> {
