@@ -64,7 +64,7 @@ fn any_table_gets_the_statistical_checks_for_any_kind_of_label() {
     assert_eq!(world.findings(&["--matrix", "t.csv", "--label", "amount"]), ["fail proxy: fee"]);
     world.0.run(&["audit", "--matrix", "t.csv", "--label", "clas"]).refused(&["did you mean `class`"]);
     let sorted = world.log("s.csv", "amount,y", |p| Some(format!("{},{}", p.amount, p.id < 500)));
-    assert_eq!(sorted.findings(&["--matrix", "s.csv", "--label", "y"]), ["warn identifier:"]);
+    assert_eq!(sorted.findings(&["--matrix", "s.csv", "--label", "y"]), [""; 0]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod project;
 mod server;
 mod serving;
 mod spilling;
+mod statistics;
 mod stored;
 mod transcripts;
 mod world;

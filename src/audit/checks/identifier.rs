@@ -14,7 +14,7 @@ const BEYOND_TIME: f64 = 0.2;
 /// With no time, a file's order may just be that of time. Only a file that is sorted by its label gets this far.
 const UNTIMED: f64 = 0.5;
 
-/// An id names one row or a few. With fewer values, its ranges are customers or shops, which differ honestly.
+/// An id mostly names one row. With fewer values, its ranges are customers or shops, which differ honestly.
 fn is_id(study: &Study<'_>, column: usize) -> bool {
     let member = study.member(column);
     let share = study.ranked[column].distinct as f64 / study.rows.len() as f64;
@@ -22,7 +22,7 @@ fn is_id(study: &Study<'_>, column: usize) -> bool {
     matches!(member.role, Role::Id | Role::Feature)
         && !member.folded
         && match member.series.ty {
-            Type::Int | Type::Text if named => share > 0.2,
+            Type::Int | Type::Text if named => share > 0.5,
             Type::Int => share > 0.999 && study.rows.len() > 1000 || study.counts_rows(column),
             Type::Text => share > 0.9,
             _ => false,
@@ -79,9 +79,6 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let position =
         Ranked::new(&Column::from_words(Type::Int, study.rows.iter().map(|row| i64::from(*row)).collect(), None));
     outcome.notes.extend(beyond(&position, of_order).map(|(target, _)| {
-        format!(
-            "a row's position in the file predicts `{}`: do not split by position, or number the rows",
-            target.title
-        )
+        format!("a row's position in the file predicts `{}`, so a row number would leak it", target.title)
     }));
 }

@@ -75,6 +75,20 @@ impl Cut<'_> {
     }
 }
 
+/// Of some rows in ascending order, the one from which the rate is most surely higher, or lower, than before.
+fn clearest(y: &[f32], starts: impl Iterator<Item = usize>, rises: bool) -> Option<usize> {
+    let usual = rate(y);
+    let mut counted = 0;
+    let mut before = 0.0;
+    let clarity = |start: usize| {
+        before += hits(&y[counted..start]);
+        counted = start;
+        let excess = (usual * start as f64 - before) / sqrt(start as f64 * (y.len() - start) as f64);
+        (start, if rises { excess } else { -excess })
+    };
+    starts.map(clarity).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(start, _)| start)
+}
+
 fn shift(study: &Study<'_>, time: usize, target: &Target) -> Option<Finding> {
     let surety = Surety::among(study.targets.len() * ENDS.len() * 2);
     let instant = |place: &u32| study.ranked[time].ranks[*place as usize];
@@ -88,8 +102,11 @@ fn shift(study: &Study<'_>, time: usize, target: &Target) -> Option<Finding> {
     };
     // Amounts grow for many honest reasons, and no censoring makes them.
     let shifts = |cut: &Cut<'_>| cut.falls(surety, false, target.is_class) || target.is_class && cut.rises(surety);
-    let Cut { rest, end } = ENDS.iter().filter_map(cut).find(shifts)?;
-    let rises = rate(end) > rate(rest);
+    let found = ENDS.iter().filter_map(cut).find(shifts)?;
+    let rises = rate(found.end) > rate(found.rest);
+    let y = &target.y[..places.len()];
+    let starts = (found.rest.len()..y.len()).filter(|at| instant(&places[at - 1]) < instant(&places[*at]));
+    let (rest, end) = y.split_at(clearest(y, starts, rises)?);
     let label = study.member(target.label);
     let what = if target.is_class { "holds" } else { "is above its median" };
     let how = if rises { "far more often at" } else { "ever less often toward" };

@@ -98,7 +98,7 @@ fn examine(study: &Study<'_>, time: usize, column: usize, surety: Surety) -> Out
         reasons.extend(study.targets.iter().find_map(|target| times.goes_with(target, surety)));
     }
     if reasons.is_empty() {
-        outcome.notes.push(format!("`{name}` lies after its row's time in {share}, and is taken for a plan"));
+        outcome.notes.push(format!("`{name}` lies after its row's time in {share}, as a plan may"));
         outcome.assumptions.push(format!("`{name}` was fixed by its row's time, though it lies after it."));
         return outcome;
     }
