@@ -17,6 +17,7 @@ mod project;
 mod server;
 mod serving;
 mod spilling;
+mod statistics;
 mod stored;
 mod transcripts;
 mod world;
