@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::{Catalog, Reader};
+use hashbrown::HashSet;
+
+use super::Reader;
+use super::catalog::{Catalog, OpenedFiles};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
 use crate::log::Origins;
@@ -10,7 +13,7 @@ use crate::plan::Field;
 use crate::resolve::{Need, Needs};
 use crate::series::Series;
 use crate::spec::sql::fold_case;
-use crate::spec::{Source, Spec};
+use crate::spec::{Format, Source, Spec};
 use crate::time::Zone;
 
 pub struct LooseTable {
@@ -32,14 +35,16 @@ impl LooseTable {
         let spec = Spec { zone, sources: vec![Source::loose(path, zone)], ..Spec::default() };
         let source = &spec.sources[0];
         let name = path.display().to_string();
-        let catalog = Catalog::open(source, Path::new(""))?;
+        let catalog = open(source)?;
         // The folders above a single file are no part of it.
         let is_own = |key: &str| {
             catalog.files.iter().any(|opened| opened.file.path != path || opened.places(key).next().is_some())
         };
         let keys = &catalog.schema.keys;
-        let fit = catalog.schema.columns.iter().filter(|column| !column.unfit && is_own(&keys.of(&column.name)));
-        let names = Vec::from_iter(fit.map(|column| &column.name));
+        // Other formats than CSV find a column by its name, so one that has none is named after it is read.
+        let (unfit, fit): (Vec<_>, Vec<_>) =
+            catalog.schema.columns.iter().partition(|column| column.unfit && !column.name.is_empty());
+        let names = Vec::from_iter(fit.iter().map(|column| &column.name).filter(|name| is_own(&keys.of(name))));
         if names.is_empty() {
             return Err(Diagnostic::new(format!("{name} has no columns")).into());
         }
@@ -60,16 +65,17 @@ impl LooseTable {
             error.help = vec!["mend them, or save the table as Parquet".into()];
             return Err(error.into());
         }
-        // A pandas index is a column with no name, and nobody misses it.
-        for column in catalog.schema.columns.iter().filter(|column| column.unfit && !column.name.is_empty()) {
+        for column in unfit {
             warnings.push(Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name)));
         }
         warnings.extend(log.warnings.drain(..).map(|warning| Diagnostic::new(warning.message)));
         if let Some(error) = log.error {
             return Err(error);
         }
-        let column = |name: &String| Some((name.clone(), log.data.fields.remove(&Field::Column(keys.of(name)))?));
-        let columns = names.into_iter().filter_map(column).collect();
+        let column = |(place, name): (usize, &String)| {
+            Some((name_at(place, name), log.data.fields.remove(&Field::Column(keys.of(name)))?))
+        };
+        let columns = names.into_iter().enumerate().filter_map(column).collect();
         Ok(LooseTable { name, rows: log.data.rows, columns, origins: log.data.origins })
     }
 
@@ -87,4 +93,36 @@ impl LooseTable {
         let error = || Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name));
         self.find(name).ok_or_else(|| error().suggest(name, self.columns.iter().map(|(name, _)| name)))
     }
+}
+
+/// A column with no name is called as pandas calls it.
+fn name_at(place: usize, name: &str) -> String {
+    if name.trim().is_empty() { format!("Unnamed: {place}") } else { name.into() }
+}
+
+/// Gives every column of a CSV file a name of its own. As in pandas, the second `x` is `x.1`.
+fn open(source: &Source) -> Result<Catalog> {
+    let Catalog { mut files, version, .. } = Catalog::open(source, Path::new(""))?;
+    for opened in &mut files {
+        // The catalog that is made next gives its hints for JSON Lines again.
+        if opened.file.format == Format::JsonLines {
+            opened.hints.clear();
+        }
+        if opened.file.format != Format::Csv {
+            continue;
+        }
+        let written: HashSet<String> = opened.names.iter().map(|name| opened.keys.of(name)).collect();
+        let mut taken = HashSet::new();
+        for (place, name) in opened.names.iter_mut().enumerate() {
+            let stem = name_at(place, name);
+            let mut own = stem.clone();
+            let mut repeats = 0;
+            while own != *name && written.contains(&opened.keys.of(&own)) || !taken.insert(opened.keys.of(&own)) {
+                repeats += 1;
+                own = format!("{}.{repeats}", stem.trim());
+            }
+            *name = own;
+        }
+    }
+    Ok(Catalog::new(source, OpenedFiles { files, version }))
 }

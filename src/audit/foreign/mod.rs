@@ -72,8 +72,12 @@ pub fn run(build: &Build<'_>, study: &Study<'_>, foreign: &Foreign, outcome: &mu
         .chain(matched.keys.iter().map(|(name, _)| name))
         .chain(&foreign.time);
     let accounted: Vec<String> = accounted.map(|name| fold_case(name)).collect();
-    let unknown: Vec<&String> =
-        table.columns.iter().map(|(name, _)| name).filter(|name| !accounted.contains(&fold_case(name))).collect();
+    let unknown: Vec<&String> = table
+        .columns
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| !accounted.contains(&fold_case(name)) && !table.is_index(name))
+        .collect();
     if !unknown.is_empty() {
         let finding = Finding::warn(
             unknown.iter().copied(),
