@@ -111,4 +111,6 @@ pub struct Outcome {
     pub assumptions: Vec<String>,
     /// What it could not check, with what to declare.
     pub unchecked: Vec<String>,
+    /// Whether it is no check of this form of the audit.
+    pub does_not_apply: bool,
 }

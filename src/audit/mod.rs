@@ -3,6 +3,7 @@
 //! The engine cannot read the future, but the data can hold it. The timing checks ask a finished [`Build`] what its
 //! cells would be if a time were declared otherwise. The statistical checks see only a [`Frame`] of columns.
 
+mod accused;
 mod arrival;
 mod build;
 mod checks;
@@ -13,12 +14,14 @@ mod frame;
 mod history;
 mod impact;
 pub mod lookahead;
+pub mod profile;
 mod replay;
 mod stats;
 #[cfg(test)]
 mod tests;
 mod times;
 pub mod trends;
+mod unchecked;
 mod waivers;
 
 pub use build::Build;
@@ -27,6 +30,7 @@ use finding::Outcome;
 pub use finding::{Example, Finding, Level};
 pub use foreign::Foreign;
 pub use frame::{Frame, Member};
+use profile::Profiles;
 use serde::Serialize;
 use stats::Study;
 use trends::Trends;
@@ -49,6 +53,8 @@ pub struct Report {
     pub sampled: usize,
     /// Failures first.
     pub findings: Vec<Finding>,
+    /// The columns that those accuse of leaking.
+    pub drop: Vec<String>,
     pub waived: Vec<waivers::Waived>,
     pub unused_waivers: Vec<waivers::Unused>,
     pub checks: Vec<Status>,
@@ -58,6 +64,8 @@ pub struct Report {
     pub assumptions: Vec<String>,
     #[serde(skip)]
     pub trends: Trends,
+    #[serde(skip)]
+    pub profiles: Profiles,
 }
 
 #[derive(Serialize)]
@@ -66,6 +74,12 @@ pub struct Status {
     /// Waived findings aside.
     pub level: Level,
     pub notes: Vec<String>,
+    /// Whether it is a check of this form of the audit.
+    #[serde(skip)]
+    pub applies: bool,
+    /// What it left unchecked of a pipeline. These are among the notes too.
+    #[serde(skip)]
+    pub gaps: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -100,20 +114,31 @@ pub fn run(
 ) -> Result<Report> {
     meter.start("auditing", checks::ALL.len() as u64);
     let study = Study::new(frame);
+    if build.is_none() && pipeline.is_none() {
+        unchecked::refuse_table(&study)?;
+    }
+    // With someone else's matrix, the statistics are of its columns.
+    let foreign = foreign.zip(build).map(|(foreign, build)| foreign::matched(build, foreign)).transpose()?;
+    let their_frame = foreign.as_ref().map(|foreign| foreign.frame(frame));
+    let their_study = their_frame.as_ref().map(Study::new);
+    let table = their_study.as_ref().unwrap_or(&study);
     let mut outcomes = Vec::new();
     for check in checks::ALL {
         let mut outcome = Outcome::default();
-        match (check.run, build, foreign) {
+        match (check.run, build, &foreign) {
             (Run::Pipeline(part), ..) => match &mut pipeline {
                 Some(outcomes) => outcome = std::mem::take(part(outcomes)),
                 None => continue,
             },
             (Run::Table(_), ..) if pipeline.is_some() && frame.of_role(Role::Label).next().is_none() => continue,
-            (Run::Table(run), ..) => run(&study, &mut outcome),
-            (Run::Foreign, Some(build), Some(foreign)) => foreign::run(build, &study, foreign, &mut outcome)?,
+            (Run::Table(run), ..) => run(table, &mut outcome),
+            (Run::Foreign, Some(build), Some(foreign)) => foreign::run(build, frame, foreign, &mut outcome)?,
             (Run::Foreign, ..) => continue,
             _ if pipeline.is_some() => continue,
-            (_, None, _) => outcome.unchecked.push("it needs a spec and its logs".into()),
+            (_, None, _) => {
+                outcome.unchecked.push("it needs a spec and its logs".into());
+                outcome.does_not_apply = true;
+            }
             (Run::Lineage, ..) => {}
             // A supposition can reach a cell that fails, where the build itself does not.
             (Run::Spec(run), Some(build), _) => {
@@ -125,6 +150,10 @@ pub fn run(
         meter.advance(1);
     }
     let mut report = Report::new(outcomes, waivers);
+    if build.is_some() {
+        unchecked::refuse_spec(frame, &report)?;
+    }
+    report.drop.retain(|name| accused::can_be_dropped(table.frame, name));
     report.assumptions.push(match build {
         Some(_) => "A labeled row's own columns, but for those in `known_later`, were there at its time.".into(),
         None if pipeline.is_some() => {
@@ -136,12 +165,13 @@ pub fn run(
         }
     });
     Ok(Report {
-        rows: frame.rows,
-        features: frame.of_role(Role::Feature).count(),
-        sampled: study.rows.len(),
-        strongest: strongest(&study),
+        rows: table.frame.rows,
+        features: table.frame.of_role(Role::Feature).count(),
+        sampled: table.rows.len(),
+        strongest: strongest(table),
         impact: build.filter(|_| impact).map(impact::measure).transpose()?,
-        trends: Trends::new(&study, build),
+        trends: Trends::new(table, build),
+        profiles: Profiles::new(table, &report.findings),
         ..report
     })
 }
@@ -178,7 +208,14 @@ impl Report {
             }
             let quiet = if outcome.unchecked.is_empty() { Level::Pass } else { Level::NotCheckable };
             let level = outcome.findings.iter().map(|finding| finding.level).max().unwrap_or(quiet);
-            checks.push(Status { check, level, notes: [outcome.unchecked, outcome.notes].concat() });
+            let of_pipeline = checks::ALL.iter().any(|own| own.name == check && matches!(own.run, Run::Pipeline(_)));
+            checks.push(Status {
+                check,
+                level,
+                applies: !outcome.does_not_apply,
+                gaps: if of_pipeline { outcome.unchecked.clone() } else { Vec::new() },
+                notes: [outcome.unchecked, outcome.notes].concat(),
+            });
             findings.extend(outcome.findings);
             outcome.assumptions.retain(|assumption| !assumptions.contains(assumption));
             outcome.assumptions.dedup();
@@ -197,6 +234,8 @@ impl Report {
             strongest: Vec::new(),
             impact: None,
             trends: Trends::default(),
+            profiles: Profiles::default(),
+            drop: accused::columns(&findings),
             findings,
             waived,
             checks,

@@ -1,4 +1,4 @@
-//! Findings that the spec says are understood.
+//! Findings that the user says are understood.
 
 use serde::Serialize;
 

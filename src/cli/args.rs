@@ -139,9 +139,12 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(
+    after_help = "For a table, --set takes a source's reading options, as in --set 'delimiter=;' --set decimal=,"
+)]
 pub struct Audit {
-    /// The spec, a TOML file. Without one, only the statistical checks run on --matrix
-    #[arg(required_unless_present_any = ["matrix", "command"])]
+    /// A spec, which is a TOML file; or a table to audit by itself, as a file or a folder of parts
+    #[arg(value_name = "SPEC|TABLE", required_unless_present_any = ["matrix", "command"])]
     pub spec: Option<PathBuf>,
     /// A pipeline to run on cut logs. {NAME} becomes the path of that source's log, and {out} where it writes
     #[arg(last = true, value_name = "COMMAND")]
@@ -170,6 +173,9 @@ pub struct Audit {
     /// Columns to leave unchecked
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     pub ignore: Vec<String>,
+    /// A TOML file of [[audit.allow]] entries, for findings that are understood
+    #[arg(long, value_name = "FILE")]
+    pub waivers: Option<PathBuf>,
     /// Exit with 1 on a warning too
     #[arg(long)]
     pub strict: bool,

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 
 use super::Reader;
 use super::catalog::{Catalog, OpenedFiles};
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, counted};
 use crate::base::progress::Meter;
 use crate::log::Origins;
 use crate::plan::Field;
@@ -21,6 +21,8 @@ pub struct LooseTable {
     pub rows: usize,
     pub columns: Vec<(String, Series)>,
     pub origins: Origins,
+    /// Likely reasons for a column to be missing.
+    hints: Vec<String>,
 }
 
 impl LooseTable {
@@ -33,6 +35,17 @@ impl LooseTable {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<LooseTable> {
         let spec = Spec { zone, sources: vec![Source::loose(path, zone)], ..Spec::default() };
+        LooseTable::read_as(path, &spec, needs, meter, warnings)
+    }
+
+    /// Reads it with the options of the one source of `spec`.
+    pub fn read_as(
+        path: &Path,
+        spec: &Spec,
+        needs: &[(&str, Need)],
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<LooseTable> {
         let source = &spec.sources[0];
         let name = path.display().to_string();
         let catalog = open(source)?;
@@ -48,6 +61,7 @@ impl LooseTable {
         if names.is_empty() {
             return Err(Diagnostic::new(format!("{name} has no columns")).into());
         }
+        check_types(source, &catalog, &name)?;
         let need = |key: &String| needs.iter().find(|(name, _)| keys.of(name) == *key).map(|(_, need)| *need);
         let needs = Needs {
             columns: names
@@ -58,12 +72,17 @@ impl LooseTable {
             kept: names.iter().map(|name| keys.of(name)).collect(),
             ..Needs::default()
         };
-        let mut log = Reader::new(&spec, 0, &catalog, &needs, None).read(meter)?;
+        let mut log = Reader::new(spec, 0, &catalog, &needs, None).read(meter)?;
         if log.rejects.count > 0 {
-            let mut error = log.rejects.report(source, log.counts().rows);
-            error.message = format!("{name} has rows that cannot be read");
-            error.help = vec!["mend them, or save the table as Parquet".into()];
-            return Err(error.into());
+            let mut report = log.rejects.report(source, log.counts().rows);
+            if !source.max_rejects.allows(log.rejects.count, log.counts().rows) {
+                report.message = format!("{name} has rows that cannot be read");
+                report.help = vec!["mend them, or save the table as Parquet".into()];
+                return Err(report.into());
+            }
+            report.message =
+                format!("{name} has {} that cannot be read, and are left out", counted(log.rejects.count, "row"));
+            warnings.push(report);
         }
         for column in unfit {
             warnings.push(Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name)));
@@ -76,7 +95,8 @@ impl LooseTable {
             Some((name_at(place, name), log.data.fields.remove(&Field::Column(keys.of(name)))?))
         };
         let columns = names.into_iter().enumerate().filter_map(column).collect();
-        Ok(LooseTable { name, rows: log.data.rows, columns, origins: log.data.origins })
+        let hints = catalog.schema.hints.iter().map(|hint| hint.text.clone()).collect();
+        Ok(LooseTable { name, rows: log.data.rows, columns, origins: log.data.origins, hints })
     }
 
     pub fn find(&self, name: &str) -> Option<&Series> {
@@ -88,10 +108,33 @@ impl LooseTable {
         name.starts_with("Unnamed: ") || name.starts_with("__index_level_")
     }
 
+    /// Whether its first lines suggest other reading options.
+    pub fn may_be_misread(&self) -> bool {
+        !self.hints.is_empty()
+    }
+
     /// A column that an option names.
     pub fn named(&self, option: &str, name: &str) -> Result<&Series, Diagnostic> {
-        let error = || Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name));
-        self.find(name).ok_or_else(|| error().suggest(name, self.columns.iter().map(|(name, _)| name)))
+        self.find(name).ok_or_else(|| {
+            let error = Diagnostic::new(format!("{option}: {} has no column `{name}`", self.name));
+            let error = error.suggest(name, self.columns.iter().map(|(name, _)| name));
+            self.hints.iter().fold(error, Diagnostic::help)
+        })
+    }
+}
+
+/// A type for a column that no file has is a misspelling.
+fn check_types(source: &Source, catalog: &Catalog, table: &str) -> Result<(), Diagnostic> {
+    let keys = &catalog.schema.keys;
+    let names = || {
+        let files = catalog.files.iter();
+        files.flat_map(|opened| opened.names.iter().chain(opened.file.partitions.iter().map(|(name, _)| name)))
+    };
+    match source.reading.types.iter().find(|(typed, _)| !names().any(|name| keys.of(name) == keys.of(&typed.text))) {
+        Some((typed, _)) => Err(Diagnostic::new(format!("{table} has no column `{}`", typed.text))
+            .at(&typed.span, "expected one of its columns")
+            .suggest(&typed.text, names())),
+        None => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ mod read;
 mod section;
 mod source;
 pub mod sql;
+mod table;
 
 pub use read::read;
 pub use source::{DataPath, Declared, Delimiter, Format, Quota, Reading, Source, Timing};

@@ -33,7 +33,7 @@ pub fn read(document: &Node, needs_matrix: bool, errors: &mut Vec<Diagnostic>) -
         snapshots: top.named("snapshots").into_iter().map(|(name, section)| snapshots(name, &section, zone)).collect(),
         groups: features.chain(labels).collect(),
         matrix: top.child("matrix").map(|section| matrix(&section, zone)),
-        waivers: top.child("audit").map(|section| waivers(&section)).unwrap_or_default(),
+        waivers: waivers(&top),
     };
     top.finish();
     errors.extend(found.take());
@@ -162,7 +162,8 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
     matrix
 }
 
-fn waivers(audit: &Section<'_>) -> Vec<Waiver> {
+pub(super) fn waivers(top: &Section<'_>) -> Vec<Waiver> {
+    let Some(audit) = top.child("audit") else { return Vec::new() };
     let waiver = |section: Section<'_>| {
         let check = section.require("check", "\"proxy\"").name("check");
         let column = section.name("column");

@@ -293,7 +293,7 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
     timing
 }
 
-fn reading(section: &Section<'_>, zone: Zone) -> Reading {
+pub(super) fn reading(section: &Section<'_>, zone: Zone) -> Reading {
     let declared = |(name, node)| Some((name, section.parse(node, "a type", Declared::parse)?.value));
     let texts =
         |key| section.list(key).iter().filter_map(|node| section.text_of(node)).map(|text| text.trim().to_string());
@@ -339,7 +339,7 @@ fn reading(section: &Section<'_>, zone: Zone) -> Reading {
     }
 }
 
-fn quota(section: &Section<'_>) -> Option<Quota> {
+pub(super) fn quota(section: &Section<'_>) -> Option<Quota> {
     const EXPECTED: &str = "a count, or a share such as \"0.1%\"";
     let node = section.get("max_rejects")?;
     let percent = |text: &str| {

@@ -1,7 +1,8 @@
 //! The usual mistakes of hand-written pipelines, each as a change to the time rule.
 
+use super::pick::{Line, Pick};
 use crate::audit::replay::{Lookup, Replay};
-use crate::engine::rule::{Edges, EventTimes};
+use crate::engine::rule::{Edges, EventTimes, Verdict};
 use crate::spec::Window;
 use crate::time::calendar::Period;
 use crate::time::{DAY, HOUR, MINUTE, SECOND, lasting};
@@ -26,6 +27,7 @@ pub enum Reach {
         by: i64,
         keeps_start: bool,
     },
+    Picked(Pick),
 }
 
 #[derive(Clone, Copy)]
@@ -47,18 +49,23 @@ pub fn catalogue() -> Vec<Vec<Mistake>> {
     let hours = (1..=72).filter(|hours| hours % 24 != 0).map(|hours| hours * HOUR);
     let minutes = [1, 2, 3, 5, 10, 15, 20, 30, 45, 90, 150, 210, 270, 330, 570].map(|minutes| minutes * MINUTE);
     let distances = days.chain(hours).chain(minutes).chain([1, 2, 5, 10, 15, 30].map(|seconds| seconds * SECOND));
-    let kinds: [Vec<Reach>; 6] = [
+    let kinds: [Vec<Reach>; 9] = [
         either.map(|ties| Reach::OwnEvent { ties: !ties }).into(),
         vec![Reach::Instant],
         vec![Reach::Honest],
         either.map(|keeps_start| Reach::Everything { keeps_start: !keeps_start }).into(),
+        vec![Reach::Picked(Pick::AllButOwn)],
         periods.collect(),
+        // On a regular grid these are also a fixed time ahead, which says less.
+        Pick::joins().into_iter().map(Reach::Picked).collect(),
+        Pick::centred().into_iter().map(Reach::Picked).collect(),
         distances.flat_map(|by| either.map(|keeps_start| Reach::Ahead { by, keeps_start })).collect(),
     ];
     let list = |reaches: &[Reach], ignores_known| {
         let variants =
             |reach: &Reach| [false, true].map(|open_left| Mistake { reach: *reach, ignores_known, open_left });
-        reaches.iter().flat_map(variants).collect()
+        let has_use = |mistake: &Mistake| !(mistake.open_left && matches!(mistake.reach, Reach::Picked(_)));
+        reaches.iter().flat_map(variants).filter(has_use).collect()
     };
     // An edge that is merely open comes first, so that no leak is blamed for it. Two mistakes at once come last.
     let alone = kinds.iter().map(|reaches| list(reaches, reaches[0] == Reach::Honest));
@@ -76,6 +83,7 @@ impl Mistake {
             Reach::Everything { .. } => "whole-history",
             Reach::PeriodEnd { .. } => "end-of-period",
             Reach::Ahead { .. } => "looks-ahead",
+            Reach::Picked(pick) => pick.cause(),
         })
     }
 
@@ -101,10 +109,13 @@ impl Mistake {
                 format!("reads to the end of the row's own {}", Period::ALL[period as usize].0),
                 "join each total to the period after the one that it sums up",
             ),
-            Reach::Ahead { by, .. } => (
-                format!("looks {} ahead", lasting(by)),
-                "look for a centred window, a shifted join, or times in two zones",
-            ),
+            Reach::Ahead { by, .. } => {
+                (format!("looks {} ahead", lasting(by)), "look for a shifted window or join, or times in two zones")
+            }
+            Reach::Picked(pick) => {
+                let (what, fix) = pick.describe();
+                (what.into(), fix)
+            }
         };
         (
             if self.ignores_known && self.reach != Reach::Honest {
@@ -124,6 +135,12 @@ impl Mistake {
         edges.start +=
             i64::from(self.open_left && replay.fold.view.closed.left && matches!(window, Window::Duration(_)));
         let (start, end) = match self.reach {
+            Reach::Picked(pick) => {
+                return match pick.events(&Line::new(replay, lookup, own, self.ignores_known)) {
+                    Some(events) => fold_of(replay, lookup, events),
+                    None => replay.value(lookup, replay.classify(lookup)),
+                };
+            }
             Reach::Honest | Reach::OwnEvent { .. } => (edges.start, edges.end),
             Reach::Instant => (edges.start, edges.anchor + 1),
             Reach::Everything { keeps_start: true } => (edges.start, i64::MAX),
@@ -171,4 +188,9 @@ impl Mistake {
         let verdicts = edges.classify(window, &events.iter().map(|(_, moments)| *moments).collect::<Vec<_>>());
         replay.value(lookup, events.iter().map(|(event, _)| *event).zip(verdicts))
     }
+}
+
+/// The fold of just these events.
+pub fn fold_of(replay: &Replay<'_>, lookup: &Lookup, events: Vec<usize>) -> Value {
+    replay.value(lookup, events.into_iter().map(|event| (event, Verdict::Inside)))
 }

@@ -2,18 +2,26 @@
 
 use super::Foreign;
 use crate::audit::build::Build;
+use crate::audit::unchecked;
 use crate::base::diagnostic::{Diagnostic, Result, listed};
 use crate::matrix::pairing::Pairing;
 use crate::plan::Role;
 use crate::series::Series;
+use crate::time::Zone;
 
-pub struct Matched {
+pub struct Matched<'a> {
+    pub foreign: &'a Foreign,
+    /// With the matrix on the left, and with the file on the left.
     pub pairing: Pairing,
+    pub reversed: Pairing,
+    /// The file's time column.
+    pub time: Option<String>,
+    pub zone: Zone,
     /// Each as the file names it, with our values.
     pub keys: Vec<(String, Series)>,
 }
 
-pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
+pub fn matched<'a>(build: &Build<'_>, foreign: &'a Foreign) -> Result<Matched<'a>> {
     let table = &foreign.table;
     let source = build.labeled_source().map(|source| &build.spec.sources[source]);
     let has = |name: &String| table.find(name).is_some();
@@ -24,7 +32,7 @@ pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
     let names: Vec<String> = match &foreign.keys {
         keys if !keys.is_empty() => keys.clone(),
         _ if !id.is_empty() && id.iter().all(has) => id,
-        _ => time.into_iter().chain(ids).collect(),
+        _ => time.iter().cloned().chain(ids).collect(),
     };
     if names.is_empty() {
         let error = Diagnostic::new(format!("nothing tells which row of {} is which", table.name));
@@ -47,5 +55,16 @@ pub fn matched(build: &Build<'_>, foreign: &Foreign) -> Result<Matched> {
         &pairs.iter().map(|(theirs, ours)| (ours, theirs)).collect::<Vec<_>>(),
         [build.count(), table.rows],
     );
-    Ok(Matched { pairing, keys: names.into_iter().zip(pairs.into_iter().map(|(_, ours)| ours)).collect() })
+    if pairing.paired == 0 {
+        let why = match (table.rows, build.count()) {
+            (0, _) => format!("{} has no rows", table.name),
+            (_, 0) => "the matrix has no rows".into(),
+            _ => format!("no row of {} matches one of the matrix by {}", table.name, listed(&names)),
+        };
+        return Err(unchecked::error(&why).help(super::UNMATCHED).into());
+    }
+    let reversed =
+        Pairing::new(&Vec::from_iter(pairs.iter().map(|(theirs, ours)| (theirs, ours))), [table.rows, build.count()]);
+    let keys = names.into_iter().zip(pairs.into_iter().map(|(_, ours)| ours)).collect();
+    Ok(Matched { foreign, pairing, reversed, time, zone: build.spec.zone, keys })
 }

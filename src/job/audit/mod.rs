@@ -7,15 +7,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub use pipeline::Pipeline;
-use table::read_table;
 
-use crate::audit::{self, Build, Foreign, Report, Subject};
+use crate::audit::{self, Build, Report, Subject};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::progress::Meter;
 use crate::engine::Trace;
 use crate::matrix::staged::{self, Staged};
 use crate::plan::Plan;
 use crate::source::{Log, files};
+use crate::spec::Waiver;
 use crate::storage;
 use crate::workflow::{Job, Request};
 
@@ -28,9 +28,27 @@ pub struct Options {
     pub keys: Vec<String>,
     pub split: Option<String>,
     pub ignored: Vec<String>,
+    /// A file of waivers, which add to a spec's.
+    pub waivers: Option<PathBuf>,
     pub pipeline: Option<Pipeline>,
     pub impact: bool,
     pub html: Option<PathBuf>,
+}
+
+impl Options {
+    fn load_waivers(&self) -> Result<Vec<Waiver>> {
+        self.waivers.as_deref().map_or(Ok(Vec::new()), Waiver::load)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    Spec(&'a Request),
+    /// With each `KEY=VALUE` of `--set`.
+    Table {
+        path: &'a Path,
+        settings: &'a [String],
+    },
 }
 
 pub struct Audited {
@@ -41,21 +59,23 @@ pub struct Audited {
 
 /// `draw` makes the HTML page, if one is asked for.
 pub fn run(
-    request: Option<&Request>,
+    input: Input<'_>,
     options: &Options,
     draw: impl FnOnce(&Audited) -> Result<String>,
     meter: &dyn Meter,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Audited> {
-    let page = options.html.as_deref().map(|path| stage_page(path, request, options)).transpose()?;
-    let audited = match (request, &options.matrix) {
-        (Some(request), _) if let Some(pipeline) = &options.pipeline => {
-            Job::open(request).and_then(|job| job.audit_pipeline(pipeline, options, meter, warnings))
-        }
-        (Some(request), _) => Job::open(request).and_then(|job| job.audit(options, meter, warnings)),
-        (None, Some(path)) => table::run(path, options, meter, warnings).map(|report| Audited { report, plan: None }),
-        (None, None) => {
-            Err(Diagnostic::new("there is nothing to audit").help("give a spec, or --matrix with --label").into())
+    let page = options.html.as_deref().map(|path| stage_page(path, input, options)).transpose()?;
+    let audited = match input {
+        Input::Spec(request) => Job::open(request).and_then(|mut job| {
+            job.spec.waivers.extend(options.load_waivers()?);
+            match &options.pipeline {
+                Some(pipeline) => job.audit_pipeline(pipeline, options, meter, warnings),
+                None => job.audit(options, meter, warnings),
+            }
+        }),
+        Input::Table { path, settings } => {
+            table::run(path, settings, options, meter, warnings).map(|report| Audited { report, plan: None })
         }
     };
     let audited = audited.or_else(|Error(errors)| {
@@ -69,8 +89,9 @@ pub fn run(
     Ok(audited)
 }
 
-fn stage_page(path: &Path, request: Option<&Request>, options: &Options) -> Result<Staged> {
-    let mut inputs = request.map(|request| &request.spec).into_iter().chain(&options.matrix);
+fn stage_page(path: &Path, input: Input<'_>, options: &Options) -> Result<Staged> {
+    let spec = if let Input::Spec(request) = input { Some(&request.spec) } else { None };
+    let mut inputs = spec.into_iter().chain(&options.matrix).chain(&options.waivers);
     if files::by_extension(path).0.is_some() || inputs.any(|input| storage::absolute(input) == storage::absolute(path))
     {
         return Err(Diagnostic::new(format!("--html would write a page over {}", path.display()))
@@ -98,9 +119,8 @@ impl Job {
 
     fn audit(self, options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Audited> {
         audit::validate_waivers(&self.spec.waivers)?;
-        let read = |path: &PathBuf| read_table(path, self.spec.zone, options.time.as_ref(), meter, warnings);
-        let table = options.matrix.as_ref().map(read).transpose()?;
-        let foreign = table.map(|table| Foreign { table, keys: options.keys.clone(), time: options.time.clone() });
+        let read = |path: &PathBuf| table::foreign(path, self.spec.zone, options, meter, warnings);
+        let foreign = options.matrix.as_ref().map(read).transpose()?;
         let logs = self.read_all(meter, warnings);
         warnings.extend(
             self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),

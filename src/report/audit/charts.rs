@@ -3,9 +3,14 @@
 use chrono::Datelike;
 use serde::Serialize;
 
+use super::numbers;
+use crate::audit::profile::{Bin, Measure, Profile, Values};
 use crate::audit::trends::Curve;
-use crate::base::diagnostic::grouped;
+use crate::base::diagnostic::{counted, grouped, percent};
+use crate::base::lists::group_by;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, lasting};
+
+const MOST_SPLITS: usize = 10;
 
 /// Every position is a percentage of its plot, so that a plot stretches and its text does not.
 #[derive(Serialize)]
@@ -28,6 +33,23 @@ pub struct Lines {
 pub struct Bars {
     x: Vec<Tick>,
     rows: Vec<(String, String, Vec<Bar>)>,
+}
+
+/// The label in each bin of a column.
+#[derive(Serialize)]
+pub struct Binned {
+    title: String,
+    rows: Vec<BinRow>,
+    overall: Tick,
+}
+
+#[derive(Serialize)]
+struct BinRow {
+    values: String,
+    start: f64,
+    width: f64,
+    measured: String,
+    rows: String,
 }
 
 /// Its start, its width and its class.
@@ -112,21 +134,45 @@ pub fn lags(lags: &[(String, [i64; 5])]) -> Option<Bars> {
 
 pub fn splits(runs: &[(String, i64, i64, usize)]) -> Option<Bars> {
     let times = span(runs.iter().flat_map(|run| [run.1 as f64, run.2 as f64]));
-    let row = |name: &'static str| {
-        let runs = || runs.iter().filter(|run| run.0 == name);
-        let bar = |run: &(String, i64, i64, usize)| {
-            (place(run.1 as f64, times), (place(run.2 as f64, times) - place(run.1 as f64, times)).max(0.6), name)
+    let row = |runs: Vec<&(String, i64, i64, usize)>| {
+        let name = &runs[0].0;
+        let class = ["valid", "test", "purged"].into_iter().find(|class| class == name).unwrap_or("train");
+        let bar = |run: &&(String, i64, i64, usize)| {
+            (place(run.1 as f64, times), (place(run.2 as f64, times) - place(run.1 as f64, times)).max(0.6), class)
         };
-        runs().next().map(|_| {
-            (
-                name.into(),
-                format!("about {} rows", grouped(runs().map(|run| run.3 as u64).sum())),
-                runs().map(bar).collect(),
-            )
-        })
+        let rows = format!("about {} rows", grouped(runs.iter().map(|run| run.3 as u64).sum()));
+        (name.clone(), rows, runs.iter().map(bar).collect())
     };
-    runs.first().map(|_| Bars {
-        x: time_ticks(times),
-        rows: ["train", "valid", "test", "purged"].into_iter().filter_map(row).collect(),
-    })
+    let mut splits = group_by(runs, |run| &run.0);
+    splits.sort_by_key(|runs| runs[0].0 == "purged");
+    runs.first().map(|_| Bars { x: time_ticks(times), rows: splits.into_iter().take(MOST_SPLITS).map(row).collect() })
+}
+
+pub fn binned(Profile { column, target, measure, bins, overall }: &Profile) -> Binned {
+    let measured = bins.iter().map(|bin| bin.measured).filter(|measured| measured.is_finite());
+    let (low, high) = span(measured.chain([0.0]));
+    let at = |value: f64| if high > low { place(value.clamp(low, high), (low, high)) } else { 0.0 };
+    let show = |value: f64| if *measure == Measure::Median { numbers::rounded(value) } else { percent(value) };
+    let row = |bin: &Bin| BinRow {
+        values: match &bin.values {
+            Values::One(value) => numbers::apart(&[value]).concat(),
+            Values::Range(least, greatest) => numbers::range(least, greatest),
+            Values::Others(count) => counted(*count as u64, "other value"),
+        },
+        start: at(bin.measured.min(0.0)),
+        width: (100.0 * (at(bin.measured) - at(0.0)).abs()).round() / 100.0,
+        measured: show(bin.measured),
+        rows: counted(bin.rows as u64, "row"),
+    };
+    let what = match measure {
+        Measure::Rate => "Rate",
+        Measure::Median => "Median",
+        Measure::MeanRank => "Mean percentile",
+    };
+    let by = column.as_ref().map_or("row number".into(), |name| format!("`{name}`"));
+    Binned {
+        title: format!("{what} of `{target}` by {by}"),
+        rows: bins.iter().map(row).collect(),
+        overall: Tick { at: at(*overall), label: show(*overall) },
+    }
 }
