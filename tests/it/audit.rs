@@ -1,6 +1,8 @@
 //! Each check finds the leak that it is for, and is quiet once that is declared or absent.
 
 use rayon::prelude::*;
+use regex::Regex;
+use serde_json::json;
 
 use crate::world::{DAY, HOUR, Payment, START, World, stamp};
 
@@ -255,4 +257,138 @@ fn each_mistake_in_a_foreign_matrix_is_named() {
         found.retain(|finding| finding.contains("foreign"));
         assert_eq!(found, expected, "{theirs}");
     });
+}
+
+/// `fee` copies the label, `desk` marks a part of it, and the first column has no name.
+fn table() -> World {
+    let line = |p: &Payment| {
+        let desk = if p.chance(0.25, 0.0) { "desk" } else { "none" };
+        let fee = f64::from(p.fraud) + p.draw(6) / 3.0;
+        Some(format!("{},{},{},{desk},{fee},{}", p.card, stamp(p.time), p.amount, p.fraud))
+    };
+    column(|_| String::new()).log("t.csv", ",at,amount,desk,fee,y", line)
+}
+
+#[test]
+fn a_table_is_audited_as_typed_as_a_file_or_a_folder() {
+    let world = table();
+    let text = world.0.read("t.csv").unwrap();
+    world.0.write("parts/1.csv", &text);
+    for args in [&["t.csv"][..], &["parts"], &["parts/*.csv"], &["--matrix", "t.csv"], &["--", "t.csv"]] {
+        let (status, report) = world.audit(&[&["--label", "y"], args].concat());
+        assert_eq!((status, &report["drop"]), (1, &json!(["fee", "desk"])), "{args:?}");
+    }
+    let (status, report) = world.audit(&["t.csv", "--label", "y", "--ignore", "fee,desk", "--strict"]);
+    assert_eq!((status, &report["drop"], &report["features"]), (0, &json!([]), &json!(3)));
+}
+
+#[test]
+fn a_column_with_no_name_or_a_repeated_one_is_audited() {
+    let world = column(|_| String::new()).log("t.csv", "x,,x,y", |p| {
+        Some(format!("{},{},{},{}", p.card, f64::from(p.fraud) + p.draw(5), p.draw(6) - f64::from(p.fraud), p.fraud))
+    });
+    assert_eq!(world.audit(&["t.csv", "--label", "y"]).1["drop"], json!(["Unnamed: 1", "x.1"]));
+}
+
+#[test]
+fn a_table_takes_the_reading_options_of_a_source() {
+    let line = |p: &Payment| {
+        let fee = format!("{:.3}", f64::from(p.fraud) + p.draw(6) / 3.0).replace('.', ",");
+        Some(format!("{};{fee};{}", p.card, if p.id < 9 { "?".into() } else { p.fraud.to_string() }))
+    };
+    let world = column(|_| String::new()).log("t.dat", "An export\ncard;fee;y", line);
+    let settings = ["format=csv", "skip_rows=1", "delimiter=;", "decimal=,", "nulls=?", "types.card=string"];
+    let settings = settings.map(|setting| format!("--set={setting}"));
+    let args = [&["t.dat", "--label", "y"][..], &settings.each_ref().map(String::as_str)].concat();
+    let report = world.audit(&args).1;
+    assert_eq!((&report["drop"], &report["strongest"][0]["target"]), (&json!(["fee"]), &json!("y = true")));
+    assert!(report["findings"][0]["examples"][0]["values"]["fee"].is_f64(), "{report}");
+    for (setting, words) in [("delimeter=;", "did you mean `delimiter`"), ("types.crad=int", "did you mean `card`")] {
+        world.0.run(&[&["audit", "--set", setting], &args[..]].concat()).refused(&[words]);
+    }
+    world.0.run(&["audit", "t.dat", "--label", "y", "--set", "format=csv"]).refused(&["--set skip_rows"]);
+}
+
+#[test]
+fn a_table_takes_waivers_that_give_a_reason() {
+    let world = table();
+    let args = ["t.csv", "--label", "y", "--ignore", "fee", "--strict", "--waivers", "waivers.toml"];
+    let waiver = "[[audit.allow]]\ncheck = 'pure-subgroup'\ncolumn = 'desk'\n";
+    world.0.write("waivers.toml", format!("{waiver}reason = 'By rule.'"));
+    let (status, report) = world.audit(&args);
+    assert_eq!((status, &report["waived"][0]["reason"], &report["drop"]), (0, &json!("By rule."), &json!([])));
+    assert_eq!(world.audit(&args[..6]).0, 1);
+    world.0.write("waivers.toml", waiver);
+    world.0.run(&[&["audit"], &args[..]].concat()).refused(&["`reason` is missing"]);
+}
+
+#[test]
+fn options_of_another_form_are_refused() {
+    let world = table();
+    for (args, words) in [
+        ("t.csv", "a table needs its label"),
+        ("t.csv --label y --impact", "--impact needs a spec"),
+        ("t.csv --label y --since 2025-01-01", "--since needs a spec"),
+        ("t.csv --label y --ignore y", "--label and --ignore both name `y`"),
+        ("t.csv --matrix t.csv", "t.csv is a table"),
+        ("spec.toml --split desk", "matrix.split"),
+        ("spec.toml --label y", "matrix.labels"),
+    ] {
+        world.0.run(&Vec::from_iter(["audit"].into_iter().chain(args.split(' ')))).refused(&[words]);
+    }
+}
+
+#[test]
+fn an_audit_that_can_check_nothing_says_why() {
+    let world = table();
+    for (text, words) in [
+        ("x,y\n1,0\n2,0\n", "the label `y` is 0 in every row"),
+        ("x,y\n1,\n2,\n", "the label `y` is null in every row"),
+        ("x,y\n", "the table has no rows"),
+        (&format!("y\n{}", "0\n1\n".repeat(50)), "the table has no feature"),
+        (&format!("x,y\n{}", "7,0\n7,1\n".repeat(50)), "every feature is the same"),
+    ] {
+        world.0.write("none.csv", text);
+        world.0.run(&["audit", "none.csv", "--label", "y"]).refused(&["nothing could be checked", words]);
+    }
+    world.0.run(&["audit", "spec.toml", "--since", "2030-01-01"]).refused(&["the matrix has no rows"]);
+    world.0.write("other.csv", "id,amount\n-1,2\n");
+    world.0.run(&["audit", "spec.toml", "--matrix", "other.csv"]).refused(&["no row of other.csv matches"]);
+    let unlabeled = world.0.run(&["audit", "spec.toml", "--set", "matrix.labels=[]"]).succeeded().stdout;
+    let headline = unlabeled.lines().next().unwrap();
+    assert!(headline.starts_with("PASS") && headline.contains("not checkable") && headline.contains("proxy"));
+}
+
+#[test]
+fn a_pass_says_in_its_first_line_that_a_source_is_unchecked() {
+    let world = World::with_events("count(*)", "", |p| Some(format!("c{},{},", p.card, stamp(p.time))));
+    let command = ["audit", "spec.toml", "--label", "fraud", "--", "cp", "{payments}", "{out}.csv"];
+    let report = world.0.run(&command).succeeded().stdout;
+    assert!(report.lines().next().unwrap().contains("`e` is unchecked"), "{report}");
+}
+
+#[test]
+fn the_statistics_are_of_the_columns_of_a_foreign_matrix() {
+    let world = column(|_| String::new()).log("theirs.csv", "id,amount,extra", |p| {
+        Some(format!("{},{},{}", p.id, p.amount, f64::from(p.fraud) + p.draw(5)))
+    });
+    let (status, report) = world.audit(&["spec.toml", "--matrix", "theirs.csv"]);
+    assert_eq!((status, &report["findings"][0]["check"], &report["drop"]), (1, &json!("proxy"), &json!(["extra"])));
+    assert_eq!(world.audit(&["spec.toml", "--matrix", "theirs.csv", "--ignore", "extra"]).0, 0);
+}
+
+#[test]
+fn findings_stand_by_column_and_the_page_plots_each_against_the_label() {
+    let world = table();
+    let text = world.0.run(&["audit", "t.csv", "--label", "y", "--html", "t.html"]).stdout;
+    let titles = text.lines().filter(|line| line.starts_with("fail[") || line.starts_with("warn["));
+    let mut is_of_fee = Vec::from_iter(titles.map(|line| line.contains("`fee`")));
+    is_of_fee.dedup();
+    assert_eq!(is_of_fee, [true, false], "{text}");
+    let page = world.0.read("t.html").unwrap();
+    for column in ["fee", "desk"] {
+        assert_eq!(page.matches(&format!("Rate of <code>y = true</code> by <code>{column}</code>")).count(), 1);
+    }
+    assert_eq!(page.matches("need a spec").count(), 1);
+    assert!(!Regex::new(r"<td>[^<]*\.\d{7}").unwrap().is_match(&page));
 }
