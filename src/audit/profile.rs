@@ -27,8 +27,8 @@ pub struct Profiles {
 }
 
 pub struct Profile {
-    /// `None` for the rows' numbers.
-    pub column: Option<String>,
+    /// Those that make the bins. With none, the rows' numbers do.
+    pub columns: Vec<String>,
     pub target: String,
     pub measure: Measure,
     pub bins: Vec<Bin>,
@@ -62,6 +62,11 @@ pub enum Values {
 enum Against {
     Column(usize),
     RowNumber,
+    /// Stretches of time, each cut by a feature.
+    Both {
+        time: usize,
+        feature: usize,
+    },
 }
 
 impl Profiles {
@@ -85,19 +90,22 @@ impl Profiles {
 }
 
 fn against(study: &Study<'_>, places: &HashMap<&str, usize>, finding: &Finding) -> Option<Against> {
-    let time = study.frame.time().map(Against::Column);
     let Some(first) = finding.columns.first() else {
         // With no column, this check speaks of the order of the file.
         return (finding.check == "identifier").then_some(Against::RowNumber);
     };
     let column = *places.get(first.as_str())?;
-    let is_label = study.member(column).role == Role::Label;
-    if finding.is_about_time() || is_label { time } else { Some(Against::Column(column)) }
+    let time = study.frame.time();
+    match study.member(column).role {
+        Role::Label => time.map(Against::Column),
+        Role::Feature if finding.is_about_time() => time.map(|time| Against::Both { time, feature: column }),
+        Role::Feature | Role::Time | Role::Id | Role::Split => Some(Against::Column(column)),
+    }
 }
 
 /// A column in the sampled rows.
 struct Axis {
-    name: Option<String>,
+    names: Vec<String>,
     values: Column,
     /// From 1, and 0 for null.
     ranks: Vec<u32>,
@@ -121,21 +129,56 @@ impl Tally {
 
 impl Axis {
     fn new(study: &Study<'_>, against: Against) -> Axis {
-        let Against::Column(column) = against else {
-            let numbers = study.rows.iter().map(|row| Value::Int(i64::from(*row) + 1));
-            let mut sorted = study.rows.clone();
-            sorted.sort_unstable();
-            return Axis {
-                name: None,
-                values: Column::from_values(Type::Int, numbers),
-                ranks: study.rows.iter().map(|row| sorted.partition_point(|other| other <= row) as u32).collect(),
-                has_ranges: true,
-            };
-        };
+        match against {
+            Against::Column(column) => Axis::of_column(study, column),
+            Against::RowNumber => Axis::of_row_numbers(study),
+            Against::Both { time, feature } => Axis::over_time(study, time, feature),
+        }
+    }
+
+    fn of_row_numbers(study: &Study<'_>) -> Axis {
+        let mut sorted = study.rows.clone();
+        sorted.sort_unstable();
+        Axis {
+            names: Vec::new(),
+            values: Column::from_values(Type::Int, study.rows.iter().map(|row| Value::Int(i64::from(*row) + 1))),
+            ranks: study.rows.iter().map(|row| sorted.partition_point(|other| other <= row) as u32).collect(),
+            has_ranges: true,
+        }
+    }
+
+    /// The sample is in time order, so a stretch of time is a run of it.
+    fn over_time(study: &Study<'_>, time: usize, feature: usize) -> Axis {
+        let ranked = &study.ranked[feature];
+        let mut filled = Vec::from_iter(ranked.ranks.iter().copied().filter(|rank| *rank > 0));
+        filled.sort_unstable();
+        let highest_low = filled.get(filled.len() / 2).map_or(0, |middle| (*middle).min(ranked.distinct as u32 - 1));
+        let parts = ["null", if ranked.ordered { "low" } else { "filled" }, "high"];
+        let part = |rank: u32| u32::from(rank > 0) + u32::from(ranked.ordered && rank > highest_low);
+        let times = study.column(time);
+        let stretches = MOST_VALUES / parts.len();
+        let length = study.rows.len().div_ceil(stretches);
+        let starts = Vec::from_iter((0..times.len()).step_by(length).map(|start| times.get(start).shown()));
+        // Dates are enough where they tell the stretches apart.
+        let dates = Vec::from_iter(starts.iter().map(|start| start.split('T').next().unwrap_or_default().to_string()));
+        let starts = if dates.windows(2).all(|pair| pair[0] != pair[1]) { dates } else { starts };
+        let titles = starts.iter().flat_map(|start| parts.map(|part| Value::text(&format!("from {start}, {part}"))));
+        let titles = Vec::from_iter(titles);
+        let rank = |(place, rank): (usize, &u32)| (place / length * parts.len()) as u32 + part(*rank) + 1;
+        let ranks = Vec::from_iter(ranked.ranks.iter().enumerate().map(rank));
+        Axis {
+            names: [time, feature].map(|column| study.member(column).name.clone()).into(),
+            values: Column::from_values(Type::Text, ranks.iter().map(|rank| titles[*rank as usize - 1].clone())),
+            ranks,
+            has_ranges: false,
+        }
+    }
+
+    fn of_column(study: &Study<'_>, column: usize) -> Axis {
         let ranked = &study.ranked[column];
         let filled = ranked.ranks.iter().filter(|rank| **rank > 0).count();
         Axis {
-            name: Some(study.member(column).name.clone()),
+            names: vec![study.member(column).name.clone()],
             values: study.column(column),
             ranks: ranked.ranks.clone(),
             // Text that is nearly unique can tell something only by its order.
@@ -176,7 +219,7 @@ impl Axis {
             Some(Bin { values, rows: members.len(), measured })
         };
         Some(Profile {
-            column: self.name.clone(),
+            columns: self.names.clone(),
             target: target.title.clone(),
             measure,
             bins: members.iter().filter_map(bin).collect(),

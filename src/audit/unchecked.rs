@@ -45,12 +45,15 @@ fn why_no_target(study: &Study<'_>, label: usize) -> String {
     }
 }
 
-/// A spec has its proofs and timing checks, which need no label. What they found is reported in any case.
+/// A spec has its proofs and timing checks, which need only a feature or a label. What they found is reported in any case.
 pub fn refuse_spec(frame: &Frame<'_>, report: &Report) -> Result<()> {
     let error = if frame.rows == 0 && report.verdict < Level::Fail {
         error("the matrix has no rows").help("look at its log, at `where`, and at --as-of, --since and --until")
-    } else if frame.of_role(Role::Feature).next().is_none() && report.findings.is_empty() {
-        error("the matrix has no feature").help("list some in matrix.select, or give a pipeline: audit SPEC -- COMMAND")
+    } else if frame.of_role(Role::Feature).chain(frame.of_role(Role::Label)).next().is_none()
+        && report.findings.is_empty()
+    {
+        error("the matrix has no feature and no label")
+            .help("list some in matrix.select, or give a pipeline: audit SPEC -- COMMAND")
     } else {
         return Ok(());
     };

@@ -378,6 +378,14 @@ fn the_statistics_are_of_the_columns_of_a_foreign_matrix() {
 }
 
 #[test]
+fn a_finding_about_time_is_plotted_against_time() {
+    let world = column(|p| format!("{:.3}", noise(p) + f64::from(p.fraud && p.id < 1800)));
+    world.0.run(&["audit", "spec.toml", "--html", "a.html"]).succeeded();
+    let page = world.0.read("a.html").unwrap();
+    assert!(page.contains("by <code>event_time</code> and <code>x</code>") && page.contains("from 2025-01-01, high"));
+}
+
+#[test]
 fn findings_stand_by_column_and_the_page_plots_each_against_the_label() {
     let world = table();
     let text = world.0.run(&["audit", "t.csv", "--label", "y", "--html", "t.html"]).stdout;
@@ -390,5 +398,5 @@ fn findings_stand_by_column_and_the_page_plots_each_against_the_label() {
         assert_eq!(page.matches(&format!("Rate of <code>y = true</code> by <code>{column}</code>")).count(), 1);
     }
     assert_eq!(page.matches("need a spec").count(), 1);
-    assert!(!Regex::new(r"<td>[^<]*\.\d{7}").unwrap().is_match(&page));
+    assert!(!Regex::new(r">[^<]*\.\d{9}").unwrap().is_match(&page));
 }

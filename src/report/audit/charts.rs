@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::numbers;
 use crate::audit::profile::{Bin, Measure, Profile, Values};
 use crate::audit::trends::Curve;
-use crate::base::diagnostic::{counted, grouped, percent};
+use crate::base::diagnostic::{counted, grouped, listed, percent};
 use crate::base::lists::group_by;
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, lasting};
 
@@ -148,7 +148,7 @@ pub fn splits(runs: &[(String, i64, i64, usize)]) -> Option<Bars> {
     runs.first().map(|_| Bars { x: time_ticks(times), rows: splits.into_iter().take(MOST_SPLITS).map(row).collect() })
 }
 
-pub fn binned(Profile { column, target, measure, bins, overall }: &Profile) -> Binned {
+pub fn binned(Profile { columns, target, measure, bins, overall }: &Profile) -> Binned {
     let measured = bins.iter().map(|bin| bin.measured).filter(|measured| measured.is_finite());
     let (low, high) = span(measured.chain([0.0]));
     let at = |value: f64| if high > low { place(value.clamp(low, high), (low, high)) } else { 0.0 };
@@ -169,7 +169,7 @@ pub fn binned(Profile { column, target, measure, bins, overall }: &Profile) -> B
         Measure::Median => "Median",
         Measure::MeanRank => "Mean percentile",
     };
-    let by = column.as_ref().map_or("row number".into(), |name| format!("`{name}`"));
+    let by = if columns.is_empty() { "row number".into() } else { listed(columns) };
     Binned {
         title: format!("{what} of `{target}` by {by}"),
         rows: bins.iter().map(row).collect(),

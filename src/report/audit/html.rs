@@ -89,7 +89,9 @@ pub fn page(Audited { report, plan }: &Audited, subject: &str) -> Result<String>
         splits => Serde(charts::splits(&trends.splits)),
         diagram => Serde(plan.as_ref().map(|(job, plan)| diagram::new(&job.spec, plan))),
     };
+    let mut environment = Environment::new();
+    environment.add_filter("rounded", |text: &str| numbers::in_prose(text));
     // The name's ending turns escaping on.
-    let page = Environment::new().render_named_str("audit.html", include_str!("audit.html"), context);
+    let page = environment.render_named_str("audit.html", include_str!("audit.html"), context);
     page.map(|page| format!("{}\n", escape_but(&page, &['\n']))).doing(|| "draw the report".into())
 }
