@@ -169,7 +169,7 @@ pub fn binned(Profile { columns, target, measure, bins, overall }: &Profile) -> 
         Measure::Median => "Median",
         Measure::MeanRank => "Mean percentile",
     };
-    let by = if columns.is_empty() { "row number".into() } else { listed(columns) };
+    let by = listed(columns);
     Binned {
         title: format!("{what} of `{target}` by {by}"),
         rows: bins.iter().map(row).collect(),

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
@@ -204,14 +204,14 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
                 Value::float((i128::from(counts[row]) * 1_000_000).div_euclid(per_second) as f64 / 1e6)
             })
         }
-        DataType::Dictionary(_, values)
-            if let Some(array) = array.as_dictionary_opt::<Int32Type>().filter(|_| **values == DataType::Utf8) =>
-        {
-            let entries = cast(array.values(), &DataType::Utf8View)?.as_string_view().clone();
-            // What a null row holds may be no code at all.
-            let codes: Vec<u32> =
-                array.keys().values().iter().map(|code| (*code as u32).min(entries.len().max(1) as u32 - 1)).collect();
-            Column::from_codes(codes.into(), entries, nulls)
+        DataType::Dictionary(_, values) if array.as_any_dictionary().values().is_empty() => {
+            column(&new_null_array(values, array.len()), uuids, zone, notes)?
+        }
+        DataType::Dictionary(_, values) if values.is_string() => {
+            let dictionary = array.as_any_dictionary();
+            let entries = cast(dictionary.values(), &DataType::Utf8View)?.as_string_view().clone();
+            let codes = dictionary.normalized_keys().into_iter().map(|code| code as u32);
+            Column::from_codes(codes.collect(), entries, nulls)
         }
         DataType::Dictionary(_, values) => column(&cast(array, values)?, uuids, zone, notes)?,
         DataType::RunEndEncoded(_, values) => {
