@@ -85,6 +85,7 @@ def audit(
     key: str | Sequence[str] | None = None,
     split: str | None = None,
     ignore: str | Sequence[str] | None = None,
+    waivers: Location | None = None,
     cuts: int | None = None,
     impact: bool = False,
     **options: Unpack[Options],
@@ -103,7 +104,7 @@ def audit(
         path = None if matrix is None else located(matrix, folder / "matrix.arrow", "`matrix`")
         page = folder / "audit.html"
         columns = {"label": label, "time": time, "key": key, "split": split, "ignore": ignore}
-        arguments += flags({"matrix": path, **columns, "cuts": cuts, "impact": impact, "html": page})
+        arguments += flags({"matrix": path, **columns, "waivers": waivers, "cuts": cuts, "impact": impact, "html": page})
         if pipeline is None:
             report = run(["audit", "--json", *arguments, *give(data, folder), *rest], text)
         elif spec is None:

@@ -21,6 +21,8 @@ class AuditReport(Report):
     def __init__(self, data: dict[str, Any], page: str) -> None:
         super().__init__(data)
         self.findings: list[dict[str, Any]] = data["findings"]
+        #: The columns that the findings accuse of leaking.
+        self.drop: list[str] = data["drop"]
         #: A whole page, with plots.
         self.html = page
 

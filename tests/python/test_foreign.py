@@ -182,3 +182,13 @@ def test_a_doubtful_difference_warns(tmp_path, cause, name, compute):
 @pytest.mark.parametrize(("kinds", "name", "compute"), HARMLESS)
 def test_a_harmless_difference_is_a_note(tmp_path, suffix, kinds, name, compute):
     assert audit(tmp_path, suffix, name, compute()) == ([], kinds)
+
+
+def test_a_frame_is_audited_with_a_file_of_waivers(tmp_path):
+    frame = pd.DataFrame({"y": [0, 1] * 200, "copy": [0, 1] * 200, "other": [1, 2, 3, 4, 5] * 80})
+    report = backfold.audit(matrix=frame, label="y")
+    assert report.drop == ["copy"]
+    checks = sorted({finding["check"] for finding in report.findings})
+    waivers = tmp_path / "waivers.toml"
+    waivers.write_text("".join(f'[[audit.allow]]\ncheck = "{check}"\nreason = "Known."\n' for check in checks))
+    assert backfold.audit(matrix=frame, label="y", waivers=waivers).verdict == "pass"
