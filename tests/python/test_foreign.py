@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import backfold
 import numpy as np
 import pandas as pd
 import pytest
