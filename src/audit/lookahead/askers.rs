@@ -149,8 +149,9 @@ fn candidate_keys(build: &Build<'_>, output: &LooseTable, named: &Named<'_>) -> 
             let error = Diagnostic::new(format!("--key: neither the matrix nor its log has a column `{name}`"));
             return Err(error.help("if it is the row's time under another name, give it as --time too").into());
         }
-        let extended =
-            |key: &Vec<KeyPart>| Vec::from_iter(parts.iter().map(|part| [&key[..], &[part.clone()]].concat()));
+        let extended = |key: &Vec<KeyPart>| {
+            Vec::from_iter(parts.iter().map(|part| [&key[..], std::slice::from_ref(part)].concat()))
+        };
         keys = keys.iter().flat_map(extended).collect();
     }
     Ok(keys)
