@@ -356,7 +356,10 @@ fn an_audit_that_can_check_nothing_says_why() {
     world.0.run(&["audit", "spec.toml", "--matrix", "other.csv"]).refused(&["no row of other.csv matches"]);
     let unlabeled = world.0.run(&["audit", "spec.toml", "--set", "matrix.labels=[]"]).succeeded().stdout;
     let headline = unlabeled.lines().next().unwrap();
-    assert!(headline.starts_with("PASS") && headline.contains("not checkable") && headline.contains("proxy"));
+    assert!(
+        headline.starts_with("PASS") && headline.contains("not checkable") && headline.contains("proxy"),
+        "{unlabeled}"
+    );
 }
 
 #[test]

@@ -29,6 +29,12 @@ fn alone(study: &Study<'_>, candidate: &Candidate) -> f64 {
     powers.map(|powers| powers[candidate.target].score()).fold(0.0, f64::max)
 }
 
+/// Two of the strong columns of an easy problem add up to nearly all of it, however honest they are.
+fn is_of_the_crowd(study: &Study<'_>, candidate: &Candidate) -> bool {
+    let crowd = study.crowd(study.targets[candidate.target].label);
+    crowd.is_some_and(|crowd| candidate.columns.iter().all(|column| crowd.columns.contains(column)))
+}
+
 fn confirm(study: &Study<'_>, candidate: Candidate) -> Option<Pair> {
     let target = &study.targets[candidate.target];
     let [a, b] = candidate.columns.map(|column| magnitudes(&study.column(column)));
@@ -72,6 +78,7 @@ pub fn run(study: &Study<'_>, outcome: &mut Outcome) {
     let mut candidates = screen(study, |candidate| {
         candidate.score > PROMISING
             && !candidate.columns.iter().any(|column| proxies[*column])
+            && !is_of_the_crowd(study, candidate)
             && 1.0 - candidate.score < (1.0 - alone(study, candidate)) / 2.0
     });
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -3,6 +3,8 @@
 //! Where few combinations of values exist, rows repeat by chance. Such repeats are as common within the training
 //! split as across splits, and their labels differ as any rows' do. Copies break one rule or the other.
 
+use std::collections::BTreeMap;
+
 use hashbrown::{HashMap, HashSet};
 
 use crate::audit::finding::{Finding, Outcome};
@@ -51,6 +53,8 @@ struct Row {
 struct Overlap {
     first_rows: usize,
     later_rows: usize,
+    /// The pairs of a later row and a row of any split before its own.
+    pairs_across: f64,
     distinct: usize,
     /// The rows of the first split that repeat another of its rows.
     repeats: usize,
@@ -108,6 +112,15 @@ impl Overlap {
     fn new(mut rows: Vec<Row>) -> Overlap {
         rows.sort_unstable();
         let mut overlap = Overlap::default();
+        let mut sizes = BTreeMap::<u32, f64>::new();
+        for row in &rows {
+            *sizes.entry(row.split).or_default() += 1.0;
+        }
+        let mut earlier_rows = 0.0;
+        for size in sizes.into_values() {
+            overlap.pairs_across += earlier_rows * size;
+            earlier_rows += size;
+        }
         for equal in rows.chunk_by(|a, b| a.features == b.features) {
             let origin = &equal[0];
             let (own, later) = equal.split_at(equal.partition_point(|row| row.split == origin.split));
@@ -125,8 +138,10 @@ impl Overlap {
     }
 
     fn is_beyond_chance(&self) -> bool {
-        let chance = 2.0 * self.repeats as f64 / self.first_rows.max(1) as f64;
-        let expected = chance * self.later_rows as f64;
+        let first_rows = self.first_rows.max(1) as f64;
+        let chance_of_a_pair = 2.0 * self.repeats as f64 / (first_rows * first_rows);
+        let expected = chance_of_a_pair * self.pairs_across;
+        let chance = expected / self.later_rows.max(1) as f64;
         // A few repeats within a small first split may be missing by luck.
         let least = Surety::among(1).least_rate(self.copies.len() as f64, self.later_rows as f64);
         chance < MOST_CHANCE && self.copies.len() as f64 > TIMES_CHANCE * expected && least > chance

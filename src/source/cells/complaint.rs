@@ -13,6 +13,7 @@ const FOR_LOSSY: &str = "the type is from the logs: to take such cells, declare 
 const FOR_ENCODING: &str = "set the file's encoding, such as encoding = \"windows-1252\"";
 const FOR_ZONE_NAME: &str = "an abbreviation such as BST has several meanings, so it is read only if the source's \
     `timezone` uses it at that time: set that, as in timezone = \"Europe/London\"";
+const FOR_POINT_ZERO: &str = "it was written as a float: in `types`, give that format with `.0` at its end";
 const FOR_NULL: &str = "if such cells mean null, list them in `nulls`";
 const FOR_ROUNDED: &str = "a spreadsheet has rounded this number, and its last digits are lost: export it in full";
 
@@ -54,6 +55,9 @@ impl CellParser<'_> {
             Declared::Plain(ty) => (ty.with_article(), FOR_NULL),
             Declared::Spelled(_, format) if format.names_a_zone() && format.matches(text) => {
                 (how.to_string(), FOR_ZONE_NAME)
+            }
+            Declared::Spelled(_, format) if text.strip_suffix(".0").is_some_and(|whole| format.matches(whole)) => {
+                (how.to_string(), FOR_POINT_ZERO)
             }
             Declared::Epoch(_) if is_rounded(text) => (how.to_string(), FOR_ROUNDED),
             Declared::Spelled(..) | Declared::Epoch(_) => (how.to_string(), FOR_NULL),

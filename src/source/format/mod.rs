@@ -14,10 +14,12 @@ pub mod redact;
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 pub use blocks::{Block, count_lines};
+use hashbrown::HashMap;
 
 use super::cells::{Decimals, Notes};
 use super::files::DataFile;
@@ -101,6 +103,8 @@ pub struct Opened {
     /// Whether it may still be written to, as a journal is that is being served. It then has no digest.
     pub is_growing: bool,
     layout: FileLayout,
+    /// Made at its first use, by when `keys` is set.
+    places_by_key: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
 enum FileLayout {
@@ -165,6 +169,7 @@ impl Opened {
             pieces_to_read: ALL_PIECES,
             is_growing: false,
             layout: FileLayout::JsonLines,
+            places_by_key: OnceLock::new(),
         }
     }
 
@@ -231,7 +236,14 @@ impl Opened {
 
     /// The places in `names` of a column, which is given by its key.
     pub fn places(&self, key: &str) -> impl Iterator<Item = usize> {
-        self.names.iter().enumerate().filter(move |(_, name)| self.keys.of(name) == key).map(|(place, _)| place)
+        let by_key = self.places_by_key.get_or_init(|| {
+            let mut by_key = HashMap::<String, Vec<usize>>::new();
+            for (place, name) in self.names.iter().enumerate() {
+                by_key.entry(self.keys.of(name)).or_default().push(place);
+            }
+            by_key
+        });
+        by_key.get(key).into_iter().flatten().copied()
     }
 
     /// A columnar file starts with a piece of no rows, which tells its types. With `types_only` that is all.
