@@ -52,6 +52,15 @@ class Matrix(os.PathLike[str]):
 
         return pl.DataFrame(self.to_arrow())
 
+    def weights(self) -> pd.Series[float]:
+        """Each row's weight in a `sample`, or 1. Those for the `x` of `xy` are `weights()[x.index]`."""
+        import pandas as pd
+
+        for name in self._named("weight"):
+            weights: pd.Series[float] = self.to_arrow()[name].to_pandas()
+            return weights
+        return pd.Series(1.0, index=range(self.manifest["rows"]))
+
     def xy(self, split: str | None = None, *, label: str | None = None) -> tuple[pd.DataFrame, Any]:
         """The features and the labels of one split, or of all rows, without those whose label is immature or null.
 

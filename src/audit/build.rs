@@ -9,7 +9,7 @@ use super::history::Histories;
 use crate::base::diagnostic::{Result, listed, part_of};
 use crate::base::lists::group_by;
 use crate::engine::Trace;
-use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Reach, Role};
+use crate::plan::{Field, Fold, Graph, Id, Op, Output, Plan, Role};
 use crate::series::{Marks, Series};
 use crate::source::Log;
 use crate::spec::sql::fold_case;
@@ -161,7 +161,7 @@ impl<'a> Build<'a> {
         };
         let mut keys = fold.lookup_keys.iter().zip(&fold.events.keys);
         let same_time = within(&fold.at, &fold.events.window_time) && !matches!(self.graph[fold.at].op, Op::Call(..));
-        holds_instant(fold) && same_time && keys.all(|(lookup_keys, key)| within(lookup_keys, key))
+        fold.view.holds_instant(fold.window) && same_time && keys.all(|(lookup_keys, key)| within(lookup_keys, key))
     }
 
     /// The features that would have other cells if the folds behind them were edited. `graph` has grown from the plan's.
@@ -213,12 +213,6 @@ impl<'a> Build<'a> {
         });
         (listed_alone.iter().map(line).chain(rest).collect(), examples.collect())
     }
-}
-
-/// Whether a feature's window holds the events at the asking instant.
-pub fn holds_instant(fold: &Fold) -> bool {
-    let undelayed = matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero());
-    undelayed && fold.view.closed.right && !matches!(fold.window, crate::spec::Window::Previous(_))
 }
 
 pub fn names<'o>(outputs: impl IntoIterator<Item = &'o Output>) -> Vec<&'o str> {

@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use super::build::Build;
 use super::history::History;
-use super::replay::Replay;
+use super::replay::{Pairs, Replay};
 use crate::engine::rule::{Edges, Verdict};
-use crate::plan::{Field, Fold, Id, Lineage, Op, Output, Reach};
+use crate::fold::Call;
+use crate::plan::{Field, Fold, Id, Lineage, Op, Output, Reach, Reduce};
 use crate::spec::{Looks, Window};
 use crate::value::Value;
 
@@ -57,7 +58,7 @@ pub struct Lookup {
     pub window: String,
     pub key: Vec<Value>,
     pub value: Value,
-    /// The window's edges, each with whether an event on it is inside. A window with no start has null.
+    /// The window's edges, each with whether an event on it is inside. A window that lacks one has null.
     pub start: (Value, bool),
     pub end: (Value, bool),
     pub known_by: (Value, bool),
@@ -125,7 +126,7 @@ impl Build<'_> {
                 value: self.cell(output.node, row),
                 definition: output.span.as_str().into(),
                 immature: mature.is_some_and(|mature| mature != Value::Bool(true)),
-                reads: self.reads(&[output.node], row, extent),
+                reads: self.reads(&[output.node], row, None, extent),
             }
         };
         let place = self.trace.origin(self.rows, row);
@@ -137,8 +138,9 @@ impl Build<'_> {
         self.trace.take(id, &[row as u32]).get(0)
     }
 
-    /// What some columns read in one row, as the spec has them from left to right.
-    fn reads(&self, roots: &[Id], row: usize, extent: Extent) -> Vec<Read> {
+    /// What some columns read in one row, as the spec has them from left to right. If the row is a pair, `member` is its
+    /// event's row.
+    fn reads(&self, roots: &[Id], row: usize, member: Option<usize>, extent: Extent) -> Vec<Read> {
         let mut pending: Vec<(Id, usize)> = roots.iter().rev().map(|root| (*root, row)).collect();
         let mut seen = hashbrown::HashSet::new();
         let mut reads = Vec::new();
@@ -172,8 +174,12 @@ impl Build<'_> {
                     });
                     follow(lookup_keys);
                 }
+                Lineage::Lookup(fold) if fold.call == Call::MEMBER => {
+                    pending.extend(member.map(|member| (fold.args[0], member)));
+                }
+                Lineage::Pairs(reduce) => reads.extend(self.paired_lookup(id, reduce, row, extent).map(Read::Fold)),
                 Lineage::Lookup(fold) => {
-                    reads.push(Read::Fold(self.lookup(id, fold, row, extent).into()));
+                    reads.push(Read::Fold(self.lookup(id, fold, row, None, extent).into()));
                     follow(&fold.lookup_keys);
                 }
                 Lineage::Source(_) | Lineage::Filter | Lineage::Structure => {}
@@ -186,16 +192,42 @@ impl Build<'_> {
         self.graph.leaves(id).iter().any(|leaf| self.graph.scanned(*leaf).is_none())
     }
 
-    fn lookup(&self, id: Id, fold: &Fold, row: usize, extent: Extent) -> Lookup {
+    /// The window is that of the fold that counts the pairs, and all else is of the pairs.
+    fn paired_lookup(&self, id: Id, reduce: &Reduce, row: usize, extent: Extent) -> Option<Box<Lookup>> {
+        let mut count = reduce.count;
+        let mut counted_row = row;
+        while let Lineage::Projection(parts) = self.graph[count].op.lineage() {
+            let parent = self.trace.parent(self.graph.rows(count), counted_row)?;
+            count = parts[parent.input];
+            counted_row = parent.row;
+        }
+        let pairs = Pairs::of(&self.trace, reduce, row);
+        let lookup = self.lookup(count, self.graph.fold(count)?, counted_row, Some(&pairs), extent);
+        Some(Lookup { fold: self.graph[id].span.as_str().into(), value: self.cell(id, row), ..lookup }.into())
+    }
+
+    fn lookup(&self, id: Id, fold: &Fold, row: usize, pairs: Option<&Pairs<'_>>, extent: Extent) -> Lookup {
         let history = History::new(&self.trace, fold, &[row as u32], usize::MAX);
         let replay = Replay::new(&self.trace, fold, &history, &history.asks);
         let lookup = &replay.lookups[0];
         let rows = self.graph.rows(fold.events.window_time);
+        let verdicts = replay.classify(lookup);
+        let members =
+            Vec::from_iter(verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::Inside).map(|own| own.0));
+        let pair_of = |event: usize| pairs.zip(members.binary_search(&event).ok());
+        let call = pairs.map_or(fold.call, |pairs| pairs.reduce.call);
+        let is_counted =
+            |event: usize| pair_of(event).map_or(replay.counted[event], |(pairs, pair)| pairs.counted[pair]);
+        let args_of = |event: usize| match pair_of(event) {
+            Some((pairs, pair)) => Vec::from_iter(pairs.args.iter().map(|arg| arg.get(pair))),
+            None => Vec::from_iter(replay.args.iter().map(|arg| arg.get(event))),
+        };
         let reason = |(event, verdict): (usize, Verdict)| match verdict {
-            Verdict::Inside if replay.counted[event] => None,
-            Verdict::Inside if replay.args.iter().any(|arg| !arg.is_valid(event)) => Some(Reason::Null),
+            Verdict::Inside if is_counted(event) => None,
+            Verdict::Inside if args_of(event).iter().any(Value::is_null) => Some(Reason::Null),
             Verdict::Inside | Verdict::Filtered => Some(Reason::Filtered),
             Verdict::TooOld => Some(Reason::TooOld),
+            Verdict::TooNew if matches!(fold.window, Window::Next(_)) => Some(Reason::TooNew),
             Verdict::TooNew if replay.times[event] >= lookup.at && matches!(fold.view.reach, Reach::Back { .. }) => {
                 Some(Reason::NotYetKnown)
             }
@@ -208,29 +240,27 @@ impl Build<'_> {
             Verdict::TooNew | Verdict::NotYetKnown => Some(Reason::NotYetKnown),
             Verdict::Replaced => Some(Reason::Replaced),
         };
-        let judged: Vec<(usize, Option<Reason>)> =
-            replay.classify(lookup).into_iter().map(|judged| (judged.0, reason(judged))).collect();
-        let chained: Vec<Id> = fold
-            .args
-            .iter()
-            .chain(&fold.filter)
-            .copied()
-            .filter(|arg| extent.depth > 0 && self.looks_up(*arg))
-            .collect();
+        let judged: Vec<(usize, Option<Reason>)> = verdicts.iter().map(|judged| (judged.0, reason(*judged))).collect();
+        let mut chained = match pairs {
+            Some(pairs) => Vec::from_iter(pairs.reduce.of_pairs()),
+            None => Vec::from_iter(fold.args.iter().copied().chain(fold.filter)),
+        };
+        chained.retain(|arg| extent.depth > 0 && self.looks_up(*arg));
         let event = |(event, reason): (usize, Option<Reason>), follow: bool| {
             let row = replay.rows[event] as usize;
             let known = replay.moments[event].known;
-            let written =
-                replay.args.iter().zip(fold.call.entry.args).filter(|(_, form)| **form != crate::fold::Form::Clock);
+            let written = args_of(event).into_iter().zip(call.entry.args);
+            let written = written.filter(|(_, form)| **form != crate::fold::Form::Clock);
+            let deeper = Extent { depth: extent.depth.saturating_sub(1), ..extent };
             Event {
                 place: self.trace.origin(rows, row),
                 time: Value::Time(replay.times[event]),
                 known: (known != i64::MAX).then_some(Value::Time(known)).into(),
-                values: written.map(|(arg, _)| arg.get(event)).collect(),
-                reads: if follow {
-                    self.reads(&chained, row, Extent { depth: extent.depth - 1, ..extent })
-                } else {
-                    Vec::new()
+                values: written.map(|(arg, _)| arg).collect(),
+                reads: match pair_of(event) {
+                    _ if !follow => Vec::new(),
+                    Some((pairs, pair)) => self.reads(&chained, pairs.rows[pair] as usize, Some(row), deeper),
+                    None => self.reads(&chained, row, None, deeper),
                 },
                 reason,
             }
@@ -266,7 +296,10 @@ impl Build<'_> {
             key: fold.lookup_keys.iter().map(|part| self.cell(*part, row)).collect(),
             value: self.cell(id, row),
             start: ((edges.start != i64::MIN).then(|| Value::Time(edges.start - i64::from(!left))).into(), left),
-            end: right(edges.end, closed.right && !matches!(fold.window, Window::Previous(_))),
+            end: match edges.end {
+                i64::MAX => (Value::Null, false),
+                end => right(end, closed.right && !matches!(fold.window, Window::Previous(_))),
+            },
             known_by: right(edges.known_before, closed.right),
             count: inside.len(),
             events: listed

@@ -6,6 +6,7 @@ use super::build::Build;
 use crate::base::diagnostic::Result;
 use crate::expr::Func;
 use crate::plan::Role;
+use crate::spec::Window;
 use crate::value::Type;
 
 #[derive(Serialize)]
@@ -16,6 +17,10 @@ pub struct Impact {
 
 pub fn measure(build: &Build<'_>) -> Result<Vec<Impact>> {
     let changes = build.changes(build.graph.clone(), build.outputs(Role::Feature), |graph, _, fold| {
+        // Such a join knows of no plans.
+        if matches!(fold.window, Window::Next(_)) {
+            return;
+        }
         let events = &mut fold.events;
         let Some(time) = graph.time_of(graph.rows(events.window_time)) else { return };
         let clock = std::mem::replace(&mut events.window_time, time);

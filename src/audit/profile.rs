@@ -95,7 +95,7 @@ fn against(study: &Study<'_>, places: &HashMap<&str, usize>, finding: &Finding) 
     match study.member(column).role {
         Role::Label => time.map(Against::Column),
         Role::Feature if finding.is_about_time() => time.map(|time| Against::Both { time, feature: column }),
-        Role::Feature | Role::Time | Role::Id | Role::Split => Some(Against::Column(column)),
+        Role::Feature | Role::Time | Role::Id | Role::Split | Role::Weight => Some(Against::Column(column)),
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use super::history::History;
 use crate::engine::Trace;
 use crate::engine::rule::{Edges, EventTimes, Verdict};
-use crate::plan::{Fold, Id};
+use crate::fold::Call;
+use crate::plan::{Fold, Id, Reduce};
 use crate::value::{Column, Value};
 
 pub struct Replay<'a> {
@@ -72,14 +74,10 @@ impl<'a> Replay<'a> {
             kept: kept.as_ref().is_none_or(|kept| kept.value(event)),
         };
         let args: Vec<Column> = fold.args.iter().map(|arg| trace.take(*arg, &rows)).collect();
-        let counted = |event: usize| {
-            passes.as_ref().is_none_or(|passes| passes.value(event))
-                && (fold.call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
-        };
         let time = trace.graph().time_of(trace.graph().rows(events.window_time)).unwrap_or(events.window_time);
         Replay {
             moments: (0..rows.len()).map(moments).collect(),
-            counted: (0..rows.len()).map(counted).collect(),
+            counted: counted(fold.call, passes, &args, rows.len()),
             times: instants(time, &rows),
             fold,
             lookups,
@@ -101,5 +99,46 @@ impl<'a> Replay<'a> {
         let inside: Vec<u32> = inside.map(|(event, _)| event as u32).collect();
         let args: Vec<Column> = self.args.iter().map(|arg| arg.take(&inside)).collect();
         lookup.events.as_ref().map(|_| self.fold.call.apply(inside.len(), &args, lookup.probe.clone())).into()
+    }
+}
+
+/// For each of some events, whether it passes a fold's own filter, and has its arguments.
+fn counted(call: Call, passes: Option<BooleanBuffer>, args: &[Column], events: usize) -> Vec<bool> {
+    let is_counted = |event: usize| {
+        passes.as_ref().is_none_or(|passes| passes.value(event))
+            && (call.respect_nulls || args.iter().all(|arg| arg.is_valid(event)))
+    };
+    (0..events).map(is_counted).collect()
+}
+
+/// The pairs of one asking row with the events in its window, in their order.
+pub struct Pairs<'a> {
+    pub reduce: &'a Reduce,
+    pub rows: Vec<u32>,
+    pub counted: Vec<bool>,
+    pub args: Vec<Column>,
+    probe: Option<Column>,
+    has_key: bool,
+}
+
+impl<'a> Pairs<'a> {
+    pub fn of(trace: &Trace<'_>, reduce: &'a Reduce, row: usize) -> Pairs<'a> {
+        let rows = Vec::from_iter(trace.pairs_of(reduce.pairs, row));
+        let args = Vec::from_iter(reduce.args.iter().map(|arg| trace.take(*arg, &rows)));
+        let passes = reduce.filter.map(|filter| trace.take(filter, &rows).trues());
+        Pairs {
+            counted: counted(reduce.call, passes, &args, rows.len()),
+            probe: reduce.probe.map(|probe| trace.take(probe, &[row as u32])),
+            has_key: trace.take(reduce.count, &[row as u32]).is_valid(0),
+            reduce,
+            rows,
+            args,
+        }
+    }
+
+    pub fn value(&self) -> Value {
+        let inside = Vec::from_iter((0..self.rows.len() as u32).filter(|pair| self.counted[*pair as usize]));
+        let args = Vec::from_iter(self.args.iter().map(|arg| arg.take(&inside)));
+        self.has_key.then(|| self.reduce.call.apply(inside.len(), &args, self.probe.clone())).into()
     }
 }

@@ -221,7 +221,7 @@ pub struct Serve {
 
 fn delay(text: &str) -> Result<i64, String> {
     let duration = Duration::parse(text)?;
-    if duration.needs_calendar() {
+    if duration.has_months() {
         Err("a month has no fixed length: give it in days".into())
     } else {
         Ok(duration.micros())
@@ -314,8 +314,8 @@ pub struct RunOptions {
     /// Keep only the labeled rows before this time
     #[arg(long, value_name = "TIME", value_parser = when)]
     until: Option<When>,
-    /// The most rows that a snapshot stream may have
-    #[arg(long, value_name = "N", default_value_t = Settings::default().most_snapshot_rows, value_parser = value_parser!(u64).range(..u64::from(u32::MAX)))]
+    /// The most rows that a snapshot stream may have, and the most events in all windows of a fold with `current`
+    #[arg(long, value_name = "N", default_value_t = Settings::default().most_rows, value_parser = value_parser!(u64).range(..u64::from(u32::MAX)))]
     max_rows: u64,
 }
 
@@ -332,7 +332,7 @@ fn when(text: &str) -> Result<When, &'static str> {
 impl RunOptions {
     pub fn request(self, spec: PathBuf) -> Request {
         let RunOptions { overrides, given, data_dir, as_of, since, until, max_rows } = self;
-        let settings = Settings { most_snapshot_rows: max_rows, ..Settings::default() };
+        let settings = Settings { most_rows: max_rows, ..Settings::default() };
         Request { spec, overrides, given, data_dir, as_of, since, until, shown: None, settings }
     }
 }

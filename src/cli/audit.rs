@@ -99,7 +99,7 @@ fn check_table(request: &Request, options: &Options) -> anyhow::Result<()> {
         ("--since", request.since.is_some()),
         ("--until", request.until.is_some()),
         ("--data-dir", request.data_dir.is_some()),
-        ("--max-rows", request.settings.most_snapshot_rows != Settings::default().most_snapshot_rows),
+        ("--max-rows", request.settings.most_rows != Settings::default().most_rows),
     ]);
     match of_a_spec {
         Some(option) => bail!("{option} needs a spec, and means nothing for a table alone"),

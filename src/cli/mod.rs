@@ -147,8 +147,11 @@ fn run(
             match (graph, json) {
                 (true, true) => report::json(json!({ "graph": report::graph::mermaid(&job.spec, &plan) }), warnings),
                 (true, false) => report::graph::mermaid(&job.spec, &plan),
-                (false, true) => report::json(json!({ "columns": job.facts(&plan) }), warnings),
-                (false, false) => report::check::text(&job.facts(&plan)),
+                (false, true) => report::json(
+                    json!({ "columns": job.facts(&plan), "descriptions": job.spec.descriptions }),
+                    warnings,
+                ),
+                (false, false) => report::check::text(&job.facts(&plan), &job.spec.descriptions),
             }
         }
         Command::Peek { run, stream, rows, json } => {

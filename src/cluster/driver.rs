@@ -46,7 +46,7 @@ pub fn build(
     let mut driver = Driver { job: &job, out, scheduler, context: TaskContext::new(&job)?, warnings };
     let (mut logs, scans) = driver.scan();
     let plan = driver.plan(&logs, &scans)?;
-    let deduplicated = driver.dedup(&mut logs, scans)?;
+    let deduplicated = driver.dedup(&plan, &mut logs, scans)?;
     driver.warnings.extend(completeness(&plan, &logs));
     let folded = driver.fold(&plan, &mut logs, deduplicated)?;
     let (stats, hashes) = driver.write(&plan, folded)?;
@@ -70,7 +70,7 @@ impl TaskContext {
             spec: toml::to_string(&job.unread_spec()).doing(|| "write the spec for the tasks".into())?,
             paths: job.spec.sources.iter().map(|source| source.paths.iter().map(anchored).collect()).collect(),
             cut: job.cut,
-            most_snapshot_rows: job.settings.most_snapshot_rows,
+            most_rows: job.settings.most_rows,
             catalogs: job.catalogs.iter().map(header).collect(),
             sources: Vec::new(),
             bounds: Vec::new(),
@@ -147,8 +147,17 @@ impl Driver<'_, '_> {
     }
 
     /// Gives the step that sent each row to the task that has its time.
-    fn dedup(&mut self, logs: &mut [Log], scans: Scans) -> Result<StepId> {
+    fn dedup(&mut self, plan: &Plan, logs: &mut [Log], mut scans: Scans) -> Result<StepId> {
         let inputs = scans.outputs(&[Channel::Sent, Channel::Kept]);
+        // A delayed row stays with its task. So streams of different delays can be merged only if one task has all time.
+        if plan
+            .graph
+            .closure(plan.outputs.iter().map(|output| output.node), |_| true)
+            .iter()
+            .any(|id| plan.graph.mixes_delays(*id))
+        {
+            scans.times.clear();
+        }
         self.context.bounds = time_bounds(scans.times, self.scheduler.tasks);
         self.tell_tasks_of(logs);
         let StepResult { id, reports } =

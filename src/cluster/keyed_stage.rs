@@ -11,7 +11,7 @@ use crate::engine::row_batch::layout;
 use crate::engine::stage::{self, FoldNode, STAGE_FOLDS, Stage};
 use crate::engine::values::{NodeValues, RowSet};
 use crate::engine::{Settings, relational, snapshot};
-use crate::plan::{Graph, Id, Op, Ticks, column_ops};
+use crate::plan::{FillStamps, Graph, Id, Op, Ticks, column_ops};
 use crate::series::shuffle::{NullKeys, Sides};
 use crate::series::{Series, reorder};
 use crate::value::{Column, NONE, Type, Value, key};
@@ -37,7 +37,7 @@ pub struct KeyedStage<'a> {
 
 enum Operator<'a> {
     Folds(Vec<FoldNode<'a>>),
-    FirstKnown { keys: &'a [Id], keep: Option<Id>, known: Id, filled: Option<Id> },
+    FirstKnown { keys: &'a [Id], keep: Option<Id>, known: Id, fills: Option<FillStamps> },
     Ticks(&'a Ticks),
 }
 
@@ -53,8 +53,8 @@ impl<'a> KeyedStage<'a> {
         for id in barriers.iter().copied() {
             match &graph[id].op {
                 Op::Fold(_) => {}
-                Op::FirstKnown { keys, keep, known, filled } => {
-                    add(Operator::FirstKnown { keys, keep: *keep, known: *known, filled: *filled }, vec![id]);
+                Op::FirstKnown { keys, keep, known, fills } => {
+                    add(Operator::FirstKnown { keys, keep: *keep, known: *known, fills: *fills }, vec![id]);
                 }
                 Op::Ticks(ticks) => {
                     let is_projected =
@@ -69,7 +69,10 @@ impl<'a> KeyedStage<'a> {
                 | Op::Scan(_)
                 | Op::Project(_)
                 | Op::Tick
+                | Op::Place
+                | Op::Item(_)
                 | Op::Call(..)
+                | Op::Reduce(_)
                 | Op::JoinIndex { .. }
                 | Op::Take { .. } => unreachable!("a node that needs only its own row is no barrier"),
             }
@@ -130,8 +133,8 @@ impl<'a> KeyedStage<'a> {
                 self.send_events(events, exchange);
                 self.send_lookups(lookups, exchange);
             }
-            Operator::FirstKnown { keys, keep, known, filled } => {
-                self.send_lookups(relational::first_known_inputs(values, keys, *keep, *known, *filled)?, exchange);
+            Operator::FirstKnown { keys, keep, known, fills } => {
+                self.send_lookups(relational::first_known_inputs(values, keys, *keep, *known, *fills)?, exchange);
             }
             Operator::Ticks(ticks) => {
                 values.check_events(&ticks.events)?;
@@ -187,7 +190,7 @@ impl<'a> KeyedStage<'a> {
         for (id, series) in self.snapshot_inputs(ticks).into_iter().zip(events) {
             values.set(id, series.into());
         }
-        let rows = snapshot::rows(&values, ticks, &graph[self.results[0]].span, settings.most_snapshot_rows)?;
+        let rows = snapshot::rows(&values, ticks, &graph[self.results[0]].span, settings.most_rows)?;
         let project = |id: Id| relational::project(&values, &rows, &graph[id].ty, &[id], &[event_time]);
         let key_texts = ticks.events.keys.iter().map(|key| key_text(&project(*key)));
         let projected = self.results[1..].iter().map(|id| project(graph[*id].inputs()[0]));

@@ -59,7 +59,7 @@ struct TaskContext {
     /// For each source.
     paths: Vec<Vec<AnchoredPath>>,
     cut: Cut,
-    most_snapshot_rows: u64,
+    most_rows: u64,
     /// For each source.
     catalogs: Vec<CatalogHeader>,
     /// Empty until all sources are scanned.

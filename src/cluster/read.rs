@@ -102,6 +102,7 @@ impl Reader<'_> {
             }
             spans.extend(report.latest.clone());
         }
+        log.warnings.extend(self.looks_planned(log.counts()));
         self.note_known_span(log, spans.into_iter().reduce(KnownSpan::with));
     }
 

@@ -114,7 +114,7 @@ impl<'a> Rounds<'a> {
         let mut values = NodeValues::new(self.graph, logs.into());
         for (id, series) in received {
             let value: NodeValue = if let Op::Ticks(_) = self.graph[*id].op {
-                RowSet { count: series.len(), from: None, ticks: Some(series.clone()) }.into()
+                RowSet { ticks: Some(series.clone()), ..RowSet::in_order(series.len()) }.into()
             } else {
                 series.clone().into()
             };

@@ -74,7 +74,7 @@ fn run_request(task: usize, request: TaskRequest, input: &mut impl BufRead, out:
 impl TaskContext {
     /// The driver's job, with no file open.
     fn job(&self, spec: &Span) -> Result<Job> {
-        let settings = Settings { most_snapshot_rows: self.most_snapshot_rows, ..Settings::default() };
+        let settings = Settings { most_rows: self.most_rows, ..Settings::default() };
         let request = Request { settings, ..Request::default() };
         let mut catalogs =
             self.catalogs.iter().map(|header| Catalog::without_files(header.schema.clone(), header.version));

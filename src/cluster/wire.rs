@@ -18,7 +18,7 @@ use super::exchange::{Channel, Exchange, FrameId, Message};
 use crate::base::diagnostic::Span;
 use crate::matrix::arrow::array;
 use crate::series::{BLOCK_ROWS, Series};
-use crate::value::{Column, Data, Fault, FaultKind, Type, Value};
+use crate::value::{Column, Data, Fault, FaultKind, Lists, Type};
 
 /// A message is cut into frames of about this size.
 const FRAME_BYTES: usize = 4 << 20;
@@ -121,8 +121,8 @@ fn decode_column(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
         Type::List(item) => {
             let lists = array.as_list::<i32>();
             let items = decode_column(item, lists.values())?;
-            let list = |ends: &[i32]| Value::List((ends[0]..ends[1]).map(|item| items.get(item as usize)).collect());
-            Column::new(ty.clone(), Data::Lists(lists.offsets().windows(2).map(list).collect()), nulls)
+            let offsets = lists.offsets().iter().map(|offset| *offset as u64).collect();
+            Column::from_lists(Lists::new(offsets, items), (**item).clone(), nulls)
         }
         // A copy lets the frame go, which a buffer that did not shrink would otherwise keep.
         _ => Column::from_words(ty.clone(), array.as_primitive::<Int64Type>().values().to_vec(), nulls),

@@ -6,6 +6,7 @@
 mod heavy;
 mod partition;
 pub mod relational;
+pub mod repeat;
 pub mod row_batch;
 pub mod rule;
 pub mod snapshot;
@@ -35,12 +36,13 @@ use crate::value::{Column, Fault, Type, Value};
 pub struct Settings {
     /// The events and lookups in one bucket. It never changes a value.
     pub bucket_rows: usize,
-    pub most_snapshot_rows: u64,
+    /// The most rows of a snapshot stream, and the most pairs of a fold.
+    pub most_rows: u64,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { bucket_rows: 1 << 12, most_snapshot_rows: 1_000_000_000 }
+        Settings { bucket_rows: 1 << 12, most_rows: 1_000_000_000 }
     }
 }
 
@@ -153,8 +155,11 @@ impl<'a> Engine<'a> {
         let node = &values.graph[id];
         Ok(match &node.op {
             Op::Source(source) => RowSet::in_order(values.logs[*source].rows).into(),
+            Op::Merge(inputs) if let Some(count) = inputs[0].passage.count() => {
+                repeat::rows(values, id, &inputs[0], count, self.settings.most_rows)?.into()
+            }
             Op::Merge(inputs) => relational::merge(values, inputs)?.into(),
-            Op::Ticks(ticks) => snapshot::rows(values, ticks, &node.span, self.settings.most_snapshot_rows)?.into(),
+            Op::Ticks(ticks) => snapshot::rows(values, ticks, &node.span, self.settings.most_rows)?.into(),
             Op::Const(value) => constant(node.ty.clone(), value.clone()).into(),
             Op::CompleteUntil(source) => {
                 constant(Type::Time, values.logs[*source].complete_until.map(Value::Time).into()).into()
@@ -171,14 +176,21 @@ impl<'a> Engine<'a> {
                 let ticks = values.row_set(values.graph.rows(id)).ticks.clone();
                 ticks.unwrap_or_else(|| unreachable!("only a snapshot's rows have ticks")).into()
             }
+            Op::Place => repeat::places(values.row_set(values.graph.rows(id))).widened().into(),
+            Op::Item(list) => {
+                let rows = values.graph.rows(id);
+                let lists = values.broadcast(*list, values.input_times(rows)[0]);
+                repeat::items(values.row_set(rows), &lists, &node.ty).into()
+            }
+            Op::Reduce(reduce) => repeat::reduce(values, id, reduce, self.settings.bucket_rows)?.into(),
             Op::Call(func, args) => {
                 let args: Vec<&Series> = args.iter().map(|arg| values.series(*arg)).collect();
                 call(func, node, &args, values.len_of(id)).into()
             }
             Op::JoinIndex { keys, lookup_keys, .. } => relational::join_index(values, id, keys, lookup_keys).into(),
             Op::Take { row, column } => relational::take(values.series(*row), values.series(*column)).into(),
-            Op::FirstKnown { keys, keep, known, filled } => {
-                let inputs = relational::first_known_inputs(values, keys, *keep, *known, *filled)?;
+            Op::FirstKnown { keys, keep, known, fills } => {
+                let inputs = relational::first_known_inputs(values, keys, *keep, *known, *fills)?;
                 relational::first_known(inputs, keys.len()).into()
             }
             Op::Fold(_) => unreachable!("a fold is computed by its stage"),

@@ -6,7 +6,7 @@ use super::values::{NodeValues, Reached, RowSet};
 use super::with_faults;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
-use crate::plan::{Id, Input};
+use crate::plan::{FillStamps, Id, Input};
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, NullKeys, Partition, ShuffleInput, Sides};
 use crate::series::{BLOCK_ROWS, Series};
@@ -34,7 +34,7 @@ pub fn merge(values: &NodeValues<'_>, inputs: &[Input]) -> Result<RowSet> {
         let times = Series::concat(&Type::Time, &times).filter(&kept);
         picks = reorder::sort(vec![times, picks], 1).remove(1);
     }
-    Ok(RowSet { count: picks.len(), from: Some(Gather::new(picks, input_rows)), ticks: None })
+    Ok(RowSet { count: picks.len(), from: Some(Gather::new(picks, input_rows)), ..RowSet::in_order(0) })
 }
 
 fn is_kept(values: &NodeValues<'_>, input: &Input) -> Result<Series> {
@@ -56,13 +56,13 @@ pub fn project(values: &NodeValues<'_>, rows: &RowSet, ty: &Type, columns: &[Id]
     }
 }
 
-/// The columns that [`first_known`] takes: the keys, the known time, any condition, and any times of fills.
+/// The columns that [`first_known`] takes: the keys, the known time, any condition, and any stamps of fills.
 pub fn first_known_inputs(
     values: &NodeValues<'_>,
     keys: &[Id],
     keep: Option<Id>,
     known: Id,
-    filled: Option<Id>,
+    fills: Option<FillStamps>,
 ) -> Result<Vec<Series>> {
     if let Some(keep) = keep {
         values.check(keep, known, Reached::default())?;
@@ -70,7 +70,13 @@ pub fn first_known_inputs(
     for key in keys {
         values.check(*key, known, Reached { keep, ..Reached::default() })?;
     }
-    let ids: Vec<Id> = keys.iter().copied().chain([known]).chain(keep).chain(filled).collect();
+    let ids: Vec<Id> = keys
+        .iter()
+        .copied()
+        .chain([known])
+        .chain(keep)
+        .chain(fills.into_iter().flat_map(FillStamps::columns))
+        .collect();
     Ok(values.broadcast_all(&ids, known))
 }
 
@@ -81,12 +87,10 @@ pub fn first_known(inputs: Vec<Series>, keys: usize) -> Series {
 
 fn mark_first_known(columns: &[Column], keys: usize) -> Column {
     let known = columns[keys].words();
-    // The two columns that may be missing differ in type.
-    let optional = |ty: Type| columns[keys + 1..].iter().find(|column| column.ty == ty);
-    let keep = optional(Type::Bool).map(Column::trues);
-    let filled = optional(Type::Time);
+    let keep = columns.get(keys + 1).filter(|column| column.ty == Type::Bool).map(Column::trues);
+    let stamps = columns[keys + 1..].last_chunk::<2>();
     let is_kept = |row: usize| keep.as_ref().is_none_or(|keep| keep.value(row));
-    let is_fill = |row: usize| filled.is_some_and(|filled| filled.is_valid(row));
+    let is_fill = |row: usize| stamps.is_some_and(|[filled, _]| filled.is_valid(row));
 
     let numbered = key::number_alone(&columns[..keys], known.len(), true);
     let mut first_by_key: Vec<Option<usize>> = vec![None; numbered.count as usize];
@@ -97,11 +101,17 @@ fn mark_first_known(columns: &[Column], keys: usize) -> Column {
         }
     }
     let mut marked = vec![false; known.len()];
-    for row in first_by_key.into_iter().flatten() {
-        marked[row] = true;
+    for row in first_by_key.iter().flatten() {
+        marked[*row] = true;
     }
-    for row in (1..known.len()).filter(|row| is_fill(*row)) {
-        marked[row] = marked[row - 1];
+    if let Some([filled, refilled]) = stamps {
+        for row in (0..known.len()).filter(|row| is_fill(*row) && is_kept(*row)) {
+            let latest = &mut first_by_key[numbered.own[row] as usize];
+            if latest.is_some_and(|latest| refilled.get(latest) == filled.get(row)) {
+                *latest = Some(row);
+                marked[row] = true;
+            }
+        }
     }
     Column::from_bits(marked.into())
 }

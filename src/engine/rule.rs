@@ -40,8 +40,8 @@ impl Edges {
     /// The edges of a fold's lookup at the instant `t`.
     pub fn of(fold: &Fold, t: i64) -> Edges {
         let closed = fold.view.closed;
-        let zone = fold.view.zone;
-        let calendar = fold.view.calendar.then_some(zone);
+        let calendar = fold.view.calendar;
+        let zone = calendar.zone;
         let left = |edge: i64| if closed.left { edge } else { edge + 1 };
         let right = |edge: i64| if closed.right { edge + 1 } else { edge };
         let anchor = match fold.view.reach {
@@ -62,6 +62,9 @@ impl Edges {
         let (start, end) = match fold.window {
             Window::All | Window::Last(_) | Window::Session(_) => (i64::MIN, right(anchor)),
             Window::Duration(length) => (left(length.before(anchor, calendar)), right(anchor)),
+            Window::Range { near, far } => (left(far.before(t, calendar)), right(near.before(t, calendar))),
+            Window::Instant => (t, t + 1),
+            Window::Next(length) => (left(t), length.map_or(i64::MAX, |length| right(length.after(t, calendar)))),
             Window::This(period) => (period.start(anchor, zone), right(anchor)),
             Window::Previous(period) => {
                 let next = period.start(anchor, zone);
@@ -83,6 +86,7 @@ impl Edges {
                 Window::Last(count) => newer_events >= count as usize,
                 Window::Session(gap) => gap.separates(event.window_time, later),
                 Window::All | Window::Duration(_) | Window::This(_) | Window::Previous(_) => break,
+                Window::Range { .. } | Window::Instant | Window::Next(_) => break,
             };
             later = event.window_time;
             if has_ended {

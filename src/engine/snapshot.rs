@@ -16,6 +16,7 @@ use crate::series::memory_pool::MemoryPool;
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, NullKeys, ShuffleInput};
 use crate::series::{BLOCK_ROWS, Routing, Scattered, Series};
+use crate::time::duration::Calendar;
 use crate::value::key::{self, Grouped};
 use crate::value::{Column, Type, Value};
 
@@ -27,7 +28,9 @@ pub fn rows(values: &NodeValues<'_>, ticks: &Ticks, span: &Span, most_rows: u64)
     values.check_events(&ticks.events)?;
     let window_time = values.series(ticks.events.window_time);
     let earliest = window_time.values().next().and_then(|time| time.word());
-    let schedule = Schedule::new(ticks, earliest.unwrap_or(i64::MAX));
+    // On a cluster, a constant comes as a column of the events.
+    let last = ticks.last(|id| values.series(id).values().next().into());
+    let schedule = Schedule::new(ticks, earliest.unwrap_or(i64::MAX), last);
     let active = ActiveSpans::find(values, &ticks.events, &schedule);
     let count: u64 = active.iter().map(|span| span.ticks.len() as u64).sum();
     if count > most_rows {
@@ -39,7 +42,11 @@ pub fn rows(values: &NodeValues<'_>, ticks: &Ticks, span: &Span, most_rows: u64)
     let mut sorted = reorder::sort(active.expand(&schedule, count), 1);
     let first_rows = sorted.remove(1);
     let times = sorted.remove(0);
-    Ok(RowSet { count: count as usize, from: Some(Gather::new(first_rows, window_time.len())), ticks: Some(times) })
+    Ok(RowSet {
+        from: Some(Gather::new(first_rows, window_time.len())),
+        ticks: Some(times),
+        ..RowSet::in_order(count as usize)
+    })
 }
 
 /// Consecutive ticks at which one key is active.
@@ -180,9 +187,9 @@ struct Schedule {
 }
 
 impl Schedule {
-    /// Ticks before `earliest` can have no rows.
-    fn new(plan: &Ticks, earliest: i64) -> Schedule {
-        let (from, until) = plan.span;
+    /// Ticks before `earliest` can have no rows, and none is after `until`.
+    fn new(plan: &Ticks, earliest: i64, until: i64) -> Schedule {
+        let (from, _) = plan.span;
         let mut ticks = Vec::new();
         let mut tick = plan.every.start(from.max(earliest.min(until)), plan.zone);
         while tick <= until {
@@ -191,7 +198,8 @@ impl Schedule {
             }
             tick = plan.every.next(tick, plan.zone);
         }
-        let start_of = |tick: &i64| plan.within.map_or(i64::MIN, |within| within.before(*tick, Some(plan.zone)));
+        let start_of =
+            |tick: &i64| plan.within.map_or(i64::MIN, |within| within.before(*tick, Calendar::dated(plan.zone)));
         let starts: Vec<i64> = ticks.iter().map(start_of).collect();
         let mut greatest = starts.clone();
         for tick in 1..starts.len() {

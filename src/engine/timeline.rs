@@ -141,9 +141,7 @@ impl<'a> Timeline<'a> {
         window: Window,
         edge_at: impl Fn(i64) -> i64,
     ) -> Vec<u32> {
-        // Off the calendar, every edge lies a fixed length from its instant.
-        let on_calendar = self.view.calendar || matches!(window, Window::This(_) | Window::Previous(_));
-        let fixed_offset = (!on_calendar).then(|| edge_at(0));
+        let fixed_offset = self.view.is_fixed(window).then(|| edge_at(0));
         let mut positions = Vec::with_capacity(self.instants.len());
         for (span, key) in spans.zip(&self.keys) {
             let times = &times[span.clone()];
@@ -175,7 +173,12 @@ impl<'a> Timeline<'a> {
             Window::All => self.key_starts().collect(),
             Window::Last(count) => self.last_n_starts(count, ends),
             Window::Session(gap) => self.session_starts(gap, ends),
-            Window::Duration(_) | Window::This(_) | Window::Previous(_) => {
+            Window::Duration(_)
+            | Window::This(_)
+            | Window::Previous(_)
+            | Window::Range { .. }
+            | Window::Instant
+            | Window::Next(_) => {
                 let start_at = |instant| self.view.start(window, instant);
                 self.positions(&self.window_time, self.event_spans(), window, start_at)
             }

@@ -1,7 +1,9 @@
 //! A run that keeps every column that it computes, so that questions can be asked of it afterwards.
 
+use std::ops::Range;
+
 use super::values::{NodeValues, Parent, Reached};
-use super::{Engine, Settings};
+use super::{Engine, Settings, repeat};
 use crate::base::diagnostic::Result;
 use crate::base::progress::{Meter, Silent};
 use crate::log::LogData;
@@ -69,6 +71,21 @@ impl<'a> Trace<'a> {
     /// The row that a row comes from, unless it is a source's.
     pub fn parent(&self, rows: Id, row: usize) -> Option<Parent> {
         self.values.parent(rows, row)
+    }
+
+    /// The rows of a row set of pairs that one asking row has.
+    pub fn pairs_of(&self, pairs: Id, row: usize) -> Range<u32> {
+        let parents = repeat::parents(self.values.row_set(pairs));
+        let pairs_before = |row: usize| {
+            let mut span = 0..parents.len();
+            while !span.is_empty() {
+                let middle = span.start.midpoint(span.end);
+                let is_before = (parents.slice(middle..middle + 1).numbers()[0] as usize) < row;
+                span = if is_before { middle + 1..span.end } else { span.start..middle };
+            }
+            span.start as u32
+        };
+        pairs_before(row)..pairs_before(row + 1)
     }
 
     /// The row of a source that a row comes from.

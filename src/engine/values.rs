@@ -1,7 +1,7 @@
 //! The columns and row sets that are computed so far, and the point at which a fault becomes an error.
 //!
 //! A constant is a series of one row. Where it must be as long as a row set, it is given `beside` a column of those
-//! rows that is no constant.
+//! rows that is no constant, or that row set itself.
 
 use std::sync::Arc;
 
@@ -37,12 +37,14 @@ pub struct RowSet {
     pub from: Option<Gather>,
     /// For a snapshot stream, each row's time.
     pub ticks: Option<Series>,
+    /// For repeated rows, as [`super::repeat::places`] gives them.
+    pub places: Option<Series>,
 }
 
 impl RowSet {
     /// All the rows of a source or of one input, as they are.
     pub fn in_order(count: usize) -> RowSet {
-        RowSet { count, from: None, ticks: None }
+        RowSet { count, from: None, ticks: None, places: None }
     }
 }
 
@@ -131,9 +133,17 @@ impl<'a> NodeValues<'a> {
         rows
     }
 
-    /// The length of a column: 1 for a constant.
-    pub fn len_of(&self, column: Id) -> usize {
-        self.graph[column].rows.map_or(1, |rows| self.row_set(rows).count)
+    /// The row set that a node is, or that it is a column of. A constant has none.
+    fn rows_of(&self, id: Id) -> Option<Id> {
+        match self.graph[id].op {
+            Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => Some(id),
+            column_ops!() => self.graph[id].rows,
+        }
+    }
+
+    /// The length of a column or a row set: 1 for a constant.
+    pub fn len_of(&self, id: Id) -> usize {
+        self.rows_of(id).map_or(1, |rows| self.row_set(rows).count)
     }
 
     /// A column, at the length of another if it is a constant.
@@ -162,7 +172,7 @@ impl<'a> NodeValues<'a> {
             }
             let is_reached = |row: u32| masks.iter().all(|mask| mask.value(row as usize));
             if let Some((row, fault)) = column.faults.iter().find(|(row, _)| is_reached(*row)) {
-                let origin = self.graph[beside].rows.map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
+                let origin = self.rows_of(beside).map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
                 return Err(crate::expr::explain(fault, &origin.unwrap_or_default()).into());
             }
         }

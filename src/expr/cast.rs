@@ -29,7 +29,7 @@ impl Cast {
     pub fn exists(from: &Type, to: &Type) -> bool {
         use Type::*;
         match (from, to) {
-            (Interval | Sketch, _) => false,
+            (Interval | Sketch | Object, _) => false,
             (Unknown | Null | Text, _) | (_, Text) => true,
             _ => matches!((from, to), (Bool | Int | Float, Bool | Int | Float) | (Time | Date, Time | Date)),
         }

@@ -93,6 +93,16 @@ pub fn run(func: &Func, ty: &Type, args: &[Column], rows: usize) -> Option<Colum
             let b = Words::of(b)?;
             make(Data::Words((0..rows).map(|row| a.at(row).max(b.at(row))).collect()), all_valid())
         }
+        (Func::Shift { by, back, calendar }, [time]) if calendar.is_fixed(*by) => {
+            let op = if *back { Arithmetic::Subtract } else { Arithmetic::Add };
+            let length = Words { words: &[by.micros()], mask: 0 };
+            make(Data::Words(ints(op, ty, Words::of(time)?, length, &all_valid())?.into()), all_valid())
+        }
+        (Func::Length, [lists]) => {
+            let lengths = lists.broadcast(rows).lists().lengths().map(|length| length as i64).collect();
+            make(Data::Words(lengths), all_valid())
+        }
+        (Func::Drawn(share), _) => Some(Column::from_bits(super::sample::drawn_rows(*share, args, rows))),
         (Func::Cast(_), [value]) => make(widen(&value.broadcast(rows), ty)?, all_valid()),
         _ => None,
     }

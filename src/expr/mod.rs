@@ -4,6 +4,7 @@ mod cast;
 pub mod dictionary;
 pub mod functions;
 mod kernels;
+mod sample;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use functions::Function;
 
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::calendar::Period;
-use crate::time::duration::Duration;
+use crate::time::duration::{Calendar, Duration, Shift};
 use crate::time::{self, Zone, calendar};
 use crate::value::{Column, Fault, FaultKind, Type, Value, key};
 
@@ -63,12 +64,18 @@ pub enum Func {
     PeriodEnd(Period, Zone),
     /// A cell's text, given its value and then that text. Taking the value too makes the text as late as it is.
     AsWritten,
-    /// A time moved on or back, on a calendar if there is one.
+    /// A time moved on or back.
     Shift {
         by: Duration,
         back: bool,
-        calendar: Option<Zone>,
+        calendar: Calendar,
     },
+    /// The same for a time that may be a day's last microsecond, and must then stay one.
+    ShiftEnd(Shift),
+    /// The number of a list's items.
+    Length,
+    /// Whether a row of this time and these ids is in a sample, given the bits of the share that is kept.
+    Drawn(u64),
     KeyText,
     Named(&'static Function),
 }
@@ -144,6 +151,7 @@ impl Func {
             _ => fault().unwrap_or_else(|| match self {
                 Func::IsNull | Func::NoKey => Value::Bool(null()),
                 Func::AsWritten => args.last().cloned().into(),
+                Func::Drawn(share) => Value::Bool(sample::is_drawn(*share, args)),
                 Func::Named(function) if function.takes_nulls => (function.apply)(args),
                 _ if null() => Value::Null,
                 _ => self.apply_to_values(ty, args),
@@ -170,6 +178,8 @@ impl Func {
             (Func::PeriodEnd(period, zone), _) => Value::Time(period.end(word(0), *zone)),
             (Func::Shift { by, back: true, calendar }, _) => checked(ty, Some(by.before(word(0), *calendar))),
             (Func::Shift { by, calendar, .. }, _) => Value::Time(by.after(word(0), *calendar).min(*time::RANGE.end())),
+            (Func::ShiftEnd(shift), _) => Value::Time(shift.after_end(word(0))),
+            (Func::Length, [Value::List(items)]) => Value::Int(items.len() as i64),
             (Func::KeyText, [value]) => Value::text(&key::text(value)),
             (Func::Named(function), _) => (function.apply)(args),
             _ => unreachable!("the plan gives {self:?} arguments of the wrong types"),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::{Cell, Encoded, Entry, Family, FamilyId, Form, Probe, Returns, Setting, arg_extreme, count, ends};
+use super::{Cell, Encoded, Entry, Family, FamilyId, Form, Probe, Returns, Setting, arg_extreme, count, ends, nth};
 use crate::value::{Type, Value};
 
 /// All of a call that shapes its state. The rest only says how the state is presented.
@@ -32,6 +32,13 @@ impl Call {
 
     /// `last(x)`.
     pub const LAST: Call = Call { family: FamilyId::Last, entry: &ends::Last::ENTRIES[0], ..Call::COUNT };
+
+    /// The value of one event of the window, null or not.
+    pub const MEMBER: Call =
+        Call { family: FamilyId::Member, entry: nth::Member::ENTRY, setting: 0, respect_nulls: true };
+
+    /// `count(x)`.
+    pub const COUNT_VALUES: Call = Call { entry: &count::Count::ENTRIES[1], ..Call::COUNT };
 
     /// `count(DISTINCT x)`, which shares its name and its arguments with `count(x)`.
     pub fn is_distinct(&self) -> bool {
@@ -62,7 +69,10 @@ impl Call {
 
     /// The form in which a lookup's probe reaches the fold.
     pub fn probe_form(&self) -> Form {
-        if self.entry.probe == Probe::Instant { Form::Clock } else { Form::Hashed }
+        match self.entry.probe {
+            Probe::Reader(_) => self.entry.args[0],
+            Probe::None | Probe::Instant | Probe::Place => Form::Ordered,
+        }
     }
 
     /// The value that a cell stands for, given the first argument.

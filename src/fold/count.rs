@@ -20,7 +20,7 @@ impl Family for Count {
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.group(Counter { core: input.states::<u32>().sum() });
+        runner.group(Counter { weight: |_| 1, core: input.states::<u32>().sum() });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
@@ -28,7 +28,7 @@ impl Family for Count {
     }
 
     fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
-        Box::new(CountAccumulator { count: 0 })
+        Box::new(CountAccumulator { weight: |_| 1, count: 0 })
     }
 
     #[cfg(test)]
@@ -37,20 +37,52 @@ impl Family for Count {
     }
 }
 
-struct Counter {
+pub struct CountIf;
+
+impl Family for CountIf {
+    const ENTRIES: &'static [Entry] = &[Entry::new(
+        "count_if",
+        "count_if(condition)",
+        &[Form::Bool],
+        Returns::Count,
+        Docs::new("The number of events for which it is true.", "count_if(amount > 20)", "2"),
+    )];
+
+    fn run(input: &Input<'_>, runner: impl Runner) {
+        let words = input.args[0].words;
+        runner.group(Counter { weight: |event| words[event] as u32, core: input.states::<u32>().sum() });
+    }
+
+    fn condense(input: &Input<'_>) -> Condensed {
+        Condensed::state(input.args[0].words.iter().sum::<i64>() as u32 + input.states::<u32>().sum::<u32>(), 0)
+    }
+
+    fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
+        Box::new(CountAccumulator { weight: |item| item.args[0].word().unwrap_or(0), count: 0 })
+    }
+
+    #[cfg(test)]
+    fn define(_: &Call, seen: &super::Seen<'_>) -> Value {
+        Value::Int(seen.args[0].iter().filter(|x| **x == Value::Bool(true)).count() as i64)
+    }
+}
+
+struct Counter<F> {
+    /// What an event counts for: 1 or 0.
+    weight: F,
     /// The events that were condensed, which are in every window.
     core: u32,
 }
 
-impl Fold for Counter {
+impl<F: Fn(usize) -> u32 + Sync> Fold for Counter<F> {
     type State = u32;
 
     fn identity(&self) -> u32 {
         0
     }
 
-    fn prepare(&self, _: usize) -> u32 {
-        1
+    fn prepare(&self, event: usize) -> u32 {
+        (self.weight)(event)
     }
 
     fn combine(&self, earlier: &u32, later: &u32) -> u32 {
@@ -63,23 +95,24 @@ impl Fold for Counter {
     }
 }
 
-impl Subtract for Counter {
+impl<F: Fn(usize) -> u32 + Sync> Subtract for Counter<F> {
     fn subtract(&self, whole: &u32, part: &u32) -> u32 {
         whole - part
     }
 }
 
 struct CountAccumulator {
+    weight: fn(Item<'_>) -> i64,
     count: i64,
 }
 
 impl Accumulator for CountAccumulator {
-    fn update(&mut self, _: Item<'_>) {
-        self.count += 1;
+    fn update(&mut self, item: Item<'_>) {
+        self.count += (self.weight)(item);
     }
 
-    fn retract(&mut self, _: Item<'_>) {
-        self.count -= 1;
+    fn retract(&mut self, item: Item<'_>) {
+        self.count -= (self.weight)(item);
     }
 
     fn evaluate(&mut self, _: &Call, _: &Value) -> Value {
@@ -94,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_server_counts_past_32_bits() {
-        let mut accumulator = CountAccumulator { count: u32::MAX.into() };
+        let mut accumulator = CountAccumulator { weight: |_| 1, count: u32::MAX.into() };
         accumulator.update(Item { sort_key: &SortKey::numbered(0), args: [&Value::Null; 2] });
         assert_eq!(accumulator.evaluate(&Call::COUNT, &Value::Null), Value::Int(1 << 32));
     }

@@ -23,7 +23,8 @@ impl Family for DdSketch {
         Returns::Float,
         Docs::new("`quantile` within 1%, from a DDSketch.", "round(approx_quantile(amount, 0.75))", "40.0"),
     )
-    .with_setting(Setting::Fraction)];
+    .with_setting(Setting::Fraction)
+    .with_estimate()];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];

@@ -36,8 +36,10 @@ pub enum Probe {
     None,
     /// The asking instant.
     Instant,
-    /// The second argument of this function, `Hashed`. Without it the fold has no value.
+    /// The second argument of this function, in the form of the fold's own. Without it the fold has no value.
     Reader(&'static str),
+    /// A place in the window.
+    Place,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,8 @@ pub struct Entry {
     /// Whether it must be written with `DISTINCT`.
     pub is_distinct: bool,
     pub may_respect_nulls: bool,
+    /// Whether its value is only near the true one.
+    pub is_estimate: bool,
     /// A call that estimates it in little memory.
     pub sketch: Option<&'static str>,
     #[cfg_attr(not(test), expect(dead_code, reason = "read by the test that writes the reference page"))]
@@ -96,6 +100,7 @@ impl Entry {
             takes_star: false,
             is_distinct: false,
             may_respect_nulls: false,
+            is_estimate: false,
             sketch: None,
             docs,
         }
@@ -123,6 +128,10 @@ impl Entry {
 
     pub(super) const fn with_respect_nulls(self) -> Entry {
         Entry { may_respect_nulls: true, ..self }
+    }
+
+    pub(super) const fn with_estimate(self) -> Entry {
+        Entry { is_estimate: true, ..self }
     }
 
     pub(super) const fn with_sketch(self, sketch: &'static str) -> Entry {

@@ -33,7 +33,8 @@ impl Family for HyperLogLog {
             "approx_count_distinct(shop)",
             "3",
         ),
-    )];
+    )
+    .with_estimate()];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Registers::new(input.args[0].words));

@@ -123,6 +123,7 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
         encoded.iter().map(|encoded| encoded.gather(&(0..events.len() as u32).collect::<Vec<_>>())).collect();
     let (probe, probe_word) = match entry.probe {
         Probe::Reader(_) if !events.is_empty() => (encoded[0].column.get(0), words[0][0]),
+        Probe::Reader(_) => (Value::Int(0), 0),
         _ => (Value::Time(10_000), 10_000),
     };
     let first_type = encoded.first().map_or(Type::Null, |first| first.column.ty.clone());

@@ -76,6 +76,8 @@ pub struct Position {
     /// The `serial` of the row that it fills in, or else its own.
     pub event: u64,
     pub serial: u64,
+    /// Its number among the rows that are unnested from that one, or else 0.
+    pub item: u32,
 }
 
 /// One value in [`Form::Number`](super::Form::Number).
@@ -107,7 +109,7 @@ pub(super) fn hashed(value: &Value) -> u64 {
 impl SortKey {
     /// One of some keys that differ only in their serials.
     pub(super) fn numbered(serial: u64) -> SortKey {
-        let position = Position { time: 0, lane: 0, order: Value::Null, event: 0, serial };
+        let position = Position { time: 0, lane: 0, order: Value::Null, event: 0, serial, item: 0 };
         SortKey { window_time: 0, position: position.into() }
     }
 }

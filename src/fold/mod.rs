@@ -11,7 +11,7 @@
 //! | `family`, `state`, `live` | The traits that a fold implements. |
 //! | `entry`, `call` | A fold's signature, and one use of it in a spec. |
 //! | `words`, `encoding`, `condensed`, `once` | What a build hands to a state, and what it gets back. |
-//! | `exact/`, `multiset`, `ranks`, `top_n` | Parts that states are made of. |
+//! | `exact/`, `multiset`, `ranks`, `rank_tree`, `top_n` | Parts that states are made of. |
 //! | Those in `registry!` | The folds. |
 
 mod arg_extreme;
@@ -22,6 +22,7 @@ mod counters;
 mod ddsketch;
 mod decayed;
 mod distinct;
+mod distribution;
 mod encoding;
 mod ends;
 mod entry;
@@ -35,8 +36,10 @@ mod laws;
 pub mod live;
 mod moments;
 mod multiset;
+mod nth;
 mod once;
 mod quantile;
+mod rank_tree;
 mod ranks;
 mod recent;
 mod regression;
@@ -93,12 +96,14 @@ macro_rules! registry {
 }
 
 registry! {
-    count: Count;
+    count: Count, CountIf;
     moments: Moments;
     extreme: Least, Greatest;
     ends: First, Last;
+    nth: NthFirst, NthLast, Member;
     distinct: Distinct;
     quantile: Quantile;
+    distribution: Distribution;
     arg_extreme: ArgMin, ArgMax;
     frequent: Frequent;
     recent: Recent;

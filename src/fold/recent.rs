@@ -16,9 +16,10 @@ impl Family for Recent {
         "last_k(x, k)",
         &[Form::Carried],
         Returns::ListOfArgument,
-        Docs::new("The last `k` values, newest first.", "last_k(amount, 3)", "[70,30,10]"),
+        Docs::new("The last `k` values, newest first. It takes `RESPECT NULLS`.", "last_k(amount, 3)", "[70,30,10]"),
     )
-    .with_setting(Setting::Length)];
+    .with_setting(Setting::Length)
+    .with_respect_nulls()];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         runner.tally(|| Held { words: input.args[0].words, events: BitTree::new(input.events) });

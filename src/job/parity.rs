@@ -104,7 +104,7 @@ pub fn check(
                 .into());
         }
         let changed = changed_inputs(&header.inputs, &root)?;
-        let settings = Settings { most_snapshot_rows: u64::from(u32::MAX) - 1, ..Settings::default() };
+        let settings = Settings { most_rows: u64::from(u32::MAX) - 1, ..Settings::default() };
         let request = Request { data_dir: Some(root), settings, ..Request::default() };
         let document = pinned(&header.spec, &header.inputs, &run[0].name())?;
         let job = Job::served(document, Vec::new(), &request, folder, &files[..own.end]);

@@ -9,7 +9,7 @@ use crate::base::progress::Meter;
 use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
 use crate::resolve::late_columns;
-use crate::serve::{Model, Opening, Options, Service, refuse_snapshot_matrix};
+use crate::serve::{Model, Opening, Options, Service, refuse_unservable_matrix};
 use crate::source::files::DataFile;
 use crate::source::{Catalog, Log};
 use crate::spec::document::{self, Node};
@@ -23,7 +23,8 @@ use crate::workflow::{Job, Request};
 pub const LOG_ROWS: u64 = NONE as u64 - 1;
 
 /// The keys of a source that say nothing of how a posted row is read, and those that a segment fills in by column.
-const OF_FILES: [&str; 12] = [
+const OF_FILES: [&str; 13] = [
+    "description",
     "path",
     "format",
     "version",
@@ -56,7 +57,7 @@ pub fn start(
     let mut files = listed(&journal.segments)?;
     let backlog = split_off_backlog(&journal.segments, &mut files, options.log_rows)?;
     let job: &Job = Box::leak(Job::served(document, errors, request, folder, &files)?.into());
-    refuse_snapshot_matrix(&job.spec)?;
+    refuse_unservable_matrix(&job.spec)?;
     // Once before the journal is read, which it may not survive, and once with the types that were found.
     job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
     let logs = job.read(|reader| reader.read(meter), warnings);
@@ -103,6 +104,13 @@ impl Job {
             None => Catalog::open(source, root),
         };
         let mut job = Job::with(document, errors, request, &mut open)?;
+        // Every request is answered, and ticks go on for as long as the clock does.
+        if let Some(matrix) = &mut job.spec.matrix {
+            matrix.sample = None;
+        }
+        for snapshots in &mut job.spec.snapshots {
+            snapshots.end.get_or_insert(*crate::time::RANGE.end());
+        }
         // A fill is journaled even if this spec does not read its cell, and a repeat is told by all that is read.
         let sources = job.spec.sources.iter().zip(&job.catalogs).zip(&mut job.needs);
         for ((source, catalog), needs) in sources.filter(|((source, _), _)| !source.id.is_empty()) {

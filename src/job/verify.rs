@@ -176,7 +176,7 @@ fn build_again(
     let changed_inputs = changed_inputs(&manifest.inputs, &root)?;
     let when = |time: &Option<String>| iso::parse(time.as_ref()?.as_bytes()).map(When);
     let options = &manifest.options;
-    let settings = Settings { most_snapshot_rows: u64::from(u32::MAX) - 1, ..settings };
+    let settings = Settings { most_rows: u64::from(u32::MAX) - 1, ..settings };
     let request = Request {
         data_dir: Some(root),
         as_of: when(&options.as_of),

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{InputLayout, Row};
+use super::input::{InputLayout, Pass, Release, Row};
 use crate::log::LogData;
 use crate::plan::Field;
 use crate::series::Series;
@@ -111,7 +111,7 @@ struct ByInstant {
 
 impl ByInstant {
     fn release(row: &Row) -> ByInstant {
-        ByInstant { instant: row.release, serial: row.position.serial }
+        ByInstant { instant: row.release.at, serial: row.position.serial }
     }
 
     fn time(row: &Row) -> ByInstant {
@@ -163,6 +163,11 @@ impl Arrivals {
         self.posted.len() + self.histories.iter().map(History::len).sum::<usize>()
     }
 
+    /// Those of the posted rows, and of the plans that are not yet due.
+    pub fn serials(&self) -> impl Iterator<Item = u64> {
+        self.posted.keys().map(|key| key.serial)
+    }
+
     pub fn history_ends(&self) -> Option<i64> {
         self.histories.iter().map(|history| history.last_release).min()
     }
@@ -183,11 +188,15 @@ impl Arrivals {
         while let Some(head) = self.peek().filter(|head| head.release <= limit) {
             if rows.len() >= enough
                 && let Some(last) = rows.last()
-                && last.release < head.release
+                && last.release.at < head.release
             {
-                return Released { up_to: last.release, rows };
+                return Released { up_to: last.release.at, rows };
             }
-            rows.extend(self.pop(head.queue));
+            let Some(row) = self.pop(head.queue) else { break };
+            if let Pass::Ahead { due } = row.release.pass {
+                self.push(Row { release: Release { at: due, pass: Pass::Due }, ..row.clone() });
+            }
+            rows.push(row);
         }
         Released { rows, up_to: limit }
     }
@@ -196,7 +205,7 @@ impl Arrivals {
         let posted = self.posted.first_key_value().map(|(key, _)| Head { release: key.instant, queue: Queue::Posted });
         let histories = self.histories.iter().enumerate();
         histories
-            .map(|(index, history)| Head { release: history.ready[0].release, queue: Queue::History(index) })
+            .map(|(index, history)| Head { release: history.ready[0].release.at, queue: Queue::History(index) })
             .chain(posted)
             .min()
     }

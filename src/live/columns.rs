@@ -4,12 +4,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::input::Release;
 use super::program::FoldOutput;
 use crate::fold::live::{Accumulator, Position};
 use crate::plan::{Graph, Id};
 use crate::value::{Fault, Value, key};
 
-/// Stands for a lookup that is not made: in a dry run, or behind the watermark. It fails nothing.
+/// Stands for a lookup that is not made: in a dry run, behind the watermark, or by a plan that is not yet
+/// due. It fails nothing.
 static SKIPPED: LazyLock<Arc<Fault>> = LazyLock::new(|| Fault::new("").into());
 
 /// The value of a lookup that is not made, and of all that depends on one.
@@ -25,6 +27,8 @@ pub fn is_skipped(fault: &Arc<Fault>) -> bool {
 pub struct RowSet {
     /// In event order. A table has none.
     pub positions: Vec<Arc<Position>>,
+    /// For each of them.
+    pub releases: Vec<Release>,
     /// For a merge, where each row comes from.
     pub origins: Vec<Origin>,
     /// For a table, the number of its rows.
@@ -36,9 +40,22 @@ pub struct Origin {
     /// An index into the merge's inputs.
     pub input: usize,
     pub row: usize,
+    /// Its place among those that come from that row, from 0.
+    pub place: usize,
 }
 
 impl RowSet {
+    pub fn clear(&mut self) {
+        self.positions.clear();
+        self.releases.clear();
+        self.origins.clear();
+    }
+
+    pub fn push(&mut self, position: Arc<Position>, release: Release) {
+        self.positions.push(position);
+        self.releases.push(release);
+    }
+
     pub fn len(&self) -> usize {
         self.positions.len().max(self.table_rows)
     }
@@ -112,8 +129,9 @@ impl<'a> Columns<'a> {
         }
     }
 
+    /// `row` has the probe.
     #[inline]
-    fn evaluate(&self, output: &FoldOutput, row: usize, accumulator: &mut dyn Accumulator) -> Value {
+    pub fn evaluate(&self, output: &FoldOutput, row: usize, accumulator: &mut dyn Accumulator) -> Value {
         let probe = output.probe.map(|probe| self.get(probe, row));
         if let Some(probe @ (Value::Null | Value::Fault(_))) = probe {
             return probe.clone();

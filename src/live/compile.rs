@@ -6,19 +6,22 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::holds::{HeldColumn, Hold};
 use super::keyed_state::KeyedState;
 use super::program::{FoldOutput, Lookup, Program, RequestProgram, Snapshot, Step, WindowLookup};
-use super::window_state::{WindowId, WindowState};
+use super::window_state::{Asker, WindowId, WindowState};
 use super::{InputLayout, Tuning};
 use crate::base::lists::place_of;
 use crate::fold::Call;
 use crate::log::LogData;
 use crate::plan::{Events, Field, Fold, Graph, Id, Op, Reach, RequestPath, Runtime, Ticks, View, column_ops};
 use crate::spec::{Closed, Window};
+use crate::time::duration::Calendar;
 
 pub struct Compiled {
     pub program: Program,
     pub states: Vec<KeyedState>,
+    pub holds: Vec<Hold>,
 }
 
 /// `late` lists each source's columns that can be filled in.
@@ -45,6 +48,7 @@ pub fn compile(
         request_steps: request_paths.iter().map(|_| Steps::default()).collect(),
         can_fail: false,
         states: Vec::new(),
+        holds: Vec::new(),
         shared_states: HashMap::new(),
         fold_windows: HashMap::new(),
     };
@@ -69,6 +73,7 @@ struct Compiler<'a> {
     request_steps: Vec<Steps>,
     can_fail: bool,
     states: Vec<KeyedState>,
+    holds: Vec<Hold>,
     /// Indexes into `states`.
     shared_states: HashMap<SharedEvents<'a>, usize>,
     /// The window that each fold reads.
@@ -108,6 +113,10 @@ impl<'a> Compiler<'a> {
         match &graph[id].op {
             Op::Source(_) if self.is_table(id) => self.constants.push(id),
             Op::Source(source) => self.inputs[*source].rows = Some(id),
+            Op::Merge(inputs) if let Some(shift) = inputs[0].passage.shift() => {
+                self.add_step(id, Step::Release(self.holds.len()));
+                self.holds.push(Hold::new(id, inputs[0].clone(), shift));
+            }
             Op::Merge(inputs) => self.add_step(id, Step::Merge { rows: id, inputs: inputs.clone() }),
             Op::Ticks(ticks) => self.add_snapshot(id, ticks),
             column_ops!() if graph[id].rows.is_none_or(|rows| self.is_table(rows)) => self.constants.push(id),
@@ -115,6 +124,10 @@ impl<'a> Compiler<'a> {
             Op::Fold(fold) => self.add_fold(id, fold),
             // The snapshot's own step computes it.
             Op::Project(_) if self.is_of_snapshot(id) => {}
+            Op::Project(parts) if let Some(hold) = self.holds.iter_mut().find(|hold| hold.rows == graph.rows(id)) => {
+                hold.columns.push(HeldColumn { node: id, from: parts[0] });
+                self.add_step(id, Step::HeldColumn(id));
+            }
             Op::Call(..) => {
                 self.can_fail |= self.request_path_of(id).is_none();
                 self.add_step(id, Step::Column(id));
@@ -124,6 +137,9 @@ impl<'a> Compiler<'a> {
             | Op::Scan(_)
             | Op::Project(_)
             | Op::Tick
+            | Op::Place
+            | Op::Item(_)
+            | Op::Reduce(_)
             | Op::JoinIndex { .. }
             | Op::Take { .. }
             | Op::FirstKnown { .. } => self.add_step(id, Step::Column(id)),
@@ -139,9 +155,16 @@ impl<'a> Compiler<'a> {
         self.snapshot_columns.contains_key(&self.graph.rows(column))
     }
 
-    /// The request path in whose rows a node is. The nodes of events have none.
+    /// The request path in whose rows or pairs a node is. The nodes of events have none.
     fn request_path_of(&self, id: Id) -> Option<usize> {
-        self.request_paths.iter().position(|path| self.graph[id].rows == Some(path.rows))
+        let rows = self.graph.asking_rows(self.graph[id].rows.unwrap_or(id));
+        self.request_paths.iter().position(|path| path.rows == rows)
+    }
+
+    /// Whether a request's lookup is made at its stamp, and not before a delay.
+    fn is_at_the_clock(&self, at: Id) -> bool {
+        self.graph.scanned(at).is_some()
+            || matches!(&self.graph[at].op, Op::Project(parts) if self.is_at_the_clock(parts[0]))
     }
 
     fn steps_of(&mut self, id: Id) -> &mut Steps {
@@ -158,8 +181,12 @@ impl<'a> Compiler<'a> {
 
     fn add_fold(&mut self, id: Id, fold: &'a Fold) {
         let state = self.state_for(fold);
-        let asked_at = self.request_path_of(id).is_none().then_some(fold.at);
-        let window = self.states[state].add_window(WindowState::new(fold.view, fold.window, asked_at));
+        let asker = match self.request_path_of(id) {
+            Some(_) if self.is_at_the_clock(fold.at) => Asker::Clock,
+            Some(path) => Asker::Behind(self.request_paths[path].longest_lag()),
+            None => Asker::Events(fold.at),
+        };
+        let window = self.states[state].add_window(WindowState::new(fold.view, fold.window, asker));
         let aggregate = self.states[state].add_aggregate(self.graph, window, fold.call, &fold.args, fold.filter);
         self.fold_windows.insert(id, WindowId { state, window });
 
@@ -190,8 +217,9 @@ impl<'a> Compiler<'a> {
         let level = self.levels[rows.index()] - 1;
         let mut state = KeyedState::new(self.graph, &ticks.events, level, self.tuning).with_ticks(ticks);
         let reach = Reach::Back { offset: Default::default() };
-        let view = View { closed: Closed::LEFT, reach, zone: ticks.zone, calendar: true };
-        let window = state.add_window(WindowState::new(view, ticks.within.map_or(Window::All, Window::Duration), None));
+        let view = View { closed: Closed::LEFT, reach, calendar: Calendar::dated(ticks.zone) };
+        let window =
+            state.add_window(WindowState::new(view, ticks.within.map_or(Window::All, Window::Duration), Asker::Clock));
         let count = state.add_aggregate(self.graph, window, Call::COUNT, &[], None);
         let mut outputs = Vec::new();
         for column in self.snapshot_columns.get(&rows).into_iter().flatten() {
@@ -231,7 +259,10 @@ impl<'a> Compiler<'a> {
                 | Op::Scan(_)
                 | Op::Project(_)
                 | Op::Tick
+                | Op::Place
+                | Op::Item(_)
                 | Op::Call(..)
+                | Op::Reduce(_)
                 | Op::JoinIndex { .. }
                 | Op::Take { .. } => pending.extend(graph[id].inputs()),
             }
@@ -243,6 +274,9 @@ impl<'a> Compiler<'a> {
             self.link_upstream(state);
             self.event_steps.push(self.states[state].level, Step::Insert(state));
         }
+        for hold in 0..self.holds.len() {
+            self.event_steps.push(usize::MAX, Step::Hold(hold));
+        }
         let requests = self.request_steps.into_iter().zip(self.request_paths);
         let requests =
             requests.map(|(steps, path)| RequestProgram { steps: steps.in_order(), answer: path.answer.clone() });
@@ -253,7 +287,7 @@ impl<'a> Compiler<'a> {
             inputs: self.inputs,
             can_fail: self.can_fail,
         };
-        Compiled { program, states: self.states }
+        Compiled { program, states: self.states, holds: self.holds }
     }
 }
 

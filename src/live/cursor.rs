@@ -51,7 +51,7 @@ impl Cursor {
         let edges = window.edges_at(at);
         let hint = if self.is_empty() { timeline.events.len() } else { self.end };
         let end = timeline.events_before(edges.end, hint);
-        let start = if !window.starts_by_events() {
+        let start = if !window.window.starts_by_events() {
             timeline.events_before(edges.start, self.start).min(end)
         } else if self.is_empty() {
             end
@@ -63,7 +63,13 @@ impl Cursor {
         match window.window {
             Window::Session(gap) => self.grow_to_session(timeline, window, end, window.view.anchor(at), gap),
             Window::Last(count) => self.grow_to_last(timeline, window, end, count as usize),
-            Window::Duration(_) | Window::All | Window::This(_) | Window::Previous(_) => {
+            Window::Duration(_)
+            | Window::All
+            | Window::This(_)
+            | Window::Previous(_)
+            | Window::Range { .. }
+            | Window::Instant
+            | Window::Next(_) => {
                 self.move_start(timeline, window, start);
                 self.move_end(timeline, window, end);
             }

@@ -7,6 +7,7 @@ use crate::base::lists::place_of;
 use crate::fold::live::Position;
 use crate::plan::{Field, Id};
 use crate::time;
+use crate::time::duration::Shift;
 use crate::value::Value;
 
 /// The `Until` or `Refilled` of a row that nothing has replaced, though something still may.
@@ -19,7 +20,8 @@ pub const MOST_INPUTS: usize = (1 << (63 - NUMBER_BITS)) - 1;
 pub(super) const SNAPSHOT_SERIALS: u64 = u64::MAX / 2;
 
 /// The first cells of every row.
-const COMMON: [Field; 6] = [Field::Time, Field::Order, Field::Known, Field::Filled, Field::Until, Field::Refilled];
+const COMMON: [Field; 7] =
+    [Field::Time, Field::WindowTime, Field::Order, Field::Known, Field::Filled, Field::Until, Field::Refilled];
 
 /// What the plan takes of the rows of one input.
 #[derive(Clone)]
@@ -43,10 +45,45 @@ pub(super) struct Scan {
 
 #[derive(Clone)]
 pub struct Row {
-    /// When it goes through the plan: its known time, or the stamp of its fill.
-    pub release: i64,
+    pub release: Release,
     pub position: Position,
     pub(super) cells: Vec<Value>,
+}
+
+/// When a row goes through the plan: at its known time, or the stamp of its fill.
+///
+/// A plan goes through twice. When it is made it reaches the windows that see it then, and no lookup is made. When it
+/// is due, its lookups are made, and it reaches the other windows.
+#[derive(Clone, Copy)]
+pub struct Release {
+    pub at: i64,
+    pub pass: Pass,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    Only,
+    Ahead { due: i64 },
+    Due,
+}
+
+impl Release {
+    /// Whether this is the pass for a keyed state that sees the row from `known` on.
+    pub(super) fn reaches(self, known: i64) -> bool {
+        match self.pass {
+            Pass::Only => true,
+            Pass::Ahead { due } => known < due,
+            Pass::Due => known >= self.at,
+        }
+    }
+
+    pub(super) fn delayed(self, shift: Shift) -> Release {
+        let at = shift.after_end(self.at);
+        match self.pass {
+            Pass::Ahead { due } => Release { at, pass: Pass::Ahead { due: shift.after_end(due) } },
+            pass @ (Pass::Only | Pass::Due) => Release { at, pass },
+        }
+    }
 }
 
 impl InputLayout {
@@ -80,15 +117,21 @@ impl InputLayout {
     /// `event` is the serial of the row that this one fills in, or else its own.
     pub fn row(&self, mut cells: Vec<Value>, event: u64, serial: u64) -> Row {
         let can_be_filled = self.late_cells.iter().any(|cell| cells[*cell].is_null());
-        let [time, order, known, filled, until, refilled, ..] = &mut cells[..] else { unreachable!("see COMMON") };
+        let [time, window_time, order, known, filled, until, refilled, ..] = &mut cells[..] else {
+            unreachable!("see COMMON")
+        };
         if until.is_null() {
             *until = Value::Time(OPEN);
         }
         if can_be_filled && refilled.is_null() {
             *refilled = Value::Time(OPEN);
         }
-        let position = Position { time: time.word().unwrap_or(0), lane: 0, order: order.clone(), event, serial };
-        Row { release: known.word().max(filled.word()).unwrap_or(0), position, cells }
+        let position =
+            Position { time: time.word().unwrap_or(0), lane: 0, order: order.clone(), event, serial, item: 0 };
+        let at = known.word().max(filled.word()).unwrap_or(position.time);
+        let due = window_time.word().unwrap_or(position.time);
+        let pass = if due > at { Pass::Ahead { due } } else { Pass::Only };
+        Row { release: Release { at, pass }, position, cells }
     }
 }
 
@@ -103,12 +146,5 @@ impl Row {
 
     pub(super) fn source(&self) -> usize {
         Row::source_of(self.position.serial)
-    }
-
-    /// Sets its `Until` and its `Refilled`. No source has both.
-    pub(super) fn replace(&mut self, at: i64) {
-        let [.., until, refilled] = &mut self.cells[..COMMON.len()] else { unreachable!("see COMMON") };
-        *until = Value::Time(at);
-        *refilled = Value::Time(at);
     }
 }

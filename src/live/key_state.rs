@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::cursor::Cursor;
 use super::timeline::{Event, Timeline};
-use super::window_state::WindowState;
+use super::window_state::{Asker, WindowState};
 use crate::fold::live::{Accumulator, SortKey};
 
 #[derive(Default)]
@@ -100,7 +100,7 @@ impl KeyState {
         self.add_or_drop_cursors(windows, few_events);
         if let Some(now) = now {
             for (cursor, window) in self.cursors.iter_mut().zip(windows) {
-                if window.asked_at.is_none() {
+                if window.asker == Asker::Clock {
                     cursor.seek(&self.timeline, window, now);
                 }
             }
@@ -112,6 +112,7 @@ impl KeyState {
         let count = self.timeline.events.len();
         if !self.has_cursors() && count > few_events {
             self.cursors = windows.iter().map(Cursor::new).collect();
+            self.timeline.looks_ahead = windows.iter().any(|own| own.window.is_next());
             self.timeline.list_all_flips();
         } else if count <= few_events / 2 && !self.holds_evicted {
             self.cursors = Vec::new();
@@ -149,7 +150,8 @@ impl KeyState {
             }
             on_evict(&event);
         }
-        let searched = if windows.iter().any(WindowState::starts_by_events) { self.timeline.events.len() } else { 0 };
+        let searched =
+            if windows.iter().any(|own| own.window.starts_by_events()) { self.timeline.events.len() } else { 0 };
         let examined = retained.len() + searched;
         for event in retained.into_iter().rev() {
             self.timeline.events.push_front(event);

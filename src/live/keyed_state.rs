@@ -9,6 +9,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Tuning;
+use super::holds::LaneDelays;
 use super::key_state::KeyState;
 use super::tick_schedule::TickSchedule;
 use super::timeline::Event;
@@ -31,6 +32,7 @@ pub struct KeyedState {
     pub events: Events,
     /// The row set that they come from.
     pub rows: Id,
+    pub lane_delays: LaneDelays,
     /// The deepest level among the columns that it reads.
     pub level: usize,
     /// An event has a cell for each.
@@ -60,6 +62,7 @@ fn is_event_time(graph: &Graph, window_time: Id) -> bool {
         Op::Tick => true,
         Op::Source(_) | Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::CompleteUntil(_) => false,
         Op::Call(..) | Op::Fold(_) | Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => false,
+        Op::Place | Op::Item(_) | Op::Reduce(_) => false,
     }
 }
 
@@ -68,6 +71,7 @@ impl KeyedState {
         KeyedState {
             events: events.clone(),
             rows: graph.rows(events.window_time),
+            lane_delays: LaneDelays::new(graph, graph.rows(events.window_time)),
             level,
             cell_columns: Vec::new(),
             windows: Vec::new(),
@@ -183,11 +187,11 @@ impl KeyedState {
         }
     }
 
-    /// Ends the events of a row, of which there is one for each lane that it came by.
+    /// Ends the events of a row, of which there is one for each lane that it came by and each item of it.
     pub fn replace(&mut self, serial: u64, until: i64) {
         for address in self.index.replaceable_of(serial) {
             if let Some(state) = self.keys.get_mut(&address.key) {
-                state.replace(&address.sort_key, until);
+                state.replace(&address.sort_key, self.lane_delays.apply(address.sort_key.position.lane, until));
             }
         }
     }
@@ -243,6 +247,7 @@ struct EventIndex {
 struct RowId {
     serial: u64,
     lane: u32,
+    item: u32,
 }
 
 struct EventAddress {
@@ -253,7 +258,7 @@ struct EventAddress {
 impl RowId {
     fn of(event: &Event) -> RowId {
         let position = &event.sort_key.position;
-        RowId { serial: position.serial, lane: position.lane }
+        RowId { serial: position.serial, lane: position.lane, item: position.item }
     }
 }
 
@@ -274,7 +279,7 @@ impl EventIndex {
     }
 
     fn replaceable_of(&self, serial: u64) -> impl Iterator<Item = &EventAddress> {
-        let all_lanes = RowId { serial, lane: 0 }..=RowId { serial, lane: u32::MAX };
+        let all_lanes = RowId { serial, lane: 0, item: 0 }..=RowId { serial, lane: u32::MAX, item: u32::MAX };
         self.replaceable.range(all_lanes).map(|(_, address)| address)
     }
 }

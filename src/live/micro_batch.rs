@@ -5,17 +5,21 @@
 
 use std::sync::Arc;
 
-use super::columns::{Columns, Origin, RowSet, is_skipped, skipped};
-use super::input::SNAPSHOT_SERIALS;
+use hashbrown::HashMap;
+
+use super::columns::{Columns, Origin, is_skipped, skipped};
+use super::holds::{HeldRow, Hold};
+use super::input::{Pass, Release, SNAPSHOT_SERIALS};
 use super::keyed_state::KeyedState;
 use super::operators::Operators;
 use super::program::{Lookup, Snapshot, Step};
+use super::replacements::Replacements;
 use super::timeline::Event;
 use super::{Failure, InputLayout, Row};
 use crate::fold::Call;
 use crate::fold::live::{Position, SortKey};
 use crate::log::LogData;
-use crate::plan::{Graph, Id, Input, Op};
+use crate::plan::{Graph, Id, Input, Op, Passage};
 use crate::value::{Fault, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +38,13 @@ pub struct MicroBatch<'a> {
     snapshot_rows: u64,
     /// They pile up until they are taken.
     pub failures: Vec<Failure>,
+    pub holds: Vec<Hold>,
+    pub replacements: Replacements,
 }
 
-/// Ordered as the rows of a merge are.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct MergedRow {
-    position: Arc<Position>,
+    position: Position,
+    release: Release,
     origin: Origin,
 }
 
@@ -49,10 +54,28 @@ fn lane_count(graph: &Graph, rows: Id) -> u32 {
     inputs.iter().map(|input| lane_count(graph, graph.rows(input.time))).sum()
 }
 
+/// Numbers the rows that are unnested from each row of a source, through any lists within lists. Both passes of a plan
+/// get the same numbers.
+fn number_items(rows: &mut [MergedRow]) {
+    let mut counts = HashMap::new();
+    for MergedRow { position, release, .. } in rows {
+        let count = counts.entry((position.serial, position.lane, release.at)).or_insert(0);
+        position.item = *count;
+        *count += 1;
+    }
+}
+
 impl<'a> MicroBatch<'a> {
-    pub fn new(graph: &'a Graph) -> MicroBatch<'a> {
-        let columns = Columns::new(graph);
-        MicroBatch { graph, columns, operators: Operators::default(), snapshot_rows: 0, failures: Vec::new() }
+    pub fn new(graph: &'a Graph, holds: Vec<Hold>) -> MicroBatch<'a> {
+        MicroBatch {
+            graph,
+            columns: Columns::new(graph),
+            operators: Operators::default(),
+            snapshot_rows: 0,
+            failures: Vec::new(),
+            holds,
+            replacements: Replacements::default(),
+        }
     }
 
     /// Computes the nodes that are the same in every micro-batch.
@@ -72,7 +95,7 @@ impl<'a> MicroBatch<'a> {
     pub fn load(&mut self, layouts: &[InputLayout], mut rows: Vec<Row>) {
         for layout in layouts {
             if let Some(row_set) = layout.rows {
-                self.columns.row_set_mut(row_set).positions.clear();
+                self.columns.row_set_mut(row_set).clear();
             }
             for scan in &layout.scans {
                 self.columns.values_mut(scan.node).clear();
@@ -86,7 +109,7 @@ impl<'a> MicroBatch<'a> {
                 self.columns.values_mut(scan.node).push(std::mem::replace(&mut row.cells[scan.cell], Value::Null));
             }
             if let Some(row_set) = layout.rows {
-                self.columns.row_set_mut(row_set).positions.push(row.position.into());
+                self.columns.row_set_mut(row_set).push(row.position.into(), row.release);
             }
         }
     }
@@ -95,6 +118,10 @@ impl<'a> MicroBatch<'a> {
         for step in steps {
             match step {
                 Step::Merge { rows, inputs } => self.merge(*rows, inputs),
+                Step::Release(hold) => self.release(*hold, mode),
+                Step::HeldColumn(id) if mode == Mode::DryRun => self.operators.compute(*id, &mut self.columns, mode),
+                Step::Hold(hold) if mode != Mode::DryRun => self.hold(*hold),
+                Step::HeldColumn(_) | Step::Hold(_) => {}
                 Step::Column(id) => self.operators.compute(*id, &mut self.columns, mode),
                 Step::Lookup(lookup) => self.look_up(lookup, &mut states[lookup.state], mode),
                 Step::Snapshot(snapshot) => self.snapshot(snapshot, &mut states[snapshot.state], mode),
@@ -110,27 +137,85 @@ impl<'a> MicroBatch<'a> {
         }
     }
 
-    fn merge(&mut self, rows: Id, inputs: &[Input]) {
+    /// How often a row comes through a merge's input.
+    fn passes(&self, input: &Input, row: usize) -> Result<usize, Arc<Fault>> {
+        if !self.columns.passes(input.keep, row)? {
+            return Ok(0);
+        }
+        let count = match input.passage {
+            Passage::Once | Passage::Delayed(_) => return Ok(1),
+            Passage::Items(count) => self.columns.try_get(count, row)?,
+            // A lookup's fault goes on to its result.
+            Passage::Pairs(count) => self.columns.get(count, row),
+        };
+        Ok(count.word().unwrap_or(0) as usize)
+    }
+
+    /// The rows that come through the inputs, in event order.
+    fn merged_rows(&mut self, inputs: &[Input]) -> Vec<MergedRow> {
         let mut merged = Vec::new();
         let mut first_lane = 0;
-        for (input, Input { time, keep }) in inputs.iter().enumerate() {
-            let from = self.graph.rows(*time);
+        for (number, input) in inputs.iter().enumerate() {
+            let from = self.graph.rows(input.time);
             for row in 0..self.columns.row_set(from).positions.len() {
-                match self.columns.passes(*keep, row) {
-                    Ok(true) => {
-                        let mut position = Position::clone(&self.columns.row_set(from).positions[row]);
-                        position.lane += first_lane;
-                        merged.push(MergedRow { position: position.into(), origin: Origin { input, row } });
+                let count = self.passes(input, row).inspect_err(|fault| self.fail(from, row, fault)).unwrap_or(0);
+                for place in 0..count {
+                    let mut position = Position::clone(&self.columns.row_set(from).positions[row]);
+                    position.lane += first_lane;
+                    let mut release = self.columns.row_set(from).releases[row];
+                    if let Some(shift) = input.passage.shift() {
+                        position.time = self.columns.get(input.time, row).word().unwrap_or(position.time);
+                        release = release.delayed(shift);
                     }
-                    Ok(false) => {}
-                    Err(fault) => self.fail(from, row, &fault),
+                    merged.push(MergedRow { position, release, origin: Origin { input: number, row, place } });
                 }
             }
             first_lane += lane_count(self.graph, from);
         }
-        merged.sort();
-        let (positions, origins) = merged.into_iter().map(|row| (row.position, row.origin)).unzip();
-        *self.columns.row_set_mut(rows) = RowSet { positions, origins, table_rows: 0 };
+        match inputs[0].passage {
+            Passage::Once | Passage::Delayed(_) => merged.sort_by(|a, b| a.position.cmp(&b.position)),
+            Passage::Items(_) => number_items(&mut merged),
+            Passage::Pairs(_) => {}
+        }
+        merged
+    }
+
+    fn merge(&mut self, rows: Id, inputs: &[Input]) {
+        let merged = self.merged_rows(inputs);
+        let row_set = self.columns.row_set_mut(rows);
+        row_set.clear();
+        for MergedRow { position, release, origin } in merged {
+            row_set.push(position.into(), release);
+            row_set.origins.push(origin);
+        }
+    }
+
+    fn hold(&mut self, index: usize) {
+        let input = self.holds[index].input.clone();
+        for MergedRow { position, release, origin } in self.merged_rows(&[input]) {
+            let hold = &mut self.holds[index];
+            let cells = hold.columns.iter().map(|column| self.columns.get(column.from, origin.row).clone()).collect();
+            hold.push(HeldRow { position: position.into(), release, cells });
+        }
+    }
+
+    fn release(&mut self, index: usize, mode: Mode) {
+        let hold = &mut self.holds[index];
+        let rows = hold.rows;
+        let Mode::Real { now } = mode else {
+            let input = hold.input.clone();
+            return self.merge(rows, &[input]);
+        };
+        self.columns.row_set_mut(rows).clear();
+        for column in &hold.columns {
+            self.columns.values_mut(column.node).clear();
+        }
+        for HeldRow { position, release, cells } in hold.take(now) {
+            self.columns.row_set_mut(rows).push(position, release);
+            for (column, cell) in hold.columns.iter().zip(cells) {
+                self.columns.values_mut(column.node).push(cell);
+            }
+        }
     }
 
     fn look_up(&mut self, lookup: &Lookup, state: &mut KeyedState, mode: Mode) {
@@ -139,15 +224,17 @@ impl<'a> MicroBatch<'a> {
             columns.clear_outputs(&window.outputs);
         }
         let mut key = Vec::new();
-        for row in 0..columns.row_set(self.graph.rows(lookup.at)).positions.len() {
+        let rows = self.graph.rows(lookup.at);
+        for row in 0..columns.row_set(rows).positions.len() {
             let at = columns.get(lookup.at, row).word().unwrap_or(i64::MIN);
             let has_key = columns.write_key(&lookup.keys, row, &mut key);
+            let is_ahead = matches!(columns.row_set(rows).releases[row].pass, Pass::Ahead { .. });
             let mut reader = state.reader(&key);
             for own in &lookup.windows {
                 let in_every_output = match &has_key {
                     Err(fault) => Value::Fault(fault.clone()),
                     Ok(false) => Value::Null,
-                    Ok(true) if mode == Mode::DryRun || at < reader.watermark(own.window) => skipped(),
+                    Ok(true) if mode == Mode::DryRun || is_ahead || at < reader.watermark(own.window) => skipped(),
                     Ok(true) => {
                         reader
                             .read(own.window, at, |accumulators| columns.push_outputs(&own.outputs, row, accumulators));
@@ -162,7 +249,7 @@ impl<'a> MicroBatch<'a> {
     }
 
     fn snapshot(&mut self, snapshot: &Snapshot, state: &mut KeyedState, mode: Mode) {
-        self.columns.row_set_mut(snapshot.rows).positions.clear();
+        self.columns.row_set_mut(snapshot.rows).clear();
         self.columns.clear_outputs(&snapshot.outputs);
         let Mode::Real { now } = mode else { return };
         if !state.ticks_at(now) {
@@ -182,8 +269,8 @@ impl<'a> MicroBatch<'a> {
     fn push_snapshot_row(&mut self, rows: Id, time: i64) {
         self.snapshot_rows += 1;
         let serial = SNAPSHOT_SERIALS + self.snapshot_rows;
-        let position = Position { time, lane: 0, order: Value::Null, event: serial, serial };
-        self.columns.row_set_mut(rows).positions.push(position.into());
+        let position = Position { time, lane: 0, order: Value::Null, event: serial, serial, item: 0 };
+        self.columns.row_set_mut(rows).push(position.into(), Release { at: time, pass: Pass::Only });
     }
 
     fn insert(&mut self, state: &mut KeyedState, mode: Mode) {
@@ -206,13 +293,23 @@ impl<'a> MicroBatch<'a> {
         }
         let has_key = columns.write_key(&events.keys, row, key)?;
         let Some(known) = columns.try_get(events.known, row)?.word() else { return Ok(None) };
+        let rows = columns.row_set(state.rows);
+        if !rows.releases[row].reaches(known) {
+            return Ok(None);
+        }
         let Some(window_time) = columns.get(events.window_time, row).word() else { return Ok(None) };
         let cells: Box<[Value]> = state.cell_columns.iter().map(|id| columns.get(*id, row).clone()).collect();
         if cells.iter().any(|cell| matches!(cell, Value::Fault(_))) && !can_fold(state, &cells)? {
             return Ok(None);
         }
-        let until = events.until.and_then(|until| columns.get(until, row).word()).unwrap_or(i64::MAX);
-        let sort_key = SortKey { window_time, position: columns.row_set(state.rows).positions[row].clone() };
+        let position = rows.positions[row].clone();
+        let mut until = events.until.and_then(|until| columns.get(until, row).word()).unwrap_or(i64::MAX);
+        if until < i64::MAX
+            && let Some(replaced) = self.replacements.get(position.serial)
+        {
+            until = until.min(state.lane_delays.apply(position.lane, replaced));
+        }
+        let sort_key = SortKey { window_time, position };
         Ok((has_key && until > known).then_some(Event { sort_key, known, until, cells }))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! 1. A row waits in [`Arrivals`] until the clock reaches its known time.
 //! 2. It goes through the [`Program`] once, in a [`MicroBatch`] with the rows that are known about then.
+//!    On its way into a delayed stream it waits again, in a [`Hold`].
 //! 3. It ends as an event in each [`KeyedState`] that folds it, where later rows and requests look it up.
 //! 4. It is evicted when the [`watermark`] of every window has passed it.
 //!
@@ -24,19 +25,21 @@ mod arrivals;
 mod columns;
 mod compile;
 mod cursor;
+mod holds;
 mod input;
 mod key_state;
 mod keyed_state;
 mod micro_batch;
 mod operators;
 mod program;
+mod replacements;
 mod tick_schedule;
 mod timeline;
 mod watermark;
 mod window_state;
 
 use arrivals::Arrivals;
-use hashbrown::HashMap;
+use holds::Hold;
 pub use input::{InputLayout, MOST_INPUTS, OPEN, Row};
 use keyed_state::KeyedState;
 use micro_batch::{MicroBatch, Mode};
@@ -75,8 +78,6 @@ pub struct Engine<'a> {
     batch: MicroBatch<'a>,
     states: Vec<KeyedState>,
     arrivals: Arrivals,
-    /// By serial, the new `Until` or `Refilled` of rows that are still waiting.
-    replaced: HashMap<u64, i64>,
     /// Every row that is known by this instant has gone through.
     now: i64,
     /// How long before the clock the time of a new event can be.
@@ -97,8 +98,8 @@ impl<'a> Engine<'a> {
         max_delay: i64,
         tuning: Tuning,
     ) -> Engine<'a> {
-        let compile::Compiled { program, states } = compile::compile(graph, request_paths, logs, late, tuning);
-        let mut batch = MicroBatch::new(graph);
+        let compile::Compiled { program, states, holds } = compile::compile(graph, request_paths, logs, late, tuning);
+        let mut batch = MicroBatch::new(graph, holds);
         batch.compute_constants(&program.constants, logs);
         let is_dated = logs.iter().any(|log| log.fields.contains_key(&Field::WindowTime));
         Engine {
@@ -106,7 +107,6 @@ impl<'a> Engine<'a> {
             program,
             batch,
             states,
-            replaced: HashMap::new(),
             now: LONG_AGO,
             max_delay: max_delay + if is_dated { LONGEST_DAY } else { 0 },
             earliest_arrival: LONG_AGO,
@@ -124,9 +124,9 @@ impl<'a> Engine<'a> {
         self.now
     }
 
-    /// The rows that wait for their known time.
+    /// The rows that wait for their known time, or for the end of a delay.
     pub fn waiting(&self) -> usize {
-        self.arrivals.len()
+        self.arrivals.len() + self.batch.holds.iter().map(Hold::len).sum::<usize>()
     }
 
     /// A key counts once for each keyed state that has it.
@@ -157,13 +157,13 @@ impl<'a> Engine<'a> {
 
     /// Ends a version, or a row that is filled in, at an instant after [`Engine::now`].
     pub fn replace(&mut self, serial: u64, release: i64, until: i64) {
-        if release <= self.now {
-            for state in &mut self.states {
-                state.replace(serial, until);
-            }
-        } else if self.program.inputs[Row::source_of(serial)].is_read() {
-            self.replaced.insert(serial, until);
+        for state in &mut self.states {
+            state.replace(serial, until);
         }
+        self.batch.replacements.insert(serial, release, until);
+        let count = self.waiting();
+        let waiting = self.arrivals.serials().chain(self.batch.holds.iter().flat_map(Hold::serials));
+        self.batch.replacements.prune(self.now, count, waiting);
     }
 
     /// A dry run of rows that are not yet posted. Gives those for which an expression fails whatever its lookups give.
@@ -180,15 +180,11 @@ impl<'a> Engine<'a> {
     pub fn advance(&mut self, to: i64, meter: &dyn Meter) {
         while self.now < to {
             let limit = self.next_stop(to);
-            let mut released = self.arrivals.take(limit, self.tuning.batch_rows);
-            for row in &mut released.rows {
-                if let Some(until) = self.replaced.remove(&row.position.serial) {
-                    row.replace(until);
-                }
-            }
+            let released = self.arrivals.take(limit, self.tuning.batch_rows);
             let now = released.up_to;
             let count = released.rows.len();
-            if count > 0 || self.states.iter().any(|state| state.ticks_at(now)) {
+            let ends_a_delay = self.next_held_release().is_some_and(|release| release <= now);
+            if count > 0 || ends_a_delay || self.states.iter().any(|state| state.ticks_at(now)) {
                 self.run_events(released.rows, Mode::Real { now });
                 self.rows_since_eviction += count.max(1);
             }
@@ -200,9 +196,16 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// How far the next micro-batch may reach: to the next tick that can have rows, or else to `to`.
+    fn next_held_release(&self) -> Option<i64> {
+        self.batch.holds.iter().filter_map(Hold::next_release).min()
+    }
+
+    /// How far the next micro-batch may reach: to the next tick that can have rows, or else to `to`. It must also end
+    /// before any row that it delays is released.
     fn next_stop(&mut self, to: i64) -> i64 {
-        let next_release = self.arrivals.next_release().map_or(to, |release| release.min(to));
+        let next_release = self.arrivals.next_release().into_iter().chain(self.next_held_release()).fold(to, i64::min);
+        let delays = self.batch.holds.iter().map(|hold| hold.shift.by.micros() - hold.shift.leeway());
+        let to = delays.map(|delay| next_release.saturating_add(delay - 1)).fold(to, i64::min);
         // While no snapshot has a key, no tick has rows until another event is released.
         let idle_until = if self.states.iter().any(KeyedState::may_tick) { self.now } else { next_release };
         self.states.iter_mut().filter_map(|state| state.next_tick(idle_until)).fold(to, i64::min)
@@ -215,7 +218,8 @@ impl<'a> Engine<'a> {
 
     /// Advances the watermarks, and has each keyed state evict what they have passed for so many of its keys.
     pub fn evict(&mut self, keys: usize) {
-        let earliest = self.arrivals.earliest_time().min(self.now - self.max_delay);
+        let held = self.batch.holds.iter().filter_map(Hold::earliest_time);
+        let earliest = held.fold(self.arrivals.earliest_time().min(self.now - self.max_delay), i64::min);
         self.earliest_arrival = self.earliest_arrival.max(earliest);
         watermark::advance(&mut self.states, self.now, self.earliest_arrival);
         for state in &mut self.states {

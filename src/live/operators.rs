@@ -1,15 +1,18 @@
 //! Computes the columns that read no keyed state, a row at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::columns::{Columns, RowSet, is_skipped, skipped};
+use super::columns::{Columns, Origin, RowSet, is_skipped, skipped};
 use super::keyed_state::Key;
 use super::micro_batch::Mode;
+use super::program::FoldOutput;
 use crate::expr::Func;
-use crate::plan::{Id, Node, Op};
-use crate::value::{Fault, Value};
+use crate::fold::live::{Item, Position, SortKey};
+use crate::plan::{Id, Node, Op, Reduce};
+use crate::value::{Fault, Type, Value};
 
 /// What the operators remember from one micro-batch to the next, by node.
 #[derive(Default)]
@@ -25,6 +28,7 @@ pub struct Operators {
 struct EventId {
     lane: u32,
     event: u64,
+    item: u32,
 }
 
 impl Operators {
@@ -46,6 +50,16 @@ impl Operators {
                 let origins = row_set().origins.iter();
                 values.extend(origins.map(|origin| columns.get(parts[origin.input], origin.row).clone()));
             }
+            Op::Place => values.extend(row_set().origins.iter().map(|origin| Value::Int(origin.place as i64 + 1))),
+            Op::Item(list) => values.extend(row_set().origins.iter().map(|origin| item(columns, *list, origin))),
+            Op::Reduce(reduce) => {
+                let mut start = 0;
+                values.extend(rows.map(|row| {
+                    let pairs = start..start + columns.get(reduce.count, row).word().unwrap_or(0) as usize;
+                    start = pairs.end;
+                    fold_pairs(columns, id, reduce, row, pairs).unwrap_or_else(Value::Fault)
+                }));
+            }
             Op::Call(func, args) => {
                 let mut cells = Vec::new();
                 values.extend(rows.map(|row| {
@@ -66,7 +80,7 @@ impl Operators {
             Op::Take { row: join_index, column } => {
                 values.extend(rows.map(|row| take(columns, *column, columns.get(*join_index, row))));
             }
-            Op::FirstKnown { keys, keep, known, filled: _ } => {
+            Op::FirstKnown { keys, keep, known, fills: _ } => {
                 let first_known = FirstKnown { keys, keep: *keep, known: *known, columns };
                 first_known.compute(values, row_set(), self.firsts.entry(id).or_default(), mode);
             }
@@ -83,6 +97,43 @@ fn call(node: &Node, func: &Func, args: &[Value]) -> Value {
     let is_skipped_lookup = |arg: &Value| matches!(arg, Value::Fault(fault) if is_skipped(fault));
     // Had the lookup been made, it might have guarded against the fault.
     if matches!(value, Value::Fault(_)) && args.iter().any(is_skipped_lookup) { skipped() } else { value }
+}
+
+/// A null or a fault in place of the list is passed on.
+fn item(columns: &Columns<'_>, list: Id, origin: &Origin) -> Value {
+    let list = columns.get(list, origin.row);
+    if let Value::List(items) = list { items.get(origin.place).cloned().into() } else { list.clone() }
+}
+
+/// The value of the node `id` for one row, which has these pairs.
+fn fold_pairs(
+    columns: &Columns<'_>,
+    id: Id,
+    reduce: &Reduce,
+    row: usize,
+    pairs: Range<usize>,
+) -> Result<Value, Arc<Fault>> {
+    if columns.try_get(reduce.count, row)?.is_null() {
+        return Ok(Value::Null);
+    }
+    let ty = reduce.args.first().map_or(&Type::Null, |arg| &columns.graph[*arg].ty);
+    let mut accumulator = reduce.call.family.accumulator(&[reduce.call], ty);
+    for pair in pairs {
+        if !columns.passes(reduce.filter, pair)? {
+            continue;
+        }
+        let mut args = [&Value::Null; 2];
+        for (value, arg) in args.iter_mut().zip(&reduce.args) {
+            *value = columns.try_get(*arg, pair)?;
+        }
+        if reduce.call.respect_nulls || args[..reduce.args.len()].iter().all(|arg| !arg.is_null()) {
+            // The pairs are in the order of the window.
+            let position = columns.row_set(reduce.pairs).positions[pair].clone();
+            accumulator.update_permanent(Item { sort_key: &SortKey { window_time: pair as i64, position }, args });
+        }
+    }
+    let output = FoldOutput { node: id, aggregate: 0, call: reduce.call, probe: reduce.probe };
+    Ok(columns.evaluate(&output, row, &mut *accumulator))
 }
 
 fn index_table(columns: &Columns<'_>, table: Id, keys: &[Id]) -> HashMap<Key, i64> {
@@ -117,7 +168,8 @@ impl FirstKnown<'_> {
         values.resize(order.len(), Value::Null);
         let mut key = Vec::new();
         for row in order {
-            let own = EventId { lane: rows.positions[row].lane, event: rows.positions[row].event };
+            let Position { lane, event, item, .. } = *rows.positions[row];
+            let own = EventId { lane, event, item };
             values[row] = match self.write_key_if_kept(row, &mut key) {
                 Err(fault) => Value::Fault(fault),
                 Ok(false) => Value::Bool(false),

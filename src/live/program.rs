@@ -27,6 +27,12 @@ pub enum Step {
         rows: Id,
         inputs: Vec<Input>,
     },
+    /// Makes the rows and the columns of a delayed stream, from the hold of this index.
+    Release(usize),
+    /// Computes one of those columns in a dry run, where no row is held.
+    HeldColumn(Id),
+    /// Adds the micro-batch's rows to the hold of this index.
+    Hold(usize),
     /// Computes a column that reads no keyed state.
     Column(Id),
     Lookup(Lookup),

@@ -48,10 +48,11 @@ impl Event {
         !self.is_replaceable() && self.known < window.earliest.known_before
     }
 
-    /// An event that is known by its window time needs no flip to appear: no window reaches it before then.
-    fn flips(&self) -> impl Iterator<Item = Flip> {
+    /// An event that is known by its window time needs no flip to appear, since only a window that looks ahead reaches
+    /// it before then.
+    fn flips(&self, looks_ahead: bool) -> impl Iterator<Item = Flip> {
         let flip = |moment, disappears| Flip { moment, disappears, event: self.sort_key.clone() };
-        let appearance = (self.known > self.window_time()).then(|| flip(self.known, false));
+        let appearance = (looks_ahead || self.known > self.window_time()).then(|| flip(self.known, false));
         let disappearance = (self.until < OPEN).then(|| flip(self.until, true));
         appearance.into_iter().chain(disappearance)
     }
@@ -63,6 +64,8 @@ pub struct Timeline {
     pub events: VecDeque<Event>,
     /// In order. They are listed only while the key has cursors.
     pub flips: VecDeque<Flip>,
+    /// Whether any of those is of a `next` window.
+    pub looks_ahead: bool,
 }
 
 /// How many of a sorted list's items are before some point. The search gallops, at a cost of O(log d) for a distance d
@@ -122,13 +125,13 @@ impl Timeline {
     }
 
     pub fn list_flips_of(&mut self, index: usize) {
-        for flip in self.events[index].flips() {
+        for flip in self.events[index].flips(self.looks_ahead) {
             self.flips.insert(partition_point_near_end(&self.flips, |own| *own < flip), flip);
         }
     }
 
     pub fn unlist_flips_of(&mut self, index: usize) {
-        for flip in self.events[index].flips() {
+        for flip in self.events[index].flips(self.looks_ahead) {
             if let Ok(listed) = self.flips.binary_search(&flip) {
                 self.flips.remove(listed);
             }
@@ -136,7 +139,7 @@ impl Timeline {
     }
 
     pub fn list_all_flips(&mut self) {
-        self.flips = self.events.iter().flat_map(Event::flips).collect();
+        self.flips = self.events.iter().flat_map(|event| event.flips(self.looks_ahead)).collect();
         self.flips.make_contiguous().sort();
     }
 
@@ -163,7 +166,12 @@ impl Timeline {
                 newest_first.nth((count as usize).saturating_sub(1)).unwrap_or(0)
             }
             Window::Session(gap) => self.after_last_gap(end(), window.earliest.end, gap),
-            Window::Duration(_) | Window::This(_) | Window::Previous(_) => self.events_before(window.earliest.start, 0),
+            Window::Duration(_)
+            | Window::This(_)
+            | Window::Previous(_)
+            | Window::Range { .. }
+            | Window::Instant
+            | Window::Next(_) => self.events_before(window.earliest.start, 0),
         }
     }
 

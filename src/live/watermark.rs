@@ -16,7 +16,9 @@ pub const LONGEST_DAY: i64 = 26 * HOUR;
 
 /// Gives each window its watermark. `earliest_arrival` bounds the times of new events.
 pub fn advance(states: &mut [KeyedState], now: i64, earliest_arrival: i64) {
-    let mut watermarks = Vec::from_iter(states.iter().map(|state| vec![now; state.windows.len()]));
+    let mut watermarks = Vec::from_iter(
+        states.iter().map(|state| Vec::from_iter(state.windows.iter().map(|window| window.earliest_request(now)))),
+    );
     let mut deepest_first = Vec::from_iter(0..states.len());
     deepest_first.sort_by_key(|index| Reverse(states[*index].level));
     for index in deepest_first {

@@ -21,13 +21,23 @@ pub struct WindowId {
 pub struct WindowState {
     pub view: View,
     pub window: Window,
-    /// In a chain, the instant of the events that look it up. Requests and ticks have none: they ask at the clock.
-    pub asked_at: Option<Id>,
+    pub asker: Asker,
     pub aggregates: Vec<Aggregate>,
     /// No lookup before this instant can matter. See [`super::watermark`].
     pub watermark: i64,
     /// No lookup from the watermark on has edges before these.
     pub earliest: Edges,
+}
+
+/// Who looks a window up, and so at what instants.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    /// Requests and ticks.
+    Clock,
+    /// Requests, for a lookup that comes before a delay. They ask up to so long before the clock.
+    Behind(i64),
+    /// The events of a chain, at the instants in this column.
+    Events(Id),
 }
 
 /// A lookup sees the events whose window time is in `start..end`, as they were known before `known_before`.
@@ -39,22 +49,22 @@ pub struct Edges {
 }
 
 impl WindowState {
-    pub fn new(view: View, window: Window, asked_at: Option<Id>) -> WindowState {
+    pub fn new(view: View, window: Window, asker: Asker) -> WindowState {
         let earliest = Edges { start: i64::MIN, end: i64::MIN, known_before: i64::MIN };
-        WindowState { view, window, asked_at, aggregates: Vec::new(), watermark: LONG_AGO, earliest }
+        WindowState { view, window, asker, aggregates: Vec::new(), watermark: LONG_AGO, earliest }
     }
 
     pub fn is_same_window(&self, other: &WindowState) -> bool {
-        self.view == other.view && self.window == other.window && self.asked_at == other.asked_at
+        self.view == other.view && self.window == other.window && self.asker == other.asker
     }
 
     pub fn is_unbounded(&self) -> bool {
         self.window == Window::All
     }
 
-    /// Whether its start depends on the events, and not only on the asking instant.
-    pub fn starts_by_events(&self) -> bool {
-        matches!(self.window, Window::Last(_) | Window::Session(_))
+    /// The earliest instant at which a request or a tick can ask, from `now` on.
+    pub fn earliest_request(&self, now: i64) -> i64 {
+        if let Asker::Behind(lag) = self.asker { now - lag } else { now }
     }
 
     pub fn edges_at(&self, at: i64) -> Edges {
@@ -83,12 +93,13 @@ impl WindowState {
 
     /// How far its edges can step back as the instant goes on: where months are clamped, and where clocks are set back.
     fn slack(&self) -> i64 {
-        if self.view.calendar {
+        if self.view.calendar.is_dated {
             return 3 * DAY;
         }
         match self.window {
             Window::This(_) | Window::Previous(_) => 2 * HOUR,
             Window::Duration(_) | Window::All | Window::Last(_) | Window::Session(_) => 0,
+            Window::Range { .. } | Window::Instant | Window::Next(_) => 0,
         }
     }
 

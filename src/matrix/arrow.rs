@@ -15,7 +15,7 @@ use super::{Matrix, pipeline};
 use crate::base::parallel::par_map;
 use crate::base::progress::Meter;
 use crate::series::Series;
-use crate::value::{Column, Data, Type, Value};
+use crate::value::{Column, Data, NONE, Type};
 
 const BATCH_CELLS: usize = 1 << 22;
 const BATCH_ROWS: (usize, usize) = (1 << 8, 1 << 16);
@@ -43,17 +43,13 @@ pub fn array(column: &Column) -> ArrayRef {
             let offsets = OffsetBuffer::from_lengths(texts.iter().map(|text| text.len()));
             Arc::new(LargeStringArray::new(offsets, texts.concat().into_bytes().into(), nulls))
         }
-        (Data::Lists(lists), ty) => {
-            let items = || {
-                lists.iter().enumerate().map(|(row, list)| match list {
-                    Value::List(items) if column.is_valid(row) => &items[..],
-                    _ => &[],
-                })
-            };
-            let item = if let Type::List(item) = ty { (**item).clone() } else { Type::Text };
-            let values = array(&Column::from_values(item, items().flatten().cloned()));
+        (Data::Lists(_), _) => {
+            // A null row must hold no items.
+            let rows = (0..column.len()).map(|row| if column.is_valid(row) { row as u32 } else { NONE });
+            let dense = column.take(&Vec::from_iter(rows));
+            let values = array(&dense.lists().items());
             let field = Arc::new(Field::new("element", values.data_type().clone(), true));
-            Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(items().map(<[Value]>::len)), values, nulls))
+            Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(dense.lists().lengths()), values, nulls))
         }
     }
 }

@@ -64,7 +64,7 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
             lines.push_line(&columns, |lines, column| match &column.data {
                 _ if !column.is_valid(row) => {}
                 Data::Text(codes, dictionary) => lines.push_text(dictionary.value(codes[row] as usize)),
-                Data::Lists(lists) => lines.push_text(&lists[row].to_string()),
+                Data::Lists(lists) => lines.push_text(&lists.get(row).to_string()),
                 _ => column.get(row).write(&mut lines.text),
             });
         }

@@ -165,7 +165,7 @@ impl MatrixFile {
                 let (column, recast) = match cells {
                     RawCells::Typed(column, notes) => (column.clone(), notes.floored + notes.recast > 0),
                     RawCells::Decimals(decimals) => (decimals.nearest.clone(), decimals.rounded() > 0),
-                    RawCells::Text(cells) | RawCells::Garbled { cells, .. } => {
+                    RawCells::Text(cells) | RawCells::Garbled { cells, .. } | RawCells::AmongObjects { cells, .. } => {
                         (text_column(&raw.text, cells, ty, verbatim), false)
                     }
                     RawCells::Missing => (Column::all_null(ty.clone(), raw.lines.len()), false),

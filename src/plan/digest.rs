@@ -3,10 +3,12 @@
 //! Manifests store them, so every word here is part of a format, and a test pins the result. A change to what an
 //! existing spec gives needs a new [`ENCODING`].
 
-use super::{Events, Field, Fold, Graph, Op, Reach, Ticks};
+use super::{Events, Field, Fold, Graph, Input, Op, Passage, Reach, Ticks};
 use crate::expr::{Arithmetic, Comparison, Func};
+use crate::fold::Call;
 use crate::spec::Window;
 use crate::time::Zone;
+use crate::time::duration::{Calendar, Duration};
 use crate::value::Value;
 
 /// Digests can be compared only if they are of one encoding.
@@ -66,20 +68,43 @@ impl Encoder {
         match op {
             Op::Source(source) => self.word("source").word(&sources[*source].rows),
             Op::CompleteUntil(source) => self.word("complete until").word(&sources[*source].rows),
-            Op::Merge(inputs) => {
-                inputs.iter().fold(self.word("merge"), |encoder, input| encoder.word(input.keep.is_some()))
-            }
+            Op::Merge(inputs) => inputs.iter().fold(self.word("merge"), Encoder::input),
             Op::Ticks(ticks) => self.word("ticks").ticks(ticks),
             Op::Const(value) => self.word("constant").value(value),
             Op::Scan(field) => self.word("scan").field(field),
             Op::Project(_) => self.word("carry"),
             Op::Tick => self.word("tick"),
+            Op::Place => self.word("place"),
+            Op::Item(_) => self.word("item"),
+            Op::Reduce(reduce) => {
+                self.word("reduce").call(&reduce.call, reduce.args.len()).word(reduce.filter.is_some())
+            }
             Op::Call(func, _) => self.word("call").func(func),
             Op::Fold(fold) => self.word("fold").fold(fold),
             Op::JoinIndex { .. } => self.word("find"),
             Op::Take { .. } => self.word("pick"),
-            Op::FirstKnown { keep, filled, .. } => self.word("distinct").word(keep.is_some()).word(filled.is_some()),
+            Op::FirstKnown { keep, fills, .. } => self.word("distinct").word(keep.is_some()).word(fills.is_some()),
         }
+    }
+
+    fn input(&mut self, input: &Input) -> &mut Encoder {
+        self.word(input.keep.is_some());
+        match input.passage {
+            Passage::Once => self,
+            Passage::Delayed(shift) => self.word("delayed").word(shift.by).calendar(shift.by, shift.calendar),
+            Passage::Items(_) => self.word("items"),
+            Passage::Pairs(_) => self.word("pairs"),
+        }
+    }
+
+    /// Its zone, if that can matter to the duration.
+    fn calendar(&mut self, duration: Duration, calendar: Calendar) -> &mut Encoder {
+        self.optional(calendar.is_dated.then_some(calendar.zone));
+        if duration.has_months() && !calendar.is_dated { self.word(calendar.zone) } else { self }
+    }
+
+    fn call(&mut self, call: &Call, args: usize) -> &mut Encoder {
+        self.word(call.entry.name()).word(call.is_distinct()).word(args).word(call.setting).word(call.respect_nulls)
     }
 
     fn events(&mut self, events: &Events) -> &mut Encoder {
@@ -149,19 +174,20 @@ impl Encoder {
             Func::DayEnd(zone) => self.word("day end").word(zone),
             Func::PeriodEnd(period, zone) => self.word("period end").word(period.name()).word(zone),
             Func::AsWritten => self.word("as written"),
-            Func::Shift { by, back, calendar } => self.word("shift").word(by).word(back).optional(*calendar),
+            Func::Shift { by, back, calendar } => self.word("shift").word(by).word(back).calendar(*by, *calendar),
+            Func::ShiftEnd(shift) => self.word("shift end").word(shift.by).calendar(shift.by, shift.calendar),
+            Func::Length => self.word("length"),
+            Func::Drawn(share) => self.word("drawn").word(share),
             Func::KeyText => self.word("key text"),
             Func::Named(function) => self.word("function").word(function.name()),
         }
     }
 
     fn fold(&mut self, fold: &Fold) -> &mut Encoder {
-        let call = &fold.call;
-        self.word(call.entry.name()).word(call.is_distinct()).word(fold.args.len());
-        self.word(call.setting).word(call.respect_nulls);
+        self.call(&fold.call, fold.args.len());
         self.events(&fold.events).word(fold.filter.is_some()).window(fold.window);
         let view = &fold.view;
-        self.word(view.closed.left).word(view.closed.right).word(view.zone).word(view.calendar);
+        self.word(view.closed.left).word(view.closed.right).word(view.calendar.zone).word(view.calendar.is_dated);
         match view.reach {
             Reach::Back { offset } => self.word("back").word(offset),
             Reach::Ahead { gap, horizon, grace, dated } => {
@@ -178,6 +204,9 @@ impl Encoder {
             Window::This(period) => self.word("this").word(period.name()),
             Window::Previous(period) => self.word("previous").word(period.name()),
             Window::Session(gap) => self.word("session").word(gap.length).optional(gap.calendar.map(Zone::name)),
+            Window::Range { near, far } => self.word("range").word(near).word(far),
+            Window::Instant => self.word("instant"),
+            Window::Next(length) => self.word("next").optional(length),
         }
     }
 }

@@ -20,7 +20,7 @@ impl Plan {
             Lineage::Source(source) => Some(Section::Source(source)),
             Lineage::Lookup(_) => self.groups.get(&id).copied().map(Section::Group),
             Lineage::Scan | Lineage::Function(_) | Lineage::Projection(_) | Lineage::TableCell { .. } => None,
-            Lineage::Filter | Lineage::Structure => None,
+            Lineage::Pairs(_) | Lineage::Filter | Lineage::Structure => None,
         };
         self.graph.inherit(section, |id| !self.graph.is_filter(id))
     }
@@ -74,7 +74,8 @@ impl Graph {
         if let Op::Fold(fold) = &self[id].op { Some(fold) } else { None }
     }
 
-    /// The scans, folds and table cells that a node is a function of, all in one row.
+    /// The scans, folds and table cells that a node is a function of, all in one row. A fold of pairs comes with the
+    /// fold that counts them.
     pub fn leaves(&self, root: Id) -> Vec<Id> {
         let mut pending = vec![root];
         let mut seen = hashbrown::HashSet::new();
@@ -86,6 +87,10 @@ impl Graph {
             match self[id].op.lineage() {
                 Lineage::Function(args) | Lineage::Projection(args) => pending.extend(args.iter().rev()),
                 Lineage::Scan | Lineage::Lookup(_) | Lineage::TableCell { .. } => leaves.push(id),
+                Lineage::Pairs(reduce) => {
+                    leaves.push(id);
+                    pending.push(reduce.count);
+                }
                 Lineage::Source(_) | Lineage::Filter | Lineage::Structure => {}
             }
         }

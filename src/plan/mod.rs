@@ -3,17 +3,20 @@
 //! The only way from one row to another is a [`Fold`], and a fold takes its instant from the asking row. Equal nodes
 //! are made once, and a node's inputs always come before it.
 
+mod copy;
 pub mod digest;
 mod lineage;
 mod node;
 mod requests;
 mod rewrite;
+mod roots;
 mod schedule;
 mod view;
 
 use std::collections::BTreeSet;
 use std::ops::Index;
 
+pub use copy::{Copier, Given};
 use hashbrown::HashMap;
 pub use lineage::Section;
 pub use node::{Lateness, Lineage, Recompute, RowsNeeded};
@@ -27,7 +30,7 @@ use crate::fold;
 use crate::spec::Window;
 use crate::time::Zone;
 use crate::time::calendar::Period;
-use crate::time::duration::Duration;
+use crate::time::duration::{Duration, Shift};
 use crate::value::{Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -87,7 +90,8 @@ impl Field {
 pub enum Op {
     /// The rows of a log or table, by its place in the spec, in event order.
     Source(usize),
-    /// The kept rows of other row sets, by time and then by the list's order. With one input it is a filter.
+    /// The kept rows of other row sets, by time and then by the list's order. With one input it filters, delays or
+    /// repeats them.
     Merge(Vec<Input>),
     /// The rows of a snapshot stream.
     Ticks(Box<Ticks>),
@@ -98,8 +102,13 @@ pub enum Op {
     Project(Vec<Id>),
     /// The time of each row of a `Ticks`.
     Tick,
+    /// For the rows of a `Merge` that repeats, the place of each among those of its input's row, from 1.
+    Place,
+    /// For such rows, the item at that place of a list of the input.
+    Item(Id),
     Call(Func, Vec<Id>),
     Fold(Box<Fold>),
+    Reduce(Box<Reduce>),
     /// The number of the table's row whose keys match, or null.
     JoinIndex {
         table: Id,
@@ -116,9 +125,22 @@ pub enum Op {
         keys: Vec<Id>,
         keep: Option<Id>,
         known: Id,
-        /// A row in which this is not null is a fill, and shares the fate of the row before it.
-        filled: Option<Id>,
+        /// A fill shares the fate of the row that it replaces.
+        fills: Option<FillStamps>,
     },
+}
+
+/// When a row's late cells were filled in, in a stream that a server journaled: see [`Field::Filled`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FillStamps {
+    pub filled: Id,
+    pub refilled: Id,
+}
+
+impl FillStamps {
+    pub fn columns(self) -> [Id; 2] {
+        [self.filled, self.refilled]
+    }
 }
 
 /// A pattern for every node that is a column, for a match that tells the kinds of row set apart.
@@ -129,8 +151,11 @@ macro_rules! column_ops {
             | Op::Scan(_)
             | Op::Project(_)
             | Op::Tick
+            | Op::Place
+            | Op::Item(_)
             | Op::Call(..)
             | Op::Fold(_)
+            | Op::Reduce(_)
             | Op::JoinIndex { .. }
             | Op::Take { .. }
             | Op::FirstKnown { .. }
@@ -140,8 +165,64 @@ pub(crate) use column_ops;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Input {
+    /// The time that each row has in the merge.
     pub time: Id,
     pub keep: Option<Id>,
+    pub passage: Passage,
+}
+
+/// How a kept row comes through a merge. Only a merge of one input has any but the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Passage {
+    Once,
+    /// Once, and so much later.
+    Delayed(Shift),
+    /// Once for each item of a list. This column counts them.
+    Items(Id),
+    /// Once for each event in a window, which makes *pairs* of a lookup and an event. This column counts them.
+    Pairs(Id),
+}
+
+impl Passage {
+    /// The column that says how often each row is repeated. Null is not at all.
+    pub fn count(self) -> Option<Id> {
+        match self {
+            Passage::Once | Passage::Delayed(_) => None,
+            Passage::Items(count) | Passage::Pairs(count) => Some(count),
+        }
+    }
+
+    pub fn shift(self) -> Option<Shift> {
+        match self {
+            Passage::Delayed(shift) => Some(shift),
+            Passage::Once | Passage::Items(_) | Passage::Pairs(_) => None,
+        }
+    }
+}
+
+/// A fold of each row's pairs, in their order. It is how a fold whose arguments depend on the asking instant ends.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reduce {
+    /// The row set of the pairs.
+    pub pairs: Id,
+    /// How many each row has. Where that is null, so is the result.
+    pub count: Id,
+    pub call: fold::Call,
+    /// Columns of the pairs.
+    pub args: Vec<Id>,
+    pub filter: Option<Id>,
+    /// A column of its own rows.
+    pub probe: Option<Id>,
+}
+
+impl Reduce {
+    pub fn of_pairs(&self) -> impl Iterator<Item = Id> {
+        self.args.iter().copied().chain(self.filter)
+    }
+
+    pub fn of_own_row(&self) -> impl Iterator<Item = Id> {
+        [self.count].into_iter().chain(self.probe)
+    }
 }
 
 /// The events that a fold can see, and when.
@@ -151,7 +232,7 @@ pub struct Events {
     pub keep: Option<Id>,
     /// Events go by this and then by row. It ascends with the rows unless the clock is the known time.
     pub window_time: Id,
-    /// Never before `window_time`. Null means never.
+    /// Never before `window_time`, but in a `next` window. Null means never.
     pub known: Id,
     pub until: Option<Id>,
 }
@@ -176,8 +257,18 @@ pub struct Ticks {
     pub every: Period,
     /// The first and last instant that may have a tick.
     pub span: (i64, i64),
+    /// Constants. No tick is over a microsecond after any of them, and there is none if one is null.
+    pub complete_until: Vec<Id>,
     pub within: Option<Duration>,
     pub zone: Zone,
+}
+
+impl Ticks {
+    /// The last instant that may have a tick, given the value of each constant.
+    pub fn last(&self, value: impl Fn(Id) -> Value) -> i64 {
+        let after = |id: &Id| value(*id).word().map_or(i64::MIN, |complete| complete + 1);
+        self.complete_until.iter().map(after).fold(self.span.1, i64::min)
+    }
 }
 
 /// Folds over the same events and window share one state if these are equal, as `sum(x)` and `avg(x)` do.
@@ -263,6 +354,25 @@ impl Graph {
         ids
     }
 
+    /// How the rows of a row set come from those of its input. It is `None` unless that is a merge of just one.
+    pub fn passage(&self, rows: Id) -> Option<Passage> {
+        let Op::Merge(inputs) = &self[rows].op else { return None };
+        (inputs.len() == 1).then(|| inputs[0].passage)
+    }
+
+    /// Whether a node is a row set of pairs.
+    pub fn is_pairs(&self, rows: Id) -> bool {
+        matches!(self.passage(rows), Some(Passage::Pairs(_)))
+    }
+
+    /// The rows that some pairs are made for, through any pairs of pairs. Any other row set is itself.
+    pub fn asking_rows(&self, rows: Id) -> Id {
+        match &self[rows].op {
+            Op::Merge(inputs) if self.is_pairs(rows) => self.asking_rows(self.rows(inputs[0].time)),
+            Op::Source(_) | Op::Merge(_) | Op::Ticks(_) | column_ops!() => rows,
+        }
+    }
+
     /// The source and the field, if the node is read straight from a source.
     pub fn scanned(&self, id: Id) -> Option<(usize, &Field)> {
         let Op::Scan(field) = &self[id].op else { return None };
@@ -285,12 +395,14 @@ pub enum Role {
     Id,
     Feature,
     Label,
+    /// How many rows a row of a sample stands for.
+    Weight,
     Split,
 }
 
 impl Role {
     pub fn name(self) -> &'static str {
-        ["time", "id", "feature", "label", "split"][self as usize]
+        ["time", "id", "feature", "label", "weight", "split"][self as usize]
     }
 }
 

@@ -5,7 +5,7 @@
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use super::{Events, Field, Fold, Id, Node, Op};
+use super::{Events, Field, Fold, Id, Input, Node, Op, Passage, Reduce};
 use crate::expr::Func;
 
 /// When a node's value for a row is known.
@@ -35,6 +35,8 @@ pub enum Lineage<'a> {
     Projection(&'a [Id]),
     /// Other rows of a stream.
     Lookup(&'a Fold),
+    /// The pairs that its own row makes with the events in a window.
+    Pairs(&'a Reduce),
     /// A table's `column`, in the row that the `JoinIndex` gives.
     TableCell { join_index: Id, column: Id },
     /// It chooses rows and changes no value, so nothing depends on what it reads.
@@ -46,7 +48,7 @@ pub enum Lineage<'a> {
 /// The rows that are needed to compute a node for one row.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowsNeeded {
-    /// That row, and tables.
+    /// That row, those that repeat it, and tables.
     OwnRow,
     /// The earlier rows of its key, as they come.
     Repeats,
@@ -60,6 +62,8 @@ pub enum RowsNeeded {
 pub enum Recompute<'a> {
     /// By the time rule, one event at a time.
     Fold(&'a Fold),
+    /// By the fold of its row's pairs.
+    Reduce(&'a Reduce),
     /// By the function's definition on single values.
     Call(&'a Func, &'a [Id]),
     /// Not at all: it computes no value, and only reads, moves or chooses them. The property tests hold it against the
@@ -79,9 +83,20 @@ impl Node {
 impl Op {
     fn inputs(&self) -> Vec<Id> {
         match self {
-            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => Vec::new(),
-            Op::Merge(inputs) => inputs.iter().flat_map(|input| [input.time].into_iter().chain(input.keep)).collect(),
-            Op::Ticks(ticks) => ticks.events.keys.iter().copied().chain(ticks.events.times()).collect(),
+            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick | Op::Place => Vec::new(),
+            Op::Merge(inputs) => inputs
+                .iter()
+                .flat_map(|input| [Some(input.time), input.keep, input.passage.count()])
+                .flatten()
+                .collect(),
+            Op::Ticks(ticks) => {
+                let of_events = ticks.events.keys.iter().copied().chain(ticks.events.times());
+                of_events.chain(ticks.complete_until.iter().copied()).collect()
+            }
+            Op::Item(list) => vec![*list],
+            Op::Reduce(reduce) => {
+                [reduce.pairs].into_iter().chain(reduce.of_pairs()).chain(reduce.of_own_row()).collect()
+            }
             Op::Project(args) | Op::Call(_, args) => args.clone(),
             Op::Fold(fold) => {
                 let of_events = fold.events.keys.iter().copied().chain(fold.of_events());
@@ -89,17 +104,28 @@ impl Op {
             }
             Op::JoinIndex { table, keys, lookup_keys } => [&[*table], &keys[..], lookup_keys].concat(),
             Op::Take { row, column } => vec![*row, *column],
-            Op::FirstKnown { keys, keep, known, filled } => {
-                keys.iter().copied().chain(*keep).chain([*known]).chain(*filled).collect()
+            Op::FirstKnown { keys, keep, known, fills } => {
+                let stamps = fills.iter().flat_map(|fills| fills.columns());
+                keys.iter().copied().chain(*keep).chain([*known]).chain(stamps).collect()
             }
         }
     }
 
-    /// The inputs that a rewrite may put others in place of: columns of streams. Row sets and tables stay as they are.
+    /// The inputs that a rewrite may put others in place of: columns of streams, and pairs. Other row sets and tables stay
+    /// as they are.
     pub(super) fn columns_mut(&mut self) -> Vec<&mut Id> {
         match self {
-            Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => Vec::new(),
-            Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => Vec::new(),
+            Op::Source(_) | Op::Ticks(_) => Vec::new(),
+            Op::Merge(inputs) => match &mut inputs[..] {
+                [Input { time, passage: Passage::Pairs(count), keep: _ }] => vec![time, count],
+                _ => Vec::new(),
+            },
+            Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick | Op::Place => Vec::new(),
+            Op::Item(list) => vec![list],
+            Op::Reduce(reduce) => {
+                let Reduce { pairs, count, args, filter, probe, call: _ } = &mut **reduce;
+                args.iter_mut().chain([filter, probe].into_iter().flatten()).chain([pairs, count]).collect()
+            }
             Op::Project(args) | Op::Call(_, args) => args.iter_mut().collect(),
             Op::Fold(fold) => {
                 let Fold { events, args, filter, at, lookup_keys, probe, call: _, view: _, window: _ } = &mut **fold;
@@ -110,19 +136,23 @@ impl Op {
             }
             Op::JoinIndex { lookup_keys, table: _, keys: _ } => lookup_keys.iter_mut().collect(),
             Op::Take { row, column: _ } => vec![row],
-            Op::FirstKnown { keys, keep, known, filled } => {
-                keys.iter_mut().chain(keep).chain([known]).chain(filled).collect()
+            Op::FirstKnown { keys, keep, known, fills } => {
+                let stamps = fills.iter_mut().flat_map(|fills| [&mut fills.filled, &mut fills.refilled]);
+                keys.iter_mut().chain(keep).chain([known]).chain(stamps).collect()
             }
         }
     }
 
     pub fn lateness(&self) -> Lateness<'_> {
         match self {
-            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Tick => Lateness::OnTime,
+            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Tick | Op::Place => Lateness::OnTime,
             // A row set has no values. Whatever reads its rows also waits for a condition that is late.
             Op::Merge(_) | Op::Ticks(_) => Lateness::OnTime,
             Op::Scan(field) => field.lateness(),
             Op::Project(parts) => Lateness::AsBeforeMerge(parts),
+            Op::Item(list) => Lateness::AsBeforeMerge(std::slice::from_ref(list)),
+            // Its pairs are the events that a lookup sees, and their lookups are made at that same instant.
+            Op::Reduce(reduce) => Lateness::AsInputs(reduce.of_own_row().collect()),
             Op::Call(_, args) => Lateness::AsInputs(args.clone()),
             Op::Fold(fold) => Lateness::OfLookup(fold),
             // A table has no times, so only the row's keys can be late.
@@ -136,11 +166,13 @@ impl Op {
     pub fn lineage(&self) -> Lineage<'_> {
         match self {
             Op::Source(source) | Op::CompleteUntil(source) => Lineage::Source(*source),
-            Op::Merge(inputs) if inputs.len() == 1 => Lineage::Filter,
-            Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::Tick => Lineage::Structure,
+            Op::Merge(inputs) if inputs.len() == 1 && inputs[0].passage == Passage::Once => Lineage::Filter,
+            Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::Tick | Op::Place => Lineage::Structure,
             Op::JoinIndex { .. } | Op::FirstKnown { .. } => Lineage::Structure,
             Op::Scan(_) => Lineage::Scan,
             Op::Project(parts) => Lineage::Projection(parts),
+            Op::Item(list) => Lineage::Projection(std::slice::from_ref(list)),
+            Op::Reduce(reduce) => Lineage::Pairs(reduce),
             Op::Call(_, args) => Lineage::Function(args),
             Op::Fold(fold) => Lineage::Lookup(fold),
             Op::Take { row, column } => Lineage::TableCell { join_index: *row, column: *column },
@@ -151,6 +183,7 @@ impl Op {
         match self {
             Op::Source(_) | Op::Merge(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) => RowsNeeded::OwnRow,
             Op::Project(_) | Op::Tick | Op::Call(..) | Op::JoinIndex { .. } | Op::Take { .. } => RowsNeeded::OwnRow,
+            Op::Place | Op::Item(_) | Op::Reduce(_) => RowsNeeded::OwnRow,
             Op::FirstKnown { .. } => RowsNeeded::Repeats,
             Op::Ticks(_) => RowsNeeded::ActiveKeys,
             Op::Fold(_) => RowsNeeded::Window,
@@ -160,9 +193,10 @@ impl Op {
     pub fn recompute(&self) -> Recompute<'_> {
         match self {
             Op::Fold(fold) => Recompute::Fold(fold),
+            Op::Reduce(reduce) => Recompute::Reduce(reduce),
             Op::Call(func, args) => Recompute::Call(func, args),
             Op::Source(_) | Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::CompleteUntil(_) => Recompute::Never,
-            Op::Scan(_) | Op::Project(_) | Op::Tick => Recompute::Never,
+            Op::Scan(_) | Op::Project(_) | Op::Tick | Op::Place | Op::Item(_) => Recompute::Never,
             Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => Recompute::Never,
         }
     }

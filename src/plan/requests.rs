@@ -5,10 +5,9 @@
 
 use hashbrown::HashMap;
 
-use super::{Field, Graph, Id, Op, Output, Plan, Role, column_ops};
+use super::{Copier, Field, Given, Graph, Id, Op, Output, Plan, Role, column_ops};
 use crate::expr::Func;
-use crate::time::Zone;
-use crate::time::duration::Duration;
+use crate::time::duration::Shift;
 use crate::value::Type;
 
 /// One path from a source to the matrix.
@@ -19,20 +18,22 @@ pub struct RequestPath {
     pub rows: Id,
     /// A node for each of [`Plan::served`].
     pub answer: Vec<Id>,
-    lead: Option<Lead>,
-}
-
-/// How long before its own time a row asks.
-#[derive(Clone, Copy)]
-struct Lead {
-    by: Duration,
-    calendar: Option<Zone>,
+    /// How long before its own time a row asks.
+    lead: Option<Shift>,
+    /// The delays on the way, from the source on.
+    delays: Vec<Shift>,
 }
 
 impl RequestPath {
     /// The instant at which a row of that time asks.
     pub fn asking_instant(&self, time: i64) -> i64 {
-        self.lead.map_or(time, |lead| lead.by.before(time, lead.calendar))
+        let delayed = self.delays.iter().fold(time, |time, delay| delay.by.after(time, delay.calendar));
+        self.lead.map_or(delayed, |lead| lead.by.before(delayed, lead.calendar))
+    }
+
+    /// How long before the asking instant a lookup on the way may be made.
+    pub fn longest_lag(&self) -> i64 {
+        self.delays.iter().map(|delay| delay.by.micros() + delay.leeway()).sum()
     }
 }
 
@@ -62,23 +63,36 @@ impl Plan {
 
 /// `outputs` start with the matrix's time. `number` is for the requests' `Source`.
 fn add_request_path(graph: &mut Graph, outputs: &[Id], branches: &[usize], number: usize) -> RequestPath {
-    let Route { source, merge_inputs } = Route::follow(graph, graph.rows(outputs[0]), branches);
+    let route = Route::follow(graph, graph.rows(outputs[0]), branches);
     let Op::Project(parts) = &graph[outputs[0]].op else { unreachable!("the matrix's rows are a merge") };
     let asking = parts[0];
     let lead = if let Op::Call(Func::Shift { by, calendar, .. }, _) = graph[asking].op {
-        Some(Lead { by, calendar })
+        Some(Shift { by, calendar })
     } else {
         None
     };
     let span = graph[asking].span.clone();
     let rows = graph.add(Op::Source(number), Type::Null, None, &span);
     let instant = graph.add(Op::Scan(Field::Time), Type::Time, Some(rows), &span);
-    let time = match lead {
-        Some(Lead { by, calendar }) => graph.call(Func::Shift { by, back: false, calendar }, &[instant], Type::Time),
-        None => instant,
+    let mut moved = |time: Id, Shift { by, calendar }: Shift, back: bool| {
+        graph.call(Func::Shift { by, back, calendar }, &[time], Type::Time)
     };
-    let mut copier = Copier { graph, merge_inputs, rows, time, copies: HashMap::from([(asking, instant)]) };
-    RequestPath { source, rows, answer: outputs.iter().map(|id| copier.copy(*id)).collect(), lead }
+    // From the asking instant back to the time that the event would have in its source.
+    let mut copies = HashMap::from([(asking, instant)]);
+    let mut time = lead.map_or(instant, |lead| moved(instant, lead, false));
+    for delay in &route.delays {
+        copies.insert(delay.new_time, time);
+        time = moved(time, delay.shift, true);
+    }
+    let requests = Requests { merge_inputs: route.merge_inputs, time };
+    let mut copier = Copier { graph, rows, copies };
+    RequestPath {
+        source: route.source,
+        rows,
+        answer: outputs.iter().map(|id| copier.copy(*id, &requests)).collect(),
+        lead,
+        delays: route.delays.iter().rev().map(|delay| delay.shift).collect(),
+    }
 }
 
 /// A path in the graph's terms, where a filter is a merge too.
@@ -86,22 +100,32 @@ struct Route {
     source: usize,
     /// For each merge on it, the index of the input that it comes through.
     merge_inputs: HashMap<Id, usize>,
+    /// From the matrix on.
+    delays: Vec<RouteDelay>,
+}
+
+struct RouteDelay {
+    shift: Shift,
+    new_time: Id,
 }
 
 impl Route {
     fn follow(graph: &Graph, mut rows: Id, mut branches: &[usize]) -> Route {
         let mut merge_inputs = HashMap::new();
+        let mut delays = Vec::new();
         loop {
             match &graph[rows].op {
-                Op::Source(source) => return Route { source: *source, merge_inputs },
+                Op::Source(source) => return Route { source: *source, merge_inputs, delays },
                 Op::Merge(inputs) => {
-                    let mut input = 0;
+                    let mut branch = 0;
                     if inputs.len() > 1 {
-                        input = branches[0];
+                        branch = branches[0];
                         branches = &branches[1..];
                     }
-                    merge_inputs.insert(rows, input);
-                    rows = graph.rows(inputs[input].time);
+                    let input = &inputs[branch];
+                    merge_inputs.insert(rows, branch);
+                    delays.extend(input.passage.shift().map(|shift| RouteDelay { shift, new_time: input.time }));
+                    rows = graph.rows(input.time);
                 }
                 Op::Ticks(_) | column_ops!() => unreachable!("a request path ends at a source"),
             }
@@ -109,48 +133,21 @@ impl Route {
     }
 }
 
-/// Copies the columns along one route into the rows of its requests.
-struct Copier<'a> {
-    graph: &'a mut Graph,
+/// A request stands for its row in each stream on a route.
+struct Requests {
     merge_inputs: HashMap<Id, usize>,
-    /// The requests.
-    rows: Id,
     /// The time that the event would have.
     time: Id,
-    copies: HashMap<Id, Id>,
 }
 
-impl Copier<'_> {
-    fn copy(&mut self, id: Id) -> Id {
-        if let Some(copy) = self.copies.get(&id) {
-            return *copy;
+impl Given for Requests {
+    fn column(&self, copier: &mut Copier<'_>, id: Id) -> Option<Id> {
+        let op = &copier.graph[id].op;
+        if *op == Op::Scan(Field::Time) {
+            return Some(self.time);
         }
-        let node = self.graph[id].clone();
-        let Some(rows) = node.rows else { return id };
-        let mut op = node.op;
-        let of_own_row: Vec<&mut Id> = match &mut op {
-            Op::Project(parts) => return self.copy(parts[self.merge_inputs[&rows]]),
-            Op::Scan(Field::Column(_) | Field::Text(_)) => Vec::new(),
-            Op::Scan(Field::Time) => return self.time,
-            Op::Call(_, args) | Op::JoinIndex { lookup_keys: args, .. } => args.iter_mut().collect(),
-            Op::Fold(fold) => fold.lookup_keys.iter_mut().chain(&mut fold.probe).chain([&mut fold.at]).collect(),
-            Op::Take { row, .. } => vec![row],
-            other @ (Op::Source(_)
-            | Op::Merge(_)
-            | Op::Ticks(_)
-            | Op::Const(_)
-            | Op::CompleteUntil(_)
-            | Op::Scan(_)
-            | Op::Tick
-            | Op::FirstKnown { .. }) => unreachable!("no feature reads {other:?} of its own row"),
-        };
-        for input in of_own_row {
-            *input = self.copy(*input);
-        }
-        // A merge's constants, such as `event_source`, can leave a call with nothing that varies.
-        let is_constant = matches!(&op, Op::Call(_, args) if args.iter().all(|arg| self.graph[*arg].rows.is_none()));
-        let copy = self.graph.add(op, node.ty, (!is_constant).then_some(self.rows), &node.span);
-        self.copies.insert(id, copy);
-        copy
+        let Op::Project(parts) = op else { return None };
+        let part = parts[self.merge_inputs[&copier.graph.rows(id)]];
+        Some(copier.copy(part, self))
     }
 }

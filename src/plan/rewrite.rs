@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Field, Fold, Graph, Id, Op, column_ops};
+use super::{Field, Fold, Graph, Id, Node, Op, column_ops};
 use crate::expr::{Arithmetic, Func};
 use crate::value::{Type, Value};
 
@@ -76,16 +76,19 @@ impl Graph {
         Some(self.add(Op::Project(parts), ty, Some(to), &self[column].span.clone()))
     }
 
-    /// The roots as they would be if each fold behind them were edited. No row set changes, so the cells line up.
+    /// The roots as they would be if each fold behind them were edited. No row set changes but those of pairs, so the
+    /// cells line up.
     pub fn rewrite(&mut self, roots: &[Id], mut edit: impl FnMut(&mut Graph, Id, &mut Fold)) -> Vec<Id> {
         let mut moved: HashMap<Id, Id> = HashMap::new();
-        for id in self.closure(roots.iter().copied(), |id| self[id].rows.is_some()) {
+        for id in self.closure(roots.iter().copied(), |id| self[id].rows.is_some() || self.is_pairs(id)) {
             let mut op = self[id].op.clone();
             op.columns_mut().into_iter().for_each(|input| *input = moved.get(input).copied().unwrap_or(*input));
             if let Op::Fold(fold) = &mut op {
                 edit(self, id, fold);
             }
-            moved.insert(id, self.add_beside(id, op, self[id].ty.clone()));
+            let Node { ty, rows, span, .. } = self[id].clone();
+            let rows = rows.map(|rows| moved.get(&rows).copied().unwrap_or(rows));
+            moved.insert(id, self.add(op, ty, rows, &span));
         }
         roots.iter().map(|root| moved.get(root).copied().unwrap_or(*root)).collect()
     }

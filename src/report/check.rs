@@ -4,14 +4,21 @@ use std::collections::BTreeSet;
 
 use super::table;
 use crate::job::check::ColumnFacts;
+use crate::spec::Description;
 
-pub fn text(columns: &[ColumnFacts]) -> String {
+pub fn text(columns: &[ColumnFacts], descriptions: &[Description]) -> String {
     let header = ["column", "type", "role", "reads", "delayed by"].map(String::from).into();
     let row = |column: &ColumnFacts| {
         let delays = column.delayed_by.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         vec![column.name.clone(), column.ty.clone(), column.role.into(), reads(&column.reads), delays]
     };
-    table("", &[header].into_iter().chain(columns.iter().map(row)).collect::<Vec<_>>())
+    let mut text = table("", &[header].into_iter().chain(columns.iter().map(row)).collect::<Vec<_>>());
+    if !descriptions.is_empty() {
+        let header = ["section", "description"].map(String::from).into();
+        let rows = descriptions.iter().map(|own| vec![own.section.clone(), own.description.clone()]);
+        text += &format!("\n{}", table("", &Vec::from_iter([header].into_iter().chain(rows))));
+    }
+    text
 }
 
 /// Nearly every column reads times, so they are named only for a source of which nothing else is read.

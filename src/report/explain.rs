@@ -48,11 +48,9 @@ fn lookup(indent: &str, lookup: &Lookup) -> String {
         return text + &line(&indent, "a null key finds nothing");
     }
     let less = |closed: bool| if closed { "<=" } else { "<" };
+    let to = if end.0.is_null() { String::new() } else { format!(" {} {}", less(end.1), end.0) };
     let from = if start.0.is_null() { String::new() } else { format!("{} {} ", start.0, less(start.1)) };
-    text += &line(
-        &indent,
-        &format!("window: {from}time {} {}, known {} {}", less(end.1), end.0, less(known_by.1), known_by.0),
-    );
+    text += &line(&indent, &format!("window: {from}time{to}, known {} {}", less(known_by.1), known_by.0));
     let part = if events.len() < *count { format!(", of which the last {}", events.len()) } else { String::new() };
     text += &line(
         &indent,

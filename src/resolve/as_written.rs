@@ -6,8 +6,8 @@ use super::typing::Typer;
 use crate::base::diagnostic::Span;
 use crate::expr::Func;
 use crate::expr::functions::Special;
-use crate::fold::Returns;
-use crate::plan::{Field, Fold, Id, Op};
+use crate::fold::{Call, Returns};
+use crate::plan::{Field, Id, Op};
 use crate::value::Type;
 
 impl Typer {
@@ -54,9 +54,13 @@ impl Typer {
                 Op::Call(Func::If, vec![self.is_null(id, span), self.null(Type::Text, span), text])
             }
             Op::Take { row, column } => Op::Take { row, column: self.as_written(column)? },
-            Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => {
-                let fold = self.fold_of_written(*fold)?;
-                let text = self.graph.add(Op::Fold(fold.into()), Type::Text, node.rows, span);
+            Op::Reduce(mut reduce) if reduce.call.entry.returns == Returns::Argument => {
+                self.fold_the_text(&mut reduce.call, &mut reduce.args)?;
+                Op::Reduce(reduce)
+            }
+            Op::Fold(mut fold) if fold.call.entry.returns == Returns::Argument => {
+                self.fold_the_text(&mut fold.call, &mut fold.args)?;
+                let text = self.graph.add(Op::Fold(fold), Type::Text, node.rows, span);
                 self.groups.insert(text, self.groups[&id]);
                 return Some(text);
             }
@@ -68,7 +72,10 @@ impl Typer {
             | Op::Scan(_)
             | Op::Project(_)
             | Op::Tick
+            | Op::Place
+            | Op::Item(_)
             | Op::Call(..)
+            | Op::Reduce(_)
             | Op::Fold(_)
             | Op::JoinIndex { .. }
             | Op::FirstKnown { .. } => return None,
@@ -76,16 +83,16 @@ impl Typer {
         Some(self.graph.add(op, Type::Text, node.rows, span))
     }
 
-    /// The fold that gives the text of the cell whose value this one gives.
-    fn fold_of_written(&mut self, mut fold: Fold) -> Option<Fold> {
-        let text = self.as_written(fold.args[0])?;
-        match fold.call.by_extreme() {
-            Some(call) => {
-                fold.call = call;
-                fold.args.insert(0, text);
+    /// Makes a fold give the text of the cell whose value it gives.
+    fn fold_the_text(&mut self, call: &mut Call, args: &mut Vec<Id>) -> Option<()> {
+        let text = self.as_written(args[0])?;
+        match call.by_extreme() {
+            Some(by_extreme) => {
+                *call = by_extreme;
+                args.insert(0, text);
             }
-            None => fold.args[0] = text,
+            None => args[0] = text,
         }
-        Some(fold)
+        Some(())
     }
 }

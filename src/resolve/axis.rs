@@ -5,10 +5,12 @@ use std::rc::Rc;
 use super::Resolver;
 use super::streams::{Stream, Within};
 use crate::base::diagnostic::{Diagnostic, Span};
-use crate::plan::{Events, Id, Input, Op, Ticks};
-use crate::spec::{At, Snapshots};
+use crate::plan::{Events, FillStamps, Id, Input, Op, Passage, Ticks};
+use crate::spec::Snapshots;
+use crate::spec::sql::Name;
 use crate::time::calendar::Period;
-use crate::time::duration::Duration;
+use crate::time::duration::Calendar;
+use crate::time::{self, Zone};
 use crate::value::{Type, Value};
 
 /// A stream's rows and their times. The fields are those of [`crate::plan::Field`].
@@ -26,21 +28,47 @@ pub struct Axis {
     /// What each of its dates stands for.
     pub period: Period,
     pub snapshot: bool,
+    /// Whether a row can be known before its time.
+    pub planned: bool,
     /// The logs behind it.
     pub sources: Vec<usize>,
 }
 
-/// When a row's late cells were filled in, in a stream that a server journaled.
-#[derive(Clone, Copy)]
-pub struct FillStamps {
-    pub filled: Id,
-    pub refilled: Id,
+/// One input of a merge.
+pub struct Part {
+    pub axis: Rc<Axis>,
+    pub keep: Option<Id>,
+    pub passage: Passage,
+}
+
+impl Part {
+    pub fn new(axis: Rc<Axis>, keep: Option<Id>) -> Part {
+        Part { axis, keep, passage: Passage::Once }
+    }
 }
 
 impl Axis {
-    /// Whether its lookups count days and months on the calendar.
-    pub fn has_calendar(&self) -> bool {
-        self.snapshot || self.dated != Some(false)
+    /// Rows that are known at their time, and never change.
+    pub fn on_time(rows: Id, time: Id) -> Axis {
+        Axis {
+            rows,
+            time,
+            window_time: time,
+            known: time,
+            until: None,
+            first: None,
+            fills: None,
+            dated: None,
+            period: Period::Day,
+            snapshot: false,
+            planned: false,
+            sources: Vec::new(),
+        }
+    }
+
+    /// How its lookups count their durations.
+    pub fn calendar(&self, zone: Zone) -> Calendar {
+        Calendar { zone, is_dated: self.snapshot || self.dated != Some(false) }
     }
 }
 
@@ -56,35 +84,30 @@ impl Resolver<'_> {
                 self.source_axis(source, timing)
             }
             (Stream::Snapshots(snapshots), [input]) => self.snapshot_axis(&spec.snapshots[snapshots], *input),
-            (Stream::Events(_), [input]) => (*self.axis(*input)).clone(),
-            (Stream::Events(events), inputs) => {
-                let parts: Vec<_> = inputs.iter().map(|input| (self.axis(*input), self.keep(*input))).collect();
-                self.refuse_mixed_dates(&spec.events[events].from, &parts);
-                self.merge(&parts, &spec.events[events].name.span)
+            (Stream::Events(events), inputs) if self.shares_rows(stream, &spec.events[events]) => {
+                (*self.axis(inputs[0])).clone()
             }
+            (Stream::Events(events), _) => self.layered_axis(stream, &spec.events[events]),
             _ => {
                 let id = self.typer.broken(&Span::whole("", ""));
-                Axis {
-                    rows: id,
-                    time: id,
-                    window_time: id,
-                    known: id,
-                    until: None,
-                    first: None,
-                    fills: None,
-                    dated: None,
-                    period: Period::Day,
-                    snapshot: false,
-                    sources: Vec::new(),
-                }
+                Axis::on_time(id, id)
             }
         };
         self.axes.entry(stream).or_insert(Rc::new(axis)).clone()
     }
 
-    fn refuse_mixed_dates(&mut self, names: &[crate::spec::sql::Name], parts: &[(Rc<Axis>, Option<Id>)]) {
-        let find =
-            |dated| names.iter().zip(parts).find(|(_, (axis, _))| axis.dated == Some(dated)).map(|(name, _)| name);
+    /// Refuses a merge of streams whose times mean different things.
+    pub fn refuse_unlike(&mut self, names: &[Name], parts: &[Part]) {
+        let named =
+            || names.iter().zip(parts.iter().map(|part| &part.axis)).filter(|(_, axis)| !axis.sources.is_empty());
+        let find = |planned| named().find(|(_, axis)| axis.planned == planned).map(|(name, _)| name);
+        if let (Some(planned), Some(other)) = (find(true), find(false)) {
+            let error = Diagnostic::new("a planned stream cannot be merged with one that is not")
+                .at(&planned.span, "its rows can be known before their time")
+                .at(&other.span, "its rows cannot");
+            self.error(error.help("fold each on its own, and combine the lookups"));
+        }
+        let find = |dated| named().find(|(_, axis)| axis.dated == Some(dated)).map(|(name, _)| name);
         if let (Some(dated), Some(timed)) = (find(true), find(false)) {
             let error = Diagnostic::new("a dated stream cannot be merged with a timed one")
                 .at(&dated.span, "its `time` is a date");
@@ -94,9 +117,9 @@ impl Resolver<'_> {
                     .help("make both dates, with time = \"date(t)\", or fold each on its own"),
             );
         }
-        let mut dated = names.iter().zip(parts).filter(|(_, (axis, _))| axis.dated == Some(true));
-        let Some((first, (own, _))) = dated.next() else { return };
-        if let Some((name, (other, _))) = dated.find(|(_, (axis, _))| axis.period != own.period) {
+        let mut dated = named().filter(|(_, axis)| axis.dated == Some(true));
+        let Some((first, own)) = dated.next() else { return };
+        if let Some((name, other)) = dated.find(|(_, axis)| axis.period != own.period) {
             let error = Diagnostic::new("streams that are dated by different periods cannot be merged")
                 .at(&first.span, format!("its `time` is a {}", own.period.name()))
                 .at(&name.span, format!("its `time` is a {}", other.period.name()));
@@ -105,12 +128,13 @@ impl Resolver<'_> {
     }
 
     /// The kept rows of each part, as new rows.
-    pub fn merge(&mut self, parts: &[(Rc<Axis>, Option<Id>)], span: &Span) -> Axis {
-        let inputs = parts.iter().map(|(axis, keep)| Input { time: axis.time, keep: *keep }).collect();
+    pub fn merge(&mut self, parts: &[Part], span: &Span) -> Axis {
+        let inputs =
+            parts.iter().map(|part| Input { time: part.axis.time, keep: part.keep, passage: part.passage }).collect();
         let rows = self.typer.graph.add(Op::Merge(inputs), Type::Null, None, span);
         let never = self.typer.null(Type::Time, span);
         let always = self.typer.literal(Value::Bool(true), span);
-        let axes = || parts.iter().map(|(axis, _)| axis);
+        let axes = || parts.iter().map(|part| &part.axis);
         let versions = axes().any(|axis| axis.until.is_some());
         let mut project =
             |field: &dyn Fn(&Axis) -> Id| self.project_to(rows, axes().map(|axis| field(axis)).collect(), span);
@@ -131,6 +155,7 @@ impl Resolver<'_> {
             dated: axes().find_map(|axis| axis.dated),
             period: axes().map(|axis| axis.period).max().unwrap_or(Period::Day),
             snapshot: axes().all(|axis| axis.snapshot),
+            planned: axes().any(|axis| axis.planned),
             sources,
         }
     }
@@ -143,40 +168,20 @@ impl Resolver<'_> {
         let reads = Vec::from_iter(keys.iter().copied().chain(keep));
         let known = self.known_with(&from, reads.iter().copied(), span);
         let events = Events { keys, keep, window_time: from.window_time, known, until: from.until };
+        let events = self.once_happened(events, &from, span);
+        let last = snapshots.end.unwrap_or(*time::RANGE.end()).min(self.cut.as_of.map_or(i64::MAX, |as_of| as_of - 1));
+        let waited_for = from.sources.iter().filter(|_| snapshots.end.is_none());
+        let complete = |source: &usize| self.typer.graph.add(Op::CompleteUntil(*source), Type::Time, None, span);
         let ticks = Ticks {
+            complete_until: waited_for.map(complete).collect(),
             events: self.follow_fills(events, &from, &reads, span),
             every: snapshots.every,
-            span: (snapshots.span.0, snapshots.span.1.min(self.cut.as_of.map_or(i64::MAX, |as_of| as_of - 1))),
+            span: (snapshots.start, last),
             within: snapshots.active_within.as_ref().map(|within| within.value),
             zone: self.spec.zone,
         };
         let rows = self.typer.graph.add(Op::Ticks(ticks.into()), Type::Null, None, span);
         let time = self.typer.graph.add(Op::Tick, Type::Time, Some(rows), span);
-        Axis {
-            rows,
-            time,
-            window_time: time,
-            known: time,
-            until: None,
-            first: None,
-            fills: None,
-            dated: Some(false),
-            period: Period::Day,
-            snapshot: true,
-            sources: from.sources.clone(),
-        }
-    }
-
-    /// A duration that is counted from a stream's instants, or nothing if none is given.
-    pub fn counted_from(&mut self, calendar: bool, duration: Option<&At<Duration>>) -> Duration {
-        let Some(At { value, span }) = duration else { return Duration::default() };
-        if value.needs_calendar() && !calendar {
-            let error =
-                Diagnostic::new(format!("`{value}` has no fixed length")).at(span, "asked by a stream of times");
-            let error =
-                error.note("months and years count on the calendar, which only dated streams and snapshots ask by");
-            self.error(error.help("give it in days, such as `30d`, or use `this_month` or `prev_month`"));
-        }
-        *value
+        Axis { dated: Some(false), snapshot: true, sources: from.sources.clone(), ..Axis::on_time(rows, time) }
     }
 }

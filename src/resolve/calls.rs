@@ -3,7 +3,7 @@
 use super::typing::{Term, Typer};
 use crate::base::diagnostic::{Diagnostic, Span, excerpt};
 use crate::expr::Func;
-use crate::expr::functions::{Check, Function, Param, Returns, Special, ZONE};
+use crate::expr::functions::{Check, Function, Param, Returns, Special, ZONE, part_function};
 use crate::plan::Id;
 use crate::value::{Type, Value};
 
@@ -11,6 +11,9 @@ impl Typer {
     pub fn function(&mut self, function: &'static Function, terms: &[Term<'_>], span: &Span) -> Id {
         if !function.arity().contains(&terms.len()) {
             return self.fail(wrong_count(function.usage, terms.len(), span), span);
+        }
+        if function.special == Some(Special::DatePart) {
+            return self.date_part(function, terms, span);
         }
         let param = |index: usize| function.params[index.min(function.params.len() - 1)];
         let shared: Vec<Term<'_>> =
@@ -33,7 +36,11 @@ impl Typer {
                 Param::Int => self.int(term),
                 Param::Bool => self.condition(term),
                 Param::Sequence if matches!(self.ty(term.id), Type::List(_)) => term.id,
-                Param::Text | Param::Sequence => self.text(term),
+                Param::Sequence => {
+                    self.want(term.id, super::Need::SEQUENCE);
+                    self.text(term)
+                }
+                Param::Text => self.text(term),
                 Param::Key => self.key(term),
                 Param::Moment => self.moment(term),
                 Param::Checked(check) => self.checked(term, check),
@@ -43,12 +50,32 @@ impl Typer {
         if matches!(function.params.get(terms.len()), Some(Param::Zone)) {
             args.push(self.literal(Value::text(self.zone.name()), span));
         }
-        let ty = if let Returns::Always(ty) = &function.returns { ty.clone() } else { generic };
+        let ty = match &function.returns {
+            Returns::Always(ty) => ty.clone(),
+            Returns::Argument => generic,
+            Returns::ListOfText => Type::list(Type::Text),
+        };
         match function.special {
             Some(Special::If) => self.call(Func::If, args, ty, span),
             Some(Special::Coalesce) => self.join(&Func::Coalesce, &args, &ty, span).unwrap_or(args[0]),
-            Some(Special::NullIf | Special::Extreme | Special::ParseTime) | None => {
+            Some(Special::NullIf | Special::Extreme | Special::ParseTime | Special::DatePart) | None => {
                 self.call(Func::Named(function), args, ty, span)
+            }
+        }
+    }
+
+    fn date_part(&mut self, function: &Function, terms: &[Term<'_>], span: &Span) -> Id {
+        let part = match function.params[0] {
+            Param::Checked(check) => self.checked(terms[0], check),
+            _ => terms[0].id,
+        };
+        match self.constant(part).and_then(Value::as_str).and_then(part_function) {
+            Some(named) => self.function(named, &terms[1..], span),
+            // Its mistake is reported already.
+            None if *self.ty(part) == Type::Unknown => part,
+            None => {
+                let error = Diagnostic::new("the part of a time must be a literal");
+                self.fail(error.at(terms[0].span, "expected a part in quotes, such as 'month'"), span)
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Finds a stream's column by name, through the streams that it is made from.
 
 use super::Resolver;
+use super::layers::index_name;
 use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::typing::Term;
@@ -33,8 +34,10 @@ impl<'a> Resolver<'a> {
         entries.places.get(&fold_case(name))?.iter().copied().rfind(is_it)
     }
 
-    fn adds_event_source(&self, stream: Stream, name: &str) -> bool {
-        fold_case(name) == EVENT_SOURCE && self.inputs_of(stream).len() > 1
+    /// The columns that a section gets by merging and by unnesting.
+    fn added_names(&self, stream: Stream) -> Vec<String> {
+        let of_merge = (self.inputs_of(stream).len() > 1).then(|| EVENT_SOURCE.into());
+        of_merge.into_iter().chain(self.unnested(stream).map(index_name)).collect()
     }
 
     fn snapshot_key(&self, snapshots: usize, name: &str) -> Option<&'a Name> {
@@ -43,10 +46,10 @@ impl<'a> Resolver<'a> {
 
     pub fn has_column(&self, within: Within, name: &str) -> bool {
         let gives = |stream| match stream {
-            Stream::Source(source) => self.schemas[source].get(name).is_some(),
+            Stream::Source(source) => self.schemas[source].has(name),
             Stream::Snapshots(snapshots) => self.snapshot_key(snapshots, name).is_some(),
             _ => {
-                self.adds_event_source(stream, name)
+                self.added_names(stream).iter().any(|own| fold_case(own) == fold_case(name))
                     || self
                         .entry_named(if stream == within.stream { within } else { Within::all(stream) }, name)
                         .is_some()
@@ -72,7 +75,7 @@ impl<'a> Resolver<'a> {
                             .take(if stream == within.stream { within.entries } else { usize::MAX })
                             .map(|entry| entry.name.text.clone()),
                     );
-                    names.extend(self.adds_event_source(stream, EVENT_SOURCE).then(|| EVENT_SOURCE.into()));
+                    names.extend(self.added_names(stream));
                 }
             }
         }
@@ -101,6 +104,10 @@ impl<'a> Resolver<'a> {
             error = error.help("an entry can use only the entries before it");
         } else if self.depth > 1 && name.span.as_str().ends_with('"') {
             error = error.help("double quotes make a name; text goes in single quotes");
+        }
+        if let Some((list, _)) = name.text.split_once('.').filter(|(list, _)| self.has_column(within, list)) {
+            error =
+                error.help(format!("if `{list}` holds arrays of objects, unnest it, or set types.{list} = \"list\""));
         }
         for giver in self.column_givers(within.stream) {
             if let Stream::Source(source) = giver {
@@ -154,15 +161,25 @@ impl<'a> Resolver<'a> {
                 let column = self.column(Within::all(*input), name, span)?;
                 self.project(stream, vec![column], span)
             }
-            (_, [input]) => self.column(Within::all(*input), name, span)?,
-            (_, []) => self.typer.broken(span),
-            (_, inputs) => self.merged_column(stream, inputs, name, span)?,
+            (Stream::Events(events), _) if !self.shares_rows(stream, &self.spec.events[events]) => {
+                self.layered_column(stream, name, span)?
+            }
+            _ => self.input_column(stream, None, name, span)?,
         };
         self.columns.insert((stream, name.into()), id);
         Some(id)
     }
 
-    fn merged_column(&mut self, stream: Stream, inputs: &[Stream], name: &str, span: &Span) -> Option<Id> {
+    /// A column of a stream's input, or of its inputs in the rows that they are `merged` to.
+    pub fn input_column(&mut self, stream: Stream, merged: Option<Id>, name: &str, span: &Span) -> Option<Id> {
+        match (&self.inputs_of(stream).to_vec()[..], merged) {
+            ([input], _) => self.column(Within::all(*input), name, span),
+            (inputs, Some(rows)) => self.merged_column(stream, rows, inputs, name, span),
+            (_, None) => Some(self.typer.broken(span)),
+        }
+    }
+
+    fn merged_column(&mut self, stream: Stream, rows: Id, inputs: &[Stream], name: &str, span: &Span) -> Option<Id> {
         let part = |input: &Stream| match &*fold_case(name) {
             EVENT_SOURCE => Some(self.typer.literal(Value::text(self.stream_name(*input)), span)),
             _ => self.column(Within::all(*input), name, span),
@@ -189,7 +206,7 @@ impl<'a> Resolver<'a> {
             None => self.typer.null(ty.clone(), span),
         };
         let parts = parts.into_iter().map(widen).collect();
-        Some(self.project(stream, parts, span))
+        Some(self.project_to(rows, parts, span))
     }
 
     pub fn project(&mut self, stream: Stream, parts: Vec<Id>, span: &Span) -> Id {

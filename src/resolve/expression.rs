@@ -1,13 +1,15 @@
 //! Walks an expression, and gives each name its meaning in the place where the expression stands.
 
+use super::current::{ASKED_AT, Pairing};
 use super::groups::Asked;
+use super::names::{self, CURRENT, SHARE_BELOW};
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Comparison, Func, functions};
 use crate::fold::{self, Probe};
-use crate::plan::Id;
+use crate::plan::{Id, Output};
 use crate::spec::sql::{Call, Expr, Kind, Name, Operator, joined};
 use crate::value::Type;
 
@@ -22,6 +24,8 @@ pub enum Scope<'s> {
     Events(Within, Place<'s>),
     /// Around the folds of a group's entry.
     Around { asked: &'s Asked, entry: usize },
+    /// Over the matrix's own columns.
+    Outputs(&'s [Output]),
 }
 
 /// Where in the spec an expression over events stands.
@@ -29,12 +33,22 @@ pub enum Scope<'s> {
 pub struct Place<'s> {
     pub title: &'s str,
     pub sees_labels: bool,
+    /// Only in a fold that has `current` or `asked_at`.
+    pub pairing: Option<&'s Pairing>,
+    /// Whether it is inside `current`.
+    pub is_current: bool,
+}
+
+impl<'s> Place<'s> {
+    pub fn new(title: &'s str) -> Place<'s> {
+        Place { title, sees_labels: false, pairing: None, is_current: false }
+    }
 }
 
 impl<'s> Scope<'s> {
     /// Over all of a stream's columns, where no label may be read.
     pub fn over(stream: Stream, title: &'s str) -> Scope<'s> {
-        Scope::Events(Within::all(stream), Place { title, sees_labels: false })
+        Scope::Events(Within::all(stream), Place::new(title))
     }
 }
 
@@ -62,6 +76,12 @@ impl<'a> Resolver<'a> {
 
     fn node(&mut self, expr: &'a Expr, scope: Scope<'_>) -> Id {
         let span = &expr.span;
+        if let Scope::Events(within, place @ Place { pairing: Some(pairing), .. }) = scope
+            && self.is_of_the_event(expr, within, place)
+        {
+            let of_event = self.node(expr, Scope::Events(within, Place::new(place.title)));
+            return self.paired(of_event, pairing, span);
+        }
         match &expr.kind {
             Kind::Broken => self.typer.broken(span),
             Kind::Literal(value) => self.typer.literal(value.clone(), span),
@@ -137,6 +157,11 @@ impl<'a> Resolver<'a> {
                 self.raw_column(source, &name, time, ceiling)
             }
             (Scope::Around { asked, entry }, None) => self.earlier_entry(asked, entry, &name),
+            (Scope::Outputs(outputs), _) => self.output_named(outputs, &name),
+            (Scope::Events(within, place), _) if self.is_asked_at(parts, within) => match place.pairing {
+                Some(pairing) => pairing.axis.time,
+                None => self.refuse_asker(ASKED_AT, &name.span),
+            },
             (Scope::Events(within, _), _) if !self.is_lookup(parts, within) => {
                 if target.is_some_and(|target: Target| self.has_output(target, &parts[1].text)) {
                     let error = Diagnostic::new(format!("`{}` could be a nested field or a lookup", name.text))
@@ -168,44 +193,41 @@ impl<'a> Resolver<'a> {
     }
 
     fn call(&mut self, call: &'a Call, scope: Scope<'_>, span: &Span) -> Id {
-        let name = call.name.key();
+        let name = names::called(call);
+        let written = names::written(call);
         if fold::all().any(|(_, entry)| entry.name() == name) {
             if let Scope::Around { asked, entry } = scope {
                 return self.fold(call, asked, entry, span);
             }
-            let error = Diagnostic::new(format!("the fold `{}` cannot stand here", call.name.text))
+            let error = Diagnostic::new(format!("the fold `{}` cannot stand here", written.text))
                 .at(span, "expected a value of this one row");
             let help = "a fold stands in the `select` of a [features] or [labels] group, outside other folds; elsewhere, look it up as `group.name`";
             return self.typer.fail(error.help(help), span);
         }
-        let readers = || {
-            fold::all().filter_map(
-                |(_, entry)| if let Probe::Reader(reader) = entry.probe { Some((reader, entry)) } else { None },
-            )
-        };
-        let error = match (functions::find(&name), readers().find(|(reader, _)| *reader == name)) {
-            (None, None) => {
-                let error = Diagnostic::new(format!("unknown function `{}`", call.name.text))
-                    .at(&call.name.span, "expected a function or a fold");
-                let folds = fold::all().map(|(_, entry)| entry.name()).chain(readers().map(|(reader, _)| reader));
-                let names: Vec<&str> = functions::all().map(functions::Function::name).chain(folds).collect();
+        let reader = if name == SHARE_BELOW { "count_below" } else { &name };
+        let sketch = fold::all().find(|(_, entry)| matches!(entry.probe, Probe::Reader(own) if own == reader));
+        let error = match (functions::find(&name), sketch) {
+            (None, None) if name != CURRENT => {
+                let error = Diagnostic::new(format!("unknown function `{}`", written.text))
+                    .at(&written.span, "expected a function or a fold");
                 error.help(match self.targets.contains_key(&name) {
-                    true => format!("a lookup names an output: {}(key).name", call.name.text),
-                    false => super::unknown::advice(&name, &names),
+                    true => format!("a lookup names an output: {}(key).name", written.text),
+                    false => super::unknown::advice(&name, &Vec::from_iter(names::callable())),
                 })
             }
             _ if call.star || call.distinct || call.respect_nulls || call.filter.is_some() => {
-                Diagnostic::new(format!("`{}` is not a fold", call.name.text))
+                Diagnostic::new(format!("`{}` is not a fold", written.text))
                     .at(span, "only a fold takes `*`, DISTINCT, FILTER or RESPECT NULLS")
             }
             (Some(function), _) => {
                 let terms = self.terms(&call.args, scope);
                 return self.typer.function(function, &terms, span);
             }
-            (_, Some((reader, entry))) => {
+            (_, Some((_, entry))) => {
                 let terms = self.terms(&call.args, scope);
-                return self.read_sketch(reader, entry, &terms, span);
+                return self.read_sketch(&name, entry, &terms, span);
             }
+            (None, None) => return self.current(call, scope, span),
         };
         // Around folds it may have been meant as one, and then its bare columns are no second mistake.
         if !matches!(scope, Scope::Around { .. }) {

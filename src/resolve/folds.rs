@@ -4,17 +4,19 @@ use std::rc::Rc;
 
 use super::axis::Axis;
 use super::calls::wrong_count;
-use super::expression::Scope;
+use super::current::Pairing;
+use super::expression::{Place, Scope};
 use super::groups::Asked;
-use super::streams::Within;
+use super::names;
+use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Need, Resolver, Task};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Func};
 use crate::fold::{self, Entry, FamilyId, Form, Probe, Setting};
-use crate::plan::{Events, Fold, Id, Op, Reach, View};
+use crate::plan::{Events, Fold, Id, Op, Reach, Reduce, View};
 use crate::spec::sql::Call;
-use crate::spec::{At, Clock, Closed, Group, Looks, Window};
+use crate::spec::{At, Clock, Closed, Group, Looks, NamedWindow, Window};
 use crate::time::Zone;
 use crate::time::duration::Duration;
 use crate::value::{Type, Value};
@@ -23,7 +25,7 @@ const LONGEST_LIST: i64 = 100_000;
 
 /// The registry's entry for a call, chosen by the way it is written.
 fn entry_for(call: &Call, span: &Span) -> Result<(FamilyId, &'static Entry), Diagnostic> {
-    let name = call.name.key();
+    let name = names::called(call);
     let named = || fold::all().filter(|(_, entry)| entry.name() == name);
     let fits = |entry: &Entry| {
         entry.arity() == call.args.len() && entry.is_distinct == call.distinct && (entry.takes_star || !call.star)
@@ -31,7 +33,8 @@ fn entry_for(call: &Call, span: &Span) -> Result<(FamilyId, &'static Entry), Dia
     let usages = || named().map(|(_, entry)| entry.usage).collect::<Vec<_>>().join(" or ");
     match named().find(|(_, entry)| fits(entry)) {
         Some((_, entry)) if call.respect_nulls && !entry.may_respect_nulls => {
-            Err(Diagnostic::new(format!("`{name}` does not take RESPECT NULLS")).at(span, "only first and last do"))
+            Err(Diagnostic::new(format!("`{name}` does not take RESPECT NULLS"))
+                .at(span, "only first, last, nth_first, nth_last and last_k do"))
         }
         Some(found) => Ok(found),
         None if call.star || call.distinct => {
@@ -40,6 +43,52 @@ fn entry_for(call: &Call, span: &Span) -> Result<(FamilyId, &'static Entry), Dia
         }
         None => Err(wrong_count(&usages(), call.args.len(), span)),
     }
+}
+
+/// The mistake, if a window means nothing over its group's stream.
+fn unfit_window(group: &Group, named: &NamedWindow, from: &Axis) -> Option<Diagnostic> {
+    let error = |needs: &str| Diagnostic::new(format!("the window `{}` needs {needs}", named.name.text));
+    let span = &named.name.span;
+    match named.window {
+        Window::Instant if from.dated == Some(true) => Some(
+            error("a stream of times").at(span, "a date is known only at its day's end").help("`this_day` holds a day"),
+        ),
+        Window::Next(_) if !from.planned && !from.sources.is_empty() => Some(
+            error("a planned source")
+                .at(span, "holds what is known before it happens")
+                .help("if its rows are plans, add to the source: planned = true, and their `known_at`")
+                .help("what happens after the asking instant is a label: see [labels]"),
+        ),
+        Window::Next(_) if group.is_on_known_clock() => Some(
+            error("the event clock").at(span, "nothing is known after the asking instant").help("leave out `clock`"),
+        ),
+        _ => None,
+    }
+}
+
+/// A call of a fold, and where it stands.
+struct WrittenFold<'a> {
+    call: &'a Call,
+    entry: &'static Entry,
+    group: usize,
+    stream: Stream,
+    /// That of its entry in the group.
+    title: String,
+    span: Span,
+}
+
+impl WrittenFold<'_> {
+    fn scope_of<'s>(&'s self, pairing: &'s Pairing) -> Scope<'s> {
+        Scope::Events(Within::all(self.stream), Place { pairing: Some(pairing), ..Place::new(&self.title) })
+    }
+}
+
+/// A fold with its arguments, whatever rows those are of.
+struct Applied {
+    call: fold::Call,
+    args: Vec<Id>,
+    filter: Option<Id>,
+    ty: Type,
 }
 
 impl<'a> Resolver<'a> {
@@ -66,38 +115,35 @@ impl<'a> Resolver<'a> {
     }
 
     /// A call's arguments and setting as written, and then its filter if it has one.
-    fn fold_arguments(
-        &mut self,
-        call: &'a Call,
-        entry: &Entry,
-        group: usize,
-        title: String,
-        span: &Span,
-    ) -> Option<Rc<[Id]>> {
-        let stream = self.stream_named(self.spec.groups[group].from.as_ref());
-        self.once(
-            Task::Fold(group, std::ptr::from_ref(call).addr()),
-            || title.clone(),
-            span,
-            |this| {
-                let scope = Scope::over(stream, &title);
-                let terms = this.terms(&call.args, scope);
-                let convert = |(index, term): (usize, Term<'_>)| match (entry.args.get(index), this.typer.ty(term.id)) {
-                    (Some(Form::Number), Type::Bool) | (None | Some(Form::Clock), _) => term.id,
-                    (Some(Form::Number), _) => this.typer.number(term),
-                    (Some(Form::Bool), _) => this.typer.condition(term),
-                    (Some(Form::Ordered), _) => this.typer.scalar(term),
-                    (Some(Form::Hashed), _) => this.typer.key(term),
-                    (Some(Form::Carried), _) if entry.returns == fold::Returns::ListOfArgument => {
-                        this.typer.scalar(term)
-                    }
-                    (Some(Form::Carried), _) => this.typer.plain(term),
-                };
-                let mut ids: Vec<Id> = terms.into_iter().enumerate().map(convert).collect();
-                ids.extend(call.filter.as_ref().map(|filter| this.condition(filter, scope)));
-                ids
-            },
-        )
+    fn fold_arguments(&mut self, call: &'a Call, entry: &Entry, scope: Scope<'_>) -> Vec<Id> {
+        let terms = self.terms(&call.args, scope);
+        let convert = |(index, term): (usize, Term<'_>)| match (entry.args.get(index), self.typer.ty(term.id)) {
+            (Some(Form::Number), Type::Bool) | (None | Some(Form::Clock), _) => term.id,
+            (Some(Form::Number), _) => self.typer.number(term),
+            (Some(Form::Bool), _) => self.typer.condition(term),
+            (Some(Form::Ordered), _) => self.typer.scalar(term),
+            (Some(Form::Hashed), _) => self.typer.key(term),
+            (Some(Form::Carried), _) if entry.returns == fold::Returns::ListOfArgument => self.typer.scalar(term),
+            (Some(Form::Carried), _) => self.typer.plain(term),
+        };
+        let mut ids: Vec<Id> = terms.into_iter().enumerate().map(convert).collect();
+        ids.extend(call.filter.as_ref().map(|filter| self.condition(filter, scope)));
+        ids
+    }
+
+    /// The columns that a call reads of its events. Unless it `has_pairs`, those are its [`Self::fold_arguments`].
+    fn fold_reads(&mut self, written: &WrittenFold<'a>, has_pairs: bool) -> Option<Rc<[Id]>> {
+        let WrittenFold { call, entry, group, stream, title, span } = written;
+        let task = Task::Fold(*group, std::ptr::from_ref(*call).addr());
+        let resolve = |this: &mut Self| {
+            if !has_pairs {
+                return this.fold_arguments(call, entry, Scope::over(*stream, title));
+            }
+            let pairing = Pairing::noting(this.axis(*stream));
+            this.fold_arguments(call, entry, written.scope_of(&pairing));
+            pairing.into_noted()
+        };
+        self.once(task, || title.clone(), span, resolve)
     }
 
     fn setting(&mut self, setting: Setting, term: Term<'_>) -> i64 {
@@ -128,67 +174,104 @@ impl<'a> Resolver<'a> {
             Err(error) => return self.typer.fail(error, span),
         };
         let stream = self.stream_named(group.from.as_ref());
-        let title =
-            format!("{}.{}", group.title(), group.select[entry_index].alias.as_ref().map_or("", |name| &name.text));
-        let (Some(written), Some(shared)) =
-            (self.fold_arguments(call, entry, asked.group, title, span), self.group_events(asked.group))
+        let name = group.select[entry_index].alias.as_ref();
+        let title = format!("{}.{}", group.title(), name.map_or("", |name| &name.text));
+        let asker = call.args.iter().chain(&call.filter).find_map(|expr| self.find_asker(expr, Within::all(stream)));
+        if let Some(error) = asker.and_then(|asker| Self::unfit_for_pairs(group, entry, asker)) {
+            return self.typer.fail(error, span);
+        }
+        let written = WrittenFold { call, entry, group: asked.group, stream, title, span: span.clone() };
+        let (Some(reads), Some(shared)) = (self.fold_reads(&written, asker.is_some()), self.group_events(asked.group))
         else {
             return self.typer.broken(span);
         };
-        let setting = entry.setting.zip(call.args.last()).map_or(0, |(setting, last)| {
-            self.setting(setting, Term { id: written[call.args.len() - 1], span: &last.span })
-        });
-
-        if family.ranks_values() {
-            self.typer.want(written[call.args.len() - 1], Need::ORDER);
-        }
-
         let from = self.axis(stream);
-        let read = || written.iter().chain(shared.iter()).copied();
-        let late = read().find(|id| !self.delays(*id).is_empty());
-        let known = self.known_with(&from, read(), span);
-        let by_known = matches!(group.looks, Looks::Back { clock: Some(Clock::Known), .. });
-        let (window, view, at) = self.view(group, asked, &from, span);
-        self.refuse_window(group, asked.window, entry, &from, late, span);
-
-        let clock = if by_known { known } else { from.time };
-        let args: Vec<Id> = entry
-            .args
-            .iter()
-            .enumerate()
-            .map(|(index, form)| if *form == Form::Clock { clock } else { written[index] })
-            .collect();
-        let ty = match entry.probe {
-            Probe::Reader(_) => Type::Sketch,
-            _ => entry.result(args.first().map_or(&Type::Null, |arg| self.typer.ty(*arg))),
+        let count = self.counting_fold(&written, asked, &from, &shared, &reads);
+        let clock = if group.is_on_known_clock() { count.events.window_time } else { from.time };
+        let probe = (entry.probe == Probe::Instant).then_some(asked.axis.time);
+        let id = if asker.is_none() {
+            let Applied { call, args, filter, ty } = self.apply(&written, family, &reads, clock);
+            self.add_fold(Fold { call, args, filter, probe, ..count }, ty, asked.group, asked.axis.rows, span)
+        } else if self.typer.errors.is_empty() {
+            let counts = self.add_fold(count.clone(), Type::Int, asked.group, asked.axis.rows, span);
+            let pairing = self.pairing(&count, counts, asked, name.map_or(span, |name| &name.span));
+            let arguments = self.fold_arguments(call, entry, written.scope_of(&pairing));
+            let clock = self.paired(clock, &pairing, span);
+            let Applied { call, args, filter, ty } = self.apply(&written, family, &arguments, clock);
+            let reduce = Reduce { pairs: pairing.axis.rows, count: counts, call, args, filter, probe };
+            self.add_reduce(reduce, ty, asked, span)
+        } else {
+            // Its own mistakes are reported, and one of them may be a cycle, along which pairs would have pairs for ever.
+            return self.typer.broken(span);
         };
-        let events = Events {
-            keys: shared[..group.key.len()].to_vec(),
-            keep: shared.get(group.key.len()).copied(),
-            window_time: if by_known { known } else { from.window_time },
-            known,
-            until: from.until,
-        };
-        let fold = Fold {
-            events: self.follow_fills(events, &from, &Vec::from_iter(read()), span),
-            call: fold::Call { family, entry, setting, respect_nulls: call.respect_nulls },
-            args,
-            filter: written.get(call.args.len()).copied(),
-            view,
-            window,
-            at,
-            lookup_keys: asked.keys.clone(),
-            probe: (entry.probe == Probe::Instant).then_some(asked.axis.time),
-        };
-        let id = self.add_fold(fold, ty, asked.group, asked.axis.rows, span);
-        if group.is_label() && entry.probe == Probe::Instant {
-            // An age runs from the event to the asking instant, and a label wants the wait.
+        let looks_ahead = group.is_label() || group.window(asked.window).is_some_and(|named| named.window.is_next());
+        if looks_ahead && entry.probe == Probe::Instant {
+            // An age runs from the event to the asking instant, and a window that looks ahead wants the wait.
             return self.typer.negate(Term { id, span }, span);
         }
         id
     }
 
-    fn add_fold(&mut self, fold: Fold, ty: Type, group: usize, rows: Id, span: &Span) -> Id {
+    /// `count(*)` of the events that a call sees. `shared` are its [`Self::group_events`], and it `reads` the rest.
+    fn counting_fold(
+        &mut self,
+        written: &WrittenFold<'_>,
+        asked: &Asked,
+        from: &Axis,
+        shared: &[Id],
+        reads: &[Id],
+    ) -> Fold {
+        let group = &self.spec.groups[asked.group];
+        let span = &written.span;
+        let reads = [reads, shared].concat();
+        let late = reads.iter().copied().find(|id| !self.delays(*id).is_empty());
+        let known = self.known_with(from, reads.iter().copied(), span);
+        let (window, view, at) = self.view(group, asked, from, span);
+        self.refuse_window(group, asked.window, written.entry, from, late, span);
+        let mut events = Events {
+            keys: shared[..group.key.len()].to_vec(),
+            keep: shared.get(group.key.len()).copied(),
+            window_time: if group.is_on_known_clock() { known } else { from.window_time },
+            known,
+            until: from.until,
+        };
+        if from.planned && (window.is_next() || group.is_on_known_clock()) {
+            self.refuse_lookups_of_plans(&written.title, &reads, from, span);
+        } else {
+            events = self.once_happened(events, from, span);
+        }
+        Fold {
+            events: self.follow_fills(events, from, &reads, span),
+            call: fold::Call::COUNT,
+            args: Vec::new(),
+            filter: None,
+            view,
+            window,
+            at,
+            lookup_keys: asked.keys.clone(),
+            probe: None,
+        }
+    }
+
+    /// `arguments` are the call's [`Self::fold_arguments`], and `clock` the events' times on the group's clock.
+    fn apply(&mut self, written: &WrittenFold<'_>, family: FamilyId, arguments: &[Id], clock: Id) -> Applied {
+        let WrittenFold { call, entry, .. } = *written;
+        let last = call.args.last().map(|last| Term { id: arguments[call.args.len() - 1], span: &last.span });
+        let setting = entry.setting.zip(last).map_or(0, |(setting, last)| self.setting(setting, last));
+        if let Some(last) = last.filter(|_| family.ranks_values()) {
+            self.typer.want(last.id, Need::ORDER);
+        }
+        let arg = |(index, form): (usize, &Form)| if *form == Form::Clock { clock } else { arguments[index] };
+        let args = Vec::from_iter(entry.args.iter().enumerate().map(arg));
+        let ty = match entry.probe {
+            Probe::Reader(_) => Type::Sketch,
+            _ => entry.result(args.first().map_or(&Type::Null, |arg| self.typer.ty(*arg))),
+        };
+        let filter = arguments.get(call.args.len()).copied();
+        Applied { call: fold::Call { family, entry, setting, respect_nulls: call.respect_nulls }, args, filter, ty }
+    }
+
+    pub fn add_fold(&mut self, fold: Fold, ty: Type, group: usize, rows: Id, span: &Span) -> Id {
         let id = self.typer.graph.add(Op::Fold(fold.into()), ty, Some(rows), span);
         self.typer.groups.entry(id).or_insert(group);
         id
@@ -196,27 +279,19 @@ impl<'a> Resolver<'a> {
 
     /// The window, its edges, and the instant that they are counted from.
     fn view(&mut self, group: &Group, asked: &Asked, from: &Axis, span: &Span) -> (Window, View, Id) {
-        let calendar = asked.calendar;
         let zone = self.spec.zone;
-        let mut length = |duration: &Option<At<Duration>>| self.counted_from(calendar, duration.as_ref());
+        let calendar = asked.axis.calendar(zone);
+        let length = |duration: &Option<At<Duration>>| duration.as_ref().map_or(Duration::default(), |at| at.value);
         match &group.looks {
-            Looks::Back { windows, offset, .. } => {
-                let view = View {
-                    closed: group.closed.unwrap_or(Closed::LEFT),
-                    reach: Reach::Back { offset: length(offset) },
-                    zone,
-                    calendar,
-                };
-                let Some(named) = windows.get(asked.window) else { return (Window::All, view, asked.axis.time) };
-                if let Window::Duration(value) = named.window {
-                    length(&Some(At { value, span: named.name.span.clone() }));
-                }
-                let mut window = named.window;
+            Looks::Back { offset, .. } => {
+                let mut window = group.window(asked.window).map_or(Window::All, |named| named.window);
                 if let Window::Session(gap) = &mut window {
-                    let on_calendar = (calendar || from.dated == Some(true)) && gap.length.is_in_days();
+                    let on_calendar = (calendar.is_dated || from.dated == Some(true)) && gap.length.is_in_days();
                     gap.calendar = (on_calendar && zone != Zone::UTC).then_some(zone);
                 }
-                (window, view, asked.axis.time)
+                let closed =
+                    if window == Window::Instant { Closed::BOTH } else { group.closed.unwrap_or(Closed::LEFT) };
+                (window, View { closed, reach: Reach::Back { offset: length(offset) }, calendar }, asked.axis.time)
             }
             Looks::Ahead { gap, horizon, grace } => {
                 let dated = asked.axis.dated == Some(true);
@@ -224,7 +299,7 @@ impl<'a> Resolver<'a> {
                 let reach = Reach::Ahead { gap: length(gap), horizon, grace: length(grace), dated };
                 let closed = group.closed.unwrap_or(if asked.axis.snapshot { Closed::LEFT } else { Closed::RIGHT });
                 let at = if dated { self.nudge(asked.axis.window_time, 1, span) } else { asked.axis.time };
-                (Window::Duration(horizon), View { closed, reach, zone, calendar }, at)
+                (Window::Duration(horizon), View { closed, reach, calendar }, at)
             }
         }
     }
@@ -259,11 +334,8 @@ impl<'a> Resolver<'a> {
             }
             _ => None,
         };
-        let named = if let Looks::Back { windows, .. } = &group.looks {
-            windows.get(window).filter(|named| named.window != Window::All)
-        } else {
-            None
-        };
+        let named = group.window(window).filter(|named| named.window != Window::All);
+        self.typer.errors.extend(named.and_then(|named| unfit_window(group, named, from)));
         if entry.setting == Some(Setting::HalfLife) && (named.is_some() || group.is_label() || from.until.is_some()) {
             let over = if named.is_some() || group.is_label() { "a window" } else { "versions" };
             let error = Diagnostic::new(format!("`{}` cannot be taken over {over}", entry.name()))
@@ -290,27 +362,5 @@ impl<'a> Resolver<'a> {
             _ => return,
         };
         self.error(error.at(&cause, why));
-    }
-
-    /// `might_contain(sketch, x)` and its like: the fold of the sketch, asked about `x`.
-    pub fn read_sketch(&mut self, reader: &str, entry: &'static Entry, terms: &[Term<'_>], span: &Span) -> Id {
-        let [sketch, value] = terms else {
-            return self.typer.fail(wrong_count(&format!("{reader}(sketch, x)"), terms.len(), span), span);
-        };
-        let node = self.typer.graph[sketch.id].clone();
-        self.typer.want(value.id, Need::KEY);
-        if let (Op::Fold(fold), Some(rows)) = (&node.op, node.rows)
-            && node.ty == Type::Sketch
-            && fold.call.entry.usage == entry.usage
-        {
-            let fold = Fold { probe: Some(self.typer.scalar(*value)), ..(**fold).clone() };
-            return self.add_fold(fold, entry.result(&Type::Null), self.typer.groups[&sketch.id], rows, span);
-        }
-        // Its mistake is reported already.
-        if node.ty == Type::Unknown && self.typer.graph.constant_value(sketch.id).is_some() {
-            return sketch.id;
-        }
-        let error = Diagnostic::new(format!("`{reader}` reads a `{}` sketch", entry.name()));
-        self.typer.fail(error.at(sketch.span, format!("expected a lookup of {}", entry.usage)), span)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::axis::Axis;
+use super::current::ASKED_AT;
 use super::expression::{Place, Scope};
+use super::names;
 use super::streams::{Stream, Within};
 use super::typing::Term;
 use super::{Resolver, Target};
@@ -14,7 +16,7 @@ use crate::expr::Func;
 use crate::fold::{self, Probe};
 use crate::plan::{Id, Op};
 use crate::spec::sql::{Expr, Item, Kind, Name, Selected, fold_case, quote};
-use crate::spec::{Group, Looks, Spec};
+use crate::spec::{Group, Looks, NamedWindow, Spec};
 use crate::value::Type;
 
 /// One lookup of a group, for one of its windows.
@@ -23,7 +25,6 @@ pub struct Asked {
     /// A place in the group's `windows`, or 0 if it has none.
     pub window: usize,
     pub axis: Rc<Axis>,
-    pub calendar: bool,
     pub keys: Vec<Id>,
 }
 
@@ -57,9 +58,7 @@ pub fn unnamed(item: &Item) -> Diagnostic {
 
 fn suffixes(group: &Group) -> Vec<String> {
     match &group.looks {
-        Looks::Back { windows, .. } if !windows.is_empty() => {
-            windows.iter().map(|window| format!("_{}", window.name.text)).collect()
-        }
+        Looks::Back { windows, .. } if !windows.is_empty() => windows.iter().map(NamedWindow::suffix).collect(),
         _ => vec![String::new()],
     }
 }
@@ -69,7 +68,7 @@ fn is_sketch(group: &Group, entry: usize, outputs: &Outputs) -> bool {
     let Selected::Expr(expr) = &group.select[entry].what else { return false };
     match &expr.kind {
         Kind::Call(call) => {
-            fold::all().any(|(_, fold)| matches!(fold.probe, Probe::Reader(_)) && fold.name() == call.name.key())
+            fold::all().any(|(_, fold)| matches!(fold.probe, Probe::Reader(_)) && fold.name() == names::called(call))
         }
         Kind::Path(parts) => outputs
             .entries
@@ -170,11 +169,33 @@ impl<'a> Resolver<'a> {
         target
     }
 
+    /// The places of the outputs that a name in `EXCLUDE` stands for: one, or those of an entry over all its windows.
+    fn outputs_named(&mut self, target: Target, group: &Name, name: &Name) -> Vec<usize> {
+        let mut names = self.output_names(target);
+        let mut places = Vec::from_iter((0..names.len()).filter(|place| fold_case(&names[*place]) == name.key()));
+        if let Target::Folds(index) = target {
+            let outputs = &self.groups.outputs[index];
+            let entry = outputs.entries.get(&name.key());
+            places.extend((0..names.len()).filter(|place| Some(&outputs.list[*place].1) == entry));
+            names.extend(
+                self.spec.groups[index].select.iter().filter_map(|item| Some(item.alias.as_ref()?.text.clone())),
+            );
+        }
+        if places.is_empty() && !self.may_lack_outputs(target) {
+            let error = Diagnostic::new(format!("`{}` has no output `{}` to exclude", group.text, name.text));
+            self.error(error.at(&name.span, "no such output").suggest(&name.text, names));
+        }
+        places
+    }
+
     /// The outputs that `group.*` stands for.
-    pub fn star_outputs(&mut self, group: &Name) -> Option<Vec<String>> {
+    pub fn star_outputs(&mut self, group: &Name, excluded: &[Name]) -> Option<Vec<String>> {
         let target = self.target_named(group)?;
+        let excluded =
+            HashSet::<usize>::from_iter(excluded.iter().flat_map(|name| self.outputs_named(target, group, name)));
         let hidden = |(place, name): &(usize, String)| {
             name.starts_with('_')
+                || excluded.contains(place)
                 || match target {
                     Target::Folds(group) => is_sketch(
                         &self.spec.groups[group],
@@ -211,6 +232,7 @@ impl<'a> Resolver<'a> {
                     .at(span, "expected a column of the source");
                 return self.typer.fail(error.help("put it in an [events] section over the source"), span);
             }
+            Scope::Outputs(_) => return self.refuse_in_sample(span),
             Scope::Around { .. } => {
                 let error = Diagnostic::new("a lookup cannot stand around a fold")
                     .at(span, "expected a fold or an earlier entry");
@@ -232,7 +254,7 @@ impl<'a> Resolver<'a> {
             return self.typer.broken(span);
         }
         self.note_lookup(target);
-        let axis = self.axis(within.stream);
+        let axis = place.pairing.map_or_else(|| self.axis(within.stream), |pairing| pairing.axis.clone());
         match target {
             Target::Table(table) => self.table_lookup(table, keys, output, &axis, span),
             Target::Folds(index) if self.spec.groups[index].is_label() && !place.sees_labels => {
@@ -241,7 +263,7 @@ impl<'a> Resolver<'a> {
             Target::Folds(index) => {
                 let outputs = &self.groups.outputs[index];
                 let (_, entry, window) = outputs.list[outputs.places[&output.key()]];
-                self.answer(&Asked { group: index, window, calendar: axis.has_calendar(), axis, keys }, entry, span)
+                self.answer(&Asked { group: index, window, axis, keys }, entry, span)
             }
         }
     }
@@ -263,7 +285,11 @@ impl<'a> Resolver<'a> {
         let terms = match given {
             Some(given) => self.terms(given, Scope::Events(within, place)),
             None => {
-                own.iter().map_while(|name| Some(Term { id: self.column(within, &name.text, span)?, span })).collect()
+                let key = |name: &Name| {
+                    let id = self.column(within, &name.text, span)?;
+                    Some(Term { id: place.pairing.map_or(id, |pairing| self.paired(id, pairing, span)), span })
+                };
+                own.iter().map_while(key).collect()
             }
         };
         if terms.len() == own.len() {
@@ -328,7 +354,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn group_entry(&mut self, asked: &Asked, entry: usize) -> Id {
-        let key = (asked.group, entry, asked.window, asked.axis.time, asked.calendar, asked.keys.clone());
+        let key = (
+            asked.group,
+            entry,
+            asked.window,
+            asked.axis.time,
+            asked.axis.calendar(self.spec.zone).is_dated,
+            asked.keys.clone(),
+        );
         if let Some(answer) = self.groups.answers.get(&key) {
             return *answer;
         }
@@ -347,6 +380,9 @@ impl<'a> Resolver<'a> {
             return self.group_entry(asked, earlier);
         }
         let stream = self.stream_named(group.from.as_ref());
+        if self.is_asked_at(std::slice::from_ref(name), Within::all(stream)) {
+            return if group.is_label() { self.refuse_asker(ASKED_AT, &name.span) } else { asked.axis.time };
+        }
         let error = if self.has_column(Within::all(stream), &name.text) {
             let error = Diagnostic::new(format!("the column `{}` stands outside any fold", name.text))
                 .at(&name.span, "a group has many values of it");
@@ -367,7 +403,7 @@ impl<'a> Resolver<'a> {
         let keys = self.key_columns(Within::all(stream), &group.key);
         self.group_events(index);
         for window in 0..suffixes(group).len() {
-            let asked = Asked { group: index, window, axis: axis.clone(), calendar: true, keys: keys.clone() };
+            let asked = Asked { group: index, window, axis: axis.clone(), keys: keys.clone() };
             (0..group.select.len()).for_each(|entry| {
                 self.group_entry(&asked, entry);
             });

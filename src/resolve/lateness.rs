@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::axis::{Axis, FillStamps};
+use super::axis::Axis;
 use super::sources::EVENT_TIME;
 use super::{Resolver, Schema};
 use crate::base::diagnostic::Span;
 use crate::expr::{Comparison, Func};
-use crate::plan::{Events, Field, Fold, Id, Lateness, Op, Reach};
+use crate::plan::{Events, Field, FillStamps, Fold, Id, Lateness, Op, Reach};
 use crate::spec::sql::{Expr, Name};
 use crate::spec::{Source, Spec};
 use crate::value::{Type, Value};
@@ -63,6 +63,12 @@ pub fn late_columns(source: &Source, schema: &Schema) -> BTreeMap<String, Vec<us
     {
         if !own.contains_key(&key) && !on_time.contains(&key) {
             late.entry(key).or_default().push(line);
+        }
+    }
+    // The fields of a late list are late.
+    for (list, lines) in late.clone() {
+        for field in schema.fields_of(&list) {
+            late.entry(field).or_default().extend(&lines);
         }
     }
     late
@@ -128,7 +134,11 @@ impl Resolver<'_> {
             return Vec::new();
         }
         let always = self.typer.literal(Value::Bool(true), span);
-        let united: Vec<Option<Delay>> = delays.iter().map(|delays| self.latest_delay(delays, span)).collect();
+        let mut united: Vec<Option<Delay>> = delays.iter().map(|delays| self.latest_delay(delays, span)).collect();
+        if let (Some(shift), Some(before)) = (inputs[0].passage.shift(), &mut united[0]) {
+            let known = self.delayed_end(before.known, shift, span);
+            *before = self.delay(known, before.sources.clone(), span);
+        }
         let known = united
             .iter()
             .zip(&inputs)
@@ -141,7 +151,7 @@ impl Resolver<'_> {
 
     fn label_delay(&mut self, id: Id, fold: &Fold, span: &Span) -> Option<Delay> {
         let Reach::Ahead { gap, horizon, grace, dated } = fold.view.reach else { return None };
-        let calendar = fold.view.calendar.then_some(fold.view.zone);
+        let calendar = fold.view.calendar;
         let steps = [gap, horizon, grace].into_iter().filter(|by| !by.is_zero());
         let end = steps.fold(fold.at, |time, by| {
             self.typer.call(Func::Shift { by, back: false, calendar }, vec![time], Type::Time, span)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 
 use super::Resolver;
-use super::axis::Axis;
+use super::axis::{Axis, Part};
 use super::expression::Scope;
 use super::lateness::Delay;
 use super::refusals::Use;
@@ -14,7 +14,7 @@ use super::streams::{Stream, Within};
 use super::typing::Term;
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Comparison, Func};
-use crate::plan::{Id, Op, Output, Role, Settling};
+use crate::plan::{Id, Input, Op, Output, Passage, Role, Settling};
 use crate::spec::sql::Name;
 use crate::spec::{At, Matrix, Split};
 use crate::time::calendar::Period;
@@ -48,7 +48,7 @@ impl<'a> Resolver<'a> {
         }
         inputs.iter().for_each(|used| self.refuse_late(used));
         self.refuse_shared_columns(&labels, &inputs);
-        self.refuse_shared_instant(&labels, &inputs);
+        self.refuse_shared_events(&labels, &inputs);
 
         let earliest = matrix.mature_after.as_ref().map(|after| self.after(&axis, Some(after), axis.time, &after.span));
         let mut delays: Vec<Delay> =
@@ -72,11 +72,20 @@ impl<'a> Resolver<'a> {
             .iter_mut()
             .zip(&entries.list)
             .for_each(|(output, entry)| output.span = entry.span.clone());
-        if let Some(delay) = all_labels.filter(|_| matrix.drop_immature) {
-            let rows = self.merge(&[(axis, Some(delay.mature))], span).rows;
+        let mut is_mature = all_labels.filter(|_| matrix.drop_immature).map(|delay| delay.mature);
+        if let Some(sample) = &matrix.sample {
+            self.sample(sample, &mut outputs, &mut is_mature);
+        }
+        if is_mature.is_some() {
+            let rows = self.kept_rows(outputs[0].node, is_mature, span);
             outputs.iter_mut().for_each(|output| output.node = self.project_to(rows, vec![output.node], span));
         }
         outputs
+    }
+
+    /// The rows, of a column of times, in which a condition holds.
+    pub fn kept_rows(&mut self, time: Id, keep: Option<Id>, span: &Span) -> Id {
+        self.typer.graph.add(Op::Merge(vec![Input { time, keep, passage: Passage::Once }]), Type::Null, None, span)
     }
 
     /// Sets the axes of [`Stream::Asking`] and [`Stream::Matrix`], and gives the filters that choose the rows.
@@ -86,6 +95,12 @@ impl<'a> Resolver<'a> {
         if let Some(lead) = &matrix.lead {
             self.apply_lead(&mut asking, lead);
         }
+        let mut states = Vec::from_iter(asking.first);
+        if asking.planned {
+            states = self.stands(&asking, span);
+            // That a plan stands is known at the instant at which it asks.
+            asking.known = asking.time;
+        }
         let asking = Rc::new(asking);
         self.axes.insert(Stream::Asking, asking.clone());
         let mut filters: Vec<Use> =
@@ -94,10 +109,10 @@ impl<'a> Resolver<'a> {
             let id = self.condition(filter, Scope::over(Stream::Asking, "matrix.where"));
             filters.push(Use { id, title: "matrix.where".into(), span: filter.span.clone() });
         }
-        let mut conditions: Vec<Id> = filters.iter().map(|filter| filter.id).chain(asking.first).collect();
+        let mut conditions: Vec<Id> = filters.iter().map(|filter| filter.id).chain(states).collect();
         conditions.extend(self.between_cuts(asking.time, span));
         let keep = self.typer.all(conditions, span);
-        let kept = self.merge(&[(asking, keep)], span);
+        let kept = self.merge(&[Part::new(asking, keep)], span);
         // Filters behind a merge are in no condition here, but they chose these rows all the same.
         filters.push(Use { id: kept.rows, title: "matrix.from".into(), span: span.clone() });
         self.axes.insert(Stream::Matrix, Rc::new(kept));
@@ -129,15 +144,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn apply_lead(&mut self, axis: &mut Axis, lead: &At<Duration>) {
-        let calendar = axis.has_calendar();
         let span = &lead.span;
-        let back = Func::Shift {
-            by: self.counted_from(calendar, Some(lead)),
-            back: true,
-            calendar: calendar.then_some(self.spec.zone),
-        };
+        let back = Func::Shift { by: lead.value, back: true, calendar: axis.calendar(self.spec.zone) };
         axis.time = self.typer.call(back.clone(), vec![axis.time], Type::Time, span);
-        axis.window_time = if axis.dated == Some(true) && axis.period == Period::Day && lead.value.needs_calendar() {
+        axis.window_time = if axis.dated == Some(true) && axis.period == Period::Day && lead.value.has_months() {
             // Months differ in length, so the midnights around a day do not stay a day apart.
             self.typer.call(Func::PeriodEnd(Period::Day, self.spec.zone), vec![axis.time], Type::Time, span)
         } else if axis.dated == Some(true) {
@@ -155,6 +165,11 @@ impl<'a> Resolver<'a> {
         edges.into_iter().filter_map(|(comparison, edge)| Some(self.against(time, comparison, edge?, span))).collect()
     }
 
+    /// The condition that `--as-of` puts on a time that no source has.
+    pub fn before_as_of(&mut self, time: Id, span: &Span) -> Option<Id> {
+        self.cut.as_of.map(|as_of| self.against(time, Comparison::Less, as_of, span))
+    }
+
     fn against(&mut self, time: Id, comparison: Comparison, instant: i64, span: &Span) -> Id {
         let instant = self.typer.literal(Value::Time(instant), span);
         self.typer.call(Func::Compare(comparison), vec![time, instant], Type::Bool, span)
@@ -164,6 +179,12 @@ impl<'a> Resolver<'a> {
     fn cell(&mut self, term: Term<'_>) -> Id {
         let id = self.typer.plain(term);
         match self.typer.ty(id) {
+            ty if ty.is_nested() => {
+                let what = format!("`{}` is {}", term.span.as_str(), ty.with_article());
+                let error = Diagnostic::new("an object or a list of lists cannot be a column of the matrix");
+                let help = "select a field, as in `items.sku`, or give each item a row with `unnest`";
+                self.typer.fail(error.at(term.span, what).help(help), term.span)
+            }
             Type::Null => self.typer.convert(id, &Type::Text, term.span),
             Type::List(item) if **item == Type::Null => self.typer.convert(id, &Type::list(Type::Text), term.span),
             _ => id,
@@ -172,9 +193,8 @@ impl<'a> Resolver<'a> {
 
     /// A time, moved on by a duration that counts as the matrix's own do.
     fn after(&mut self, axis: &Axis, duration: Option<&At<Duration>>, time: Id, span: &Span) -> Id {
-        let calendar = axis.has_calendar();
-        let by = self.counted_from(calendar, duration);
-        let shift = Func::Shift { by, back: false, calendar: calendar.then_some(self.spec.zone) };
+        let by = duration.map_or(Duration::default(), |duration| duration.value);
+        let shift = Func::Shift { by, back: false, calendar: axis.calendar(self.spec.zone) };
         self.typer.call(shift, vec![time], Type::Time, span)
     }
 

@@ -7,16 +7,24 @@ mod as_written;
 mod axis;
 mod calls;
 mod columns;
+mod current;
 mod expression;
 mod folds;
 mod groups;
 mod lateness;
+mod layers;
 mod matrix;
+mod names;
+mod need;
 mod needs;
 mod operators;
+mod overlap;
+mod planned;
 mod refusals;
+mod sample;
 mod schema;
 mod shown;
+mod sketches;
 mod sources;
 mod streams;
 mod typing;
@@ -28,7 +36,8 @@ use std::rc::Rc;
 use axis::Axis;
 use hashbrown::HashMap;
 pub use lateness::late_columns;
-pub use schema::{Hint, Need, Needs, Schema};
+pub use need::Need;
+pub use schema::{Hint, Needs, Schema, field_path};
 pub use sources::SourcePlan;
 use streams::Stream;
 use typing::Typer;
@@ -140,6 +149,7 @@ struct Resolver<'a> {
     inputs: HashMap<Stream, Vec<Stream>>,
     entries: HashMap<Stream, Rc<streams::Entries<'a>>>,
     axes: HashMap<Stream, Rc<Axis>>,
+    layers: HashMap<Stream, layers::Layers>,
     columns: HashMap<(Stream, String), Id>,
     done: HashMap<Task, Rc<[Id]>>,
     under_way: Vec<(Task, String, Span)>,
@@ -163,6 +173,7 @@ impl<'a> Resolver<'a> {
             inputs: HashMap::new(),
             entries: HashMap::new(),
             axes: HashMap::new(),
+            layers: HashMap::new(),
             columns: HashMap::new(),
             done: HashMap::new(),
             under_way: Vec::new(),

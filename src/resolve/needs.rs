@@ -10,7 +10,7 @@ fn read_as_values(graph: &Graph, outputs: &[Output]) -> Vec<bool> {
     outputs.iter().for_each(|output| is_read[output.node.index()] = true);
     for id in Vec::from_iter(graph.ids()).into_iter().rev() {
         let op = &graph[id].op;
-        let hands_on = matches!(op, Op::Project(_) | Op::Take { .. });
+        let hands_on = matches!(op, Op::Project(_) | Op::Item(_) | Op::Take { .. });
         let reads_values = if hands_on { is_read[id.index()] } else { !matches!(op, Op::Call(Func::AsWritten, _)) };
         if reads_values {
             graph[id].inputs().iter().for_each(|input| is_read[input.index()] = true);

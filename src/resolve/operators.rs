@@ -45,12 +45,9 @@ impl Typer {
                 self.call(if operator == Operator::And { Func::And } else { Func::Or }, args, Type::Bool, span)
             }
             Operator::Index => {
-                let item = match self.ty(a.id) {
-                    Type::List(item) => (**item).clone(),
-                    Type::Unknown | Type::Null => self.ty(a.id).clone(),
-                    _ => return self.mismatch(a, "a list"),
-                };
-                let args = vec![a.id, self.int(b)];
+                let list = self.list(a);
+                let item = self.ty(list).item().clone();
+                let args = vec![list, self.int(b)];
                 self.call(Func::Named(&ELEMENT), args, item, span)
             }
         }

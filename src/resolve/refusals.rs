@@ -1,14 +1,12 @@
-//! The four ways to write a leak, each refused with the path from the outcome to the place that reads it.
-
-use hashbrown::HashSet;
+//! The four ways to write a leak, each refused with the path from the outcome to the place that reads it. The last
+//! is in [`overlap`](super::overlap).
 
 use super::Resolver;
 use super::expression::Place;
 use super::streams::Stream;
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::Func;
-use crate::plan::{Field, Fold, Id, Lineage, Op, Reach};
-use crate::spec::Window;
+use crate::plan::{Field, Id, Lineage, Op};
 use crate::spec::sql::{Name, quote};
 
 /// A node of the matrix, and the place in the spec that asks for it.
@@ -19,7 +17,7 @@ pub struct Use {
 }
 
 impl Use {
-    fn column(&self) -> Option<String> {
+    pub fn column(&self) -> Option<String> {
         self.title.strip_prefix("matrix.select.").map(String::from)
     }
 }
@@ -131,68 +129,9 @@ impl Resolver<'_> {
         let is_own = |id: Id| match graph[id].op.lineage() {
             Lineage::Function(_) => !matches!(graph[id].op, Op::Call(Func::NoKey, _)),
             Lineage::Scan | Lineage::Projection(_) => true,
-            Lineage::Lookup(_) | Lineage::TableCell { .. } => false,
+            Lineage::Lookup(_) | Lineage::Pairs(_) | Lineage::TableCell { .. } => false,
             Lineage::Source(_) | Lineage::Filter | Lineage::Structure => false,
         };
         graph.closure([id], is_own).into_iter().filter_map(column).collect()
-    }
-
-    /// A label and a feature over one source that both hold the asking instant.
-    pub fn refuse_shared_instant(&mut self, labels: &[Use], inputs: &[Use]) {
-        let features = self.groups_holding_the_instant(inputs, |fold| {
-            matches!(fold.view.reach, Reach::Back { offset } if offset.is_zero())
-                && fold.view.closed.right
-                && !matches!(fold.window, Window::Previous(_))
-        });
-        let labels = self.groups_holding_the_instant(labels, |fold| {
-            matches!(fold.view.reach, Reach::Ahead { gap, .. } if gap.is_zero()) && fold.view.closed.left
-        });
-        for (feature, label) in features.iter().flat_map(|feature| labels.iter().map(move |label| (feature, label))) {
-            let Some(source) = feature.1.iter().find(|source| label.1.contains(source)) else { continue };
-            let reaches = self.typer.graph.reaching(|id| self.typer.groups.get(&id) == Some(&feature.0));
-            let feature = &self.spec.groups[feature.0];
-            let label = &self.spec.groups[label.0];
-            let source = &self.spec.sources[*source].name.text;
-            self.error(
-                Diagnostic::new(format!(
-                    "leak: `{}` and `{}` both hold the events of `{source}` at the asking instant",
-                    feature.title(),
-                    label.title()
-                ))
-                .at(&feature.name.span, "its right edge is closed")
-                .at(&label.name.span, "its left edge is closed")
-                .note(format!("path: {} ← {source} → {}", label.title(), feature.title()))
-                .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group")
-                .leaking(inputs.iter().filter(|used| reaches[used.id.index()]).filter_map(Use::column)),
-            );
-        }
-    }
-
-    /// The groups, with their sources, of the folds that are asked at the matrix's instant and hold it.
-    fn groups_holding_the_instant(&mut self, uses: &[Use], holds: impl Fn(&Fold) -> bool) -> Vec<(usize, Vec<usize>)> {
-        let mut pending: Vec<Id> = uses.iter().map(|used| used.id).collect();
-        let mut seen = HashSet::new();
-        let mut groups = Vec::new();
-        while let Some(id) = pending.pop() {
-            let graph = &self.typer.graph;
-            if !seen.insert(id) || matches!(graph[id].op, Op::Ticks(_)) {
-                continue;
-            }
-            match graph.fold(id) {
-                Some(fold) if !holds(fold) => pending.extend(fold.asked_with()),
-                Some(_) => {
-                    groups.push(self.typer.groups[&id]);
-                    pending.extend(graph[id].inputs());
-                }
-                None => pending.extend(graph[id].inputs()),
-            }
-        }
-        groups.sort_unstable();
-        groups.dedup();
-        let with_sources = |group: usize| {
-            let stream = self.stream_named(self.spec.groups[group].from.as_ref());
-            (group, self.axis(stream).sources.clone())
-        };
-        groups.into_iter().map(with_sources).collect()
     }
 }

@@ -1,8 +1,8 @@
 //! What the resolver knows of a source's columns, and what it asks of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::BitOrAssign;
 
+use super::Need;
 use crate::plan::Field;
 use crate::spec::Source;
 use crate::spec::sql::{ColumnKeys, Expr};
@@ -20,7 +20,7 @@ pub struct SchemaColumn {
     pub period: Period,
     /// Whether its cells are also kept as they were written, for text functions.
     pub keeps_text: bool,
-    /// Whether reading it would fail: it has no name, shares its name, or is of a type that the language lacks.
+    /// Whether it is read only if a spec names it: it has no name, shares its name, or is of a type that no matrix holds.
     pub unfit: bool,
     /// Its type in the last of the source's journal segments that has one, as `types` would give it.
     pub served_as: Option<String>,
@@ -33,6 +33,8 @@ pub struct Schema {
     pub columns: Vec<SchemaColumn>,
     pub keys: ColumnKeys,
     places: BTreeMap<String, usize>,
+    /// The keys of the columns that may be lists of objects: the spec unnests or declares them, or a file stores them so.
+    pub lists: BTreeSet<String>,
     /// The files could not be read, so no name is known to be wrong.
     pub unreadable: bool,
     /// Whether rows may come from a server's journal, and so be known no earlier than their stamps.
@@ -49,6 +51,11 @@ pub struct Hint {
     pub line: Option<String>,
 }
 
+/// `sku`, for the key `items.sku` and the list `items`.
+pub fn field_path<'k>(key: &'k str, list: &str) -> Option<&'k str> {
+    key.strip_prefix(list)?.strip_prefix('.')
+}
+
 impl From<String> for Hint {
     fn from(text: String) -> Hint {
         Hint { text, line: None }
@@ -62,8 +69,16 @@ impl Schema {
 
     /// Gives each column that the source declares its type.
     pub fn declare(&mut self, source: &Source) {
+        let declared_lists = source.reading.types.iter().filter(|(_, declared)| declared.depth() > 0);
+        let lists = source.reading.unnested.iter().chain(declared_lists.map(|(name, _)| name));
+        self.lists.extend(lists.map(|name| self.keys.of(&name.text)));
         for (name, declared) in &source.reading.types {
             let key = self.keys.of(&name.text);
+            // How deep its lists go, and what they hold, is yet to be found.
+            if declared.depth() > 0 || self.lists_around(&key).next().is_some() {
+                self.entry(&name.text);
+                continue;
+            }
             let is_listed = source.reading.as_written.iter().any(|listed| self.keys.of(&listed.text) == key);
             let column = self.entry(&name.text);
             column.ty = declared.ty().clone();
@@ -101,6 +116,27 @@ impl Schema {
         self.places.get(&self.keys.of(name)).map(|place| &self.columns[*place])
     }
 
+    /// The keys of the lists whose items a name may be a field of, from the outermost in.
+    pub fn lists_around(&self, name: &str) -> impl Iterator<Item = &String> {
+        let key = self.keys.of(name);
+        self.lists.iter().filter(move |list| field_path(&key, list).is_some())
+    }
+
+    /// Whether a name may be a field of a list's items. JSON in a cell tells its fields only when it is read.
+    pub fn may_be_field(&self, name: &str) -> bool {
+        let outermost = self.lists_around(name).next().and_then(|list| self.get(list));
+        outermost.is_some_and(|list| matches!(list.ty, Type::Unknown | Type::List(_)))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some() || self.may_be_field(name)
+    }
+
+    /// The keys of the columns that are fields of a list's items.
+    pub fn fields_of(&self, list: &str) -> Vec<String> {
+        self.places.keys().filter(|key| self.lists_around(key).any(|own| own == list)).cloned().collect()
+    }
+
     /// The expression that a part of a source's `id` is, unless a column has that very name.
     pub fn id_expression<'s>(&self, source: &'s Source, part: usize) -> Option<&'s Expr> {
         let expression = source.timing.as_ref()?.id_expressions.get(part)?.as_ref();
@@ -121,61 +157,16 @@ impl Schema {
         let mut schema = self.clone();
         for (key, need) in &needs.columns {
             let types = [(Need::TIME, Type::Time), (Need::NUMBER, Type::Float), (Need::BOOL, Type::Bool)];
+            let is_list = need.depth() > 0 || self.lists_around(key).next().is_some();
             let column = schema.entry(key);
-            if let (Type::Unknown, Some((_, ty))) = (&column.ty, types.into_iter().find(|(kind, _)| need.has(*kind))) {
+            if !is_list
+                && let (Type::Unknown, Some((_, ty))) =
+                    (&column.ty, types.into_iter().find(|(kind, _)| need.has(*kind)))
+            {
                 column.ty = ty;
             }
         }
         schema
-    }
-}
-
-/// The ways in which a spec uses a column.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Need(u8);
-
-impl Need {
-    pub const NUMBER: Need = Need(1);
-    pub const TIME: Need = Need(2);
-    pub const BOOL: Need = Need(4);
-    pub const TEXT: Need = Need(8);
-    pub const KEY: Need = Need(16);
-    /// A number or a time, whichever its cells are: both can be subtracted.
-    pub const MEASURE: Need = Need(32);
-    /// It matters which of two values is the greater.
-    pub const ORDER: Need = Need(64);
-    /// Something other than a text function reads it.
-    pub const VALUE: Need = Need(128);
-
-    pub fn has(self, other: Need) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    /// Whether nothing but text functions reads it.
-    pub fn is_only_text(self) -> bool {
-        self.has(Need::TEXT) && !self.has(Need::VALUE)
-    }
-
-    /// Whether its cells must parse as something other than text.
-    pub fn is_strict(self) -> bool {
-        [Need::NUMBER, Need::TIME, Need::BOOL, Need::MEASURE].iter().any(|kind| self.has(*kind))
-    }
-
-    /// Whether a column that is used so could be found to have this type.
-    pub fn admits(self, ty: &Type) -> bool {
-        match ty {
-            Type::Time | Type::Date => !self.is_strict() || self.has(Need::TIME) || self.has(Need::MEASURE),
-            _ if self.has(Need::TIME) => false,
-            Type::Bool => true,
-            Type::Int | Type::Float => self.has(Need::NUMBER) || !self.has(Need::BOOL),
-            _ => !self.is_strict(),
-        }
-    }
-}
-
-impl BitOrAssign for Need {
-    fn bitor_assign(&mut self, other: Need) {
-        self.0 |= other.0;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The outputs that show a stream or a table as it is, in place of the matrix.
 
+use super::axis::Part;
 use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::{Resolver, Target};
@@ -39,11 +40,8 @@ impl Resolver<'_> {
             let errors = self.typer.errors.len();
             let id = self.column(Within::all(stream), &name, span);
             self.typer.errors.truncate(errors);
-            let Some(id) =
-                id.filter(|id| *self.typer.ty(*id) != Type::Sketch && self.typer.graph[*id].ty != Type::Interval)
-            else {
-                continue;
-            };
+            let is_hidden = |ty: &Type| ty.is_nested() || matches!(ty, Type::Sketch | Type::Interval);
+            let Some(id) = id.filter(|id| !is_hidden(self.typer.ty(*id))) else { continue };
             let delays = self.delays(id);
             let known = self.latest_delay(&delays, span).map(|delay| (format!("known_later.{name}"), delay.known));
             columns.extend([(name, id)].into_iter().chain(known));
@@ -52,7 +50,7 @@ impl Resolver<'_> {
         let own = self.keep(stream).filter(|_| !matches!(stream, Stream::Source(_)));
         let conditions: Vec<Id> = own.into_iter().chain(self.between_cuts(axis.time, span)).collect();
         let keep = self.typer.all(conditions, span);
-        let rows = self.merge(&[(axis, keep)], span).rows;
+        let rows = self.merge(&[Part::new(axis, keep)], span).rows;
         columns.into_iter().map(|(name, id)| (name, self.project_to(rows, vec![id], span))).collect()
     }
 }

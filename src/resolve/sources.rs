@@ -1,13 +1,13 @@
 //! A source's own expressions, which are evaluated as its files are read, and its columns as the plan sees them.
 
-use super::axis::{Axis, FillStamps};
+use super::axis::Axis;
 use super::expression::Scope;
 use super::streams::{Stream, Within};
 use super::typing::{Term, Typer};
 use super::{Need, Resolver};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::expr::{Arithmetic, Func};
-use crate::plan::{Field, Id, Op};
+use crate::plan::{Field, FillStamps, Id, Op};
 use crate::spec::Timing;
 use crate::spec::sql::{Expr, Name};
 use crate::time::DAY;
@@ -70,7 +70,12 @@ impl<'a> Resolver<'a> {
     pub fn file_column(&mut self, source: usize, name: &str, span: &Span) -> Option<Id> {
         let schema = &self.schemas[source];
         let column = schema.get(name);
-        let ty = column.map(|column| column.ty.clone()).or(schema.unreadable.then_some(Type::Unknown))?;
+        let may_exist = schema.unreadable || schema.may_be_field(name);
+        let ty = column.map(|column| column.ty.clone()).or(may_exist.then_some(Type::Unknown))?;
+        // A field is read out of the cells of its list.
+        if let Some(list) = schema.lists_around(name).next().filter(|_| schema.may_be_field(name)) {
+            self.file_column(source, list, span);
+        }
         let id = self.scan(source, Field::Column(schema.keys.of(name)), ty, span);
         self.typer.columns.extend(column.map(|column| (id, column.clone())));
         Some(id)
@@ -136,7 +141,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn refuse_unknown(&mut self, source: usize, name: &Name) {
-        if self.schemas[source].get(&name.text).is_none() && !self.schemas[source].unreadable {
+        let schema = &self.schemas[source];
+        if !schema.has(&name.text) && !schema.unreadable {
             self.unknown_column(name, Within::all(Stream::Source(source)));
         }
     }
@@ -195,7 +201,7 @@ impl<'a> Resolver<'a> {
             Some(end) if end != written_time => self.typer.call(Func::Coalesce, vec![end, time], Type::Time, span),
             _ => window_time,
         };
-        let mut bounds = vec![window_time, earliest];
+        let mut bounds = if timing.planned { Vec::new() } else { vec![window_time, earliest] };
         bounds.dedup();
         bounds.extend(known_at);
         bounds.extend(self.schemas[source].stamped.then(|| self.scan(source, Field::Stamp, Type::Time, span)));
@@ -257,7 +263,7 @@ impl<'a> Resolver<'a> {
             rows: self.source_rows(source),
             time,
             window_time,
-            known: if plan.known == plan.window_time {
+            known: if plan.known == plan.window_time && !timing.planned {
                 window_time
             } else {
                 self.scan(source, Field::Known, Type::Time, span)
@@ -271,6 +277,7 @@ impl<'a> Resolver<'a> {
             dated: plan.dated,
             period: plan.period,
             snapshot: false,
+            planned: timing.planned,
             sources: vec![source],
         }
     }

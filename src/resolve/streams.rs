@@ -1,7 +1,7 @@
 //! Streams: what each is made from, the entries that it adds, and the rows that it keeps.
 //!
-//! A filter is a condition on the rows of the stream before it, so that a late column can decide it. Only a merge, a
-//! snapshot and the matrix make new rows.
+//! A filter is a condition on the rows of the stream before it, so that a late column can decide it. Only the
+//! [`layers`](super::layers) of a section, a snapshot and the matrix make new rows.
 
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ use crate::base::diagnostic::{Diagnostic, Span};
 use crate::plan::{Field, Id, Op};
 use crate::spec::Events;
 use crate::spec::sql::{Expr, Item, Kind, Name, Selected, joined};
-use crate::value::{Type, Value};
+use crate::value::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stream {
@@ -143,7 +143,7 @@ impl<'a> Resolver<'a> {
         for (item, is_label) in select.iter().map(|item| (item, false)).chain(labels.iter().map(|item| (item, true))) {
             let named: Option<Vec<(Name, What<'a>)>> = match &item.what {
                 Selected::Expr(expr) => self.entry_name(item, expr, stream).map(|name| vec![(name, What::Expr(expr))]),
-                Selected::Star { group, keys } => self.star_outputs(group).map(|outputs| {
+                Selected::Star { group, keys, excluded } => self.star_outputs(group, excluded).map(|outputs| {
                     let prefix = &item.alias.as_ref().unwrap_or(group).text;
                     let name = |text| Name { text, span: item.span.clone() };
                     let entry = |output| {
@@ -232,8 +232,10 @@ impl<'a> Resolver<'a> {
         let entries = self.entries[&stream].clone();
         let entry = &entries.list[index];
         let title = self.section_title(stream, entries.list[index].is_label);
-        let scope =
-            Scope::Events(Within { stream, entries: index }, Place { title: &title, sees_labels: entry.is_label });
+        let scope = Scope::Events(
+            Within { stream, entries: index },
+            Place { sees_labels: entry.is_label, ..Place::new(&title) },
+        );
         let full_title = || format!("{title}.{}", entry.name.text);
         let resolved = self.once(Task::Entry(stream, index), full_title, entry.span, |this| {
             let id = match &entry.what {
@@ -273,16 +275,10 @@ impl<'a> Resolver<'a> {
 
     fn events_keep(&mut self, stream: Stream, events: &'a Events, title: &str) -> Option<Id> {
         let span = &events.name.span;
-        let inherited: Vec<Option<Id>> =
-            self.inputs_of(stream).to_vec().into_iter().map(|input| self.keep(input)).collect();
-        let inherited = match inherited[..] {
-            [only] => only,
-            // A merge holds only kept rows. Their conditions come along, all true, to say when that became known.
-            _ if inherited.iter().flatten().any(|keep| !self.delays(*keep).is_empty()) => {
-                let always = self.typer.literal(Value::Bool(true), span);
-                Some(self.project(stream, inherited.iter().map(|keep| keep.unwrap_or(always)).collect(), span))
-            }
-            _ => None,
+        let inherited = if self.shares_rows(stream, events) {
+            self.keep(self.inputs_of(stream)[0])
+        } else {
+            self.layers(stream).keep
         };
         let own = events.filter.as_ref().map(|filter| {
             let id = self.condition(filter, Scope::over(stream, title));
@@ -305,7 +301,11 @@ impl<'a> Resolver<'a> {
                     .help("count(DISTINCT x) works there"),
             );
         }
-        let first = Op::FirstKnown { keys, keep, known: axis.known, filled: axis.fills.map(|fills| fills.filled) };
+        if axis.planned {
+            let reads = Vec::from_iter(keys.iter().copied().chain(keep));
+            self.refuse_lookups_of_plans(&format!("events.{}.distinct", events.name.text), &reads, &axis, &first.span);
+        }
+        let first = Op::FirstKnown { keys, keep, known: axis.known, fills: axis.fills };
         Some(self.typer.graph.add(first, Type::Bool, Some(axis.rows), span))
     }
 

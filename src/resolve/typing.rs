@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::Need;
 use super::schema::SchemaColumn;
 use crate::base::diagnostic::{Diagnostic, Result, Span};
-use crate::expr::functions::Special;
+use crate::expr::functions::{ELEMENT, Special};
 use crate::expr::{Arithmetic, Cast, Func};
 use crate::fold::Returns;
 use crate::plan::{Graph, Id, Op};
@@ -122,6 +122,7 @@ impl Typer {
     /// noted whatever the type, for the warnings about keys.
     pub fn want(&mut self, id: Id, need: Need) {
         let mut pending = vec![id];
+        let mut lists = Vec::new();
         while let Some(id) = pending.pop() {
             let node = &self.graph[id];
             let noted = self.needs.entry(id).or_default();
@@ -131,15 +132,24 @@ impl Typer {
             *noted |= need;
             match &node.op {
                 Op::Call(Func::If, args) => pending.extend(&args[1..]),
+                Op::Call(Func::Named(function), args) if **function == ELEMENT => lists.push(args[0]),
                 Op::Call(Func::Named(function), args) if function.takes_nulls => pending.extend(args),
                 Op::Call(Func::Coalesce, args) | Op::Project(args) => pending.extend(args),
                 Op::Fold(fold) if fold.call.entry.returns == Returns::Argument => pending.extend(fold.args.first()),
+                Op::Reduce(reduce) if reduce.call.entry.returns == Returns::Argument => {
+                    pending.extend(reduce.args.first())
+                }
                 Op::Take { column, .. } => pending.push(*column),
+                // What is needed of an item is needed of its list's items, but that it be a list itself.
+                Op::Item(list) => lists.push(*list),
                 // These make values of their own, and hand on none.
-                Op::Call(..) | Op::Fold(_) | Op::JoinIndex { .. } | Op::FirstKnown { .. } => {}
+                Op::Call(..) | Op::Fold(_) | Op::Reduce(_) | Op::JoinIndex { .. } | Op::FirstKnown { .. } => {}
                 Op::Source(_) | Op::Merge(_) | Op::Ticks(_) => {}
-                Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick => {}
+                Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick | Op::Place => {}
             }
+        }
+        for list in lists {
+            self.want(list, need.of_list());
         }
     }
 
@@ -193,7 +203,10 @@ impl Typer {
         ));
         error = error.at(term.span, format!("expected {expected}"));
         error = match ty {
-            Type::Sketch => error.help("a sketch has a value only through its reader: might_contain or frequency"),
+            Type::Sketch => error.help(
+                "a sketch has a value only through its reader: might_contain, frequency, count_below or share_below",
+            ),
+            Type::Object => error.help(format!("name one of its fields, as in {text}.name")),
             Type::Time | Type::Date if expected.contains("number") => {
                 error.help("epoch(x) gives seconds, and a time minus a time does too")
             }
@@ -247,8 +260,17 @@ impl Typer {
     /// A value that can be compared and hashed.
     pub fn scalar(&mut self, term: Term<'_>) -> Id {
         match self.ty(term.id) {
-            Type::List(_) => self.mismatch(term, "a single value"),
+            Type::List(_) | Type::Object => self.mismatch(term, "a single value"),
             _ => self.plain(term),
+        }
+    }
+
+    pub fn list(&mut self, term: Term<'_>) -> Id {
+        self.want(term.id, Need::LIST);
+        match self.ty(term.id) {
+            Type::Unknown | Type::List(_) => term.id,
+            Type::Null => self.null(Type::list(Type::Null), term.span),
+            _ => self.mismatch(term, "a list"),
         }
     }
 
@@ -261,6 +283,7 @@ impl Typer {
         self.want(term.id, Need::TEXT);
         let plain = self.plain(term);
         match self.ty(plain) {
+            ty if *ty.item() == Type::Object => self.mismatch(term, "a string"),
             // Until the types are known, this marks a read of nothing but the text.
             Type::Unknown => self.call(Func::AsWritten, vec![plain], Type::Text, term.span),
             _ => self.text_of(plain, term.span),

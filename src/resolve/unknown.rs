@@ -10,38 +10,36 @@ const SEE_THE_LIST: &str = "docs/reference.md lists the folds and functions";
 
 /// Names in SQL dialects, pandas and Polars, with what gives the same here.
 const SYNONYMS: &[(&[&str], &str)] = &[
-    (&["mean", "average"], "avg"),
-    (&["std", "stddev_samp"], "stddev"),
-    (&["var", "var_samp"], "variance"),
+    (&["average"], "avg"),
+    (&["std"], "stddev"),
+    (&["var"], "variance"),
     (&["n_unique", "nunique", "count_distinct"], "count(DISTINCT x)"),
-    (&["count_if", "countif"], "count(*) FILTER (WHERE x)"),
-    (&["ifnull", "nvl"], "coalesce"),
+    (&["countif"], "count_if"),
+    (&["nvl"], "coalesce"),
     (&["percentile", "quantile_cont"], "quantile"),
-    (&["min_by"], "arg_min"),
-    (&["max_by"], "arg_max"),
-    (&["power"], "pow"),
     (&["ceiling"], "ceil"),
-    (&["len"], "length"),
-    (&["substring"], "substr"),
-    (&["log2"], "ln(x) / ln(2)"),
     (&["exp2"], "pow(2, x)"),
     (&["tan"], "sin(x) / cos(x)"),
-    (&["left"], "substr(text, 1, n)"),
-    (&["right"], "substr(text, -n)"),
-    (&["quarter"], "ceil(month(time) / 3)"),
+    (&["weekofyear"], "week"),
+    (&["split", "str_split", "string_to_array"], "string_split"),
+    (&["instr", "position"], "strpos"),
+    (&["get_json_object"], "json_extract_string"),
 ];
 
 /// Names that mean one thing here and another there, or that nothing here stands in for.
 const OTHERS: &[(&[&str], &str)] = &[
     (&["now", "random", "rand", "today", "current_timestamp", "uuid"], NO_CLOCK),
-    (&["log"], "write ln(x) for the natural logarithm, or log10(x) for that to base 10"),
+    (&["weekday", "dow"], "dayofweek(time) is 0 on Sunday, and isodow(time) is 1 on Monday and 7 on Sunday"),
+    (&["lag"], "in a group of features, nth_last(x, n) RESPECT NULLS is the value n events before the asking row"),
+    (&["lead"], "in a group of labels, nth_first(x, n) RESPECT NULLS is the value n events after the asking row"),
+    (&["datediff", "timestampdiff", "date_sub"], "date_diff('day', start, end) counts the midnights between two times"),
+    (&["date_format", "to_char"], "strftime(time, '%Y-%m-%d') writes a time"),
+    (&["explode", "unnest"], "an [events] section with unnest = \"items\" gives a row for each item"),
+    (&["row_number"], "count(*) in a group of features is the number of events before the asking row"),
     (
-        &["dayofweek", "weekday", "dow"],
-        "isodow(time) is 1 on Monday and 7 on Sunday, and isodow(time) % 7 is 0 on Sunday",
+        &["rank", "dense_rank", "percent_rank", "cume_dist", "ntile"],
+        "fold distribution(x) in a group of features, and read it with count_below or share_below",
     ),
-    (&["lag"], "last(x) in a group of features is the value before the asking row's"),
-    (&["lead"], "first(x) in a group of labels is the value after the asking row's"),
-    (&["strftime"], "CAST(time AS string) gives ISO 8601, and year, month, day and hour give the parts"),
     (
         &["rpad", "ltrim", "rtrim", "btrim", "asin", "acos", "sinh", "cosh", "cot", "cbrt", "expm1", "fsum", "wavg"],
         SEE_THE_LIST,
@@ -74,14 +72,11 @@ mod tests {
 
     #[test]
     fn another_tools_name_is_never_taken_for_a_typo() {
-        let folds = crate::fold::all().map(|(_, entry)| entry.name());
-        let ours: Vec<&str> = crate::expr::functions::all().map(|function| function.name()).chain(folds).collect();
-        for name in
-            ["dayofweek", "log", "rpad", "ltrim", "sinh", "strftime", "weekofyear", "date_diff", "isoyear", "mod"]
-        {
+        let ours = Vec::from_iter(super::super::names::callable());
+        for name in ["weekday", "lag", "rpad", "ltrim", "sinh", "datediff", "isoyear", "mod"] {
             assert!(!advice(name, &ours).contains("did you mean"), "{name}: {}", advice(name, &ours));
         }
-        for (name, meant) in [("cuont", "count"), ("stdev", "stddev"), ("meen", "avg"), ("log2", "ln(x) / ln(2)")] {
+        for (name, meant) in [("cuont", "count"), ("stdev", "stddev"), ("meen", "mean"), ("exp2", "pow(2, x)")] {
             assert_eq!(advice(name, &ours), format!("did you mean `{meant}`?"));
         }
     }

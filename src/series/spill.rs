@@ -13,7 +13,7 @@ use super::Series;
 use super::scratch::{Extent, Scratch, or_stop};
 use crate::base::diagnostic::Span;
 use crate::base::lists::place_of;
-use crate::value::{Column, Data, Dictionary, Fault, FaultKind, Type, Value};
+use crate::value::{Column, Data, Dictionary, Fault, FaultKind, Lists, Type, Value};
 
 pub struct Spilled {
     ty: Type,
@@ -104,10 +104,7 @@ impl SpilledData {
                 SpilledData::OwnText { codes: scratch.write(codes.inner()), dictionary }
             }
             Data::Lists(lists) => {
-                let lists = || lists.iter().map(|list| if let Value::List(items) = list { &items[..] } else { &[] });
-                let item_type = if let Type::List(item) = &column.ty { (**item).clone() } else { Type::Null };
-                let items = Column::from_values(item_type, lists().flatten().cloned()).into();
-                SpilledData::Lists { offsets: write_offsets(scratch, lists().map(<[Value]>::len)), items }
+                SpilledData::Lists { offsets: write_offsets(scratch, lists.lengths()), items: lists.items().into() }
             }
         }
     }
@@ -123,10 +120,7 @@ impl SpilledData {
                 let offsets = offsets.read::<u64>(rows.start..rows.end + 1);
                 let first = offsets[0];
                 let items = items.slice(first as usize..offsets[rows.len()] as usize);
-                let item = |place: u64| items.get((place - first) as usize);
-                Data::Lists(
-                    offsets.windows(2).map(|ends| Value::List((ends[0]..ends[1]).map(item).collect())).collect(),
-                )
+                Data::Lists(Lists::new(offsets.iter().map(|offset| offset - first).collect(), items))
             }
         }
     }

@@ -24,6 +24,8 @@ pub struct Deduplicator<'a> {
     pub intake: &'a Intake<'a>,
     pub layout: InputLayout,
     has_versions: bool,
+    /// Then a replay's clock follows its known times.
+    pub is_planned: bool,
     /// The times of all its `known_later` lines.
     pub later_times: Vec<Field>,
 }
@@ -141,6 +143,7 @@ impl<'a> Deduplicator<'a> {
             intake,
             layout,
             has_versions: source.timing.as_ref().is_some_and(|timing| timing.versions),
+            is_planned: source.is_planned(),
             later_times: lines.map(|(name, _)| Field::Later(name.text.clone())).collect(),
         }
     }

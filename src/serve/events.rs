@@ -107,7 +107,7 @@ impl<'a> Service<'a> {
                 receipt.rejects.push(Refusal::new(row.line, failure.reason.clone(), GUARD));
                 continue;
             }
-            let stamp = match state.next_stamp(Some(row.facts.time)) {
+            let stamp = match state.next_stamp(Some(if dedup.is_planned { row.facts.known } else { row.facts.time })) {
                 Ok(stamp) => stamp,
                 Err(reason) => {
                     receipt.rejects.push(Refusal::new(row.line, reason.into(), ""));

@@ -31,7 +31,7 @@ pub use http::{Listener, Stop};
 use id_index::IdIndex;
 use metrics::Metrics;
 pub use model::Model;
-pub use paths::refuse_snapshot_matrix;
+pub use paths::refuse_unservable_matrix;
 pub use quota::Quota;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};

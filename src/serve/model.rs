@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Options;
-use super::paths::{merge_paths, refuse_snapshot_matrix};
+use super::paths::{merge_paths, refuse_unservable_matrix};
 use super::posted::{self, Intake, Refusal};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt, listed};
 use crate::live::{Engine, MOST_INPUTS};
@@ -64,7 +64,7 @@ impl<'a> Model<'a> {
                 Diagnostic::new("the spec is past the limit of 32,767 sources and ways from them to the matrix");
             return Err(error.help("merge fewer streams").into());
         }
-        refuse_snapshot_matrix(spec)?;
+        refuse_unservable_matrix(spec)?;
         Ok(Model {
             spec,
             names: paths.into_iter().map(|path| path.name).collect(),

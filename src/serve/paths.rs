@@ -58,9 +58,21 @@ fn collect_paths<'a>(
     }
 }
 
+/// A list whose items the rows of a stream are.
+fn unnested_in<'a>(spec: &'a Spec, stream: &Name) -> Option<&'a Name> {
+    let events = spec.events.iter().find(|events| events.name.key() == stream.key())?;
+    events.unnest.as_ref().or_else(|| events.from.iter().find_map(|input| unnested_in(spec, input)))
+}
+
 /// Fails if no request could be a row of the matrix.
-pub fn refuse_snapshot_matrix(spec: &Spec) -> Result<()> {
+pub fn refuse_unservable_matrix(spec: &Spec) -> Result<()> {
     let Some(stream) = matrix_stream(spec) else { return Ok(()) };
+    if let Some(list) = unnested_in(spec, stream) {
+        let error = Diagnostic::new("a matrix over unnested rows cannot be served")
+            .at(&list.span, "one request would be many rows")
+            .help("post each item as a row of a source, or take the matrix from the rows before `unnest`");
+        return Err(error.into());
+    }
     if !merge_paths(spec).is_empty() {
         return Ok(());
     }

@@ -7,14 +7,11 @@ use std::collections::BTreeMap;
 
 use super::Model;
 use crate::base::diagnostic::{Diagnostic, listed};
-use crate::plan::{Field, Fold, Graph, Id, Op, Reach};
-use crate::spec::Window;
+use crate::plan::{Field, Fold, Graph, Id, Op};
 
 /// Whether the window can hold a posted event of the asking instant.
 fn sees_its_instant(graph: &Graph, fold: &Fold) -> bool {
-    let ends_there =
-        fold.view.reach == Reach::Back { offset: Default::default() } && !matches!(fold.window, Window::Previous(_));
-    fold.view.closed.right && ends_there && is_posted_time(graph, fold.events.window_time)
+    fold.view.holds_instant(fold.window) && is_posted_time(graph, fold.events.window_time)
 }
 
 /// A tick has no stamp, and a dated event's window time is its day's end, where nothing asks.
@@ -24,6 +21,7 @@ fn is_posted_time(graph: &Graph, window_time: Id) -> bool {
         Op::Tick | Op::Scan(Field::WindowTime) => false,
         Op::Source(_) | Op::Merge(_) | Op::Ticks(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) => true,
         Op::Call(..) | Op::Fold(_) | Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => true,
+        Op::Place | Op::Item(_) | Op::Reduce(_) => true,
     }
 }
 

@@ -9,6 +9,7 @@ use super::format::{Opened, journal};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
 use crate::resolve::Schema;
+use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 
 const MOST_HINTS: usize = 2;
@@ -87,6 +88,7 @@ impl Catalog {
         for name in files.iter().flat_map(Opened::unfit) {
             schema.entry(name).unfit = true;
         }
+        schema.lists = files.iter().flat_map(Opened::lists_of_objects).map(|name| schema.keys.of(&name)).collect();
         schema.declare(source);
         note_journal_types(&mut schema, &files, source);
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(MOST_HINTS).collect();
@@ -115,14 +117,18 @@ impl Catalog {
 
     /// For the commands that read every column that they can.
     pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
-        let unfit = self.schema.columns.iter().filter(|column| column.unfit);
+        let is_unnested = |name: &str| source.reading.unnested.iter().any(|list| list.key() == fold_case(name));
+        let unfit = self.schema.columns.iter().filter(|column| column.unfit && !is_unnested(&column.name));
         let names = Vec::from_iter(unfit.map(|column| format!("`{}`", column.name)));
         if names.is_empty() {
             return None;
         }
         let message =
             format!("`{}` has columns that cannot be read, and are left out: {}", source.title(), names.join(", "));
-        Some(Diagnostic::new(message).note("a column needs a name of its own, and holds no maps or nested lists"))
+        Some(
+            Diagnostic::new(message)
+                .note("a column needs a name of its own; maps and nested lists are read by `unnest`"),
+        )
     }
 }
 

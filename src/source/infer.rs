@@ -11,6 +11,7 @@ use super::scan::{ScanMode, ScanOutput, scan};
 use super::{Log, Reader};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::progress::{Meter, Silent};
+use crate::spec::Declared;
 use crate::value::Type;
 
 /// A guess, one more for the types that `where` reads, and one for the rows that it then keeps.
@@ -37,8 +38,10 @@ impl Reader<'_> {
     pub fn read_types(&self, meter: &dyn Meter) -> Result<Log> {
         if self.catalog.files().all(|file| !file.is_text() && file.partitions.is_empty()) {
             let evidence = self.untyped_evidence(ScanMode::StoredTypes)?;
-            if evidence.iter().all(|evidence| !evidence.from_text) {
-                return Ok(self.empty_log(&self.decide(&evidence)));
+            let decisions = self.decide(&evidence);
+            let has_parsed_items = decisions.iter().any(|decision| matches!(decision.how, Declared::List(..)));
+            if evidence.iter().all(|evidence| !evidence.from_text) && !has_parsed_items {
+                return Ok(self.empty_log(&decisions));
             }
         }
         self.read(meter)
@@ -99,6 +102,7 @@ impl Reader<'_> {
         for ((key, decision), evidence) in self.keys.iter().zip(decisions).zip(evidence) {
             let evidence = evidence.with_journals();
             undecided.extend(self.undecided(key, decision, &evidence));
+            undecided.extend(self.absent_field(key, &evidence));
             if *decision.how.ty() == Type::Text
                 && let Some(readings) = evidence.time_readings()
             {

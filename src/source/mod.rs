@@ -56,6 +56,8 @@ pub struct RowCounts {
     pub rejected: u64,
     /// Rows that are kept, but lost a cell.
     pub blanked: u64,
+    /// Valid rows whose `known_at` is over an hour before their time.
+    pub known_ahead: u64,
 }
 
 impl RowCounts {
@@ -69,6 +71,7 @@ impl RowCounts {
         self.repeated += more.repeated;
         self.rejected += more.rejected;
         self.blanked += more.blanked;
+        self.known_ahead += more.known_ahead;
     }
 }
 

@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
         if timing.window_time != timing.time {
             outputs.push(computed(Field::WindowTime, timing.window_time));
         }
-        if timing.known != timing.window_time {
+        if timing.known != timing.window_time || self.source.is_planned() {
             outputs.push(computed(Field::Known, timing.known));
         }
         if timing.known_at.is_some() && self.has_versions() {
@@ -141,6 +141,7 @@ impl<'a> Reader<'a> {
         if let Some(ties) = self.ties(&rows) {
             log.warnings.push(self.unordered(ties));
         }
+        log.warnings.extend(self.looks_planned(log.counts()));
         self.note_known_span(&mut log, self.known_span(&rows));
         Ok(log.with_rows(rows))
     }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{CellExample, Decision, Evidence, advice};
 use super::format::Opened;
-use super::{Reader, SourceRows, place_in};
-use crate::base::diagnostic::{Diagnostic, Topic, counted, excerpt};
+use super::{Reader, RowCounts, SourceRows, place_in};
+use crate::base::diagnostic::{Diagnostic, Topic, counted, excerpt, part_of};
 use crate::plan::Field;
 use crate::resolve::Need;
 use crate::series::{Marks, Series};
@@ -52,6 +52,9 @@ impl ColumnReview<'_> {
             let in_folder = opened.file.partitions.iter().any(|(name, _)| opened.keys.of(name) == self.key);
             has_header && !in_folder && opened.places(self.key).next().is_none()
         };
+        if self.evidence.field.is_found {
+            return None;
+        }
         let mut lacking = self.reader.catalog.files.iter().filter(lacks_it);
         let first = lacking.next()?;
         let others = match lacking.count() {
@@ -101,6 +104,14 @@ impl ColumnReview<'_> {
             .note("a key is text unless it is whole, and so is a column with a leading zero")
             .help(format!("for numbers, {}", self.types_line("float")));
         Some(warning)
+    }
+
+    fn measures_arrays_as_text(&self) -> Option<Diagnostic> {
+        let is_all_arrays = self.evidence.arrays > 0 && self.evidence.arrays == self.evidence.values;
+        (self.is_inferred_text() && self.need.has(Need::SEQUENCE) && is_all_arrays).then(|| {
+            let message = format!("`{}` holds JSON arrays, which `length` and `contains` take as text", self.title);
+            Diagnostic::new(message).help(format!("for its items, {}", self.types_line("list")))
+        })
     }
 
     fn rounds_keys(&self) -> Option<Diagnostic> {
@@ -165,6 +176,31 @@ impl Reader<'_> {
         Some(error.at(&self.source.name.span, ""))
     }
 
+    /// The error for a field that no item of its list has.
+    pub(super) fn absent_field(&self, key: &str, evidence: &Evidence) -> Option<Diagnostic> {
+        let others = evidence.field.others.as_ref().filter(|_| !evidence.field.is_found)?;
+        let list = &self.keys[self.lists_around(key).next().filter(|_| self.declared(key).is_none())?];
+        let path = crate::resolve::field_path(key, list)?;
+        let error =
+            Diagnostic::new(format!("no item of `{}.{}` has a field `{path}`", self.source.name.text, self.name(list)));
+        let stored = self.catalog.schema.fields_of(list);
+        let stored = stored.iter().filter_map(|field| crate::resolve::field_path(field, list));
+        let error = error.suggest(path.rsplit('.').next()?, others.iter().map(String::as_str).chain(stored));
+        Some(error.help(format!("if it is only absent so far, {}", self.types_line(key, "string"))))
+    }
+
+    /// For a source whose `known_at` is mostly raised to its `time`.
+    pub fn looks_planned(&self, counts: RowCounts) -> Option<Diagnostic> {
+        let valid = counts.kept() + counts.repeated;
+        (!self.source.is_planned() && 2 * counts.known_ahead > valid).then(|| {
+            let title = self.source.title();
+            let rows = part_of(counts.known_ahead as usize, valid as usize, "row");
+            Diagnostic::new(format!("in `{title}`, `known_at` is over an hour before `time` in {rows}"))
+                .note("such a row counts as known at its time, and no earlier")
+                .help(format!("if the rows are plans, add to [{title}]: planned = true; if not, check its time zone"))
+        })
+    }
+
     pub(super) fn column_warnings(&self, key: &str, decision: &Decision, evidence: &Evidence) -> Vec<Diagnostic> {
         let column = ColumnReview {
             reader: self,
@@ -182,6 +218,7 @@ impl Reader<'_> {
             column.is_missing_from_files(),
             column.looks_like_no_text(),
             column.compares_numbers_as_text(),
+            column.measures_arrays_as_text(),
             column.rounds_keys(),
             column.has_null_words_as_keys(),
             column.adjusts_times(notes.floored, "with digits finer than a microsecond, which are dropped"),

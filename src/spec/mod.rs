@@ -13,7 +13,7 @@ use sql::{Expr, Item, Name};
 
 use crate::base::diagnostic::Span;
 use crate::time::calendar::{self, Period};
-use crate::time::duration::Duration;
+use crate::time::duration::{Calendar, Duration};
 use crate::time::{HOUR, Zone, iso};
 
 /// A value, and where the spec gives it.
@@ -50,6 +50,15 @@ pub struct Spec {
     pub groups: Vec<Group>,
     pub matrix: Option<Matrix>,
     pub waivers: Vec<Waiver>,
+    /// In the order of the sections above.
+    pub descriptions: Vec<Description>,
+}
+
+/// What a section says of itself.
+#[derive(serde::Serialize)]
+pub struct Description {
+    pub section: String,
+    pub description: String,
 }
 
 /// An `[[audit.allow]]` entry. With no column it covers all of a check's findings.
@@ -62,6 +71,8 @@ pub struct Waiver {
 pub struct Events {
     pub name: Name,
     pub from: Vec<Name>,
+    pub unnest: Option<Name>,
+    pub delay: Option<At<Duration>>,
     pub select: Vec<Item>,
     pub filter: Option<Expr>,
     pub distinct: Vec<Name>,
@@ -72,8 +83,10 @@ pub struct Snapshots {
     pub from: Option<Name>,
     pub key: Vec<Name>,
     pub every: Period,
-    /// The first and last instant that may have a tick.
-    pub span: (i64, i64),
+    /// The first instant that may have a tick.
+    pub start: i64,
+    /// The last. With none, the ticks go on for as long as the sources are complete.
+    pub end: Option<i64>,
     pub active_within: Option<At<Duration>>,
 }
 
@@ -99,6 +112,15 @@ impl Group {
         matches!(self.looks, Looks::Ahead { .. })
     }
 
+    pub fn is_on_known_clock(&self) -> bool {
+        matches!(self.looks, Looks::Back { clock: Some(Clock::Known), .. })
+    }
+
+    /// One of its `windows`, if it has any.
+    pub fn window(&self, place: usize) -> Option<&NamedWindow> {
+        if let Looks::Back { windows, .. } = &self.looks { windows.get(place) } else { None }
+    }
+
     /// `features.card`.
     pub fn title(&self) -> String {
         format!("{}.{}", if self.is_label() { "labels" } else { "features" }, self.name.text)
@@ -106,8 +128,16 @@ impl Group {
 }
 
 pub struct NamedWindow {
+    /// As it is written.
     pub name: Name,
     pub window: Window,
+}
+
+impl NamedWindow {
+    /// What follows an entry's name in that of its output.
+    pub fn suffix(&self) -> String {
+        format!("_{}", self.name.text.replace("..", "_"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +148,36 @@ pub enum Window {
     This(Period),
     Previous(Period),
     Session(Gap),
+    /// Both edges count back from the asking instant.
+    Range {
+        near: Duration,
+        far: Duration,
+    },
+    /// The asking instant alone. Both its edges are closed.
+    Instant,
+    /// So long from the asking instant on, or with no end.
+    Next(Option<Duration>),
+}
+
+impl Window {
+    /// Whether it is the events that say where it starts, and not the asking instant alone.
+    pub fn starts_by_events(self) -> bool {
+        matches!(self, Window::Last(_) | Window::Session(_))
+    }
+
+    /// Whether it ends at the asking instant, less any offset.
+    pub fn ends_at_anchor(self) -> bool {
+        match self {
+            Window::Duration(_) | Window::All | Window::Last(_) | Window::This(_) => true,
+            Window::Session(_) | Window::Instant => true,
+            Window::Range { near, .. } => near.is_zero(),
+            Window::Previous(_) | Window::Next(_) => false,
+        }
+    }
+
+    pub fn is_next(self) -> bool {
+        matches!(self, Window::Next(_))
+    }
 }
 
 /// The longest pause within a session.
@@ -135,7 +195,7 @@ impl Gap {
         match self.calendar {
             None => later - earlier > self.length.micros(),
             // A dated event stands in its day's last microsecond, so this counts from the midnight after it.
-            Some(_) => later >= self.length.after(earlier + 1, self.calendar),
+            Some(zone) => later >= self.length.after(earlier + 1, Calendar::dated(zone)),
         }
     }
 
@@ -155,10 +215,11 @@ pub struct Closed {
 impl Closed {
     pub const LEFT: Closed = Closed { left: true, right: false };
     pub const RIGHT: Closed = Closed { left: false, right: true };
+    pub const BOTH: Closed = Closed { left: true, right: true };
     pub const ALL: [(&str, Closed); 4] = [
         ("left", Closed::LEFT),
         ("right", Closed::RIGHT),
-        ("both", Closed { left: true, right: true }),
+        ("both", Closed::BOTH),
         ("none", Closed { left: false, right: false }),
     ];
 }
@@ -179,6 +240,15 @@ pub struct Matrix {
     pub drop_immature: bool,
     pub mature_after: Option<At<Duration>>,
     pub split: Option<Split>,
+    pub sample: Option<Sample>,
+}
+
+pub struct Sample {
+    pub span: Span,
+    /// The rows that are sampled, unless all are.
+    pub filter: Option<Expr>,
+    /// The share of them that is kept.
+    pub keep: f64,
 }
 
 pub struct Split {

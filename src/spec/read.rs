@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::document::Node;
+use super::document::{Content, Node};
 use super::section::Section;
 use super::sql::Name;
 use super::{
-    Clock, Closed, Events, Gap, Group, Looks, Matrix, NamedWindow, Snapshots, Source, Spec, Split, Waiver, Window,
+    Clock, Closed, Description, Events, Gap, Group, Looks, Matrix, NamedWindow, Sample, Snapshots, Source, Spec, Split,
+    Waiver, Window,
 };
 use crate::base::diagnostic::Diagnostic;
 use crate::time::Zone;
@@ -22,19 +23,30 @@ pub fn read(document: &Node, needs_matrix: bool, errors: &mut Vec<Diagnostic>) -
     if needs_matrix {
         top.require("matrix", "{ from = \"payments\", select = [\"amount\"] }");
     }
-    let logs = top.named("sources").into_iter().map(|(name, section)| Source::log(name, &section, zone));
-    let tables = top.named("tables").into_iter().map(|(name, section)| Source::table(name, &section, zone));
-    let features = top.named("features").into_iter().map(|(name, section)| features(name, &section));
-    let labels = top.named("labels").into_iter().map(|(name, section)| labels(name, &section));
-    let spec = Spec {
+    let descriptions = RefCell::new(Vec::new());
+    let describe = |section: &Section<'_>| {
+        let text = section.get("description").and_then(|node| section.text_of(node));
+        let description = text.map(|text| Description { section: section.title.clone(), description: text.into() });
+        descriptions.borrow_mut().extend(description);
+    };
+    let named = |kind| top.named(kind).into_iter().inspect(|(_, section)| describe(section));
+    let logs = named("sources").map(|(name, section)| Source::log(name, &section, zone));
+    let tables = named("tables").map(|(name, section)| Source::table(name, &section, zone));
+    let features = named("features").map(|(name, section)| features(name, &section));
+    let labels = named("labels").map(|(name, section)| labels(name, &section));
+    let mut spec = Spec {
         zone,
         sources: logs.chain(tables).collect(),
-        events: top.named("events").into_iter().map(|(name, section)| events(name, &section)).collect(),
-        snapshots: top.named("snapshots").into_iter().map(|(name, section)| snapshots(name, &section, zone)).collect(),
+        events: named("events").map(|(name, section)| events(name, &section)).collect(),
+        snapshots: named("snapshots").map(|(name, section)| snapshots(name, &section, zone)).collect(),
         groups: features.chain(labels).collect(),
-        matrix: top.child("matrix").map(|section| matrix(&section, zone)),
+        matrix: top.child("matrix").inspect(describe).map(|section| matrix(&section, zone)),
         waivers: waivers(&top),
+        descriptions: descriptions.take(),
     };
+    for source in &mut spec.sources {
+        source.reading.unnested = spec.events.iter().filter_map(|events| events.unnest.clone()).collect();
+    }
     top.finish();
     errors.extend(found.take());
     spec
@@ -46,10 +58,16 @@ fn events(name: Name, section: &Section<'_>) -> Events {
     let events = Events {
         name,
         from: section.require("from", FROM).names("from"),
+        unnest: section.name("unnest"),
+        delay: section.duration("delay").filter(|delay| !delay.value.is_zero()),
         select: section.items("select"),
         filter: section.expr("where"),
         distinct: section.names("distinct"),
     };
+    if let Some(delay) = events.delay.as_ref().filter(|delay| delay.value.has_months()) {
+        let error = Diagnostic::new("a `delay` has no months or years").at(&delay.span, "expected a fixed length");
+        section.error(error.help("give it in days, such as `30d`"));
+    }
     if let Some(node) = section.get("from").filter(|node| node.items().is_empty()) {
         section.error(Diagnostic::new("`from` is empty").at(&node.span, "expected at least one stream"));
     }
@@ -59,23 +77,20 @@ fn events(name: Name, section: &Section<'_>) -> Events {
 
 fn snapshots(name: Name, section: &Section<'_>, zone: Zone) -> Snapshots {
     let start = section.require("start", "\"2025-01-01\"").when("start");
-    let end = section.require("end", "\"2025-12-31\"").when("end");
-    let span = match (start, end) {
-        (Some(start), Some(end)) if start.value.start(zone) > end.value.start(zone) => {
-            section.error(
-                Diagnostic::new("`end` is before `start`").at(&end.span, "expected a later time").at(&start.span, ""),
-            );
-            (0, 0)
-        }
-        (Some(start), Some(end)) => (start.value.start(zone), end.value.start(zone)),
-        _ => (0, 0),
-    };
+    let end = section.when("end");
+    if let (Some(start), Some(end)) = (&start, &end)
+        && start.value.start(zone) > end.value.start(zone)
+    {
+        let error = Diagnostic::new("`end` is before `start`").at(&end.span, "expected a later time");
+        section.error(error.at(&start.span, ""));
+    }
     let snapshots = Snapshots {
         name,
         from: section.require("from", FROM).name("from"),
         key: section.names("key"),
         every: section.require("every", "\"day\"").choice("every", &Period::ALL[..4]).unwrap_or(Period::Day),
-        span,
+        start: start.map_or(0, |start| start.value.start(zone)),
+        end: end.map(|end| end.value.start(zone)),
         active_within: section.duration("active_within"),
     };
     section.finish();
@@ -102,7 +117,18 @@ fn features(name: Name, section: &Section<'_>) -> Group {
     let all_read = windows.len() == written.len();
     let clock = section.choice("clock", &[("event", Clock::Event), ("known", Clock::Known)]);
     let clock = clock.or(section.get("clock").map(|_| Clock::Known));
-    let group = group(name, section, Looks::Back { windows, offset: section.duration("offset"), clock });
+    let offset = section.duration("offset");
+    let is_anchored =
+        |named: &&NamedWindow| matches!(named.window, Window::Range { .. } | Window::Instant | Window::Next(_));
+    if let Some(offset) = offset.as_ref().filter(|offset| !offset.value.is_zero())
+        && let Some(named) = windows.iter().find(is_anchored)
+    {
+        let error = Diagnostic::new(format!("the window `{}` takes no `offset`", named.name.text))
+            .at(&named.name.span, "counts from the asking instant")
+            .at(&offset.span, "would move it");
+        section.error(error.help("put it in a group of its own; a range such as `1d..8d` has its offset in it"));
+    }
+    let group = group(name, section, Looks::Back { windows, offset, clock });
     Group { sound: group.sound && all_read, ..group }
 }
 
@@ -110,6 +136,15 @@ fn window(text: &str) -> Result<Window, String> {
     let period = |name| Period::named(name).ok_or("expected hour, day, week, month or year after the `_`");
     if text == "all" {
         Ok(Window::All)
+    } else if text == "this_instant" {
+        Ok(Window::Instant)
+    } else if let Some((near, far)) = text.split_once("..") {
+        let near = Duration::parse(near)?;
+        let far = Duration::parse(far)?;
+        let expected = "expected the smaller duration first, whether a month has 28 days or 31, as in `1w..2w`";
+        near.is_always_below(far).then_some(Window::Range { near, far }).ok_or(expected.into())
+    } else if let Some(length) = text.strip_prefix("next") {
+        Ok(Window::Next(if length.is_empty() { None } else { Some(Duration::parse(length)?) }))
     } else if let Some(name) = text.strip_prefix("this_") {
         Ok(Window::This(period(name)?))
     } else if let Some(name) = text.strip_prefix("prev_") {
@@ -118,11 +153,11 @@ fn window(text: &str) -> Result<Window, String> {
         let count = count.parse().ok().filter(|n| *n > 0 && !count.starts_with('+'));
         Ok(Window::Last(count.ok_or("expected a count of events from 1 up, as in `last5`")?))
     } else if let Some(gap) = text.strip_prefix("session") {
-        let gap = Some(Duration::parse(gap)?).filter(|gap| !gap.needs_calendar());
+        let gap = Some(Duration::parse(gap)?).filter(|gap| !gap.has_months());
         let length = gap.ok_or("a session's gap has a fixed length: give it in days")?;
         Ok(Window::Session(Gap { length, calendar: None }))
     } else if text.starts_with(char::is_alphabetic) {
-        Err("expected a duration such as `7d`, or `all`, `last5`, `this_day`, `prev_month` or `session30min`".into())
+        Err("expected `7d`, `1w..2w`, `all`, `last5`, `this_day`, `prev_month`, `next7d` or `session30min`".into())
     } else {
         Duration::parse(text).map(Window::Duration)
     }
@@ -157,9 +192,30 @@ fn matrix(section: &Section<'_>, zone: Zone) -> Matrix {
         drop_immature: section.choice("immature", &[("keep", false), ("drop", true)]).unwrap_or(false),
         mature_after: section.duration("mature_after"),
         split: section.child("split").map(|split| self::split(&split, zone)),
+        sample: section.child("sample").map(|sample| self::sample(&sample)),
     };
+    if let Some(sample) = matrix.sample.as_ref().filter(|_| matrix.ids.is_empty()) {
+        let error = Diagnostic::new("`sample` needs `ids`").at(&sample.span, "draws each row by its time and its ids");
+        section.error(error.help("add to [matrix] the columns that identify a row, as in: ids = [\"payment_id\"]"));
+    }
     section.finish();
     matrix
+}
+
+fn sample(section: &Section<'_>) -> Sample {
+    let share = |node: &Node| {
+        let number = match &node.content {
+            Content::Int(number) => Some(*number as f64),
+            Content::Float(text) => text.parse().ok(),
+            _ => None,
+        };
+        let share = number.filter(|share| *share > 0.0 && *share <= 1.0);
+        share.or_else(|| section.wrong(node, "a number above 0 and at most 1"))
+    };
+    let keep = section.require("keep", "0.01").get("keep").and_then(share).unwrap_or(1.0);
+    let sample = Sample { span: section.span.clone(), filter: section.expr("where"), keep };
+    section.finish();
+    sample
 }
 
 pub(super) fn waivers(top: &Section<'_>) -> Vec<Waiver> {

@@ -194,7 +194,7 @@ impl<'a> Section<'a> {
     pub fn items(&self, key: &'static str) -> Vec<Item> {
         let item = |node: &'a Node| {
             let text = self.text_of(node)?;
-            Some(sql::parse_item(text, &node.span).unwrap_or_else(|error| {
+            Some(sql::parse_items(text, &node.span).unwrap_or_else(|error| {
                 self.error(error);
                 // Keeping the name of an entry that did not parse spares its readers an error each.
                 let alias = match text.split_whitespace().collect::<Vec<_>>()[..] {
@@ -203,10 +203,10 @@ impl<'a> Section<'a> {
                     }
                     _ => None,
                 };
-                Item { what: Selected::Expr(Expr::broken(&node.span)), alias, span: node.span.clone() }
+                vec![Item { what: Selected::Expr(Expr::broken(&node.span)), alias, span: node.span.clone() }]
             }))
         };
-        self.list(key).iter().filter_map(item).collect()
+        self.list(key).iter().filter_map(item).flatten().collect()
     }
 
     /// Reports the keys that nothing asked for, and the required ones that are absent. Tells whether there were none.

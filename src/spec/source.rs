@@ -43,6 +43,8 @@ pub struct Timing {
     pub id_expressions: Vec<Option<Expr>>,
     pub order: Option<Expr>,
     pub versions: bool,
+    /// Whether a row may be known before its time.
+    pub planned: bool,
     pub deleted: Option<Expr>,
     pub complete_until: Option<i64>,
 }
@@ -55,6 +57,8 @@ pub struct Reading {
     pub types: Vec<(Name, Declared)>,
     /// Declared columns that text functions see as they were written, as they do undeclared ones.
     pub as_written: Vec<Name>,
+    /// The columns that any section of the spec unnests, which may be this source's.
+    pub unnested: Vec<Name>,
     pub zone: Zone,
     pub delimiter: Option<Delimiter>,
     /// The character that makes a quote or itself literal, inside a quoted cell.
@@ -129,15 +133,21 @@ pub enum Declared {
     Plain(Type),
     Spelled(Type, strftime::Format),
     Epoch(EpochUnit),
+    /// A JSON array, with the type of the whole and how an item is read. That is unknown if the items are to tell.
+    List(Type, Box<Declared>),
 }
 
 impl Declared {
     pub fn parse(text: &str) -> Result<Declared, String> {
         let (name, format) = text.split_once(':').map_or((text, None), |(name, format)| (name, Some(format)));
+        if name == "list" {
+            let item = format.map_or(Ok(Declared::Plain(Type::Unknown)), Declared::parse)?;
+            return Ok(item.within_lists(1));
+        }
         let types = [Type::Bool, Type::Int, Type::Float, Type::Text, Type::Time, Type::Date];
         let ty = types.into_iter().find(|ty| ty.to_string() == name);
         let ty =
-            ty.ok_or("expected bool, int, float, string, time, date, time:FORMAT, date:FORMAT or time:s|ms|us|ns")?;
+            ty.ok_or("expected bool, int, float, string, time, date, time:FORMAT, date:FORMAT, time:s|ms|us|ns, list or list:TYPE")?;
         let Some(format) = format else { return Ok(Declared::Plain(ty)) };
         match (&ty, EpochUnit::ALL.iter().find(|(name, _)| *name == format)) {
             (Type::Time, Some((_, unit))) => Ok(Declared::Epoch(*unit)),
@@ -151,14 +161,33 @@ impl Declared {
         if let Declared::Spelled(_, format) = self { format.period } else { Period::Day }
     }
 
-    /// Lists, and columns with no values, have no word in `types`.
+    /// The same, as the innermost item of so many lists.
+    pub fn within_lists(self, depth: usize) -> Declared {
+        (0..depth).fold(self, |item, _| Declared::List(Type::list(item.ty().clone()), item.into()))
+    }
+
+    /// How many lists, one within the other, it is.
+    pub fn depth(&self) -> usize {
+        self.ty().depth()
+    }
+
+    /// How the innermost items of a list are read. Anything else has only itself.
+    pub fn innermost(&self) -> Declared {
+        match self {
+            Declared::List(_, item) => item.innermost(),
+            Declared::Plain(ty) => Declared::Plain(ty.innermost().clone()),
+            Declared::Spelled(..) | Declared::Epoch(_) => self.clone(),
+        }
+    }
+
+    /// Objects, the lists that files store as such, and columns with no values have no word in `types`.
     pub fn is_declarable(&self) -> bool {
-        !matches!(self.ty(), Type::Null | Type::List(_))
+        !matches!(self, Declared::Plain(Type::List(_))) && !matches!(self.ty().innermost(), Type::Null | Type::Object)
     }
 
     pub fn ty(&self) -> &Type {
         match self {
-            Declared::Plain(ty) | Declared::Spelled(ty, _) => ty,
+            Declared::Plain(ty) | Declared::Spelled(ty, _) | Declared::List(ty, _) => ty,
             Declared::Epoch(_) => &Type::Time,
         }
     }
@@ -168,6 +197,10 @@ impl std::fmt::Display for Declared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Declared::Plain(ty) => write!(f, "{ty}"),
+            Declared::List(_, item) if matches!(item.ty(), Type::Unknown | Type::Null | Type::Object) => {
+                f.write_str("list")
+            }
+            Declared::List(_, item) => write!(f, "list:{item}"),
             Declared::Spelled(ty, spelling) => write!(f, "{ty}:{}", spelling.text),
             Declared::Epoch(unit) => EpochUnit::ALL
                 .iter()
@@ -180,6 +213,10 @@ impl std::fmt::Display for Declared {
 impl Source {
     pub fn kind(&self) -> &'static str {
         if self.timing.is_some() { "sources" } else { "tables" }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        self.timing.as_ref().is_some_and(|timing| timing.planned)
     }
 
     /// `sources.payments` or `tables.shops`.
@@ -247,7 +284,9 @@ fn id_expression(node: &Node) -> Option<Expr> {
 
 fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
     let versions = section.flag("versions").filter(|flag| flag.value);
+    let planned = section.flag("planned").filter(|flag| flag.value);
     let timing = Timing {
+        planned: planned.is_some(),
         time: section.require("time", "\"created_at\"").expr("time").unwrap_or_else(|| Expr::broken(&section.span)),
         known_at: section.expr("known_at"),
         known_later: section
@@ -283,6 +322,15 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
             &deleted.span,
             "only a change log has deletions; `where` skips rows",
         );
+    }
+    if let Some(At { span, .. }) = &planned {
+        if timing.known_at.is_none() {
+            refuse("`planned` needs `known_at`", span, "expected `known_at`: when each plan was made");
+        }
+        if let Some((name, _)) = timing.known_later.first() {
+            let label = "a plan has no late columns; read its outcomes as a source of their own";
+            refuse("`planned` excludes `known_later`", &name.span, label);
+        }
     }
     for now in &timing.known_now {
         if let Some((later, _)) = timing.known_later.iter().find(|(later, _)| later.key() == now.key()) {
@@ -321,6 +369,7 @@ pub(super) fn reading(section: &Section<'_>, zone: Zone) -> Reading {
         version: count("version", "the number of a Delta table's version"),
         types: section.by_column("types").into_iter().filter_map(declared).collect(),
         as_written: section.names("as_written"),
+        unnested: Vec::new(),
         zone: section.zone().unwrap_or(zone),
         escape: section.get("escape").and_then(|node| section.parse(node, "an escape", escape)).map(|at| at.value),
         is_strict: false,

@@ -10,7 +10,7 @@ use crate::job::build::{Built, Destination};
 use crate::job::init;
 use crate::report;
 use crate::spec::document::{self, Base, Content};
-use crate::time::duration::Duration;
+use crate::time::duration::{Calendar, Duration};
 use crate::time::strftime::Format;
 use crate::time::{self, Zone, iso, spelling};
 use crate::workflow::{Job, Request};
@@ -31,8 +31,7 @@ fn build(spec: &str, file: &Path) -> Result<Built> {
         let keys = kinds.flat_map(|kind| kind.node.entries()).flat_map(|source| source.node.entries());
         keys.filter(|key| key.key == "path")
             .for_each(|key| key.node.content = Content::Text(file.display().to_string()));
-        let request =
-            Request { settings: Settings { most_snapshot_rows: 1000, ..Settings::default() }, ..Request::default() };
+        let request = Request { settings: Settings { most_rows: 1000, ..Settings::default() }, ..Request::default() };
         Job::new(tree, Vec::new(), &request)?.build(Destination::Stream(&mut io::sink()), false, &Silent, &mut warnings)
     };
     let built = run().inspect_err(|error| drop(report::diagnostic::errors(&error.0)));
@@ -64,7 +63,7 @@ pub fn duration(bytes: &[u8]) {
     let Ok(duration) = Duration::parse(&text) else { return };
     assert_eq!(Duration::parse(&duration.to_string()), Ok(duration));
     for instant in [*time::RANGE.start(), 0, *time::RANGE.end()] {
-        for calendar in [None, Some(Zone::named("Pacific/Apia"))] {
+        for calendar in [false, true].map(|is_dated| Calendar { zone: Zone::named("Pacific/Apia"), is_dated }) {
             assert!(duration.before(instant, calendar) <= instant && instant <= duration.after(instant, calendar));
         }
     }

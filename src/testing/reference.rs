@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use crate::engine::rule::{Edges, EventTimes, Verdict};
-use crate::fold::Seen;
+use crate::fold::{Call, Seen};
 use crate::log::LogData;
 use crate::plan::{Events, Fold, Graph, Id, Op, Ticks, column_ops};
+use crate::time::duration::Calendar;
 use crate::value::{Type, Value, key};
 
 /// A row of a merge or snapshot stream.
@@ -18,6 +19,8 @@ struct Row {
     input: usize,
     /// Its row in that input.
     row: usize,
+    /// Its place among those that come from that row, from 1.
+    place: i64,
     time: i64,
 }
 
@@ -34,11 +37,16 @@ pub fn run(graph: &Graph, logs: &[LogData], wanted: &[Id]) -> Vec<Vec<Value>> {
         Reference { graph, columns: vec![Vec::new(); graph.len()], rows: vec![Vec::new(); graph.len()] };
     for id in graph.closure(wanted.iter().copied(), |_| true) {
         let rows = match &graph[id].op {
-            Op::Source(source) => (0..logs[*source].rows).map(|row| Row { input: 0, row, time: 0 }).collect(),
+            Op::Source(source) => (0..logs[*source].rows).map(|row| Row { input: 0, row, place: 1, time: 0 }).collect(),
             Op::Merge(inputs) => {
-                let kept = |(place, input): (usize, &crate::plan::Input)| {
+                let kept = |(number, input): (usize, &crate::plan::Input)| {
                     let rows = reference.rows_of(input.time).filter(|row| reference.holds(input.keep, *row));
-                    rows.map(|row| Row { input: place, row, time: reference.time(input.time, row) }).collect::<Vec<_>>()
+                    let repeated = |row: usize| {
+                        let count = input.passage.count().map_or(Some(1), |count| reference.get(count, row).word());
+                        let time = reference.time(input.time, row);
+                        (1..=count.unwrap_or(0)).map(move |place| Row { input: number, row, place, time })
+                    };
+                    rows.flat_map(repeated).collect::<Vec<_>>()
                 };
                 let mut rows: Vec<Row> = inputs.iter().enumerate().flat_map(kept).collect();
                 rows.sort_by_key(|row| (row.time, row.input, row.row));
@@ -94,6 +102,17 @@ impl Reference<'_> {
             Op::Scan(field) => logs[self.graph.scanned(id).unwrap().0].fields[field].value(row),
             Op::Project(parts) => self.get(parts[own_row().input], own_row().row),
             Op::Tick => Value::Time(own_row().time),
+            Op::Place => Value::Int(own_row().place),
+            Op::Item(list) => match self.get(*list, own_row().row) {
+                Value::List(items) => items.get(own_row().place as usize - 1).cloned().into(),
+                _ => Value::Null,
+            },
+            Op::Reduce(reduce) if self.get(reduce.count, row).is_null() => Value::Null,
+            Op::Reduce(reduce) => {
+                let pairs = self.rows[reduce.pairs.index()].iter().enumerate().filter(|(_, pair)| pair.row == row);
+                let probe = reduce.probe.map(|probe| self.get(probe, row)).into();
+                self.define(&reduce.call, &reduce.args, reduce.filter, pairs.map(|(pair, _)| pair).collect(), &probe)
+            }
             Op::Call(func, args) => {
                 func.apply(&node.ty, &args.iter().map(|arg| self.get(*arg, row)).collect::<Vec<_>>())
             }
@@ -106,8 +125,14 @@ impl Reference<'_> {
             Op::Take { row: found, column } => {
                 self.get(*found, row).word().map(|found| self.get(*column, found as usize)).into()
             }
-            Op::FirstKnown { filled: Some(filled), .. } if !self.get(*filled, row).is_null() => {
-                self.cell(id, row - 1, logs)
+            Op::FirstKnown { keys, keep, fills: Some(fills), .. } if !self.get(fills.filled, row).is_null() => {
+                let is_alike = |other: &usize| {
+                    self.holds(*keep, *other) && self.key_parts(keys, *other) == self.key_parts(keys, row)
+                };
+                let has_stamp = |column: Id, other: &usize| self.get(column, *other) == self.get(fills.filled, row);
+                let is_first = (0..=row).filter(is_alike).find(|other| has_stamp(fills.filled, other)) == Some(row);
+                let mut replaced = (0..row).filter(is_alike).filter(|other| has_stamp(fills.refilled, other));
+                Value::Bool(is_first && replaced.any(|other| self.cell(id, other, logs) == Value::Bool(true)))
             }
             Op::FirstKnown { keys, keep, known, .. } => {
                 let equal = self.rows_of(id).filter(|other| {
@@ -133,15 +158,17 @@ impl Reference<'_> {
         let mut rows = Vec::new();
         let mut tick = ticks.every.start(ticks.span.0, ticks.zone);
         let events = &ticks.events;
-        while tick <= ticks.span.1 {
-            let start = ticks.within.map_or(i64::MIN, |within| within.before(tick, Some(ticks.zone)));
+        while tick <= ticks.last(|id| self.get(id, 0)) {
+            let start = ticks.within.map_or(i64::MIN, |within| within.before(tick, Calendar::dated(ticks.zone)));
             let active = self
                 .visible(events, |known| known < tick)
                 .into_iter()
                 .filter(|row| (start..tick).contains(&self.time(events.window_time, *row)));
             let keys: BTreeMap<_, _> = active.filter_map(|row| Some((self.key(&events.keys, row)?, row))).collect();
             rows.extend(
-                keys.values().map(|row| Row { input: 0, row: *row, time: tick }).filter(|_| tick >= ticks.span.0),
+                keys.values()
+                    .map(|row| Row { input: 0, row: *row, place: 1, time: tick })
+                    .filter(|_| tick >= ticks.span.0),
             );
             tick = ticks.every.next(tick, ticks.zone);
         }
@@ -150,14 +177,18 @@ impl Reference<'_> {
 
     fn fold(&self, fold: &Fold, row: usize) -> Value {
         let Some(key) = self.key(&fold.lookup_keys, row) else { return Value::Null };
-        let mut events = self.window(fold, self.time(fold.at, row), &key);
-        events.retain(|event| self.holds(fold.filter, *event));
-        events.retain(|event| fold.call.respect_nulls || fold.args.iter().all(|arg| !self.get(*arg, *event).is_null()));
+        let events = self.window(fold, self.time(fold.at, row), &key);
+        self.define(&fold.call, &fold.args, fold.filter, events, &fold.probe.map(|probe| self.get(probe, row)).into())
+    }
+
+    /// A fold's definition, applied to those of some rows that count.
+    fn define(&self, call: &Call, args: &[Id], filter: Option<Id>, mut rows: Vec<usize>, probe: &Value) -> Value {
+        rows.retain(|row| self.holds(filter, *row));
+        rows.retain(|row| call.respect_nulls || args.iter().all(|arg| !self.get(*arg, *row).is_null()));
+        let ty = args.first().map_or(&Type::Null, |arg| &self.graph[*arg].ty);
         let args: Vec<Vec<Value>> =
-            fold.args.iter().map(|arg| events.iter().map(|event| self.get(*arg, *event)).collect()).collect();
-        let ty = fold.args.first().map_or(&Type::Null, |arg| &self.graph[*arg].ty);
-        let probe = fold.probe.map(|probe| self.get(probe, row)).into();
-        fold.call.family.define(&fold.call, &Seen { args: &args, count: events.len(), ty, probe: &probe })
+            args.iter().map(|arg| rows.iter().map(|row| self.get(*arg, *row)).collect()).collect();
+        call.family.define(call, &Seen { args: &args, count: rows.len(), ty, probe })
     }
 
     fn window(&self, fold: &Fold, t: i64, key: &[String]) -> Vec<usize> {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::calendar::{add_months, locate, midnight, wall};
-use super::{DAY, HOUR, MINUTE, SECOND, Zone};
+use chrono::Datelike;
+
+use super::calendar::{add_months, date_of, day_end, locate, midnight, wall};
+use super::{DAY, HOUR, MINUTE, RANGE, SECOND, Zone, civil};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 enum Unit {
@@ -38,7 +40,49 @@ pub struct Duration {
     unit: Unit,
 }
 
+/// How durations are counted from a stream's instants. Months and years always go by the zone's calendar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Calendar {
+    pub zone: Zone,
+    /// Whether days and weeks do so too, as for a dated stream or a snapshot. Otherwise a day is 24 hours.
+    pub is_dated: bool,
+}
+
+impl Calendar {
+    pub fn dated(zone: Zone) -> Calendar {
+        Calendar { zone, is_dated: true }
+    }
+
+    /// Whether a duration has one length wherever it is counted from.
+    #[inline]
+    pub fn is_fixed(self, duration: Duration) -> bool {
+        duration.count == 0 || !(duration.has_months() || self.is_dated && duration.is_in_days())
+    }
+}
+
+/// How much later a delayed stream's rows are. It has no months.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shift {
+    pub by: Duration,
+    pub calendar: Calendar,
+}
+
+impl Shift {
+    /// A known time or a window time, moved on. A day's last microsecond goes to a day's last microsecond.
+    pub fn after_end(self, time: i64) -> i64 {
+        (self.by.after(time + 1, self.calendar) - 1).min(*RANGE.end())
+    }
+
+    /// By how much a change of the clocks can stretch or shrink it.
+    pub fn leeway(self) -> i64 {
+        if self.calendar.is_fixed(self.by) { 0 } else { 3 * HOUR }
+    }
+}
+
 impl Duration {
+    /// From any time to past the last.
+    pub const FOREVER: Duration = Duration { count: LONGEST / DAY, unit: Unit::Day };
+
     /// Longer than any log.
     pub const CENTURY: Duration = Duration { count: 36_525, unit: Unit::Day };
 
@@ -65,7 +109,7 @@ impl Duration {
             Some(unit) => Duration::new(digits, unit)?,
             None => Duration::parse(&format!("{digits}{}", unit.trim()))?,
         };
-        if duration.needs_calendar() {
+        if duration.has_months() {
             return Err("an interval has a fixed length, so no months or years: give it in days".into());
         }
         Ok(duration.micros())
@@ -81,7 +125,7 @@ impl Duration {
     }
 
     /// Months and years have no fixed length.
-    pub fn needs_calendar(self) -> bool {
+    pub fn has_months(self) -> bool {
         matches!(self.unit, Unit::Month | Unit::Year)
     }
 
@@ -90,44 +134,81 @@ impl Duration {
         self.unit as usize >= Unit::Day as usize
     }
 
-    /// The length, with days of 24 hours.
+    /// The least length, with months of 28 days and years of 365.
+    pub fn least_micros(self) -> i64 {
+        match self.unit {
+            Unit::Month => self.count * 28 * DAY,
+            Unit::Year => self.count * 365 * DAY,
+            _ => self.micros(),
+        }
+    }
+
+    /// Whether it is the shorter of two, whatever instant they are counted from.
+    pub fn is_always_below(self, other: Duration) -> bool {
+        match (self.months(), other.months()) {
+            (Some(own), Some(other)) => own < other,
+            _ => self.micros() < other.least_micros(),
+        }
+    }
+
+    fn months(self) -> Option<i64> {
+        match self.unit {
+            Unit::Month => Some(self.count),
+            Unit::Year => Some(12 * self.count),
+            _ => None,
+        }
+    }
+
+    /// The length, with days of 24 hours, months of 31 days and years of 366.
     pub fn micros(self) -> i64 {
         self.count * UNITS[self.unit as usize].3
     }
 
-    /// The instant this long after `time`. With a calendar, days and longer units count on it.
+    /// The instant this long after `time`.
     #[inline]
-    pub fn after(self, time: i64, calendar: Option<Zone>) -> i64 {
+    pub fn after(self, time: i64, calendar: Calendar) -> i64 {
         self.shift(time, 1, calendar)
     }
 
     #[inline]
-    pub fn before(self, time: i64, calendar: Option<Zone>) -> i64 {
+    pub fn before(self, time: i64, calendar: Calendar) -> i64 {
         self.shift(time, -1, calendar)
     }
 
     #[inline]
-    fn shift(self, time: i64, sign: i64, calendar: Option<Zone>) -> i64 {
-        match calendar {
-            Some(zone) if self.count != 0 && self.is_in_days() => self.shift_on_calendar(time, sign, zone),
-            _ => time + sign * self.micros(),
+    fn shift(self, time: i64, sign: i64, calendar: Calendar) -> i64 {
+        if calendar.is_fixed(self) {
+            return time + sign * self.micros();
+        }
+        match self.months() {
+            Some(months) if !calendar.is_dated => shift_months(time, sign * months, calendar.zone),
+            _ => self.shift_on_calendar(time, sign, calendar.zone),
         }
     }
 
     fn shift_on_calendar(self, time: i64, sign: i64, zone: Zone) -> i64 {
         let wall = wall(time, zone);
-        let count = sign * self.count;
         let date = wall.div_euclid(DAY);
-        let moved = match self.unit {
-            Unit::Month => add_months(date, count),
-            Unit::Year => add_months(date, 12 * count),
-            Unit::Week => date + 7 * count,
-            _ => date + count,
+        let moved = match self.months() {
+            Some(months) => add_months(date, sign * months),
+            None => date + sign * self.micros() / DAY,
         };
         // A day's start goes to a day's start, even from one that began at 01:00.
         let clock = if time == midnight(date, zone) { 0 } else { wall.rem_euclid(DAY) };
         locate(moved * DAY + clock, zone).0
     }
+}
+
+/// To the same day of another month, as long after midnight, or else to the last microsecond that comes before that.
+/// So the result never goes back as `time` advances.
+fn shift_months(time: i64, months: i64, zone: Zone) -> i64 {
+    let date = date_of(time, zone);
+    let moved = add_months(date, months);
+    let end = day_end(moved, zone);
+    if civil(moved * DAY).day() != civil(date * DAY).day() {
+        return end;
+    }
+    end.min(midnight(moved, zone) + time - midnight(date, zone))
 }
 
 fn split(text: &str) -> (&str, &str) {
@@ -175,11 +256,23 @@ mod tests {
     }
 
     #[test]
+    fn a_timed_month_never_goes_back_as_time_advances() {
+        let month = Duration::parse("1mo").unwrap();
+        let start = iso::parse(b"2018-01-01").unwrap().instant(Zone::UTC);
+        for zone in ["America/Sao_Paulo", "Europe/Oslo", "Australia/Lord_Howe"].map(Zone::named) {
+            let calendar = Calendar { zone, is_dated: false };
+            let times = || (0..400 * 48).map(|step| start + step * 30 * MINUTE);
+            assert!(times().map(|time| month.before(time, calendar)).is_sorted(), "{zone}");
+            assert!(times().map(|time| month.after(time, calendar)).is_sorted(), "{zone}");
+        }
+    }
+
+    #[test]
     fn the_calendar_clamps_months_and_follows_clock_changes() {
         let zone = Zone::named("America/Sao_Paulo");
         let back = |text: &str, by| {
             let time = iso::parse(text.as_bytes()).unwrap().instant(zone);
-            show(Duration::parse(by).unwrap().before(time, Some(zone)))
+            show(Duration::parse(by).unwrap().before(time, Calendar::dated(zone)))
         };
         assert_eq!(back("2025-03-31", "1mo"), "2025-02-28T03:00:00Z");
         assert_eq!(back("2018-11-04", "1d"), "2018-11-03T03:00:00Z");

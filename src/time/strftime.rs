@@ -4,7 +4,7 @@
 //! count of nanoseconds, and skips `%Z` and any zone that a format spells out.
 
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
-use chrono::{NaiveTime, Timelike, Weekday};
+use chrono::{DateTime, FixedOffset, NaiveTime, Timelike, Weekday};
 
 use super::calendar::{self, Period};
 use super::iso::{self, Kind, Stamp};
@@ -42,26 +42,45 @@ pub struct Written {
     pub date: Option<i64>,
 }
 
-/// Splits a format into its directives and the text between them. `None` if a directive is unknown.
-fn parts(format: &str) -> Option<Vec<Part>> {
-    let mut parts = Vec::new();
+/// One directive of a format, or the text between two.
+struct Piece<'f> {
+    written: &'f str,
+    /// For the fraction of a second, the digits that are written.
+    fraction_digits: Option<usize>,
+}
+
+/// `None` if the last directive is cut short.
+fn pieces(format: &str) -> Option<Vec<Piece<'_>>> {
+    let mut pieces = Vec::new();
     let mut rest = format;
     while !rest.is_empty() {
         let length = match rest.strip_prefix('%') {
             Some(directive) => 2 + directive.find(|c| !"-_0369.:#".contains(c))?,
             None => rest.find('%').unwrap_or(rest.len()),
         };
-        let (piece, after) = rest.split_at_checked(length)?;
-        let before = &format[..format.len() - rest.len()];
-        let follows_mark = before.ends_with(['.', ',']);
+        let (written, after) = rest.split_at_checked(length)?;
+        let follows_mark = format[..format.len() - rest.len()].ends_with(['.', ',']);
         // DuckDB writes milliseconds as `%g` and nanoseconds as `%n`, which in C are an ISO year and a line break.
-        let is_fraction = piece == "%f" || piece == "%g" && !format.contains("%V") || piece == "%n" && follows_mark;
-        match piece {
+        let fraction_digits = match written {
+            "%g" if !format.contains("%V") => Some(3),
+            "%f" => Some(6),
+            "%n" if follows_mark => Some(9),
+            _ => None,
+        };
+        pieces.push(Piece { written, fraction_digits });
+        rest = after;
+    }
+    Some(pieces)
+}
+
+/// What reads each piece of a format. `None` if a directive is unknown.
+fn parts(format: &str) -> Option<Vec<Part>> {
+    let mut parts = Vec::new();
+    for Piece { written, fraction_digits } in pieces(format)? {
+        let is_fraction = fraction_digits.is_some();
+        match written {
             // A point before the fraction may be absent along with it.
-            _ if is_fraction
-                && before.ends_with('.')
-                && parts.last() == Some(&Part::Chrono(Item::OwnedLiteral(".".into()))) =>
-            {
+            _ if is_fraction && parts.last() == Some(&Part::Chrono(Item::OwnedLiteral(".".into()))) => {
                 parts.pop();
                 parts.push(Part::Chrono(Item::Fixed(Fixed::Nanosecond)));
             }
@@ -70,11 +89,10 @@ fn parts(format: &str) -> Option<Vec<Part>> {
             "%?" => parts.push(Part::MayEnd),
             _ => {
                 // This form of an offset also takes `Z` and `+01`.
-                let piece = if piece.starts_with('%') && piece.ends_with('z') { "%#z" } else { piece };
-                parts.extend(StrftimeItems::new(piece).parse_to_owned().ok()?.into_iter().map(Part::Chrono));
+                let written = if written.starts_with('%') && written.ends_with('z') { "%#z" } else { written };
+                parts.extend(StrftimeItems::new(written).parse_to_owned().ok()?.into_iter().map(Part::Chrono));
             }
         }
-        rest = after;
     }
     Some(parts)
 }
@@ -236,6 +254,25 @@ fn offset_in(name: &str, wall: i64, own: Zone) -> Option<i64> {
     // `CET` and `EST` are names of zones too, but in a time they are abbreviations.
     let named = || name.parse::<Zone>().ok().filter(|_| name != upper);
     offsets.into_iter().find(is_called_so).or_else(|| Some(wall - calendar::locate(wall, named()?).0))
+}
+
+/// Writes an instant as the zone's clocks show it. `None` if a directive is unknown.
+pub fn write(time: i64, format: &str, zone: Zone) -> Option<String> {
+    let offset = FixedOffset::east_opt((zone.offset_at(time) / SECOND) as i32)?;
+    let shown = DateTime::from_timestamp_micros(time)?.with_timezone(&offset);
+    let mut text = String::new();
+    for Piece { written, fraction_digits } in pieces(format)? {
+        match (fraction_digits, written) {
+            (Some(digits), _) => text.push_str(&format!("{:09}", shown.nanosecond())[..digits]),
+            (None, "%Z") => text.push_str(zone.name()),
+            // DuckDB leaves out an offset's minutes where they are zero.
+            (None, "%z") => text.push_str(shown.format("%:z").to_string().trim_end_matches(":00")),
+            (None, "%c") => shown.format("%Y-%m-%d %H:%M:%S").write_to(&mut text).ok()?,
+            (None, "%x") => shown.format("%Y-%m-%d").write_to(&mut text).ok()?,
+            (None, _) => shown.format(written).write_to(&mut text).ok()?,
+        }
+    }
+    Some(text)
 }
 
 /// The fields of a text.

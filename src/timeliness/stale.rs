@@ -23,6 +23,7 @@ pub struct Staleness {
 fn first_reaching(fold: &Fold, instant: i64) -> i64 {
     let window_end = |at: i64| match fold.window {
         Window::Previous(_) => fold.view.end(fold.window, at),
+        Window::Range { near, .. } => near.before(at, fold.view.calendar),
         _ => fold.view.anchor(at),
     };
     if instant <= *time::RANGE.start() {
@@ -50,6 +51,10 @@ impl Staleness {
             let Some(events) = fold.map(|fold| &fold.events).or(of_ticks) else { continue };
             for (source, _) in graph.leaves(events.window_time).into_iter().filter_map(|leaf| graph.scanned(leaf)) {
                 let Some(stale_from) = logs[source].stale_from else { continue };
+                // A delayed stream is fresh for that much longer.
+                let roots = graph.roots(graph.rows(events.window_time));
+                let lag = roots.iter().find(|(root, _)| graph[**root].op == Op::Source(source));
+                let stale_from = stale_from + lag.map_or(0, |(_, lag)| lag.least);
                 let from = fold.map_or(stale_from, |fold| first_reaching(fold, stale_from));
                 let staleness = by_source.entry(source).or_insert(Staleness { source, from, readers: Vec::new() });
                 staleness.from = staleness.from.min(from);

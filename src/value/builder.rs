@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow_array::builder::StringViewBuilder;
 use arrow_buffer::NullBufferBuilder;
 
-use super::{Column, Data, Fault, Type, Value};
+use super::{Column, Data, Fault, Lists, Type, Value};
 
 pub struct Builder {
     ty: Type,
     valid: NullBufferBuilder,
     words: Vec<i64>,
     texts: StringViewBuilder,
-    lists: Vec<Value>,
+    /// For lists, whose lengths are the words.
+    items: Option<Box<Builder>>,
     faults: Vec<(u32, Arc<Fault>)>,
 }
 
@@ -24,11 +25,11 @@ impl Builder {
     pub fn with_capacity(ty: Type, rows: usize) -> Builder {
         let (words, texts) = if ty == Type::Text { (0, rows) } else { (rows, 0) };
         Builder {
+            items: matches!(ty, Type::List(_)).then(|| Builder::new(ty.item().clone()).into()),
             ty,
             valid: NullBufferBuilder::new(rows),
             words: Vec::with_capacity(words),
             texts: StringViewBuilder::with_capacity(texts),
-            lists: Vec::new(),
             faults: Vec::new(),
         }
     }
@@ -49,7 +50,6 @@ impl Builder {
         self.valid.append_null();
         match self.ty {
             Type::Text => self.texts.append_value(""),
-            Type::List(_) => self.lists.push(Value::Null),
             _ => self.words.push(0),
         }
     }
@@ -62,9 +62,9 @@ impl Builder {
         }
         match value {
             Value::Text(text) => self.push_text(&text),
-            Value::List(_) => {
-                self.valid.append_non_null();
-                self.lists.push(value);
+            Value::List(list) if let Some(items) = &mut self.items => {
+                list.iter().for_each(|item| items.push(item.clone()));
+                self.push_word(list.len() as i64);
             }
             Value::Fault(fault) => {
                 self.faults.push((self.valid.len() as u32, fault));
@@ -77,9 +77,12 @@ impl Builder {
     pub fn finish(mut self) -> Column {
         let rows = self.valid.len() as u32;
         let nulls = self.valid.finish();
-        let column = match self.ty {
-            Type::Text => Column::from_codes((0..rows).collect(), self.texts.finish(), nulls),
-            Type::List(_) => Column::new(self.ty, Data::Lists(self.lists.into()), nulls),
+        let column = match (&self.ty, self.items) {
+            (Type::Text, _) => Column::from_codes((0..rows).collect(), self.texts.finish(), nulls),
+            (_, Some(items)) => {
+                let lists = Lists::from_lengths(self.words.iter().map(|length| *length as usize), items.finish());
+                Column::new(self.ty, Data::Lists(lists), nulls)
+            }
             _ => Column::from_words(self.ty, self.words, nulls),
         };
         Column { faults: self.faults.into(), ..column }

@@ -8,7 +8,7 @@ use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer};
 
-use super::{Builder, Dictionary, Fault, Type, Value};
+use super::{Builder, Dictionary, Fault, Lists, Type, Value};
 
 /// The row number that stands for no row.
 pub const NONE: u32 = u32::MAX;
@@ -22,7 +22,7 @@ pub enum Data {
     Text(ScalarBuffer<u32>, Dictionary),
     /// Row numbers or [`NONE`], which the engine keeps for itself. No expression has them.
     Rows(ScalarBuffer<u32>),
-    Lists(Arc<[Value]>),
+    Lists(Lists),
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +59,10 @@ impl Column {
         nulls: Option<NullBuffer>,
     ) -> Column {
         Column::new(Type::Text, Data::Text(codes, dictionary.into()), nulls)
+    }
+
+    pub fn from_lists(lists: Lists, item: Type, nulls: Option<NullBuffer>) -> Column {
+        Column::new(Type::list(item), Data::Lists(lists), nulls)
     }
 
     pub fn from_rows(rows: Vec<u32>) -> Column {
@@ -133,7 +137,11 @@ impl Column {
 
     /// Like [`Column::compact`], but a shared dictionary stays, since it is in memory anyway.
     pub fn detached(self) -> Column {
-        if matches!(&self.data, Data::Text(_, dictionary) if !dictionary.is_shared()) { self.compact() } else { self }
+        match &self.data {
+            Data::Text(_, dictionary) if !dictionary.is_shared() => self.compact(),
+            Data::Lists(lists) => Column { data: Data::Lists(lists.map_items(Column::detached)), ..self },
+            _ => self,
+        }
     }
 
     /// The same column, with a dictionary that all which is taken from it will share.
@@ -149,10 +157,6 @@ impl Column {
 
     /// About what it takes in memory, a shared dictionary aside.
     pub fn bytes(&self) -> usize {
-        let value = |value: &Value| size_of::<Value>() + value.as_str().map_or(0, |text| 16 + text.len());
-        let list = |list: &Value| {
-            16 + value(list) + if let Value::List(items) = list { items.iter().map(value).sum() } else { 0 }
-        };
         self.nulls.as_ref().map_or(0, |nulls| nulls.len() / 8)
             + self.faults.iter().map(|(_, fault)| 32 + size_of::<Fault>() + fault.message.capacity()).sum::<usize>()
             + match &self.data {
@@ -162,7 +166,7 @@ impl Column {
                     4 * codes.len() + dictionary.get_buffer_memory_size()
                 }
                 Data::Text(codes, _) | Data::Rows(codes) => 4 * codes.len(),
-                Data::Lists(lists) => lists.iter().map(list).sum(),
+                Data::Lists(lists) => 8 * lists.len() + lists.items().bytes(),
             }
     }
 
@@ -196,6 +200,13 @@ impl Column {
         }
     }
 
+    pub fn lists(&self) -> &Lists {
+        match &self.data {
+            Data::Lists(lists) => lists,
+            _ => unreachable!("the plan gives a {} column where lists are needed", self.ty),
+        }
+    }
+
     /// The rows of a bool column that are true.
     pub fn trues(&self) -> BooleanBuffer {
         match (&self.data, &self.nulls) {
@@ -219,7 +230,7 @@ impl Column {
             Data::Words(words) => Value::from_word(&self.ty, words[row]),
             Data::Text(codes, dictionary) => Value::text(dictionary.value(codes[row] as usize)),
             Data::Rows(rows) => (rows[row] != NONE).then(|| Value::Int(rows[row].into())).into(),
-            Data::Lists(lists) => lists[row].clone(),
+            Data::Lists(lists) => lists.get(row),
         }
     }
 
@@ -249,7 +260,7 @@ impl Column {
             Data::Words(words) => Data::Words(words.slice(start, len)),
             Data::Text(codes, dictionary) => Data::Text(codes.slice(start, len), dictionary.clone()),
             Data::Rows(numbers) => Data::Rows(numbers.slice(start, len)),
-            Data::Lists(lists) => Data::Lists(lists[rows.clone()].into()),
+            Data::Lists(lists) => Data::Lists(lists.slice(rows.clone())),
         };
         let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(start, len));
         Column { faults: self.faults_within(&rows), ..Column::new(self.ty.clone(), data, nulls) }
@@ -269,9 +280,7 @@ impl Column {
             Data::Words(words) => Data::Words(gather(words, rows, 0)),
             Data::Text(codes, dictionary) => Data::Text(gather(codes, rows, 0), dictionary.clone()),
             Data::Rows(numbers) => Data::Rows(gather(numbers, rows, NONE)),
-            Data::Lists(lists) => {
-                Data::Lists(rows.iter().map(|row| lists.get(*row as usize).cloned().into()).collect())
-            }
+            Data::Lists(lists) => Data::Lists(lists.take(rows)),
         };
         let valid = match &self.nulls {
             Some(nulls) => Some(bit(nulls.inner())),
@@ -323,7 +332,7 @@ impl Column {
             Data::Bits(_) => Data::Bits(bits(Column::trues)),
             Data::Words(_) => Data::Words(parts.iter().map(Column::words).collect::<Vec<_>>().concat().into()),
             Data::Rows(_) => Data::Rows(numbers()),
-            Data::Lists(_) => Data::Lists(parts.iter().flat_map(Column::values).collect()),
+            Data::Lists(_) => Data::Lists(Lists::concat(ty.item(), &Vec::from_iter(parts.iter().map(Column::lists)))),
             Data::Text(_, first) if shares(first) => Data::Text(numbers(), first.clone()),
             Data::Text(..) => {
                 let mut codes = Vec::with_capacity(rows);

@@ -5,6 +5,7 @@ mod column;
 mod dictionary;
 mod interner;
 pub mod key;
+mod lists;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -15,6 +16,7 @@ pub use builder::Builder;
 pub use column::{Column, Data, NONE};
 pub use dictionary::Dictionary;
 pub use interner::Interner;
+pub use lists::{ItemPlace, Lists};
 
 use crate::base::diagnostic::Span;
 use crate::time;
@@ -35,11 +37,33 @@ pub enum Type {
     List(Box<Type>),
     /// A fold that only its reader function can turn into a value.
     Sketch,
+    /// An item of a list that has fields. Those are columns of their own, so its value is only that it is not null.
+    Object,
 }
 
 impl Type {
     pub fn list(of: Type) -> Type {
         Type::List(Box::new(of))
+    }
+
+    /// The type of a list's items. Any other type has only itself.
+    pub fn item(&self) -> &Type {
+        if let Type::List(item) = self { item } else { self }
+    }
+
+    /// The same through lists of lists.
+    pub fn innermost(&self) -> &Type {
+        if let Type::List(item) = self { item.innermost() } else { self }
+    }
+
+    /// How many lists, one within the other, it is.
+    pub fn depth(&self) -> usize {
+        if let Type::List(item) = self { 1 + item.depth() } else { 0 }
+    }
+
+    /// Whether it is an object or a list of lists or objects, which no matrix holds.
+    pub fn is_nested(&self) -> bool {
+        matches!(self.item(), Type::Object | Type::List(_))
     }
 
     /// The type of a matrix's column, from its name.
@@ -69,7 +93,7 @@ impl Type {
 
     /// `an int`, for messages.
     pub fn with_article(&self) -> String {
-        format!("{} {self}", if matches!(self, Type::Int | Type::Interval) { "an" } else { "a" })
+        format!("{} {self}", if matches!(self, Type::Int | Type::Interval | Type::Object) { "an" } else { "a" })
     }
 }
 
@@ -86,6 +110,7 @@ impl fmt::Display for Type {
             Type::Date => "date",
             Type::Interval => "interval",
             Type::Sketch => "sketch",
+            Type::Object => "object",
             Type::List(item) => return write!(f, "list<{item}>"),
         })
     }
@@ -165,7 +190,7 @@ impl Value {
     #[inline]
     pub fn from_word(ty: &Type, word: i64) -> Value {
         match ty {
-            Type::Bool => Value::Bool(word != 0),
+            Type::Bool | Type::Object => Value::Bool(word != 0),
             Type::Int => Value::Int(word),
             Type::Float => Value::Float(f64::from_bits(word as u64)),
             Type::Time => Value::Time(word),

@@ -66,7 +66,7 @@ fn feedback(build: &Build<'_>, labeled: &Timing, twin: usize, key: &str) -> Opti
             .any(tells),
         Lineage::TableCell { column, .. } => tells(column),
         Lineage::Lookup(_) | Lineage::Scan | Lineage::Function(_) | Lineage::Projection(_) => false,
-        Lineage::Source(_) | Lineage::Filter | Lineage::Structure => false,
+        Lineage::Source(_) | Lineage::Pairs(_) | Lineage::Filter | Lineage::Structure => false,
     };
     let columns = Some(names(build.features_reading(reads))).filter(|columns| !columns.is_empty())?;
     let name = build.logs[twin].schema.get(key).map_or(key, |column| &column.name);

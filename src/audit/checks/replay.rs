@@ -2,7 +2,7 @@
 
 use crate::audit::build::{Build, names};
 use crate::audit::finding::{Example, Finding, Level, Outcome};
-use crate::audit::replay::Replay;
+use crate::audit::replay::{Pairs, Replay};
 use crate::audit::stats::{Study, sample};
 use crate::base::diagnostic::{Result, counted, part_of};
 use crate::base::parallel::par_map;
@@ -50,6 +50,19 @@ fn recompute(build: &Build<'_>, id: Id, events: usize) -> Vec<Replayed> {
             let args: Vec<Column> = args.iter().map(|arg| trace.take(*arg, &rows)).collect();
             let apply = |at: usize| func.apply(&node.ty, &args.iter().map(|arg| arg.get(at)).collect::<Vec<_>>());
             rows.iter().enumerate().map(|(at, row)| Replayed { row: *row, value: apply(at) }).collect()
+        }
+        Recompute::Reduce(reduce) => {
+            let mut room = events;
+            let mut replayed = Vec::new();
+            for row in sample(trace.count(build.graph.rows(id)), CALLS) {
+                let pairs = Pairs::of(trace, reduce, row as usize);
+                replayed.push(Replayed { row, value: pairs.value() });
+                room = room.saturating_sub(pairs.rows.len());
+                if room == 0 {
+                    break;
+                }
+            }
+            replayed
         }
         Recompute::Never => Vec::new(),
     }

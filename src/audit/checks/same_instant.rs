@@ -1,13 +1,13 @@
 //! Cells that read other events at their own instant, or that hang on the order of a tie.
 
-use crate::audit::build::{Build, holds_instant, names};
+use crate::audit::build::{Build, names};
 use crate::audit::finding::{Example, Finding, Outcome};
 use crate::audit::replay::Replay;
 use crate::audit::stats::Study;
 use crate::base::diagnostic::{Result, part_of};
 use crate::base::lists::group_by;
 use crate::expr::{Comparison, Func};
-use crate::fold::Form;
+use crate::fold::{Call, Form};
 use crate::plan::{Fold, Id, View};
 use crate::series::Marks;
 use crate::spec::{Closed, Window};
@@ -19,7 +19,11 @@ const LEAST_SAMPLED_SHARE: f64 = 0.01;
 const EVENTS_EACH: usize = 1 << 17;
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
-    let closed = build.folds().filter(|(_, fold)| holds_instant(fold));
+    // A fold that fetches the members of a window stands beside one that counts them.
+    let written = || build.folds().filter(|(_, fold)| fold.call != Call::MEMBER);
+    // A tick's rows are all there at once, from the events before it.
+    let is_of_peers = |fold: &Fold| fold.window == Window::Instant && build.sources(fold.events.window_time).is_empty();
+    let closed = written().filter(|(_, fold)| fold.view.holds_instant(fold.window) && !is_of_peers(fold));
     for folds in group_by(closed, |(_, fold)| (&fold.events, fold.at, &fold.lookup_keys)) {
         company(build, &folds, outcome)?;
     }
@@ -28,9 +32,8 @@ pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()
         |fold: &Fold| matches!(fold.window, Window::Last(_)) || fold.call.entry.args.first() == Some(&Form::Carried);
     let unordered =
         |source: &usize| build.spec.sources[*source].timing.as_ref().is_some_and(|timing| timing.order.is_none());
-    let ordered = build
-        .folds()
-        .filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.window_time).iter().any(unordered));
+    let ordered =
+        written().filter(|(_, fold)| minds_order(fold) && build.sources(fold.events.window_time).iter().any(unordered));
     outcome
         .findings
         .extend(group_by(ordered, |(id, _)| build.plan.groups[id]).iter().filter_map(|folds| ties(build, folds)));
@@ -58,7 +61,10 @@ fn company(build: &Build<'_>, folds: &[(Id, &Fold)], outcome: &mut Outcome) -> R
                 .examples(
                     marks.first.iter().map(|row| build.example(rows, *row, &[("events at that instant", &found[1])])),
                 )
-                .fix("unless they are sure to be there when the model is asked, set closed = \"left\"");
+                .fix(match fold.window {
+                    Window::Instant => "unless they are sure to be there when the model is asked, wait with `delay`",
+                    _ => "unless they are sure to be there when the model is asked, set closed = \"left\"",
+                });
         outcome.findings.push(finding.at(&group.name.span));
     } else if marks.count > 0 {
         outcome.notes.push(format!("{message} in only {share}"));

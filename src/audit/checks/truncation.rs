@@ -8,6 +8,7 @@ use crate::audit::stats::{Study, sample};
 use crate::base::diagnostic::{Result, counted, listed, part_of};
 use crate::base::progress::Silent;
 use crate::engine::{self, Wanted};
+use crate::expr::Func;
 use crate::log::LogData;
 use crate::plan::{Field, Output, Role};
 use crate::resolve::late_columns;
@@ -61,11 +62,14 @@ fn truncate(source: &Source, log: &Log, wanted: &[&Field], cut: i64) -> LogData 
 }
 
 pub fn run(build: &Build<'_>, _: &Study<'_>, outcome: &mut Outcome) -> Result<()> {
-    let graph = build.trace.graph();
+    let mut graph = build.trace.graph().clone();
     let trace = &build.trace;
     let outputs: Vec<&Output> =
         build.plan.outputs.iter().filter(|output| !matches!(output.role, Role::Label | Role::Split)).collect();
     let Some(known) = build.plan.known else { return Ok(()) };
+    // A plan is known before it asks.
+    let known = graph.call(Func::Latest, &[known, outputs[0].whole], Type::Time);
+    let graph = &graph;
     let rows = graph.rows(known);
     let known_times = build.one(graph, known)?;
     let mut times: Vec<i64> =

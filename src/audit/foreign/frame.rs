@@ -45,7 +45,7 @@ impl<'a> Matched<'a> {
         let is_lacking = |member: &&Member| match member.role {
             Role::Label => table.find(&member.name).is_none(),
             Role::Time | Role::Split => !columns.iter().any(|own| own.role == member.role),
-            Role::Id | Role::Feature => false,
+            Role::Id | Role::Feature | Role::Weight => false,
         };
         let stand_in = |member: &Member| Member {
             name: member.name.clone(),

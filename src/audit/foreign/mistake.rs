@@ -131,7 +131,8 @@ impl Mistake {
     pub fn value(&self, replay: &Replay<'_>, lookup: &Lookup, own: Option<usize>) -> Value {
         let mut edges = Edges::of(replay.fold, lookup.at);
         let mut window = replay.fold.window;
-        let zone = replay.fold.view.zone;
+        let is_ahead = matches!(window, Window::Next(_));
+        let zone = replay.fold.view.calendar.zone;
         edges.start +=
             i64::from(self.open_left && replay.fold.view.closed.left && matches!(window, Window::Duration(_)));
         let (start, end) = match self.reach {
@@ -142,6 +143,8 @@ impl Mistake {
                 };
             }
             Reach::Honest | Reach::OwnEvent { .. } => (edges.start, edges.end),
+            // These end at no fixed place in the past, so only what they know can be wrong.
+            _ if matches!(window, Window::Next(_) | Window::Instant) => (edges.start, edges.end),
             Reach::Instant => (edges.start, edges.anchor + 1),
             Reach::Everything { keeps_start: true } => (edges.start, i64::MAX),
             Reach::Everything { .. } => {
@@ -161,7 +164,8 @@ impl Mistake {
                 (if keeps_start || edges.start == i64::MIN { edges.start } else { edges.start + by }, edges.end + by)
             }
         };
-        edges = Edges { start, end, known_before: edges.known_before.max(end), ..edges };
+        edges =
+            Edges { start, end, known_before: edges.known_before.max(if is_ahead { i64::MIN } else { end }), ..edges };
         let moments = |event: usize| {
             let honest = replay.moments[event];
             let time = replay.times[event];
@@ -175,7 +179,7 @@ impl Mistake {
                 true => EventTimes { window_time: end - 1, known: end - 1, replaced: i64::MAX, ..honest },
                 false if self.ignores_known => EventTimes {
                     window_time: time,
-                    known: time,
+                    known: if is_ahead { i64::MIN } else { time },
                     replaced: i64::MAX,
                     kept: honest.kept && honest.replaced == i64::MAX,
                 },

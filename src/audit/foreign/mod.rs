@@ -37,6 +37,8 @@ pub struct Foreign {
     pub labels: Vec<String>,
     pub split: Option<String>,
     pub ignored: Vec<String>,
+    /// Whether the spec samples its rows, which the audit's own build does not.
+    pub is_sample: bool,
 }
 
 impl Foreign {
@@ -146,7 +148,13 @@ fn unmatched_rows(build: &Build<'_>, ours: &Frame<'_>, matched: &Matched<'_>, ou
     outcome
         .notes
         .extend((immature > 0).then(|| format!("{} leaves out {}", table.name, counted(immature, "immature row"))));
-    if absent.count > 0 {
+    if absent.count > 0 && matched.foreign.is_sample {
+        outcome.notes.push(format!(
+            "{} is a sample, and leaves out {}",
+            table.name,
+            counted(absent.count as u64, "row")
+        ));
+    } else if absent.count > 0 {
         let keys: Vec<_> = matched
             .keys
             .iter()

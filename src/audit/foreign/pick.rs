@@ -101,6 +101,7 @@ impl Pick {
                     events[end.saturating_sub(count as usize)..end.min(events.len())].iter().collect()
                 }
                 Window::All | Window::This(_) | Window::Previous(_) | Window::Session(_) => return None,
+                Window::Range { .. } | Window::Instant | Window::Next(_) => return None,
             },
             Pick::AllButOwn => {
                 let own = line.own?;

@@ -83,7 +83,7 @@ impl<'a> Trial<'a> {
                 let own = replay.lookups.iter().map(|lookup| self.own_event(&replay, lookup)).collect();
                 Step::Fold(Asked { replay, own }.into())
             }
-            Recompute::Never => Step::Given(trace.take(id, rows)),
+            Recompute::Reduce(_) | Recompute::Never => Step::Given(trace.take(id, rows)),
         };
         self.steps.push(step);
         *self.places.entry(id).or_insert(self.steps.len() - 1)

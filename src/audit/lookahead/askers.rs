@@ -76,7 +76,7 @@ impl KeyPart {
             let stamp = match &self.spelling {
                 Some(Declared::Spelled(_, format)) => format.parse(&text, zone).map(|written| written.stamp),
                 Some(Declared::Epoch(unit)) => iso::parse_epoch(text.as_bytes(), Some(*unit)),
-                Some(Declared::Plain(_)) | None => iso::parse_epoch(text.as_bytes(), None),
+                Some(Declared::Plain(_) | Declared::List(..)) | None => iso::parse_epoch(text.as_bytes(), None),
             };
             stamp.map(|stamp| Value::Time(stamp.instant(zone)))
         };

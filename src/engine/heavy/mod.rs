@@ -147,11 +147,6 @@ impl<'a> HeavyWindow<'a> {
         }
     }
 
-    /// Whether it is the events that say where the window starts, and not the lookup's instant alone.
-    fn starts_by_events(&self) -> bool {
-        matches!(self.fold.window, Window::Last(_) | Window::Session(_))
-    }
-
     /// A batch is halved when too many events cross its edges, and doubled when few do.
     fn answer(mut self, bucket_rows: usize) -> Result<Vec<Series>> {
         let lookups = self.lookups.series[0].len();
@@ -217,7 +212,7 @@ impl<'a> HeavyWindow<'a> {
         let lookups = self.lookups.load(batch);
         let instants = lookups.column(self.fold.at).words();
         let mut edges = EdgeBounds::of(self.fold, instants);
-        if self.starts_by_events() {
+        if self.fold.window.starts_by_events() {
             let anchors: Bounds = instants.iter().map(|instant| self.fold.view.anchor(*instant)).collect();
             // Any window may start after any event, so there is no core.
             edges.start = Bounds { min: self.earliest_start(&edges, anchors.min), max: i64::MAX };
@@ -243,7 +238,7 @@ impl<'a> HeavyWindow<'a> {
     fn read_tile(&self, tile: &Tile, edges: &EdgeBounds) -> BatchEvents {
         let loaded = self.events.load(tile.rows.clone());
         let counted = loaded.counted(self.fold);
-        let starts_by_events = self.starts_by_events();
+        let starts_by_events = self.fold.window.starts_by_events();
         let mut core_rows = Vec::new();
         let mut edge_rows = Vec::new();
         let mut crossing = 0;
@@ -302,6 +297,7 @@ impl<'a> HeavyWindow<'a> {
                     end_of_last_gap(anchor, &newest_first, latest_unread.unwrap_or(i64::MIN), gap)
                 }
                 Window::All | Window::Duration(_) | Window::This(_) | Window::Previous(_) => None,
+                Window::Range { .. } | Window::Instant | Window::Next(_) => None,
             };
             if let Some(start) = start {
                 return start;
@@ -313,10 +309,10 @@ impl<'a> HeavyWindow<'a> {
     fn out_of_memory(&self) -> Diagnostic {
         let span = &self.folds[0].node.span;
         let limit = grouped(self.most_events as u64);
-        let what = if self.starts_by_events() { "events" } else { "different values" };
+        let what = if self.fold.window.starts_by_events() { "events" } else { "different values" };
         let mut error = Diagnostic::new(format!("`{}` needs more memory than --memory allows", span.as_str()))
             .at(span, format!("one key's window holds over {limit} {what}"));
-        if !self.starts_by_events()
+        if !self.fold.window.starts_by_events()
             && let Some(sketch) = self.fold.call.entry.sketch
         {
             error = error.help(format!("{sketch} is within about 1%, and its state is small"));

@@ -8,6 +8,8 @@ mod answers;
 mod index;
 mod sharing;
 
+use std::cell::LazyCell;
+
 use answers::Answers;
 use index::{Bucket, KeyIndex};
 use sharing::{Sharing, StateGroup, TimelineGroup, WindowGroup};
@@ -172,11 +174,10 @@ impl Sweeper<'_> {
 }
 
 fn window_ranges(timeline: &Timeline<'_>, windows: &[Window]) -> Vec<WindowRanges> {
-    // All windows end at the same place, but for a previous period.
-    let shared_ends = timeline.ends(Window::All);
-    let ranges = |window: Window| match window {
-        Window::Previous(_) => timeline.ranges(window, &timeline.ends(window)),
-        _ => timeline.ranges(window, &shared_ends),
+    let shared_ends = LazyCell::new(|| timeline.ends(Window::All));
+    let ranges = |window: Window| match window.ends_at_anchor() {
+        true => timeline.ranges(window, &shared_ends),
+        false => timeline.ranges(window, &timeline.ends(window)),
     };
     windows.iter().map(|window| WindowRanges::new(ranges(*window))).collect()
 }

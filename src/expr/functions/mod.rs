@@ -1,5 +1,6 @@
 //! The registry of named row functions. The reference page is generated from it, and its examples run as tests.
 
+mod json;
 mod null;
 mod number;
 mod patterns;
@@ -11,6 +12,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
 pub use text::{CONCATENATE, ELEMENT, ILIKE, LIKE};
+pub use time::part_function;
 
 use crate::base::docs::Docs;
 use crate::value::{Type, Value};
@@ -60,6 +62,7 @@ pub enum Returns {
     Always(Type),
     /// The type of the `Shared` or `Number` arguments.
     Argument,
+    ListOfText,
 }
 
 /// How many arguments a call may have, given its function's `params`.
@@ -85,6 +88,8 @@ pub enum Special {
     Extreme,
     /// Its second argument is a format, which tells whether it gives an instant or a period.
     ParseTime,
+    /// Its first argument names the function that takes the rest.
+    DatePart,
 }
 
 pub struct Function {
@@ -123,6 +128,16 @@ impl Function {
         apply: fn(&[Value]) -> Value,
     ) -> Function {
         let returns = Returns::Argument;
+        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
+    }
+
+    const fn giving_texts(
+        usage: &'static str,
+        params: &'static [Param],
+        docs: Docs,
+        apply: fn(&[Value]) -> Value,
+    ) -> Function {
+        let returns = Returns::ListOfText;
         Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
     }
 
@@ -208,8 +223,18 @@ mod tests {
     fn each_usage_shows_its_arity() {
         for function in super::all() {
             let usage = function.usage;
-            let required = usage.split('[').next().unwrap().split(',').filter(|part| !part.contains('…')).count();
-            let most = if usage.contains('…') { usize::MAX } else { usage.split(',').count() };
+            let required = usage
+                .split('[')
+                .next()
+                .unwrap()
+                .split(',')
+                .filter(|part| !part.contains('…') && !part.ends_with("()"))
+                .count();
+            let most = if usage.contains('…') {
+                usize::MAX
+            } else {
+                usage.split(',').count() - usize::from(usage.ends_with("()"))
+            };
             assert_eq!(function.arity(), required..=most, "{usage}: see `optional` and `variadic`");
         }
     }

@@ -49,6 +49,13 @@ pub const FUNCTIONS: &[Function] = &[
         on(args, libm::log1p)
     }),
     of_float("log10(x)", Docs::new("The logarithm to base 10.", "log10(1000)", "3.0"), |args| on(args, libm::log10)),
+    of_float("log(x)", Docs::new("The same as `log10`, as in DuckDB. Spark's is `ln`.", "log(100)", "2.0"), |args| {
+        on(args, libm::log10)
+    }),
+    of_float("log2(x)", Docs::new("The logarithm to base 2.", "log2(8)", "3.0"), |args| on(args, libm::log2)),
+    Function::new("pi()", &[], Type::Float, Docs::new("π.", "pi()", "3.141592653589793"), |_| {
+        Value::float(std::f64::consts::PI)
+    }),
     of_float("sin(x)", Docs::new("The sine of radians.", "sin(0)", "0.0"), |args| on(args, libm::sin)),
     of_float("cos(x)", Docs::new("The cosine of radians.", "cos(0)", "1.0"), |args| on(args, libm::cos)),
     Function::new(

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::Param::{Checked, Int, Key, Sequence, Text};
 use super::patterns::with_regex;
-use super::{Args, Check, Function};
+use super::{Args, Check, Function, json};
 use crate::base::docs::Docs;
 use crate::value::{Type, Value, key};
 
@@ -15,6 +15,11 @@ const PATTERN: Check = Check(|pattern| {
     Regex::new(pattern)
         .map(drop)
         .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))
+});
+
+const OPTIONS: Check = Check(|options| match options.chars().all(|option| "gics".contains(option)) {
+    true => Ok(()),
+    false => Err("expected any of g (all matches), i (ignore case), c (match case) and s (`.` takes a newline)".into()),
 });
 
 pub static CONCATENATE: Function = Function::new("||(a, b)", &[Text, Text], Type::Text, OPERATOR, |args| {
@@ -77,6 +82,33 @@ pub const FUNCTIONS: &[Function] = &[
     )
     .optional(1),
     Function::new(
+        "left(text, n)",
+        &[Text, Int],
+        Type::Text,
+        Docs::new("The first `n` characters, or all but the last `-n`.", "left('hello', -2)", "hel"),
+        |args| Value::text(&String::from_iter(args.text(0).chars().take(kept_characters(args)))),
+    ),
+    Function::new(
+        "right(text, n)",
+        &[Text, Int],
+        Type::Text,
+        Docs::new("The last `n` characters, or all but the first `-n`.", "right('hello', 2)", "lo"),
+        |args| {
+            let characters = args.text(0).chars();
+            Value::text(&String::from_iter(characters.clone().skip(characters.count() - kept_characters(args))))
+        },
+    ),
+    Function::new(
+        "strpos(text, part)",
+        &[Text, Text],
+        Type::Int,
+        Docs::new("Where the part first stands, from 1, or else 0.", "strpos('hello', 'l')", "3"),
+        |args| {
+            let text = args.text(0);
+            Value::Int(text.find(args.text(1)).map_or(0, |start| text[..start].chars().count() as i64 + 1))
+        },
+    ),
+    Function::new(
         "replace(text, old, new)",
         &[Text, Text, Text],
         Type::Text,
@@ -98,10 +130,13 @@ pub const FUNCTIONS: &[Function] = &[
             "split_part('ann@mail.org', '@', -1)",
             "mail.org",
         ),
-        |args| {
-            let parts = args.text(0).split(args.text(1)).filter(|part| !part.is_empty() || !args.text(1).is_empty());
-            Value::text(nth(parts.collect(), args.int(2)).unwrap_or_default())
-        },
+        |args| Value::text(nth(split(args), args.int(2)).unwrap_or_default()),
+    ),
+    Function::giving_texts(
+        "string_split(text, separator)",
+        &[Text, Text],
+        Docs::new("A list of all the parts.", "string_split('a-b', '-')", r#"["a","b"]"#),
+        |args| Value::List(split(args).into_iter().map(Value::text).collect()),
     ),
     Function::new(
         "concat(x, …)",
@@ -183,6 +218,29 @@ pub const FUNCTIONS: &[Function] = &[
     )
     .optional(1),
     Function::new(
+        "regexp_replace(text, pattern, new[, options])",
+        &[Text, Checked(PATTERN), Text, Checked(OPTIONS)],
+        Type::Text,
+        Docs::new(
+            r"Replaces the first match, or with the option `'g'` all. `'i'` ignores case, and `\1` in `new` is a group.",
+            r"regexp_replace('a1b2', '([0-9])', '<\1>', 'g')",
+            "a<1>b<2>",
+        ),
+        regexp_replace,
+    )
+    .optional(1),
+    Function::new(
+        "json_extract_string(text, path)",
+        &[Text, Checked(json::PATH)],
+        Type::Text,
+        Docs::new(
+            "A value of a text of JSON, by a key or a path. Null if there is none, or if the text is not JSON.",
+            r#"json_extract_string('{"a": [5, 6]}', '$.a[1]')"#,
+            "6",
+        ),
+        json::extract_string,
+    ),
+    Function::new(
         "hash_bucket(x, n)",
         &[Key, Int],
         Type::Int,
@@ -203,6 +261,59 @@ fn lower(text: &str) -> String {
 fn nth<T>(items: Vec<T>, index: i64) -> Option<T> {
     let at = if index < 0 { items.len() as i64 + index } else { index - 1 };
     items.into_iter().nth(at.try_into().ok()?)
+}
+
+/// How many characters `left` or `right` keeps.
+fn kept_characters(args: &[Value]) -> usize {
+    let all = args.text(0).chars().count() as i64;
+    let count = args.int(1);
+    (if count < 0 { all + count } else { count }).clamp(0, all) as usize
+}
+
+/// An empty separator parts the characters.
+fn split(args: &[Value]) -> Vec<&str> {
+    let text = args.text(0);
+    match args.text(1) {
+        _ if text.is_empty() => vec![""],
+        "" => text.split("").filter(|part| !part.is_empty()).collect(),
+        separator => text.split(separator).collect(),
+    }
+}
+
+/// SQL's `\1` as the library's `${1}`. `None` if it has another escape, or a group that the pattern lacks.
+fn replacement(written: &str, groups: usize) -> Option<String> {
+    let mut replacement = String::new();
+    let mut characters = written.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '$' => replacement.push_str("$$"),
+            '\\' => match characters.next()? {
+                '\\' => replacement.push('\\'),
+                digit => {
+                    let group = digit.to_digit(10).filter(|group| (*group as usize) < groups)?;
+                    replacement.push_str(&format!("${{{group}}}"));
+                }
+            },
+            other => replacement.push(other),
+        }
+    }
+    Some(replacement)
+}
+
+fn regexp_replace(args: &[Value]) -> Value {
+    let options = if args.len() > 3 { args.text(3) } else { "" };
+    if OPTIONS.0(options).is_err() {
+        return Value::Null;
+    }
+    let ignores_case = options.rfind('i') > options.rfind('c');
+    let flags = [(ignores_case, "(?i)"), (options.contains('s'), "(?s)")];
+    let flags = String::from_iter(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag));
+    // To the library, a limit of 0 is none.
+    let limit = usize::from(!options.contains('g'));
+    with_regex(&(flags + args.text(1)), |regex| {
+        let new = replacement(args.text(2), regex.captures_len());
+        new.map(|new| Value::text(&regex.replacen(args.text(0), limit, &new))).into()
+    })
 }
 
 fn substr(args: &[Value]) -> Value {

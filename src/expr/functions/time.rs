@@ -3,10 +3,10 @@
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
 use super::Param::{self, Checked, Float, Int, Moment, Text};
-use super::{Args, Check, Function, Special};
+use super::{Args, Check, Function, Returns, Special};
 use crate::base::docs::Docs;
 use crate::time::calendar::{self, Period};
-use crate::time::strftime::Format;
+use crate::time::strftime::{self, Format};
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::value::{Type, Value};
 
@@ -19,6 +19,31 @@ const PART: Check = Check(|part| {
         .ok_or_else(|| "expected second, minute, hour, day, week, month, quarter or year".into())
 });
 
+const LAYOUT: Check = Check(|format| {
+    strftime::write(0, format, Zone::UTC).map(drop).ok_or("expected a strftime format such as %d/%m/%Y %H:%M".into())
+});
+const FIELD: Check = Check(|part| {
+    let expected = "expected year, quarter, month, week, day, hour, minute, second, dow, isodow, doy or epoch";
+    part_function(part).map(drop).ok_or(expected.into())
+});
+
+/// The function that `date_part` stands for.
+pub fn part_function(part: &str) -> Option<&'static Function> {
+    let name = match &*singular(part) {
+        "dow" => "dayofweek".into(),
+        "doy" => "dayofyear".into(),
+        other => other.to_string(),
+    };
+    let is_part = |function: &&Function| {
+        matches!(function.params, [Moment, Param::Zone]) && !matches!(function.returns, Returns::Always(Type::Date))
+    };
+    FUNCTIONS.iter().filter(is_part).find(|function| function.name() == name)
+}
+
+fn singular(part: &str) -> String {
+    part.to_ascii_lowercase().trim_end_matches('s').into()
+}
+
 const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
     Function::new(usage, &[Moment, Param::Zone], Type::Int, docs, apply).optional(1)
 }
@@ -26,6 +51,12 @@ const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) ->
 pub const FUNCTIONS: &[Function] = &[
     field("year(time[, zone])", Docs::new("The year.", "year('2025-03-14')", "2025"), |args| {
         read(args, |at| at.year() as u32)
+    }),
+    field("quarter(time[, zone])", Docs::new("The quarter, 1 to 4.", "quarter('2025-04-01')", "2"), |args| {
+        read(args, |at| at.quarter())
+    }),
+    field("week(time[, zone])", Docs::new("The ISO week, 1 to 53.", "week('2024-12-30')", "1"), |args| {
+        read(args, |at| at.iso_week().week())
     }),
     field("month(time[, zone])", Docs::new("The month, 1 to 12.", "month('2025-03-14')", "3"), |args| {
         read(args, |at| at.month())
@@ -50,6 +81,11 @@ pub const FUNCTIONS: &[Function] = &[
         |args| read(args, |at| at.weekday().number_from_monday()),
     ),
     field(
+        "dayofweek(time[, zone])",
+        Docs::new("The day of the week: Sunday is 0, as in DuckDB. In Spark it is 1.", "dayofweek('2025-03-16')", "0"),
+        |args| read(args, |at| at.weekday().num_days_from_sunday()),
+    ),
+    field(
         "dayofyear(time[, zone])",
         Docs::new("The day of the year, from 1.", "dayofyear('2025-02-01')", "32"),
         |args| read(args, |at| at.ordinal()),
@@ -60,6 +96,42 @@ pub const FUNCTIONS: &[Function] = &[
         Type::Date,
         Docs::new("The date.", "date('2025-03-14T23:00Z', 'Asia/Tokyo')", "2025-03-15"),
         |args| moment(args, 0).map(|(time, zone)| Value::Date(calendar::date_of(time, zone))).into(),
+    )
+    .optional(1),
+    Function::new(
+        "last_day(time[, zone])",
+        &[Moment, Param::Zone],
+        Type::Date,
+        Docs::new("The last date of the month.", "last_day('2024-02-10')", "2024-02-29"),
+        |args| {
+            let last = |(time, zone)| Value::Date(calendar::date_of(Period::Month.end(time, zone), zone));
+            moment(args, 0).map(last).into()
+        },
+    )
+    .optional(1),
+    Function::new(
+        "date_part(part, time[, zone])",
+        &[Checked(FIELD), Moment, Param::Zone],
+        Type::Int,
+        Docs::new(
+            "The function that the literal `part` names, or `dow` or `doy`. Also written `extract(part FROM time)`.",
+            "date_part('dow', '2025-03-14')",
+            "5",
+        ),
+        |args| part_function(args.text(0)).map(|function| (function.apply)(&args[1..])).into(),
+    )
+    .optional(1)
+    .special(Special::DatePart),
+    Function::new(
+        "date_diff(part, start, end[, zone])",
+        &[Checked(PART), Moment, Moment, Param::Zone],
+        Type::Int,
+        Docs::new(
+            "The starts of a second, minute, hour, day, month, quarter or year that are crossed. A week is 7 such days.",
+            "date_diff('month', '2025-01-31', '2025-02-01')",
+            "1",
+        ),
+        |args| date_diff(args).map(Value::Int).into(),
     )
     .optional(1),
     Function::new(
@@ -107,6 +179,17 @@ pub const FUNCTIONS: &[Function] = &[
     )
     .optional(1)
     .special(Special::ParseTime),
+    Function::new(
+        "strftime(time, format[, zone])",
+        &[Moment, Checked(LAYOUT), Param::Zone],
+        Type::Text,
+        Docs::new("Writes a time by a strftime format.", "strftime('2025-03-14', '%a %d/%m')", "Fri 14/03"),
+        |args| {
+            let text = moment(args, 0).and_then(|(time, zone)| strftime::write(time, args.text(1), zone));
+            text.as_deref().map(Value::text).into()
+        },
+    )
+    .optional(1),
 ];
 
 fn zone(args: &[Value]) -> Option<Zone> {
@@ -128,7 +211,7 @@ fn read(args: &[Value], field: fn(NaiveDateTime) -> u32) -> Value {
 
 fn truncate(part: &str, time: i64, zone: Zone) -> Option<i64> {
     let wall = calendar::wall(time, zone);
-    Some(match part.to_ascii_lowercase().trim_end_matches('s') {
+    Some(match &*singular(part) {
         "second" => time - wall.rem_euclid(SECOND),
         "minute" => time - wall.rem_euclid(MINUTE),
         "quarter" => {
@@ -137,6 +220,31 @@ fn truncate(part: &str, time: i64, zone: Zone) -> Option<i64> {
         }
         period => Period::named(period)?.start(time, zone),
     })
+}
+
+fn date_diff(args: &[Value]) -> Option<i64> {
+    let (start, zone) = moment(args, 1)?;
+    let (end, _) = moment(args, 2)?;
+    let part = args.text(0);
+    let truncated = |unit: i64| Some((truncate(part, end, zone)? - truncate(part, start, zone)?) / unit);
+    let days = calendar::date_of(end, zone) - calendar::date_of(start, zone);
+    // Periods of so many months, since the year 0.
+    let periods = |time: i64, months: i64| {
+        let shown = time::civil(calendar::wall(time, zone));
+        (12 * i64::from(shown.year()) + i64::from(shown.month0())) / months
+    };
+    let crossed = |months: i64| Some(periods(end, months) - periods(start, months));
+    match &*singular(part) {
+        "second" => truncated(SECOND),
+        "minute" => truncated(MINUTE),
+        "hour" => truncated(HOUR),
+        "day" => Some(days),
+        "week" => Some(days / 7),
+        "month" => crossed(1),
+        "quarter" => crossed(3),
+        "year" => crossed(12),
+        _ => None,
+    }
 }
 
 fn strptime(args: &[Value]) -> Option<i64> {

@@ -13,7 +13,7 @@ use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::progress::Meter;
 use crate::engine::Trace;
 use crate::matrix::staged::{self, Staged};
-use crate::plan::Plan;
+use crate::plan::{Plan, Role};
 use crate::source::{Log, files};
 use crate::spec::Waiver;
 use crate::storage;
@@ -69,9 +69,11 @@ pub fn run(
     let audited = match input {
         Input::Spec(request) => Job::open(request).and_then(|mut job| {
             job.spec.waivers.extend(options.load_waivers()?);
+            // The proofs are of every row, and the statistics would be bent by a sample of one class.
+            let is_sampled = job.spec.matrix.as_mut().and_then(|matrix| matrix.sample.take()).is_some();
             match &options.pipeline {
                 Some(pipeline) => job.audit_pipeline(pipeline, options, meter, warnings),
-                None => job.audit(options, meter, warnings),
+                None => job.audit(options, is_sampled, meter, warnings),
             }
         }),
         Input::Table { path, settings } => {
@@ -117,10 +119,20 @@ impl Job {
         ))
     }
 
-    fn audit(self, options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Audited> {
+    fn audit(
+        self,
+        options: &Options,
+        is_sampled: bool,
+        meter: &dyn Meter,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Audited> {
         audit::validate_waivers(&self.spec.waivers)?;
         let read = |path: &PathBuf| table::foreign(path, self.spec.zone, options, meter, warnings);
-        let foreign = options.matrix.as_ref().map(read).transpose()?;
+        let mut foreign = options.matrix.as_ref().map(read).transpose()?;
+        if let Some(foreign) = foreign.as_mut().filter(|_| is_sampled) {
+            foreign.is_sample = true;
+            foreign.ignored.push(Role::Weight.name().into());
+        }
         let logs = self.read_all(meter, warnings);
         warnings.extend(
             self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),

@@ -31,7 +31,7 @@ pub fn foreign(
     options.time.as_ref().map(|name| table.named("--time", name)).transpose()?;
     check_names(&table, options)?;
     let Options { keys, time, labels, split, ignored, .. } = options.clone();
-    Ok(Foreign { table, keys, time, labels, split, ignored })
+    Ok(Foreign { table, keys, time, labels, split, ignored, is_sample: false })
 }
 
 /// Each column that an option names must exist, and have one role. Only a key may have a second.

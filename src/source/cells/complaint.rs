@@ -60,7 +60,7 @@ impl CellParser<'_> {
                 (how.to_string(), FOR_POINT_ZERO)
             }
             Declared::Epoch(_) if is_rounded(text) => (how.to_string(), FOR_ROUNDED),
-            Declared::Spelled(..) | Declared::Epoch(_) => (how.to_string(), FOR_NULL),
+            Declared::Spelled(..) | Declared::Epoch(_) | Declared::List(..) => (how.to_string(), FOR_NULL),
         };
         BadCell { row, reason: Reason::expected(expected, excerpt(text)).advice(advice), is_lossy }
     }

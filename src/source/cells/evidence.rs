@@ -53,6 +53,12 @@ pub struct Evidence {
     /// Cells that fit no spelling.
     unspelled: u64,
     pub null_words: u64,
+    /// Those that look like JSON arrays.
+    pub arrays: u64,
+    /// For a list, all of the above count its innermost items, and this the objects among them.
+    objects: u64,
+    /// For a field of a list's items.
+    pub field: FieldEvidence,
     /// Whether any cell was typed by its text, and not by a type that its file gave it.
     pub from_text: bool,
     /// The type that files gave it, where that is a string or a list.
@@ -63,6 +69,14 @@ pub struct Evidence {
     pub notes: Notes,
     /// That of the rows of journals, which none of the above counts.
     journals: Option<Box<Evidence>>,
+}
+
+/// Whether the objects in a list have a field.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct FieldEvidence {
+    pub is_found: bool,
+    /// The fields of the first object that lacks it, if one does.
+    pub others: Option<Vec<String>>,
 }
 
 /// How a column is read.
@@ -108,7 +122,7 @@ impl Evidence {
             CellToken::ShortBool(_) => self.short_bools += 1,
             CellToken::Stamp(stamp) if stamp.kind == Kind::Date => self.dates += 1,
             CellToken::Stamp(_) => self.times += 1,
-            CellToken::Other => {}
+            CellToken::Other => self.arrays += u64::from(matches!(text, [b'[', .., b']'])),
             CellToken::NullWord => {
                 self.null_words += 1;
                 self.first_null_word.get_or_insert_with(example);
@@ -155,6 +169,20 @@ impl Evidence {
         self.first_spelled.get_or_insert_with(example);
     }
 
+    pub(super) fn note_objects(&mut self, objects: u64) {
+        self.objects += objects;
+    }
+
+    /// The type of a column that files hold as a list.
+    pub fn stored_list(&self) -> Option<&Type> {
+        self.stored.as_ref().filter(|ty| ty.depth() > 0)
+    }
+
+    /// For a list that is read by its text, whatever type its files give it.
+    pub fn of_items(&self) -> Evidence {
+        Evidence { stored: None, ..self.clone() }
+    }
+
     /// Notes a column that its file gives a type. That counts even if it holds no value.
     pub fn note_stored(&mut self, ty: &Type, values: u64) {
         let values = values.max(1);
@@ -170,7 +198,7 @@ impl Evidence {
         self.values += values;
     }
 
-    fn unite_stored(&mut self, ty: &Type) {
+    pub(super) fn unite_stored(&mut self, ty: &Type) {
         self.stored = Some(match &self.stored {
             None => ty.clone(),
             Some(stored) => stored.unite(ty).unwrap_or(Type::Text),
@@ -200,6 +228,10 @@ impl Evidence {
         self.version_like += later.version_like;
         self.unspelled += later.unspelled;
         self.null_words += later.null_words;
+        self.arrays += later.arrays;
+        self.objects += later.objects;
+        self.field.is_found |= later.field.is_found;
+        self.field.others = self.field.others.take().or_else(|| later.field.others.clone());
         self.from_text |= later.from_text;
         if let Some(ty) = &later.stored {
             self.unite_stored(ty);
@@ -253,7 +285,7 @@ impl Evidence {
         };
         let has_bare_dates = match &decision.how {
             Declared::Spelled(_, format) => format.has_bare_dates(),
-            Declared::Plain(_) | Declared::Epoch(_) => self.dates > 0,
+            Declared::Plain(_) | Declared::Epoch(_) | Declared::List(..) => self.dates > 0,
         };
         decision.bare_dates = *decision.how.ty() == Type::Time && has_bare_dates;
         decision
@@ -262,8 +294,8 @@ impl Evidence {
     /// The first rule that applies decides.
     fn infer(&self, need: Need) -> Decision {
         let plain = |ty| Decision::new(Declared::Plain(ty));
-        if let Some(list @ Type::List(_)) = &self.stored {
-            return plain(list.clone());
+        if self.objects > 0 && 2 * self.objects >= self.values && !need.has(Need::TEXT) {
+            return plain(Type::Object);
         }
         let has_more_times = self.dates + self.times + self.spelled > self.numbers();
         if need.has(Need::TIME) || (need.has(Need::MEASURE) && has_more_times) {

@@ -6,6 +6,8 @@
 mod complaint;
 mod decimal;
 mod evidence;
+mod json_arrays;
+mod lists;
 mod spellings;
 mod token;
 
@@ -16,7 +18,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 pub use complaint::BadCell;
 pub use decimal::Decimals;
 pub use evidence::{CellExample, Decision, Evidence};
-use serde_json::value::RawValue;
+pub use lists::FieldOf;
 use token::CellToken;
 pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
@@ -68,6 +70,8 @@ impl Notes {
 pub struct CellParser<'a> {
     pub decision: &'a Decision,
     pub need: Need,
+    /// If the column is a field of a list's items.
+    pub field_of: Option<FieldOf<'a>>,
     /// Whether a cell is bad if its type can hold only a part of it. That is for a type that was inferred from other
     /// cells than these, which would have changed it rather than lose anything.
     pub refuses_loss: bool,
@@ -96,10 +100,15 @@ impl CellParser<'_> {
     /// `folder_value` is the text of every cell, if a `k=v` folder gives the column.
     pub fn parse(&self, raw: &Raw, column: usize, folder_value: Option<&str>) -> ParsedColumn {
         let cell = |range: &Range<u32>| Cow::from(raw.slice(range));
+        if self.decision.how.depth() > 0 {
+            return self.lists(raw, column, folder_value);
+        }
         match (&raw.columns[column], folder_value) {
             (RawCells::Decimals(decimals), _) => self.decimals(raw, decimals),
             (RawCells::Typed(column, notes), _) => self.typed(raw, column, *notes),
-            (RawCells::Text(cells), None) => self.texts(raw, &[], |row| cell(&cells[row])),
+            (RawCells::Text(cells) | RawCells::AmongObjects { cells, .. }, None) => {
+                self.texts(raw, &[], |row| cell(&cells[row]))
+            }
             (RawCells::Garbled { cells, rows }, None) => self.texts(raw, rows, |row| cell(&cells[row])),
             (_, Some(text)) => self.texts(raw, &[], |_| text.as_bytes().into()),
             (RawCells::Missing, None) => {
@@ -196,7 +205,7 @@ impl CellParser<'_> {
                 if self.selected.is_none_or(|selected| selected.value(row)) { cell(row) } else { Cow::default() };
             let cell = clean(&cell);
             let mut ceiling = 0;
-            let is_null = cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == &*cell);
+            let is_null = self.is_null(&cell);
             match &mut written {
                 Some(written) if !is_null => written.push_text(&String::from_utf8_lossy(&cell)),
                 Some(written) => written.push_null(),
@@ -217,7 +226,7 @@ impl CellParser<'_> {
                 match (ty, token) {
                     (Type::Text, _) if let Ok(text) = str::from_utf8(&cell) => values.push_text(text),
                     (_, CellToken::NullWord) => values.push_null(),
-                    (Type::List(item), _) if let Some(list) = self.list(item, &cell) => values.push(list),
+                    (Type::Object, _) if cell.starts_with(b"{") => values.push_word(1),
                     _ => match self.word(token, &cell, &mut evidence.notes, &mut ceiling) {
                         Some(word) => values.push_word(word),
                         None => {
@@ -238,30 +247,10 @@ impl CellParser<'_> {
         ParsedColumn { column, ceiling, text: written.map(Builder::finish), evidence, bad_cells }
     }
 
-    /// A JSON array, for a column that other files hold as a list.
-    fn list(&self, item: &Type, cell: &[u8]) -> Option<Value> {
-        let decision = Decision::new(Declared::Plain(item.clone()));
-        let of_items = CellParser { decision: &decision, ..*self };
-        let items: Vec<&RawValue> = serde_json::from_slice(cell).ok()?;
-        items.into_iter().map(|json| of_items.list_item(json.get())).collect::<Option<_>>().map(Value::List)
-    }
-
-    fn list_item(&self, json: &str) -> Option<Value> {
-        if json == "null" {
-            return Some(Value::Null);
-        }
-        let ty = self.decision.how.ty();
-        let text: String = serde_json::from_str(json).unwrap_or_else(|_| json.to_string());
-        if *ty == Type::Text {
-            return Some(Value::text(&text));
-        }
-        if text.is_empty() {
-            return None;
-        }
-        match token::token(text.as_bytes(), None) {
-            CellToken::NullWord => Some(Value::Null),
-            token => Some(Value::from_word(ty, self.word(token, text.as_bytes(), &mut Notes::default(), &mut 0)?)),
-        }
+    /// For a cell that is trimmed.
+    #[inline]
+    fn is_null(&self, cell: &[u8]) -> bool {
+        cell.is_empty() || self.reading.nulls.iter().any(|null| null.as_bytes() == cell)
     }
 
     /// A cell as a word of its column's type, if it is one. For a time, `ceiling` is set to the end of its period.

@@ -9,8 +9,9 @@ use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
-use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Field, TimeUnit};
 
+use super::nested::{self, Found};
 use super::{Raw, RawCells};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::log::Lines;
@@ -18,7 +19,7 @@ use crate::source::cells::{Decimals, Notes};
 use crate::source::files::DataFile;
 use crate::time::iso::{EpochUnit, Kind};
 use crate::time::{self, DAY, Zone};
-use crate::value::{Column, Data, Type, Value, canonical};
+use crate::value::{Column, Data, Lists, Type, Value, canonical};
 
 /// Runs a decoder. Damage in a file can make one panic, which is an error like any other here.
 pub fn decoding<T, E: Display>(file: &DataFile, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
@@ -29,23 +30,6 @@ pub fn decoding<T, E: Display>(file: &DataFile, decode: impl FnOnce() -> Result<
     };
     let error = Diagnostic::new(format!("cannot read {}: {problem}", file.name()));
     Err(error.help("the file is cut short or damaged, or is of another format than its name or `format` says").into())
-}
-
-/// A struct's fields are the columns `actor.id`.
-pub fn names(schema: &Schema) -> Vec<String> {
-    fn of(fields: &Fields) -> Vec<String> {
-        let names = fields.iter().flat_map(|field| match field.data_type() {
-            DataType::Struct(inner) => of(inner).into_iter().map(|name| format!("{}.{name}", field.name())).collect(),
-            _ => vec![field.name().clone()],
-        });
-        names.collect()
-    }
-    of(schema.fields())
-}
-
-/// Whether a dotted path is a field, or lies within it.
-pub fn is_within(path: &str, field: &str) -> bool {
-    path.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 const UUID: &str = "arrow.uuid";
@@ -66,27 +50,6 @@ fn uuid_text(bytes: &[u8]) -> Value {
     Value::text(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }
 
-/// A column of a batch.
-struct LeafColumn<'a> {
-    field: &'a Field,
-    array: &'a ArrayRef,
-    /// Those of the structs around it.
-    nulls: Option<NullBuffer>,
-}
-
-fn find<'a>(fields: &'a Fields, arrays: &'a [ArrayRef], name: &str) -> Option<LeafColumn<'a>> {
-    fields.iter().zip(arrays).find_map(|(field, array)| {
-        match (name.strip_prefix(field.name().as_str())?, array.as_struct_opt()) {
-            ("", None) => Some(LeafColumn { field, array, nulls: None }),
-            (rest, Some(inner)) => {
-                let found = find(inner.fields(), inner.columns(), rest.strip_prefix('.')?)?;
-                Some(LeafColumn { nulls: NullBuffer::union(found.nulls.as_ref(), inner.nulls()), ..found })
-            }
-            _ => None,
-        }
-    })
-}
-
 /// `names` has each wanted column, unless the file lacks it.
 pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &DataFile, zone: Zone) -> Result<Raw> {
     let mut columns = Vec::with_capacity(names.len());
@@ -96,7 +59,7 @@ pub fn raw(batch: &RecordBatch, lines: Lines, names: &[Option<&str>], file: &Dat
             None => RawCells::Missing,
         });
     }
-    Ok(Raw { lines, columns, text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None })
+    Ok(Raw { columns, ..Raw::of_lines(lines) })
 }
 
 fn unfit_column(error: ArrowError, name: &str, file: &DataFile) -> Diagnostic {
@@ -109,11 +72,12 @@ fn unfit_column(error: ArrowError, name: &str, file: &DataFile) -> Diagnostic {
 }
 
 fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<RawCells, ArrowError> {
-    let Some(LeafColumn { field, array, nulls }) = find(batch.schema_ref().fields(), batch.columns(), name) else {
-        return Ok(RawCells::Missing);
-    };
     let mut notes = Notes::default();
-    let column = column(array, is_uuid(field), zone, &mut notes)?.masked(nulls.as_ref());
+    let found = nested::find(batch.schema_ref().fields(), batch.columns(), name);
+    // Outside a list, a struct is no column.
+    let Some(found) = found.filter(|found| found.array.as_struct_opt().is_none()) else { return Ok(RawCells::Missing) };
+    let Some(column) = found_column(&found, false, zone, &mut notes)? else { return Ok(RawCells::Missing) };
+    let array = found.array;
     if column.ty == Type::Float
         && array.data_type().is_decimal()
         && let Ok(digits) = cast(array, &DataType::Utf8View)
@@ -122,6 +86,46 @@ fn cells(batch: &RecordBatch, name: &str, zone: Zone) -> Result<RawCells, ArrowE
         return Ok(RawCells::Decimals(Decimals { nearest: column, digits }));
     }
     Ok(RawCells::Typed(column, notes))
+}
+
+/// `None` if the items of a list lack the field.
+fn found_column(found: &Found<'_>, uuids: bool, zone: Zone, notes: &mut Notes) -> Result<Option<Column>, ArrowError> {
+    let uuids = uuids || is_uuid(found.field);
+    let column = match found.path {
+        "" => Some(column(found.array, uuids, zone, notes)?),
+        path => lists(found.array, path, uuids, zone, notes)?,
+    };
+    Ok(column.map(|column| column.masked(found.nulls.as_ref())))
+}
+
+/// The lists of an array, or with a `path` those of a field of their items. A bad item makes its list bad.
+fn lists(
+    array: &ArrayRef,
+    path: &str,
+    uuids: bool,
+    zone: Zone,
+    notes: &mut Notes,
+) -> Result<Option<Column>, ArrowError> {
+    let lists = nested::as_lists(array)?;
+    let item = nested::item_of(lists.data_type()).unwrap_or_else(|| unreachable!("it is a list"));
+    let found = match lists.values().as_struct_opt().filter(|_| !path.is_empty()) {
+        Some(objects) => nested::find_in(objects, path),
+        None => Some(Found { field: &item, array: lists.values(), nulls: None, path }),
+    };
+    let Some(found) = found else { return Ok(None) };
+    let Some(items) = found_column(&found, uuids, zone, notes)? else { return Ok(None) };
+    let ty = Type::list(items.ty.clone());
+    let offsets = lists.offsets();
+    if items.faults.is_empty() {
+        let data = Data::Lists(Lists::new(offsets.iter().map(|offset| *offset as u64).collect(), items));
+        return Ok(Some(Column::new(ty, data, lists.logical_nulls())));
+    }
+    let list = |row: usize| {
+        let list: Vec<Value> = (offsets[row]..offsets[row + 1]).map(|item| items.get(item as usize)).collect();
+        list.iter().find(|item| matches!(item, Value::Fault(_))).cloned().unwrap_or_else(|| Value::List(list.into()))
+    };
+    let values = (0..lists.len()).map(|row| if lists.is_valid(row) { list(row) } else { Value::Null });
+    Ok(Some(Column::from_values(ty, values)))
 }
 
 fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Result<Column, ArrowError> {
@@ -217,24 +221,10 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         DataType::RunEndEncoded(_, values) => {
             column(&cast(array, values.data_type())?, uuids || is_uuid(values), zone, notes)?
         }
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
-            if !item.data_type().is_nested() =>
-        {
-            let lists = cast(array, &DataType::LargeList(item.clone()))?;
-            let items = column(lists.as_list::<i64>().values(), uuids || is_uuid(item), zone, notes)?;
-            let offsets = lists.as_list::<i64>().offsets();
-            by_row(Type::list(items.ty.clone()), &mut |row| {
-                let list: Vec<Value> = (offsets[row]..offsets[row + 1]).map(|item| items.get(item as usize)).collect();
-                list.iter()
-                    .find(|item| matches!(item, Value::Fault(_)))
-                    .cloned()
-                    .unwrap_or_else(|| Value::List(list.into()))
-            })
+        DataType::Struct(_) => Column::from_words(Type::Object, vec![1; array.len()], nulls),
+        ty if nested::item_of(ty).is_some() => {
+            lists(array, "", uuids, zone, notes)?.unwrap_or_else(|| Column::all_null(Type::Null, array.len()))
         }
-        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
-            return Err(ArrowError::NotYetImplemented("nested lists".into()));
-        }
-        DataType::Map(..) => return Err(ArrowError::NotYetImplemented("maps".into())),
         other => return Err(ArrowError::NotYetImplemented(format!("values of the type {other}"))),
     })
 }

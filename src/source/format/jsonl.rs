@@ -13,6 +13,7 @@ use super::{Broken, Raw, RawCells};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
 use crate::log::Lines;
+use crate::resolve::field_path;
 use crate::source::files::DataFile;
 use crate::source::rejects::Reason;
 use crate::spec::Reading;
@@ -24,7 +25,14 @@ const DEEPEST: usize = 64;
 struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's members, with each value as it is written, so that long integers keep their digits.
-struct JsonMembers<'a>(Vec<(JsonString<'a>, &'a RawValue)>);
+pub struct JsonMembers<'a>(Vec<(JsonString<'a>, &'a RawValue)>);
+
+impl JsonMembers<'_> {
+    /// Each name with the text of its value.
+    pub fn each(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
+    }
+}
 
 impl<'de> Deserialize<'de> for JsonMembers<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -228,14 +236,29 @@ pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<Strin
     Ok(all.spellings)
 }
 
+/// The places of a field among the wanted columns.
+struct Places {
+    own: Option<usize>,
+    /// Those of the objects that it lies in.
+    around: Vec<usize>,
+}
+
+impl Places {
+    fn of(key: &str, wanted: &[String]) -> Places {
+        let around = (0..wanted.len()).filter(|place| field_path(key, &wanted[*place]).is_some());
+        Places { own: wanted.iter().position(|own| own == key), around: around.collect() }
+    }
+}
+
 /// `wanted` holds the keys of columns.
 pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
     let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
     let mut lines = Lines::default();
     let mut ranges = Vec::new();
     let mut broken = Vec::new();
-    // For each field that was met, its place in `wanted`.
-    let mut places = HashMap::<String, Option<usize>>::new();
+    // For each column, the rows in which it is an object.
+    let mut objects: Vec<Vec<u32>> = vec![Vec::new(); wanted.len()];
+    let mut places = HashMap::<String, Places>::new();
     let mut path = String::new();
     // The cells' text, which counts on from the block's.
     let mut values = Vec::new();
@@ -246,8 +269,13 @@ pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
         }
         let mut problem = None;
         let mut take = |name: &str, json: &str| {
-            let place = *places.entry_ref(name).or_insert_with(|| wanted.iter().position(|key| *key == keys.of(name)));
-            let Some(place) = place.filter(|_| json != "null") else { return };
+            let Places { own, around } = places.entry_ref(name).or_insert_with(|| Places::of(&keys.of(name), wanted));
+            for object in around.iter().copied() {
+                if objects[object].last() != Some(&(row as u32)) {
+                    objects[object].push(row as u32);
+                }
+            }
+            let Some(place) = own.filter(|_| json != "null") else { return };
             let start = block.text.len() + values.len();
             match json.starts_with('"').then(|| serde_json::from_str::<JsonString<'_>>(json)) {
                 None => values.extend_from_slice(json.as_bytes()),
@@ -268,9 +296,13 @@ pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
         ranges.push(range.start as u32..range.end as u32);
         lines.push(line);
     }
+    let raw_cells = |(cells, rows): (_, Vec<u32>)| match rows.is_empty() {
+        true => RawCells::Text(cells),
+        false => RawCells::AmongObjects { cells, rows },
+    };
     Raw {
         lines,
-        columns: columns.into_iter().map(RawCells::Text).collect(),
+        columns: columns.into_iter().zip(objects).map(raw_cells).collect(),
         text: [block.text, values].concat(),
         records: ranges,
         broken,

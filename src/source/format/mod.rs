@@ -9,6 +9,7 @@ mod delta;
 mod ipc;
 pub mod journal;
 pub mod jsonl;
+mod nested;
 mod parquet;
 pub mod redact;
 
@@ -46,6 +47,11 @@ pub struct Raw {
 }
 
 impl Raw {
+    /// Rows with no columns yet, and no text.
+    pub fn of_lines(lines: Lines) -> Raw {
+        Raw { lines, columns: Vec::new(), text: Vec::new(), records: Vec::new(), broken: Vec::new(), stamps: None }
+    }
+
     /// The text of a record or a cell.
     #[inline]
     pub fn slice(&self, range: &Range<u32>) -> &[u8] {
@@ -68,6 +74,11 @@ pub enum RawCells {
     Text(Vec<Range<u32>>),
     /// Likewise, but in some rows the cell's quotes are escaped in a way that the source does not state.
     Garbled {
+        cells: Vec<Range<u32>>,
+        rows: Vec<u32>,
+    },
+    /// Like `Text`, but in some rows of JSON the column is an object. It is null there, unless it must be a list.
+    AmongObjects {
         cells: Vec<Range<u32>>,
         rows: Vec<u32>,
     },
@@ -144,11 +155,11 @@ impl Opened {
             Format::JsonLines => (jsonl::names(&file, &source.reading)?, FileLayout::JsonLines),
             Format::Parquet => {
                 let layout = parquet::open(&file)?;
-                (columnar::names(layout.schema()), FileLayout::Parquet(layout))
+                (nested::names(layout.schema()), FileLayout::Parquet(layout))
             }
             Format::Arrow => {
                 let schema = ipc::schema(&file)?;
-                (columnar::names(&schema), FileLayout::Arrow(schema))
+                (nested::names(&schema), FileLayout::Arrow(schema))
             }
             Format::Journal => {
                 let (names, segment) = journal::open(&file, &source.name.text)?;
@@ -206,13 +217,19 @@ impl Opened {
         })
     }
 
-    /// The names of the columns that cannot be read.
+    /// The names of the columns that it stores as lists of objects, with or without lists between.
+    pub fn lists_of_objects(&self) -> Vec<String> {
+        self.layout.schema().map_or_else(Vec::new, |schema| nested::lists_of_objects(schema))
+    }
+
+    /// The names of the columns that cannot be read, or that no matrix could hold.
     pub fn unfit(&self) -> Vec<&str> {
         let mut seen = hashbrown::HashSet::new();
         let empty = self.layout.schema().map(|schema| RecordBatch::new_empty(schema.clone()));
         let has_unfit_type = |name: &str| {
             let Some(empty) = &empty else { return false };
-            columnar::raw(empty, Lines::default(), &[Some(name)], &self.file, Zone::UTC).is_err()
+            let is_nested = |raw: Raw| matches!(&raw.columns[0], RawCells::Typed(column, _) if column.ty.is_nested());
+            columnar::raw(empty, Lines::default(), &[Some(name)], &self.file, Zone::UTC).map_or(true, is_nested)
         };
         let mut unfit = Vec::new();
         for name in &self.names {
@@ -275,6 +292,11 @@ impl Opened {
         let places: Vec<Option<usize>> = wanted.iter().map(|key| self.places(key).next()).collect();
         let names: Vec<Option<&str>> =
             places.iter().map(|place| place.map(|place| self.names[place].as_str())).collect();
+        // A field of a list's items is stored within that list.
+        let lists = self.lists_of_objects();
+        let outermost =
+            |name| lists.iter().map(String::as_str).find(|list| nested::is_within(name, list)).unwrap_or(name);
+        let stored = Vec::from_iter(names.iter().map(|name| name.map(outermost)));
         let mut numbered =
             |batch: RecordBatch, lines| each(columnar::raw(&batch, lines, &names, &self.file, reading.zone)?);
         let mut batch = |batch: RecordBatch, first| {
@@ -283,9 +305,9 @@ impl Opened {
         };
         match (piece, &self.layout) {
             (Piece::Batch { rows, first_row }, _) => batch(rows, first_row),
-            (Piece::RowGroup(group), FileLayout::Parquet(layout)) => layout.read(&self.file, group, &names, batch),
+            (Piece::RowGroup(group), FileLayout::Parquet(layout)) => layout.read(&self.file, group, &stored, batch),
             #[cfg(feature = "lake")]
-            (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &names, numbered),
+            (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &stored, numbered),
             (Piece::Text(block), FileLayout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), FileLayout::Journal { source, .. }) => {
                 each(journal::split(block, &self.file, source, wanted, &self.keys)?)

@@ -17,7 +17,8 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
-use super::columnar::{as_uuid, decoding, is_uuid, is_within};
+use super::columnar::{as_uuid, decoding, is_uuid};
+use super::nested::is_within;
 use crate::base::diagnostic::{Doing, Result};
 use crate::source::files::DataFile;
 use crate::storage::{self, Ranged};

@@ -62,6 +62,7 @@ impl<'a> BatchColumns<'a> {
                 Op::Source(_) => continue,
                 // A source's own expressions read nothing but its row.
                 Op::Merge(_) | Op::Ticks(_) | Op::CompleteUntil(_) | Op::Project(_) | Op::Tick => continue,
+                Op::Place | Op::Item(_) | Op::Reduce(_) => continue,
                 Op::Fold(_) | Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => continue,
             };
             self.computed.insert(id, column);

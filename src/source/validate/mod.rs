@@ -13,7 +13,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
 use columns::BatchColumns;
 pub use columns::columns_read;
 
-use super::cells::{CellParser, Decision, Evidence};
+use super::cells::{CellParser, Decision, Evidence, FieldOf};
 use super::format::{Opened, Raw};
 use super::reader::OutputColumn;
 use super::rejects::Reason;
@@ -21,7 +21,8 @@ use super::{CompiledSource, ReadField, Reader, RowCounts};
 use crate::identity::UNSTAMPED;
 use crate::log::Lines;
 use crate::plan::{Field, Graph, Id};
-use crate::resolve::SourcePlan;
+use crate::resolve::{SourcePlan, field_path};
+use crate::time::HOUR;
 use crate::value::{Column, Fault, Type};
 
 const FOR_DELETIONS: &str = "a deletion that is left out keeps its event alive, so read what it does have, as in \
@@ -165,7 +166,9 @@ impl Validation<'_> {
         let validator = self.validator;
         let reader = validator.reader;
         let key = &reader.keys[column];
+        let list = reader.lists_around(key).find(|list| validator.decisions[*list].how.depth() > 0);
         let parser = CellParser {
+            field_of: list.and_then(|list| Some(FieldOf { list, path: field_path(key, &reader.keys[list])? })),
             decision: &validator.decisions[column],
             need: reader.needs.columns[key],
             refuses_loss: validator.file.is_none() && reader.declared(key).is_none(),
@@ -219,6 +222,7 @@ impl Validation<'_> {
             repeated: 0,
             rejected: lost_count as u64,
             blanked: (self.rejections.len() - lost_count) as u64,
+            known_ahead: self.count_known_ahead(plan, &kept),
         };
         let mut lines = self.raw.lines.clone();
         if kept_count < rows {
@@ -230,6 +234,15 @@ impl Validation<'_> {
         }
         let rejections = self.rejections;
         ValidatedBatch { evidence: Vec::new(), columns: outputs, lines, counts, rejections, first_failure }
+    }
+
+    fn count_known_ahead(&mut self, plan: &SourcePlan, kept: &BooleanBuffer) -> u64 {
+        let Some((timing, known_at)) = plan.timing.as_ref().and_then(|timing| Some((timing, timing.known_at?))) else {
+            return 0;
+        };
+        let times = self.columns.compute(timing.time);
+        let known = self.columns.compute(known_at);
+        kept.set_indices().filter(|row| known.words()[*row] < times.words()[*row].saturating_sub(HOUR)).count() as u64
     }
 
     fn reject(&mut self, row: u32, reason: Reason, loss: Loss) {
@@ -257,7 +270,8 @@ impl Validation<'_> {
     fn skip_past_as_of(&mut self, plan: &SourcePlan) {
         let (Some(as_of), Some(timing)) = (self.validator.reader.as_of, &plan.timing) else { return };
         // A row that lacks one of its times is known no earlier than the other.
-        for id in [timing.known, timing.window_time].into_iter().chain(timing.known_at) {
+        let window_time = (!self.validator.reader.source.is_planned()).then_some(timing.window_time);
+        for id in [timing.known].into_iter().chain(window_time).chain(timing.known_at) {
             self.candidates = &self.candidates & &not_past(&self.columns.compute(id), as_of);
         }
     }

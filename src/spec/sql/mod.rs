@@ -3,8 +3,9 @@
 
 mod lexer;
 mod parser;
+mod repeat;
 
-pub use parser::{parse_expression, parse_item};
+pub use parser::{parse_expression, parse_items};
 
 use crate::base::diagnostic::Span;
 use crate::value::{Type, Value};
@@ -101,6 +102,8 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Call {
     pub name: Name,
+    /// The item of a `FOR` whose variable `name` is. That is what is called, unless `name` is a fold or a function.
+    pub item: Option<Box<Expr>>,
     pub args: Vec<Expr>,
     pub star: bool,
     pub distinct: bool,
@@ -145,6 +148,7 @@ pub enum Selected {
     Star {
         group: Name,
         keys: Option<Vec<Expr>>,
+        excluded: Vec<Name>,
     },
 }
 
@@ -171,6 +175,22 @@ impl Expr {
             Kind::Case { subject, branches, otherwise } => {
                 let branches = branches.iter().flat_map(|(when, then)| [when, then]);
                 subject.as_deref().into_iter().chain(branches).chain(otherwise.as_deref()).collect()
+            }
+        }
+    }
+
+    fn children_mut(&mut self) -> Vec<&mut Expr> {
+        match &mut self.kind {
+            Kind::Broken | Kind::Literal(_) | Kind::Path(_) => Vec::new(),
+            Kind::Lookup { keys, .. } => keys.iter_mut().collect(),
+            Kind::Call(call) => call.args.iter_mut().chain(&mut call.filter).collect(),
+            Kind::Negate(value) | Kind::Not(value) | Kind::IsNull(value) | Kind::Cast { value, .. } => vec![value],
+            Kind::Binary(_, operands) => operands.iter_mut().collect(),
+            Kind::Between(operands) => operands.iter_mut().collect(),
+            Kind::In(value, list) => [&mut **value].into_iter().chain(list).collect(),
+            Kind::Case { subject, branches, otherwise } => {
+                let branches = branches.iter_mut().flat_map(|(when, then)| [when, then]);
+                subject.as_deref_mut().into_iter().chain(branches).chain(otherwise.as_deref_mut()).collect()
             }
         }
     }

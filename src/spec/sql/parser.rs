@@ -1,6 +1,7 @@
 //! A precedence-climbing parser for expressions and `select` entries.
 
 use super::lexer::{Token, tokenize};
+use super::repeat::{self, Choice, Repeat};
 use super::{Call, Expr, Item, Kind, Name, Operator, Selected};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::duration::Duration;
@@ -68,17 +69,26 @@ pub fn parse_expression(text: &str, written: &Span) -> Parsed<Expr> {
     Ok(expr)
 }
 
-pub fn parse_item(text: &str, written: &Span) -> Parsed<Item> {
+/// One entry as it is written, which is several if it has a `FOR`.
+pub fn parse_items(text: &str, written: &Span) -> Parsed<Vec<Item>> {
     let mut parser = Parser { tokens: tokenize(text, written)?, at: 0, depth: 0 };
     let start = parser.span();
     let what = match parser.star()? {
         Some(star) => star,
         None => Selected::Expr(parser.expression(Binding::Any)?),
     };
-    let alias = if parser.eat("as") { Some(parser.name("a name after AS")?) } else { None };
-    let span = parser.since(&start);
-    parser.finish(if alias.is_some() { "the end of the entry" } else { "an operator or `AS name`" })?;
-    Ok(Item { what, alias, span })
+    let Some(alias) = parser.alias()? else {
+        let span = parser.since(&start);
+        parser.finish("an operator or `AS name`")?;
+        return Ok(vec![Item { what, alias: None, span }]);
+    };
+    let mut repeats = Vec::new();
+    while parser.eat("for") {
+        repeats.push(parser.repeat()?);
+    }
+    let item = Item { what, alias: Some(alias.clone()), span: parser.since(&start) };
+    parser.finish("the end of the entry")?;
+    if repeats.is_empty() { Ok(vec![item]) } else { repeat::expand(&item, &alias, &repeats) }
 }
 
 struct Parser {
@@ -129,6 +139,12 @@ impl Parser {
             _ if self.sees(0, "over") => {
                 error.help("there is no OVER: put the fold in a [features] group, and look it up")
             }
+            _ if self.sees(0, "order") && self.sees(1, "by") => {
+                error.help("a fold goes by event order: write last(x) or first(x), or arg_max(x, by) or arg_min(x, by)")
+            }
+            _ if self.sees(0, "for") => {
+                error.help("FOR follows the entry's name, as in: avg(c) AS mean FOR c IN (a, b)")
+            }
             _ if self.at > 0 && self.tokens[self.at - 1].1.as_str().eq_ignore_ascii_case("select") => {
                 error.help("there are no subqueries: fold other rows in a [features] group, and look it up")
             }
@@ -165,7 +181,10 @@ impl Parser {
 
     /// `group.*` or `group(keys).*`, if the entry is one.
     fn star(&mut self) -> Parsed<Option<Selected>> {
-        let last = |ahead| self.sees(ahead + 2, "as") || *self.peek(ahead + 2) == Token::End;
+        let last = |ahead| {
+            ["as", "exclude", "for"].iter().any(|word| self.sees(ahead + 2, word))
+                || *self.peek(ahead + 2) == Token::End
+        };
         if !(1..self.tokens.len()).any(|ahead| self.sees(ahead, ".") && self.sees(ahead + 1, "*") && last(ahead)) {
             return Ok(None);
         }
@@ -173,17 +192,46 @@ impl Parser {
         let keys = if self.eat("(") { Some(self.list()?) } else { None };
         self.expect(".")?;
         self.expect("*")?;
-        Ok(Some(Selected::Star { group, keys }))
+        let output = |parser: &mut Parser| parser.name("the name of an output");
+        let excluded = if self.eat("exclude (") {
+            self.separated(output)?
+        } else if self.eat("exclude") {
+            vec![output(self)?]
+        } else {
+            Vec::new()
+        };
+        Ok(Some(Selected::Star { group, keys, excluded }))
+    }
+
+    fn alias(&mut self) -> Parsed<Option<Name>> {
+        self.eat("as").then(|| self.name("a name after AS")).transpose()
+    }
+
+    /// What follows `FOR`.
+    fn repeat(&mut self) -> Parsed<Repeat> {
+        let variable = self.name("a variable after FOR")?;
+        self.expect("in")?;
+        self.expect("(")?;
+        if self.sees(0, ")") {
+            return Err(self.unexpected("an item").help("list the values: they are never taken from the logs"));
+        }
+        let choices = self.separated(|parser| Choice::new(parser.nested(Binding::Any)?, parser.alias()?))?;
+        Ok(Repeat { variable, choices })
     }
 
     /// Expressions up to and including a `)`.
     fn list(&mut self) -> Parsed<Vec<Expr>> {
+        self.separated(|parser| parser.nested(Binding::Any))
+    }
+
+    /// Items with commas between them, up to and including a `)`.
+    fn separated<T>(&mut self, item: impl Fn(&mut Parser) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(")") {
             if !items.is_empty() && !self.eat(",") {
                 return Err(self.unexpected("`,` or `)`"));
             }
-            items.push(self.nested(Binding::Any)?);
+            items.push(item(self)?);
         }
         Ok(items)
     }
@@ -337,6 +385,9 @@ impl Parser {
         if self.eat("case") {
             return self.case();
         }
+        if self.sees(0, "extract") && self.sees(1, "(") && self.sees(3, "from") {
+            return self.extract();
+        }
         match self.peek(1).clone() {
             Token::Text(text) | Token::Number(text) if self.sees(0, "interval") => self.interval(text),
             Token::Text(_) if ["date", "timestamp", "timestamptz"].iter().any(|word| self.sees(0, word)) => {
@@ -346,6 +397,22 @@ impl Parser {
             _ if is_reserved(self.span().as_str()) => Err(self.unexpected("a value")),
             _ => self.named(),
         }
+    }
+
+    /// `extract(part FROM time)`, as the `date_part` that it is.
+    fn extract(&mut self) -> Parsed<Kind> {
+        let name = Name { text: "date_part".into(), span: self.span() };
+        self.at += 2;
+        let (Token::Word(part) | Token::Text(part)) = self.peek(0) else {
+            return Err(self.unexpected("a part such as `year`"));
+        };
+        let part = Expr::new(Kind::Literal(Value::text(part)), self.span());
+        self.at += 2;
+        let args = vec![part, self.nested(Binding::Any)?];
+        self.expect(")")?;
+        Ok(Kind::Call(
+            Call { name, item: None, args, star: false, distinct: false, respect_nulls: false, filter: None }.into(),
+        ))
     }
 
     /// `interval '7d'`, `interval '7 days'` or `interval 7 day`.
@@ -401,7 +468,7 @@ impl Parser {
         if !star && !distinct && self.eat(".") {
             return Ok(Kind::Lookup { group: name, keys: args, output: self.output_name()? });
         }
-        let mut call = Call { name, args, star, distinct, respect_nulls: false, filter: None };
+        let mut call = Call { name, item: None, args, star, distinct, respect_nulls: false, filter: None };
         loop {
             if self.eat("respect nulls") {
                 call.respect_nulls = true;

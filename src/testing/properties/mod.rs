@@ -1,7 +1,9 @@
 //! Properties of whole builds, on seeded random logs with ties, nulls, late rows, corrections and wild floats.
 //!
-//! One spec holds every fold of the registry over every window. It is built for every kind of log and every edge.
+//! One spec holds every fold of the registry over every window, and another the streams that are [`derived`] from a log.
+//! Each is built for every kind of log and every edge.
 
+mod derived;
 mod served;
 
 use proptest::prelude::*;
@@ -31,7 +33,12 @@ enum Kind {
     VersionsByKnown,
     Dated,
     Snapshots,
+    Planned,
+    PlannedVersions,
 }
+
+/// Gives a spec for a kind of log, a value of `closed`, and a choice between two forms of it.
+type Spec = fn(Kind, &str, bool) -> String;
 
 #[derive(Clone, Debug)]
 struct Event {
@@ -80,6 +87,44 @@ impl Kind {
         matches!(self, Kind::Dated | Kind::Snapshots)
     }
 
+    fn has_late_columns(self) -> bool {
+        matches!(self, Kind::LateColumn | Kind::LateColumnByKnown)
+    }
+
+    fn has_versions(self) -> bool {
+        matches!(self, Kind::Versions | Kind::VersionsByKnown | Kind::PlannedVersions)
+    }
+
+    fn is_planned(self) -> bool {
+        matches!(self, Kind::Planned | Kind::PlannedVersions)
+    }
+
+    fn clock(self) -> &'static str {
+        let is_by_known = matches!(self, Kind::LateRowsByKnown | Kind::LateColumnByKnown | Kind::VersionsByKnown);
+        if is_by_known { "known" } else { "event" }
+    }
+
+    /// The steps from an event's time to its `arrived`. Most plans are made ahead.
+    fn arrival(self, event: &Event) -> i64 {
+        if self.is_planned() { 1 - event.delays.0 } else { event.delays.0 }
+    }
+
+    fn source(self) -> String {
+        use Kind::*;
+        let timing = match self {
+            OnTime => "time = 't'",
+            LateRows | LateRowsByKnown | Snapshots | Planned => "time = 't', known_at = 'arrived'",
+            LateColumn | LateColumnByKnown => "time = 't', known_later.x = 'settled'",
+            Versions | VersionsByKnown | PlannedVersions => {
+                "time = 't', known_at = 'arrived', id = 'id', versions = true, deleted = 'gone'"
+            }
+            Dated => "time = 'date(t)'",
+        };
+        let types = "{ x = 'float', y = 'int', k = 'int', settled = 'time' }";
+        let planned = self.is_planned();
+        format!("{{ path = 'e.csv', types = {types}, complete_until = '2025-04-20', planned = {planned}, {timing} }}")
+    }
+
     /// Steps fall on the windows' edges, and cross a change of the clocks and the end of a short month.
     fn time(self, step: i64) -> i64 {
         let at = |text: &str| iso::parse(text.as_bytes()).unwrap().micros;
@@ -96,7 +141,7 @@ impl Kind {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
         let line = |event: &Event| {
-            let [t, arrived, settled] = [Some(0), Some(event.delays.0), event.delays.1]
+            let [t, arrived, settled] = [Some(0), Some(self.arrival(event)), event.delays.1]
                 .map(|delay| cell(delay.map(|delay| time::show(self.time(event.step + delay)))));
             format!(
                 "{t},{arrived},{settled},{},{},{},{},{}\n",
@@ -112,17 +157,8 @@ impl Kind {
 
     fn spec(self, closed: &str, offset: bool) -> String {
         use Kind::*;
-        let timing = match self {
-            OnTime => "time = 't'",
-            LateRows | LateRowsByKnown | Snapshots => "time = 't', known_at = 'arrived'",
-            LateColumn | LateColumnByKnown => "time = 't', known_later.x = 'settled'",
-            Versions | VersionsByKnown => {
-                "time = 't', known_at = 'arrived', id = 'id', versions = true, deleted = 'gone'"
-            }
-            Dated => "time = 'date(t)'",
-        };
-        let clock =
-            if matches!(self, LateRowsByKnown | LateColumnByKnown | VersionsByKnown) { "known" } else { "event" };
+        let source = self.source();
+        let clock = self.clock();
         let (mut windows, short, session) = match self.by_calendar() {
             true => (vec!["2d", "1mo", "this_week", "prev_month"], "1d", "session2d"),
             false => (vec!["1h", "4h", "this_hour", "prev_hour", "prev_day"], "30min", "session30min"),
@@ -146,7 +182,7 @@ impl Kind {
             ["f.*", "d.*", "chain.*", "both.*"].map(String::from).into_iter().chain(readers).collect();
         format!(
             "timezone = 'Europe/Oslo'
-            sources.e = {{ path = 'e.csv', types = {{ x = 'float', y = 'int', k = 'int', settled = 'time' }}, complete_until = '2025-04-20', {timing} }}
+            sources.e = {source}
             snapshots.ticks = {{ from = 'e', key = 'k', every = 'day', start = '2025-03-27', end = '2025-04-03', active_within = '1mo' }}
             events.odd = {{ from = 'e', where = 'y % 2 = 1', select = 'y + 1 AS y' {} }}
             events.merged = {{ from = ['odd', 'e'] }}
@@ -187,10 +223,10 @@ fn entries(decayed: bool) -> Vec<String> {
 }
 
 /// Runs a check on a few cases for each edge.
-fn for_each_edge(kind: Kind, rounds: u32, check: impl Fn(&str, &Case)) {
+fn for_each_edge(kind: Kind, spec: Spec, rounds: u32, check: impl Fn(&str, &Case)) {
     let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(rounds)));
     let all_edges = |cases: [Case; 4]| {
-        EDGES.iter().zip(&cases).for_each(|(closed, case)| check(&kind.spec(closed, case.offset), case));
+        EDGES.iter().zip(&cases).for_each(|(closed, case)| check(&spec(kind, closed, case.offset), case));
         Ok(())
     };
     runner
@@ -224,16 +260,16 @@ fn build(
     })
 }
 
-fn agrees_with_the_reference(kind: Kind) {
-    for_each_edge(kind, 2, |spec, case| {
+fn agrees_with_the_reference(kind: Kind, spec: Spec) {
+    for_each_edge(kind, spec, 2, |spec, case| {
         let (names, got, want) = build(spec, &kind.log(&case.events), case, None, true);
         names.iter().zip(got).zip(want).for_each(|((name, got), want)| assert_eq!(got, want, "{name}"));
     });
 }
 
 /// The logs are cut twice: by hand, and by `--as-of`. Each row that is left must be a row of the whole matrix.
-fn does_not_read_the_future(kind: Kind) {
-    for_each_edge(kind, 1, |spec, case| {
+fn does_not_read_the_future(kind: Kind, spec: Spec) {
+    for_each_edge(kind, spec, 1, |spec, case| {
         let cut = if kind == Kind::Dated {
             kind.time(case.cut / 2 * 2 + 1).div_euclid(DAY) * DAY + 12 * HOUR
         } else {
@@ -248,9 +284,9 @@ fn does_not_read_the_future(kind: Kind) {
         };
         let arrives_late = !matches!(kind, Kind::OnTime | Kind::Dated | Kind::LateColumn | Kind::LateColumnByKnown);
         let as_known = |event: &Event| {
-            let unsettled = matches!(kind, Kind::LateColumn | Kind::LateColumnByKnown)
-                && event.delays.1.is_none_or(|delay| kind.time(event.step + delay) >= cut);
-            let known = kind.time(event.step + if arrives_late { event.delays.0 } else { 0 });
+            let unsettled =
+                kind.has_late_columns() && event.delays.1.is_none_or(|delay| kind.time(event.step + delay) >= cut);
+            let known = kind.time(event.step + if arrives_late { kind.arrival(event) } else { 0 });
             (known < cut).then(|| if unsettled { Event { x: Some(-77.0), ..event.clone() } } else { event.clone() })
         };
         let whole = features(&case.events, None);
@@ -288,22 +324,27 @@ fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
 }
 
 macro_rules! for_each_kind {
-    ($($name:ident: $kind:ident,)+) => {$(
+    ($spec:path; $($name:ident: $kind:ident,)+) => {$(
         mod $name {
+            use crate::testing::properties::{self, Kind};
+
             #[test]
             fn the_engine_agrees_with_the_reference() {
-                super::agrees_with_the_reference(super::Kind::$kind);
+                properties::agrees_with_the_reference(Kind::$kind, $spec);
             }
 
             #[test]
             fn cutting_the_logs_changes_no_earlier_feature() {
-                super::does_not_read_the_future(super::Kind::$kind);
+                properties::does_not_read_the_future(Kind::$kind, $spec);
             }
         }
     )+};
 }
 
+use for_each_kind;
+
 for_each_kind! {
+    Kind::spec;
     on_time: OnTime,
     late_rows: LateRows,
     late_rows_by_known: LateRowsByKnown,

@@ -9,7 +9,7 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 
-use super::{EDGES, Kind, entries};
+use super::{EDGES, Kind, derived, entries};
 use crate::base::progress::Silent;
 use crate::job::{parity, serve};
 use crate::live::Tuning;
@@ -67,22 +67,6 @@ impl Kind {
         if self == Kind::Dated { 12 * HOUR } else { 15 * MINUTE }
     }
 
-    fn has_late_columns(self) -> bool {
-        matches!(self, Kind::LateColumn | Kind::LateColumnByKnown)
-    }
-
-    fn has_versions(self) -> bool {
-        matches!(self, Kind::Versions | Kind::VersionsByKnown)
-    }
-
-    fn clock(self) -> &'static str {
-        if matches!(self, Kind::LateRowsByKnown | Kind::LateColumnByKnown | Kind::VersionsByKnown) {
-            "known"
-        } else {
-            "event"
-        }
-    }
-
     /// A group's keys but for `from`, `key` and `select`.
     fn windows(self) -> impl Strategy<Value = String> {
         let (mut windows, short, session) = match self {
@@ -103,25 +87,18 @@ impl Kind {
         (groups, subsequence(entries(false), 6), [any::<bool>(); 4]).prop_map(move |([f, link, chain, both, ticked], mut folds, flags)| {
             let [has_id, has_lead, asks_merged, is_bounded] = flags;
             folds.retain(|fold| !fold.starts_with("bloom") && !fold.starts_with("count_min"));
-            let timing = match self {
-                Kind::OnTime => "time = 't', order = 'y'",
-                Kind::Dated => "time = 'date(t)'",
-                _ if self.has_versions() => "time = 't', known_at = 'arrived', versions = true, deleted = 'gone', order = 'y'",
-                _ if self.has_late_columns() => "time = 't', known_later = { x = 'settled', z = 'closed' }",
-                _ => "time = 't', known_at = 'arrived'",
-            };
-            let id = if has_id || self.has_versions() || self.has_late_columns() { ", id = 'id'" } else { "" };
             let decayed = if self.has_versions() { vec!["max(y) AS most".into()] } else { entries(true) };
+            let source = self.served_source(has_id);
             let first = link.split('"').nth(1).unwrap();
-let lookup = format!("link.n_{first}");
-let every = if self == Kind::Dated { "day" } else { "hour" };
+            let lookup = format!("link.n_{first}");
+            let every = if self == Kind::Dated { "day" } else { "hour" };
             let within = if !is_bounded { "" } else if self == Kind::Dated { ", active_within = '3d'" } else { ", active_within = '2h'" };
             let distinct = if self.has_versions() { String::new() } else { ", distinct = ['k', 'y', 'seen']".into() };
             let asked = if asks_merged { "from = 'merged'" } else if has_lead { "from = 'e', lead = '1h'" } else { "from = 'e'" };
             let ticked = ticked.replace("session30min", "2h").replace("session2d", "3d");
             format!(
                 "timezone = 'Europe/Oslo'
-                sources.e = {{ path = 'e.jsonl', {timing}{id}, types = {{ t = 'time', arrived = 'time', settled = 'time', closed = 'time', id = 'int', k = 'int', x = 'float', y = 'int', z = 'int', gone = 'bool' }} }}
+                sources.e = {source}
                 tables.kinds = {{ path = 'kinds.csv', key = 'k' }}
                 events.odd = {{ from = 'e', where = 'y % 2 = 1', select = ['y + 1 AS y', '{lookup} % 3 AS seen'] {distinct} }}
                 events.merged = {{ from = ['odd', 'e'] }}
@@ -138,7 +115,39 @@ let every = if self == Kind::Dated { "day" } else { "hour" };
         })
     }
 
-    fn cases(self) -> impl Strategy<Value = Case> {
+    fn derived_specs(self) -> impl Strategy<Value = String> {
+        let askers = select(&["from = 'e'", "from = 'e', lead = '1h'", "from = 'delayed'", "from = 'mixed'"][..]);
+        (select(&EDGES[..]), subsequence(entries(false), 4), askers).prop_map(move |(closed, folds, asked)| {
+            let derived::Sections { text, select } = derived::sections(self, closed, &folds);
+            let source = self.served_source(true);
+            let every = if self == Kind::Dated { "day" } else { "hour" };
+            format!(
+                "timezone = 'Europe/Oslo'
+                sources.e = {source}
+                snapshots.ticks = {{ from = 'e', key = 'k', every = '{every}', start = '2025-02-01' }}
+                {text}
+                matrix = {{ {asked}, ids = 'k', select = {select:?}, sample.keep = 0.5 }}"
+            )
+        })
+    }
+
+    fn served_source(self, has_id: bool) -> String {
+        let timing = match self {
+            Kind::OnTime => "time = 't', order = 'y'",
+            Kind::Dated => "time = 'date(t)'",
+            _ if self.has_versions() => {
+                "time = 't', known_at = 'arrived', versions = true, deleted = 'gone', order = 'y'"
+            }
+            _ if self.has_late_columns() => "time = 't', known_later = { x = 'settled', z = 'closed' }",
+            _ => "time = 't', known_at = 'arrived'",
+        };
+        let id = if has_id || self.has_versions() || self.has_late_columns() { ", id = 'id'" } else { "" };
+        let types = "t = 'time', arrived = 'time', settled = 'time', closed = 'time', id = 'int', k = 'int', \
+                     x = 'float', y = 'int', z = 'int', gone = 'bool'";
+        format!("{{ path = 'e.jsonl', {timing}{id}, planned = {}, types = {{ {types} }} }}", self.is_planned())
+    }
+
+    fn cases(self, specs: impl Strategy<Value = String>) -> impl Strategy<Value = Case> {
         let turn = |wild| {
             let act = prop_oneof![
                 20 => prop_oneof![3 => Just(0), 1 => -2..10_i64].prop_map(Act::Event),
@@ -162,7 +171,7 @@ let every = if self == Kind::Dated { "day" } else { "hour" };
         let turns = prop::bool::weighted(0.2).prop_flat_map(move |wild| prop::collection::vec(turn(wild), 40..140));
         let sizes = (0..30_usize, select(&[0, 3, 12][..]), select(&[1, 2, 5, 32][..]), select(&[1, 4, 512][..]));
         let log_rows = prop_oneof![Just(serve::LOG_ROWS), 0..60_u64];
-        (self.specs(), turns, sizes, any::<bool>(), log_rows).prop_map(
+        (specs, turns, sizes, any::<bool>(), log_rows).prop_map(
             move |(spec, turns, (history, delay, few, batch), is_replay, log_rows)| Case {
                 spec,
                 turns,
@@ -177,13 +186,19 @@ let every = if self == Kind::Dated { "day" } else { "hour" };
     }
 
     /// What a turn sends at an instant, given the rows that were sent before.
-    fn row(self, turn: &Turn, now: i64, sent: &[serde_json::Value]) -> serde_json::Value {
+    fn row(self, turn: &Turn, now: i64, sent: &[serde_json::Value], other_input: &str) -> serde_json::Value {
         let at = |steps: i64| time::show(now + steps * self.step());
+        let ahead = match turn.act {
+            Act::Event(late) if self.is_planned() => 2 * turn.delays[2] - late,
+            Act::Event(late) => -late,
+            Act::Amend(_) if self.is_planned() => turn.delays[2],
+            Act::Amend(_) | Act::Repeat(_) | Act::Ask | Act::Restart => 0,
+        };
         let mut row = json!({
-            "id": sent.len(), "t": at(if let Act::Event(late) = turn.act { -late } else { 0 }), "k": turn.key,
+            "id": sent.len(), "t": at(ahead), "k": turn.key,
             "x": turn.x.map(Value::float).map(|x| x.to_string()), "y": turn.y, "z": turn.z, "gone": turn.deleted,
             "arrived": at(turn.delays[0]), "settled": turn.x.map(|_| at(turn.delays[1])), "closed": at(turn.delays[2] - 2),
-            "event_source": if turn.deleted { "odd" } else { "e" },
+            "event_source": if turn.deleted { other_input } else { "e" },
         });
         let earlier = |back: usize| sent.iter().rev().nth(back % sent.len().max(1));
         let kept: &[&str] = match turn.act {
@@ -222,7 +237,7 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
     let mut row = |turn: &Turn, is_event: bool| {
         now += turn.wait * kind.step();
         WALL.set(now);
-        let row = kind.row(turn, now, &sent);
+        let row = kind.row(turn, now, &sent, if case.spec.contains("events.odd") { "odd" } else { "delayed" });
         sent.extend(is_event.then(|| row.clone()));
         format!("{row}\n")
     };
@@ -256,8 +271,8 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
     counts
 }
 
-fn answers_equal_the_build(kind: Kind) {
-    let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(12)));
+fn answers_equal_the_build(kind: Kind, specs: impl Strategy<Value = String>, rounds: u32) {
+    let mut runner = TestRunner::new(proptest::test_runner::contextualize_config(seeded(rounds)));
     let turn = Cell::new(0);
     let check = |case: Case| {
         let folder = tempfile::tempdir().unwrap();
@@ -287,19 +302,20 @@ fn answers_equal_the_build(kind: Kind) {
         }
         Ok(())
     };
-    runner.run(&kind.cases(), check).unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
+    runner.run(&kind.cases(specs), check).unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
 }
 
 macro_rules! for_each_kind {
-    ($($name:ident: $kind:ident,)+) => {$(
+    ($specs:ident, $rounds:literal; $($name:ident: $kind:ident,)+) => {$(
         #[test]
         fn $name() {
-            answers_equal_the_build(Kind::$kind);
+            answers_equal_the_build(Kind::$kind, Kind::$kind.$specs(), $rounds);
         }
     )+};
 }
 
 for_each_kind! {
+    specs, 12;
     on_time: OnTime,
     late_rows: LateRows,
     late_rows_by_known: LateRowsByKnown,
@@ -308,4 +324,18 @@ for_each_kind! {
     versions: Versions,
     versions_by_known: VersionsByKnown,
     dated: Dated,
+}
+
+for_each_kind! {
+    derived_specs, 6;
+    derived_on_time: OnTime,
+    derived_late_rows: LateRows,
+    derived_late_rows_by_known: LateRowsByKnown,
+    derived_late_column: LateColumn,
+    derived_late_column_by_known: LateColumnByKnown,
+    derived_versions: Versions,
+    derived_versions_by_known: VersionsByKnown,
+    derived_dated: Dated,
+    derived_planned: Planned,
+    derived_planned_versions: PlannedVersions,
 }

@@ -19,7 +19,7 @@ use delta_kernel::{Engine, KernelResult, Snapshot, SnapshotRef};
 use hashbrown::HashMap;
 use url::Url;
 
-use super::{FileLayout, Opened, columnar, parquet};
+use super::{FileLayout, Opened, nested, parquet};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::log::Lines;
 use crate::source::files::DataFile;
@@ -77,7 +77,7 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     let snapshot = snapshot(root, &url, version, &*engine)?;
     let schema: Schema = snapshot.schema().as_ref().try_into_arrow().doing(reading)?;
     let version = snapshot.version();
-    let names = columnar::names(&schema);
+    let names = nested::names(&schema);
     let table = Arc::new(DeltaTable { engine, snapshot, schema: schema.into(), scans: Mutex::default() });
     let planned = kernel(table.scan(&[]), root)?;
     let mut files = Vec::from_iter(planned.files.values());
@@ -106,7 +106,7 @@ impl DeltaTable {
     /// A scan of the fields that hold some columns. It needs one field at least.
     fn scan(&self, columns: &[Option<&str>]) -> KernelResult<Arc<PlannedScan>> {
         let fields = || self.schema.fields().iter().map(|field| field.name().clone());
-        let holds = |field: &String| columns.iter().flatten().any(|column| columnar::is_within(column, field));
+        let holds = |field: &String| columns.iter().flatten().any(|column| nested::is_within(column, field));
         let mut wanted = Vec::from_iter(fields().filter(holds));
         if wanted.is_empty() {
             wanted = fields().collect();
