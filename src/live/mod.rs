@@ -41,6 +41,7 @@ mod window_state;
 use arrivals::Arrivals;
 use holds::Hold;
 pub use input::{InputLayout, MOST_INPUTS, OPEN, Row};
+use input::{Pass, Release};
 use keyed_state::KeyedState;
 use micro_batch::{MicroBatch, Mode};
 use program::Program;
@@ -237,7 +238,9 @@ impl<'a> Engine<'a> {
     }
 
     /// The answer to a request, whose time is [`Engine::now`]. A value that cannot be computed is a fault.
-    pub fn answer(&mut self, request_path: usize, request: Row) -> impl Iterator<Item = &Value> {
+    pub fn answer(&mut self, request_path: usize, mut request: Row) -> impl Iterator<Item = &Value> {
+        // Whatever its own times say, it is due now.
+        request.release = Release { at: self.now, pass: Pass::Only };
         let program = &self.program.requests[request_path];
         self.batch.load(&self.program.inputs, vec![request]);
         self.batch.run(&program.steps, &mut self.states, Mode::Real { now: self.now });

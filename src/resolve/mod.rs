@@ -36,6 +36,8 @@ use std::rc::Rc;
 use axis::Axis;
 use hashbrown::HashMap;
 pub use lateness::late_columns;
+#[cfg(test)]
+pub use names::ALIASES;
 pub use need::Need;
 pub use schema::{Hint, Needs, Schema, field_path};
 pub use sources::SourcePlan;

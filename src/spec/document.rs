@@ -85,7 +85,8 @@ impl Node {
 
     pub fn to_json(&self) -> serde_json::Value {
         match &self.content {
-            Content::Text(text) | Content::Float(text) => text.as_str().into(),
+            Content::Text(text) => text.as_str().into(),
+            Content::Float(text) => text.parse::<f64>().ok().into(),
             Content::Int(n) => (*n).into(),
             Content::Bool(flag) => (*flag).into(),
             Content::List(items) => items.iter().map(Node::to_json).collect(),

@@ -56,6 +56,7 @@ fn the_page_is_current_and_its_examples_hold() {
             functions.iter().map(|function: &crate::expr::functions::Function| (function.usage, function.docs));
         format!("\n## {kind} functions\n\n{}", table(entries))
     };
+    let aliases = crate::resolve::ALIASES.map(|(alias, own)| format!("`{alias}` is `{own}`")).join(",\n");
     let page = format!(
         "# Folds and functions
 
@@ -70,7 +71,14 @@ The examples are asked at {ASKED}, over this log:
 ```csv
 {LOG}```
 
-{folds}{}",
+{folds}
+A sketch has no value of its own. It is read where it is looked up, by `might_contain`, `frequency`, `count_below` or
+`share_below`.
+{}
+## Other names
+
+{aliases}.
+",
         KINDS.iter().map(kind).collect::<String>()
     );
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference.md");

@@ -354,7 +354,11 @@ fn an_audit_that_can_check_nothing_says_why() {
     world.0.run(&["audit", "spec.toml", "--since", "2030-01-01"]).refused(&["the matrix has no rows"]);
     world.0.write("other.csv", "id,amount\n-1,2\n");
     world.0.run(&["audit", "spec.toml", "--matrix", "other.csv"]).refused(&["no row of other.csv matches"]);
-    let unlabeled = world.0.run(&["audit", "spec.toml", "--set", "matrix.labels=[]"]).succeeded().stdout;
+    let unlabeled = world
+        .0
+        .run(&["audit", "spec.toml", "--set=matrix.labels=[]", "--set=matrix.select=['amount']"])
+        .succeeded()
+        .stdout;
     let headline = unlabeled.lines().next().unwrap();
     assert!(
         headline.starts_with("PASS") && headline.contains("not checkable") && headline.contains("proxy"),

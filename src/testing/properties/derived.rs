@@ -42,9 +42,9 @@ pub fn sections(kind: Kind, closed: &str, folds: &[String]) -> Sections {
         events.items = {{ from = 'listed', unnest = 'l', where = 'l_index <> 2' }}
         events.later_items = {{ from = 'listed', unnest = 'l', delay = '{delay}' }}
         features.items = {{ from = 'items', {common}, windows = {paired:?}, select = ['last_k(l || l_index, 9) AS l', 'count(*) AS n'] }}
-        features.later_items = {{ from = 'later_items', key = 'l_index', windows = '{plain}', select = 'mode(l) AS m' }}
+        features.later_items = {{ from = 'later_items', key = 'l_index', clock = '{clock}', windows = '{plain}', select = 'mode(l) AS m' }}
         features.now = {{ from = 'e', {common}, windows = {paired:?}, select = {as_of_asking:?} }}
-        features.deep = {{ from = 'e', windows = 'last3', select = ['sum(now.a_all) AS a', 'max(current(now.d_last3)) AS b'] }}
+        features.deep = {{ from = 'e', clock = '{clock}', windows = 'last3', select = ['sum(now.a_all) AS a', 'max(current(now.d_last3)) AS b'] }}
         features.peers = {{ from = 'ticks', windows = 'this_instant', select = ['count(*) AS n', 'sum(r.n_{first}) AS s'] }}"
     );
     let stars = ["r.*", "late.*", "mixed.*", "items.*", "later_items(y).*", "now.*", "deep.*", "peers.*"];

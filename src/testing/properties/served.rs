@@ -257,7 +257,11 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
         let texts = Vec::from_iter(alike.iter().map(|turn| row(turn, !matches!(turn.act, Act::Ask | Act::Restart))));
         let lines = Vec::from_iter((1..).zip(texts.iter().map(|text| text.trim_end().as_bytes())));
         match alike[0].act {
-            Act::Ask => counts.1 += service.answer(&lines, &mut Quota::default()).unwrap().answered as u64,
+            Act::Ask => {
+                let answers = service.answer(&lines, &mut Quota::default()).unwrap();
+                assert_eq!(answers.answered, 1, "{}", answers.text);
+                counts.1 += 1;
+            }
             Act::Restart => {
                 drop(service);
                 service = start(folder, case);
