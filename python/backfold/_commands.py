@@ -104,7 +104,9 @@ def audit(
         path = None if matrix is None else located(matrix, folder / "matrix.arrow", "`matrix`")
         page = folder / "audit.html"
         columns = {"label": label, "time": time, "key": key, "split": split, "ignore": ignore}
-        arguments += flags({"matrix": path, **columns, "waivers": waivers, "cuts": cuts, "impact": impact, "html": page})
+        arguments += flags(
+            {"matrix": path, **columns, "waivers": waivers, "cuts": cuts, "impact": impact, "html": page}
+        )
         if pipeline is None:
             report = run(["audit", "--json", *arguments, *give(data, folder), *rest], text)
         elif spec is None:

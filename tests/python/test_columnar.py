@@ -57,8 +57,8 @@ def test_types_and_codecs(build, tmp_path, name):
 @pytest.mark.parametrize(
     ("array", "words"),
     [
-        (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64())), "maps"),
-        (pa.array([[[1]]]), "nested lists"),
+        (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64())), "list<object>"),
+        (pa.array([[[1]]]), "list<list<int>>"),
         (pa.array([b"\xff"]), "not text"),
         (pa.array([2**62], pa.timestamp("us")), "outside the years"),
     ],

@@ -111,6 +111,15 @@ def test_a_matrix_that_was_replaced_is_not_read():
         first.to_arrow()
 
 
+def test_the_weights_of_a_sample_are_no_feature():
+    changes = {"matrix.ids": "user", "matrix.sample": {"where": "NOT y", "keep": 0.8}}
+    matrix = backfold.build(SPEC, {"e": events()}, set=changes)
+    x, y = matrix.xy(label="y")
+    assert "weight" not in x and not y.all()
+    assert matrix.weights()[x.index].tolist() == [1 if label else 1.25 for label in y]
+    assert set(backfold.build(SPEC, {"e": events()}).weights()) == {1}
+
+
 def test_xy_has_only_features_and_settled_labels():
     matrix = backfold.build(SPEC, {"e": events()})
     (train, y), (test, _) = matrix.xy("train", label="y"), matrix.xy("test")

@@ -97,3 +97,22 @@ def test_a_mistake_is_an_error_of_ours(session, tmp_path):
     spec = {"sources": {"e": {"path": tmp_path / "e.csv", "time": "t"}}, "matrix": {"from": "e"}}
     with pytest.raises(backfold.BackfoldError, match="e.csv, line 3"):
         backfold.spark.build(session, spec, tmp_path / "parts")
+
+
+def test_ranges_plans_delays_items_current_and_a_sample(session, bench, tmp_path):
+    payments = {"path": bench / "payments.parquet", "time": "ts"}
+    spec = {
+        "sources": {"e": payments, "due": payments | {"known_at": "ts - id % 9 * interval '1d'", "planned": True}},
+        "events": {
+            "split": {"from": "e", "select": "string_split(merchant, '_') AS words"},
+            "words": {"from": "split", "unnest": "words", "delay": "1h"},
+        },
+        "features": {
+            "shop": {"from": "e", "key": "merchant", "windows": "1d..1mo", "select": "avg(amount) AS usual"},
+            "words": {"from": "words", "key": "card", "windows": "7d", "select": "count(DISTINCT words) AS n"},
+            "due": {"from": "due", "key": "card", "windows": "next3d", "select": "sum(amount) AS owed"},
+            "card": {"from": "e", "key": "card", "windows": "last5", "select": "max(current(shop.usual_1d_1mo)) AS a"},
+        },
+        "matrix": {"from": "e", "ids": "id", "select": ["words.*", "due.*", "card.*"], "sample": {"keep": 0.3}},
+    }
+    assert backfold.spark.build(session, spec, tmp_path / "parts", tasks=3) == backfold.build(spec).manifest
