@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
+
 from ratios import SMALL, Bench, Command
 from run import logs
 
@@ -24,9 +25,9 @@ def build(bench: Bench, name: str, windows: list[str], select: list[str]) -> Com
 
 
 def current(bench: Bench) -> None:
-    bench.run(build(bench, "pairs", ["last60"], ["count(*) AS n"]))
-    pairs = pl.read_parquet(bench.work / "out.parquet")["card_n_last60"].sum()
-    command = build(bench, "current", ["last60"], ["avg(current(shop.usual_7d)) AS usual"])
+    bench.run(build(bench, "pairs", ["last150"], ["count(*) AS n"]))
+    pairs = pl.read_parquet(bench.work / "out.parquet")["card_n_last150"].sum()
+    command = build(bench, "current", ["last150"], ["avg(current(shop.usual_7d)) AS usual"])
     bench.results.clear()
     for more in [], [SMALL]:
         seconds, gib = bench.run([*command, *more])
@@ -45,7 +46,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(args.binary, Path(work), args.pairs)
         ranges = build(bench, "ranges", ["0d..1h", "1h..1d", "1d..7d", "7d..30d", "30d..90d"], FOLDS)
-        bench.compare("5 ranges against 5 windows", ranges, build(bench, "plain", "1h 1d 7d 30d 90d".split(), FOLDS))
+        bench.compare(
+            "5 ranges against 5 windows", ranges, build(bench, "plain", ["1h", "1d", "7d", "30d", "90d"], FOLDS)
+        )
         many = build(bench, "many", ["30d"], [BY_CATEGORY.format(", ".join(map(str, range(20))))])
         bench.compare("20 categories against 1", many, build(bench, "one", ["30d"], [BY_CATEGORY.format(0)]))
         bench.compare("keep = 0.01 against all", bench.build("--set=matrix.sample.keep=0.01"), bench.build())

@@ -3,6 +3,7 @@
 //! A [`Series`] is a list of chunks. Each is in memory or has spilled, which no reader needs to know. All work on
 //! series is done a block, a slab or a partition at a time, so there is one engine for any size of log.
 
+mod chunk;
 mod flat;
 mod gather;
 mod marks;
@@ -18,15 +19,14 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
+use chunk::Piece;
 pub use gather::Routing;
 pub use marks::Marks;
-use memory_pool::{Lease, MemoryPool};
 pub use scatter::{Assign, MOST_PARTS, Partitioner, Scattered, scatter, scatter_with_routing};
-use spill::Spilled;
 
 use crate::base::parallel::par_map;
 use crate::value::key::Grouped;
-use crate::value::{Column, Data, Dictionary, NONE, Type, Value};
+use crate::value::{Column, Dictionary, NONE, Type, Value};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
 
@@ -42,85 +42,34 @@ pub struct Series {
 struct ChunkEntry {
     /// The row after its last.
     end: usize,
-    chunk: Arc<Chunk>,
-}
-
-struct Chunk {
-    rows: usize,
-    bytes: usize,
-    null_count: usize,
-    has_faults: bool,
-    shared_dictionary: Option<Dictionary>,
-    data: ChunkData,
-}
-
-enum ChunkData {
-    Memory(Column, #[expect(dead_code, reason = "it acts by being dropped")] Lease),
-    Disk(Spilled),
-    /// Ints that are kept as row numbers are, in half the room.
-    Narrow(Arc<Chunk>),
+    chunk: Piece,
 }
 
 impl From<Column> for Series {
-    /// This is the one place at which data spills.
     fn from(column: Column) -> Series {
         let ty = column.ty.clone();
-        let chunk = (column.len() > 0).then(|| Arc::new(Chunk::new(column)));
+        let chunk = (column.len() > 0).then(|| Piece::new(column));
         Series::of_chunks(&ty, chunk.into_iter())
     }
 }
 
 impl ChunkEntry {
     fn start(&self) -> usize {
-        self.end - self.chunk.rows
-    }
-}
-
-impl Chunk {
-    fn new(column: Column) -> Chunk {
-        let shared_dictionary = match &column.data {
-            Data::Text(_, dictionary) if dictionary.is_shared() => Some(dictionary.clone()),
-            _ => None,
-        };
-        let column = column.detached();
-        let rows = column.len();
-        let bytes = column.bytes();
-        let null_count = column.null_count();
-        let has_faults = !column.faults.is_empty();
-        let pool = MemoryPool::current();
-        let is_constant = rows <= 1;
-        let data = match pool.clone().lease(bytes, is_constant) {
-            Some(lease) => ChunkData::Memory(column, lease),
-            None => ChunkData::Disk(Spilled::write(&pool.scratch, &column)),
-        };
-        Chunk { rows, bytes, null_count, has_faults, shared_dictionary, data }
-    }
-
-    fn slice(&self, rows: Range<usize>) -> Column {
-        match &self.data {
-            ChunkData::Memory(column, _) if rows.len() == self.rows => column.clone(),
-            ChunkData::Memory(column, _) => column.slice(rows),
-            ChunkData::Disk(spilled) => spilled.read(rows),
-            ChunkData::Narrow(chunk) => {
-                let column = chunk.slice(rows);
-                let words: Vec<i64> = column.numbers().iter().map(|number| i64::from(*number)).collect();
-                Column { data: Data::Words(words.into()), ..column }
-            }
-        }
+        self.end - self.chunk.len()
     }
 }
 
 impl Series {
-    fn of_chunks(ty: &Type, chunks: impl Iterator<Item = Arc<Chunk>>) -> Series {
+    fn of_chunks(ty: &Type, chunks: impl Iterator<Item = Piece>) -> Series {
         let mut end = 0;
-        let entry = |chunk: Arc<Chunk>| {
-            end += chunk.rows;
+        let entry = |chunk: Piece| {
+            end += chunk.len();
             ChunkEntry { end, chunk }
         };
         Series { ty: ty.clone(), chunks: chunks.map(entry).collect() }
     }
 
-    fn each_chunk(&self) -> impl Iterator<Item = &Arc<Chunk>> {
+    fn each_chunk(&self) -> impl Iterator<Item = &Piece> {
         self.chunks.iter().map(|entry| &entry.chunk)
     }
 
@@ -143,11 +92,7 @@ impl Series {
 
     /// The ints that a series of row numbers holds. They are widened only as they are read.
     pub fn widened(&self) -> Series {
-        let widen = |narrow: &Arc<Chunk>| {
-            let data = ChunkData::Narrow(narrow.clone());
-            Arc::new(Chunk { bytes: narrow.bytes + 4 * narrow.rows, shared_dictionary: None, data, ..**narrow })
-        };
-        Series::of_chunks(&Type::Int, self.each_chunk().map(widen))
+        Series::of_chunks(&Type::Int, self.each_chunk().map(Piece::widened))
     }
 
     /// Repeats a constant, which is a series of one row.
@@ -169,21 +114,21 @@ impl Series {
 
     /// What it would take in memory.
     pub fn bytes(&self) -> usize {
-        self.each_chunk().map(|chunk| chunk.bytes).sum()
+        self.each_chunk().map(Piece::bytes).sum()
     }
 
     pub fn null_count(&self) -> usize {
-        self.each_chunk().map(|chunk| chunk.null_count).sum()
+        self.each_chunk().map(Piece::null_count).sum()
     }
 
     pub fn has_faults(&self) -> bool {
-        self.each_chunk().any(|chunk| chunk.has_faults)
+        self.each_chunk().any(Piece::has_faults)
     }
 
     /// The dictionary that all of it shares, if it is text and has one.
     pub fn dictionary(&self) -> Option<&Dictionary> {
-        let first = self.chunks.first()?.chunk.shared_dictionary.as_ref()?;
-        let shares_it = |chunk: &Arc<Chunk>| chunk.shared_dictionary.as_ref().is_some_and(|own| own.is(first));
+        let first = self.chunks.first()?.chunk.shared_dictionary()?;
+        let shares_it = |chunk: &Piece| chunk.shared_dictionary().is_some_and(|own| own.is(first));
         self.each_chunk().all(shares_it).then_some(first)
     }
 

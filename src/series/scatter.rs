@@ -2,11 +2,14 @@
 //!
 //! It goes a block at a time, so that the reads, which are out of order, stay in the cache while the writes go in runs.
 //! A *slab* is the run of blocks that one thread takes, and it gives each partition one chunk of each column.
+//! Where memory makes for short slabs and many partitions, those would be millions of tiny chunks, which cost more than
+//! their rows. The partitions then each get a piece of one chunk.
 
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
+use super::chunk::Piece;
 use super::flat::{Flat, numbers_data, pack_bits, unpack_bits};
 use super::gather::{BlockRouting, Routing, SlabRouting};
 use super::memory_pool::MemoryPool;
@@ -60,9 +63,9 @@ fn scatter_slabs(columns: Vec<Series>, partitioner: Partitioner<'_>, keep_routin
     let mut totals = vec![0_u32; partitioner.partitions];
     for slab in &mut slabs {
         let mut spans = Vec::with_capacity(totals.len());
-        for (total, count) in totals.iter_mut().zip(&slab.counts) {
+        for (total, ends) in totals.iter_mut().zip(slab.starts.windows(2)) {
             let start = *total;
-            *total += *count as u32;
+            *total += ends[1] - ends[0];
             spans.push(start..*total);
         }
         if keep_routing {
@@ -74,8 +77,7 @@ fn scatter_slabs(columns: Vec<Series>, partitioner: Partitioner<'_>, keep_routin
     for (partition, rows) in totals.into_iter().enumerate() {
         let mut columns = Vec::with_capacity(types.len());
         for (column, ty) in types.iter().enumerate() {
-            let chunks: Vec<Series> = slabs.iter().map(|slab| slab.chunks[column][partition].clone()).collect();
-            columns.push(Series::concat(ty, &chunks));
+            columns.push(Series::of_chunks(ty, slabs.iter().filter_map(|slab| slab.piece(column, partition))));
         }
         partitions.push(Scattered { rows: rows as usize, columns });
     }
@@ -95,12 +97,28 @@ struct SlabColumn {
 }
 
 struct ScatteredSlab {
-    /// By column, and then by partition.
-    chunks: Vec<Vec<Series>>,
-    /// Its rows in each partition.
-    counts: Vec<usize>,
+    columns: Vec<ScatteredColumn>,
+    /// With its rows in the order of their partitions, where each partition starts, and where the last ends.
+    starts: Vec<u32>,
     /// Empty unless the routing is kept.
     blocks: Vec<BlockRouting>,
+}
+
+enum ScatteredColumn {
+    /// By partition, so that each is freed with its own.
+    Apart(Vec<Option<Piece>>),
+    Together(Piece),
+}
+
+impl ScatteredSlab {
+    /// `None` if it has no rows.
+    fn piece(&self, column: usize, partition: usize) -> Option<Piece> {
+        let rows = self.starts[partition] as usize..self.starts[partition + 1] as usize;
+        match &self.columns[column] {
+            ScatteredColumn::Apart(pieces) => pieces[partition].clone(),
+            ScatteredColumn::Together(all) => (!rows.is_empty()).then(|| all.part(rows)),
+        }
+    }
 }
 
 impl SlabColumn {
@@ -139,17 +157,28 @@ impl Slab {
         let count = |partition: usize| groups.iter().map(|group| group.of(partition).len()).sum();
         let counts: Vec<usize> = (0..partitioner.partitions).map(count).collect();
 
-        let mut chunks = Vec::with_capacity(self.columns.len());
+        let is_finely_cut = rows / partitioner.partitions < CHUNK_ROWS / 4;
+        let mut columns = Vec::with_capacity(self.columns.len());
         for column in self.columns {
             let blocks: Vec<Column> = spans.iter().map(|span| column.slice(span)).collect();
             let scattered = scatter_column(&column.chunks, &blocks, &groups, &counts);
-            chunks.push(scattered.into_iter().map(Series::from).collect());
+            columns.push(if is_finely_cut && Flat::of(&column.chunks).is_some() {
+                ScatteredColumn::Together(Piece::new(Column::concat(&column.chunks.ty, &scattered)))
+            } else {
+                ScatteredColumn::Apart(
+                    scattered.into_iter().map(|own| (own.len() > 0).then(|| Piece::new(own))).collect(),
+                )
+            });
         }
         let mut blocks = Vec::new();
         if keep_routing {
             blocks.extend(spans.iter().zip(groups).map(|(span, group)| BlockRouting::new(span.len(), group)));
         }
-        ScatteredSlab { chunks, counts, blocks }
+        let mut starts = vec![0];
+        for count in counts {
+            starts.push(starts[starts.len() - 1] + count as u32);
+        }
+        ScatteredSlab { columns, starts, blocks }
     }
 
     /// A block's rows by partition.

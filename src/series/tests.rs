@@ -69,7 +69,7 @@ fn a_sort_is_stable_however_many_rows_tie() {
             rows.sort_by_key(|row| (noise(*row, instants), (keys == 2).then(|| &values[*row])));
             assert!(sorted[2].values().eq(rows.iter().map(|row| Value::Int(*row as i64))));
             assert!(sorted[1].values().eq(rows.iter().map(|row| values[*row].clone())));
-            assert!(sorted[2].each_chunk().all(|chunk| chunk.rows <= 3 * MemoryPool::current().sized(ROWS)));
+            assert!(sorted[2].each_chunk().all(|chunk| chunk.len() <= 3 * MemoryPool::current().sized(ROWS)));
         }
     });
 }

@@ -3,11 +3,12 @@
 import json
 import subprocess
 
-import backfold
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import BINARY
+
+import backfold
 
 ROWS = 1500
 SPEC = """
