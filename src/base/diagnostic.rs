@@ -68,8 +68,8 @@ pub struct Diagnostic {
 pub enum Topic {
     /// It refuses a leak, which would reach these columns of the matrix.
     Leak(Vec<String>),
-    /// It warns that this `source.column` is read as text.
-    ReadAsText(String),
+    /// It refuses a file that this line of its source would most likely mend.
+    LacksOption(String),
 }
 
 impl Diagnostic {

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::engine::Settings;
+use crate::job::init;
 use crate::spec::When;
 use crate::time::duration::Duration;
 use crate::time::iso;
@@ -109,12 +110,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print a commented spec for some logs, which builds as it stands
-    Init {
-        /// Files, folders or patterns
-        #[arg(required = true, value_name = "LOG")]
-        logs: Vec<String>,
-    },
+    /// Draft a commented spec for some logs, which builds as it stands
+    Init(Init),
     /// For the Python package: print a matrix as an Arrow file, if it still has this hash
     #[command(hide = true)]
     AsArrow { hash: String, matrix: PathBuf },
@@ -259,6 +256,41 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|tolerance| (0.0..f64::INFINITY).contains(tolerance))
         .ok_or("expected a number from 0 up, such as 1e-9")
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// Files, folders or patterns, or - for stdin
+    #[arg(required = true, value_name = "LOG")]
+    logs: Vec<String>,
+    /// Draft a prediction of this column for each event
+    #[arg(long, value_name = "COLUMN", conflicts_with = "task")]
+    label: Option<String>,
+    /// Draft snapshots with a label from their future
+    #[arg(long)]
+    task: Option<InitTask>,
+    /// A reading option for every log, as in delimiter=';' or record=Records
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+    /// Write the spec to a new file, with paths that work from there [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum InitTask {
+    /// Who goes quiet in the next period
+    Churn,
+}
+
+impl From<Init> for init::Options {
+    fn from(Init { logs, label, task, settings, output }: Init) -> init::Options {
+        let wanted = match task {
+            Some(InitTask::Churn) => init::Wanted::Churn,
+            None => label.map_or(init::Wanted::Features, init::Wanted::Label),
+        };
+        init::Options { logs, settings, wanted, output: output.filter(|path| path.as_os_str() != "-") }
+    }
 }
 
 #[derive(Args)]

@@ -83,7 +83,7 @@ fn is_table(path: &Path, if_unclear: bool) -> bool {
     if ends_in("toml") || path == Path::new("-") {
         return false;
     }
-    if_unclear || path.is_dir() || files::by_extension(path).0.is_some() && !ends_in("txt")
+    if_unclear || path.is_dir() || ends_in("zip") || files::by_extension(path).0.is_some() && !ends_in("txt")
 }
 
 /// The first of some options that is given.

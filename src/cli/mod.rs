@@ -20,6 +20,7 @@ use serde_json::json;
 
 use crate::audit::explain::Extent;
 use crate::base::diagnostic::{Diagnostic, Error};
+use crate::base::printable::escape;
 use crate::cluster::{self, Scheduler};
 use crate::job::build::Destination;
 use crate::job::explain::Which;
@@ -159,7 +160,11 @@ fn run(
                 Job::open(&Request { shown: Some(stream), ..run.into() })?.peek(rows, &Bar::new(true), warnings)?;
             if json { report::json(report::peek::data(&peeked), warnings) } else { report::peek::text(&peeked) }
         }
-        Command::Init { logs } => init::draft(&logs, &Bar::new(true), warnings)?,
+        Command::Init(arguments) => {
+            let options = init::Options::from(arguments);
+            let draft = init::draft(&options, &Bar::new(true), warnings)?;
+            options.output.map_or(draft, |path| format!("Wrote {}\n", escape(&path.to_string_lossy())))
+        }
         Command::AsArrow { hash, matrix } => {
             crate::matrix::stored::write_arrow(&matrix, &hash, stdout)?;
             String::new()

@@ -32,8 +32,10 @@ pub fn build(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Manifest> {
     let mut errors = Vec::new();
-    let mut open =
-        |source: &Source, root: &Path| Catalog::open_with(source, root, &mut |files| scheduler.fields(source, files));
+    let mut open = |source: &Source, root: &Path| {
+        crate::source::files::refuse_pipes(source, root, "each task of a cluster opens its own files")?;
+        Catalog::open_with(source, root, &mut |files| scheduler.fields(source, files))
+    };
     let job = Job::with(document::load(&request.spec, &mut errors)?, errors, request, &mut open)?;
     for path in [parts::path(out, 0), beside(out, MANIFEST), beside(out, REJECTS)] {
         job.refuse_input(&path)?;

@@ -14,7 +14,7 @@ use crate::series::Series;
 use crate::serve::Model;
 use crate::serve::posted::Requests;
 use crate::source::Log;
-use crate::source::files::DataFile;
+use crate::source::files::{self, DataFile};
 use crate::storage;
 use crate::value::{Column, Value};
 use crate::workflow::recorded::{changed_inputs, pinned};
@@ -90,11 +90,7 @@ pub fn check(
         let own = done..done + run.len();
         let root = root.clone().unwrap_or_else(|| storage::join(folder, &header.root));
         let absent = Vec::from_iter(
-            header
-                .inputs
-                .iter()
-                .map(|input| &input.path)
-                .filter(|path| storage::stat(&storage::join(&root, path)).is_err()),
+            header.inputs.iter().map(|input| &input.path).filter(|path| !files::exists(&files::locate(&root, path))),
         );
         if !absent.is_empty() {
             let error =

@@ -23,7 +23,7 @@ use crate::workflow::{Job, Request};
 pub const LOG_ROWS: u64 = NONE as u64 - 1;
 
 /// The keys of a source that say nothing of how a posted row is read, and those that a segment fills in by column.
-const OF_FILES: [&str; 13] = [
+const OF_FILES: [&str; 15] = [
     "description",
     "path",
     "format",
@@ -32,6 +32,8 @@ const OF_FILES: [&str; 13] = [
     "escape",
     "header",
     "skip_rows",
+    "record",
+    "sheet",
     "encoding",
     "max_rejects",
     "complete_until",
@@ -99,9 +101,12 @@ impl Job {
         folder: &Path,
         segments: &[DataFile],
     ) -> Result<Job> {
-        let mut open = |source: &Source, root: &Path| match source.timing {
-            Some(_) => Catalog::served(source, root, folder, segments),
-            None => Catalog::open(source, root),
+        let mut open = |source: &Source, root: &Path| {
+            crate::source::files::refuse_pipes(source, root, "a server reads its logs again at each start")?;
+            match source.timing {
+                Some(_) => Catalog::served(source, root, folder, segments),
+                None => Catalog::open(source, root),
+            }
         };
         let mut job = Job::with(document, errors, request, &mut open)?;
         // Every request is answered, and ticks go on for as long as the clock does.

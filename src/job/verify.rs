@@ -12,8 +12,8 @@ use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{Hashes, Matrix};
 use crate::matrix::{MANIFEST, beside};
+use crate::source::files;
 use crate::spec::When;
-use crate::storage;
 use crate::time::iso;
 use crate::workflow::recorded::{changed_inputs, pinned};
 use crate::workflow::{Job, Request};
@@ -145,7 +145,7 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
                 .inputs
                 .iter()
                 .map(|input| &input.path)
-                .filter(|path| storage::stat(&storage::join(root, path)).is_err()),
+                .filter(|path| !files::takes_stdin(path) && !files::exists(&files::locate(root, path))),
         )
     };
     let Some(absent) = roots.iter().map(absent).min_by_key(Vec::len).filter(|absent| !absent.is_empty()) else {
@@ -159,6 +159,9 @@ fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result
     let place = given.map_or("the matrix's folder or the working directory".into(), |root| root.display().to_string());
     let mut error = Diagnostic::new(format!("cannot find {} from {place}", listed(&absent)));
     let version = manifest.inputs.iter().filter(|input| absent.contains(&&input.path)).find_map(|input| input.version);
+    if absent.iter().any(|path| *path == "-") {
+        error = error.help("`-` came through a pipe: pipe the same bytes in again");
+    }
     error.notes.extend(version.map(|version| format!("VACUUM may have removed version {version} of the Delta table")));
     Err(error.help("--data-dir names the folder that the paths start from, which at first was the spec's").into())
 }

@@ -193,7 +193,7 @@ impl MatrixFile {
                 has_blank_line.fetch_or(line_ends > raw.records.iter().map(lines_of).sum::<u64>(), Relaxed);
                 batch(&raw).map(|batch| batches.push(batch))
             };
-            opened.decode(piece, keys, reading, each).map(|()| batches)
+            opened.decode(piece, crate::source::format::Wanted { keys, depths: &[] }, reading, each).map(|()| batches)
         };
         Ok(par_map(opened.pieces(reading, false)?, piece).into_iter().collect::<Result<Vec<_>>>()?.concat())
     }

@@ -5,7 +5,7 @@ use super::layers::index_name;
 use super::sources::EVENT_TIME;
 use super::streams::{Stream, Within};
 use super::typing::Term;
-use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Span, Topic};
 use crate::expr::Func;
 use crate::plan::{Id, Op};
 use crate::spec::sql::{Name, fold_case};
@@ -111,7 +111,11 @@ impl<'a> Resolver<'a> {
         }
         for giver in self.column_givers(within.stream) {
             if let Stream::Source(source) = giver {
-                error.help.extend(self.schemas[source].hints.iter().map(|hint| hint.text.clone()));
+                let hints = &self.schemas[source].hints;
+                error.help.extend(hints.iter().map(|hint| hint.text.clone()));
+                if let Some(line) = hints.iter().find_map(|hint| hint.line.as_ref()) {
+                    error = error.about(Topic::LacksOption(format!("{}.{line}", self.spec.sources[source].title())));
+                }
             }
         }
         let names = self.column_names(within).into_iter().filter(|name| !name.is_empty());

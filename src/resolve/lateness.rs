@@ -65,10 +65,11 @@ pub fn late_columns(source: &Source, schema: &Schema) -> BTreeMap<String, Vec<us
             late.entry(key).or_default().push(line);
         }
     }
-    // The fields of a late list are late.
-    for (list, lines) in late.clone() {
-        for field in schema.fields_of(&list) {
-            late.entry(field).or_default().extend(&lines);
+    // The fields of a late list or object are late, and so is the text of whatever holds a late field.
+    let stated = late.clone();
+    for (key, lines) in &stated {
+        for related in schema.fields_of(key).into_iter().chain(schema.texts_holding(key)) {
+            late.entry(related).or_default().extend(lines);
         }
     }
     late

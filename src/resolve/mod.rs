@@ -76,6 +76,10 @@ pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<V
     if let Some(name) = shown {
         let outputs = resolver.shown(name);
         needs = resolver.needs(&outputs).into_iter().zip(needs).map(|(all, own)| all.beyond(&own)).collect();
+        // A field of a list's items is among a stream's columns only once it has been read.
+        for (needs, schema) in needs.iter_mut().zip(schemas) {
+            needs.kept.extend(needs.columns.keys().filter(|key| schema.may_be_field(key)).cloned());
+        }
     }
     // What one column must be can tell what another must: in `a - b`, `b` is a time once `a` is.
     loop {
@@ -309,5 +313,11 @@ pub fn tidy(mut errors: Vec<Diagnostic>) -> Error {
     let place = |error: &Diagnostic| error.places.first().map(|(span, _)| (span.text.name.clone(), span.range.start));
     errors.sort_by_cached_key(|error| (place(error), error.message.clone()));
     errors.dedup_by(|a, b| a.message == b.message && place(a) == place(b));
+    // Of all the errors that one line would mend, the first is enough.
+    let mut lines = hashbrown::HashSet::new();
+    errors.retain(|error| match error.topic.as_deref() {
+        Some(crate::base::diagnostic::Topic::LacksOption(line)) => lines.insert(line.clone()),
+        _ => true,
+    });
     Error(errors)
 }

@@ -10,6 +10,13 @@ use crate::base::diagnostic::Diagnostic;
 use crate::plan::{Graph, Id, Op, Passage, Reach};
 use crate::time;
 
+const DELAYED: &str = "its stream is delayed, so it holds events from before the asking instant";
+
+/// A length in words, with the microsecond that each open edge takes off.
+fn rounded(micros: i64) -> String {
+    time::lasting((micros + 2) / 1000 * 1000)
+}
+
 /// How near to the asking instant a fold gets in the rows of a source or a snapshot stream.
 struct Nearest {
     fold: Id,
@@ -67,12 +74,13 @@ fn of_labels(graph: &Graph, uses: &[Use]) -> Vec<Nearest> {
 
 impl Resolver<'_> {
     pub fn refuse_shared_events(&mut self, labels: &[Use], inputs: &[Use]) {
-        let graph = &self.typer.graph;
-        let mut labels = of_labels(graph, labels);
+        let mut labels = of_labels(&self.typer.graph, labels);
         labels.retain(|label| label.age >= 0);
         if labels.is_empty() {
             return;
         }
+        self.refuse_own_events(&labels, inputs);
+        let graph = &self.typer.graph;
         // For each pair of groups, the root whose events they share most of.
         let mut overlaps = BTreeMap::new();
         for feature in of_features(graph, inputs) {
@@ -90,6 +98,33 @@ impl Resolver<'_> {
         }
     }
 
+    /// A label that reaches back past the asking row's own event, whose columns are features.
+    fn refuse_own_events(&mut self, labels: &[Nearest], inputs: &[Use]) {
+        let graph = &self.typer.graph;
+        let mut errors = BTreeMap::new();
+        for used in inputs.iter().filter(|used| used.column().is_some()) {
+            let lags = graph[used.id].rows.map(|rows| graph.roots(rows)).unwrap_or_default();
+            for (scan, ..) in self.own_columns(used.id) {
+                let root = graph.rows(scan);
+                let Some(lag) = lags.get(&root) else { continue };
+                for label in labels.iter().filter(|label| label.root == root && label.age > lag.least) {
+                    let group = self.typer.groups[&label.fold];
+                    let label_group = &self.spec.groups[group];
+                    let error = Diagnostic::new(format!(
+                        "leak: `{}` holds the very event that `{}` is read from",
+                        label_group.title(),
+                        used.title
+                    ))
+                    .at(&used.span, "reads the asking row")
+                    .at(&label_group.name.span, DELAYED)
+                    .help(format!("lengthen the label's `gap` by {}", rounded(label.age - lag.least)));
+                    errors.entry(group).or_insert(error.leaking(used.column()));
+                }
+            }
+        }
+        self.typer.errors.extend(errors.into_values());
+    }
+
     fn overlap_error(&self, groups: [usize; 2], overlap: Overlap) -> Diagnostic {
         let [feature, label] = groups.map(|group| &self.spec.groups[group]);
         let root = &self.typer.graph[overlap.root];
@@ -104,11 +139,10 @@ impl Resolver<'_> {
                 .note(path)
                 .help("set closed = \"left\" on the feature group, or closed = \"right\" on the label group");
         }
-        // An open edge takes a microsecond off.
-        let length = time::lasting((overlap.length + 2) / 1000 * 1000);
+        let length = rounded(overlap.length);
         Diagnostic::new(format!("{both} of the same {length}"))
             .at(&feature.name.span, "reads them with less delay")
-            .at(&label.name.span, "its stream is delayed, so it holds events from before the asking instant")
+            .at(&label.name.span, DELAYED)
             .note(path)
             .help(format!("lengthen the label's `gap`, or the feature's `offset`, by {length}"))
     }

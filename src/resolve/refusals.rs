@@ -1,4 +1,4 @@
-//! The four ways to write a leak, each refused with the path from the outcome to the place that reads it. The last
+//! The ways to write a leak, each refused with the path from the outcome to the place that reads it. The fourth
 //! is in [`overlap`](super::overlap).
 
 use super::Resolver;
@@ -120,7 +120,7 @@ impl Resolver<'_> {
     }
 
     /// The source columns that a node reads outside any lookup.
-    fn own_columns(&self, id: Id) -> Vec<(Id, usize, String)> {
+    pub(super) fn own_columns(&self, id: Id) -> Vec<(Id, usize, String)> {
         let graph = &self.typer.graph;
         let column = |id| match graph.scanned(id)? {
             (source, Field::Column(key)) => Some((id, source, key.clone())),

@@ -132,9 +132,18 @@ impl Schema {
         self.get(name).is_some() || self.may_be_field(name)
     }
 
-    /// The keys of the columns that are fields of a list's items.
-    pub fn fields_of(&self, list: &str) -> Vec<String> {
-        self.places.keys().filter(|key| self.lists_around(key).any(|own| own == list)).cloned().collect()
+    /// The keys of the columns that are fields of a list's items, or of an object in them.
+    pub fn fields_of(&self, holder: &str) -> Vec<String> {
+        let is_field = |key: &&String| field_path(key, holder).is_some() && self.lists_around(key).next().is_some();
+        self.places.keys().filter(is_field).cloned().collect()
+    }
+
+    /// The keys of the lists and objects around a field that are read as text, which has all their fields in it.
+    pub fn texts_holding(&self, field: &str) -> Vec<String> {
+        let Some(list) = self.lists_around(field).next() else { return Vec::new() };
+        let holders = field.match_indices('.').map(|(dot, _)| &field[..dot]).filter(|key| key.len() >= list.len());
+        let is_text = |key: &&str| self.get(key).is_some_and(|column| *column.ty.innermost() == Type::Text);
+        holders.filter(is_text).map(String::from).collect()
     }
 
     /// The expression that a part of a source's `id` is, unless a column has that very name.

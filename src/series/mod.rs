@@ -13,6 +13,7 @@ mod scatter;
 mod scratch;
 pub mod shuffle;
 mod spill;
+mod spilled_bytes;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use chunk::Piece;
 pub use gather::Routing;
 pub use marks::Marks;
 pub use scatter::{Assign, MOST_PARTS, Partitioner, Scattered, scatter, scatter_with_routing};
+pub use spilled_bytes::{BytesWriter, SpilledBytes};
 
 use crate::base::parallel::par_map;
 use crate::value::key::Grouped;

@@ -82,7 +82,7 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (u64, Range<usize>)> {
 /// The text of one field of a line, as a cell would have it.
 pub fn field(line: &[u8], key: &str) -> Option<String> {
     let block = Block { text: line.into(), first_line: 1, stored_bytes: 0 };
-    let raw = jsonl::split(block, &[key.into()], &ColumnKeys::default());
+    let raw = jsonl::split(jsonl::of_lines(block), &[key.into()], &ColumnKeys::default());
     let RawCells::Text(cells) = &raw.columns[0] else { return None };
     let cell = cells.first().filter(|cell| !cell.is_empty())?;
     Some(String::from_utf8_lossy(raw.slice(cell)).into())
@@ -133,7 +133,7 @@ impl<'a> Intake<'a> {
         let text = Vec::from_iter(lines.iter().map(|(_, line)| *line)).join(&b'\n');
         // Counted from 0, a row's line in the block is its place in `lines`.
         let block = Block { text, first_line: 0, stored_bytes: 0 };
-        let mut raw = jsonl::split(block, &self.reader.keys, &self.reader.catalog.schema.keys);
+        let mut raw = jsonl::split(jsonl::of_lines(block), &self.reader.keys, &self.reader.catalog.schema.keys);
         raw.stamps = Some(vec![UNSTAMPED; lines.len()]);
         let validator = RowValidator {
             reader: &self.reader,

@@ -1,5 +1,6 @@
 //! A source's files, opened as far as the names of their columns.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use hashbrown::HashMap;
@@ -8,7 +9,7 @@ use super::files::{self, DataFile};
 use super::format::{Opened, journal};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
-use crate::resolve::Schema;
+use crate::resolve::{Schema, field_path};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
 
@@ -69,15 +70,8 @@ impl Catalog {
 
     pub fn new(source: &Source, OpenedFiles { mut files, version }: OpenedFiles) -> Catalog {
         let mut schema = Schema::default();
-        for opened in files.iter_mut().filter(|opened| opened.file.format == Format::JsonLines) {
+        for opened in files.iter().filter(|opened| matches!(opened.file.format, Format::JsonLines | Format::Json)) {
             schema.keys.add_fields(&opened.names);
-            if opened.names.is_empty() {
-                let hint = format!(
-                    "{} is empty, or holds no JSON object: only the columns in `types` exist",
-                    opened.file.name()
-                );
-                opened.hints.push(hint.into());
-            }
         }
         for opened in &mut files {
             opened.keys = schema.keys.clone();
@@ -90,8 +84,12 @@ impl Catalog {
         }
         schema.lists = files.iter().flat_map(Opened::lists_of_objects).map(|name| schema.keys.of(&name)).collect();
         schema.declare(source);
+        note_repeated_elements(&mut schema, &files);
         note_journal_types(&mut schema, &files, source);
-        schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).take(MOST_HINTS).collect();
+        // Only the first file is opened again for a doubt.
+        let doubted = files.iter().enumerate().filter(|(place, opened)| *place == 0 || opened.names.is_empty());
+        let doubts = doubted.filter_map(|(_, opened)| opened.doubts(&source.reading));
+        schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).chain(doubts).take(MOST_HINTS).collect();
         schema.unreadable = files.is_empty();
         schema.stamped = files.iter().any(|opened| opened.file.format == Format::Journal);
         Catalog { files, schema, version, is_unbounded: false }
@@ -126,8 +124,9 @@ impl Catalog {
         let message =
             format!("`{}` has columns that cannot be read, and are left out: {}", source.title(), names.join(", "));
         Some(
-            Diagnostic::new(message)
-                .note("a column needs a name of its own; maps and nested lists are read by `unnest`"),
+            Diagnostic::new(message).note(
+                "a column needs a name of its own; maps, nested lists and elements that repeat are read by `unnest`",
+            ),
         )
     }
 }
@@ -145,6 +144,24 @@ fn open_all(files: Vec<DataFile>, source: &Source, find_fields: FindFields<'_>) 
         None => Opened::new(file, source),
     };
     par_map(with_fields, open).into_iter().collect()
+}
+
+/// An element of XML that repeats is read only as a list. One that the spec makes a list is a column, repeated or not.
+fn note_repeated_elements(schema: &mut Schema, files: &[Opened]) {
+    if files.iter().all(|opened| opened.file.format != Format::Xml) {
+        return;
+    }
+    for list in schema.lists.clone() {
+        if !schema.fields_of(&list).is_empty() {
+            schema.entry(&list);
+        }
+    }
+    let repeated: BTreeSet<String> = files.iter().flat_map(Opened::repeated).map(|name| fold_case(name)).collect();
+    for column in &mut schema.columns {
+        let key = fold_case(&column.name);
+        let is_within = |element: &String| key == *element || field_path(&key, element).is_some();
+        column.unfit |= repeated.difference(&schema.lists).any(is_within);
+    }
 }
 
 /// Notes how the servers that wrote any of the files read each column.

@@ -44,7 +44,7 @@ use crate::spec::Declared;
 
 /// `payments.csv, line` or `payments.parquet, row`, for a number to follow.
 pub fn place_in(file: &DataFile) -> String {
-    format!("{}, {}", file.name(), if file.is_text() { "line" } else { "row" })
+    format!("{}, {}", file.name(), file.unit())
 }
 
 /// What became of a file's rows. Those not skipped, repeated or rejected are kept.

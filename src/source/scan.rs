@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::cells::{Decimals, Decision, Evidence};
-use super::format::{Opened, Piece, Raw, RawCells};
+use super::format::{Opened, Piece, Raw, RawCells, Wanted};
 use super::intern::SharedDictionary;
 use super::rejects::{Reject, Rejects, Spool};
 use super::validate::{Rejection, RowRules, RowValidator};
@@ -155,7 +155,9 @@ impl Scan<'_> {
         };
         let weight = opened.weight(&piece);
         let mut batches = Vec::new();
-        opened.decode(piece, &self.reader.keys, &self.reader.source.reading, |raw| {
+        let depths = Vec::from_iter(self.decisions.iter().map(|decision| decision.how.depth()));
+        let wanted = Wanted { keys: &self.reader.keys, depths: &depths };
+        opened.decode(piece, wanted, &self.reader.source.reading, |raw| {
             batches.push(self.store(&raw, file)?);
             Ok(())
         })?;

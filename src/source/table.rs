@@ -147,10 +147,6 @@ fn name_at(place: usize, name: &str) -> String {
 fn open(source: &Source) -> Result<Catalog> {
     let Catalog { mut files, version, .. } = Catalog::open(source, Path::new(""))?;
     for opened in &mut files {
-        // The catalog that is made next gives its hints for JSON Lines again.
-        if opened.file.format == Format::JsonLines {
-            opened.hints.clear();
-        }
         if opened.file.format != Format::Csv {
             continue;
         }

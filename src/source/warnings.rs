@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{CellExample, Decision, Evidence, advice};
 use super::format::Opened;
 use super::{Reader, RowCounts, SourceRows, place_in};
-use crate::base::diagnostic::{Diagnostic, Topic, counted, excerpt, part_of};
+use crate::base::diagnostic::{Diagnostic, counted, excerpt, part_of};
 use crate::plan::Field;
 use crate::resolve::Need;
 use crate::series::{Marks, Series};
@@ -48,7 +48,8 @@ impl ColumnReview<'_> {
     fn is_missing_from_files(&self) -> Option<Diagnostic> {
         let lacks_it = |opened: &&Opened| {
             let has_header =
-                !matches!(opened.file.format, Format::JsonLines | Format::Journal) && !opened.names.is_empty();
+                !matches!(opened.file.format, Format::JsonLines | Format::Json | Format::Xml | Format::Journal)
+                    && !opened.names.is_empty();
             let in_folder = opened.file.partitions.iter().any(|(name, _)| opened.keys.of(name) == self.key);
             has_header && !in_folder && opened.places(self.key).next().is_none()
         };
@@ -75,8 +76,7 @@ impl ColumnReview<'_> {
         }
         let place = self.reader.place(example);
         let text = excerpt(&example.text);
-        let topic = || Topic::ReadAsText(self.title.clone());
-        let warning = |why: String| Diagnostic::new(format!("`{}` is read as text: {why}", self.title)).about(topic());
+        let warning = |why: String| Diagnostic::new(format!("`{}` is read as text: {why}", self.title));
         if let Some(readings) = self.evidence.readings() {
             let fault = if readings.len() == 1 { "have bare dates among them" } else { "have no one reading" };
             let mut warning = warning(format!("its times, such as {text} at {place}, {fault}"));

@@ -54,6 +54,10 @@ pub struct Reading {
     pub format: Option<Format>,
     /// Of a Delta table.
     pub version: Option<u64>,
+    /// In JSON the path to the array that holds the rows, and in XML the name of a row's element.
+    pub record: Option<String>,
+    /// Of a workbook.
+    pub sheet: Option<String>,
     pub types: Vec<(Name, Declared)>,
     /// Declared columns that text functions see as they were written, as they do undeclared ones.
     pub as_written: Vec<Name>,
@@ -81,16 +85,23 @@ pub enum Format {
     Arrow,
     Delta,
     Journal,
+    /// JSON that is not an object a line.
+    Json,
+    Xml,
+    Xlsx,
 }
 
 impl Format {
-    pub const ALL: [(&str, Format); 6] = [
+    pub const ALL: [(&str, Format); 9] = [
         ("csv", Format::Csv),
         ("jsonl", Format::JsonLines),
         ("parquet", Format::Parquet),
         ("arrow", Format::Arrow),
         ("delta", Format::Delta),
         ("journal", Format::Journal),
+        ("json", Format::Json),
+        ("xml", Format::Xml),
+        ("xlsx", Format::Xlsx),
     ];
 
     pub fn name(self) -> &'static str {
@@ -121,6 +132,12 @@ impl Quota {
 }
 
 impl Reading {
+    /// The options that hold for a workbook's sheet, once it is written as CSV.
+    pub fn of_sheet(&self) -> Reading {
+        let delimiter = Some(Delimiter::Byte(b','));
+        Reading { delimiter, header: self.header.clone(), skip_rows: self.skip_rows, ..Reading::default() }
+    }
+
     /// What `types` says of a column, which is given by its key.
     pub fn declared(&self, key: &str, keys: &ColumnKeys) -> Option<&Declared> {
         self.types.iter().find(|(name, _)| keys.of(&name.text) == key).map(|(_, declared)| declared)
@@ -360,6 +377,7 @@ pub(super) fn reading(section: &Section<'_>, zone: Zone) -> Reading {
             Encoding::for_label(text.as_bytes()).or(Encoding::for_label(text.replace(['-', '_'], "").as_bytes()));
         found.ok_or_else(|| "expected a name such as utf-8, utf-16le, windows-1252 or shift_jis".to_string())
     };
+    let text = |key| section.get(key).and_then(|node| section.text_of(node)).map(String::from);
     let count = |key, expected| match section.get(key)? {
         Node { content: Content::Int(count @ 0..), .. } => Some(*count as u64),
         node => section.wrong(node, expected),
@@ -367,6 +385,8 @@ pub(super) fn reading(section: &Section<'_>, zone: Zone) -> Reading {
     Reading {
         format: section.choice("format", &Format::ALL),
         version: count("version", "the number of a Delta table's version"),
+        record: text("record"),
+        sheet: text("sheet"),
         types: section.by_column("types").into_iter().filter_map(declared).collect(),
         as_written: section.names("as_written"),
         unnested: Vec::new(),

@@ -84,7 +84,9 @@ pub fn time(bytes: &[u8]) {
 /// Whatever `init` drafts for a file must build, and account for every row.
 fn log(name: &str, bytes: &[u8]) {
     with_file(name, bytes, |file| {
-        let Ok(draft) = init::draft(&[file.display().to_string()], &Silent, &mut Vec::new()) else { return };
+        let logs = vec![file.display().to_string()];
+        let options = init::Options { logs, settings: Vec::new(), wanted: init::Wanted::Features, output: None };
+        let Ok(draft) = init::draft(&options, &Silent, &mut Vec::new()) else { return };
         let built = build(&draft, file).unwrap_or_else(|error| panic!("{error}\n{draft}"));
         assert_eq!(built.manifest.inputs[0].kept, built.manifest.rows);
     });

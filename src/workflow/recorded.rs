@@ -8,12 +8,11 @@ use crate::manifest::InputEntry;
 use crate::source::files;
 use crate::spec::Format;
 use crate::spec::document::{self, Base, Node};
-use crate::storage;
 
 /// The inputs whose bytes are no longer those recorded.
 pub fn changed_inputs(inputs: &[InputEntry], root: &Path) -> Result<Vec<String>> {
     let changed = |input: &InputEntry| {
-        Ok((files::digest(&storage::join(root, &input.path))? != input.digest).then(|| input.path.clone()))
+        Ok((files::digest(&files::locate(root, &input.path))? != input.digest).then(|| input.path.clone()))
     };
     let mut changed: Vec<String> =
         par_map(inputs, changed).into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();

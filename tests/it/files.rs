@@ -142,3 +142,13 @@ fn files_are_synced_before_their_renames_and_the_folder_after() {
         ["a file, with 0 in place", "a file, with 0 in place", "a folder, with 2 in place"]
     );
 }
+
+#[test]
+fn peek_shows_the_fields_of_items_that_the_spec_reads() {
+    let spec = "sources.e = { path = 'e.jsonl', time = 't' }\nevents.i = { from = 'e', unnest = 'items' }\n\
+                matrix = { from = 'i', select = 'items.sku' }";
+    let project = Project::new([("spec.toml", spec), ("e.jsonl", r#"{"t":"2025-01-01","items":[{"sku":"mug"}]}"#)]);
+    for stream in ["e", "i"] {
+        assert!(project.run(&["peek", "spec.toml", stream]).succeeded().stdout.contains("mug"));
+    }
+}

@@ -8,6 +8,7 @@ mod determinism;
 mod disturbed;
 mod failures;
 mod files;
+mod init;
 mod journals;
 mod limits;
 mod lookahead;

@@ -163,16 +163,6 @@ fn an_audit_takes_columns_that_are_constants() {
     project.run(&["explain", "spec.toml", "--row", "1"]).succeeded();
 }
 
-#[test]
-fn init_takes_no_header_for_a_title_whatever_the_cells_hold() {
-    for (note, line) in [("\"x, y\"", ""), ("a|b|c|d|e", ""), ("\"a \\\"b\\\" c\"", "escape = '\\'")] {
-        let rows: String = (1..10).map(|day| format!("2025-01-0{day}T01:00Z,u{},{note}\n", day % 2)).collect();
-        let project = Project::new([("e.csv", &*format!("at,user,note\n{rows}"))]);
-        let drafted = project.run(&["init", "e.csv"]).succeeded().stdout;
-        assert!(drafted.contains("\"at\"") && drafted.contains(line) && !drafted.contains("skip_rows"), "{drafted}");
-    }
-}
-
 /// A spec, its log, and what release 0.1.0 built from them.
 fn stored() -> Project {
     let project = Project::new([]);

@@ -12,6 +12,7 @@ use crate::base::progress::Silent;
 use crate::matrix::{Format, Matrix};
 use crate::plan::Field;
 use crate::series::Series;
+use crate::source::format::Opened;
 use crate::source::format::redact::{Action, Edit, Redaction};
 use crate::source::{Catalog, Log, files};
 use crate::spec::Source;
@@ -50,9 +51,13 @@ fn common_folder(paths: &[PathBuf]) -> PathBuf {
 impl Input<'_> {
     /// Fails unless a copy can be written in the source's own format.
     pub fn check_format(&self) -> Result<()> {
-        let Some(opened) = self.catalog.files.iter().find(|opened| !opened.can_be_redacted()) else { return Ok(()) };
-        let format = opened.file.format.name();
-        let error = Diagnostic::new(format!("`{}` cannot be cut, since its format is {format}", self.source.title()));
+        let is_uncut = |opened: &&Opened| !opened.can_be_redacted() || !opened.file.is_stored();
+        let Some(opened) = self.catalog.files.iter().find(is_uncut) else { return Ok(()) };
+        let why = match opened.can_be_redacted() {
+            true => "it comes from a pipe or an archive".into(),
+            false => format!("its format is {}", opened.file.format.name()),
+        };
+        let error = Diagnostic::new(format!("`{}` cannot be cut, since {why}", self.source.title()));
         Err(error
             .help("give the audit and the command a copy in Parquet, or pass a function to `audit` in Python")
             .into())

@@ -1,250 +1,189 @@
-//! What a log's columns are likely for, from their names and their values.
+//! What a log's columns are likely for.
 
 use std::cmp::Reverse;
 
-use super::profile::{Measured, Profile};
+use super::clock::EventTime;
+use super::columns::{ACTORS, AMOUNTS, Measured, OTHER_MEASURES, OUTCOMES, THINGS, count_distinct};
+use super::profile::Profile;
 use crate::base::diagnostic::Diagnostic;
-use crate::base::diagnostic::Topic;
-use crate::base::naming::{self, ARRIVALS, TIMES, snake};
-use crate::spec::sql::quote;
-use crate::time::{DAY, iso};
-use crate::value::{Type, Value};
+use crate::base::naming::{ARRIVALS, snake};
+use crate::spec::sql::fold_case;
+use crate::value::{Type, key};
 
-// Each list holds the beginnings of words.
-const OUTCOMES: &str = "fraud label target churn default chargeback disput refund cancel delay outcome status result convert returned \
-                        resolved closed settled deliver landed shipped late";
-const FIXED_DATES: &str = "birth dob signup signed registered joined expir due since";
-const ENTITIES: &str =
-    "user card customer client account merchant device member shop store product item sku sender payer email ip";
-const CALENDAR_PARTS: &str = "year month day hour minute second week zip postal code lat lon";
+const MOST_MEASURES: usize = 2;
+const MOST_CATEGORIES: usize = 4;
+/// The most values that a category has.
+const CATEGORY_VALUES: usize = 200;
 
 pub struct Guess<'p> {
     pub profile: &'p Profile,
     /// A table has none.
-    pub time: Option<Time<'p>>,
+    pub time: Option<EventTime<'p>>,
     /// A column that differs in every row.
     pub id: Option<&'p Measured>,
+    /// What events may be about, the likeliest first.
     pub keys: Vec<&'p Measured>,
     pub measures: Vec<&'p Measured>,
-    pub arrivals: Vec<&'p Measured>,
-    /// Each with the reason to think so.
-    pub outcomes: Vec<(&'p Measured, String)>,
-    pub rejects: Option<(u64, Diagnostic)>,
+    pub categories: Vec<&'p Measured>,
+    pub arrival: Option<&'p Measured>,
+    /// Those that seem to be filled in after their event.
+    pub outcomes: Vec<&'p Measured>,
+    pub rejects: Option<Rejects>,
     /// The warnings that reading it gives.
     pub notes: Vec<Diagnostic>,
 }
 
-pub struct Time<'p> {
-    pub expression: String,
-    pub column: Option<&'p Measured>,
-    pub dated: bool,
-    /// From the first event to the last, in microseconds, if that is known.
-    pub span: Option<i64>,
+pub struct Rejects {
+    pub count: u64,
+    pub report: Diagnostic,
 }
 
-impl Measured {
-    fn is_named(&self, beginnings: &str) -> bool {
-        naming::suggests(&self.name, beginnings)
-    }
-
-    fn is_named_as_id(&self) -> bool {
-        naming::suggests_id(&self.name)
-    }
-
-    /// A row's value as an instant, if it is a time, a date or an epoch number.
-    fn instant(&self, row: usize) -> Option<i64> {
-        match self.values.get(row) {
-            Value::Time(time) => Some(time),
-            Value::Date(date) => Some(date * DAY),
-            number @ (Value::Int(_) | Value::Float(_)) => {
-                iso::parse_epoch(number.to_string().as_bytes(), None).map(|stamp| stamp.micros)
-            }
-            _ => None,
-        }
-    }
-
-    fn sample(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        (0..self.values.len()).step_by(self.values.len() / 10_000 + 1)
-    }
-
-    pub fn is_time(&self) -> bool {
-        match self.values.ty {
-            Type::Time | Type::Date => true,
-            Type::Int | Type::Float => {
-                let named = self.is_named(TIMES) || self.is_named("at t") || self.is_named(ARRIVALS);
-                named
-                    && self.filled() > 0
-                    && self.sample().all(|row| !self.values.is_valid(row) || self.instant(row).is_some())
-            }
-            _ => !self.time_readings.is_empty(),
-        }
-    }
-
-    pub fn is_binary(&self) -> bool {
-        self.values.ty == Type::Bool
-            || self.values.ty == Type::Int
-                && self.values.values().all(|value| matches!(value, Value::Null | Value::Int(0 | 1)))
-    }
-
-    /// Whether it is never before `time`, and sometimes after.
-    fn follows(&self, time: &Measured) -> bool {
-        let mut pairs = self.sample().filter_map(|row| self.instant(row).zip(time.instant(row)));
-        let slack = if self.values.ty == Type::Date { DAY } else { 0 };
-        pairs.clone().all(|(own, time)| own + slack >= time) && pairs.any(|(own, time)| own > time)
-    }
-
-    /// Whether it is null in nearly the same rows as another column.
-    fn is_null_with(&self, other: &Measured) -> bool {
-        let Some((own, other)) = self.values.nulls.as_ref().zip(other.values.nulls.as_ref()) else { return false };
-        let both = own.len() - (own.inner() | other.inner()).count_set_bits();
-        both >= 20 && 10 * both >= 9 * own.null_count().max(other.null_count())
-    }
+pub fn is_among(column: &Measured, columns: &[&Measured]) -> bool {
+    columns.iter().any(|own| fold_case(&own.name) == fold_case(&column.name))
 }
 
-impl<'p> Time<'p> {
-    fn guess(profile: &'p Profile) -> Option<Time<'p>> {
-        let rank = |column: &&Measured| {
-            let suspect = [ARRIVALS, OUTCOMES].iter().any(|words| column.is_named(words));
-            let follows = profile.columns.iter().any(|other| {
-                other.is_time()
-                    && !other.is_named(FIXED_DATES)
-                    && other.values.ty != Type::Date
-                    && column.follows(other)
-            });
-            (
-                100 * column.filled() < 95 * profile.rows,
-                suspect,
-                column.values.ty == Type::Date,
-                follows,
-                !column.is_named(TIMES),
-            )
-        };
-        let Some(column) =
-            profile.columns.iter().filter(|column| column.is_time() && !column.is_named(FIXED_DATES)).min_by_key(rank)
-        else {
-            let [year, month, day] = ["year", "month", "day"].map(|part| {
-                profile.column(part).filter(|part| part.values.ty == Type::Int).map(|part| quote(&part.name))
-            });
-            return Some(Time {
-                expression: format!("date(make_timestamp({}, {}, {}, 0, 0, 0))", year?, month?, day?),
-                column: None,
-                dated: true,
-                span: None,
-            });
-        };
-        let instants =
-            || column.sample().chain(column.values.len().checked_sub(1)).filter_map(|row| column.instant(row));
-        let dated = column.values.ty == Type::Date
-            || column.time_readings.first().is_some_and(|reading| reading.starts_with("date"));
-        Some(Time {
-            expression: quote(&column.name),
-            column: Some(column),
-            dated,
-            span: instants().max().zip(instants().min()).map(|(last, first)| last - first),
-        })
+/// Whether nearly every value that repeats does so within a moment, as an invoice's number does. It has no history.
+fn is_momentary(column: &Measured, time: &EventTime<'_>) -> bool {
+    let numbered = key::number_alone(std::slice::from_ref(&column.values), column.values.len(), false);
+    let mut instants = vec![Vec::new(); numbered.count as usize];
+    for (number, instant) in numbered.own.iter().zip(&time.instants) {
+        if let Some(own) = instants.get_mut(*number as usize) {
+            own.extend(*instant);
+        }
     }
+    instants.retain(|own| own.len() > 1);
+    let moment = time.span() / 1000;
+    let lasts = |own: &&Vec<i64>| own.iter().any(|instant| (instant - own[0]).abs() > moment);
+    20 * instants.iter().filter(lasts).count() < instants.len()
+}
+
+/// Whether two columns name the same things, as a user's id and login do.
+fn are_synonyms(a: &Measured, b: &Measured) -> bool {
+    let fewer = a.distinct.min(b.distinct);
+    let is_near = |count: usize| 10 * count <= 11 * fewer;
+    is_near(a.distinct.max(b.distinct)) && is_near(count_distinct(&[a.values.clone(), b.values.clone()]))
+}
+
+/// Those that are named so, that are null with one that is, or that are later times.
+fn outcomes<'p>(columns: &[&'p Measured], time: &EventTime<'_>, label: Option<&'p Measured>) -> Vec<&'p Measured> {
+    let is_named = |column: &&Measured| column.is_named(OUTCOMES) && !column.is_named_as_id();
+    let named = Vec::from_iter(columns.iter().copied().filter(is_named).chain(label));
+    let is_outcome = |column: &&Measured| {
+        is_among(column, &named) || time.is_before(column) || named.iter().any(|own| column.is_null_with(own))
+    };
+    let mut outcomes = Vec::from_iter(columns.iter().copied().filter(is_outcome));
+    // A nested field that is mostly null belongs to one kind of event.
+    outcomes.retain(|column| column.depth() == 0 || column.is_mostly_filled() || is_among(column, label.as_slice()));
+    outcomes.sort_by_key(|column| (column.depth(), !column.is_mostly_filled()));
+    outcomes
 }
 
 impl<'p> Guess<'p> {
-    pub fn new(profile: &'p Profile, all: &'p [Profile]) -> Guess<'p> {
-        let time = Time::guess(profile);
-        let time_column = time.as_ref().and_then(|time| time.column);
-        let others = || {
-            profile.columns.iter().filter(|column| {
-                time_column.is_none_or(|time| time.name != column.name) && snake(&column.name) != "event_time"
-            })
-        };
-        let follows = |column: &Measured| time_column.is_some_and(|time| column.follows(time));
-        let is_arrival = |column: &&Measured| {
-            column.is_time()
-                && (column.is_named(ARRIVALS)
-                    || follows(column)
-                        && column.filled() == profile.rows
-                        && !column.is_named(OUTCOMES)
-                        && !column.is_named(FIXED_DATES))
-        };
-        let named: Vec<&Measured> =
-            others().filter(|column| column.is_named(OUTCOMES) && !column.is_named_as_id()).collect();
-        let outcome = |column: &'p Measured| match named
-            .iter()
-            .find(|outcome| outcome.name == column.name || column.is_null_with(outcome))
-        {
-            _ if time.is_none() || is_arrival(&column) => None,
-            _ if named.iter().any(|outcome| outcome.name == column.name) => Some((column, "by its name".to_string())),
-            Some(outcome) => Some((column, format!("it is null where `{}` is", outcome.name))),
-            None => (column.is_time() && follows(column) && !column.is_named(FIXED_DATES))
-                .then(|| (column, "it is a later time, and often null".into())),
-        };
-        let outcomes: Vec<_> = others().filter_map(outcome).collect();
-        let plain = || {
-            others().filter(|column| {
-                !column.is_time()
-                    && column.filled() > 0
-                    && outcomes.iter().all(|(outcome, _)| outcome.name != column.name)
-            })
-        };
-        let shared = |column: &Measured| all.iter().filter(|other| other.column(&column.name).is_some()).count() > 1;
-        let identifies = |column: &Measured| {
-            let names_its_rows = profile.name.strip_suffix('s').is_some_and(|singular| snake(&column.name) == singular);
-            names_its_rows || column.is_named_as_id() || column.is_named(ENTITIES)
-        };
-
-        let unique = plain().filter(|column| {
-            column.distinct == profile.rows && column.filled() == profile.rows && column.values.ty != Type::Bool
-        });
-        let id = unique
-            .filter(|column| time.is_none() || column.is_named_as_id())
-            .min_by_key(|column| (!shared(column), !identifies(column)));
-        let repeats = |column: &&Measured| {
-            column.distinct < column.filled()
-                || identifies(column) && id.is_none_or(|id| id.name != column.name)
-                || shared(column)
-        };
-        let mut keys: Vec<_> = plain()
-            .filter(|column| column.values.ty == Type::Text || column.values.ty == Type::Int && identifies(column))
-            .filter(repeats)
-            .collect();
-        keys.sort_by_key(|column| {
-            (!identifies(column), !shared(column), 2 * column.distinct > column.filled(), Reverse(column.distinct))
-        });
-        let is_measure = |column: &&Measured| {
-            matches!(column.values.ty, Type::Int | Type::Float)
-                && !identifies(column)
-                && !column.is_named(CALENDAR_PARTS)
-                && !column.is_named(TIMES)
-        };
-        let mut measures: Vec<_> = plain()
-            .filter(is_measure)
-            .filter(|column| column.values.ty == Type::Float || column.distinct > 2)
-            .collect();
-        measures.sort_by_key(|column| {
-            (!column.is_named("amount price value total distance"), column.values.ty != Type::Float)
-        });
-        measures.truncate(2);
-        // The time gets its format in the draft, so how it was read with none is of no interest.
-        let moot = time_column.map(|time| Topic::ReadAsText(format!("{}.{}", profile.name, time.name)));
-        let is_moot = |warning: &&Diagnostic| moot.is_some() && warning.topic.as_deref() == moot.as_ref();
-        let notes = profile.warnings.iter().filter(|warning| !is_moot(warning)).cloned().collect();
-        Guess {
+    /// `label` is a column that the user wants to predict.
+    pub fn new(profile: &'p Profile, all: &'p [Profile], label: Option<&str>) -> Guess<'p> {
+        let mut guess = Guess {
             profile,
-            id,
-            keys,
-            measures,
-            arrivals: others().filter(is_arrival).collect(),
-            outcomes,
-            time,
+            time: EventTime::guess(profile),
+            id: None,
+            keys: Vec::new(),
+            measures: Vec::new(),
+            categories: Vec::new(),
+            arrival: None,
+            outcomes: Vec::new(),
             rejects: None,
-            notes,
+            notes: profile.doubts.clone(),
+        };
+        let mut rest = Vec::from_iter(&profile.columns);
+        rest.retain(|column| column.filled() > 0 && snake(&column.name) != "event_time");
+        if let Some(time) = &guess.time {
+            rest.retain(|column| !time.reads(column));
+            let is_arrival = |column: &&Measured| {
+                let is_always_later = column.filled() == profile.rows && time.is_before(column);
+                column.is_time() && column.is_mostly_filled() && column.is_named(ARRIVALS)
+                    || is_always_later && !column.is_named(OUTCOMES)
+            };
+            guess.arrival = rest.iter().copied().find(is_arrival);
+            rest.retain(|column| !is_arrival(column));
+            guess.outcomes = outcomes(&rest, time, label.and_then(|name| profile.column(name)));
         }
+        rest.retain(|column| !column.is_time() && column.is_mostly_filled() && !is_among(column, &guess.outcomes));
+        let is_shared = |column: &Measured| all.iter().filter(|other| other.column(&column.name).is_some()).count() > 1;
+        guess.id = guess.find_id(&rest, &is_shared);
+        guess.keys = guess.find_keys(&rest, &is_shared);
+        guess.measures = rest.iter().copied().filter(|column| column.is_measure()).collect();
+        guess.measures.sort_by_key(|column| {
+            (!column.is_named(AMOUNTS), !column.is_named(OTHER_MEASURES), column.depth(), Reverse(column.filled()))
+        });
+        guess.measures.truncate(MOST_MEASURES);
+        let is_category = |column: &&Measured| {
+            let has_few_values = (2..=CATEGORY_VALUES.min(column.filled() / 5)).contains(&column.distinct);
+            has_few_values && !column.is_measure() && !column.is_prose() && column.values.ty != Type::Float
+        };
+        let categories = rest.iter().copied().filter(is_category);
+        guess.categories = categories.filter(|column| !column.is_named("year month day")).collect();
+        guess.categories.sort_by_key(|column| column.depth());
+        guess.categories.truncate(MOST_CATEGORIES);
+        guess
     }
 
+    fn identifies(&self, column: &Measured) -> bool {
+        let singular = self.profile.name.strip_suffix('s');
+        singular.is_some_and(|singular| snake(&column.name) == singular) || column.names_an_entity()
+    }
+
+    fn find_id(&self, columns: &[&'p Measured], is_shared: &dyn Fn(&Measured) -> bool) -> Option<&'p Measured> {
+        let is_unique = |column: &&Measured| {
+            column.distinct == self.profile.rows && matches!(column.values.ty, Type::Int | Type::Text)
+        };
+        let unique = columns.iter().copied().filter(is_unique);
+        // Tomorrow's log may well have a user twice, so a user is no event's id.
+        let is_id = |column: &&Measured| self.time.is_none() || column.is_named_as_id() && !column.is_named(ACTORS);
+        unique.filter(is_id).min_by_key(|column| (!is_shared(column), !self.identifies(column), column.depth()))
+    }
+
+    fn find_keys(&self, columns: &[&'p Measured], is_shared: &dyn Fn(&Measured) -> bool) -> Vec<&'p Measured> {
+        let may_be_key = |column: &&Measured| {
+            let identifies = self.identifies(column);
+            let is_own_id = self.id.is_some_and(|id| id.name == column.name);
+            let repeats = (2..column.filled()).contains(&column.distinct) || identifies && !is_own_id;
+            let is_name = match column.values.ty {
+                Type::Text => identifies || !column.is_prose(),
+                _ => identifies && column.is_whole(),
+            };
+            is_name && (is_shared(column) || repeats && (column.distinct > 1 || column.filled() == 1))
+        };
+        let has_history = |column: &&Measured| {
+            let is_momentary = || self.time.as_ref().is_some_and(|time| is_momentary(column, time));
+            is_shared(column) || column.is_named(ACTORS) || !is_momentary()
+        };
+        let mut candidates = Vec::from_iter(columns.iter().copied().filter(may_be_key).filter(has_history));
+        candidates.sort_by_cached_key(|column| {
+            let faults = [
+                !self.identifies(column),
+                !column.is_named(ACTORS),
+                !is_shared(column),
+                !column.is_named(THINGS),
+                10 * column.distinct > 9 * column.filled(),
+            ];
+            (faults, column.depth(), !column.is_named_as_id(), Reverse(column.distinct))
+        });
+        let mut keys: Vec<&Measured> = Vec::new();
+        for column in candidates {
+            if is_shared(column) || !keys.iter().take(3).any(|key| are_synonyms(key, column)) {
+                keys.push(column);
+            }
+        }
+        keys
+    }
+
+    /// An outcome that is a yes or a no.
     pub fn label(&self) -> Option<&'p Measured> {
-        self.outcomes.iter().map(|(column, _)| *column).find(|column| column.is_binary())
+        self.outcomes.iter().copied().find(|column| column.is_binary() && column.is_mostly_filled())
     }
 
     /// The warning for a time that can be read in several ways.
     pub fn doubt(&self) -> Option<Diagnostic> {
-        let column = self.time.as_ref()?.column.filter(|column| column.time_readings.len() > 1)?;
+        let column = self.time.as_ref()?.columns.iter().find(|column| column.time_readings.len() > 1)?;
         let warning = Diagnostic::new(format!(
             "the times in `{}.{}` can be read in {} ways, and the spec has a guess",
             self.profile.name,
@@ -253,10 +192,4 @@ impl<'p> Guess<'p> {
         ));
         Some(warning.help(format!("keep the right one of: {}", column.time_readings.join(", "))))
     }
-}
-
-/// The log to label: one that has a label, or else the longest.
-pub fn main_log(guesses: &[Guess<'_>]) -> Option<usize> {
-    let logs = (0..guesses.len()).filter(|log| guesses[*log].time.is_some());
-    logs.min_by_key(|log| (guesses[*log].label().is_none(), Reverse(guesses[*log].profile.rows)))
 }

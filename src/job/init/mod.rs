@@ -2,95 +2,108 @@
 //!
 //! The draft is then read and compiled like any other, and allows the rejects that this finds, so it builds as it stands.
 
+mod clock;
+mod columns;
+mod draft;
 mod guess;
+mod paths;
 mod profile;
-mod text;
+mod task;
+mod toml;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use guess::Guess;
-use profile::Profile;
+use profile::{Profile, ReadingOption};
+pub use task::Wanted;
 
-use crate::base::diagnostic::{Diagnostic, Result, Span, counted};
+use crate::base::diagnostic::{Diagnostic, Error, Result, Span, counted};
 use crate::base::progress::Meter;
+use crate::matrix::staged::{self, Staged};
+use crate::spec::Spec;
 use crate::spec::document::{self, Base, Node};
 use crate::workflow::{Job, Request};
+
+pub struct Options {
+    pub logs: Vec<String>,
+    /// Reading options, each as `KEY=VALUE`.
+    pub settings: Vec<String>,
+    pub wanted: Wanted,
+    pub output: Option<PathBuf>,
+}
 
 fn parse(text: &str) -> Result<Node> {
     document::parse(&Span::whole("the drafted spec", text), &Base::Spec(PathBuf::new()))
 }
 
-pub fn draft(paths: &[String], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<String> {
+/// Gives the draft, which it also writes to `output` if there is one.
+pub fn draft(options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<String> {
+    let staged = options.output.as_deref().map(stage).transpose()?;
+    // This refuses any setting that is no reading option.
+    Spec::of_table(Path::new(""), &options.settings)?;
+    let given = Vec::from_iter(options.settings.iter().map(|setting| ReadingOption::given(setting)));
     let mut names = Vec::new();
-    let profile = |paths: Vec<&str>| Profile::read(text::fresh(&mut names, &stem(paths[0])), &paths, meter);
-    let profiles = families(paths).into_iter().map(profile).collect::<Result<Vec<_>>>()?;
-    let mut guesses: Vec<Guess<'_>> = profiles.iter().map(|profile| Guess::new(profile, &profiles)).collect();
-    let Some(main) = guess::main_log(&guesses) else {
-        let mut error =
-            Diagnostic::new("no column of these files looks like a time, and a matrix needs a log of timed events");
-        error.notes.extend(
-            profiles.iter().map(|profile| format!("{} has the columns {}", profile.paths[0], profile.listed())),
-        );
-        error
-            .help
-            .extend(profiles.iter().flat_map(|profile| profile.warnings.iter().map(|warning| warning.message.clone())));
-        return Err(error
-            .help("write the source by hand: its `time` may be any expression, and `types` takes a format")
-            .into());
-    };
-    let job = Job::new(parse(&text::spec(&guesses, main))?, Vec::new(), &Request::default())?;
+    let mut profiles = Vec::new();
+    for paths in paths::families(&options.logs) {
+        let name = toml::fresh(&mut names, &paths::stem(&paths[0]));
+        profiles.push(Profile::read(name, paths, given.clone(), meter)?);
+    }
+    let label = options.wanted.label();
+    let mut guesses = Vec::from_iter(profiles.iter().map(|profile| Guess::new(profile, &profiles, label)));
+    if guesses.iter().all(|guess| guess.time.is_none()) {
+        return Err(no_time(&profiles));
+    }
+    let main = options.wanted.main_log(&guesses)?;
+    let task = options.wanted.task(&guesses[main])?;
+    try_out(&draft::spec(&guesses, main, &task, Path::new("")), &mut guesses, meter, warnings)?;
+    warnings.extend(guesses.iter().filter_map(Guess::doubt).chain(task.doubt()));
+
+    let folder = options.output.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+    let text = draft::spec(&guesses, main, &task, folder);
+    if let Some(staged) = staged {
+        staged.fill(|mut file| file.write_all(text.as_bytes()))?;
+        staged::commit([staged])?;
+    }
+    Ok(text)
+}
+
+fn stage(path: &Path) -> Result<Staged> {
+    if path.exists() {
+        let error = Diagnostic::new(format!("{} exists, and `init` writes over no file", path.display()));
+        return Err(error.help("name a new one with -o").into());
+    }
+    Staged::new(path)
+}
+
+fn no_time(profiles: &[Profile]) -> Error {
+    let mut error =
+        Diagnostic::new("no column of these files looks like a time, and a matrix needs a log of timed events");
+    for profile in profiles {
+        error.notes.push(format!("{} has the columns {}", profile.paths[0], profile.listed()));
+        error.help.extend(profile.doubts.iter().map(|doubt| doubt.message.clone()));
+    }
+    error
+        .help("give the format of its times, as in --set 'types.when=time:%d.%m.%Y %Hh%M'")
+        .help("or write the source by hand: its `time` may be any expression")
+        .into()
+}
+
+/// Reads the logs as a draft says, and adds to the guesses what comes up.
+fn try_out(text: &str, guesses: &mut [Guess<'_>], meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    let job = Job::new(parse(text)?, Vec::new(), &Request::default())?;
     for (index, source) in job.spec.sources.iter().enumerate() {
         let Some(guess) = guesses.iter_mut().find(|guess| guess.profile.name == source.name.text) else { continue };
         let log = job.reader(index).read(meter)?;
-        guess.notes.extend(log.warnings.iter().filter(|warning| !guess.profile.warnings.contains(warning)).cloned());
-        if log.rejects.count > 0 {
+        guess.notes.extend(log.warnings.iter().cloned());
+        if log.rejects.count > 0 && !guess.profile.sets("max_rejects") {
             let mut report = log.rejects.report(source, log.counts().rows);
             report.message = format!("{} cannot be read, and will be left out", counted(log.rejects.count, "row"));
             report.help.pop();
             let warning = format!("the spec lets `{}` reject rows: see the note at its `max_rejects`", source.title());
             warnings.push(Diagnostic::new(warning));
-            guess.rejects = Some((log.rejects.count, report));
+            guess.rejects = Some(guess::Rejects { count: log.rejects.count, report });
         }
     }
-    warnings.extend(guesses.iter().filter_map(Guess::doubt));
-    Ok(text::spec(&guesses, main))
-}
-
-/// A log's name: its file's, less extensions, patterns and a serial number, or else its folder's.
-fn stem(path: &str) -> String {
-    let of_part = |part: &Path| {
-        let name = part.file_name()?.to_str()?.split('.').next().filter(|name| !name.contains('='))?;
-        let name = name.trim_matches(|c: char| !c.is_alphabetic());
-        (!name.is_empty() && !name.starts_with("part-") && name != "part").then(|| name.to_string())
-    };
-    Path::new(path).ancestors().find_map(of_part).unwrap_or_else(|| "log".into())
-}
-
-/// Paths that differ only in their digits are one log, as when a shell has expanded a pattern.
-fn families(paths: &[String]) -> Vec<Vec<&str>> {
-    let shape = |path: &&str| {
-        (
-            stem(path),
-            Path::new(path).parent().map(|folder| folder.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")),
-        )
-    };
-    crate::base::lists::group_by(paths.iter().map(String::as_str), shape)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_log_is_named_for_its_file_or_its_folder() {
-        for (path, name) in [
-            ("data/payments.csv.gz", "payments"),
-            ("payments/*.csv", "payments"),
-            ("clicks_2025-03.jsonl", "clicks"),
-            ("orders/day=2025-03-01/part-0-ab12.parquet", "orders"),
-            ("7.csv", "log"),
-        ] {
-            assert_eq!(stem(path), name);
-        }
-    }
+    Ok(())
 }

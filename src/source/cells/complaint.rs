@@ -3,7 +3,7 @@
 use super::CellParser;
 use super::token::{CellToken, advice};
 use crate::base::diagnostic::excerpt;
-use crate::source::format::FOR_BACKSLASHES;
+use crate::source::format::{FOR_BACKSLASHES, Garbling};
 use crate::source::rejects::Reason;
 use crate::spec::Declared;
 use crate::time::strftime::Format;
@@ -14,6 +14,7 @@ const FOR_ENCODING: &str = "set the file's encoding, such as encoding = \"window
 const FOR_ZONE_NAME: &str = "an abbreviation such as BST has several meanings, so it is read only if the source's \
     `timezone` uses it at that time: set that, as in timezone = \"Europe/London\"";
 const FOR_POINT_ZERO: &str = "it was written as a float: in `types`, give that format with `.0` at its end";
+const FOR_REPEATS: &str = "an element that repeats is a list: `unnest` it, or declare it as \"list\" in `types`";
 const FOR_NULL: &str = "if such cells mean null, list them in `nulls`";
 const FOR_ROUNDED: &str = "a spreadsheet has rounded this number, and its last digits are lost: export it in full";
 
@@ -25,9 +26,14 @@ pub struct BadCell {
 }
 
 impl BadCell {
-    pub(super) fn garbled(row: usize, cell: &[u8]) -> BadCell {
+    pub(super) fn garbled(row: usize, cell: &[u8], how: Garbling) -> BadCell {
         let found = excerpt(&String::from_utf8_lossy(cell));
-        let reason = Reason::expected("a quoted cell to end at its closing quote", found).advice(FOR_BACKSLASHES);
+        let reason = match how {
+            Garbling::Escapes => {
+                Reason::expected("a quoted cell to end at its closing quote", found).advice(FOR_BACKSLASHES)
+            }
+            Garbling::Repeated => Reason::expected("one element", format!("several, from {found}")).advice(FOR_REPEATS),
+        };
         BadCell { row: row as u32, reason, is_lossy: false }
     }
 }

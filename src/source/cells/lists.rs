@@ -80,8 +80,8 @@ impl CellParser<'_> {
             RawCells::AmongObjects { rows, .. } if rows.binary_search(&(row as u32)).is_ok() => {
                 return Err(Reason::expected("a JSON array", "an object".to_string()));
             }
-            RawCells::Garbled { cells, rows } if rows.binary_search(&(row as u32)).is_ok() => {
-                return Err(BadCell::garbled(row, raw.slice(&cells[row])).reason);
+            RawCells::Garbled { cells, rows, how } if rows.binary_search(&(row as u32)).is_ok() => {
+                return Err(BadCell::garbled(row, raw.slice(&cells[row]), *how).reason);
             }
             RawCells::Text(cells) | RawCells::Garbled { cells, .. } | RawCells::AmongObjects { cells, .. } => {
                 raw.slice(&cells[row]).into()
@@ -144,7 +144,7 @@ impl CellParser<'_> {
             return self.stored(column, Evidence::default());
         }
         let parser = CellParser { decision: &decision, need: self.need.of_items(), selected: None, ..*self };
-        parser.texts(&Raw::of_lines(lines), &[], |item| texts[item].as_bytes().into())
+        parser.texts(&Raw::of_lines(lines), None, |item| texts[item].as_bytes().into())
     }
 }
 

@@ -23,7 +23,7 @@ use token::CellToken;
 pub use token::{advice, reads_as_number};
 use unicode_normalization::UnicodeNormalization;
 
-use super::format::{Raw, RawCells};
+use super::format::{Garbling, Raw, RawCells};
 use crate::expr::Cast;
 use crate::resolve::Need;
 use crate::spec::{Declared, Reading};
@@ -107,10 +107,12 @@ impl CellParser<'_> {
             (RawCells::Decimals(decimals), _) => self.decimals(raw, decimals),
             (RawCells::Typed(column, notes), _) => self.typed(raw, column, *notes),
             (RawCells::Text(cells) | RawCells::AmongObjects { cells, .. }, None) => {
-                self.texts(raw, &[], |row| cell(&cells[row]))
+                self.texts(raw, None, |row| cell(&cells[row]))
             }
-            (RawCells::Garbled { cells, rows }, None) => self.texts(raw, rows, |row| cell(&cells[row])),
-            (_, Some(text)) => self.texts(raw, &[], |_| text.as_bytes().into()),
+            (RawCells::Garbled { cells, rows, how }, None) => {
+                self.texts(raw, Some((rows, *how)), |row| cell(&cells[row]))
+            }
+            (_, Some(text)) => self.texts(raw, None, |_| text.as_bytes().into()),
             (RawCells::Missing, None) => {
                 self.stored(Column::all_null(self.decision.how.ty().clone(), raw.lines.len()), Evidence::default())
             }
@@ -164,7 +166,7 @@ impl CellParser<'_> {
 
     /// Parses the text of a column's values. Its own faults stay.
     fn through_text(&self, raw: &Raw, column: &Column) -> ParsedColumn {
-        let mut parsed = self.texts(raw, &[], |row| match &column.data {
+        let mut parsed = self.texts(raw, None, |row| match &column.data {
             _ if !column.is_valid(row) => Cow::default(),
             Data::Text(codes, dictionary) => dictionary.value(codes[row] as usize).as_bytes().into(),
             _ => column.get(row).to_string().into_bytes().into(),
@@ -187,7 +189,12 @@ impl CellParser<'_> {
 
     /// `garbled` lists the rows of [`RawCells::Garbled`].
     #[inline]
-    fn texts<'t>(&self, raw: &Raw, garbled: &[u32], cell: impl Fn(usize) -> Cow<'t, [u8]>) -> ParsedColumn {
+    fn texts<'t>(
+        &self,
+        raw: &Raw,
+        garbled: Option<(&[u32], Garbling)>,
+        cell: impl Fn(usize) -> Cow<'t, [u8]>,
+    ) -> ParsedColumn {
         let rows = raw.lines.len();
         let ty = self.decision.how.ty();
         let mut values = Builder::with_capacity(ty.clone(), rows);
@@ -201,8 +208,8 @@ impl CellParser<'_> {
         let decimal = self.reading.decimal.filter(|_| takes_decimal);
         let fault = Value::fault("the cell cannot be read");
         for row in 0..rows {
-            let cell =
-                if self.selected.is_none_or(|selected| selected.value(row)) { cell(row) } else { Cow::default() };
+            let is_selected = self.selected.is_none_or(|selected| selected.value(row));
+            let cell = if is_selected { cell(row) } else { Cow::default() };
             let cell = clean(&cell);
             let mut ceiling = 0;
             let is_null = self.is_null(&cell);
@@ -211,11 +218,12 @@ impl CellParser<'_> {
                 Some(written) => written.push_null(),
                 None => {}
             }
-            if is_null {
-                values.push_null();
-            } else if garbled.binary_search(&(row as u32)).is_ok() {
+            if let Some((_, how)) = garbled.filter(|(rows, _)| is_selected && rows.binary_search(&(row as u32)).is_ok())
+            {
                 values.push(fault.clone());
-                bad_cells.push(BadCell::garbled(row, &cell));
+                bad_cells.push(BadCell::garbled(row, &cell, how));
+            } else if is_null {
+                values.push_null();
             } else {
                 let token = token::token(&cell, decimal);
                 evidence.note(token, &cell, self.need, || CellExample {

@@ -1,105 +1,33 @@
 //! From a source's `path` to its files, in natural name order.
 
+pub mod archive;
+mod data_file;
+mod formats;
 mod hive;
 mod links;
 mod pattern;
+mod pipe;
 mod search;
 
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
+use data_file::Content;
+pub use data_file::{Compression, DataFile};
+pub use formats::by_extension;
 use pattern::is_glob;
+pub use pipe::STDIN;
 use search::{DELTA_LOG, stat};
 
 use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
-use crate::journal;
+use crate::base::parallel::par_map;
 use crate::spec::document::Base;
 use crate::spec::{DataPath, Format, Source};
-use crate::storage::{self, Handle, Stat};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
-}
-
-#[derive(Clone, Debug)]
-pub struct DataFile {
-    pub path: PathBuf,
-    pub stat: Stat,
-    /// What it is called, if it only carries a table that is in memory.
-    label: Option<String>,
-    pub format: Format,
-    pub compression: Compression,
-    /// The columns that its `k=v` folders add.
-    pub partitions: Vec<(String, String)>,
-}
-
-impl DataFile {
-    pub fn plain(path: PathBuf, stat: Stat, format: Format) -> DataFile {
-        DataFile { path, stat, label: None, format, compression: Compression::None, partitions: Vec::new() }
-    }
-
-    pub fn name(&self) -> String {
-        self.label.clone().unwrap_or_else(|| self.path.display().to_string())
-    }
-
-    /// As a manifest has it.
-    pub fn path_from(&self, root: &Path) -> String {
-        self.label.clone().unwrap_or_else(|| storage::relative(&self.path, root))
-    }
-
-    pub fn open(&self) -> Result<Box<dyn Handle>> {
-        storage::open(&self.path, &self.stat).doing(|| format!("read {}", self.name()))
-    }
-
-    /// The bytes that it had when it was listed, however a journal has grown since.
-    pub fn as_listed(&self) -> Result<impl Read + Send + use<>> {
-        Ok(self.open()?.take(self.stat.bytes))
-    }
-
-    /// Its bytes, with any compression undone.
-    pub fn unpacked(&self, bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {
-        Ok(match self.compression {
-            Compression::None => Box::new(bytes),
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-            Compression::Zstd => Box::new(zstd::Decoder::new(bytes).doing(|| format!("read {}", self.name()))?),
-        })
-    }
-
-    pub fn digest(&self) -> Result<String> {
-        // A Delta table's log has the sizes of its objects, but not their ETags.
-        if self.format == Format::Delta {
-            return digest(&self.path);
-        }
-        storage::digest_as_of(&self.path, &self.stat).doing(|| format!("read {}", self.name()))
-    }
-
-    /// Fails if the file was written to, replaced or removed since it was listed. Those of a Delta table never change,
-    /// and a journal only grows.
-    pub fn check_unchanged(&self) -> Result<()> {
-        let now = || storage::if_found(storage::stat(&self.path)).doing(|| format!("read {}", self.name()));
-        if matches!(self.format, Format::Delta | Format::Journal) || now()?.as_ref() == Some(&self.stat) {
-            return Ok(());
-        }
-        let error = Diagnostic::new(format!("{} changed while it was being read", self.name()));
-        Err(error.help("run again once its writer is done, or read a copy").into())
-    }
-
-    pub fn is_text(&self) -> bool {
-        matches!(self.format, Format::Csv | Format::JsonLines | Format::Journal)
-    }
-}
-
-pub fn digest(path: &Path) -> Result<String> {
-    storage::digest(path).doing(|| format!("read {}", path.display()))
-}
+use crate::storage::{self, Stat};
 
 /// The folder that a path in the spec starts from. `root` is `--data-dir`, or else the spec's folder.
 fn base(path: &DataPath, root: &Path) -> PathBuf {
     match &path.base {
-        _ if storage::is_remote(path.pattern.as_ref()) => PathBuf::new(),
+        _ if storage::is_remote(path.pattern.as_ref()) || path.pattern == pipe::STDIN => PathBuf::new(),
         Base::Spec(folder) if folder.as_os_str().is_empty() => root.into(),
         Base::Spec(folder) => root.join(folder),
         Base::WorkingDirectory | Base::Given(_) => PathBuf::new(),
@@ -110,6 +38,7 @@ fn base(path: &DataPath, root: &Path) -> PathBuf {
 pub fn recorded(path: &DataPath, root: &Path) -> String {
     match path.base {
         Base::Given(_) => path.pattern.clone(),
+        _ if pipe::is_pipe(&base(path, root).join(&path.pattern)) => pipe::STDIN.into(),
         _ => storage::relative(&base(path, root).join(&path.pattern), root),
     }
 }
@@ -164,9 +93,75 @@ pub fn table(source: &Source, root: &Path) -> Result<Option<PathBuf>> {
 struct FoundPath<'a> {
     path: PathBuf,
     stat: Stat,
+    content: Content,
     partitions: Vec<(String, String)>,
     /// The path in the spec that led to it.
     written: &'a DataPath,
+}
+
+/// A file that a path leads to.
+struct Found {
+    path: PathBuf,
+    stat: Stat,
+    content: Content,
+}
+
+/// A zip archive stands for its files, as a folder does.
+fn find(written: &DataPath, base: &Path, source: &Source) -> Result<Vec<Found>> {
+    let path = base.join(&written.pattern);
+    if pipe::is_pipe(&path) {
+        return Ok(vec![pipe::drain(&path)?]);
+    }
+    let (outer, within) = archive::split_pattern(base, &written.pattern);
+    let outer = DataPath { pattern: outer.into(), base: written.base.clone(), span: written.span.clone() };
+    let mut found = Vec::new();
+    for (path, stat) in search::matches(&outer, base, source.reading.format.is_none())? {
+        if archive::is_archive(&path) {
+            found.extend(archive::files(&path, &stat, within)?);
+        } else if within.is_empty() {
+            found.push(Found { path, stat, content: Content::Stored });
+        }
+    }
+    if found.is_empty() {
+        return Err(search::no_match(&path).into());
+    }
+    Ok(found)
+}
+
+/// The file that a manifest names by this path, even if that lies in an archive. A pipe is there only if it was read.
+fn recorded_file(path: &Path) -> Result<DataFile> {
+    let found = match pipe::drained(path).map(Ok).or_else(|| archive::file_at(path)) {
+        Some(found) => found?,
+        None => Found { path: path.into(), stat: stat(path)?, content: Content::Stored },
+    };
+    Ok(DataFile { content: found.content, ..DataFile::plain(found.path, found.stat, Format::Csv) })
+}
+
+/// Where the input is that a manifest names so.
+pub fn locate(root: &Path, recorded: &str) -> PathBuf {
+    if recorded == pipe::STDIN { recorded.into() } else { storage::join(root, recorded) }
+}
+
+pub fn exists(path: &Path) -> bool {
+    recorded_file(path).is_ok()
+}
+
+pub fn digest(path: &Path) -> Result<String> {
+    recorded_file(path)?.digest()
+}
+
+/// Reads standard input to its end, for a manifest that names it. Tells whether anything came.
+pub fn takes_stdin(recorded: &str) -> bool {
+    recorded == pipe::STDIN && pipe::drain(recorded.as_ref()).is_ok()
+}
+
+/// Fails if the source reads a pipe. `why` says what would have to read it again.
+pub fn refuse_pipes(source: &Source, root: &Path, why: &str) -> Result<()> {
+    let Some(piped) = source.paths.iter().find(|path| pipe::is_pipe(&base(path, root).join(&path.pattern))) else {
+        return Ok(());
+    };
+    let error = Diagnostic::new(format!("`{}` reads a pipe, and {why}", source.title()));
+    Err(error.at(&piped.span, "can be read only once").help("save it to a file first").into())
 }
 
 pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
@@ -177,18 +172,17 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
             return Ok(vec![DataFile { label: Some(written.pattern.clone()), ..file }]);
         }
         let base = base(written, root);
-        let found = search::matches(written, &base, source.reading.format.is_none()).map_err(at(written))?;
-        for (path, stat) in found {
+        for Found { path, stat, content } in find(written, &base, source).map_err(at(written))? {
             let partitions = hive::partitions(&path, &base).map_err(at(written))?;
-            names.push(FoundPath { path, stat, partitions, written });
+            names.push(FoundPath { path, stat, content, partitions, written });
         }
     }
     names.sort_by_cached_key(|name| natural_key(&storage::absolute(&name.path)));
-    let mut files = Vec::new();
-    for name in links::distinct(names) {
+    let described = par_map(links::distinct(names), |name| {
         let written = name.written;
-        files.push(describe(name, source).map_err(at(written))?);
-    }
+        describe(name, source).map_err(at(written))
+    });
+    let mut files = described.into_iter().collect::<Result<Vec<_>>>()?;
     files.sort_by_key(|file| file.format == Format::Journal);
     if source.reading.format == Some(Format::JsonLines) && files.iter().all(|file| file.format == Format::Journal) {
         for file in &mut files {
@@ -199,35 +193,10 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
 }
 
 fn describe(name: FoundPath<'_>, source: &Source) -> Result<DataFile> {
-    let FoundPath { path, stat, partitions, .. } = name;
-    let (format, compression) = by_extension(&path);
-    // A journal stands beside logs of any format.
-    let stated = source.reading.format.filter(|_| format != Some(Format::Journal));
-    let Some(format) = stated.or(format) else {
-        let error = Diagnostic::new(format!("the name of {} does not tell its format", path.display()));
-        let help = "set `format` to csv, jsonl, parquet or arrow; \
-                    or, if this file is no log, narrow `path` with a pattern such as *.csv";
-        return Err(error.help(help).into());
-    };
-    Ok(DataFile { partitions, compression, ..DataFile::plain(path, stat, format) })
-}
-
-pub fn by_extension(path: &Path) -> (Option<Format>, Compression) {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (name, compression) = match name.rsplit_once('.') {
-        Some((rest, "gz" | "gzip")) => (rest, Compression::Gzip),
-        Some((rest, "zst" | "zstd")) => (rest, Compression::Zstd),
-        _ => (&*name, Compression::None),
-    };
-    let format = match name.rsplit_once('.').map(|(_, extension)| extension) {
-        _ if name.ends_with(journal::SUFFIX) => Some(Format::Journal),
-        Some("csv" | "tsv" | "txt" | "psv") => Some(Format::Csv),
-        Some("jsonl" | "ndjson" | "json") => Some(Format::JsonLines),
-        Some("parquet" | "parq" | "pq") => Some(Format::Parquet),
-        Some("arrow" | "arrows" | "feather" | "ipc") => Some(Format::Arrow),
-        _ => None,
-    };
-    (format, compression)
+    let FoundPath { path, stat, content, partitions, .. } = name;
+    let mut file = DataFile { partitions, content, ..DataFile::plain(path, stat, Format::Csv) };
+    formats::tell(&mut file, &source.reading)?;
+    Ok(file)
 }
 
 /// Compares runs of digits as numbers, so that `part9` comes before `part10`.

@@ -34,11 +34,13 @@ pub fn matches(written: &DataPath, base: &Path, refuses_tables: bool) -> Result<
             .into());
     }
     if found.files.is_empty() {
-        return Err(Diagnostic::new(format!("no file matches {}", path.display()))
-            .note("names that start with `.` or `_` are skipped")
-            .into());
+        return Err(no_match(&path).into());
     }
     Ok(found.files)
+}
+
+pub fn no_match(path: &Path) -> Diagnostic {
+    Diagnostic::new(format!("no file matches {}", path.display())).note("names that start with `.` or `_` are skipped")
 }
 
 struct Matches {
@@ -82,7 +84,7 @@ fn in_object_store(remote: &dyn Remote, written: &DataPath, base: &Path, refuses
 }
 
 fn has_format(path: &Path) -> bool {
-    super::by_extension(path).0.is_some()
+    super::by_extension(path).0.is_some() || super::archive::is_archive(path)
 }
 
 fn is_parquet(path: &Path) -> bool {
@@ -170,7 +172,7 @@ pub fn stat(path: &Path) -> Result<Stat> {
     storage::stat(path).map_err(|error| {
         let mut diagnostic = Diagnostic::new(format!("cannot read {}: {error}", path.display()));
         if error.kind() == ErrorKind::NotSeekable {
-            diagnostic = diagnostic.help("a log is read more than once, so save a pipe to a file first");
+            diagnostic = diagnostic.help("a pipe is read only if `path` names it outright");
         }
         diagnostic.into()
     })
@@ -184,7 +186,7 @@ fn fixed_part(pattern: &str, base: &Path) -> (PathBuf, String) {
 }
 
 /// Whether a file is at or below what a pattern matches, with nothing hidden on the way down from there.
-fn reached(pattern: &Pattern, file: &Path) -> bool {
+pub fn reached(pattern: &Pattern, file: &Path) -> bool {
     for path in file.ancestors() {
         if pattern.matches_with(&path.to_string_lossy(), MATCHING) {
             return true;

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
@@ -9,8 +10,8 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::source::files::DataFile;
 use crate::spec::Reading;
 
-const BLOCK_BYTES: usize = 1 << 20;
-const LONGEST_RECORD: usize = 16 << 20;
+pub const BLOCK_BYTES: usize = 1 << 20;
+pub const LONGEST_RECORD: usize = 16 << 20;
 
 pub struct Block {
     pub text: Vec<u8>,
@@ -68,25 +69,39 @@ pub fn whole_lines(text: &[u8], from: usize, to: usize) -> Option<usize> {
     memchr::memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1)
 }
 
+/// A file's `bytes` as UTF-8.
+pub fn decoded(
+    file: &DataFile,
+    bytes: impl Read + Send + 'static,
+    encoding: Option<&'static Encoding>,
+) -> Result<Box<dyn Read + Send>> {
+    // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
+    let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+    Ok(Box::new(decoder.build(file.unpacked(bytes)?)))
+}
+
+pub fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
+    let message = Diagnostic::new(format!("cannot read {name}: {error}"));
+    if error.raw_os_error().is_none() {
+        message.help("the file is cut short or damaged, or is not compressed as its name says")
+    } else {
+        message
+    }
+}
+
 impl Blocks {
     /// Cuts at any line's end until `cutter` is replaced, and starts after `skip_rows`.
     pub fn new(file: &DataFile, reading: &Reading) -> Result<Blocks> {
         let stored = ProgressBar::hidden();
-        let bytes = file.unpacked(stored.wrap_read(file.open()?))?;
-        // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
-        let encoding = reading.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let reader = DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes);
+        let reader = decoded(file, stored.wrap_read(file.stream()?), reading.encoding)?;
         let cutter =
             Box::new(|text: &[u8]| BlockEnd { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
         let mut blocks = Blocks {
             name: file.name(),
             stored,
-            reader: Box::new(reader),
+            reader,
             cutter,
             pending: Vec::new(),
             line: 1,
@@ -136,6 +151,9 @@ impl Blocks {
                 _ => continue,
             };
             let error = Diagnostic::new(format!("{}, line {}: {problem}", self.name, line_at(at)));
+            if text.trim_ascii_start().starts_with(b"{") && cut.open_quote.is_none() {
+                return Err(super::json::too_long(error, &text).into());
+            }
             let mut error = error.help("the file may be cut short, hold a stray quote, or be of another format");
             if has_escaped_quote(&text[at..]) {
                 error.help.push(super::FOR_BACKSLASHES.into());
@@ -156,17 +174,8 @@ impl Blocks {
         let wanted = BLOCK_BYTES.max(text.len()).min(room).max(1);
         text.reserve(wanted);
         let read = (&mut self.reader).take(wanted as u64).read_to_end(text);
-        self.ended = read.map_err(|error| self.unreadable(&error))? < wanted;
+        self.ended = read.map_err(|error| unreadable(&self.name, &error))? < wanted;
         Ok(())
-    }
-
-    fn unreadable(&self, error: &std::io::Error) -> Diagnostic {
-        let message = Diagnostic::new(format!("cannot read {}: {error}", self.name));
-        if error.raw_os_error().is_none() {
-            message.help("the file is cut short or damaged, or is not compressed as its name says")
-        } else {
-            message
-        }
     }
 }
 

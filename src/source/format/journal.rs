@@ -34,7 +34,7 @@ pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, SegmentInfo)>
     let names = jsonl::names_in(lines(file)?.map(|lines| {
         let lines = lines?;
         info.last = lines.last_stamp(&file.name())?.or(info.last);
-        events(block(lines), file, source).map(|(events, _)| events)
+        events(block(lines), file, source).map(|(events, _)| jsonl::of_lines(events))
     }))?;
     // Only the logs can make a server tell fields apart by their case.
     let names = group_by(names, |name| fold_case(name)).into_iter().map(|mut alike| alike.remove(0));
@@ -108,5 +108,5 @@ fn events(block: Block, file: &DataFile, source: &str) -> Result<(Block, Vec<i64
 
 pub fn split(block: Block, file: &DataFile, source: &str, wanted: &[String], keys: &ColumnKeys) -> Result<Raw> {
     let (events, stamps) = events(block, file, source)?;
-    Ok(Raw { stamps: Some(stamps), ..jsonl::split(events, wanted, keys) })
+    Ok(Raw { stamps: Some(stamps), ..jsonl::split(jsonl::of_lines(events), wanted, keys) })
 }

@@ -9,17 +9,18 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
-use super::{Broken, Raw, RawCells};
-use crate::base::diagnostic::{Diagnostic, Result};
+use super::records::Records;
+use super::{Broken, MOST_FIELDS, Raw, RawCells, json};
+use crate::base::diagnostic::Result;
 use crate::base::parallel::par_map;
 use crate::log::Lines;
-use crate::resolve::field_path;
+use crate::resolve::{Hint, field_path};
 use crate::source::files::DataFile;
 use crate::source::rejects::Reason;
-use crate::spec::Reading;
 use crate::spec::sql::{ColumnKeys, fold_case};
+use crate::spec::{Format, Reading};
 
-const DEEPEST: usize = 64;
+pub const DEEPEST: usize = 64;
 
 #[derive(serde::Deserialize)]
 struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -151,22 +152,30 @@ pub fn opens_a_document(line: &[u8]) -> bool {
     matches!(line.trim_ascii(), [b'[', ..] | [b'{'])
 }
 
-/// Any line can bring a new field, so this reads the whole file.
-pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
-    let mut blocks = blocks(file, reading)?.peekable();
-    if let Some(Ok(block)) = blocks.peek()
-        && let Some((line, first)) = records(&block.text, block.first_line).next()
-        && opens_a_document(&block.text[first])
-    {
-        let error = Diagnostic::new(format!(
-            "{}, line {line}: expected one JSON object a line, found one document for the whole file",
-            file.name()
-        ));
-        return Err(error
-            .help("convert it to JSON Lines, with jq -c '.[]' for a list, or jq -c . for indented objects")
-            .into());
+/// The lines of a block that have anything in them.
+pub fn of_lines(block: Block) -> Records {
+    let mut spans = Vec::new();
+    let mut lines = Lines::default();
+    for (line, range) in records(&block.text, block.first_line) {
+        spans.push(range.start as u32..range.end as u32);
+        lines.push(line);
     }
-    names_in(blocks)
+    Records { text: block.text, spans, lines, stored_bytes: block.stored_bytes }
+}
+
+/// Any record can bring a new field, so this reads the whole file.
+pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
+    match file.format {
+        Format::Json => names_in(json::blocks(file, reading)?),
+        _ => names_in(blocks(file, reading)?.map(|block| block.map(of_lines))),
+    }
+}
+
+/// The hint for a file that is one record, unless the source says where its records are.
+pub fn doubt(file: &DataFile, reading: &Reading) -> Option<Hint> {
+    let first_two = Vec::from_iter(json::blocks(file, reading).ok().filter(|_| reading.record.is_none())?.take(2));
+    let [Ok(Records { text, spans, .. })] = &first_two[..] else { return None };
+    (spans.len() == 1).then(|| json::doubt(file, text))?
 }
 
 /// The fields of some lines.
@@ -179,7 +188,7 @@ struct FieldNames {
 }
 
 impl FieldNames {
-    fn of(block: &Block) -> FieldNames {
+    fn of(block: &Records) -> FieldNames {
         /// Where a name was last seen, in any case.
         struct LastSeen {
             line: u64,
@@ -191,7 +200,7 @@ impl FieldNames {
         let mut firsts = Vec::new();
         let mut first_of: HashMap<String, usize> = HashMap::new();
         let mut last_seen = Vec::new();
-        for (line, range) in records(&block.text, block.first_line) {
+        for (line, record) in (0..).zip(block.each()) {
             let mut note = |name: &str, _| {
                 let spelling = *places.entry_ref(name).or_insert_with(|| {
                     let spelling = fields.spellings.len();
@@ -206,7 +215,7 @@ impl FieldNames {
                 }
             };
             // A broken line is reported when the rows are read.
-            if let Ok(text) = readable(&block.text[range]) {
+            if let Ok(text) = readable(record) {
                 let _ = leaves(&text, &mut String::new(), &mut note);
             }
         }
@@ -215,13 +224,12 @@ impl FieldNames {
 }
 
 /// Spellings that differ only in case are one field, unless an object has two of them.
-pub fn names_in(blocks: impl Iterator<Item = Result<Block>>) -> Result<Vec<String>> {
-    const MOST_FIELDS: usize = 100_000;
+pub fn names_in(blocks: impl Iterator<Item = Result<Records>>) -> Result<Vec<String>> {
     let mut blocks = blocks.peekable();
     let mut all = FieldNames::default();
     let mut seen = HashSet::new();
     while blocks.peek().is_some() {
-        let some: Vec<Block> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
+        let some: Vec<Records> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
         for fields in par_map(&some, FieldNames::of) {
             for name in fields.spellings {
                 if seen.len() < MOST_FIELDS && seen.insert(name.clone()) {
@@ -251,10 +259,8 @@ impl Places {
 }
 
 /// `wanted` holds the keys of columns.
-pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
+pub fn split(block: Records, wanted: &[String], keys: &ColumnKeys) -> Raw {
     let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
-    let mut lines = Lines::default();
-    let mut ranges = Vec::new();
     let mut broken = Vec::new();
     // For each column, the rows in which it is an object.
     let mut objects: Vec<Vec<u32>> = vec![Vec::new(); wanted.len()];
@@ -262,8 +268,7 @@ pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
     let mut path = String::new();
     // The cells' text, which counts on from the block's.
     let mut values = Vec::new();
-    for (line, range) in records(&block.text, block.first_line) {
-        let row = ranges.len();
+    for (row, record) in block.each().enumerate() {
         for column in &mut columns {
             column.push(0..0);
         }
@@ -289,22 +294,20 @@ pub fn split(block: Block, wanted: &[String], keys: &ColumnKeys) -> Raw {
             }
         };
         path.clear();
-        let parsed = readable(&block.text[range.clone()]).and_then(|text| leaves(&text, &mut path, &mut take));
+        let parsed = readable(record).and_then(|text| leaves(&text, &mut path, &mut take));
         if let Some(reason) = parsed.err().or(problem.map(Reason::new)) {
             broken.push(Broken { row: row as u32, reason });
         }
-        ranges.push(range.start as u32..range.end as u32);
-        lines.push(line);
     }
     let raw_cells = |(cells, rows): (_, Vec<u32>)| match rows.is_empty() {
         true => RawCells::Text(cells),
         false => RawCells::AmongObjects { cells, rows },
     };
     Raw {
-        lines,
+        lines: block.lines,
         columns: columns.into_iter().zip(objects).map(raw_cells).collect(),
         text: [block.text, values].concat(),
-        records: ranges,
+        records: block.spans,
         broken,
         stamps: None,
     }

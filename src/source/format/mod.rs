@@ -8,10 +8,14 @@ mod csv;
 mod delta;
 mod ipc;
 pub mod journal;
+mod json;
 pub mod jsonl;
 mod nested;
 mod parquet;
+mod records;
 pub mod redact;
+mod xlsx;
+mod xml;
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,7 +23,7 @@ use std::sync::OnceLock;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-pub use blocks::{Block, count_lines};
+pub use blocks::{Block, count_lines, decoded};
 use hashbrown::HashMap;
 
 use super::cells::{Decimals, Notes};
@@ -72,10 +76,11 @@ pub enum RawCells {
     Missing,
     /// Empty for null.
     Text(Vec<Range<u32>>),
-    /// Likewise, but in some rows the cell's quotes are escaped in a way that the source does not state.
+    /// Likewise, but in some rows the text is not the whole cell.
     Garbled {
         cells: Vec<Range<u32>>,
         rows: Vec<u32>,
+        how: Garbling,
     },
     /// Like `Text`, but in some rows of JSON the column is an object. It is null there, unless it must be a list.
     AmongObjects {
@@ -87,8 +92,34 @@ pub enum RawCells {
     Typed(Column, Notes),
 }
 
+#[derive(Clone, Copy)]
+pub enum Garbling {
+    /// Its quotes are escaped in a way that the source does not state.
+    Escapes,
+    /// An element of XML stands twice.
+    Repeated,
+}
+
+/// The columns to decode.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub keys: &'a [String],
+    /// For each, how many lists deep it is read. Without it, none is.
+    pub depths: &'a [usize],
+}
+
+impl Wanted<'_> {
+    fn depth_of(self, key: &str) -> usize {
+        self.keys.iter().zip(self.depths).find(|(own, _)| *own == key).map_or(0, |(_, depth)| *depth)
+    }
+}
+
+/// The most columns that the records of a document can bring.
+const MOST_FIELDS: usize = 100_000;
+
 pub enum Piece {
     Text(Block),
+    Records(records::Records),
     /// A file of a Delta table counts as one.
     RowGroup(usize),
     Batch {
@@ -120,7 +151,16 @@ pub struct Opened {
 
 enum FileLayout {
     Csv(csv::CsvLayout),
+    Sheet {
+        sheet: xlsx::Sheet,
+        layout: csv::CsvLayout,
+    },
     JsonLines,
+    Json,
+    Xml {
+        /// The elements that some record has twice.
+        repeated: Vec<String>,
+    },
     Journal {
         /// The name of the source whose events are read.
         source: String,
@@ -136,6 +176,7 @@ impl FileLayout {
     fn schema(&self) -> Option<&SchemaRef> {
         match self {
             FileLayout::Csv(_) | FileLayout::JsonLines | FileLayout::Journal { .. } => None,
+            FileLayout::Sheet { .. } | FileLayout::Json | FileLayout::Xml { .. } => None,
             FileLayout::Parquet(layout) => Some(layout.schema()),
             FileLayout::Arrow(schema) => Some(schema),
             #[cfg(feature = "lake")]
@@ -153,6 +194,16 @@ impl Opened {
                 (names, FileLayout::Csv(layout))
             }
             Format::JsonLines => (jsonl::names(&file, &source.reading)?, FileLayout::JsonLines),
+            Format::Json => (jsonl::names(&file, &source.reading)?, FileLayout::Json),
+            Format::Xml => {
+                let xml::Columns { names, repeated } = xml::columns(&file, &source.reading)?;
+                (names, FileLayout::Xml { repeated })
+            }
+            Format::Xlsx => {
+                let sheet = xlsx::Sheet::read(&file, &source.reading)?;
+                let (names, layout) = csv::open(&sheet.text, &source.reading.of_sheet(), &mut hints)?;
+                (names, FileLayout::Sheet { sheet, layout })
+            }
             Format::Parquet => {
                 let layout = parquet::open(&file)?;
                 (nested::names(layout.schema()), FileLayout::Parquet(layout))
@@ -222,6 +273,25 @@ impl Opened {
         self.layout.schema().map_or_else(Vec::new, |schema| nested::lists_of_objects(schema))
     }
 
+    /// Likely reasons for a column to be missing from a file of JSON or XML, whose names can be found elsewhere.
+    pub fn doubts(&self, reading: &Reading) -> Option<Hint> {
+        let empty = |records: &str| {
+            let name = self.file.name();
+            Some(format!("{name} is empty, or holds no {records}: only the columns in `types` exist").into())
+        };
+        match self.file.format {
+            Format::JsonLines | Format::Json if self.names.is_empty() => empty("JSON object"),
+            Format::JsonLines | Format::Json => jsonl::doubt(&self.file, reading),
+            Format::Xml if self.names.is_empty() => empty("element of the name in `record`"),
+            _ => None,
+        }
+    }
+
+    /// The elements of XML that some record has twice.
+    pub fn repeated(&self) -> &[String] {
+        if let FileLayout::Xml { repeated } = &self.layout { repeated } else { &[] }
+    }
+
     /// The names of the columns that cannot be read, or that no matrix could hold.
     pub fn unfit(&self) -> Vec<&str> {
         let mut seen = hashbrown::HashSet::new();
@@ -269,6 +339,9 @@ impl Opened {
         let (schema, rest): (_, Pieces<'a>) = match &self.layout {
             FileLayout::Csv(layout) => return layout.blocks(&self.file, reading).map(text),
             FileLayout::JsonLines => return jsonl::blocks(&self.file, reading).map(text),
+            FileLayout::Sheet { sheet, layout } => return layout.blocks(&sheet.text, &reading.of_sheet()).map(text),
+            FileLayout::Json => return json::blocks(&self.file, reading).map(records::pieces),
+            FileLayout::Xml { .. } => return xml::blocks(&self.file, reading).map(records::pieces),
             FileLayout::Journal { .. } => return journal::pieces(&self.file),
             FileLayout::Parquet(layout) => {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
@@ -281,15 +354,15 @@ impl Opened {
         Ok(Box::new([empty].into_iter().chain(rest.take(if types_only { 0 } else { usize::MAX }))))
     }
 
-    /// Hands a piece's rows to `each`, in one or more parts. `wanted` holds the keys of columns.
+    /// Hands a piece's rows to `each`, in one or more parts.
     pub fn decode(
         &self,
         piece: Piece,
-        wanted: &[String],
+        wanted: Wanted<'_>,
         reading: &Reading,
         mut each: impl FnMut(Raw) -> Result<()>,
     ) -> Result<()> {
-        let places: Vec<Option<usize>> = wanted.iter().map(|key| self.places(key).next()).collect();
+        let places: Vec<Option<usize>> = wanted.keys.iter().map(|key| self.places(key).next()).collect();
         let names: Vec<Option<&str>> =
             places.iter().map(|place| place.map(|place| self.names[place].as_str())).collect();
         // A field of a list's items is stored within that list.
@@ -310,9 +383,15 @@ impl Opened {
             (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &stored, numbered),
             (Piece::Text(block), FileLayout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), FileLayout::Journal { source, .. }) => {
-                each(journal::split(block, &self.file, source, wanted, &self.keys)?)
+                each(journal::split(block, &self.file, source, wanted.keys, &self.keys)?)
             }
-            (Piece::Text(block), _) => each(jsonl::split(block, wanted, &self.keys)),
+            (Piece::Text(block), FileLayout::Sheet { sheet, layout }) => {
+                let raw = layout.split(block, &places);
+                each(Raw { lines: sheet.rows_of(&raw.lines), ..raw })
+            }
+            (Piece::Text(block), _) => each(jsonl::split(jsonl::of_lines(block), wanted.keys, &self.keys)),
+            (Piece::Records(block), FileLayout::Xml { .. }) => each(xml::split(block, wanted)),
+            (Piece::Records(block), _) => each(jsonl::split(block, wanted.keys, &self.keys)),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
         }
     }
@@ -320,7 +399,11 @@ impl Opened {
     /// About how many of the file's bytes a piece stands for.
     pub fn weight(&self, piece: &Piece) -> u64 {
         match (piece, &self.layout) {
+            (Piece::Text(block), FileLayout::Sheet { sheet, .. }) => {
+                block.stored_bytes * self.file.stat.bytes / sheet.text.stat.bytes.max(1)
+            }
             (Piece::Text(block), _) => block.stored_bytes,
+            (Piece::Records(block), _) => block.stored_bytes,
             (Piece::RowGroup(_), FileLayout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
             (Piece::RowGroup(_), _) => self.file.stat.bytes,
             (Piece::Batch { rows, .. }, _) if rows.num_rows() > 0 => rows.get_array_memory_size() as u64,

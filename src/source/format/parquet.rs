@@ -20,6 +20,7 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use super::columnar::{as_uuid, decoding, is_uuid};
 use super::nested::is_within;
 use crate::base::diagnostic::{Doing, Result};
+use crate::series::SpilledBytes;
 use crate::source::files::DataFile;
 use crate::storage::{self, Ranged};
 
@@ -36,11 +37,15 @@ pub struct ParquetLayout(ArrowReaderMetadata);
 enum ParquetInput {
     Local(File),
     Remote { object: Ranged, size: u64 },
+    Spilled(SpilledBytes),
 }
 
 impl ParquetInput {
     /// `spans` are the parts of the file that will be read.
     fn new(file: &DataFile, spans: impl Iterator<Item = Range<u64>>) -> Result<ParquetInput> {
+        if let Some(bytes) = file.spilled()? {
+            return Ok(ParquetInput::Spilled(bytes));
+        }
         let opened = storage::remote(&file.path).and_then(|remote| match remote {
             Some(remote) => Ok(ParquetInput::Remote {
                 object: Ranged::new(remote, &file.path, &file.stat, spans),
@@ -57,6 +62,7 @@ impl Length for ParquetInput {
         match self {
             ParquetInput::Local(file) => file.len(),
             ParquetInput::Remote { size, .. } => *size,
+            ParquetInput::Spilled(bytes) => bytes.len(),
         }
     }
 }
@@ -68,16 +74,17 @@ impl ChunkReader for ParquetInput {
         Ok(match self {
             ParquetInput::Local(file) => Box::new(file.get_read(start)?),
             ParquetInput::Remote { object, .. } => Box::new(object.at(start)),
+            ParquetInput::Spilled(bytes) => Box::new(bytes.at(start)),
         })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         match self {
             ParquetInput::Local(file) => file.get_bytes(start, length),
-            ParquetInput::Remote { object, size } => {
+            ParquetInput::Remote { .. } | ParquetInput::Spilled(_) => {
                 // A damaged file can ask for any length, and one byte too many is enough to fail.
-                let mut bytes = vec![0; length.min(*size as usize + 1)];
-                Ok(object.at(start).read_exact(&mut bytes).map(|()| bytes.into())?)
+                let mut bytes = vec![0; length.min(self.len() as usize + 1)];
+                Ok(self.get_read(start)?.read_exact(&mut bytes).map(|()| bytes.into())?)
             }
         }
     }

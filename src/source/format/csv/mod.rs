@@ -9,7 +9,7 @@ mod header;
 use std::ops::Range;
 
 use super::blocks::{Block, BlockEnd, Blocks, after_line, count_lines, has_escaped_quote, line_end, whole_lines};
-use super::{Broken, FOR_BACKSLASHES, Raw, RawCells};
+use super::{Broken, FOR_BACKSLASHES, Garbling, Raw, RawCells};
 use crate::base::diagnostic::{Result, counted};
 use crate::log::Lines;
 use crate::resolve::Hint;
@@ -308,7 +308,7 @@ impl CsvLayout {
         let columns = columns.into_iter().zip(garbled).zip(places).map(|((cells, rows), place)| match place {
             None => RawCells::Missing,
             Some(_) if rows.is_empty() => RawCells::Text(cells),
-            Some(_) => RawCells::Garbled { cells, rows },
+            Some(_) => RawCells::Garbled { cells, rows, how: Garbling::Escapes },
         });
         Raw { lines, columns: columns.collect(), text, records, broken, stamps: None }
     }
