@@ -59,11 +59,11 @@ impl Frame<'_> {
 
     /// What to do about a column that knows too much.
     pub fn remedy(&self, column: usize) -> &'static str {
-        if self.columns[column].folded {
+        if self.from_file {
+            "find out when it is written, and if that is after the row's time, leave it out"
+        } else if self.columns[column].folded {
             "it is folded from other events: if those are logged later than their time says, or because of the \
              outcome, set their source's `known_at` or `known_later`, or give the group an `offset`"
-        } else if self.from_file {
-            "find out when it is written, and if that is after the row's time, leave it out"
         } else {
             "find out when it is written: if after the row's time, declare that in `known_later`, or leave it out"
         }

@@ -58,10 +58,17 @@ fn each_leak_is_told_with_how_far_it_reads_and_honest_columns_pass() {
 }
 
 #[test]
-fn a_label_is_exempt_and_may_hold_its_row_back() {
+fn a_label_is_exempt_and_rows_that_wait_for_it_are_no_pass() {
     let project = project();
     let script = "awk -F, '$5 != \"\" { print $1 \",\" $4 \",\" $5 }' $1";
-    assert_eq!(findings(&audit(&project, &["--label", "y"], script)), [] as [Json; 0]);
+    let levels = |script: &str| {
+        let found = findings(&audit(&project, &["--label", "y"], script));
+        Vec::from_iter(found.iter().filter(|it| it["check"] == "lookahead").map(|it| it["level"].clone()))
+    };
+    assert_eq!(levels("cat $1"), [] as [Json; 0]);
+    assert_eq!(levels(script), ["warn"]);
+    let short_leak = awk("y[i] != \"\"", "x[i + 1] + 0 \",\" y[i]").replace("id,f", "id,f,y");
+    assert_eq!(levels(&short_leak), ["fail", "warn"]);
     assert_eq!(findings(&audit(&project, &[], script))[0]["level"], "warn");
     assert_eq!(findings(&audit(&project, &[], "cat $1"))[0]["columns"], json!(["y"]));
 }

@@ -61,7 +61,12 @@ impl Noise {
         let mut values: Vec<f64> = sampled.values().filter_map(|value| value.as_f64()).collect();
         values.retain(|value| value.is_finite());
         values.sort_by(f64::total_cmp);
-        let spread = values.get(values.len() * 9 / 10).map_or(0.0, |high| high - values[values.len() / 10]);
+        // Each value counts once, so that one which stands for "none" in many rows is still an outlier.
+        let mut distinct = values.clone();
+        distinct.dedup();
+        let outliers = distinct.len().div_ceil(10);
+        let usual = distinct.get(outliers..distinct.len() - outliers).unwrap_or_default();
+        let spread = usual.first().zip(usual.last()).map_or(0.0, |(low, high)| high - low);
         let fits_32_bits =
             |value: &f64| f64::from(*value as f32) == *value || (*value as f32).to_string() == value.to_string();
         // Short decimals fit too, and are never the result of a long sum.
@@ -194,6 +199,8 @@ mod tests {
         let singles = noise((1..100).map(|n| f64::from(n as f32 / 7.0)));
         assert!(singles(f64::from(1.1_f32), f64::from(1.1_f32.next_up())) && !singles(3.0001, 3.0002));
         let epochs = noise((1..100).map(|n| 1.7e9 + f64::from(n) * 1e6));
+        let with_sentinel = noise((1..100).map(|n| if n % 3 == 0 { 1e12 } else { f64::from(n) / 7.0 }));
+        assert!(!with_sentinel(3.0001, 3.0002));
         assert!(!epochs(1.7e9, 1.7e9 + 1.0) && !epochs(1.0, f64::INFINITY));
     }
 }

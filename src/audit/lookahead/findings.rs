@@ -128,24 +128,8 @@ impl Lookahead<'_> {
         Some(Finding { cause: Some(cause), ..finding.fix(fix) })
     }
 
-    /// For each asker, when its own labels are known: the late columns that `--label` names, or else all of them.
-    fn settled(&self) -> Vec<i64> {
-        let mut settled = vec![i64::MIN; self.askers.all.len()];
-        for input in self.runner.inputs {
-            let is_label = |key: &String| self.labels.iter().any(|name| input.log.schema.keys.of(name) == *key);
-            let any_is_label = input.times.late.iter().any(|column| is_label(&column.key));
-            let late = Vec::from_iter(input.times.late.iter().filter(|column| !any_is_label || is_label(&column.key)));
-            for origin in self.askers.origins.iter().filter(|origin| origin.source == input.index) {
-                let Some(row) = input.times.row_at(origin.place) else { continue };
-                let settled = &mut settled[origin.asker as usize];
-                *settled = late.iter().map(|column| column.known[row]).fold(*settled, i64::max);
-            }
-        }
-        settled
-    }
-
-    /// A pipeline does well to hold a row back until its label is in. Any other row that comes or goes was chosen by
-    /// its future.
+    /// A pipeline may hold a row back until its label is in, although that hides leaks. Any other row that comes or goes
+    /// was chosen by its future.
     fn rows_that_come_or_go(&self, outcome: &mut Outcome) {
         let settled = self.settled();
         let mut waiting = Vec::new();
@@ -156,9 +140,11 @@ impl Lookahead<'_> {
             let is_known = |asker: &usize| trial.view.presence[*asker] == Presence::Known;
             let last_written = comparison.compared.set_indices().last().map(|asker| self.askers.all[asker].instant);
             let waits = |asker: &usize| {
-                settled[*asker] > trial.view.cut || Some(self.askers.all[*asker].instant) > last_written
+                !is_known(asker)
+                    || settled[*asker] > trial.view.cut
+                    || Some(self.askers.all[*asker].instant) > last_written
             };
-            let (waits, come) = comparison.come.iter().copied().filter(is_known).partition::<Vec<usize>, _>(waits);
+            let (waits, come) = comparison.come.iter().copied().partition::<Vec<usize>, _>(waits);
             waiting.push(waits);
             coming.push(come);
             going.push(Vec::from_iter(comparison.go.iter().copied().filter(is_known)));
@@ -180,19 +166,12 @@ impl Lookahead<'_> {
             finding(Level::Fail, &going, "some rows are left out because of what came after them", "alone has"),
         ];
         outcome.findings.extend(chosen.into_iter().flatten().map(|finding| finding.fix(fix)));
-        match finding(Level::Warn, &waiting, "the newest rows are held back until more is known", "lacks") {
-            Some(_) if !self.labels.is_empty() => {
-                outcome.notes.push(
-                    "the newest rows are held back, as if for their labels, and are checked only once they come".into(),
-                );
-            }
-            Some(finding) => {
-                outcome.findings.push(finding.fix(
-                    "if they wait for their label, name it with --label; if not, look for a filter on a late column",
-                ))
-            }
-            None => {}
-        }
+        let message = "the newest rows are held back until more is known, so a leak within that wait may not show";
+        let fix = match self.labels {
+            [] => "if they wait for their label, name it with --label; if not, look for a filter on a late column",
+            _ => "for the audit, have the command keep the rows that have a null, and drop them just before training",
+        };
+        outcome.findings.extend(finding(Level::Warn, &waiting, message, "lacks").map(|finding| finding.fix(fix)));
     }
 
     fn repeatable(&self) -> Outcome {

@@ -121,11 +121,17 @@ impl<'a> Lookahead<'a> {
         self.untried = placement.untried;
         self.runner.planned = self.runner.done + placement.cuts.len();
         let is_regular = calendar::is_regular(&self.askers);
+        let mut channels = Channel::all(inputs);
+        let settled = self.settled();
         for cut in placement.cuts {
             let view = View::at(cut, &self.askers, is_regular);
-            let output = self.run_at(&view, &Channel::all(inputs))?;
+            let output = self.run_at(&view, &channels)?;
             self.refuse_later_rows(&view, &output)?;
             let comparison = compare(&self.whole, &output, &view.due(), &self.columns, self.runner.options.zone);
+            // A command that drops the rows with no label writes none near a cut-off, where short leaks show.
+            if comparison.come.iter().any(|asker| settled[*asker] > cut) {
+                channels.retain(|channel| !self.is_label(*channel));
+            }
             self.trials.push(Trial { view, comparison });
         }
         if self.trials.iter().all(|trial| trial.comparison.compared.count_set_bits() == 0) {
@@ -135,6 +141,31 @@ impl<'a> Lookahead<'a> {
             return Err(error.help(help).into());
         }
         Ok(())
+    }
+
+    /// Whether it is a late column that `--label` names.
+    fn is_label(&self, channel: Channel) -> bool {
+        let Channel::LateCells { input, column } = channel else { return false };
+        let input = &self.runner.inputs[input];
+        self.labels.iter().any(|name| input.log.schema.keys.of(name) == input.times.late[column].key)
+    }
+
+    /// For each asker, when its own labels are known: the late columns that `--label` names, or else all of them.
+    fn settled(&self) -> Vec<i64> {
+        let mut settled = vec![i64::MIN; self.askers.all.len()];
+        for (place, input) in self.runner.inputs.iter().enumerate() {
+            let mut late = Vec::from_iter(0..input.times.late.len());
+            let is_label = |column: &usize| self.is_label(Channel::LateCells { input: place, column: *column });
+            if late.iter().any(is_label) {
+                late.retain(is_label);
+            }
+            for origin in self.askers.origins.iter().filter(|origin| origin.source == input.index) {
+                let Some(row) = input.times.row_at(origin.place) else { continue };
+                let settled = &mut settled[origin.asker as usize];
+                *settled = late.iter().map(|column| input.times.late[*column].known[row]).fold(*settled, i64::max);
+            }
+        }
+        settled
     }
 
     fn run_at(&mut self, view: &View, channels: &[Channel]) -> Result<Output> {

@@ -77,7 +77,8 @@ impl Job {
         // A misspelt name is refused before the runs that cost.
         table::frame(&whole, options)?;
         let keys = askers.key.iter().map(|part| part.name.clone()).collect();
-        let exempt = Exempt { labels: &options.labels, ignored: &options.ignored };
+        let ignored = Vec::from_iter(options.ignored.iter().chain(&options.split).cloned());
+        let exempt = Exempt { labels: &options.labels, ignored: &ignored };
         let lookahead = Lookahead::run(runner, askers, whole, &exempt)?;
         // Logs that changed between the runs would be taken for a leak.
         for file in inputs.iter().flat_map(|input| input.catalog.files()) {
