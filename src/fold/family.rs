@@ -23,8 +23,8 @@ use crate::value::Value;
 ///
 /// 1. Write a file in this folder, like the one below.
 /// 2. In `fold/mod.rs`, add `mod parity;`, and `parity: Parity;` to `registry!`.
-/// 3. Run `BLESS=1 cargo test`. That puts the fold through the laws and the property tests, checks the example of its
-///    [`Docs`](crate::base::docs::Docs), and adds it to `docs/reference.md`.
+/// 3. Run `BLESS=1 scripts/test --quick`. That puts the fold through the laws and the property tests, checks the
+///    example of its [`Docs`](crate::base::docs::Docs), and adds it to `docs/reference.md`.
 ///
 /// ```ignore
 /// //! Whether an odd number of values are true.

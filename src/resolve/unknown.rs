@@ -73,6 +73,9 @@ mod tests {
     #[test]
     fn another_tools_name_is_never_taken_for_a_typo() {
         let ours = Vec::from_iter(super::super::names::callable());
+        for name in SYNONYMS.iter().chain(OTHERS).flat_map(|(names, _)| names.iter()) {
+            assert!(!ours.contains(name), "`{name}` exists, and needs no advice");
+        }
         for name in ["weekday", "lag", "rpad", "ltrim", "sinh", "datediff", "isoyear", "mod"] {
             assert!(!advice(name, &ours).contains("did you mean"), "{name}: {}", advice(name, &ours));
         }

@@ -157,7 +157,7 @@ impl Slab {
         let count = |partition: usize| groups.iter().map(|group| group.of(partition).len()).sum();
         let counts: Vec<usize> = (0..partitioner.partitions).map(count).collect();
 
-        let is_finely_cut = rows / partitioner.partitions < CHUNK_ROWS / 4;
+        let is_finely_cut = rows / partitioner.partitions < CHUNK_ROWS / 2;
         let mut columns = Vec::with_capacity(self.columns.len());
         for column in self.columns {
             let blocks: Vec<Column> = spans.iter().map(|span| column.slice(span)).collect();

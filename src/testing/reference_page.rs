@@ -60,7 +60,7 @@ fn the_page_is_current_and_its_examples_hold() {
     let page = format!(
         "# Folds and functions
 
-<!-- Generated from the registries by `BLESS=1 cargo test`, which also runs each example. -->
+<!-- Generated from the registries by `BLESS=1 scripts/test --quick`, which also runs each example. -->
 
 ## Folds
 
@@ -86,5 +86,8 @@ A sketch has no value of its own. It is read where it is looked up, by `might_co
     if std::env::var_os("BLESS").is_some() {
         std::fs::write(&path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == page, "docs/reference.md is outdated: run BLESS=1 cargo test");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "docs/reference.md is outdated: run BLESS=1 scripts/test --quick"
+    );
 }

@@ -109,3 +109,29 @@ fn no_header_is_taken_for_a_title_whatever_the_cells_hold() {
         assert!(drafted.contains("\"at\"") && drafted.contains(line) && !drafted.contains("skip_rows"), "{drafted}");
     }
 }
+
+#[test]
+fn a_joined_time_has_its_zone_and_a_gap_does_not_stop_it() {
+    for (clock, options) in
+        [("10:00:00", ["--set", "timezone=Europe/Paris"]), ("11:00:00+02:00", ["--set", "nulls=[]"])]
+    {
+        let project = log("date,time,user", |n| format!("2025-01-14,{},{}", if n == 7 { "" } else { clock }, n % 9));
+        draft(&project, &options);
+        assert!(project.read("m.csv").unwrap().contains("\n2025-01-14T09:00:00Z,"), "{clock}");
+    }
+}
+
+#[test]
+fn what_pandas_writes_by_default_is_read_or_named() {
+    let project = log(",at,user,amount", |n| format!("{n},{},u{},{n}.5", START + 600 * n, n % 9));
+    assert!(draft(&project, &[]).contains("time = \"at\""));
+    project.write("e.json", r#"{"ts":{"0":1735689600000,"1":1735689700000},"x":{"0":1,"1":2}}"#);
+    project.run(&["init", "e.json"]).refused(&["orient"]);
+}
+
+#[test]
+fn another_encoding_is_suggested() {
+    let project = Project::new([]);
+    project.write("e.csv", b"at,user\n2025-01-01,M\xfcller\n2025-01-02,M\xfcller\n");
+    assert!(project.run(&["init", "e.csv"]).succeeded().stdout.contains("is not UTF-8: set an encoding"));
+}

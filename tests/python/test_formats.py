@@ -137,6 +137,22 @@ def test_what_inflates_past_the_limit_is_refused(name, build, tmp_path):
     assert "past the limit of 200 times its size" in build(f'{SPEC}path = "{name}"', status=2)
 
 
+def test_a_formula_with_no_saved_value_is_no_null(build, tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(list(ROWS[0]))
+    workbook.active.append([START, "bar", "001", "=1+1"])
+    workbook.save(tmp_path / "e.xlsx")
+    assert "row 2: `x`: expected a number, found `#FORMULA" in build(SPEC + 'path = "e.xlsx"', status=2)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_archive_with_a_name_twice_is_refused(build, tmp_path):
+    with zipfile.ZipFile(tmp_path / "e.zip", "w") as archive:
+        archive.writestr("e.csv", as_csv())
+        archive.writestr("e.csv", as_csv())
+    assert "two files of one name" in build(SPEC + 'path = "e.zip"', status=2)
+
+
 @pytest.mark.parametrize(("name", "word"), [("e.avro", "Avro"), ("e.orc", "ORC"), ("e.csv.xz", "xzcat")])
 def test_other_formats_are_refused_by_name(name, word, build, tmp_path):
     (tmp_path / name).write_bytes(b"\0\1")
@@ -158,17 +174,24 @@ def psql():
             command = [os.path.join(os.path.dirname(initdb), program), *arguments]
             return subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.PIPE, **options).stdout
 
-        run("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--locale=C", "--no-sync")
+        try:
+            run("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        except PermissionError:
+            pytest.skip(f"the user {user} cannot reach {initdb}")
         run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", f"-k {folder} -c listen_addresses=''")
         try:
-            yield lambda sql, **options: run("psql", "-qX", "-h", folder, "-U", "test", "postgres", "-c", sql, **options)
+            yield lambda sql, **options: run(
+                "psql", "-qX", "-h", folder, "-U", "test", "postgres", "-c", sql, **options
+            )
         finally:
             run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
 
 
 def test_what_postgresql_copies_out_gives_that_hash(psql, csv_hash, tmp_path):
-    psql("create table e (at timestamptz, shop text, code text, x float8)")
-    psql("set timezone = 'UTC'; copy e from stdin csv header", input=as_csv())
-    copied = psql("set timezone = 'Asia/Kolkata'; copy (select * from e order by x desc) to stdout csv header")
+    psql("create table e (at timestamp, shop text, code text, x float8)")
+    psql("copy e from stdin csv header", input=as_csv())
+    psql("alter database postgres set timezone = 'Asia/Kolkata'")
+    query = "select at at time zone 'UTC' as at, shop, code, x from e order by x desc"
+    copied = psql(f"copy ({query}) to stdout csv header")
     assert b"+05:30" in copied
     assert piped(tmp_path, copied)["hash"] == csv_hash

@@ -8,8 +8,8 @@ use crate::time::strftime::Format;
 use crate::time::{self, DAY, Zone};
 use crate::value::Type;
 
-const TIMES_OF_DAY: [&str; 7] =
-    ["%H:%M:%S", "%H:%M", "%H:%M:%S%.f", "%H:%M:%S,%f", "%H.%M.%S", "%I:%M %p", "%I:%M:%S %p"];
+const TIMES_OF_DAY: [&str; 8] =
+    ["%H:%M:%S", "%H:%M", "%H:%M:%S%.f%z", "%H:%M:%S%.f", "%H:%M:%S,%f", "%H.%M.%S", "%I:%M %p", "%I:%M:%S %p"];
 /// Any number might pass for this, so only a column that is named as a time is tried against it.
 const PACKED_TIME_OF_DAY: &str = "%H%M%S";
 
@@ -48,12 +48,14 @@ impl<'p> TimeOfDay<'p> {
         self.format.parse(&format!("1970-01-01 {text}"), Zone::UTC).map(|written| written.stamp.micros)
     }
 
-    fn on(self, date: &'p Measured) -> EventTime<'p> {
+    /// `zone` is the source's own, which `strptime` must be told.
+    fn on(self, date: &'p Measured, zone: Zone) -> EventTime<'p> {
         let name = quote(&self.column.name);
         let clock = if self.is_packed { format!("lpad({name}, 6, '0')") } else { name };
+        let zone = if zone == Zone::UTC { String::new() } else { format!(", '{}'", zone.name()) };
         let instant = |row| Some(date.instant(row)? + self.since_midnight(&self.column.values.get(row).to_string())?);
         EventTime {
-            expression: format!("strptime(concat({}, ' ', {clock}), '{}')", quote(&date.name), self.format.text),
+            expression: format!("strptime(concat({}, ' ', {clock}), '{}'{zone})", quote(&date.name), self.format.text),
             columns: vec![date, self.column],
             time_of_day: Some(self.column),
             is_dated: false,
@@ -69,11 +71,14 @@ fn follows(column: &Measured, earlier: impl Fn(usize) -> Option<i64>) -> bool {
     waits.iter().all(|wait| wait + slack >= 0) && waits.iter().any(|wait| *wait > 0)
 }
 
+fn has_gaps(column: &Measured) -> bool {
+    100 * column.filled() < 95 * column.values.len()
+}
+
 /// The likeliest is always there, is not named as something later, has a time of day, and follows no other.
 fn likeliest(profile: &Profile) -> Option<&Measured> {
     let mut times = Vec::from_iter(profile.columns.iter().filter(|column| column.is_time()));
     times.retain(|column| !column.is_named(FIXED_DATES));
-    let has_gaps = |column: &Measured| 100 * column.filled() < 95 * profile.rows;
     if !times.iter().all(|column| has_gaps(column)) {
         times.retain(|column| !has_gaps(column));
     }
@@ -89,10 +94,10 @@ impl<'p> EventTime<'p> {
     pub fn guess(profile: &'p Profile) -> Option<EventTime<'p>> {
         let Some(column) = likeliest(profile) else { return EventTime::from_parts(profile) };
         if column.is_date() {
-            let whole = profile.columns.iter().filter(|other| other.filled() >= column.filled() && !other.is_time());
+            let whole = profile.columns.iter().filter(|other| !has_gaps(other) && !other.is_time());
             let clocks = whole.filter(|other| !other.is_named("duration elapsed length")).filter_map(TimeOfDay::of);
             if let Some(clock) = clocks.min_by_key(|clock| !clock.column.is_named(TIMES)) {
-                return Some(clock.on(column));
+                return Some(clock.on(column, profile.zone));
             }
         }
         Some(EventTime {

@@ -40,9 +40,9 @@ fn parse(text: &str) -> Result<Node> {
 /// Gives the draft, which it also writes to `output` if there is one.
 pub fn draft(options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<String> {
     let staged = options.output.as_deref().map(stage).transpose()?;
-    // This refuses any setting that is no reading option.
-    Spec::of_table(Path::new(""), &options.settings)?;
     let given = Vec::from_iter(options.settings.iter().map(|setting| ReadingOption::given(setting)));
+    // This refuses any setting that is no reading option.
+    Spec::of_table(Path::new(""), &Vec::from_iter(given.iter().map(|option| option.line.clone())))?;
     let mut names = Vec::new();
     let mut profiles = Vec::new();
     for paths in paths::families(&options.logs) {
@@ -55,6 +55,7 @@ pub fn draft(options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic
         return Err(no_time(&profiles));
     }
     let main = options.wanted.main_log(&guesses)?;
+    refuse_one_wide_row(guesses[main].profile)?;
     let task = options.wanted.task(&guesses[main])?;
     try_out(&draft::spec(&guesses, main, &task, Path::new("")), &mut guesses, meter, warnings)?;
     warnings.extend(guesses.iter().filter_map(Guess::doubt).chain(task.doubt()));
@@ -87,6 +88,16 @@ fn no_time(profiles: &[Profile]) -> Error {
         .help("give the format of its times, as in --set 'types.when=time:%d.%m.%Y %Hh%M'")
         .help("or write the source by hand: its `time` may be any expression")
         .into()
+}
+
+/// By default pandas writes JSON as one object, in which each column has a field for each row.
+fn refuse_one_wide_row(profile: &Profile) -> Result<()> {
+    let is_of_a_row = |name: &str| name.rsplit_once('.').is_some_and(|(_, row)| row.parse::<u64>().is_ok());
+    if profile.rows != 1 || !profile.columns.iter().all(|column| is_of_a_row(&column.name)) {
+        return Ok(());
+    }
+    let error = Diagnostic::new(format!("{} has an object for each column, and none for a row", profile.paths[0]));
+    Err(error.help("in pandas, write it with to_json(orient=\"records\")").into())
 }
 
 /// Reads the logs as a draft says, and adds to the guesses what comes up.

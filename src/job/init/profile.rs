@@ -10,12 +10,14 @@ use crate::resolve::{Need, Needs};
 use crate::source::{Catalog, Reader, reads_as_number};
 use crate::spec::sql::fold_case;
 use crate::spec::{self, Spec};
+use crate::time::Zone;
 use crate::value::{Type, Value};
 
 pub struct Profile {
     pub name: String,
     pub paths: Vec<String>,
     pub options: Vec<ReadingOption>,
+    pub zone: Zone,
     pub rows: usize,
     pub columns: Vec<Measured>,
     /// The names of the columns that cannot be read.
@@ -39,6 +41,8 @@ impl ReadingOption {
     pub fn given(setting: &str) -> ReadingOption {
         let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
         let is_toml = super::parse(setting).is_ok() && !value.contains('\n');
+        // A sheet may well be named for a year.
+        let is_toml = is_toml && !(key.trim() == "sheet" && value.parse::<f64>().is_ok());
         let value = if is_toml { value.trim().into() } else { toml::string(value) };
         ReadingOption { line: format!("{} = {value}", key.trim()), reason: None }
     }
@@ -141,15 +145,18 @@ impl Profile {
             column.is_declared = source.reading.declared(&key, &schema.keys).is_some();
             column
         };
+        let columns = par_map(fit.iter().map(|column| &column.name), measure);
+        let doubts = Vec::from_iter(schema.hints.iter().map(|hint| Diagnostic::new(&hint.text)));
         Ok(Profile {
             name: source.name.text.clone(),
             paths: source.paths.iter().map(|path| path.pattern.clone()).collect(),
             options: options.into(),
+            zone: source.reading.zone,
             rows: log.data.rows,
-            columns: par_map(fit.iter().map(|column| &column.name), measure),
+            is_clean: log.warnings.is_empty() && unfit.is_empty() && doubts.is_empty(),
+            columns,
             unfit: unfit.iter().map(|column| column.name.clone()).collect(),
-            doubts: schema.hints.iter().map(|hint| Diagnostic::new(&hint.text)).collect(),
-            is_clean: log.warnings.is_empty() && unfit.is_empty() && schema.hints.is_empty(),
+            doubts,
         })
     }
 

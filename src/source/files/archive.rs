@@ -90,6 +90,12 @@ pub fn entries(handle: Box<dyn Handle>, bytes: u64, name: &str) -> Result<Vec<En
             },
         });
     }
+    let names = archive.len();
+    let directory = archive.central_directory_start();
+    if count_listed(archive.into_inner(), directory) > names {
+        let error = Diagnostic::new(format!("{name} holds two files of one name, and either could be meant"));
+        return Err(error.help("make it again, with each name once").into());
+    }
     let inflated = entries.iter().fold(0, |sum: u64, entry| sum.saturating_add(entry.bytes));
     if inflated > ALWAYS_ALLOWED.max(MOST_TIMES * bytes) {
         let sizes = format!("from {} to {} bytes", grouped(bytes), grouped(inflated));
@@ -97,6 +103,20 @@ pub fn entries(handle: Box<dyn Handle>, bytes: u64, name: &str) -> Result<Vec<En
         return Err(error.help("if it is what you expect, unpack it, or save it as CSV").into());
     }
     Ok(entries)
+}
+
+/// The headers in an archive's directory. The `zip` crate keeps only the last of each name.
+fn count_listed(mut archive: BufReader<Box<dyn Handle>>, directory: u64) -> usize {
+    let mut count = 0;
+    let mut header = [0; 46];
+    let mut moved = archive.seek(SeekFrom::Start(directory)).map(drop);
+    while moved.is_ok() && archive.read_exact(&mut header).is_ok() && header.starts_with(b"PK\x01\x02") {
+        // The lengths of its name, its extra field and its comment.
+        let lengths = [28, 30, 32].map(|at| i64::from(u16::from_le_bytes([header[at], header[at + 1]])));
+        moved = archive.seek_relative(lengths.iter().sum());
+        count += 1;
+    }
+    count
 }
 
 /// The same for an archive at a path. A manifest names each of its files, so the last directory is kept.

@@ -31,7 +31,7 @@ struct JsonCutter {
     /// The source's `record`, in folded case.
     path: String,
     open: Vec<Container>,
-    /// Whether the path has led anywhere.
+    /// Whether the path has led anywhere in this document.
     is_found: bool,
     /// Some keys that stand where it was looked for.
     other_keys: Vec<String>,
@@ -50,7 +50,11 @@ pub fn blocks(file: &DataFile, reading: &Reading) -> Result<impl Iterator<Item =
 impl Cutter for JsonCutter {
     fn next_record(&mut self, out: &mut Vec<u8>) -> Result<Option<u64>> {
         loop {
-            let Some(matched) = self.next_value()? else { return self.finish().map(|()| None) };
+            let next = self.next_value()?;
+            if self.open.is_empty() {
+                self.end_document()?;
+            }
+            let Some(matched) = next else { return Ok(None) };
             let Some(first) = self.peek()? else { return Err(self.cut_short().into()) };
             let is_there = matched == Some(self.path.len());
             let is_item = self.open.last().is_some_and(|own| own.close == b']' && Some(own.matched) == matched);
@@ -192,11 +196,14 @@ impl JsonCutter {
         }
     }
 
-    fn finish(&self) -> Result<()> {
+    /// Each of a file's documents must have the path, since a page that holds an error stands for rows that are lost.
+    fn end_document(&mut self) -> Result<()> {
         if self.is_found || self.other_keys.is_empty() {
+            self.is_found = false;
+            self.other_keys.clear();
             return Ok(());
         }
-        let error = Diagnostic::new(format!("{} has no `{}`, which `record` names", self.name, self.path));
+        let error = self.error(&format!("the document up to here has no `{}`, which `record` names", self.path));
         Err(error.note(format!("it has {}", listed(&self.other_keys))).suggest(&self.path, &self.other_keys).into())
     }
 }

@@ -20,6 +20,9 @@ const MOST_HELD_BYTES: u64 = 128 << 20;
 /// From the first cell to the last row and column that hold anything.
 const MOST_CELLS: u64 = 1 << 28;
 
+/// A formula that a library wrote has no value until a spreadsheet saves it. Like an error cell, that is no null.
+const NOT_CALCULATED: &str = "#FORMULA NEVER CALCULATED";
+
 type Workbook = Xlsx<BufReader<Box<dyn Handle>>>;
 
 pub struct Sheet {
@@ -70,9 +73,15 @@ fn for_cells(
 ) -> Result<()> {
     decoding(file, || {
         let mut cells = workbook.worksheet_cells_reader(sheet)?;
-        while let Some(cell) = cells.next_cell()? {
-            let (row, column) = cell.get_position();
-            if *cell.get_value() != DataRef::Empty && !each(Cell { row, column, value: cell.get_value() }) {
+        let not_calculated = DataRef::SharedString(NOT_CALCULATED);
+        while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+            let (row, column) = cell.pos;
+            let value = match (&cell.value, &cell.formula) {
+                (DataRef::Empty, None) => continue,
+                (DataRef::Empty, Some(_)) => &not_calculated,
+                (value, _) => value,
+            };
+            if !each(Cell { row, column, value }) {
                 break;
             }
         }

@@ -26,7 +26,11 @@ fn title_lines(text: &[u8], delimiter: Delimiter) -> Option<usize> {
     };
     if let Delimiter::Byte(own) = delimiter {
         let counts = counts(&[own]);
-        if usual(&counts).is_some_and(|usual| usual > 1 && usual == counts[0]) {
+        // pandas gives its index no name.
+        let unnamed = usize::from(text.strip_prefix(b"\"\"").unwrap_or(text).first() == Some(&own));
+        let is_header =
+            |usual: usize| usual > 1 && (usual == counts[0] || counts[0] > 1 && usual == counts[0] + unnamed);
+        if usual(&counts).is_some_and(is_header) {
             return Some(0);
         }
     }
@@ -68,6 +72,9 @@ pub fn doubt(file: &DataFile, names: &[String], text: &[u8], layout: CsvLayout) 
         _ if names.len() == 1 => format!("{file} was read as one column: `delimiter` sets another separator").into(),
         _ if layout.is_garbled(text) => {
             mended(format!("{file} has quotes after backslashes, as Spark writes them"), "escape = '\\'".into())
+        }
+        _ if str::from_utf8(text).is_err_and(|error| error.error_len().is_some()) => {
+            format!("{file} is not UTF-8: set an encoding such as encoding = \"windows-1252\"").into()
         }
         _ => return None,
     })

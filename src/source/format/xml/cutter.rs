@@ -28,6 +28,8 @@ struct XmlCutter {
     line: u64,
     depth: usize,
     has_records: bool,
+    /// Whether any text or attribute stands outside the records, those of the root aside.
+    has_other_values: bool,
     /// The first elements outside any record, by name.
     others: HashMap<String, Seen>,
     others_seen: u64,
@@ -65,6 +67,7 @@ pub fn blocks(file: &DataFile, reading: &Reading) -> Result<impl Iterator<Item =
             line: 1,
             depth: 0,
             has_records: false,
+            has_other_values: false,
             others,
             others_seen: 0,
         }
@@ -109,6 +112,7 @@ impl XmlCutter {
                         start = Some((self.line, self.depth));
                         self.has_records = true;
                     } else {
+                        self.has_other_values |= self.depth > 0 && element.attributes().next().is_some();
                         self.note_other(name)?;
                     }
                 }
@@ -117,6 +121,8 @@ impl XmlCutter {
                     let found = crate::base::diagnostic::excerpt(text.trim());
                     return Err(self.error(&format!("expected an element of XML, found {found}")).into());
                 }
+                Event::Text(text) if start.is_none() => self.has_other_values |= !text.trim().is_empty(),
+                Event::CData(_) if start.is_none() => self.has_other_values = true,
                 Event::Eof => return self.finish().map(|()| None),
                 _ => {}
             }
@@ -178,8 +184,7 @@ impl XmlCutter {
             let error = self.error("the XML is cut short: it ends inside an element");
             return Err(error.help("its export may have been broken off").into());
         }
-        // A log of no rows has no element that repeats.
-        let is_empty = self.record.is_some() && self.others.values().all(|seen| seen.count == 1);
+        let is_empty = self.record.is_some() && !self.has_other_values;
         if self.has_records || is_empty { Ok(()) } else { Err(self.lacks_records().into()) }
     }
 
