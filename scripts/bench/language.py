@@ -25,9 +25,9 @@ def build(bench: Bench, name: str, windows: list[str], select: list[str]) -> Com
 
 
 def current(bench: Bench) -> None:
-    bench.run(build(bench, "pairs", ["last280"], ["count(*) AS n"]))
-    pairs = int(pl.read_parquet(bench.work / "out.parquet")["card_n_last280"].sum())
-    command = build(bench, "current", ["last280"], ["avg(current(shop.usual_7d)) AS usual"])
+    bench.run(build(bench, "pairs", ["last300"], ["count(*) AS n"]))
+    pairs = int(pl.read_parquet(bench.work / "out.parquet")["card_n_last300"].sum())
+    command = build(bench, "current", ["last300"], ["avg(current(shop.usual_7d)) AS usual"])
     bench.results.clear()
     for more in [], [SMALL]:
         seconds, gib = bench.run([*command, *more])
