@@ -90,6 +90,7 @@ impl Reader<'_> {
             }
         }
         log.warnings.extend(self.copied_files(&log.inputs));
+        log.warnings.extend(self.looks_planned(log.counts()));
         Ok((log, times))
     }
 
@@ -102,7 +103,6 @@ impl Reader<'_> {
             }
             spans.extend(report.latest.clone());
         }
-        log.warnings.extend(self.looks_planned(log.counts()));
         self.note_known_span(log, spans.into_iter().reduce(KnownSpan::with));
     }
 

@@ -102,11 +102,15 @@ pub fn read_frame(input: &mut impl BufRead) -> io::Result<Option<TaskFrame>> {
 }
 
 /// Whatever is held in words travels as ints, so that no bit of it is interpreted.
-fn wire_type(ty: &Type) -> Type {
-    match ty {
-        Type::Bool | Type::Text => ty.clone(),
-        Type::List(item) => Type::list(wire_type(item)),
-        _ => Type::Int,
+fn with_wire_type(column: Column) -> Column {
+    match (&column.ty, &column.data) {
+        (Type::Bool | Type::Text, _) => column,
+        (_, Data::Lists(lists)) => {
+            let lists = lists.map_items(with_wire_type);
+            let item = lists.items().ty;
+            Column::from_lists(lists, item, column.nulls)
+        }
+        _ => Column { ty: Type::Int, ..column },
     }
 }
 
@@ -138,7 +142,7 @@ fn encode_body(tag: &str, from: FrameId, columns: Vec<Column>, spec: &Span) -> R
         types: columns.iter().map(|column| column.ty.clone()).collect(),
         faults: columns.iter().map(faults_of).collect(),
     };
-    let arrays = columns.into_iter().map(|column| ("", array(&Column { ty: wire_type(&column.ty), ..column })));
+    let arrays = columns.into_iter().map(|column| ("", array(&with_wire_type(column))));
     let batch = RecordBatch::try_from_iter(arrays)?;
     let metadata = [(HEADER_KEY.to_string(), serde_json::json!(header).to_string())];
     let schema = batch.schema().as_ref().clone().with_metadata(metadata);

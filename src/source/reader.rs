@@ -138,10 +138,10 @@ impl<'a> Reader<'a> {
         if !self.catalog.is_unbounded {
             rows.columns.remove(&ReadField::Field(Field::Order));
         }
+        log.warnings.extend(self.looks_planned(log.counts()));
         if let Some(ties) = self.ties(&rows) {
             log.warnings.push(self.unordered(ties));
         }
-        log.warnings.extend(self.looks_planned(log.counts()));
         self.note_known_span(&mut log, self.known_span(&rows));
         Ok(log.with_rows(rows))
     }

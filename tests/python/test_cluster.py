@@ -79,7 +79,9 @@ def test_a_case_gives_the_local_builds_manifest(case):
     for name, text in {**case["files"], "spec.toml": case["spec"]}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text, newline="")
-    agrees(*(word for word in case.get("args", []) if word != "--verbatim"), tasks=2 + len(case["name"]) % 2)
+    arguments = [word for word in case.get("args", []) if word != "--verbatim"]
+    # That limit holds for each task.
+    agrees(*arguments, tasks=1 if "--max-rows" in arguments else 2 + len(case["name"]) % 2)
 
 
 def test_a_journal_with_a_fill_is_a_source():

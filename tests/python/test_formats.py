@@ -171,7 +171,7 @@ def psql():
         os.chmod(folder, 0o777)
 
         def run(program, *arguments, **options):
-            command = [os.path.join(os.path.dirname(initdb), program), *arguments]
+            command = [os.path.join(os.path.dirname(os.path.realpath(initdb)), program), *arguments]
             return subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.PIPE, **options).stdout
 
         try:

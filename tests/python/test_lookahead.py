@@ -52,7 +52,7 @@ def failing(report):
 def test_the_readme_shows_what_is_printed():
     page = (ROOT / "README.md").read_text()
     command, shown = re.search(r"^\$ ([^\n]* -- python [^\n]*)\n(.*?)^```", page, re.M | re.S).groups()
-    path = os.pathsep.join([str(Path(BINARY).parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(BINARY).parent), os.environ["PATH"]])
     printed = subprocess.run(command, shell=True, cwd=ROOT, env={"PATH": path}, capture_output=True, text=True)
     if "BLESS" in os.environ:
         (ROOT / "README.md").write_text(page.replace(f"{command}\n{shown}", f"{command}\n{printed.stdout}"))

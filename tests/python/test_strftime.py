@@ -48,7 +48,8 @@ def by_python(text, form):
 
 
 def by_duckdb(texts, form):
-    database = duckdb.connect(config={"TimeZone": "UTC"})
+    database = duckdb.connect()
+    database.execute("SET TimeZone = 'UTC'")
     micros = database.execute(f"SELECT epoch_us(strptime(unnest(?), '{form}'))", [texts]).fetchall()
     return [datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=count) for (count,) in micros]
 
