@@ -8,3 +8,4 @@ pub mod naming;
 pub mod parallel;
 pub mod printable;
 pub mod progress;
+pub mod vectors;

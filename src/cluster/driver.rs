@@ -18,6 +18,7 @@ use crate::matrix::staged::{self, Staged};
 use crate::matrix::{MANIFEST, REJECTS, beside};
 use crate::plan::Plan;
 use crate::source::files::{self, DataFile};
+use crate::source::format::Fields;
 use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
@@ -34,7 +35,9 @@ pub fn build(
     let mut errors = Vec::new();
     let mut open = |source: &Source, root: &Path| {
         crate::source::files::refuse_pipes(source, root, "each task of a cluster opens its own files")?;
-        Catalog::open_with(source, root, &mut |files| scheduler.fields(source, files))
+        Catalog::open_with(source, root, &mut |files| {
+            Ok(scheduler.fields(source, files)?.into_iter().map(Fields::uncounted).collect())
+        })
     };
     let job = Job::with(document::load(&request.spec, &mut errors)?, errors, request, &mut open)?;
     for path in [parts::path(out, 0), beside(out, MANIFEST), beside(out, REJECTS)] {

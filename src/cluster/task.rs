@@ -12,7 +12,7 @@ use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
-use crate::matrix::{Format, Hashes, Matrix};
+use crate::matrix::{Format, Matrix};
 use crate::plan::Plan;
 use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::document::{self, Base};
@@ -217,14 +217,12 @@ impl BuildTask<'_> {
         }
         let names = self.plan()?.outputs.into_iter().map(|output| output.name).collect();
         let matrix = Matrix { names, columns: self.exchange.take(MATRIX) };
-        let block_hashes = matrix.block_hashes();
-        let types = matrix.columns.iter().map(|column| &column.ty);
-        let hashes = Hashes::new(matrix.names.iter().zip(types), matrix.rows() as u64, &block_hashes);
+        let hashing = matrix.hashing();
         let path = parts::path(folder, task);
         staged::clear_leftovers(&path);
         let file = Staged::new(&path)?;
-        file.fill(|file| matrix.write(Format::Parquet, &|| hashes.matrix, file, &Silent))?;
+        file.fill(|file| hashing.write(Format::Parquet, file, &Silent))?;
         staged::commit([file])?;
-        Ok(json!(block_hashes))
+        Ok(json!(hashing.block_hashes()))
     }
 }

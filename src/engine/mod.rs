@@ -3,6 +3,7 @@
 //! Folds run in stages, level by level of their depth in the graph. Every other node is computed just before its
 //! first reader needs it, and a column is freed as soon as its last reader is done.
 
+mod as_of;
 mod heavy;
 mod partition;
 pub mod relational;
@@ -18,7 +19,7 @@ pub mod values;
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use stage::{FoldNode, STAGE_FOLDS, Stage};
 pub use trace::Trace;
 pub use values::Wanted;
@@ -26,11 +27,14 @@ use values::{NodeValue, NodeValues, RowSet};
 
 use crate::base::diagnostic::Result;
 use crate::base::progress::Meter;
-use crate::expr;
+use crate::expr::Formula;
 use crate::log::LogData;
-use crate::plan::{Field, Graph, Id, Node, Op, Runtime};
+use crate::plan::{Field, Graph, Id, Op, Runtime};
 use crate::series::Series;
 use crate::value::{Column, Fault, Type, Value};
+
+/// A formula is computed by recursion.
+const DEEPEST_FORMULA: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -52,6 +56,8 @@ pub struct Engine<'a> {
     fields: Vec<HashMap<Field, Series>>,
     /// For each node, how many readers have yet to run.
     readers: Vec<usize>,
+    /// The roots that may be left to be computed as they are read.
+    streamed: HashSet<Id>,
     settings: Settings,
 }
 
@@ -64,7 +70,10 @@ pub fn run(
     meter: &dyn Meter,
 ) -> Result<Vec<Series>> {
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
-    let mut engine = Engine { fields, ..Engine::new(NodeValues::new(graph, logs.into()), settings) };
+    // What needs no fold goes from the logs' columns straight to its reader. One that does would keep answers alive.
+    let levels = graph.levels(Runtime::Batch);
+    let streamed = wanted.iter().map(|wanted| wanted.column).filter(|id| levels[id.index()] == 0).collect();
+    let mut engine = Engine { fields, streamed, ..Engine::new(NodeValues::new(graph, logs.into()), settings) };
     engine.run(&Wanted::roots(wanted), meter)?;
     engine.values.finished(wanted)
 }
@@ -74,7 +83,7 @@ impl<'a> Engine<'a> {
     pub fn new(values: NodeValues<'a>, settings: Settings) -> Engine<'a> {
         let fields = values.logs.iter().map(|log| log.fields.clone()).collect();
         let readers = vec![0; values.graph.len()];
-        Engine { values, fields, readers, settings }
+        Engine { values, fields, readers, streamed: HashSet::new(), settings }
     }
 
     /// Computes the roots, which stay in [`Engine::values`].
@@ -130,12 +139,34 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Computes nodes whose folds are all done.
+    /// Computes nodes whose folds are all done. A function that only one other function reads becomes a part of that
+    /// one's formula.
     fn compute(&mut self, roots: &[Id]) -> Result<()> {
-        for id in self.missing(roots) {
-            let value = self.evaluate(id)?;
-            self.values.set(id, value);
+        let graph = self.values.graph;
+        let nodes = self.missing(roots);
+        let calls = nodes.iter().filter(|id| matches!(graph[**id].op, Op::Call(..)));
+        let arguments: HashSet<Id> = calls.flat_map(|id| graph[*id].inputs()).collect();
+        let mut parts: HashMap<Id, Formula> = HashMap::new();
+        for id in nodes {
+            let node = &graph[id];
+            let Op::Call(func, args) = &node.op else {
+                let value = self.evaluate(id)?;
+                self.values.set(id, value);
+                self.release_inputs(id);
+                continue;
+            };
+            let argument =
+                |arg: &Id| parts.remove(arg).unwrap_or_else(|| Formula::Series(self.values.series(*arg).clone()));
+            let formula = Formula::call(func, &node.span, &node.ty, args.iter().map(argument).collect());
             self.release_inputs(id);
+            let has_one_reader = self.readers[id.index()] == 1 && node.rows.is_some();
+            if has_one_reader && arguments.contains(&id) && formula.depth() < DEEPEST_FORMULA {
+                parts.insert(id, formula);
+                continue;
+            }
+            let rows = self.values.len_of(id);
+            let is_streamed = has_one_reader && self.streamed.contains(&id);
+            self.values.set(id, if is_streamed { formula.deferred(rows) } else { formula.stored(rows) }.into());
         }
         Ok(())
     }
@@ -183,34 +214,21 @@ impl<'a> Engine<'a> {
                 repeat::items(values.row_set(rows), &lists, &node.ty).into()
             }
             Op::Reduce(reduce) => repeat::reduce(values, id, reduce, self.settings.bucket_rows)?.into(),
-            Op::Call(func, args) => {
-                let args: Vec<&Series> = args.iter().map(|arg| values.series(*arg)).collect();
-                call(func, node, &args, values.len_of(id)).into()
-            }
             Op::JoinIndex { keys, lookup_keys, .. } => relational::join_index(values, id, keys, lookup_keys).into(),
             Op::Take { row, column } => relational::take(values.series(*row), values.series(*column)).into(),
             Op::FirstKnown { keys, keep, known, fills } => {
                 let inputs = relational::first_known_inputs(values, keys, *keep, *known, *fills)?;
                 relational::first_known(inputs, keys.len()).into()
             }
-            Op::Fold(_) => unreachable!("a fold is computed by its stage"),
+            Op::Call(..) | Op::Fold(_) => {
+                unreachable!("a function is computed by its formula, and a fold by its stage")
+            }
         })
     }
 }
 
 fn constant(ty: Type, value: Value) -> Series {
     Column::from_values(ty, [value]).into()
-}
-
-/// Applies a function a block at a time. An argument of one row is a constant.
-fn call(func: &expr::Func, node: &Node, args: &[&Series], rows: usize) -> Series {
-    if let Some(series) = expr::dictionary::evaluate_series(func, &node.span, &node.ty, args, rows) {
-        return series;
-    }
-    Series::from_fn(&node.ty, rows, |block| {
-        let args: Vec<Column> = args.iter().map(|arg| arg.block(if arg.len() > 1 { block } else { 0 })).collect();
-        expr::evaluate(func, &node.span, &node.ty, &args, Series::span(block, rows).len())
-    })
 }
 
 /// Marks a lookup's result with its own faults, and with those of the columns that it was asked with.

@@ -1,5 +1,7 @@
 //! The steps that choose rows without folding them: merges, filters, `distinct` and table lookups.
 
+use std::ops::Range;
+
 use arrow_buffer::NullBuffer;
 
 use super::values::{NodeValues, Reached, RowSet};
@@ -7,9 +9,10 @@ use super::with_faults;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::parallel::par_map;
 use crate::plan::{FillStamps, Id, Input};
+use crate::series::memory_pool::MemoryPool;
 use crate::series::reorder::{self, Gather};
 use crate::series::shuffle::{self, NullKeys, Partition, ShuffleInput, Sides};
-use crate::series::{BLOCK_ROWS, Series};
+use crate::series::{BLOCK_ROWS, Scattered, Series};
 use crate::value::{Column, NONE, Type, key};
 
 /// The bytes that a table lookup takes for a row of either side, beside its columns.
@@ -82,10 +85,37 @@ pub fn first_known_inputs(
 
 /// True for the first known of the kept rows of each key, and for its fills.
 pub fn first_known(inputs: Vec<Series>, keys: usize) -> Series {
-    shuffle::by_key(inputs, keys, &[Type::Bool], |columns| vec![mark_first_known(&columns, keys)]).remove(0)
+    shuffle::by_key(inputs, keys, &[Type::Bool], |partition| vec![first_known_in(&partition, keys)]).remove(0)
 }
 
-fn mark_first_known(columns: &[Column], keys: usize) -> Column {
+/// It goes a batch at a time, since one key can have any number of rows. Only the rows that have won so far meet the
+/// next batch.
+fn first_known_in(partition: &Scattered, keys: usize) -> Series {
+    let bytes: usize = partition.columns.iter().map(Series::bytes).sum();
+    let batch_rows = MemoryPool::current().fitting(shuffle::ROW_WORK_BYTES + 2 * bytes / partition.rows.max(1));
+    let mut winners: Vec<u32> = Vec::new();
+    for start in (0..partition.rows).step_by(batch_rows) {
+        let batch = start..partition.rows.min(start + batch_rows);
+        let with_winners = |series: &Series| match winners.is_empty() {
+            true => series.slice(batch.clone()),
+            false => Column::concat(&series.ty, &[series.take(&winners), series.slice(batch.clone())]),
+        };
+        let marked = mark_first_known(&Vec::from_iter(partition.columns.iter().map(with_winners)), keys);
+        let rows = winners.iter().copied().chain(batch.start as u32..batch.end as u32);
+        winners = rows.zip(marked).filter_map(|(row, is_marked)| is_marked.then_some(row)).collect();
+    }
+    Series::from_fn(&Type::Bool, partition.rows, |block| {
+        let rows = Series::span(block, partition.rows);
+        let first = winners.partition_point(|row| (*row as usize) < rows.start);
+        let mut marked = vec![false; rows.len()];
+        for row in winners[first..].iter().map(|row| *row as usize).take_while(|row| *row < rows.end) {
+            marked[row - rows.start] = true;
+        }
+        Column::from_bits(marked.into())
+    })
+}
+
+fn mark_first_known(columns: &[Column], keys: usize) -> Vec<bool> {
     let known = columns[keys].words();
     let keep = columns.get(keys + 1).filter(|column| column.ty == Type::Bool).map(Column::trues);
     let stamps = columns[keys + 1..].last_chunk::<2>();
@@ -113,7 +143,7 @@ fn mark_first_known(columns: &[Column], keys: usize) -> Column {
             }
         }
     }
-    Column::from_bits(marked.into())
+    marked
 }
 
 /// For each row of the node `id`, the number of the table's row whose keys match, or null.
@@ -162,7 +192,6 @@ pub fn take(rows: &Series, column: &Series) -> Series {
     if !rows.has_faults() {
         return taken;
     }
-    Series::from_fn(&column.ty, rows.len(), |block| {
-        with_faults(taken.block(block), Vec::new(), [rows.block(block)].iter())
-    })
+    let marked = |run: Range<usize>| with_faults(taken.slice(run.clone()), Vec::new(), [rows.slice(run)].iter()).into();
+    Series::concat(&column.ty, &par_map(taken.runs(), marked))
 }

@@ -1,8 +1,10 @@
 //! Rows that are repeated: once for each item of a list, or once for each event in a window.
 
+use std::ops::Range;
+
 use super::partition;
 use super::row_batch::{RowBatch, layout};
-use super::stage::FoldNode;
+use super::stage::{self, FoldNode};
 use super::values::{NodeValues, Reached, RowSet};
 use crate::base::diagnostic::{Diagnostic, Result, grouped};
 use crate::base::parallel::par_map;
@@ -10,12 +12,12 @@ use crate::fold::Returns;
 use crate::plan::{Events, Fold, Id, Input, Passage, Reach, Reduce, View};
 use crate::series::memory_pool::MemoryPool;
 use crate::series::reorder::Gather;
-use crate::series::shuffle::Sides;
+use crate::series::shuffle::{ShuffleInput, Sides};
 use crate::series::{BLOCK_ROWS, Series};
 use crate::spec::{Closed, Window};
 use crate::time::Zone;
 use crate::time::duration::{Calendar, Duration};
-use crate::value::{Column, ItemPlace, NONE, Type};
+use crate::value::{Column, ItemPlace, NONE, Type, cut_by_bytes};
 
 /// How often each row of one block is repeated.
 fn counts_in(counts: &Series, kept: Option<&Series>, block: usize) -> Vec<u32> {
@@ -85,28 +87,37 @@ pub fn parents(rows: &RowSet) -> &Series {
 
 /// For each repeated row, the item at its place in a list of its input's row.
 pub fn items(rows: &RowSet, lists: &Series, ty: &Type) -> Series {
-    Series::from_fn(ty, rows.count, |block| {
+    let most_bytes = MemoryPool::current().run_bytes();
+    let items_of_block = |block: usize| {
         let parents = parents(rows).block(block);
         let parents = parents.numbers();
         let places = places(rows).block(block);
-        let first = parents[0] as usize;
-        let lists = lists.slice(first..parents[parents.len() - 1] as usize + 1);
-        let place = |(parent, place): (&u32, &u32)| {
-            let row = *parent as usize - first;
-            lists.is_valid(row).then_some(ItemPlace { row, item: *place as usize - 1 })
+        let lists_of = |run: &Range<usize>| parents[run.start] as usize..parents[run.end - 1] as usize + 1;
+        // The items of one list are never parted, or it would be loaded for each part.
+        let bytes_of = |run| Some(lists_of(&run)).filter(|own| own.len() > 1).map_or(0, |own| lists.plain_bytes(own));
+        let items_of = |run: Range<usize>| {
+            let first = parents[run.start] as usize;
+            let lists = lists.slice(lists_of(&run));
+            let place = |(parent, place): (&u32, &u32)| {
+                let row = *parent as usize - first;
+                lists.is_valid(row).then_some(ItemPlace { row, item: *place as usize - 1 })
+            };
+            Series::from(lists.lists().pick(parents[run.clone()].iter().zip(&places.numbers()[run]).map(place)))
         };
-        lists.lists().pick(parents.iter().zip(places.numbers()).map(place))
-    })
+        Vec::from_iter(cut_by_bytes(0..parents.len(), most_bytes, &bytes_of).into_iter().map(items_of))
+    };
+    Series::concat(ty, &par_map(0..parents(rows).block_count(), items_of_block).concat())
 }
 
 /// Some asking rows, whose pairs are folded together.
 struct Run {
-    rows: std::ops::Range<usize>,
-    pairs: std::ops::Range<usize>,
+    rows: Range<usize>,
+    pairs: Range<usize>,
 }
 
-fn runs(counts: &Series) -> Vec<Run> {
-    let most = MemoryPool::current().sized(BLOCK_ROWS);
+/// `row_bytes` is the most that a row or a pair takes on average.
+fn runs(counts: &Series, row_bytes: usize) -> Vec<Run> {
+    let most = MemoryPool::current().fitting(row_bytes).min(BLOCK_ROWS);
     let mut runs = vec![Run { rows: 0..0, pairs: 0..0 }];
     for count in (0..counts.block_count()).flat_map(|block| counts_in(counts, None, block)) {
         let Some(run) = runs.last_mut() else { break };
@@ -150,18 +161,20 @@ pub fn reduce(values: &NodeValues<'_>, id: Id, reduce: &Reduce, bucket_rows: usi
     let parents = parents(values.row_set(pairs));
     let of_pairs = values.broadcast_all(&ids.events[1..], pairs);
     let of_rows = values.broadcast_all(&ids.lookups, id);
+    let folds = [FoldNode { id, node, fold: &fold }];
     let answer = |run: Run| {
         let times = |rows: &mut dyn Iterator<Item = i64>| Column::from_words(Type::Time, rows.collect(), None);
         let mut events = RowBatch::load(&ids.events, &of_pairs, run.pairs.clone());
         events.columns.insert(0, times(&mut parents.slice(run.pairs).numbers().iter().map(|row| i64::from(*row))));
         let mut lookups = RowBatch::load(&ids.lookups, &of_rows, run.rows.clone());
         let counts = std::mem::replace(&mut lookups.columns[0], times(&mut run.rows.map(|row| row as i64)));
-        let folds = [FoldNode { id, node, fold: &fold }];
         let column = partition::answer(Sides { events, lookups }, 0, &folds, None, bucket_rows).remove(0);
         let column = column.masked(counts.nulls.as_ref());
         let faults = column.faults.to_vec();
         super::with_faults(column, faults, [counts].iter()).into()
     };
-    let series = Series::concat(&node.ty, &par_map(runs(&of_rows[0]), answer));
+    let pair_bytes = ShuffleInput { rows: parents.len(), columns: of_pairs.clone(), work_bytes: 0 }.row_bytes();
+    let row_bytes = stage::lookup_work_bytes(&folds, parents.len()) + pair_bytes;
+    let series = Series::concat(&node.ty, &par_map(runs(&of_rows[0], row_bytes), answer));
     Ok(if call.entry.returns == Returns::Count { series.widened() } else { series })
 }

@@ -1,5 +1,6 @@
 //! Some rows of a stream in memory, as the columns of the plan that one step reads.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
@@ -8,6 +9,7 @@ use crate::base::lists::place_of;
 use crate::plan::{Events, Fold, Id};
 use crate::series::Series;
 use crate::value::Column;
+use crate::value::bits::unpack_bits;
 
 /// The `until` of a version that is never replaced.
 pub const NEVER: i64 = i64::MAX;
@@ -105,7 +107,13 @@ impl<'a> RowBatch<'a> {
 
     pub fn times(&self, events: &Events) -> TimeColumns<'_> {
         let null_as_never = |until: &Column| {
-            (0..until.len()).map(|row| if until.is_valid(row) { until.words()[row] } else { NEVER }).collect()
+            let valid = unpack_bits(&until.valid());
+            until
+                .words()
+                .iter()
+                .zip(valid)
+                .map(|(time, is_valid)| select_unpredictable(is_valid, *time, NEVER))
+                .collect()
         };
         TimeColumns {
             present: intersect(self.where_true(events.keep), self.where_valid(events.known)),

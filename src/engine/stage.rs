@@ -2,13 +2,13 @@
 //!
 //! Events and lookups are shuffled to partitions by key. Each partition is loaded and answered on its own, and the
 //! answers are gathered back into the order of the lookups. A heavy key's partition is too large to load, and is
-//! answered in batches.
+//! answered in batches. A stage that asks only for last values needs none of that: see [`as_of`].
 
 use std::cmp::Reverse;
 
 use super::row_batch::{RowBatch, layout};
 use super::values::{NodeValues, Reached};
-use super::{heavy, partition};
+use super::{as_of, heavy, partition};
 use crate::base::diagnostic::Result;
 use crate::base::lists::group_by;
 use crate::base::parallel::par_map;
@@ -74,11 +74,14 @@ pub(super) fn columns_read(folds: &[FoldNode<'_>], keys: Sides<&[Id]>) -> Sides<
     Sides { events: layout(keys.events, of_events), lookups: layout(keys.lookups, of_lookups) }
 }
 
-/// The bytes that answering takes for a lookup, beside its columns.
-pub(super) fn lookup_work_bytes(folds: &[FoldNode<'_>]) -> usize {
+/// The bytes that answering takes for a lookup among so many events, beside its columns.
+pub(super) fn lookup_work_bytes(folds: &[FoldNode<'_>], events: usize) -> usize {
+    /// A longer list is seldom full, and to reckon with that would make for tiny batches.
+    const LONGEST_LIKELY: usize = 4096;
     let cell_bytes = |each: &FoldNode<'_>| {
         let is_list = matches!(each.node.ty, Type::List(_));
-        if is_list { 96 + 40 * each.fold.call.setting.min(256) as usize } else { 16 }
+        let items = (each.fold.call.setting as usize).min(events).min(LONGEST_LIKELY);
+        if is_list { 96 + 40 * items } else { 16 }
     };
     48 + folds.iter().map(cell_bytes).sum::<usize>()
 }
@@ -133,9 +136,12 @@ impl<'a> Stage<'a> {
     /// A series for each fold, with a value for each lookup.
     pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {
         let Stage { folds, columns } = self;
+        if let Some(answers) = as_of::answer(folds, &column_ids(folds), &columns) {
+            return Ok(answers);
+        }
         let keys = folds[0].fold.lookup_keys.len();
         let events = ShuffleInput::new(columns.events, EVENT_WORK_BYTES);
-        let lookups = ShuffleInput::new(columns.lookups, lookup_work_bytes(folds));
+        let lookups = ShuffleInput::new(columns.lookups, lookup_work_bytes(folds, events.rows));
         let run_lookups = MemoryPool::current().fitting(2 * lookups.row_bytes()).min(BLOCK_ROWS).min(lookups.rows / 16);
 
         let (partitions, routing) = shuffle::shuffle(Sides { events, lookups }, keys, NullKeys::MatchNothing);
@@ -216,14 +222,24 @@ impl Answerer<'_> {
     }
 
     fn answer_light(&self, partitions: Vec<Partition>) -> Vec<Series> {
-        let mut by_fold: Vec<Vec<Column>> = vec![Vec::new(); self.folds.len()];
+        let mut narrow: Vec<Vec<Column>> = vec![Vec::new(); self.folds.len()];
+        let mut by_fold: Vec<Vec<Series>> = vec![Vec::new(); self.folds.len()];
+        let joined = |pieces: &mut Vec<Column>, ty: &Type| Series::from(Column::concat(ty, &std::mem::take(pieces)));
         for partition in partitions {
             let columns = partition::answer(self.load(partition), self.keys, self.folds, None, self.bucket_rows);
-            for (pieces, column) in by_fold.iter_mut().zip(columns) {
-                pieces.push(column);
+            for ((pieces, parts), column) in narrow.iter_mut().zip(&mut by_fold).zip(columns) {
+                if column.is_narrow() {
+                    pieces.push(column);
+                } else {
+                    parts.extend([joined(pieces, &column.ty), column.into()]);
+                }
             }
         }
-        self.folds.iter().zip(by_fold).map(|(each, pieces)| Column::concat(&each.node.ty, &pieces).into()).collect()
+        let finish = |((each, mut pieces), mut parts): ((&FoldNode<'_>, Vec<Column>), Vec<Series>)| {
+            parts.push(joined(&mut pieces, &each.node.ty));
+            Series::concat(&each.node.ty, &parts)
+        };
+        self.folds.iter().zip(narrow).zip(by_fold).map(finish).collect()
     }
 
     /// The partition's chunks are freed once it is loaded.

@@ -6,8 +6,11 @@
 
 use std::ops::Range;
 
+use hashbrown::HashMap;
+
 use super::row_batch::{NEVER, TimeColumns};
 use crate::base::bit_tree::BitTree;
+use crate::base::vectors::with_wide_vectors;
 use crate::plan::View;
 use crate::series::shuffle::Sides;
 use crate::spec::{Gap, Window};
@@ -141,17 +144,38 @@ impl<'a> Timeline<'a> {
         window: Window,
         edge_at: impl Fn(i64) -> i64,
     ) -> Vec<u32> {
-        let fixed_offset = self.view.is_fixed(window).then(|| edge_at(0));
-        let mut positions = Vec::with_capacity(self.instants.len());
-        for (span, key) in spans.zip(&self.keys) {
-            let times = &times[span.clone()];
-            let mut position = 0;
-            for instant in &self.instants[key.lookups.clone()] {
-                let edge = fixed_offset.map_or_else(|| edge_at(*instant), |offset| instant + offset);
-                position = seek(times, position, edge);
-                positions.push((span.start + position) as u32);
-            }
+        let edges = match self.view.is_fixed(window).then(|| edge_at(0)) {
+            Some(offset) => self.instants.iter().map(|instant| instant + offset).collect(),
+            None => self.edges_by_calendar(&edge_at),
+        };
+        let spans = Vec::from_iter(spans);
+        self.positions_of(times, &spans, edges)
+    }
+
+    /// The calendar is slow, and the rows that count by it have few different instants: ticks, or dates.
+    fn edges_by_calendar(&self, edge_at: &dyn Fn(i64) -> i64) -> Vec<i64> {
+        if !self.view.calendar.is_dated {
+            return self.instants.iter().map(|instant| edge_at(*instant)).collect();
         }
+        let mut known = HashMap::new();
+        self.instants.iter().map(|instant| *known.entry(*instant).or_insert_with(|| edge_at(*instant))).collect()
+    }
+
+    fn positions_of(&self, times: &[i64], spans: &[Range<usize>], edges: Vec<i64>) -> Vec<u32> {
+        let mut positions = vec![0; edges.len()];
+        with_wide_vectors(
+            #[inline(always)]
+            || {
+                for (span, key) in spans.iter().zip(&self.keys) {
+                    let times = &times[span.clone()];
+                    let mut position = 0;
+                    for (found, edge) in positions[key.lookups.clone()].iter_mut().zip(&edges[key.lookups.clone()]) {
+                        position = seek(times, position, *edge);
+                        *found = (span.start + position) as u32;
+                    }
+                }
+            },
+        );
         positions
     }
 
@@ -309,7 +333,9 @@ fn seek(times: &[i64], mut position: usize, edge: i64) -> usize {
             break;
         }
     }
-    position += times[position..].iter().take_while(|time| **time < edge).count();
+    if position + 8 > times.len() {
+        position += times[position..].iter().filter(|time| **time < edge).count();
+    }
     // Months clamp and clocks go back, so an edge can retreat a little.
     position - times[..position].iter().rev().take_while(|time| **time >= edge).count()
 }

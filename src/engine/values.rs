@@ -10,8 +10,8 @@ use arrow_buffer::BooleanBuffer;
 use crate::base::diagnostic::Result;
 use crate::log::LogData;
 use crate::plan::{Events, Graph, Id, Op, column_ops};
+use crate::series::Series;
 use crate::series::reorder::Gather;
-use crate::series::{BLOCK_ROWS, Series};
 use crate::time;
 
 /// A column that a run is asked for.
@@ -162,17 +162,20 @@ impl<'a> NodeValues<'a> {
         }
         let conditions: Vec<Id> = reached.keep.into_iter().chain(reached.filter).collect();
         let conditions = self.broadcast_all(&conditions, beside);
-        for (block, column) in self.broadcast(id, beside).blocks().enumerate() {
+        let series = self.broadcast(id, beside);
+        for run in series.runs() {
+            let column = series.slice(run.clone());
             if column.faults.is_empty() {
                 continue;
             }
-            let mut masks: Vec<BooleanBuffer> = conditions.iter().map(|series| series.block(block).trues()).collect();
+            let mut masks: Vec<BooleanBuffer> =
+                conditions.iter().map(|series| series.slice(run.clone()).trues()).collect();
             if let Some(known) = reached.known {
-                masks.push(self.series(known).block(block).valid());
+                masks.push(self.series(known).slice(run.clone()).valid());
             }
             let is_reached = |row: u32| masks.iter().all(|mask| mask.value(row as usize));
             if let Some((row, fault)) = column.faults.iter().find(|(row, _)| is_reached(*row)) {
-                let origin = self.rows_of(beside).map(|rows| self.origin(rows, block * BLOCK_ROWS + *row as usize));
+                let origin = self.rows_of(beside).map(|rows| self.origin(rows, run.start + *row as usize));
                 return Err(crate::expr::explain(fault, &origin.unwrap_or_default()).into());
             }
         }

@@ -1,7 +1,8 @@
 //! Row functions. [`Func::apply`] defines each on single values; [`evaluate`] gives the same for whole columns.
 
 mod cast;
-pub mod dictionary;
+mod dictionary;
+mod formula;
 pub mod functions;
 mod kernels;
 mod sample;
@@ -10,13 +11,15 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 pub use cast::Cast;
+pub use formula::Formula;
 use functions::Function;
+pub use kernels::Block;
 
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::time::calendar::Period;
 use crate::time::duration::{Calendar, Duration, Shift};
 use crate::time::{self, Zone, calendar};
-use crate::value::{Column, Fault, FaultKind, Type, Value, key};
+use crate::value::{Builder, Column, Fault, FaultKind, Type, Value, key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
@@ -152,7 +155,7 @@ impl Func {
                 Func::IsNull | Func::NoKey => Value::Bool(null()),
                 Func::AsWritten => args.last().cloned().into(),
                 Func::Drawn(share) => Value::Bool(sample::is_drawn(*share, args)),
-                Func::Named(function) if function.takes_nulls => (function.apply)(args),
+                Func::Named(function) if function.takes_nulls => function.apply(args),
                 _ if null() => Value::Null,
                 _ => self.apply_to_values(ty, args),
             }),
@@ -181,8 +184,23 @@ impl Func {
             (Func::ShiftEnd(shift), _) => Value::Time(shift.after_end(word(0))),
             (Func::Length, [Value::List(items)]) => Value::Int(items.len() as i64),
             (Func::KeyText, [value]) => Value::text(&key::text(value)),
-            (Func::Named(function), _) => (function.apply)(args),
+            (Func::Named(function), _) => function.apply(args),
             _ => unreachable!("the plan gives {self:?} arguments of the wrong types"),
+        }
+    }
+
+    /// Whether it may give a fault for arguments that have none. `first` is the type of the first of them.
+    pub fn can_fail(&self, ty: &Type, first: &Type) -> bool {
+        match self {
+            Func::Arithmetic(_) => *ty != Type::Float,
+            Func::Cast(cast) => {
+                !cast.or_null && !matches!((first, ty), (Type::Bool | Type::Int, Type::Int | Type::Float))
+            }
+            Func::Scale | Func::Shift { .. } => true,
+            Func::Named(function) => function.body.can_fail(ty),
+            Func::Compare(_) | Func::And | Func::Or | Func::Not | Func::IsNull | Func::NoKey | Func::If => false,
+            Func::Coalesce | Func::Among(_) | Func::Latest | Func::DayEnd(_) | Func::PeriodEnd(..) => false,
+            Func::AsWritten | Func::ShiftEnd(_) | Func::Length | Func::Drawn(_) | Func::KeyText => false,
         }
     }
 
@@ -197,33 +215,39 @@ impl Func {
     }
 }
 
-/// Applies a function to `rows` rows. An argument of one row is a constant.
-pub fn evaluate(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
-    if rows == 0 {
-        return Column::from_values(ty.clone(), []);
+/// A result is past [`Block::most_bytes`], so fewer rows must be computed at a time. That of one row never is.
+#[derive(Debug)]
+pub struct TooLarge;
+
+/// Applies a function to a block of rows.
+pub fn evaluate(func: &Func, span: &Span, block: &Block<'_>) -> Result<Column, TooLarge> {
+    if block.rows == 0 {
+        return Ok(Column::from_values(block.ty.clone(), []));
     }
-    if let (Func::AsWritten, [value, text]) = (func, args)
+    if let (Func::AsWritten, [value, text]) = (func, block.args)
         && value.faults.is_empty()
     {
-        return text.broadcast(rows);
+        return Ok(text.broadcast(block.rows));
     }
-    if let Some(column) = dictionary::evaluate_columns(func, span, ty, args, rows) {
-        return column;
-    }
-    kernels::run(func, ty, args, rows).unwrap_or_else(|| row_by_row(func, span, ty, args, rows))
+    let whole = dictionary::evaluate_columns(func, span, block).or_else(|| kernels::run(func, block));
+    whole.map_or_else(|| row_by_row(func, span, block), Ok)
 }
 
-fn row_by_row(func: &Func, span: &Span, ty: &Type, args: &[Column], rows: usize) -> Column {
-    let mut values: Vec<Value> = args.iter().map(|arg| arg.get(0)).collect();
-    let apply = |row| {
-        for (value, arg) in values.iter_mut().zip(args) {
+fn row_by_row(func: &Func, span: &Span, block: &Block<'_>) -> Result<Column, TooLarge> {
+    let mut values: Vec<Value> = block.args.iter().map(|arg| arg.get(0)).collect();
+    let mut builder = Builder::with_capacity(block.ty.clone(), block.rows);
+    for row in 0..block.rows {
+        if builder.variable_bytes() > block.most_bytes {
+            return Err(TooLarge);
+        }
+        for (value, arg) in values.iter_mut().zip(block.args) {
             if arg.len() > 1 {
                 *value = arg.get(row);
             }
         }
-        func.apply_at(span, ty, &values)
-    };
-    Column::from_values(ty.clone(), (0..rows).map(apply))
+        builder.push(func.apply_at(span, block.ty, &values));
+    }
+    Ok(builder.finish())
 }
 
 /// The error for a fault in the row at `origin`.

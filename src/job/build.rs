@@ -2,7 +2,6 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::Meter;
@@ -65,7 +64,7 @@ impl Job {
                 let logs = self.read(|reader| reader.read(meter), warnings);
                 let rejects = write_rejects(&logs, &beside(path, REJECTS))?;
                 let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| {
-                    matrix.fill(|mut file| write(format, &mut file))
+                    matrix.fill_large(|mut file| write(format, &mut file))
                 });
                 let built = built.map_err(|error| error.note(rejects))?;
                 manifest.fill(|file| built.manifest.write(file))?;
@@ -104,9 +103,9 @@ impl Job {
         let plan = self.plan(&logs)?;
         warnings.extend(crate::workflow::completeness(&plan, &logs));
         let folded = self.fold(&plan, &mut logs, meter)?;
-        let matrix = &folded.matrix;
-        let hashes = LazyLock::new(|| matrix.hashes());
-        let defused = output(&|format, out| matrix.write(format, &|| hashes.matrix, out, meter))?;
+        let hashing = folded.matrix.hashing();
+        let defused = output(&|format, out| hashing.write(format, out, meter))?;
+        let hashes = hashing.hashes();
         let manifest = self.manifest(&plan, &logs, &MatrixStats::new(&plan, &logs, &folded), &hashes, verbatim);
         warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
         Ok(Built { manifest, defused, up_to_date: false })

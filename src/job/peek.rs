@@ -22,7 +22,7 @@ impl Job {
             .zip(&self.needs)
             .filter_map(|(pair, needs)| needs.reached.then_some(pair))
         {
-            warnings.extend(catalog.unfit_warning(source));
+            warnings.extend(catalog.left_out_warnings(source));
         }
         let mut first = self.fold(&self.plan(&logs)?, &mut logs, meter)?.matrix;
         let all = first.rows();

@@ -200,7 +200,7 @@ impl Cursor {
                 self.cross(timeline, window, flip, !flip.disappears);
             }
         } else {
-            for flip in timeline.flips.range(to..from).rev() {
+            for flip in (to..from).rev().map(|index| &timeline.flips[index]) {
                 self.cross(timeline, window, flip, flip.disappears);
             }
         }
@@ -213,7 +213,7 @@ impl Cursor {
         if flip.event < *first || *last < flip.event {
             return;
         }
-        let Some(event) = timeline.find(&flip.event) else { return };
+        let Some(event) = timeline.find(&flip.event).map(|index| &timeline.events[index]) else { return };
         if appears {
             self.update(event, window);
         } else {

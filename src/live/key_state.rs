@@ -3,9 +3,8 @@
 //! Most keys have few events. Those have no cursors, and each lookup folds them afresh. A key gets its cursors when it
 //! has more than [`super::Tuning::few_events`], and loses them at half of that.
 
-use std::collections::VecDeque;
-
 use super::cursor::Cursor;
+use super::ranked_list::RankedList;
 use super::timeline::{Event, Timeline};
 use super::window_state::{Asker, WindowState};
 use crate::fold::live::{Accumulator, SortKey};
@@ -37,11 +36,11 @@ impl KeyState {
     }
 
     pub fn insert(&mut self, event: Event, windows: &[WindowState]) {
-        let index = self.timeline.index_for(&event);
+        let index = self.timeline.index_for(&event.sort_key);
         for (cursor, window) in self.cursors.iter_mut().zip(windows) {
             cursor.on_insert(index, &event, window);
         }
-        self.timeline.insert(index, event);
+        self.timeline.events.insert(index, event);
         if self.has_cursors() {
             self.timeline.list_flips_of(index);
         }
@@ -50,7 +49,7 @@ impl KeyState {
 
     /// Ends an event at `until`, which no cursor has reached yet.
     pub fn replace(&mut self, sort_key: &SortKey, until: i64) {
-        let Ok(index) = self.timeline.events.binary_search_by(|event| event.sort_key.cmp(sort_key)) else { return };
+        let Some(index) = self.timeline.find(sort_key) else { return };
         self.timeline.unlist_flips_of(index);
         let event = &mut self.timeline.events[index];
         event.until = event.until.min(until).max(event.known);
@@ -116,7 +115,7 @@ impl KeyState {
             self.timeline.list_all_flips();
         } else if count <= few_events / 2 && !self.holds_evicted {
             self.cursors = Vec::new();
-            self.timeline.flips = VecDeque::new();
+            self.timeline.flips = RankedList::default();
         }
     }
 
@@ -125,38 +124,35 @@ impl KeyState {
         let expired = windows.iter().map(|window| self.timeline.expired(window)).min().unwrap_or(0);
         let watermark = windows.iter().map(|window| window.earliest.known_before).min().unwrap_or(i64::MIN);
         // A cursor can cross a flip only for an event that it spans, so it must be past the watermark before any go.
-        if expired > 0 || self.timeline.flips.front().is_some_and(|flip| flip.moment < watermark) {
+        if expired > 0 || self.timeline.has_flips_before(watermark) {
             for (cursor, window) in self.cursors.iter_mut().zip(windows) {
                 cursor.reach_watermark(&self.timeline, window);
             }
         }
         self.timeline.drop_flips_before(watermark);
 
-        let mut retained = Vec::new();
-        for event in self.timeline.events.drain(..expired) {
+        let mut retained = 0;
+        for _ in 0..expired {
+            let event = &self.timeline.events[retained];
             let is_replaced = event.until < watermark;
             // An unbounded window must still be able to retract an event that is not final.
             let may_change = |window: &WindowState| window.is_unbounded() && !event.is_final(window);
             if !is_replaced && windows.iter().any(may_change) {
-                retained.push(event);
+                retained += 1;
                 continue;
             }
             for (cursor, window) in self.cursors.iter_mut().zip(windows) {
-                cursor.on_evict(retained.len(), &event, window);
+                cursor.on_evict(retained, event, window);
                 if !is_replaced && window.is_unbounded() {
-                    cursor.update_permanent(&event, window);
+                    cursor.update_permanent(event, window);
                     self.holds_evicted = true;
                 }
             }
-            on_evict(&event);
+            on_evict(event);
+            self.timeline.events.remove(retained);
         }
         let searched =
             if windows.iter().any(|own| own.window.starts_by_events()) { self.timeline.events.len() } else { 0 };
-        let examined = retained.len() + searched;
-        for event in retained.into_iter().rev() {
-            self.timeline.events.push_front(event);
-        }
-        self.timeline.shrink();
-        examined
+        retained + searched
     }
 }

@@ -32,6 +32,7 @@ mod keyed_state;
 mod micro_batch;
 mod operators;
 mod program;
+mod ranked_list;
 mod replacements;
 mod tick_schedule;
 mod timeline;

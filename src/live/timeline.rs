@@ -3,9 +3,8 @@
 //! A lookup sees a range of them, less those that are not known at its instant or are replaced by then. The instants
 //! at which that changes are listed as *flips*, so that a cursor finds the changes without a look at every event.
 
-use std::collections::VecDeque;
-
 use super::OPEN;
+use super::ranked_list::RankedList;
 use super::window_state::WindowState;
 use crate::fold::live::SortKey;
 use crate::spec::{Gap, Window};
@@ -61,97 +60,62 @@ impl Event {
 #[derive(Default)]
 pub struct Timeline {
     /// By sort key.
-    pub events: VecDeque<Event>,
+    pub events: RankedList<Event>,
     /// In order. They are listed only while the key has cursors.
-    pub flips: VecDeque<Flip>,
+    pub flips: RankedList<Flip>,
     /// Whether any of those is of a `next` window.
     pub looks_ahead: bool,
-}
-
-/// How many of a sorted list's items are before some point. The search gallops, at a cost of O(log d) for a distance d
-/// from `hint`.
-fn partition_point_near<T>(list: &VecDeque<T>, hint: usize, is_before: impl Fn(&T) -> bool) -> usize {
-    let mut low = hint;
-    let mut high = hint;
-    let mut step = 1;
-    while high < list.len() && is_before(&list[high]) {
-        low = high + 1;
-        high = list.len().min(high + step);
-        step *= 2;
-    }
-    while high == hint && low > 0 && !is_before(&list[low - 1]) {
-        low = low.saturating_sub(step);
-        step *= 2;
-    }
-    while low < high {
-        let middle = low.midpoint(high);
-        if is_before(&list[middle]) { low = middle + 1 } else { high = middle }
-    }
-    low
-}
-
-/// The same for a point that is nearly always at the list's end.
-fn partition_point_near_end<T>(list: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
-    partition_point_near(list, list.len(), is_before)
 }
 
 impl Timeline {
     /// The number of events whose window time is before an instant. `hint` is a guess at it.
     pub fn events_before(&self, instant: i64, hint: usize) -> usize {
-        partition_point_near(&self.events, hint, |event| event.window_time() < instant)
+        self.events.partition_point_near(hint, |event| event.window_time() < instant)
     }
 
     pub fn flips_before(&self, instant: i64) -> usize {
-        partition_point_near_end(&self.flips, |flip| flip.moment < instant)
+        self.flips.partition_point(|flip| flip.moment < instant)
     }
 
-    pub fn find(&self, sort_key: &SortKey) -> Option<&Event> {
-        let index = partition_point_near_end(&self.events, |event| event.sort_key <= *sort_key).checked_sub(1)?;
-        Some(&self.events[index]).filter(|event| event.sort_key == *sort_key)
+    /// The index at which an event is, or would be.
+    pub fn index_for(&self, sort_key: &SortKey) -> usize {
+        self.events.partition_point(|own| own.sort_key < *sort_key)
     }
 
-    /// The index at which a new event belongs.
-    pub fn index_for(&self, event: &Event) -> usize {
-        partition_point_near_end(&self.events, |own| own.sort_key < event.sort_key)
-    }
-
-    /// It does not list the event's flips.
-    pub fn insert(&mut self, index: usize, event: Event) {
-        // Most keys have few events, and room for twice as many would be most of their memory.
-        if self.events.len() == self.events.capacity() {
-            self.events.reserve_exact((self.events.len() / 4).max(1));
-        }
-        self.events.insert(index, event);
+    pub fn find(&self, sort_key: &SortKey) -> Option<usize> {
+        let index = self.index_for(sort_key);
+        (index < self.events.len() && self.events[index].sort_key == *sort_key).then_some(index)
     }
 
     pub fn list_flips_of(&mut self, index: usize) {
         for flip in self.events[index].flips(self.looks_ahead) {
-            self.flips.insert(partition_point_near_end(&self.flips, |own| *own < flip), flip);
+            self.flips.insert(self.flips.partition_point(|own| *own < flip), flip);
         }
     }
 
     pub fn unlist_flips_of(&mut self, index: usize) {
         for flip in self.events[index].flips(self.looks_ahead) {
-            if let Ok(listed) = self.flips.binary_search(&flip) {
+            let listed = self.flips.partition_point(|own| *own < flip);
+            if listed < self.flips.len() && self.flips[listed] == flip {
                 self.flips.remove(listed);
             }
         }
     }
 
     pub fn list_all_flips(&mut self) {
-        self.flips = self.events.iter().flat_map(|event| event.flips(self.looks_ahead)).collect();
-        self.flips.make_contiguous().sort();
+        self.flips = RankedList::default();
+        for index in 0..self.events.len() {
+            self.list_flips_of(index);
+        }
+    }
+
+    pub fn has_flips_before(&self, instant: i64) -> bool {
+        !self.flips.is_empty() && self.flips[0].moment < instant
     }
 
     pub fn drop_flips_before(&mut self, instant: i64) {
-        self.flips.drain(..partition_point_near(&self.flips, 0, |flip| flip.moment < instant));
-    }
-
-    /// Gives back the room of events that were evicted, once that is most of it.
-    pub fn shrink(&mut self) {
-        if self.events.capacity() > 2 * self.events.len() {
-            self.events.shrink_to(self.events.len() + self.events.len() / 4);
-            self.flips.shrink_to(2 * self.flips.len());
+        while self.has_flips_before(instant) {
+            self.flips.remove(0);
         }
     }
 

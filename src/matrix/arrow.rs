@@ -1,6 +1,7 @@
 //! The matrix as Arrow arrays, and as an Arrow IPC file.
 
 use std::io::{self, Write};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow_array::{
@@ -11,14 +12,15 @@ use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, Field, Schema};
 
-use super::{Matrix, pipeline};
-use crate::base::parallel::par_map;
+use super::Matrix;
+use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
 use crate::series::Series;
+use crate::series::memory_pool::MemoryPool;
 use crate::value::{Column, Data, NONE, Type};
 
 const BATCH_CELLS: usize = 1 << 22;
-const BATCH_ROWS: (usize, usize) = (1 << 8, 1 << 16);
+const BATCH_ROWS: RangeInclusive<usize> = 1 << 8..=1 << 16;
 
 pub fn array(column: &Column) -> ArrayRef {
     let nulls = column.nulls.clone();
@@ -60,26 +62,23 @@ pub fn schema(matrix: &Matrix) -> Schema {
     Schema::new(matrix.names.iter().zip(&matrix.columns).map(field).collect::<Vec<_>>())
 }
 
-pub fn write(
-    matrix: &Matrix,
-    metadata: [(String, String); 2],
-    out: impl Write + Send,
-    meter: &dyn Meter,
-) -> io::Result<()> {
+pub fn write(matrix: &Matrix, metadata: [(String, String); 2], out: impl Write, meter: &dyn Meter) -> io::Result<()> {
     let schema = Arc::new(schema(matrix).with_metadata(metadata));
     let write = || {
         let mut writer = FileWriter::try_new_buffered(out, &schema)?;
-        pipeline(
-            &matrix.groups(BATCH_CELLS, BATCH_ROWS),
-            |_, rows| {
-                RecordBatch::try_new(
-                    schema.clone(),
-                    par_map(&matrix.columns, |column| array(&column.slice(rows.clone()))),
-                )
-            },
-            |batch| writer.write(&batch).map(|()| meter.advance(batch.num_rows() as u64)),
-            || (),
-        )?;
+        let encode = |rows: &Range<usize>| {
+            let arrays = matrix.columns.iter().map(|column| array(&column.slice(rows.clone())));
+            RecordBatch::try_new(schema.clone(), arrays.collect())
+        };
+        let groups = matrix.groups(BATCH_CELLS, BATCH_ROWS, 2 * MemoryPool::current().run_bytes());
+        par_stream(&groups, encode, |batches| {
+            for batch in batches {
+                let batch = batch?;
+                writer.write(&batch)?;
+                meter.advance(batch.num_rows() as u64);
+            }
+            Ok::<(), ArrowError>(())
+        })?;
         writer.finish()
     };
     write().map_err(|error| if let ArrowError::IoError(_, error) = error { error } else { io::Error::other(error) })

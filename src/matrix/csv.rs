@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::{Matrix, pipeline};
-use crate::base::parallel::par_map;
+use super::Matrix;
+use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
+use crate::series::memory_pool::MemoryPool;
 use crate::value::Data;
 
 const CELLS_PER_BLOCK: usize = 1 << 16;
@@ -53,7 +54,7 @@ impl Lines {
     }
 }
 
-pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter: &dyn Meter) -> io::Result<u64> {
+pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write, meter: &dyn Meter) -> io::Result<u64> {
     let mut header = Lines { verbatim, ..Lines::default() };
     header.push_line(&matrix.names, |lines, name| lines.push_text(name));
     out.write_all(header.text.as_bytes())?;
@@ -70,17 +71,16 @@ pub fn write(matrix: &Matrix, verbatim: bool, mut out: impl Write + Send, meter:
         }
         lines
     };
-    let blocks = matrix.groups(CELLS_PER_BLOCK, (64, CELLS_PER_BLOCK));
     let mut defused = header.defused;
-    let rounds: Vec<_> = blocks.chunks(4 * rayon::current_num_threads()).collect();
-    let write = |round: Vec<Lines>| {
-        round.iter().try_for_each(|lines| {
+    let groups = matrix.groups(CELLS_PER_BLOCK, 64..=CELLS_PER_BLOCK, MemoryPool::current().run_bytes());
+    par_stream(&groups, encode, |encoded| {
+        for lines in encoded {
             defused += lines.defused;
             meter.advance(lines.rows as u64);
-            out.write_all(lines.text.as_bytes())
-        })
-    };
-    pipeline(&rounds, |_, round| Ok(par_map(*round, encode)), write, || ())?;
+            out.write_all(lines.text.as_bytes())?;
+        }
+        io::Result::Ok(())
+    })?;
     out.flush().map(|()| defused)
 }
 

@@ -1,12 +1,19 @@
 //! The hash of a matrix's logical content. `docs/formats.md` defines the encoding, which never changes within a format.
 
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use arrow_buffer::BooleanBuffer;
 use blake3::{Hash, Hasher};
 
 use super::Matrix;
 use crate::base::parallel::par_map;
+use crate::series::Series;
+use crate::value::bits::unpack_bits;
 use crate::value::{Column, Data, Type, Value};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
+const PIECE_BYTES: usize = 64 << 10;
 
 /// The hash of a block.
 pub type Digest = [u8; 32];
@@ -17,16 +24,53 @@ pub struct Hashes {
     pub columns: Vec<Hash>,
 }
 
+/// A matrix's hash, as it is computed. A writer that has a block in hand hashes it then, and the rest is done at the end.
+pub struct Hashing<'a> {
+    pub(super) matrix: &'a Matrix,
+    /// By column and then by block.
+    digests: Vec<Vec<OnceLock<Digest>>>,
+}
+
 impl Matrix {
-    /// For each column.
-    pub fn block_hashes(&self) -> Vec<Vec<Digest>> {
-        let blocks = self.blocks(BLOCK_ROWS);
-        par_map(&self.columns, |column| par_map(&blocks, |rows| block(&column.slice(rows.clone())).into()))
+    pub fn hashing(&self) -> Hashing<'_> {
+        Hashing {
+            matrix: self,
+            digests: vec![vec![OnceLock::new(); self.rows().div_ceil(BLOCK_ROWS)]; self.columns.len()],
+        }
     }
 
     pub fn hashes(&self) -> Hashes {
-        let types = self.columns.iter().map(|column| &column.ty);
-        Hashes::new(self.names.iter().zip(types), self.rows() as u64, &self.block_hashes())
+        self.hashing().hashes()
+    }
+}
+
+impl Hashing<'_> {
+    fn rows_of(&self, block: usize) -> Range<usize> {
+        block * BLOCK_ROWS..self.matrix.rows().min((block + 1) * BLOCK_ROWS)
+    }
+
+    /// Hashes some rows of a column, if they are a block.
+    pub(super) fn offer(&self, column: usize, rows: &Range<usize>, cells: &Column) {
+        let block = rows.start / BLOCK_ROWS;
+        if *rows == self.rows_of(block) {
+            self.digests[column][block].get_or_init(|| digest(&cells.valid(), [cells.clone()]));
+        }
+    }
+
+    /// For each column.
+    pub fn block_hashes(&self) -> Vec<Vec<Digest>> {
+        let blocks = self.matrix.rows().div_ceil(BLOCK_ROWS);
+        let all = (0..self.digests.len()).flat_map(|column| (0..blocks).map(move |block| (column, block)));
+        par_map(all.filter(|(column, block)| self.digests[*column][*block].get().is_none()), |(column, block)| {
+            let digest = digest_in_runs(&self.matrix.columns[column], self.rows_of(block));
+            self.digests[column][block].get_or_init(|| digest);
+        });
+        self.digests.iter().map(|column| column.iter().filter_map(OnceLock::get).copied().collect()).collect()
+    }
+
+    pub fn hashes(&self) -> Hashes {
+        let types = self.matrix.columns.iter().map(|column| &column.ty);
+        Hashes::new(self.matrix.names.iter().zip(types), self.matrix.rows() as u64, &self.block_hashes())
     }
 }
 
@@ -51,30 +95,80 @@ impl Hashes {
     }
 }
 
-fn block(column: &Column) -> Hash {
-    let rows = column.len();
+/// A block that is too large to load is read twice: for its nulls, and for its values.
+fn digest_in_runs(series: &Series, rows: Range<usize>) -> Digest {
+    let runs = series.runs_within(rows.clone());
+    if runs.len() == 1 {
+        let column = series.slice(rows);
+        return digest(&column.valid(), [column]);
+    }
+    digest(&series.valid(rows), runs.into_iter().map(|run| series.slice(run)))
+}
+
+fn digest(valid: &BooleanBuffer, runs: impl IntoIterator<Item = Column>) -> Digest {
     let mut hasher = Hasher::new();
     // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
-    let mut present = column
-        .nulls
-        .as_ref()
-        .map_or_else(|| vec![0xff; rows.div_ceil(8)], |nulls| nulls.inner().sliced()[..rows.div_ceil(8)].to_vec());
-    present.last_mut().into_iter().for_each(|last| *last &= 0xff >> (rows.next_multiple_of(8) - rows));
-    hasher.update(&present);
+    let bitmap = valid.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(valid.len().div_ceil(8));
+    hasher.update(&Vec::from_iter(bitmap));
+    for run in runs {
+        add_values(&mut hasher, &run);
+    }
+    hasher.finalize().into()
+}
+
+fn add_values(hasher: &mut Hasher, column: &Column) {
     let mut bytes = Vec::new();
     match &column.data {
         Data::Words(words) if cfg!(target_endian = "little") => {
-            return hasher.update(column.present(words).inner()).finalize();
+            hasher.update(column.present(words).inner());
         }
-        Data::Bits(bits) if column.nulls.is_none() => bytes.extend(bits.iter().map(u8::from)),
+        Data::Bits(bits) if column.nulls.is_none() => bytes = unpack_bits(bits).into_iter().map(u8::from).collect(),
         Data::Text(codes, dictionary) => {
-            bytes.reserve(20 * rows);
-            let codes = column.present(codes);
-            codes.chunks(256).flat_map(|codes| dictionary.fetch(codes)).for_each(|text| put_text(&mut bytes, text));
+            bytes.reserve(PIECE_BYTES + PIECE_BYTES / 4);
+            for codes in column.present(codes).chunks(256) {
+                for text in dictionary.fetch(codes) {
+                    put_text(&mut bytes, text);
+                    hash_whole_pieces(hasher, &mut bytes);
+                }
+            }
         }
-        _ => column.values().for_each(|value| put(&mut bytes, &value)),
+        Data::Lists(lists) if column.ty.item() == &Type::Text => {
+            let items = lists.items();
+            let Data::Text(codes, dictionary) = &items.data else { unreachable!("strings have a dictionary") };
+            let mut end = 0;
+            for (row, length) in lists.lengths().enumerate() {
+                end += length;
+                if !column.is_valid(row) {
+                    continue;
+                }
+                bytes.extend((length as u32).to_le_bytes());
+                for (item, code) in (end - length..).zip(&codes[end - length..end]) {
+                    bytes.push(items.is_valid(item).into());
+                    if items.is_valid(item) {
+                        put_text(&mut bytes, dictionary.value(*code as usize));
+                    }
+                }
+                hash_whole_pieces(hasher, &mut bytes);
+            }
+        }
+        _ => {
+            for value in column.values() {
+                put(&mut bytes, &value);
+                hash_whole_pieces(hasher, &mut bytes);
+            }
+        }
     }
-    hasher.update(&bytes).finalize()
+    hasher.update(&bytes);
+}
+
+/// BLAKE3 is fastest on pieces of a power of two, and these stay in the cache.
+#[inline]
+fn hash_whole_pieces(hasher: &mut Hasher, bytes: &mut Vec<u8>) {
+    if bytes.len() >= PIECE_BYTES {
+        let whole = bytes.len() - (hasher.count() as usize + bytes.len()) % PIECE_BYTES;
+        hasher.update(&bytes[..whole]);
+        bytes.drain(..whole);
+    }
 }
 
 fn put_text(bytes: &mut Vec<u8>, text: &str) {

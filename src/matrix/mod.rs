@@ -12,16 +12,15 @@ pub mod staged;
 pub mod stored;
 
 use std::io::{self, Write};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
-pub use hash::Hashes;
+pub use hash::{Hashes, Hashing};
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::progress::Meter;
 use crate::manifest;
-use crate::series::Series;
-use crate::series::memory_pool::MemoryPool;
+use crate::series::{Series, runs_of};
 
 /// `OUT.manifest.json` and its like.
 pub fn beside(out: &Path, suffix: &str) -> PathBuf {
@@ -64,49 +63,27 @@ impl Matrix {
         self.columns[0].len()
     }
 
-    /// The rows, cut into runs of `size`.
-    fn blocks(&self, size: usize) -> Vec<Range<usize>> {
-        (0..self.rows()).step_by(size).map(|start| start..self.rows().min(start + size)).collect()
-    }
-
-    /// Runs of rows that hold about so many cells, or fewer if memory is short. None is shorter than `least`.
-    fn groups(&self, cells: usize, (least, most): (usize, usize)) -> Vec<Range<usize>> {
-        let row_bytes = self.columns.iter().map(|column| 8.max(column.bytes() / self.rows().max(1))).sum::<usize>();
-        self.blocks((cells / self.columns.len()).min(MemoryPool::current().work() / row_bytes).clamp(least, most))
-    }
-
-    /// Tells how many cells were defused. `hash` is called once at most, when that holds up the writing least.
-    pub fn write(
-        &self,
-        format: Format,
-        hash: &(dyn Fn() -> blake3::Hash + Sync),
-        out: impl Write + Send,
-        meter: &dyn Meter,
-    ) -> io::Result<u64> {
-        meter.start("writing", self.rows() as u64);
-        let metadata =
-            || [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash().to_string())];
-        match format {
-            Format::Csv { verbatim } => csv::write(self, verbatim, out, meter),
-            Format::Parquet => parquet::write(self, &metadata, out, meter).map(|()| 0),
-            Format::Arrow => arrow::write(self, metadata(), out, meter).map(|()| 0),
-        }
+    /// Runs of rows that hold about so many cells, within some bounds, or fewer where they would take over `most_bytes`.
+    fn groups(&self, cells: usize, rows: RangeInclusive<usize>, most_bytes: usize) -> Vec<Range<usize>> {
+        let fitting = (cells.min(most_bytes / 8) / self.columns.len()).clamp(*rows.start(), *rows.end());
+        let whole_blocks = if fitting > hash::BLOCK_ROWS { fitting - fitting % hash::BLOCK_ROWS } else { fitting };
+        runs_of(&Vec::from_iter(&self.columns), 0..self.rows(), whole_blocks, most_bytes)
     }
 }
 
-/// Encodes each item while the one before it is being written, and runs `meanwhile` while the last one is.
-fn pipeline<I: Sync, T: Send, E: Send, R: Send>(
-    items: &[I],
-    encode: impl Fn(usize, &I) -> Result<T, E> + Sync,
-    mut write: impl FnMut(T) -> Result<(), E> + Send,
-    meanwhile: impl FnOnce() -> R + Send,
-) -> Result<R, E> {
-    let mut ready = None;
-    for (number, item) in items.iter().enumerate() {
-        let (written, next) = rayon::join(|| ready.take().map_or(Ok(()), &mut write), || encode(number, item));
-        written?;
-        ready = Some(next?);
+impl Hashing<'_> {
+    /// Writes the matrix with its hash, and tells how many cells were defused.
+    pub fn write(&self, format: Format, out: impl Write + Send, meter: &dyn Meter) -> io::Result<u64> {
+        meter.start("writing", self.matrix.rows() as u64);
+        match format {
+            Format::Csv { verbatim } => csv::write(self.matrix, verbatim, out, meter),
+            Format::Parquet => parquet::write(self, out, meter).map(|()| 0),
+            Format::Arrow => arrow::write(self.matrix, self.metadata(), out, meter).map(|()| 0),
+        }
     }
-    let (written, result) = rayon::join(|| ready.map_or(Ok(()), write), meanwhile);
-    written.map(|()| result)
+
+    fn metadata(&self) -> [(String, String); 2] {
+        let hash = self.hashes().matrix;
+        [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash.to_string())]
+    }
 }

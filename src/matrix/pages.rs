@@ -5,7 +5,7 @@
 //! string's code leads to one. Any other column is left to the library.
 
 use arrow_array::Array;
-use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
 use bytes::Bytes;
 use hashbrown::HashMap;
 use parquet::basic::{Compression, Encoding};
@@ -17,32 +17,59 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use crate::base::vectors::with_wide_vectors;
 use crate::value::{Column, Data, NONE, Type};
 
 /// The most entries in a dictionary of numbers, and the most bytes in one of strings.
 const MOST_WORDS: usize = 1 << 16;
 const MOST_BYTES: usize = 8 << 20;
+/// A smaller page is compressed whether or not that pays.
+const MOST_UNSAMPLED: usize = 8 << 10;
 /// A longer string is no use as a bound.
 const LONGEST_BOUND: usize = 64;
 
 /// A column's values that are not null, page by page.
 enum Values {
     Plain(Vec<ScalarBuffer<i64>>),
+    Bits(Vec<BooleanBuffer>),
     /// The dictionary's entries and their bytes, and the pages' indices into it.
     Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
 }
 
-/// The least and the greatest of some values, of which none is NaN. Four are compared at a time.
+/// The least and the greatest of some values, of which none is NaN. Eight are compared at a time.
 fn bounds<T: ArrowNativeType>(pages: &[ScalarBuffer<i64>]) -> Option<(T, T)> {
     let pages = Vec::from_iter(pages.iter().map(|page| page.inner().typed_data::<T>()));
     let first = *pages.iter().find_map(|page| page.first())?;
-    let widen = |(low, high): (T, T), x: T| (if x < low { x } else { low }, if x > high { x } else { high });
-    let mut lanes = [(first, first); 4];
-    for (fours, rest) in pages.iter().map(|page| page.as_chunks::<4>()) {
-        fours.iter().for_each(|four| (0..4).for_each(|lane| lanes[lane] = widen(lanes[lane], four[lane])));
-        lanes[0] = rest.iter().copied().fold(lanes[0], widen);
-    }
-    Some(lanes.into_iter().flat_map(<[T; 2]>::from).fold((first, first), widen))
+    let least = |a: T, b: T| if b < a { b } else { a };
+    let greatest = |a: T, b: T| if b > a { b } else { a };
+    let mut lows = [first; 8];
+    let mut highs = [first; 8];
+    with_wide_vectors(
+        #[inline(always)]
+        || {
+            for (eights, rest) in pages.iter().map(|page| page.as_chunks::<8>()) {
+                for eight in eights {
+                    lows = std::array::from_fn(|lane| least(lows[lane], eight[lane]));
+                    highs = std::array::from_fn(|lane| greatest(highs[lane], eight[lane]));
+                }
+                lows[0] = rest.iter().copied().fold(lows[0], least);
+                highs[0] = rest.iter().copied().fold(highs[0], greatest);
+            }
+        },
+    );
+    Some((lows.into_iter().fold(first, least), highs.into_iter().fold(first, greatest)))
+}
+
+fn bools(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let present = |page: &Column| match (&page.nulls, page.trues()) {
+        (Some(nulls), trues) => nulls.valid_indices().map(|row| trues.value(row)).collect(),
+        (None, trues) => trues,
+    };
+    let pages: Vec<BooleanBuffer> = pages.iter().map(present).collect();
+    let count: usize = pages.iter().map(BooleanBuffer::len).sum();
+    let trues: usize = pages.iter().map(BooleanBuffer::count_set_bits).sum();
+    let statistics = Statistics::boolean(Some(trues == count), Some(trues > 0), None, nulls, false);
+    (count > 0).then_some((Values::Bits(pages), statistics))
 }
 
 /// Gives up as soon as the words vary too much for a dictionary to pay. In a column that does repeat, the count of
@@ -71,6 +98,7 @@ fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
 
 fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     let floats = pages[0].ty == Type::Float;
+    let is_date = pages[0].ty == Type::Date;
     let own = |page: &Column| if let Data::Words(words) = &page.data { Some(page.present(words)) } else { None };
     let pages = pages.iter().map(own).collect::<Option<Vec<_>>>()?;
     let count: usize = pages.iter().map(|page| page.len()).sum();
@@ -83,8 +111,15 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
         return Some((values, Statistics::Double(statistics)));
     }
     let (low, high) = bounds::<i64>(&pages)?;
-    let values = if high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64 {
-        let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
+    let is_dense = high.abs_diff(low) < MOST_WORDS.min(count / 4) as u64;
+    let indices = |page: &ScalarBuffer<i64>| page.iter().map(|word| (word - low) as u32).collect();
+    if is_date {
+        let days = is_dense.then_some(low as i32..=high as i32)?;
+        let bytes: Vec<u8> = days.clone().flat_map(i32::to_le_bytes).collect();
+        let statistics = Statistics::int32(Some(*days.start()), Some(*days.end()), None, nulls, false);
+        return Some((Values::Indexed(bytes.len() / 4, bytes, pages.iter().map(indices).collect()), statistics));
+    }
+    let values = if is_dense {
         let bytes: Vec<u8> = (low..=high).flat_map(i64::to_le_bytes).collect();
         Values::Indexed(bytes.len() / 8, bytes, pages.iter().map(indices).collect())
     } else {
@@ -93,12 +128,11 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
-/// Snappy is slowest where it saves least, so plain words are searched for repeats only if that takes two fifths off a
-/// sample of them.
-fn shrinks(values: &Values, snappy: &mut snap::raw::Encoder) -> bool {
-    let Values::Plain(pages) = values else { return true };
-    let sample = pages.iter().max_by_key(|page| page.len()).map_or(&[][..], |page| page.inner());
-    let sample = &sample[..sample.len().min(1 << 15)];
+/// Snappy is slowest where it saves least, so a page is searched for repeats only if that takes two fifths off a sample
+/// of it.
+fn shrinks(page: &[u8], snappy: &mut snap::raw::Encoder) -> bool {
+    const SAMPLE_BYTES: usize = 4 << 10;
+    let sample = &page[page.len().saturating_sub(SAMPLE_BYTES)..];
     snappy.compress_vec(sample).is_ok_and(|packed| 5 * packed.len() <= 3 * sample.len())
 }
 
@@ -159,13 +193,16 @@ fn put_run(out: &mut Vec<u8>, length: usize, packed: bool) {
     put_varint(out, length << 1 | usize::from(packed));
 }
 
+/// The bits after the last are cleared, so that the file's bytes are always the same.
+fn put_bits(out: &mut Vec<u8>, bits: &BooleanBuffer) {
+    out.extend(bits.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(bits.len().div_ceil(8)));
+}
+
 fn put_levels(out: &mut Vec<u8>, page: &Column) {
     let mut levels = Vec::new();
     put_run(&mut levels, if page.nulls.is_some() { page.len().div_ceil(8) } else { page.len() }, page.nulls.is_some());
     match &page.nulls {
-        // The bits after the last row are cleared, so that the file's bytes are always the same.
-        Some(nulls) => levels
-            .extend(nulls.inner().bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(page.len().div_ceil(8))),
+        Some(nulls) => put_bits(&mut levels, nulls.inner()),
         None => levels.push(1),
     }
     out.extend((levels.len() as u32).to_le_bytes());
@@ -177,6 +214,11 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
     out.push(width as u8);
     // Some readers take no run of more than 63 groups of eight.
     for run in indices.chunks(63 * 8) {
+        if run[0] == run[run.len() - 1] && run.iter().fold(0, |any, index| any | index ^ run[0]) == 0 {
+            put_run(out, run.len(), false);
+            out.extend(&run[0].to_le_bytes()[..width.div_ceil(8) as usize]);
+            continue;
+        }
         put_run(out, run.len().div_ceil(8), true);
         let end = out.len() + run.len().div_ceil(8) * width as usize;
         let mut bits = 0_u64;
@@ -197,22 +239,23 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
 pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, ColumnCloseResult)>> {
     let nulls = Some(pages.iter().map(|page| page.null_count() as u64).sum());
     let planned = match pages[0].ty {
-        Type::Int | Type::Float | Type::Time if cfg!(target_endian = "little") => words(pages, nulls),
+        Type::Int | Type::Float | Type::Time | Type::Date if cfg!(target_endian = "little") => words(pages, nulls),
         Type::Text => strings(pages, nulls),
+        Type::Bool => bools(pages, nulls),
         _ => None,
     };
     let Some((mut values, statistics)) = planned else { return Ok(None) };
     let mut snappy = snap::raw::Encoder::new();
     let mut packed = Vec::new();
-    let shrinks = shrinks(&values, &mut snappy);
-    let room = pages.iter().map(|page| 9 * page.len() + 64).sum();
-    let mut sink = TrackedWrite::new(Vec::with_capacity(if shrinks { 0 } else { room }));
+    let row_bytes = if matches!(values, Values::Plain(_)) { 8 } else { 2 };
+    let room = pages.iter().map(|page| row_bytes * page.len() + page.len() / 8 + 64).sum();
+    let mut sink = TrackedWrite::new(Vec::with_capacity(room));
     let mut writer = SerializedPageWriter::new(&mut sink);
     let mut specs = Vec::new();
     let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
         let size = body.len();
         let mut stored = body;
-        if shrinks {
+        if size < MOST_UNSAMPLED || shrinks(&stored, &mut snappy) {
             packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
             let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
             stored.clear();
@@ -237,6 +280,7 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
         put_levels(&mut body, page);
         match &values {
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
+            Values::Bits(bits) => put_bits(&mut body, &bits[number]),
             Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
         let num_values = page.len() as u32;

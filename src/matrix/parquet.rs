@@ -1,29 +1,41 @@
-//! The matrix as Parquet. A row group's columns are encoded in parallel while the group before it is written.
+//! The matrix as Parquet. Each column of each row group is loaded, hashed and encoded by one thread, while the ones
+//! before it are written.
 
 use std::io::{self, BufWriter, Write};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use arrow_schema::Schema;
 use bytes::Bytes;
 use hashbrown::HashSet;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowWriterOptions, compute_leaves};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::ParquetError;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnDescPtr;
 
-use super::{Matrix, arrow, pages, pipeline};
-use crate::base::parallel::par_map;
+use super::hash::BLOCK_ROWS;
+use super::{Hashing, arrow, pages};
+use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
 use crate::series::Series;
+use crate::series::memory_pool::MemoryPool;
+use crate::value::Column;
 
 /// A row group holds about this many cells, within the bounds below, so that a wide matrix needs no more memory.
 const GROUP_CELLS: usize = 1 << 24;
-const GROUP_ROWS: (usize, usize) = (1 << 12, 1 << 20);
+const GROUP_ROWS: RangeInclusive<usize> = 1 << 12..=1 << 20;
 
 const PAGE_ROWS: usize = 1 << 15;
+
+/// One column of one row group.
+struct ChunkTask {
+    column: usize,
+    rows: Range<usize>,
+}
 
 enum Chunk {
     Ours(Bytes, ColumnCloseResult),
@@ -31,72 +43,107 @@ enum Chunk {
 }
 
 /// A dictionary costs a hash lookup for each cell, which pays only where values repeat.
-fn repeats_often(column: &Series) -> bool {
-    const RUNS: (usize, usize) = (32, 64);
-    let runs = (0..column.len())
-        .step_by((column.len() / RUNS.0).max(RUNS.1))
-        .map(|start| column.slice(start..column.len().min(start + RUNS.1)));
-    let sample: Vec<_> = runs.flat_map(|run| Vec::from_iter(run.values().filter(|value| !value.is_null()))).collect();
+fn repeats_often(pages: &[Column]) -> bool {
+    const SAMPLES_A_PAGE: usize = 256;
+    let sample = pages
+        .iter()
+        .flat_map(|page| (0..page.len()).step_by(page.len().div_ceil(SAMPLES_A_PAGE)).map(|row| page.get(row)));
+    let sample = Vec::from_iter(sample.filter(|value| !value.is_null()).take(8 * SAMPLES_A_PAGE));
     4 * sample.iter().collect::<HashSet<_>>().len() <= sample.len()
 }
 
-pub fn write(
-    matrix: &Matrix,
-    metadata: &(dyn Fn() -> [(String, String); 2] + Sync),
-    out: impl Write + Send,
-    meter: &dyn Meter,
-) -> io::Result<()> {
-    let common = WriterProperties::builder()
+fn options(has_dictionaries: bool) -> ArrowWriterOptions {
+    let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
-        .set_write_batch_size(1 << 13)
-        .set_data_page_row_count_limit(PAGE_ROWS);
-    let properties = matrix.names.iter().zip(&matrix.columns).fold(common, |properties, (name, column)| {
-        properties.set_column_dictionary_enabled(name.as_str().into(), repeats_often(column))
-    });
-    let schema = Arc::new(arrow::schema(matrix));
-    let write = || {
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let (mut file, factory) =
-            ArrowWriter::try_new_with_options(BufWriter::with_capacity(1 << 18, out), schema.clone(), options)?
-                .into_serialized_writer()?;
-        let descriptions = file.schema_descr().columns().to_vec();
-        let encode = |number, rows: &Range<usize>| {
-            let chunk = |(place, mut writer): (usize, ArrowColumnWriter)| {
-                // Pages end where the chunks of a series mostly do, which spares a copy.
-                let starts = (rows.start / PAGE_ROWS * PAGE_ROWS..rows.end).step_by(PAGE_ROWS);
-                let pages: Vec<_> = starts
-                    .map(|start| matrix.columns[place].slice(start.max(rows.start)..rows.end.min(start + PAGE_ROWS)))
-                    .collect();
-                if let Some((bytes, closed)) = pages::encode(&pages, descriptions[place].clone())? {
-                    return Ok(Chunk::Ours(bytes, closed));
-                }
-                for page in &pages {
-                    compute_leaves(schema.field(place), &arrow::array(page))?
-                        .iter()
-                        .try_for_each(|leaf| writer.write(leaf))?;
-                }
-                writer.close().map(Chunk::Library)
-            };
-            par_map(factory.create_column_writers(number)?.into_iter().enumerate(), chunk)
-                .into_iter()
-                .collect::<Result<Vec<Chunk>, _>>()
-        };
-        let append = |chunks: Vec<Chunk>| {
-            let mut group = file.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| match chunk {
-                Chunk::Ours(bytes, closed) => group.append_column(&bytes, closed),
-                Chunk::Library(chunk) => chunk.append_to_row_group(&mut group),
-            })?;
-            group.close().map(|group| meter.advance(group.num_rows() as u64))
-        };
-        for (key, value) in pipeline(&matrix.groups(GROUP_CELLS, GROUP_ROWS), encode, append, metadata)? {
-            file.append_key_value_metadata(KeyValue::new(key, value));
+        .set_write_batch_size(1 << 10)
+        .set_data_page_row_count_limit(PAGE_ROWS)
+        .set_dictionary_enabled(has_dictionaries);
+    ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true)
+}
+
+struct Encoder<'a> {
+    hashing: &'a Hashing<'a>,
+    schema: Arc<Schema>,
+    descriptions: Vec<ColumnDescPtr>,
+}
+
+impl Encoder<'_> {
+    fn encode(&self, task: &ChunkTask) -> Result<Chunk> {
+        let pages = self.load_pages(&self.hashing.matrix.columns[task.column], task);
+        if let Some((bytes, closed)) = pages::encode(&pages, self.descriptions[task.column].clone())? {
+            return Ok(Chunk::Ours(bytes, closed));
         }
-        Ok::<_, ParquetError>(file.into_inner()?.flush()?)
-    };
-    write().map_err(|error| {
+        // The library makes writers only for all columns of a file, so it is given a file of this one.
+        let alone = Arc::new(self.schema.project(&[task.column])?);
+        let file = ArrowWriter::try_new_with_options(io::sink(), alone, options(repeats_often(&pages)))?;
+        let (_, factory) = file.into_serialized_writer()?;
+        let mut writer = factory.create_column_writers(0)?.remove(0);
+        for page in pages {
+            for leaf in compute_leaves(self.schema.field(task.column), &arrow::array(&page))? {
+                writer.write(&leaf)?;
+            }
+        }
+        writer.close().map(Chunk::Library)
+    }
+
+    /// Each block is hashed while it is in the cache.
+    fn load_pages(&self, series: &Series, ChunkTask { column, rows }: &ChunkTask) -> Vec<Column> {
+        let mut pages = Vec::new();
+        for start in (rows.start / BLOCK_ROWS * BLOCK_ROWS..rows.end).step_by(BLOCK_ROWS) {
+            for run in series.runs_within(start.max(rows.start)..rows.end.min(start + BLOCK_ROWS)) {
+                let cells = series.slice(run.clone());
+                self.hashing.offer(*column, &run, &cells);
+                let starts = (0..cells.len()).step_by(PAGE_ROWS);
+                pages.extend(starts.map(|start| cells.slice(start..cells.len().min(start + PAGE_ROWS))));
+            }
+        }
+        pages
+    }
+}
+
+pub fn write(hashing: &Hashing<'_>, out: impl Write + Send, meter: &dyn Meter) -> io::Result<()> {
+    write_file(hashing, out, meter).map_err(|error| {
         if let ParquetError::External(error) = error { io::Error::other(error) } else { io::Error::other(error) }
     })
+}
+
+fn write_file(hashing: &Hashing<'_>, out: impl Write + Send, meter: &dyn Meter) -> Result<()> {
+    let matrix = hashing.matrix;
+    let schema = Arc::new(arrow::schema(matrix));
+    let file =
+        ArrowWriter::try_new_with_options(BufWriter::with_capacity(1 << 18, out), schema.clone(), options(true))?;
+    let (mut file, _) = file.into_serialized_writer()?;
+    let encoder = Encoder { hashing, schema, descriptions: file.schema_descr().columns().to_vec() };
+
+    let pool = MemoryPool::current();
+    let groups = matrix.groups(GROUP_CELLS, GROUP_ROWS, pool.work()).into_iter();
+    // Several chunks are in hand for each thread, so no one column may take much.
+    let widest = |rows| matrix.columns.iter().map(|column| column.part(Range::clone(&rows)).bytes()).max().unwrap_or(0);
+    let groups = Vec::from_iter(groups.flat_map(|rows| crate::value::cut_by_bytes(rows, pool.work() / 4, &widest)));
+    let columns = 0..matrix.columns.len();
+    let tasks = groups.iter().flat_map(|rows| columns.clone().map(|column| ChunkTask { column, rows: rows.clone() }));
+    par_stream(
+        &Vec::from_iter(tasks),
+        |task| encoder.encode(task),
+        |chunks| {
+            for rows in &groups {
+                let mut group = file.next_row_group()?;
+                for chunk in (&mut *chunks).take(columns.len()) {
+                    match chunk? {
+                        Chunk::Ours(bytes, closed) => group.append_column(&bytes, closed)?,
+                        Chunk::Library(chunk) => chunk.append_to_row_group(&mut group)?,
+                    }
+                }
+                group.close()?;
+                meter.advance(rows.len() as u64);
+            }
+            Ok::<(), ParquetError>(())
+        },
+    )?;
+    for (key, value) in hashing.metadata() {
+        file.append_key_value_metadata(KeyValue::new(key, value));
+    }
+    Ok(file.into_inner()?.flush()?)
 }

@@ -11,7 +11,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
@@ -21,6 +22,7 @@ use crate::storage::{self, Remote};
 
 const PREFIX: &str = ".backfold-";
 const SUFFIX: &str = ".tmp";
+const SYNC_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The hidden files and scratch folders that may exist.
 static PENDING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -75,7 +77,7 @@ fn lock_folder(path: &Path) -> Option<File> {
     let folder = File::open(folder_of(path)).ok()?;
     for _ in 0..200 {
         match folder.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            Err(fs::TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
             locked => return locked.ok().map(|()| folder),
         }
     }
@@ -142,6 +144,25 @@ impl Staged {
 
     pub fn fill<T>(&self, write: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
         write(self.hidden.as_file()).doing(|| format!("write {}", self.path.display()))
+    }
+
+    /// The same, while the disk takes what is written so far. So the last sync has little left to wait for.
+    pub fn fill_large<T>(&self, write: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
+        self.fill(|file| {
+            std::thread::scope(|scope| {
+                let (writing, end) = mpsc::channel::<()>();
+                let syncs = scope.spawn(move || {
+                    while end.recv_timeout(SYNC_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                        // The system tells of a failed write only once.
+                        sync(file)?;
+                    }
+                    Ok(())
+                });
+                let written = write(file);
+                drop(writing);
+                syncs.join().unwrap_or_else(|_| Err(io::Error::other("syncing failed"))).and(written)
+            })
+        })
     }
 }
 

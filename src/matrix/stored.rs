@@ -38,11 +38,7 @@ pub fn write_arrow(path: &Path, hash: &str, out: impl Write + Send) -> Result<()
             Diagnostic::new(format!("{} no longer holds the matrix with the hash {hash}", path.display())).into()
         );
     }
-    stored
-        .matrix
-        .write(Format::Arrow, &|| stored.hashes.matrix, out, &Silent)
-        .map(drop)
-        .doing(|| "write the matrix".into())
+    stored.matrix.hashing().write(Format::Arrow, out, &Silent).map(drop).doing(|| "write the matrix".into())
 }
 
 impl From<&Manifest> for Expected {

@@ -22,10 +22,19 @@ pub struct SchemaColumn {
     pub keeps_text: bool,
     /// Whether it is read only if a spec names it: it has no name, shares its name, or is of a type that no matrix holds.
     pub unfit: bool,
+    /// Likewise, since it is one of very many fields that few records have.
+    pub is_rare: bool,
     /// Its type in the last of the source's journal segments that has one, as `types` would give it.
     pub served_as: Option<String>,
     /// Whether a server took rows without reading it.
     pub unchecked: bool,
+}
+
+impl SchemaColumn {
+    /// Whether the commands that read every column take it, if no spec names it.
+    pub fn is_listed(&self) -> bool {
+        !self.unfit && !self.is_rare
+    }
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -105,6 +114,7 @@ impl Schema {
                 period: Period::Day,
                 keeps_text: false,
                 unfit: false,
+                is_rare: false,
                 served_as: None,
                 unchecked: false,
             });
@@ -203,7 +213,8 @@ impl Needs {
     /// These needs, and every other column that can be read, which is kept but decides no row's fate.
     pub fn and_the_rest(&self, schema: &Schema) -> Needs {
         let mut all = self.clone();
-        for key in schema.columns.iter().filter(|column| !column.unfit).map(|column| schema.keys.of(&column.name)) {
+        for key in schema.columns.iter().filter(|column| column.is_listed()).map(|column| schema.keys.of(&column.name))
+        {
             all.columns.entry(key.clone()).or_default();
             all.kept.insert(key);
         }

@@ -12,7 +12,7 @@ impl Resolver<'_> {
     pub fn shown(&mut self, name: &Name) -> Vec<Output> {
         let columns = match self.targets.get(&name.key()).copied().filter(|_| !self.streams.contains_key(&name.key())) {
             Some(Target::Table(table)) => {
-                let columns = self.schemas[table].columns.iter().filter(|column| !column.unfit);
+                let columns = self.schemas[table].columns.iter().filter(|column| column.is_listed());
                 columns
                     .filter_map(|column| {
                         Some((column.name.clone(), self.file_column(table, &column.name, &name.span)?))
@@ -31,7 +31,7 @@ impl Resolver<'_> {
         let mut columns = vec![(EVENT_TIME.to_string(), axis.time), ("known_time".into(), axis.known)];
         columns.extend(axis.until.map(|until| ("replaced_at".into(), until)));
         let unfit = |key: &str| {
-            axis.sources.iter().any(|source| self.schemas[*source].get(key).is_some_and(|column| column.unfit))
+            axis.sources.iter().any(|source| self.schemas[*source].get(key).is_some_and(|column| !column.is_listed()))
         };
         let mut names = self.column_names(Within::all(stream));
         names.retain(|name| fold_case(name) != EVENT_TIME && !unfit(name));

@@ -1,11 +1,18 @@
-//! The columns that a series is made of. Each is in memory or has spilled, and several series can each have a piece.
+//! The columns that a series is made of. Each is in memory, has spilled or is computed as it is read, and several
+//! series can each have a piece.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::memory_pool::{Lease, MemoryPool};
 use super::spill::Spilled;
-use crate::value::{Column, Data, Dictionary};
+use crate::value::{Column, Data, Dictionary, SharedText};
+
+/// What a chunk and its buffers take beside their values.
+const OVERHEAD_BYTES: usize = size_of::<Chunk>() + 192;
+
+/// Gives any rows of a series, with no faults, and always of one width.
+pub type Compute = Arc<dyn Fn(Range<usize>) -> Column + Send + Sync>;
 
 /// Some rows of a chunk.
 #[derive(Clone)]
@@ -17,10 +24,12 @@ pub struct Piece {
 
 struct Chunk {
     rows: usize,
+    /// As [`Column::plain_bytes`].
     bytes: usize,
-    null_count: usize,
+    /// A deferred chunk has it once it has been read.
+    null_count: OnceLock<usize>,
     has_faults: bool,
-    shared_dictionary: Option<Dictionary>,
+    shared_text: Option<SharedText>,
     data: ChunkData,
 }
 
@@ -29,12 +38,32 @@ enum ChunkData {
     Disk(Spilled),
     /// Ints that are kept as row numbers are, in half the room.
     Narrow(Arc<Chunk>),
+    Deferred {
+        compute: Compute,
+        first_row: usize,
+    },
 }
 
 impl Piece {
     /// This is the one place at which data spills.
     pub fn new(column: Column) -> Piece {
-        Piece { first: 0, rows: column.len() as u32, chunk: Chunk::new(column).into() }
+        Piece::whole(Chunk::new(column))
+    }
+
+    fn whole(chunk: Chunk) -> Piece {
+        Piece { first: 0, rows: chunk.rows as u32, chunk: chunk.into() }
+    }
+
+    /// `sample` is any one row.
+    pub fn deferred(compute: Compute, rows: Range<usize>, sample: &Column) -> Piece {
+        Piece::whole(Chunk {
+            rows: rows.len(),
+            bytes: rows.len() * sample.plain_bytes(),
+            null_count: OnceLock::new(),
+            has_faults: false,
+            shared_text: sample.shared_text().map(|text| SharedText { codes: rows.len(), ..text }),
+            data: ChunkData::Deferred { compute, first_row: rows.start },
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -53,47 +82,61 @@ impl Piece {
     /// For row numbers: the same as ints, which are widened only as they are read.
     pub fn widened(&self) -> Piece {
         let narrow = &self.chunk;
-        let data = ChunkData::Narrow(narrow.clone());
-        let chunk = Chunk { bytes: narrow.bytes + 4 * narrow.rows, shared_dictionary: None, data, ..**narrow };
+        let chunk = Chunk {
+            bytes: narrow.bytes + 4 * narrow.rows,
+            null_count: narrow.null_count.clone(),
+            shared_text: None,
+            data: ChunkData::Narrow(narrow.clone()),
+            ..**narrow
+        };
         Piece { chunk: chunk.into(), ..*self }
     }
 
+    /// Its share of the chunk's, where a shared dictionary's strings stay codes.
     pub fn bytes(&self) -> usize {
         self.chunk.bytes * self.len() / self.chunk.rows.max(1)
     }
 
+    /// About what so many of its rows take with all their strings written out.
+    pub fn plain_bytes(&self, rows: usize) -> usize {
+        let strings = self.chunk.shared_text.as_ref().map_or(0, SharedText::most_bytes);
+        ((self.chunk.bytes + strings) * rows).div_ceil(self.chunk.rows.max(1))
+    }
+
     pub fn null_count(&self) -> usize {
-        let is_as_chunk = self.len() == self.chunk.rows || self.chunk.null_count == 0;
-        if is_as_chunk { self.chunk.null_count } else { self.slice(0..self.len()).null_count() }
+        let of_chunk = self.chunk.null_count.get().filter(|count| self.len() == self.chunk.rows || **count == 0);
+        of_chunk.copied().unwrap_or_else(|| self.slice(0..self.len()).null_count())
+    }
+
+    pub fn may_have_nulls(&self) -> bool {
+        self.chunk.null_count.get() != Some(&0)
     }
 
     pub fn has_faults(&self) -> bool {
         self.chunk.has_faults
     }
 
+    /// Of its strings, or of its lists' items.
     pub fn shared_dictionary(&self) -> Option<&Dictionary> {
-        self.chunk.shared_dictionary.as_ref()
+        self.chunk.shared_text.as_ref().map(|text| &text.dictionary)
     }
 }
 
 impl Chunk {
     fn new(column: Column) -> Chunk {
-        let shared_dictionary = match &column.data {
-            Data::Text(_, dictionary) if dictionary.is_shared() => Some(dictionary.clone()),
-            _ => None,
-        };
         let column = column.detached();
         let rows = column.len();
-        let bytes = column.bytes();
-        let null_count = column.null_count();
+        let bytes = column.plain_bytes();
+        let null_count = column.null_count().into();
         let has_faults = !column.faults.is_empty();
+        let shared_text = column.shared_text();
         let pool = MemoryPool::current();
-        let is_constant = rows <= 1;
-        let data = match pool.clone().lease(bytes, is_constant) {
+        let is_tiny = rows <= 1 && bytes <= OVERHEAD_BYTES;
+        let data = match pool.clone().lease(OVERHEAD_BYTES + column.held_bytes(), is_tiny) {
             Some(lease) => ChunkData::Memory(column, lease),
             None => ChunkData::Disk(Spilled::write(&pool.scratch, &column)),
         };
-        Chunk { rows, bytes, null_count, has_faults, shared_dictionary, data }
+        Chunk { rows, bytes, null_count, has_faults, shared_text, data }
     }
 
     fn slice(&self, rows: Range<usize>) -> Column {
@@ -105,6 +148,14 @@ impl Chunk {
                 let column = chunk.slice(rows);
                 let words: Vec<i64> = column.numbers().iter().map(|number| i64::from(*number)).collect();
                 Column { data: Data::Words(words.into()), ..column }
+            }
+            ChunkData::Deferred { compute, first_row } => {
+                let column = compute(first_row + rows.start..first_row + rows.end);
+                assert!(column.faults.is_empty(), "a column that can fail is deferred");
+                if rows.len() == self.rows {
+                    self.null_count.get_or_init(|| column.null_count());
+                }
+                column
             }
         }
     }

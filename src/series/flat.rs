@@ -2,8 +2,6 @@
 //!
 //! Any other column is moved by the general means of [`crate::value::Column`]. Bits are moved as a byte each.
 
-use arrow_buffer::BooleanBuffer;
-
 use super::Series;
 use crate::value::{Data, Dictionary};
 
@@ -35,21 +33,4 @@ pub fn numbers_data(numbers: Vec<u32>, dictionary: Option<&Dictionary>) -> Data 
         Some(dictionary) => Data::Text(numbers.into(), dictionary.clone()),
         None => Data::Rows(numbers.into()),
     }
-}
-
-pub fn pack_bits(bits: Vec<bool>) -> BooleanBuffer {
-    /// Multiplying by this moves the low bit of each of eight bytes into the top byte.
-    const COLLECT_BITS: u64 = 0x0102_0408_1020_4080;
-    let (eights, rest) = bits.as_chunks::<8>();
-    let whole_byte = |bits: &[bool; 8]| (u64::from_le_bytes(bits.map(u8::from)).wrapping_mul(COLLECT_BITS) >> 56) as u8;
-    let last_byte = rest.iter().rev().fold(0, |byte, bit| byte << 1 | u8::from(*bit));
-    let bytes: Vec<u8> = eights.iter().map(whole_byte).chain([last_byte]).collect();
-    BooleanBuffer::new(bytes.into(), 0, bits.len())
-}
-
-pub fn unpack_bits(bits: &BooleanBuffer) -> Vec<bool> {
-    let eight_bits = |byte: &u8| std::array::from_fn::<_, 8, _>(|bit| byte >> bit & 1 == 1);
-    let mut all = Vec::from_iter(bits.sliced().iter().map(eight_bits)).into_flattened();
-    all.truncate(bits.len());
-    all
 }

@@ -8,10 +8,12 @@ use std::ops::Range;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::Series;
-use super::flat::{Flat, numbers_data, pack_bits, unpack_bits};
+use super::flat::{Flat, numbers_data};
+use super::memory_pool::MemoryPool;
 use crate::base::parallel::par_map;
+use crate::value::bits::{pack_bits, unpack_bits};
 use crate::value::key::Grouped;
-use crate::value::{Column, Data, NONE, Type};
+use crate::value::{Column, Data, NONE, Type, cut_by_bytes};
 
 /// Where a scatter sent each row. The default is one partition that has all rows in order.
 #[derive(Default)]
@@ -50,11 +52,9 @@ impl Routing {
             if rows.is_empty() { empty.clone() } else { all.slice(rows) }
         };
         let slabs = par_map(&self.slabs, |slab| {
+            let Some(flat) = flat else { return slab.gather_wide(&all, &partition_starts) };
             let runs: Vec<Column> = partition_starts.iter().zip(&slab.spans).map(run).collect();
-            match flat {
-                Some(flat) => slab.gather_flat(ty, flat, &runs),
-                None => slab.gather_by_take(ty, &runs),
-            }
+            slab.gather_flat(ty, flat, &runs)
         });
         Series::concat(ty, &slabs.concat())
     }
@@ -78,26 +78,64 @@ fn starts_of(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
     starts
 }
 
-/// Each method takes the slab's run of each partition's results, and gives a series for each block.
+/// A partition's results for the rows of one block.
+struct Share<'a> {
+    /// The rows in the block, which ascend.
+    rows: &'a [u32],
+    /// Where their results start among those of all partitions.
+    start: usize,
+}
+
+impl Share<'_> {
+    fn within(&self, rows: &Range<usize>) -> Share<'_> {
+        let place_of = |row: usize| self.rows.partition_point(|own| (*own as usize) < row);
+        let first = place_of(rows.start);
+        Share { rows: &self.rows[first..place_of(rows.end)], start: self.start + first }
+    }
+
+    fn results(&self) -> Range<usize> {
+        self.start..self.start + self.rows.len()
+    }
+}
+
+/// Some rows of a block, out of `all` results.
+fn gather_run(all: &Series, shares: &[Share<'_>], rows: Range<usize>) -> Column {
+    let mut picks = vec![NONE; rows.len()];
+    let mut pieces = Vec::new();
+    let mut taken = 0;
+    for share in shares.iter().map(|share| share.within(&rows)).filter(|share| !share.rows.is_empty()) {
+        for row in share.rows {
+            picks[*row as usize - rows.start] = taken;
+            taken += 1;
+        }
+        pieces.push(all.slice(share.results()));
+    }
+    Column::concat(&all.ty, &pieces).take(&picks)
+}
+
 impl SlabRouting {
-    fn gather_by_take(&self, ty: &Type, runs: &[Column]) -> Vec<Series> {
-        let all = Column::concat(ty, runs);
-        let mut cursors = starts_of(runs.iter().map(Column::len));
-        let mut gathered = Vec::with_capacity(self.blocks.len());
+    /// Results can be far wider than the rows that were scattered, so each block is cut by their bytes.
+    fn gather_wide(&self, all: &Series, partition_starts: &[usize]) -> Vec<Series> {
+        let most_bytes = 2 * MemoryPool::current().run_bytes();
+        let mut cursors =
+            Vec::from_iter(partition_starts.iter().zip(&self.spans).map(|(start, span)| start + span.start as usize));
+        let mut gathered = Vec::new();
         for block in &self.blocks {
-            let mut picks = vec![NONE; block.rows];
             let order = block.order.load();
+            let mut shares = Vec::new();
             for (cursor, span) in cursors.iter_mut().zip(block.starts.windows(2)) {
-                for row in &order.numbers()[span[0] as usize..span[1] as usize] {
-                    picks[*row as usize] = *cursor as u32;
-                    *cursor += 1;
-                }
+                let rows = &order.numbers()[span[0] as usize..span[1] as usize];
+                shares.push(Share { rows, start: *cursor });
+                *cursor += rows.len();
             }
-            gathered.push(all.take(&picks).into());
+            let bytes_of = |rows| shares.iter().map(|share| all.plain_bytes(share.within(&rows).results())).sum();
+            let runs = cut_by_bytes(0..block.rows, most_bytes, &bytes_of);
+            gathered.extend(runs.into_iter().map(|rows| gather_run(all, &shares, rows).into()));
         }
         gathered
     }
 
+    /// From the slab's run of each partition's results, a series for each block.
     fn gather_flat(&self, ty: &Type, flat: Flat<'_>, runs: &[Column]) -> Vec<Series> {
         // A row number that is `NONE` needs no null beside it.
         let drops_need_nulls = self.blocks.iter().any(BlockRouting::has_drops) && !matches!(flat, Flat::Numbers(None));

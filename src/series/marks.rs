@@ -1,8 +1,11 @@
 //! Finds the rows of long columns that differ or meet a condition, and keeps only their count and the first few.
 
+use std::ops::Range;
+
 use arrow_buffer::BooleanBuffer;
 
-use super::{BLOCK_ROWS, Series};
+use super::memory_pool::MemoryPool;
+use super::{BLOCK_ROWS, Series, runs_of};
 use crate::base::parallel::par_map;
 
 #[derive(Default)]
@@ -16,13 +19,18 @@ impl Marks {
 
     /// `marked` tells the rows of each block of `series`, by its number.
     pub fn find(series: &Series, marked: impl Fn(usize) -> BooleanBuffer + Sync) -> Marks {
-        let find_in = |block: usize| {
-            let marked = marked(block);
-            let first = marked.set_indices().take(Marks::KEPT).map(|row| block * BLOCK_ROWS + row);
+        let blocks = (0..series.block_count()).map(|block| Series::span(block, series.len()));
+        Marks::find_in_runs(blocks.collect(), |rows| marked(rows.start / BLOCK_ROWS))
+    }
+
+    fn find_in_runs(runs: Vec<Range<usize>>, marked: impl Fn(Range<usize>) -> BooleanBuffer + Sync) -> Marks {
+        let find_in = |rows: Range<usize>| {
+            let marked = marked(rows.clone());
+            let first = marked.set_indices().take(Marks::KEPT).map(|row| rows.start + row);
             Marks { count: marked.count_set_bits(), first: first.collect() }
         };
         let mut all = Marks::default();
-        for more in par_map(0..series.block_count(), find_in) {
+        for more in par_map(runs, find_in) {
             all.count += more.count;
             all.first.extend(more.first.iter().take(Marks::KEPT - all.first.len()));
         }
@@ -34,6 +42,7 @@ impl Marks {
     }
 
     pub fn where_different(a: &Series, b: &Series) -> Marks {
-        Marks::find(a, |block| a.block(block).differs_from(&b.block(block)))
+        let runs = runs_of(&[a, b], 0..a.len(), BLOCK_ROWS, MemoryPool::current().run_bytes());
+        Marks::find_in_runs(runs, |rows| a.slice(rows.clone()).differs_from(&b.slice(rows)))
     }
 }

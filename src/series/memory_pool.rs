@@ -13,9 +13,12 @@ use super::scratch::Scratch;
 /// What one thread needs to read, fold or write at a useful grain. A smaller budget runs fewer threads, but at
 /// least two.
 const BYTES_A_THREAD: usize = 64 << 20;
+const MOST_RUN_BYTES: usize = 16 << 20;
 
 pub struct MemoryPool {
     budget: usize,
+    /// What a thread may have in hand, however small the budget.
+    least_work: usize,
     /// The bytes that are leased.
     resident: AtomicUsize,
     pub(super) scratch: Scratch,
@@ -33,7 +36,14 @@ pub struct Lease {
 
 impl MemoryPool {
     pub fn new(budget: usize, temp_dir: Option<PathBuf>) -> MemoryPool {
-        MemoryPool { budget, resident: AtomicUsize::new(0), scratch: Scratch::new(temp_dir), grain: None }
+        let scratch = Scratch::new(temp_dir);
+        MemoryPool { budget, least_work: BYTES_A_THREAD / 4, resident: AtomicUsize::new(0), scratch, grain: None }
+    }
+
+    /// A pool that keeps to its shares even of a small budget.
+    #[cfg(test)]
+    pub fn without_floor(self) -> MemoryPool {
+        MemoryPool { least_work: 0, ..self }
     }
 
     #[cfg(test)]
@@ -44,9 +54,17 @@ impl MemoryPool {
 
     /// Threads for which this is the [`MemoryPool::current`] pool.
     pub fn pool(self, threads: usize) -> rayon::ThreadPoolBuilder {
+        self.pool_with(threads, || ())
+    }
+
+    /// Each thread also calls `on_start`.
+    pub fn pool_with(self, threads: usize, on_start: impl Fn() + Send + Sync + 'static) -> rayon::ThreadPoolBuilder {
         let threads = threads.min((self.budget / BYTES_A_THREAD).max(2));
         let shared = Arc::new(self);
-        rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| CURRENT.set(shared.clone()))
+        rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| {
+            CURRENT.set(shared.clone());
+            on_start();
+        })
     }
 
     pub fn current() -> Arc<MemoryPool> {
@@ -61,7 +79,12 @@ impl MemoryPool {
 
     /// The bytes that one thread may have in hand.
     pub fn work(&self) -> usize {
-        (self.budget / 4 / rayon::current_num_threads()).max(BYTES_A_THREAD / 4)
+        (self.budget / 4 / rayon::current_num_threads()).max(self.least_work)
+    }
+
+    /// The plain bytes of a chunk, and of a run of rows that is loaded to be computed, moved or written.
+    pub fn run_bytes(&self) -> usize {
+        self.grain.map_or((self.work() / 8).min(MOST_RUN_BYTES), |grain| 64 * grain)
     }
 
     /// The bytes that interning may take while a source is read.

@@ -1,7 +1,8 @@
 //! Whole columns of a stream, which may be larger than memory, and the ways to move their rows.
 //!
 //! A [`Series`] is a list of chunks. Each is in memory or has spilled, which no reader needs to know. All work on
-//! series is done a block, a slab or a partition at a time, so there is one engine for any size of log.
+//! series is done a block, a slab or a partition at a time, so there is one engine for any size of log. Where rows can
+//! be wide, as strings and lists can, it goes by *runs*, which are cut by their bytes.
 
 mod chunk;
 mod flat;
@@ -9,26 +10,30 @@ mod gather;
 mod marks;
 pub mod memory_pool;
 pub mod reorder;
+mod runs;
 mod scatter;
 mod scratch;
 pub mod shuffle;
 mod spill;
 mod spilled_bytes;
+mod take;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use chunk::Piece;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+use chunk::{Compute, Piece};
 pub use gather::Routing;
 pub use marks::Marks;
+use memory_pool::MemoryPool;
+pub use runs::runs_of;
 pub use scatter::{Assign, MOST_PARTS, Partitioner, Scattered, scatter, scatter_with_routing};
 pub use spilled_bytes::{BytesWriter, SpilledBytes};
 
 use crate::base::parallel::par_map;
-use crate::value::key::Grouped;
-use crate::value::{Column, Dictionary, NONE, Type, Value};
+use crate::value::{Column, Dictionary, Type, Value, cut_by_bytes};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
 
@@ -49,9 +54,10 @@ struct ChunkEntry {
 
 impl From<Column> for Series {
     fn from(column: Column) -> Series {
-        let ty = column.ty.clone();
-        let chunk = (column.len() > 0).then(|| Piece::new(column));
-        Series::of_chunks(&ty, chunk.into_iter())
+        let most_bytes = MemoryPool::current().run_bytes();
+        let runs = cut_by_bytes(0..column.len(), most_bytes, &|rows| column.slice(rows).plain_bytes());
+        let chunks = runs.into_iter().filter(|rows| !rows.is_empty()).map(|rows| Piece::new(column.slice(rows)));
+        Series::of_chunks(&column.ty, chunks)
     }
 }
 
@@ -85,6 +91,13 @@ impl Series {
         Series::concat(ty, &par_map(0..rows.div_ceil(BLOCK_ROWS), |number| block(number).into()))
     }
 
+    /// A series that takes no room, since it is computed each time that it is read.
+    pub fn deferred(ty: &Type, rows: usize, compute: Compute) -> Series {
+        let sample = compute(0..rows.min(1));
+        let chunk = |block: usize| Piece::deferred(compute.clone(), Series::span(block, rows), &sample);
+        Series::of_chunks(ty, (0..rows.div_ceil(BLOCK_ROWS)).map(chunk))
+    }
+
     /// 0, 1, 2 and so on, as row numbers.
     pub fn numbers(rows: usize) -> Series {
         Series::from_fn(&Type::Int, rows, |block| {
@@ -103,10 +116,10 @@ impl Series {
             return self.clone();
         }
         let repeated = |rows: usize| Series::from(self.slice(0..1).broadcast(rows));
-        // All whole blocks share one chunk.
-        let whole_blocks = rows / BLOCK_ROWS;
-        let mut parts = if whole_blocks > 0 { vec![repeated(BLOCK_ROWS); whole_blocks] } else { Vec::new() };
-        parts.push(repeated(rows % BLOCK_ROWS));
+        // All whole runs share one chunk.
+        let step = (MemoryPool::current().run_bytes() / self.plain_bytes(0..1).max(1)).clamp(1, BLOCK_ROWS);
+        let mut parts = if rows >= step { vec![repeated(step); rows / step] } else { Vec::new() };
+        parts.push(repeated(rows % step));
         Series::concat(&self.ty, &parts)
     }
 
@@ -116,7 +129,15 @@ impl Series {
 
     /// What it would take in memory.
     pub fn bytes(&self) -> usize {
-        self.each_chunk().map(Piece::bytes).sum()
+        match self.dictionary() {
+            Some(_) => self.each_chunk().map(Piece::bytes).sum(),
+            None => self.plain_bytes(0..self.len()),
+        }
+    }
+
+    /// Whether every row takes a word at most.
+    pub fn is_narrow(&self) -> bool {
+        !matches!(self.ty, Type::Text | Type::List(_)) || self.dictionary().is_some()
     }
 
     pub fn null_count(&self) -> usize {
@@ -129,7 +150,7 @@ impl Series {
 
     /// The dictionary that all of it shares, if it is text and has one.
     pub fn dictionary(&self) -> Option<&Dictionary> {
-        let first = self.chunks.first()?.chunk.shared_dictionary()?;
+        let first = self.chunks.first().filter(|_| self.ty == Type::Text)?.chunk.shared_dictionary()?;
         let shares_it = |chunk: &Piece| chunk.shared_dictionary().is_some_and(|own| own.is(first));
         self.each_chunk().all(shares_it).then_some(first)
     }
@@ -152,7 +173,8 @@ impl Series {
     }
 
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        self.blocks().flat_map(|block| (0..block.len()).map(move |row| block.get(row)))
+        let runs = self.runs().into_iter().map(|rows| self.slice(rows));
+        runs.flat_map(|run| (0..run.len()).map(move |row| run.get(row)))
     }
 
     pub fn value(&self, row: usize) -> Value {
@@ -163,17 +185,25 @@ impl Series {
         self.chunks.partition_point(|entry| entry.end <= row)
     }
 
-    pub fn slice(&self, rows: Range<usize>) -> Column {
-        let mut pieces = Vec::new();
-        for entry in &self.chunks[self.chunk_of(rows.start)..] {
+    /// The pieces that hold some rows, each with the places of those in it.
+    fn pieces_of(&self, rows: Range<usize>) -> impl Iterator<Item = (&Piece, Range<usize>)> {
+        self.chunks[self.chunk_of(rows.start)..].iter().map_while(move |entry| {
             let offset = entry.start();
             let start = rows.start.max(offset);
-            if start >= rows.end {
-                break;
-            }
-            pieces.push(entry.chunk.slice(start - offset..rows.end.min(entry.end) - offset));
-        }
-        Column::concat(&self.ty, &pieces)
+            (start < rows.end).then(|| (&entry.chunk, start - offset..rows.end.min(entry.end) - offset))
+        })
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Column {
+        Column::concat(&self.ty, &Vec::from_iter(self.pieces_of(rows).map(|(piece, rows)| piece.slice(rows))))
+    }
+
+    /// Some rows as a series, with no copy unless there are faults.
+    pub fn part(&self, rows: Range<usize>) -> Series {
+        let part = |(piece, rows): (&Piece, Range<usize>)| {
+            if piece.has_faults() { Piece::new(piece.slice(rows)) } else { piece.part(rows) }
+        };
+        Series::of_chunks(&self.ty, self.pieces_of(rows).map(part))
     }
 
     /// All of it in memory.
@@ -181,33 +211,42 @@ impl Series {
         self.slice(0..self.len())
     }
 
-    /// The given rows, in that order. [`NONE`] gives null. Each chunk is read at most once.
-    pub fn take(&self, rows: &[u32]) -> Column {
-        let span = span_around(rows);
-        let is_dense = span.len() <= 2 * rows.len();
-        if is_dense || self.chunk_of(span.start) == self.chunk_of(span.end - 1) {
-            return self.take_within(span, rows);
-        }
-        let chunk_of = |row: &u32| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 };
-        let by_chunk = Grouped::new(&Vec::from_iter(rows.iter().map(chunk_of)), self.chunks.len());
-        let mut pieces = Vec::new();
-        for chunk in 0..self.chunks.len() {
-            let own_rows: Vec<u32> = by_chunk.of(chunk).iter().map(|place| rows[*place as usize]).collect();
-            if !own_rows.is_empty() {
-                pieces.push(self.take_within(span_around(&own_rows), &own_rows).detached());
+    /// Which of some rows are not null.
+    pub fn valid(&self, rows: Range<usize>) -> BooleanBuffer {
+        let mut valid = BooleanBufferBuilder::new(rows.len());
+        for (piece, rows) in self.pieces_of(rows) {
+            match piece.may_have_nulls() {
+                true => valid.append_buffer(&piece.slice(rows).valid()),
+                false => valid.append_n(rows.len(), true),
             }
         }
-        Column::concat(&self.ty, &pieces).take(&by_chunk.places(rows.len()))
+        valid.finish()
     }
 
-    /// Loads a span that holds all the given rows, and takes them from it.
-    fn take_within(&self, span: Range<usize>, rows: &[u32]) -> Column {
-        let start = span.start as u32;
-        if rows.iter().copied().eq(start..span.end as u32) {
-            return self.slice(span);
+    /// Whether a series of words has no null, and never goes down.
+    pub fn ascends(&self) -> bool {
+        let ends_if_sorted = |piece: &Piece| {
+            let column = piece.slice(0..piece.len());
+            let words = column.words();
+            let descends = words.iter().zip(&words[1..]).fold(false, |any, (word, next)| any | (word > next));
+            (column.nulls.is_none() && !descends).then(|| [words[0], words[words.len() - 1]])
+        };
+        let ends: Option<Vec<_>> = par_map(self.each_chunk(), ends_if_sorted).into_iter().collect();
+        ends.is_some_and(|ends| ends.as_flattened().is_sorted())
+    }
+
+    /// For words that ascend: how many are before some point.
+    pub fn partition_point(&self, is_before: impl Fn(i64) -> bool) -> usize {
+        let mut rows = 0..self.len();
+        while !rows.is_empty() {
+            let middle = rows.start.midpoint(rows.end);
+            rows = if self.value(middle).word().is_some_and(&is_before) {
+                middle + 1..rows.end
+            } else {
+                rows.start..middle
+            };
         }
-        let within: Vec<u32> = rows.iter().map(|row| if *row == NONE { NONE } else { row - start }).collect();
-        self.slice(span).take(&within)
+        rows.start
     }
 
     /// The rows of a bool series that are true.
@@ -220,26 +259,14 @@ impl Series {
 
     /// The rows in which a condition is true.
     pub fn filter(&self, condition: &Series) -> Series {
-        let blocks = par_map(0..self.block_count(), |block| {
-            let rows: Vec<u32> = condition.block(block).trues().set_indices_u32().collect();
-            match rows.len() {
+        let parts = par_map(self.runs(), |rows| {
+            let kept = condition.slice(rows.clone()).trues();
+            match kept.count_set_bits() {
                 0 => None,
-                BLOCK_ROWS => Some(self.block(block).into()),
-                _ => Some(self.block(block).take(&rows).into()),
+                count if count == rows.len() => Some(self.part(rows)),
+                _ => Some(self.slice(rows).take(&Vec::from_iter(kept.set_indices_u32())).into()),
             }
         });
-        Series::concat(&self.ty, &Vec::from_iter(blocks.into_iter().flatten()))
+        Series::concat(&self.ty, &Vec::from_iter(parts.into_iter().flatten()))
     }
-}
-
-/// The shortest span that holds all these rows but [`NONE`].
-fn span_around(rows: &[u32]) -> Range<usize> {
-    let mut start = NONE;
-    let mut end = 0;
-    for row in rows {
-        start = start.min(*row);
-        // `NONE` wraps to 0.
-        end = end.max(row.wrapping_add(1));
-    }
-    start.min(end) as usize..end as usize
 }

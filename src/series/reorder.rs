@@ -84,6 +84,10 @@ impl RangeBounds {
 /// The order of rows in memory, by a column of times and any others.
 fn sorted_order(keys: &[Column]) -> Vec<u32> {
     let mut timed_rows: Vec<(i64, u32)> = keys[0].words().iter().copied().zip(0..).collect();
+    if keys.len() == 1 {
+        timed_rows.sort_by_key(|(time, _)| *time);
+        return timed_rows.into_iter().map(|(_, row)| row).collect();
+    }
     timed_rows.sort_unstable_by_key(|(time, _)| *time);
     let break_tie = |(_, a): &(i64, u32), (_, b): &(i64, u32)| {
         let mut orders = keys[1..].iter().map(|key| key.compare(*a as usize, *b as usize));
@@ -124,7 +128,8 @@ impl Gather {
         match &self.scattered {
             Some(scattered) => scattered.apply(series),
             None => {
-                Series::from_fn(&series.ty, self.picks.len(), |block| series.take(self.picks.block(block).numbers()))
+                let take_block = |block: usize| series.take_in_runs(self.picks.block(block).numbers());
+                Series::concat(&series.ty, &par_map(0..self.picks.block_count(), take_block))
             }
         }
     }
@@ -164,9 +169,14 @@ impl ScatteredPicks {
         let picks = &self.by_stretch[stretch];
         let start = stretch * self.stretch_rows;
         let end = if picks.rows == 0 { start } else { series.len().min(start + self.stretch_rows) };
-        let loaded = series.slice(start..end);
+        let fits = series.plain_bytes(start..end) <= MemoryPool::current().work() / 2;
+        let loaded = fits.then(|| series.slice(start..end));
         let mut taken = Vec::new();
         for block in picks.columns[0].blocks() {
+            let Some(loaded) = loaded.as_ref().filter(|_| !matches!(series.ty, Type::List(_))) else {
+                taken.push(series.take_in_runs(block.numbers()));
+                continue;
+            };
             let rows: Vec<u32> = block.numbers().iter().map(|row| row - start as u32).collect();
             taken.push(loaded.take(&rows).into());
         }

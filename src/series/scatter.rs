@@ -10,11 +10,12 @@ use std::ops::Range;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::chunk::Piece;
-use super::flat::{Flat, numbers_data, pack_bits, unpack_bits};
+use super::flat::{Flat, numbers_data};
 use super::gather::{BlockRouting, Routing, SlabRouting};
 use super::memory_pool::MemoryPool;
-use super::{BLOCK_ROWS, Series};
+use super::{BLOCK_ROWS, Series, runs_of};
 use crate::base::parallel::par_map;
+use crate::value::bits::{pack_bits, unpack_bits};
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Type};
 
@@ -140,14 +141,13 @@ impl Slab {
     fn cut(columns: Vec<Series>, partitions: usize) -> Vec<Slab> {
         let pool = MemoryPool::current();
         let rows = columns.first().map_or(0, Series::len);
-        let widest = columns.iter().map(|series| series.bytes() / rows.max(1)).max().unwrap_or(0);
-        let fitting = pool.fitting(32 + 3 * widest);
-        let slab_rows = pool.sized((partitions * CHUNK_ROWS).min(fitting).next_multiple_of(BLOCK_ROWS));
-        let slab_from = |start: usize| {
-            let rows = start..rows.min(start + slab_rows);
-            Slab { columns: columns.iter().map(|series| SlabColumn::new(series, &rows)).collect(), rows }
+        let slab_rows = pool.sized((partitions * CHUNK_ROWS).min(pool.fitting(56)).next_multiple_of(BLOCK_ROWS));
+        let wide = Vec::from_iter(columns.iter().filter(|series| !series.is_narrow()));
+        let slab_of = |rows: Range<usize>| Slab {
+            columns: columns.iter().map(|series| SlabColumn::new(series, &rows)).collect(),
+            rows,
         };
-        (0..rows).step_by(slab_rows).map(slab_from).collect()
+        runs_of(&wide, 0..rows, slab_rows, pool.work() / 3).into_iter().map(slab_of).collect()
     }
 
     fn scatter(self, partitioner: Partitioner<'_>, keep_routing: bool) -> ScatteredSlab {
@@ -162,7 +162,7 @@ impl Slab {
         for column in self.columns {
             let blocks: Vec<Column> = spans.iter().map(|span| column.slice(span)).collect();
             let scattered = scatter_column(&column.chunks, &blocks, &groups, &counts);
-            columns.push(if is_finely_cut && Flat::of(&column.chunks).is_some() {
+            columns.push(if is_finely_cut && !column.chunks.has_faults() {
                 ScatteredColumn::Together(Piece::new(Column::concat(&column.chunks.ty, &scattered)))
             } else {
                 ScatteredColumn::Apart(

@@ -19,6 +19,9 @@ const PARTITIONS_FOR_CACHE: usize = 1 << 10;
 const SAMPLE_RUNS: usize = 1024;
 const SAMPLE_RUN_ROWS: usize = 8;
 
+/// What the work of [`by_key`] may take for a row, beside its columns.
+pub const ROW_WORK_BYTES: usize = 64;
+
 /// Something of each side of a shuffle or a stage.
 #[derive(Clone, Copy)]
 pub struct Sides<T> {
@@ -118,14 +121,10 @@ pub fn by_key(
     columns: Vec<Series>,
     keys: usize,
     types: &[Type],
-    work: impl Fn(Vec<Column>) -> Vec<Column> + Sync,
+    work: impl Fn(Scattered) -> Vec<Series> + Sync,
 ) -> Vec<Series> {
-    let (partitions, routing) = shuffle_alone(ShuffleInput::new(columns, 64), keys, NullKeys::Match);
-    let results = par_map(partitions, |partition| {
-        let loaded = partition.columns.iter().map(Series::load).collect();
-        work(loaded).into_iter().map(Series::from).collect()
-    });
-    routing.gather_all(types, results)
+    let (partitions, routing) = shuffle_alone(ShuffleInput::new(columns, ROW_WORK_BYTES), keys, NullKeys::Match);
+    routing.gather_all(types, par_map(partitions, work))
 }
 
 /// Hashes the keys of both sides alike.

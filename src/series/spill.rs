@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, StringViewArray};
+use arrow_array::builder::StringViewBuilder;
 use arrow_buffer::{NullBuffer, ToByteSlice};
 
 use super::Series;
@@ -31,20 +31,15 @@ enum SpilledData {
         codes: Extent,
         dictionary: Dictionary,
     },
+    /// Each row's string, so that a run of rows is a run of bytes.
     OwnText {
-        codes: Extent,
-        dictionary: SpilledDictionary,
+        offsets: Extent,
+        bytes: Extent,
     },
     Lists {
         offsets: Extent,
         items: Series,
     },
-}
-
-struct SpilledDictionary {
-    entries: usize,
-    offsets: Extent,
-    bytes: Extent,
 }
 
 struct SpilledFaults {
@@ -100,8 +95,12 @@ impl SpilledData {
                 SpilledData::SharedText { codes: scratch.write(codes.inner()), dictionary: dictionary.clone() }
             }
             Data::Text(codes, dictionary) => {
-                let dictionary = SpilledDictionary::write(scratch, dictionary);
-                SpilledData::OwnText { codes: scratch.write(codes.inner()), dictionary }
+                let text = |(row, code): (usize, &u32)| {
+                    if column.is_valid(row) { dictionary.value(*code as usize) } else { "" }
+                };
+                let texts = Vec::from_iter(codes.iter().enumerate().map(text));
+                let offsets = write_offsets(scratch, texts.iter().map(|text| text.len()));
+                SpilledData::OwnText { offsets, bytes: scratch.write(texts.concat().as_bytes()) }
             }
             Data::Lists(lists) => {
                 SpilledData::Lists { offsets: write_offsets(scratch, lists.lengths()), items: lists.items().into() }
@@ -115,7 +114,7 @@ impl SpilledData {
             SpilledData::Words(words) => Data::Words(words.read(rows)),
             SpilledData::Rows(numbers) => Data::Rows(numbers.read(rows)),
             SpilledData::SharedText { codes, dictionary } => Data::Text(codes.read(rows), dictionary.clone()),
-            SpilledData::OwnText { codes, dictionary } => dictionary.read_for(&codes.read::<u32>(rows)),
+            SpilledData::OwnText { offsets, bytes } => read_text(&offsets.read(rows.start..rows.end + 1), bytes),
             SpilledData::Lists { offsets, items } => {
                 let offsets = offsets.read::<u64>(rows.start..rows.end + 1);
                 let first = offsets[0];
@@ -126,32 +125,17 @@ impl SpilledData {
     }
 }
 
-impl SpilledDictionary {
-    fn write(scratch: &Scratch, dictionary: &Dictionary) -> SpilledDictionary {
-        let entries = || (0..dictionary.len()).map(|code| dictionary.value(code));
-        SpilledDictionary {
-            entries: dictionary.len(),
-            offsets: write_offsets(scratch, entries().map(str::len)),
-            bytes: scratch.write(entries().collect::<String>().as_bytes()),
-        }
+/// The strings between some offsets, as views of the bytes that are read.
+fn read_text(offsets: &[u64], bytes: &Extent) -> Data {
+    let first = offsets[0];
+    let mut entries = StringViewBuilder::with_capacity(offsets.len() - 1);
+    let block =
+        entries.append_block(bytes.read::<u8>(first as usize..offsets[offsets.len() - 1] as usize).into_inner());
+    for ends in offsets.windows(2) {
+        let appended = entries.try_append_view(block, (ends[0] - first) as u32, (ends[1] - ends[0]) as u32);
+        or_stop(appended.map_err(io::Error::other), || "read a spill file".into());
     }
-
-    /// The text of some codes. Only the entries between the least and the greatest of them are read.
-    fn read_for(&self, codes: &[u32]) -> Data {
-        let mut least = self.entries as u32 - 1;
-        let mut greatest = 0;
-        for code in codes {
-            least = least.min(*code);
-            greatest = greatest.max(*code);
-        }
-        let offsets = self.offsets.read::<u64>(least as usize..greatest.max(least) as usize + 2);
-        let first = offsets[0];
-        let bytes = self.bytes.read::<u8>(first as usize..offsets[offsets.len() - 1] as usize);
-        let text = or_stop(str::from_utf8(&bytes).map_err(io::Error::other), || "read a spill file".into());
-        let entries = offsets.windows(2).map(|ends| &text[(ends[0] - first) as usize..(ends[1] - first) as usize]);
-        let dictionary = Dictionary::from(StringViewArray::from_iter_values(entries));
-        Data::Text(codes.iter().map(|code| code - least).collect(), dictionary)
-    }
+    Data::Text((0..offsets.len() as u32 - 1).collect(), entries.finish().into())
 }
 
 impl SpilledFaults {

@@ -95,10 +95,11 @@ fn each_row_meets_all_of_its_key_and_returns_to_its_place() {
             (0..ROWS).map(|row| key_of(row).map(|key| Value::text(&format!("{key}{}", ".0".repeat(row % 2)))).into()),
         );
         let types = [series.ty.clone(), Type::Int];
-        let results = shuffle::by_key(vec![keys.into(), series], 1, &types, |columns| {
+        let results = shuffle::by_key(vec![keys.into(), series], 1, &types, |partition| {
+            let columns = Vec::from_iter(partition.columns.iter().map(Series::load));
             let ids = key::number_alone(&columns[..1], columns[0].len(), true).own;
             let company = ids.iter().map(|own| ids.iter().filter(|id| *id == own).count() as i64).collect();
-            vec![columns[1].clone(), Column::from_words(Type::Int, company, None)]
+            vec![columns[1].clone().into(), Column::from_words(Type::Int, company, None).into()]
         });
         assert!(results[0].values().eq(values.iter().cloned()));
         assert!(results[1].values().eq(

@@ -6,14 +6,18 @@ use std::path::Path;
 use hashbrown::HashMap;
 
 use super::files::{self, DataFile};
-use super::format::{Opened, journal};
-use crate::base::diagnostic::{Diagnostic, Result};
+use super::format::{Fields, Opened, journal, jsonl};
+use crate::base::diagnostic::{Diagnostic, Result, counted, excerpt};
 use crate::base::parallel::par_map;
 use crate::resolve::{Schema, field_path};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
+use crate::value::Type;
 
 const MOST_HINTS: usize = 2;
+/// A field is rare if under one record in so many has it, and more than `MOST_RARE` fields are so.
+const RARITY: u64 = 50;
+const MOST_RARE: usize = 256;
 
 pub struct Catalog {
     pub files: Vec<Opened>,
@@ -34,7 +38,7 @@ pub struct OpenedFiles {
 }
 
 /// Gives the fields of each of some JSON Lines files.
-type FindFields<'a> = &'a mut dyn FnMut(&[&DataFile]) -> Result<Vec<Vec<String>>>;
+type FindFields<'a> = &'a mut dyn FnMut(&[&DataFile]) -> Result<Vec<Fields>>;
 
 impl OpenedFiles {
     /// A Delta table opens its own files, and `open` opens any others.
@@ -57,7 +61,7 @@ impl OpenedFiles {
 
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
-        let fields = |file: &&DataFile| Ok(Opened::new((*file).clone(), source)?.names);
+        let fields = |file: &&DataFile| jsonl::fields(file, &source.reading);
         Catalog::open_with(source, root, &mut |files| par_map(files, fields).into_iter().collect())
     }
 
@@ -84,6 +88,7 @@ impl Catalog {
         }
         schema.lists = files.iter().flat_map(Opened::lists_of_objects).map(|name| schema.keys.of(&name)).collect();
         schema.declare(source);
+        note_rare_fields(&mut schema, &files);
         note_repeated_elements(&mut schema, &files);
         note_journal_types(&mut schema, &files, source);
         // Only the first file is opened again for a doubt.
@@ -114,7 +119,21 @@ impl Catalog {
     }
 
     /// For the commands that read every column that they can.
-    pub fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
+    pub fn left_out_warnings(&self, source: &Source) -> impl Iterator<Item = Diagnostic> {
+        self.unfit_warning(source).into_iter().chain(self.rare_warning(&format!("`{}`", source.title())))
+    }
+
+    pub fn rare_warning(&self, title: &str) -> Option<Diagnostic> {
+        let rare = Vec::from_iter(self.schema.columns.iter().filter(|column| column.is_rare));
+        let example = excerpt(&rare.first()?.name);
+        let count = counted(rare.len() as u64, "field");
+        let warning = Diagnostic::new(format!("{title} has {count} that few records have, such as {example}"))
+            .note("they look like the keys of a map, so only those that a spec names are read")
+            .help("to have one read in any case, give it a type in `types`");
+        Some(warning)
+    }
+
+    fn unfit_warning(&self, source: &Source) -> Option<Diagnostic> {
         let is_unnested = |name: &str| source.reading.unnested.iter().any(|list| list.key() == fold_case(name));
         let unfit = self.schema.columns.iter().filter(|column| column.unfit && !is_unnested(&column.name));
         let names = Vec::from_iter(unfit.map(|column| format!("`{}`", column.name)));
@@ -140,10 +159,26 @@ fn open_all(files: Vec<DataFile>, source: &Source, find_fields: FindFields<'_>) 
         (file, fields)
     });
     let open = |(file, fields)| match fields {
-        Some(fields) => Ok(Opened::named(file, fields)),
+        Some(fields) => Ok(Opened::with_fields(file, fields)),
         None => Opened::new(file, source),
     };
     par_map(with_fields, open).into_iter().collect()
+}
+
+/// The keys of a map in JSON are fields like any others, and each would be a column of nulls.
+fn note_rare_fields(schema: &mut Schema, files: &[Opened]) {
+    let records: u64 = files.iter().map(|opened| opened.presence.records).sum();
+    let mut counts: HashMap<String, u64> = HashMap::new();
+    for (name, count) in files.iter().flat_map(|opened| opened.names.iter().zip(&opened.presence.counts)) {
+        *counts.entry(schema.keys.of(name)).or_default() += count;
+    }
+    counts.retain(|_, count| *count * RARITY < records);
+    if counts.len() > MOST_RARE {
+        for key in counts.keys() {
+            let column = schema.entry(key);
+            column.is_rare = column.ty == Type::Unknown;
+        }
+    }
 }
 
 /// An element of XML that repeats is read only as a list. One that the spec makes a list is a column, repeated or not.

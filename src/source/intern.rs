@@ -1,7 +1,7 @@
 //! Gives the strings of a column one dictionary for the whole source, so that its rows are only codes.
 //!
 //! Once the dictionaries have taken their part of the memory, or a column turns out never to repeat itself, a batch
-//! with a new string keeps a dictionary of its own, which can spill with it.
+//! with a new string keeps a dictionary of its own, which can spill with it. So does one with a long string.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
@@ -9,7 +9,7 @@ use std::sync::{PoisonError, RwLock};
 use arrow_array::Array;
 
 use crate::series::memory_pool::MemoryPool;
-use crate::value::{Column, Data, Dictionary, Interner, NONE};
+use crate::value::{Column, Data, Dictionary, Interner, LONGEST_SHARED, NONE};
 
 /// What an entry takes beside its text, with the table at its emptiest.
 const ENTRY_BYTES: usize = 80;
@@ -33,6 +33,9 @@ impl SharedDictionary {
     pub fn intern(&self, column: Column, room: &AtomicUsize) -> Column {
         let column = column.compact();
         let Data::Text(codes, own) = &column.data else { return column };
+        if own.is_shared() || own.longest() > LONGEST_SHARED {
+            return column;
+        }
         let rows = self.rows.fetch_add(codes.len(), Relaxed);
         let interner = self.interner.read().unwrap_or_else(PoisonError::into_inner);
         if interner.len() > MANY && interner.len() > rows / 10 * 9 {

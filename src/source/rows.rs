@@ -71,14 +71,11 @@ impl SourceRows {
 }
 
 fn is_in_order(times: &Series, order: Option<&Series>) -> bool {
+    let Some(order) = order else { return times.ascends() };
     let is_block_in_order = |block: usize| {
         // With the first row of the next block.
         let rows = block * BLOCK_ROWS..times.len().min((block + 1) * BLOCK_ROWS + 1);
-        let times = times.slice(rows.clone());
-        match order {
-            None => times.words().is_sorted(),
-            Some(order) => times.words().iter().zip(order_ranks(&order.slice(rows))).is_sorted(),
-        }
+        times.slice(rows.clone()).words().iter().zip(order_ranks(&order.slice(rows))).is_sorted()
     };
     !par_map(0..times.block_count(), is_block_in_order).contains(&false)
 }

@@ -55,8 +55,12 @@ impl LooseTable {
         };
         let keys = &catalog.schema.keys;
         // Other formats than CSV find a column by its name, so one that has none is named after it is read.
-        let (unfit, fit): (Vec<_>, Vec<_>) =
-            catalog.schema.columns.iter().partition(|column| column.unfit && !column.name.is_empty());
+        let (unfit, fit): (Vec<_>, Vec<_>) = catalog
+            .schema
+            .columns
+            .iter()
+            .filter(|column| !column.is_rare)
+            .partition(|column| column.unfit && !column.name.is_empty());
         let names = Vec::from_iter(fit.iter().map(|column| &column.name).filter(|name| is_own(&keys.of(name))));
         if names.is_empty() {
             return Err(Diagnostic::new(format!("{name} has no columns")).into());
@@ -84,6 +88,7 @@ impl LooseTable {
                 format!("{name} has {} that cannot be read, and are left out", counted(log.rejects.count, "row"));
             warnings.push(report);
         }
+        warnings.extend(catalog.rare_warning(&name));
         for column in unfit {
             warnings.push(Diagnostic::new(format!("`{}` in {name} cannot be read, and is left out", column.name)));
         }

@@ -2,6 +2,8 @@
 //! the entries for fuzzing, and the test that writes the reference page.
 
 #[cfg(test)]
+mod allocations;
+#[cfg(test)]
 mod fixtures;
 pub mod fuzz;
 #[cfg(test)]

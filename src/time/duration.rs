@@ -56,7 +56,8 @@ impl Calendar {
     /// Whether a duration has one length wherever it is counted from.
     #[inline]
     pub fn is_fixed(self, duration: Duration) -> bool {
-        duration.count == 0 || !(duration.has_months() || self.is_dated && duration.is_in_days())
+        let has_uneven_days = self.is_dated && self.zone != Zone::UTC;
+        duration.count == 0 || !(duration.has_months() || has_uneven_days && duration.is_in_days())
     }
 }
 

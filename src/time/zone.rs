@@ -81,6 +81,17 @@ impl Zone {
         micros(self.rules().to_offset(timestamp(time)))
     }
 
+    /// The offset at all of some instants, unless the clocks may change between them.
+    pub fn fixed_offset(self, times: &[i64]) -> Option<i64> {
+        if self == Zone::UTC {
+            return Some(0);
+        }
+        let earliest = *times.iter().min()?;
+        let latest = *times.iter().max()?;
+        let change = self.rules().following(timestamp(earliest)).next();
+        change.is_none_or(|change| change.timestamp() > timestamp(latest)).then(|| self.offset_at(earliest))
+    }
+
     /// What the zone's time is called at an instant, such as `CEST`.
     pub fn abbreviation_at(self, time: i64) -> String {
         self.rules().to_offset_info(timestamp(time)).abbreviation().into()

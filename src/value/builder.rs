@@ -15,6 +15,7 @@ pub struct Builder {
     /// For lists, whose lengths are the words.
     items: Option<Box<Builder>>,
     faults: Vec<(u32, Arc<Fault>)>,
+    text_bytes: usize,
 }
 
 impl Builder {
@@ -31,7 +32,14 @@ impl Builder {
             words: Vec::with_capacity(words),
             texts: StringViewBuilder::with_capacity(texts),
             faults: Vec::new(),
+            text_bytes: 0,
         }
+    }
+
+    /// What its strings and its lists' items take so far.
+    #[inline]
+    pub fn variable_bytes(&self) -> usize {
+        self.text_bytes + self.items.as_ref().map_or(0, |items| 16 * items.valid.len() + items.variable_bytes())
     }
 
     #[inline]
@@ -44,6 +52,7 @@ impl Builder {
     pub fn push_text(&mut self, text: &str) {
         self.valid.append_non_null();
         self.texts.append_value(text);
+        self.text_bytes += text.len();
     }
 
     pub fn push_null(&mut self) {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
-use arrow_array::{Array, StringViewArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer};
 
 use super::{Builder, Dictionary, Fault, Lists, Type, Value};
@@ -120,54 +119,6 @@ impl Column {
             }
             _ => self.get(a).cmp(&self.get(b)),
         }
-    }
-
-    /// The same column, with no more entries in its dictionary than it has rows.
-    pub fn compact(&self) -> Column {
-        let Data::Text(codes, dictionary) = &self.data else { return self.clone() };
-        if dictionary.len() <= codes.len() {
-            return self.clone();
-        }
-        let entries = StringViewArray::from_iter_values(codes.iter().map(|code| dictionary.value(*code as usize)));
-        Column {
-            faults: self.faults.clone(),
-            ..Column::from_codes((0..codes.len() as u32).collect(), entries, self.nulls.clone())
-        }
-    }
-
-    /// Like [`Column::compact`], but a shared dictionary stays, since it is in memory anyway.
-    pub fn detached(self) -> Column {
-        match &self.data {
-            Data::Text(_, dictionary) if !dictionary.is_shared() => self.compact(),
-            Data::Lists(lists) => Column { data: Data::Lists(lists.map_items(Column::detached)), ..self },
-            _ => self,
-        }
-    }
-
-    /// The same column, with a dictionary that all which is taken from it will share.
-    pub fn shared(mut self) -> Column {
-        if let Data::Text(_, dictionary) = &mut self.data
-            && !dictionary.is_shared()
-        {
-            let own = std::mem::replace(dictionary, Dictionary::shared());
-            dictionary.fill((*own).clone(), ());
-        }
-        self
-    }
-
-    /// About what it takes in memory, a shared dictionary aside.
-    pub fn bytes(&self) -> usize {
-        self.nulls.as_ref().map_or(0, |nulls| nulls.len() / 8)
-            + self.faults.iter().map(|(_, fault)| 32 + size_of::<Fault>() + fault.message.capacity()).sum::<usize>()
-            + match &self.data {
-                Data::Bits(bits) => bits.len() / 8 + 1,
-                Data::Words(words) => 8 * words.len(),
-                Data::Text(codes, dictionary) if !dictionary.is_shared() => {
-                    4 * codes.len() + dictionary.get_buffer_memory_size()
-                }
-                Data::Text(codes, _) | Data::Rows(codes) => 4 * codes.len(),
-                Data::Lists(lists) => 8 * lists.len() + lists.items().bytes(),
-            }
     }
 
     /// The row numbers or the codes of a column that has those.
@@ -340,7 +291,7 @@ impl Column {
                 for part in parts.iter().map(Column::compact) {
                     let Data::Text(own, dictionary) = &part.data else { continue };
                     codes.extend(own.iter().map(|code| code + entries.len() as u32));
-                    entries.extend(dictionary.iter());
+                    entries.append_array(dictionary);
                 }
                 Data::Text(codes.into(), entries.finish().into())
             }

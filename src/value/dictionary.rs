@@ -8,6 +8,9 @@ use arrow_array::{Array, StringViewArray};
 
 use super::key;
 
+/// The most bytes of a string in a shared dictionary. So a block of its rows has a bound, without a look at them.
+pub const LONGEST_SHARED: usize = 512;
+
 /// It may hold repeats and unused entries, but is never empty.
 #[derive(Clone, Debug)]
 pub struct Dictionary(Arc<Inner>);
@@ -19,6 +22,7 @@ struct Inner {
     lease: OnceLock<Box<dyn Any + Send + Sync>>,
     hashes: OnceLock<Vec<u64>>,
     order: OnceLock<Order>,
+    longest: OnceLock<usize>,
 }
 
 #[derive(Debug)]
@@ -46,6 +50,17 @@ impl Dictionary {
 
     pub fn is(&self, other: &Dictionary) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
+    pub fn length_of(&self, code: u32) -> usize {
+        // A view starts with its string's length.
+        self.views()[code as usize] as u32 as usize
+    }
+
+    /// The bytes of its longest entry.
+    pub fn longest(&self) -> usize {
+        *self.0.longest.get_or_init(|| self.lengths().max().unwrap_or(0) as usize)
     }
 
     /// The entries of some codes, with their bytes brought into the cache by loads that can overlap.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 
+use super::size::trimmed;
 use super::{Column, NONE, Type, Value};
 
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ impl Lists {
             end += length as u64;
             offsets.push(end);
         }
-        Lists::new(offsets.into(), items)
+        Lists::new(trimmed(offsets.into()), items)
     }
 
     pub fn len(&self) -> usize {

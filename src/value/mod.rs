@@ -1,11 +1,13 @@
 //! The types of the language, single values, and columns of them.
 
+pub mod bits;
 mod builder;
 mod column;
 mod dictionary;
 mod interner;
 pub mod key;
 mod lists;
+mod size;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -14,9 +16,10 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use column::{Column, Data, NONE};
-pub use dictionary::Dictionary;
+pub use dictionary::{Dictionary, LONGEST_SHARED};
 pub use interner::Interner;
 pub use lists::{ItemPlace, Lists};
+pub use size::{SharedText, cut_by_bytes};
 
 use crate::base::diagnostic::Span;
 use crate::time;

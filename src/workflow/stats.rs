@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::folded::Folded;
 use crate::base::diagnostic::{Diagnostic, excerpt};
+use crate::base::parallel::par_map;
 use crate::plan::{Output, Plan, Role};
 use crate::series::{Marks, Series};
 use crate::source::Log;
@@ -144,12 +145,12 @@ impl MatrixStats {
         let columns = || plan.outputs.iter().zip(&matrix.columns);
         let split = columns().filter(|(output, _)| output.role == Role::Split);
         let splits: Vec<Series> = split.flat_map(|(_, split)| SPLITS.map(|name| rows_of(split, name))).collect();
-        let counted = columns()
-            .zip(&folded.maturities)
-            .map(|((output, column), mature)| ColumnStats::new(output.role, column, mature.as_ref(), &splits));
+        let counted = par_map(columns().zip(&folded.maturities), |((output, column), mature)| {
+            ColumnStats::new(output.role, column, mature.as_ref(), &splits)
+        });
         MatrixStats {
             rows: matrix.rows() as u64,
-            columns: counted.collect(),
+            columns: counted,
             stale: Staleness::of(plan, logs).iter().map(|staleness| staleness.count(&matrix.columns[0])).collect(),
             overtaking: plan
                 .settling

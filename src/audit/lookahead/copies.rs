@@ -139,7 +139,7 @@ impl Input<'_> {
         let path = folder.join("rows.arrow");
         let write = || {
             fs::create_dir_all(folder)?;
-            matrix.write(Format::Arrow, &|| matrix.hashes().matrix, File::create_new(&path)?, &Silent)
+            matrix.hashing().write(Format::Arrow, File::create_new(&path)?, &Silent)
         };
         write().doing(|| format!("write {}", path.display()))?;
         Ok(path)

@@ -14,6 +14,10 @@ impl Bounds {
     fn exactly(time: i64) -> Bounds {
         Bounds { min: time, max: time }
     }
+
+    fn union(self, other: Bounds) -> Bounds {
+        Bounds { min: self.min.min(other.min), max: self.max.max(other.max) }
+    }
 }
 
 impl FromIterator<i64> for Bounds {
@@ -30,6 +34,9 @@ impl FromIterator<i64> for Bounds {
 /// The times of one event of a tile.
 #[derive(Clone, Copy)]
 pub struct TimedRow {
+    /// Its place in the tile.
+    pub place: u32,
+    /// Its row in the partition, by which the events of one window time are in order.
     pub row: u32,
     pub window_time: i64,
     known: i64,
@@ -38,21 +45,27 @@ pub struct TimedRow {
 }
 
 impl TimedRow {
-    /// The rows that hold events.
-    pub fn all(times: &TimeColumns<'_>) -> Vec<TimedRow> {
+    /// Those of some rows that hold events.
+    pub fn all(times: &TimeColumns<'_>, rows: &[u32]) -> Vec<TimedRow> {
+        let known = times.known_times();
         let timed = |row: usize| TimedRow {
-            row: row as u32,
+            place: row as u32,
+            row: rows[row],
             window_time: times.window_time[row],
-            known: times.known_times()[row],
+            known: known[row],
             replaced: times.until.as_ref().map_or(NEVER, |until| until[row]),
         };
-        (0..times.window_time.len()).filter(|row| times.is_present(*row)).map(timed).collect()
+        match &times.present {
+            Some(present) => present.set_indices().map(timed).collect(),
+            None => (0..rows.len()).map(timed).collect(),
+        }
     }
 
     #[inline]
     pub fn bounds(&self) -> EventBounds {
         EventBounds {
             window_time: Bounds::exactly(self.window_time),
+            last_row: self.row,
             known: Bounds::exactly(self.known),
             replaced: Bounds::exactly(self.replaced),
         }
@@ -63,6 +76,7 @@ impl TimedRow {
 #[derive(Clone, Copy)]
 pub struct EventBounds {
     pub window_time: Bounds,
+    last_row: u32,
     known: Bounds,
     replaced: Bounds,
 }
@@ -71,6 +85,7 @@ impl EventBounds {
     pub fn of(events: &[TimedRow]) -> EventBounds {
         EventBounds {
             window_time: events.iter().map(|event| event.window_time).collect(),
+            last_row: events.iter().map(|event| event.row).max().unwrap_or(0),
             known: events.iter().map(|event| event.known).collect(),
             replaced: events.iter().map(|event| event.replaced).collect(),
         }
@@ -85,6 +100,8 @@ impl EventBounds {
 /// How far the edges of a batch's windows range.
 pub struct EdgeBounds {
     pub start: Bounds,
+    /// No window holds an event of the earliest start whose row is before this.
+    pub first_row: u32,
     pub end: Bounds,
     pub known_before: Bounds,
 }
@@ -93,17 +110,54 @@ impl EdgeBounds {
     pub fn of(fold: &Fold, instants: &[i64]) -> EdgeBounds {
         EdgeBounds {
             start: instants.iter().map(|instant| fold.view.start(fold.window, *instant)).collect(),
+            first_row: 0,
             end: instants.iter().map(|instant| fold.view.end(fold.window, *instant)).collect(),
             known_before: instants.iter().map(|instant| fold.view.known_before(*instant)).collect(),
         }
     }
 
+    pub fn union(self, other: EdgeBounds) -> EdgeBounds {
+        EdgeBounds {
+            start: self.start.union(other.start),
+            first_row: 0,
+            end: self.end.union(other.end),
+            known_before: self.known_before.union(other.known_before),
+        }
+    }
+
+    /// Widens those of some batches in turn, until no bound goes back from one batch to the next.
+    pub fn make_ascending(batches: &mut [EdgeBounds]) {
+        for later in 1..batches.len() {
+            let [before, own] = &mut batches[later - 1..=later] else { continue };
+            own.start.max = own.start.max.max(before.start.max);
+            own.end.max = own.end.max.max(before.end.max);
+            own.known_before.max = own.known_before.max.max(before.known_before.max);
+        }
+        for later in (1..batches.len()).rev() {
+            let [own, after] = &mut batches[later - 1..=later] else { continue };
+            (own.start.min, own.first_row) = (own.start.min, own.first_row).min((after.start.min, after.first_row));
+            own.end.min = own.end.min.min(after.end.min);
+            own.known_before.min = own.known_before.min.min(after.known_before.min);
+        }
+    }
+
+    /// Whether no lookup has reached any of the events yet.
+    #[inline]
+    pub fn is_before(&self, events: &EventBounds) -> bool {
+        (events.window_time.min >= self.end.max) | (events.known.min >= self.known_before.max)
+    }
+
+    /// Whether every lookup has left all of them behind.
+    #[inline]
+    pub fn is_past(&self, events: &EventBounds) -> bool {
+        ((events.window_time.max, events.last_row) < (self.start.min, self.first_row))
+            | (events.replaced.max < self.known_before.min)
+    }
+
     /// Whether none of the events is in any lookup's window.
+    #[inline]
     pub fn sees_none(&self, events: &EventBounds) -> bool {
-        events.window_time.max < self.start.min
-            || events.window_time.min >= self.end.max
-            || events.known.min >= self.known_before.max
-            || events.replaced.max < self.known_before.min
+        self.is_before(events) | self.is_past(events)
     }
 
     /// Whether all are visible to every lookup, wherever its window starts.

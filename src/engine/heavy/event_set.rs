@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 
+use super::bounds::TimedRow;
 use crate::engine::row_batch::RowBatch;
 use crate::fold::{Call, Condensed, Partial};
 use crate::plan::{Fold, Id};
@@ -40,14 +41,14 @@ pub struct NamedColumns {
 }
 
 impl EventSet {
-    /// Some rows of a tile that starts at `first_row` of the partition.
-    pub fn of(tile: &RowBatch<'_>, first_row: usize, chosen: &[u32]) -> EventSet {
+    /// Some of the events of a tile.
+    pub fn of(tile: &RowBatch<'_>, chosen: &[TimedRow]) -> EventSet {
         if chosen.is_empty() {
             return EventSet::default();
         }
         let piece = WeightedEvents {
-            columns: take_detached(tile, chosen),
-            rows: chosen.iter().map(|row| first_row as u32 + row).collect(),
+            columns: take_detached(tile, &Vec::from_iter(chosen.iter().map(|event| event.place))),
+            rows: chosen.iter().map(|event| event.row).collect(),
             weights: vec![1; chosen.len()],
         };
         EventSet { pieces: vec![piece], partials: Vec::new() }
@@ -60,7 +61,8 @@ impl EventSet {
 
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
-        512 + 64 * self.len() + self.partials.iter().map(|partial| partial.bytes).sum::<usize>()
+        let columns = self.pieces.iter().flat_map(|piece| &piece.columns).map(Column::held_bytes).sum::<usize>();
+        512 + 8 * self.len() + columns + self.partials.iter().map(|partial| partial.bytes).sum::<usize>()
     }
 
     pub fn extend(&mut self, more: EventSet) {
@@ -81,7 +83,11 @@ impl EventSet {
 
         let times = by_time.map(|id| batch.column(id).words());
         let mut order: Vec<u32> = (0..batch.rows as u32).collect();
-        order.sort_by_key(|event| (times.map(|times| times[*event as usize]), rows[*event as usize]));
+        let place_in_order = |event: &u32| (times.map(|times| times[*event as usize]), rows[*event as usize]);
+        if order.is_sorted_by_key(place_in_order) {
+            return SortedEvents { batch, rows, weights };
+        }
+        order.sort_by_key(place_in_order);
         batch.take(&order);
         SortedEvents { batch, rows: take(&rows, &order), weights: take(&weights, &order) }
     }

@@ -4,30 +4,38 @@
 //! edge on the way. Only the last kind is loaded as it is, and the batch shrinks until those fit. The events that are
 //! in every window are the *core*, which the fold condenses to a state or to a few events. The events are read in
 //! tiles, whose bounds settle most of them at once, and a tile that is all core is condensed only once.
+//!
+//! Where events are known or replaced long after their time, bounds settle few tiles, and each batch would read them
+//! all. Then the lookups are `split` into *scopes*, each with just the events that cross an edge within it, and so on
+//! until few are left.
 
 mod bounds;
 mod event_set;
+mod scope;
+mod split;
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use bounds::{Bounds, EdgeBounds, EventBounds, TimedRow};
+use bounds::{EdgeBounds, EventBounds, TimedRow};
 use event_set::{EventSet, NamedColumns, SortedEvents};
+use scope::{Scope, Tile};
 
 use super::partition;
-use super::row_batch::{NEVER, RowBatch};
+use super::row_batch::RowBatch;
 use super::stage::{self, FoldNode};
 use crate::base::diagnostic::{Diagnostic, Result, grouped};
 use crate::base::lists::group_by;
 use crate::base::parallel::par_map;
 use crate::fold::{Call, Core};
 use crate::plan::{Fold, Id};
-use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
 use crate::series::shuffle::{Partition, Sides};
+use crate::series::{BLOCK_ROWS, Series};
 use crate::spec::{Gap, Window};
 
-const TILE_ROWS: usize = 1 << 14;
+/// A scope is split if a batch would read so many times the events that it aims to load.
+const MOST_READ_IN_VAIN: usize = 6;
 /// The most partial states that are kept before they are merged.
 const MOST_PARTIALS: usize = 16;
 
@@ -59,25 +67,19 @@ struct HeavyWindow<'a> {
     folds: &'a [FoldNode<'a>],
     /// Any of them, for all that they share.
     fold: &'a Fold,
-    events: NamedColumns,
     lookups: NamedColumns,
-    tiles: Vec<Tile>,
+    /// That of the batch in hand.
+    scope: Scope,
+    /// Those that come after it, the last first.
+    later_scopes: Vec<Scope>,
+    /// False once a split has turned out to take too much room.
+    may_split: bool,
     /// The events that a batch aims to load.
     target_events: usize,
     /// The most that it may.
     most_events: usize,
     /// The bytes that the tiles' summaries may yet take.
     summary_room: usize,
-}
-
-/// A run of the partition's events.
-struct Tile {
-    rows: Range<usize>,
-    bounds: EventBounds,
-    /// When the last of its replaced events is replaced.
-    last_replaced: i64,
-    /// Its events that are never replaced, condensed, once a batch has had them all in its core.
-    summary: Option<EventSet>,
 }
 
 /// What a batch needs of some events.
@@ -103,23 +105,6 @@ impl NamedColumns {
     }
 }
 
-impl Tile {
-    fn new(events: &NamedColumns, fold: &Fold, rows: Range<usize>) -> Tile {
-        let timed = timed_rows(&events.load(rows.clone()), fold);
-        let replaced = timed.iter().map(|event| event.replaced).filter(|time| *time != NEVER);
-        Tile { rows, bounds: EventBounds::of(&timed), last_replaced: replaced.max().unwrap_or(i64::MIN), summary: None }
-    }
-
-    /// Whether a batch sees just its events that are never replaced, and has those in every window.
-    fn is_all_core(&self, edges: &EdgeBounds) -> bool {
-        edges.holds_all(&self.bounds.never_replaced()) && self.last_replaced < edges.known_before.min
-    }
-}
-
-fn timed_rows(events: &RowBatch<'_>, fold: &Fold) -> Vec<TimedRow> {
-    TimedRow::all(&events.times(&fold.events))
-}
-
 impl<'a> HeavyWindow<'a> {
     fn new(partition: &Partition, all_ids: &Sides<Vec<Id>>, folds: &'a [FoldNode<'a>]) -> HeavyWindow<'a> {
         let pool = MemoryPool::current();
@@ -132,16 +117,14 @@ impl<'a> HeavyWindow<'a> {
         let rows = partition.events.rows;
         let column_bytes: usize = events.series.iter().map(Series::bytes).sum();
         let event_bytes = 2 * stage::EVENT_WORK_BYTES + 2 * column_bytes / rows.max(1);
-        let tile_rows = pool.sized(TILE_ROWS);
-        let tile_from = |start: usize| Tile::new(&events, fold, start..rows.min(start + tile_rows));
-        let tiles = (0..rows).step_by(tile_rows).map(tile_from).collect();
         HeavyWindow {
             folds,
             fold,
-            events,
             lookups,
-            tiles,
-            target_events: pool.fitting(4 * event_bytes),
+            scope: Scope::new(fold, 0..partition.lookups.rows, events, Series::numbers(rows), Vec::new()),
+            later_scopes: Vec::new(),
+            may_split: true,
+            target_events: pool.fitting(3 * event_bytes),
             most_events: pool.at_most(event_bytes),
             summary_room: pool.work() / 4,
         }
@@ -149,19 +132,30 @@ impl<'a> HeavyWindow<'a> {
 
     /// A batch is halved when too many events cross its edges, and doubled when few do.
     fn answer(mut self, bucket_rows: usize) -> Result<Vec<Series>> {
-        let lookups = self.lookups.series[0].len();
-        let largest_batch = MemoryPool::current().fitting(4 * stage::lookup_work_bytes(self.folds));
+        let lookups = self.scope.lookups.len();
+        let lookup_bytes = stage::lookup_work_bytes(self.folds, self.scope.events.series[0].len());
+        let largest_batch = MemoryPool::current().fitting(4 * lookup_bytes);
         let mut by_fold = vec![Vec::new(); self.folds.len()];
         let mut batch_size = largest_batch;
         let mut done = 0;
         while done < lookups {
-            let batch = done..lookups.min(done + batch_size);
-            let Some(BatchEvents { edge: mut needed, core, crossing }) = self.events_for(batch.clone())? else {
+            while self.scope.lookups.end == done
+                && let Some(next) = self.later_scopes.pop()
+            {
+                self.scope = next;
+            }
+            let batch = done..self.scope.lookups.end.min(done + batch_size);
+            let edges = self.edges_of(batch.clone());
+            if self.should_split(&batch, &edges) {
+                self.split(done..self.scope.lookups.end);
+                continue;
+            }
+            let Some(BatchEvents { edge: mut needed, core, crossing }) = self.events_for(&edges, batch.len())? else {
                 batch_size = batch.len() / 2;
                 continue;
             };
             needed.extend(core);
-            let SortedEvents { batch: events, weights, .. } = needed.sorted(&self.events, None);
+            let SortedEvents { batch: events, weights, .. } = needed.sorted(&self.scope.events, None);
             let sides = Sides { events, lookups: self.lookups.load(batch.clone()) };
             let core = Core { weights: &weights, partials: &needed.partials };
             let columns = partition::answer(sides, 0, self.folds, Some(core), bucket_rows);
@@ -169,24 +163,29 @@ impl<'a> HeavyWindow<'a> {
                 pieces.push(column.into());
             }
             done = batch.end;
-            if 2 * crossing < self.target_events {
+            if 2 * crossing < self.target_events && batch.len() == batch_size {
                 batch_size = largest_batch.min(2 * batch_size);
             }
         }
         Ok(self.folds.iter().zip(by_fold).map(|(each, pieces)| Series::concat(&each.node.ty, &pieces)).collect())
     }
 
-    /// All that a batch of lookups needs. `None` if the batch must be smaller.
-    fn events_for(&mut self, batch: Range<usize>) -> Result<Option<BatchEvents>> {
-        let edges = self.edges_of(batch.clone());
-        let mut all = BatchEvents::default();
+    fn should_split(&self, batch: &Range<usize>, edges: &EdgeBounds) -> bool {
+        self.may_split
+            && self.scope.lookups.end - batch.start >= 4 * batch.len()
+            && self.scope.unsettled(edges) > MOST_READ_IN_VAIN * self.target_events
+    }
+
+    /// All that a batch of so many lookups needs. `None` if the batch must be smaller.
+    fn events_for(&mut self, edges: &EdgeBounds, lookups: usize) -> Result<Option<BatchEvents>> {
+        let mut all = BatchEvents { core: self.core_of_scope(), ..BatchEvents::default() };
         // The core is condensed again each time that it doubles.
         let mut condense_above = self.target_events;
-        for tile in 0..self.tiles.len() {
-            if edges.sees_none(&self.tiles[tile].bounds) {
+        for tile in 0..self.scope.tiles.len() {
+            if edges.sees_none(&self.scope.tiles[tile].bounds) {
                 continue;
             }
-            let more = self.events_of_tile(tile, &edges);
+            let more = self.events_of_tile(tile, edges);
             all.edge.extend(more.edge);
             all.core.extend(more.core);
             all.crossing += more.crossing;
@@ -197,7 +196,7 @@ impl<'a> HeavyWindow<'a> {
                 all.core = self.condense(&all.core);
                 condense_above = (2 * all.core.len()).max(self.target_events);
             }
-            if batch.len() > 1 && all.crossing > self.target_events {
+            if lookups > 1 && all.crossing > self.target_events {
                 return Ok(None);
             }
             let core_is_too_large = must_condense && all.core.len() > self.most_events;
@@ -208,21 +207,38 @@ impl<'a> HeavyWindow<'a> {
         Ok(Some(all))
     }
 
-    fn edges_of(&self, batch: Range<usize>) -> EdgeBounds {
-        let lookups = self.lookups.load(batch);
-        let instants = lookups.column(self.fold.at).words();
-        let mut edges = EdgeBounds::of(self.fold, instants);
+    /// Its parts are joined when they are first needed.
+    fn core_of_scope(&mut self) -> EventSet {
+        if self.scope.core.len() > 1 {
+            let mut joined = EventSet::default();
+            for part in &self.scope.core {
+                joined.extend(EventSet::clone(part));
+            }
+            self.scope.core = vec![self.condense(&joined).into()];
+        }
+        self.scope.core.first().map(|core| EventSet::clone(core)).unwrap_or_default()
+    }
+
+    fn edges_of(&self, lookups: Range<usize>) -> EdgeBounds {
+        let mut edges = EdgeBounds::of(self.fold, &[]);
+        let mut earliest_anchor = i64::MAX;
+        for start in lookups.clone().step_by(BLOCK_ROWS) {
+            let block = self.lookups.load(start..lookups.end.min(start + BLOCK_ROWS));
+            let instants = block.column(self.fold.at).words();
+            edges = edges.union(EdgeBounds::of(self.fold, instants));
+            earliest_anchor = instants.iter().map(|at| self.fold.view.anchor(*at)).fold(earliest_anchor, i64::min);
+        }
         if self.fold.window.starts_by_events() {
-            let anchors: Bounds = instants.iter().map(|instant| self.fold.view.anchor(*instant)).collect();
+            (edges.start.min, edges.first_row) = self.earliest_start(&edges, earliest_anchor);
             // Any window may start after any event, so there is no core.
-            edges.start = Bounds { min: self.earliest_start(&edges, anchors.min), max: i64::MAX };
+            edges.start.max = i64::MAX;
         }
         edges
     }
 
     /// Takes the tile's summary if that serves. Otherwise it reads the tile, and keeps a summary if there is room.
     fn events_of_tile(&mut self, place: usize, edges: &EdgeBounds) -> BatchEvents {
-        let tile = &self.tiles[place];
+        let tile = &self.scope.tiles[place];
         let is_all_core = tile.is_all_core(edges);
         if is_all_core && let Some(summary) = &tile.summary {
             return BatchEvents { core: summary.clone(), ..BatchEvents::default() };
@@ -230,71 +246,69 @@ impl<'a> HeavyWindow<'a> {
         let events = self.read_tile(tile, edges);
         if is_all_core && let Some(room) = self.summary_room.checked_sub(events.core.bytes()) {
             self.summary_room = room;
-            self.tiles[place].summary = Some(events.core.clone());
+            self.scope.tiles[place].summary = Some(events.core.clone());
         }
         events
     }
 
     fn read_tile(&self, tile: &Tile, edges: &EdgeBounds) -> BatchEvents {
-        let loaded = self.events.load(tile.rows.clone());
+        let (loaded, timed) = self.scope.load(self.fold, tile.places.clone());
         let counted = loaded.counted(self.fold);
         let starts_by_events = self.fold.window.starts_by_events();
-        let mut core_rows = Vec::new();
-        let mut edge_rows = Vec::new();
+        let mut core = Vec::new();
+        let mut edge = Vec::new();
         let mut crossing = 0;
-        for event in timed_rows(&loaded, self.fold) {
+        for event in timed {
             let bounds = event.bounds();
             if edges.sees_none(&bounds) {
                 continue;
             }
             if !edges.holds_all(&bounds) {
-                edge_rows.push(event.row);
+                edge.push(event);
                 // The events that a `lastN` or a session needs anyway are no reason for a smaller batch.
                 let is_needed_anyway = starts_by_events && edges.sees_all(&bounds);
                 crossing += usize::from(!is_needed_anyway);
-            } else if counted.as_ref().is_none_or(|counted| counted.value(event.row as usize)) {
-                core_rows.push(event.row);
+            } else if counted.as_ref().is_none_or(|counted| counted.value(event.place as usize)) {
+                core.push(event);
             }
         }
-        BatchEvents {
-            edge: EventSet::of(&loaded, tile.rows.start, &edge_rows),
-            core: self.condense(&EventSet::of(&loaded, tile.rows.start, &core_rows)),
-            crossing,
-        }
+        BatchEvents { edge: EventSet::of(&loaded, &edge), core: self.condense(&EventSet::of(&loaded, &core)), crossing }
     }
 
     fn condense(&self, events: &EventSet) -> EventSet {
         let calls: Vec<Call> = self.folds.iter().map(|each| each.fold.call).collect();
-        events.condensed(&self.events, self.fold, &calls)
+        events.condensed(&self.scope.events, self.fold, &calls)
     }
 
-    /// A time before which no `lastN` or session of a batch starts. It looks twice as far back each round. `anchor` is
-    /// the earliest that any of the batch's windows is counted back from.
-    fn earliest_start(&self, edges: &EdgeBounds, anchor: i64) -> i64 {
+    /// A window time and a row before which no `lastN` or session of a batch starts. It looks twice as far back each
+    /// round. `anchor` is the earliest that any of the batch's windows is counted back from.
+    fn earliest_start(&self, edges: &EdgeBounds, anchor: i64) -> (i64, u32) {
         let is_before_all_ends =
             |events: &EventBounds| !edges.sees_none(events) && events.window_time.min < edges.end.min;
         // Only events that all lookups see are sure to fill a `lastN`, and any event can bridge a gap.
-        let counts = |event: &&TimedRow| match self.fold.window {
+        let counts = |event: &TimedRow| match self.fold.window {
             Window::Last(_) => edges.sees_all(&event.bounds()),
             _ => is_before_all_ends(&event.bounds()),
         };
-        let tiles: Vec<&Tile> = self.tiles.iter().filter(|tile| is_before_all_ends(&tile.bounds)).collect();
+        let tiles: Vec<&Tile> = self.scope.tiles.iter().filter(|tile| is_before_all_ends(&tile.bounds)).collect();
         let mut unread = &tiles[..];
-        let mut newest_first = Vec::new();
+        let mut newest_first: Vec<TimedRow> = Vec::new();
         while !unread.is_empty() && newest_first.len() <= self.most_events {
             let read_so_far = tiles.len() - unread.len();
             let (earlier, next) = unread.split_at(unread.len().saturating_sub(read_so_far.max(1)));
             unread = earlier;
             for tile in next {
-                let events = timed_rows(&self.events.load(tile.rows.clone()), self.fold);
-                newest_first.extend(events.iter().filter(counts).map(|event| event.window_time));
+                let (_, timed) = self.scope.load(self.fold, tile.places.clone());
+                newest_first.extend(timed.into_iter().filter(counts));
             }
-            newest_first.sort_unstable_by_key(|time| Reverse(*time));
+            newest_first.sort_unstable_by_key(|event| Reverse((event.window_time, event.row)));
             let start = match self.fold.window {
-                Window::Last(count) => newest_first.get((count as usize).saturating_sub(1)).copied(),
+                Window::Last(count) => {
+                    newest_first.get((count as usize).saturating_sub(1)).map(|event| (event.window_time, event.row))
+                }
                 Window::Session(gap) => {
                     let latest_unread = unread.iter().map(|tile| tile.bounds.window_time.max).max();
-                    end_of_last_gap(anchor, &newest_first, latest_unread.unwrap_or(i64::MIN), gap)
+                    end_of_last_gap(anchor, &newest_first, latest_unread.unwrap_or(i64::MIN), gap).map(|time| (time, 0))
                 }
                 Window::All | Window::Duration(_) | Window::This(_) | Window::Previous(_) => None,
                 Window::Range { .. } | Window::Instant | Window::Next(_) => None,
@@ -303,7 +317,7 @@ impl<'a> HeavyWindow<'a> {
                 return start;
             }
         }
-        i64::MIN
+        (i64::MIN, 0)
     }
 
     fn out_of_memory(&self) -> Diagnostic {
@@ -323,13 +337,13 @@ impl<'a> HeavyWindow<'a> {
 
 /// Going back from `anchor`, the time just after the first gap that surely ends a session. An event that is not among
 /// `newest_first` may be as late as `latest_unread`.
-fn end_of_last_gap(anchor: i64, newest_first: &[i64], latest_unread: i64, gap: Gap) -> Option<i64> {
+fn end_of_last_gap(anchor: i64, newest_first: &[TimedRow], latest_unread: i64, gap: Gap) -> Option<i64> {
     let mut later = anchor;
-    for time in newest_first {
-        if later - latest_unread.max(*time) > gap.longest() {
+    for event in newest_first {
+        if later - latest_unread.max(event.window_time) > gap.longest() {
             return Some(later);
         }
-        later = *time;
+        later = event.window_time;
     }
     None
 }

@@ -1,6 +1,5 @@
 //! One fold's answers: written in key order by the sweeps, and then made into a column in the order of the lookups.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
@@ -9,20 +8,13 @@ use super::index::KeyIndex;
 use crate::engine::stage::FoldNode;
 use crate::engine::sweep::{BLANK, BucketCells, OtherCell};
 use crate::fold::{Cell, Encoded, Returns};
-use crate::value::{Column, Data, Fault, Type, Value};
+use crate::value::{Column, Data, Fault, Lists, Type};
 
 pub struct Answers {
     /// A word for each lookup that has a key, in key order.
     words: Vec<i64>,
     /// For each bucket.
     others: Vec<Vec<OtherCell>>,
-}
-
-/// The list that is one row's answer.
-struct ListCell {
-    row: usize,
-    /// Its place among the items of all lists.
-    items: Range<usize>,
 }
 
 impl Answers {
@@ -57,8 +49,8 @@ impl Answers {
 
         let overflow = Arc::new(Fault::new("integer overflow").at(&node.span));
         let mut faults = Vec::new();
-        let mut lists = Vec::new();
-        let mut items = Vec::new();
+        let gives_lists = fold.call.entry.returns == Returns::ListOfArgument;
+        let mut lists = vec![Vec::new(); if gives_lists { rows } else { 0 }];
         for (bucket, others) in index.buckets.iter().zip(self.others) {
             let lookup_rows = index.lookup_rows(bucket);
             for OtherCell { lookup, cell } in others {
@@ -69,8 +61,8 @@ impl Answers {
                         bit_util::set_bit(&mut valid, row as usize);
                     }
                     Cell::List(list) => {
-                        lists.push(ListCell { row: row as usize, items: items.len()..items.len() + list.len() });
-                        items.extend(list);
+                        lists[row as usize] = list;
+                        bit_util::set_bit(&mut valid, row as usize);
                     }
                     Cell::Overflow | Cell::Null => faults.push((row, overflow.clone())),
                 }
@@ -80,7 +72,10 @@ impl Answers {
         let nulls = Some(NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
         let column = match (fold.call.entry.returns, first_arg) {
             (Returns::Argument, Some(arg)) => arg.decode(words, nulls),
-            (Returns::ListOfArgument, Some(arg)) => list_column(&node.ty, rows, lists, &arg.decode(items, None)),
+            (Returns::ListOfArgument, Some(arg)) => {
+                let lists = Lists::from_lengths(lists.iter().map(Vec::len), arg.decode(lists.concat(), None));
+                Column::new(node.ty.clone(), Data::Lists(lists), nulls)
+            }
             (Returns::Count, _) => {
                 let counts: Vec<u32> = words.iter().map(|count| *count as u32).collect();
                 Column::new(Type::Int, Data::Rows(counts.into()), nulls)
@@ -97,12 +92,4 @@ fn bits_of_non_blank(words: &[i64]) -> Vec<u8> {
         |words: &[i64]| words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit);
     let (eights, rest) = words.as_chunks::<8>();
     eights.iter().map(|words| byte(words)).chain([byte(rest)]).collect()
-}
-
-fn list_column(ty: &Type, rows: usize, lists: Vec<ListCell>, items: &Column) -> Column {
-    let mut values = vec![Value::Null; rows];
-    for list in lists {
-        values[list.row] = Value::List(list.items.map(|item| items.get(item)).collect());
-    }
-    Column::from_values(ty.clone(), values)
 }

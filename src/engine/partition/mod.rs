@@ -9,6 +9,7 @@ mod index;
 mod sharing;
 
 use std::cell::LazyCell;
+use std::sync::LazyLock;
 
 use answers::Answers;
 use index::{Bucket, KeyIndex};
@@ -16,7 +17,7 @@ use sharing::{Sharing, StateGroup, TimelineGroup, WindowGroup};
 
 use super::row_batch::RowBatch;
 use super::stage::FoldNode;
-use super::sweep::{BucketCells, FoldOutput, Repeat, Sweep, SweptEvents, WindowOutputs, WindowRanges};
+use super::sweep::{BucketCells, FoldOutput, Panes, Repeat, Sweep, SweptEvents, WindowOutputs, WindowRanges};
 use super::timeline::Timeline;
 use crate::base::parallel::par_map;
 use crate::fold::{Arg, Core, Form, Input};
@@ -109,12 +110,13 @@ impl Sweeper<'_> {
             let outputs = state.windows.iter().map(|window| self.window_outputs(window, &ranges, bucket, cells));
             sweeps.push((state, outputs.collect()));
         }
+        let panes = LazyLock::new(|| Panes::new(&ranges, timeline.rows.len()));
         par_map(sweeps, |(state, windows)| {
             let arg = |place: &usize| {
                 let floats = self.sharing.args.get(group.args[*place]).floats();
                 Arg { words: &arg_words[*place], floats }
             };
-            self.sweep_state(state, &timeline, state.args.iter().map(arg).collect(), windows);
+            self.sweep_state(state, &timeline, state.args.iter().map(arg).collect(), windows, &|| panes.as_ref());
         });
     }
 
@@ -132,16 +134,17 @@ impl Sweeper<'_> {
             let probes = self.sharing.probe(place).map(|probe| probe.gather(self.index.lookup_rows(bucket)));
             outputs.push(FoldOutput { call: self.folds[place].fold.call, probes: probes.unwrap_or_default(), cells });
         }
-        WindowOutputs { ranges: &ranges[group.window], outputs }
+        WindowOutputs { place: group.window, ranges: &ranges[group.window], outputs }
     }
 
     /// Hands one state's events to its family, which picks the window algorithm.
-    fn sweep_state(
+    fn sweep_state<'s>(
         &self,
         state: &StateGroup,
         timeline: &Timeline<'_>,
         args: Vec<Arg<'_>>,
-        windows: Vec<WindowOutputs<'_>>,
+        windows: Vec<WindowOutputs<'s>>,
+        panes: &'s (dyn Fn() -> Option<&'s Panes> + Sync),
     ) {
         let rows = &timeline.rows;
         let counted: Option<Vec<bool>> =
@@ -160,7 +163,7 @@ impl Sweeper<'_> {
             repeats: &repeats,
             flips: timeline.flips.as_ref(),
         };
-        input.calls[0].family.run(&input, Sweep { events, windows });
+        input.calls[0].family.run(&input, Sweep { events, windows, panes: &|| panes() });
     }
 
     /// One fold's column. A lookup with a null probe gets null, and one with a fault in its key or probe gets that.

@@ -6,14 +6,19 @@
 //! | only combines | two stacks | a segment tree, shared by all windows |
 //! | tally | add and remove | add and remove |
 //!
+//! Prefix states already fold each event once for all windows. Two stacks do so over [`Panes`], where those pay.
+//!
 //! All cost O(1) a cell and an event, but for the segment tree's O(log n). Events and lookups are named by their places
 //! in a [`super::timeline::Timeline`].
 
 mod outputs;
+mod panes;
 
 use std::ops::Range;
 
 pub use outputs::{BLANK, BucketCells, FoldOutput, OtherCell, WindowOutputs, WindowRanges};
+use panes::OverPanes;
+pub use panes::Panes;
 
 use super::timeline::Flips;
 use crate::base::bit_tree::BitTree;
@@ -48,15 +53,34 @@ impl SweptEvents<'_> {
     fn prepare<F: Fold>(&self, fold: &F, event: usize) -> F::State {
         if self.counts(event) { fold.prepare(event) } else { fold.identity() }
     }
+
+    #[inline]
+    fn run_of<F: Fold>(&self, fold: &F, events: Range<usize>) -> F::State {
+        match self.counted {
+            Some(counted) => fold.run_of(events, |event| counted[event]),
+            None => fold.run_of(events, |_| true),
+        }
+    }
 }
 
 /// One state's pass over one timeline, which fills in the outputs of all its windows.
 pub struct Sweep<'a> {
     pub events: SweptEvents<'a>,
     pub windows: Vec<WindowOutputs<'a>>,
+    /// They are made for the first state that has a use for them.
+    pub panes: &'a (dyn Fn() -> Option<&'a Panes> + Sync),
 }
 
-impl Sweep<'_> {
+impl<'a> Sweep<'a> {
+    /// If the timeline has panes that serve several of its windows, makes those ranges of panes.
+    fn switch_to_panes(&mut self) -> Option<&'a Panes> {
+        let panes = (self.windows.len() > 1).then(self.panes)??;
+        for window in &mut self.windows {
+            window.ranges = &panes.windows[window.place];
+        }
+        Some(panes)
+    }
+
     fn each_window(mut self, run: &(dyn Fn(SweptEvents<'_>, &mut WindowOutputs<'_>) + Sync)) {
         if self.events.is_hot {
             par_map(&mut self.windows, |window| run(self.events, window));
@@ -70,10 +94,16 @@ impl Sweep<'_> {
 
 impl Runner for Sweep<'_> {
     fn monoid(mut self, fold: impl Fold) {
+        let panes = if self.events.flips.is_none() { self.switch_to_panes() } else { None };
         match self.events.flips {
             Some(flips) if !self.events.is_hot => segment_tree(&fold, self.events, flips, &mut self.windows),
             Some(flips) => {
                 self.each_window(&|events, window| segment_tree(&fold, events, flips, std::slice::from_mut(window)));
+            }
+            None if let Some(panes) = panes => {
+                let over_panes = OverPanes { fold: &fold, states: panes.states(&fold, self.events).collect() };
+                self.events = SweptEvents { len: over_panes.states.len(), counted: None, ..self.events };
+                self.each_window(&|events, window| two_stacks(&over_panes, events, window));
             }
             None => self.each_window(&|events, window| two_stacks(&fold, events, window)),
         }
@@ -96,7 +126,7 @@ impl Runner for Sweep<'_> {
 }
 
 /// A window's state is that of all events before its end, less that of all before its start.
-fn prefixes<F: Subtract>(fold: &F, Sweep { events, windows }: Sweep<'_>) {
+fn prefixes<F: Subtract>(fold: &F, Sweep { events, windows, .. }: Sweep<'_>) {
     let mut prefixes = Vec::with_capacity(events.len + 1);
     let mut total = fold.identity();
     prefixes.push(total.clone());
@@ -143,11 +173,7 @@ fn two_stacks<F: Fold>(fold: &F, events: SweptEvents<'_>, window: &mut WindowOut
             suffix = fold.combine(&events.prepare(fold, event), &suffix);
             suffix.clone()
         }));
-        let entering = match events.counted {
-            Some(counted) => fold.run_of(reached..end, |event| counted[event]),
-            None => fold.run_of(reached..end, |_| true),
-        };
-        back = fold.combine(&back, &entering);
+        back = fold.combine(&back, &events.run_of(fold, reached..end));
         reached = end;
         window.put(lookup, fold, &fold.combine(&suffixes[middle - start], &back));
     }

@@ -63,6 +63,10 @@ impl WindowRanges {
         WindowRanges { all, non_empty }
     }
 
+    pub(super) fn all(&self) -> &[Range<u32>] {
+        &self.all
+    }
+
     #[inline]
     pub(super) fn lookups(&self) -> usize {
         self.all.len()
@@ -87,6 +91,8 @@ impl WindowRanges {
 
 /// One window, and the folds that read one state over it.
 pub struct WindowOutputs<'a> {
+    /// Among the windows of its timeline.
+    pub place: usize,
     pub ranges: &'a WindowRanges,
     pub outputs: Vec<FoldOutput<'a>>,
 }

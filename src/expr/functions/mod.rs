@@ -1,5 +1,6 @@
 //! The registry of named row functions. The reference page is generated from it, and its examples run as tests.
 
+mod body;
 mod json;
 mod null;
 mod number;
@@ -11,6 +12,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
+pub use body::Body;
 pub use text::{CONCATENATE, ELEMENT, ILIKE, LIKE};
 pub use time::part_function;
 
@@ -101,14 +103,17 @@ pub struct Function {
     /// Otherwise a null argument gives null without a call.
     pub takes_nulls: bool,
     pub special: Option<Special>,
-    /// The value for one row. The arguments have the types that `params` asks for.
-    pub apply: fn(&[Value]) -> Value,
+    pub body: Body,
     #[cfg_attr(not(test), expect(dead_code, reason = "read by the test that writes the reference page"))]
     pub docs: Docs,
 }
 
 impl Function {
-    /// A function whose result is always of one type.
+    const fn of(usage: &'static str, params: &'static [Param], returns: Returns, docs: Docs, body: Body) -> Function {
+        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, body, docs }
+    }
+
+    /// A function of values, whose result is always of one type.
     const fn new(
         usage: &'static str,
         params: &'static [Param],
@@ -116,29 +121,12 @@ impl Function {
         docs: Docs,
         apply: fn(&[Value]) -> Value,
     ) -> Function {
-        let returns = Returns::Always(returns);
-        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
+        Function::of(usage, params, Returns::Always(returns), docs, Body::Values(apply))
     }
 
     /// A function whose result has the type of its arguments.
-    const fn generic(
-        usage: &'static str,
-        params: &'static [Param],
-        docs: Docs,
-        apply: fn(&[Value]) -> Value,
-    ) -> Function {
-        let returns = Returns::Argument;
-        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
-    }
-
-    const fn giving_texts(
-        usage: &'static str,
-        params: &'static [Param],
-        docs: Docs,
-        apply: fn(&[Value]) -> Value,
-    ) -> Function {
-        let returns = Returns::ListOfText;
-        Function { usage, params, arity: Arity::Exact, returns, takes_nulls: false, special: None, apply, docs }
+    const fn generic(usage: &'static str, params: &'static [Param], docs: Docs, body: Body) -> Function {
+        Function::of(usage, params, Returns::Argument, docs, body)
     }
 
     const fn optional(mut self, count: usize) -> Function {
@@ -159,6 +147,11 @@ impl Function {
     const fn special(mut self, special: Special) -> Function {
         self.special = Some(special);
         self
+    }
+
+    /// The value for one row. The arguments have the types that `params` asks for.
+    pub fn apply(&self, args: &[Value]) -> Value {
+        self.body.apply(if let Returns::Always(ty) = &self.returns { ty } else { &Type::Unknown }, args)
     }
 
     pub fn name(&self) -> &'static str {

@@ -1,10 +1,12 @@
 //! Functions of strings. Positions count code points, from 1.
 
+use std::borrow::Cow;
+
 use regex::Regex;
 
-use super::Param::{Checked, Int, Key, Sequence, Text};
+use super::Param::{self, Checked, Int, Key, Sequence, Text};
 use super::patterns::with_regex;
-use super::{Args, Check, Function, json};
+use super::{Args, Body, Check, Function, Returns, json};
 use crate::base::docs::Docs;
 use crate::value::{Type, Value, key};
 
@@ -22,41 +24,39 @@ const OPTIONS: Check = Check(|options| match options.chars().all(|option| "gics"
     false => Err("expected any of g (all matches), i (ignore case), c (match case) and s (`.` takes a newline)".into()),
 });
 
-pub static CONCATENATE: Function = Function::new("||(a, b)", &[Text, Text], Type::Text, OPERATOR, |args| {
-    Value::text(&[args.text(0), args.text(1)].concat())
-});
-pub static LIKE: Function = Function::new("LIKE(text, pattern)", &[Text, Text], Type::Bool, OPERATOR, |args| {
-    Value::Bool(like(args.text(0), args.text(1)))
-});
-pub static ILIKE: Function = Function::new("ILIKE(text, pattern)", &[Text, Text], Type::Bool, OPERATOR, |args| {
-    Value::Bool(like(&lower(args.text(0)), &lower(args.text(1))))
-});
+/// A function from a string, and the arguments after it, to a string.
+const fn of_text(
+    usage: &'static str,
+    params: &'static [Param],
+    docs: Docs,
+    apply: for<'t> fn(&'t str, &[Value]) -> Cow<'t, str>,
+) -> Function {
+    Function::of(usage, params, Returns::Always(Type::Text), docs, Body::Text(apply))
+}
+
+/// A test of one string against another.
+const fn test(usage: &'static str, docs: Docs, apply: fn(&str, &[Value]) -> i64) -> Function {
+    Function::of(usage, &[Text, Text], Returns::Always(Type::Bool), docs, Body::Measure(apply))
+}
+
+pub static CONCATENATE: Function =
+    of_text("||(a, b)", &[Text, Text], OPERATOR, |text, rest| [text, rest.text(0)].concat().into());
+pub static LIKE: Function = test("LIKE(text, pattern)", OPERATOR, |text, rest| like(text, rest.text(0)).into());
+pub static ILIKE: Function =
+    test("ILIKE(text, pattern)", OPERATOR, |text, rest| like(&lower(text), &lower(rest.text(0))).into());
 pub static ELEMENT: Function =
-    Function::generic("element(list, index)", &[Sequence, Int], OPERATOR, |args| match &args[0] {
-        Value::List(items) => nth(items.iter().cloned().collect(), args.int(1)).into(),
-        _ => Value::Null,
-    });
+    Function::generic("element(list, index)", &[Sequence, Int], OPERATOR, Body::Values(element));
 
 pub const FUNCTIONS: &[Function] = &[
-    Function::new("lower(text)", &[Text], Type::Text, Docs::new("In lower case.", "lower('Zoé')", "zoé"), |args| {
-        Value::text(&lower(args.text(0)))
-    }),
-    Function::new("upper(text)", &[Text], Type::Text, Docs::new("In upper case.", "upper('Zoé')", "ZOÉ"), |args| {
-        let upper = |c: char| match c.to_uppercase() {
-            _ if c == 'ß' => 'ẞ',
-            mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
-            _ => c,
-        };
-        Value::text(&args.text(0).chars().map(upper).collect::<String>())
-    }),
-    Function::new(
+    of_text("lower(text)", &[Text], Docs::new("In lower case.", "lower('Zoé')", "zoé"), |text, _| lower(text).into()),
+    of_text("upper(text)", &[Text], Docs::new("In upper case.", "upper('Zoé')", "ZOÉ"), |text, _| upper(text).into()),
+    of_text(
         "trim(text[, characters])",
         &[Text, Text],
-        Type::Text,
         Docs::new("Without spaces, or the given characters, at either end.", "trim('--a-b-', '-')", "a-b"),
-        |args| {
+        |text, rest| {
             let space = |c: char| c.is_whitespace() && !c.is_control();
-            Value::text(args.text(0).trim_matches(|c| if args.len() > 1 { args.text(1).contains(c) } else { space(c) }))
+            text.trim_matches(|c| if rest.is_empty() { space(c) } else { rest.text(0).contains(c) }).into()
         },
     )
     .optional(1),
@@ -69,74 +69,58 @@ pub const FUNCTIONS: &[Function] = &[
             Value::Int(if let Value::List(items) = &args[0] { items.len() } else { args.text(0).chars().count() } as i64)
         },
     ),
-    Function::new(
+    of_text(
         "substr(text, start[, length])",
         &[Text, Int, Int],
-        Type::Text,
         Docs::new(
             "A negative start counts from the end, and a negative length goes back.",
             "substr('hello', -4, 3)",
             "ell",
         ),
-        substr,
+        |text, rest| substr(text, rest).into(),
     )
     .optional(1),
-    Function::new(
+    of_text(
         "left(text, n)",
         &[Text, Int],
-        Type::Text,
         Docs::new("The first `n` characters, or all but the last `-n`.", "left('hello', -2)", "hel"),
-        |args| Value::text(&String::from_iter(args.text(0).chars().take(kept_characters(args)))),
+        |text, rest| text[..byte_of(text, kept_characters(text, rest.int(0)))].into(),
     ),
-    Function::new(
+    of_text(
         "right(text, n)",
         &[Text, Int],
-        Type::Text,
         Docs::new("The last `n` characters, or all but the first `-n`.", "right('hello', 2)", "lo"),
-        |args| {
-            let characters = args.text(0).chars();
-            Value::text(&String::from_iter(characters.clone().skip(characters.count() - kept_characters(args))))
-        },
+        |text, rest| text[byte_of(text, text.chars().count() - kept_characters(text, rest.int(0)))..].into(),
     ),
-    Function::new(
+    Function::of(
         "strpos(text, part)",
         &[Text, Text],
-        Type::Int,
+        Returns::Always(Type::Int),
         Docs::new("Where the part first stands, from 1, or else 0.", "strpos('hello', 'l')", "3"),
-        |args| {
-            let text = args.text(0);
-            Value::Int(text.find(args.text(1)).map_or(0, |start| text[..start].chars().count() as i64 + 1))
-        },
+        Body::Measure(|text, rest| text.find(rest.text(0)).map_or(0, |start| text[..start].chars().count() as i64 + 1)),
     ),
-    Function::new(
+    of_text(
         "replace(text, old, new)",
         &[Text, Text, Text],
-        Type::Text,
         Docs::new("Replaces every occurrence.", "replace('a.b.c', '.', '_')", "a_b_c"),
-        |args| {
-            if args.text(1).is_empty() {
-                args[0].clone()
-            } else {
-                Value::text(&args.text(0).replace(args.text(1), args.text(2)))
-            }
-        },
+        |text, rest| if rest.text(0).is_empty() { text.into() } else { text.replace(rest.text(0), rest.text(1)).into() },
     ),
-    Function::new(
+    of_text(
         "split_part(text, separator, index)",
         &[Text, Text, Int],
-        Type::Text,
         Docs::new(
             "One part, or the empty string. A negative index counts from the end.",
             "split_part('ann@mail.org', '@', -1)",
             "mail.org",
         ),
-        |args| Value::text(nth(split(args), args.int(2)).unwrap_or_default()),
+        |text, rest| nth(&split(text, rest.text(0)), rest.int(1)).unwrap_or_default().into(),
     ),
-    Function::giving_texts(
+    Function::of(
         "string_split(text, separator)",
         &[Text, Text],
+        Returns::ListOfText,
         Docs::new("A list of all the parts.", "string_split('a-b', '-')", r#"["a","b"]"#),
-        |args| Value::List(split(args).into_iter().map(Value::text).collect()),
+        Body::Values(|args| Value::List(split(args.text(0), args.text(1)).into_iter().map(Value::text).collect())),
     ),
     Function::new(
         "concat(x, …)",
@@ -162,19 +146,15 @@ pub const FUNCTIONS: &[Function] = &[
             Value::text(&padded.take(length as usize).collect::<String>())
         },
     ),
-    Function::new(
+    test(
         "starts_with(text, prefix)",
-        &[Text, Text],
-        Type::Bool,
         Docs::new("Whether it starts so.", "starts_with('card_7', 'card')", "true"),
-        |args| Value::Bool(args.text(0).starts_with(args.text(1))),
+        |text, rest| text.starts_with(rest.text(0)).into(),
     ),
-    Function::new(
+    test(
         "ends_with(text, suffix)",
-        &[Text, Text],
-        Type::Bool,
         Docs::new("Whether it ends so.", "ends_with('a.org', '.com')", "false"),
-        |args| Value::Bool(args.text(0).ends_with(args.text(1))),
+        |text, rest| text.ends_with(rest.text(0)).into(),
     ),
     Function::new(
         "contains(x, part)",
@@ -254,26 +234,48 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// Letter by letter, so that a string keeps its length.
 fn lower(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
     text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
 }
 
+fn upper(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_uppercase();
+    }
+    let upper = |c: char| match c.to_uppercase() {
+        _ if c == 'ß' => 'ẞ',
+        mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
+        _ => c,
+    };
+    text.chars().map(upper).collect()
+}
+
+fn element(args: &[Value]) -> Value {
+    if let Value::List(items) = &args[0] { nth(items, args.int(1)).into() } else { Value::Null }
+}
+
 /// Counts from 1, or back from -1.
-fn nth<T>(items: Vec<T>, index: i64) -> Option<T> {
+fn nth<T: Clone>(items: &[T], index: i64) -> Option<T> {
     let at = if index < 0 { items.len() as i64 + index } else { index - 1 };
-    items.into_iter().nth(at.try_into().ok()?)
+    items.get(usize::try_from(at).ok()?).cloned()
+}
+
+/// Where a string's first so many characters end.
+fn byte_of(text: &str, characters: usize) -> usize {
+    text.char_indices().nth(characters).map_or(text.len(), |(byte, _)| byte)
 }
 
 /// How many characters `left` or `right` keeps.
-fn kept_characters(args: &[Value]) -> usize {
-    let all = args.text(0).chars().count() as i64;
-    let count = args.int(1);
+fn kept_characters(text: &str, count: i64) -> usize {
+    let all = text.chars().count() as i64;
     (if count < 0 { all + count } else { count }).clamp(0, all) as usize
 }
 
 /// An empty separator parts the characters.
-fn split(args: &[Value]) -> Vec<&str> {
-    let text = args.text(0);
-    match args.text(1) {
+fn split<'t>(text: &'t str, separator: &str) -> Vec<&'t str> {
+    match separator {
         _ if text.is_empty() => vec![""],
         "" => text.split("").filter(|part| !part.is_empty()).collect(),
         separator => text.split(separator).collect(),
@@ -316,13 +318,13 @@ fn regexp_replace(args: &[Value]) -> Value {
     })
 }
 
-fn substr(args: &[Value]) -> Value {
-    let chars = args.text(0).chars();
-    let start = if args.int(1) < 0 { chars.clone().count() as i64 + args.int(1) } else { args.int(1) - 1 };
-    let end = if args.len() > 2 { start.saturating_add(args.int(2)) } else { i64::MAX };
+fn substr<'t>(text: &'t str, rest: &[Value]) -> &'t str {
+    let start = if rest.int(0) < 0 { text.chars().count() as i64 + rest.int(0) } else { rest.int(0) - 1 };
+    let end = if rest.len() > 1 { start.saturating_add(rest.int(1)) } else { i64::MAX };
     let from = start.min(end).max(0) as usize;
     let to = start.max(end).max(0) as usize;
-    Value::text(&chars.take(to).skip(from).collect::<String>())
+    let tail = &text[byte_of(text, from)..];
+    &tail[..byte_of(tail, to - from)]
 }
 
 /// On a mismatch only the last `%` is retried, which is enough, and bounds the cost by the product of the lengths.
@@ -369,7 +371,7 @@ mod tests {
         for (start, length, want) in
             [(0, 3, "he"), (3, -2, "he"), (-7, 4, "he"), (-2, -2, "el"), (9, -6, "llo"), (i64::MIN, i64::MIN, "")]
         {
-            assert_eq!(substr(&[Value::text("hello"), Value::Int(start), Value::Int(length)]), Value::text(want));
+            assert_eq!(substr("hello", &[Value::Int(start), Value::Int(length)]), want);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Functions of times and dates. The last argument is always the zone, and a date is its midnight there.
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use chrono::{Datelike, NaiveDate, NaiveTime};
 
 use super::Param::{self, Checked, Float, Int, Moment, Text};
-use super::{Args, Check, Function, Returns, Special};
+use super::{Args, Body, Check, Function, Returns, Special};
 use crate::base::docs::Docs;
 use crate::time::calendar::{self, Period};
 use crate::time::strftime::{self, Format};
@@ -44,58 +44,52 @@ fn singular(part: &str) -> String {
     part.to_ascii_lowercase().trim_end_matches('s').into()
 }
 
-const fn field(usage: &'static str, docs: Docs, apply: fn(&[Value]) -> Value) -> Function {
-    Function::new(usage, &[Moment, Param::Zone], Type::Int, docs, apply).optional(1)
+const fn field(usage: &'static str, docs: Docs, body: Body) -> Function {
+    Function::of(usage, &[Moment, Param::Zone], Returns::Always(Type::Int), docs, body).optional(1)
+}
+
+const fn of_date(usage: &'static str, docs: Docs, read: fn(NaiveDate) -> i64) -> Function {
+    field(usage, docs, Body::Date(read))
+}
+
+const fn of_clock(usage: &'static str, docs: Docs, read: fn(i64) -> i64) -> Function {
+    field(usage, docs, Body::Clock(read))
 }
 
 pub const FUNCTIONS: &[Function] = &[
-    field("year(time[, zone])", Docs::new("The year.", "year('2025-03-14')", "2025"), |args| {
-        read(args, |at| at.year() as u32)
-    }),
-    field("quarter(time[, zone])", Docs::new("The quarter, 1 to 4.", "quarter('2025-04-01')", "2"), |args| {
-        read(args, |at| at.quarter())
-    }),
-    field("week(time[, zone])", Docs::new("The ISO week, 1 to 53.", "week('2024-12-30')", "1"), |args| {
-        read(args, |at| at.iso_week().week())
-    }),
-    field("month(time[, zone])", Docs::new("The month, 1 to 12.", "month('2025-03-14')", "3"), |args| {
-        read(args, |at| at.month())
-    }),
-    field("day(time[, zone])", Docs::new("The day of the month.", "day('2025-03-14')", "14"), |args| {
-        read(args, |at| at.day())
-    }),
-    field(
+    of_date("year(time[, zone])", Docs::new("The year.", "year('2025-03-14')", "2025"), |date| date.year().into()),
+    of_date("quarter(time[, zone])", Docs::new("The quarter, 1 to 4.", "quarter('2025-04-01')", "2"), |date| date.quarter().into()),
+    of_date("week(time[, zone])", Docs::new("The ISO week, 1 to 53.", "week('2024-12-30')", "1"), |date| date.iso_week().week().into()),
+    of_date("month(time[, zone])", Docs::new("The month, 1 to 12.", "month('2025-03-14')", "3"), |date| date.month().into()),
+    of_date("day(time[, zone])", Docs::new("The day of the month.", "day('2025-03-14')", "14"), |date| date.day().into()),
+    of_clock(
         "hour(time[, zone])",
         Docs::new("The hour, 0 to 23.", "hour('2025-03-14T10:00Z', 'Asia/Tokyo')", "19"),
-        |args| read(args, |at| at.hour()),
+        |clock| clock / HOUR,
     ),
-    field("minute(time[, zone])", Docs::new("The minute.", "minute('2025-03-14T10:05Z')", "5"), |args| {
-        read(args, |at| at.minute())
-    }),
-    field("second(time[, zone])", Docs::new("The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"), |args| {
-        read(args, |at| at.second())
-    }),
-    field(
+    of_clock("minute(time[, zone])", Docs::new("The minute.", "minute('2025-03-14T10:05Z')", "5"), |clock| clock % HOUR / MINUTE),
+    of_clock("second(time[, zone])", Docs::new("The whole second.", "second('2025-03-14T10:05:07.9Z')", "7"), |clock| clock % MINUTE / SECOND),
+    of_date(
         "isodow(time[, zone])",
         Docs::new("The day of the week: Monday is 1.", "isodow('2025-03-16')", "7"),
-        |args| read(args, |at| at.weekday().number_from_monday()),
+        |date| date.weekday().number_from_monday().into(),
     ),
-    field(
+    of_date(
         "dayofweek(time[, zone])",
         Docs::new("The day of the week: Sunday is 0, as in DuckDB. In Spark it is 1.", "dayofweek('2025-03-16')", "0"),
-        |args| read(args, |at| at.weekday().num_days_from_sunday()),
+        |date| date.weekday().num_days_from_sunday().into(),
     ),
-    field(
+    of_date(
         "dayofyear(time[, zone])",
         Docs::new("The day of the year, from 1.", "dayofyear('2025-02-01')", "32"),
-        |args| read(args, |at| at.ordinal()),
+        |date| date.ordinal().into(),
     ),
-    Function::new(
+    Function::of(
         "date(time[, zone])",
         &[Moment, Param::Zone],
-        Type::Date,
+        Returns::Always(Type::Date),
         Docs::new("The date.", "date('2025-03-14T23:00Z', 'Asia/Tokyo')", "2025-03-15"),
-        |args| moment(args, 0).map(|(time, zone)| Value::Date(calendar::date_of(time, zone))).into(),
+        Body::Date(|date| time::micros(date.and_time(NaiveTime::MIN)) / DAY),
     )
     .optional(1),
     Function::new(
@@ -118,7 +112,7 @@ pub const FUNCTIONS: &[Function] = &[
             "date_part('dow', '2025-03-14')",
             "5",
         ),
-        |args| part_function(args.text(0)).map(|function| (function.apply)(&args[1..])).into(),
+        |args| part_function(args.text(0)).map(|function| function.apply(&args[1..])).into(),
     )
     .optional(1)
     .special(Special::DatePart),
@@ -196,17 +190,13 @@ fn zone(args: &[Value]) -> Option<Zone> {
     args.text(args.len() - 1).parse().ok()
 }
 
-fn moment(args: &[Value], index: usize) -> Option<(i64, Zone)> {
+pub(super) fn moment(args: &[Value], index: usize) -> Option<(i64, Zone)> {
     let zone = zone(args)?;
     Some((if let Value::Date(date) = args[index] { calendar::midnight(date, zone) } else { args.int(index) }, zone))
 }
 
 fn instant(time: Option<i64>) -> Value {
     time.and_then(time::in_range).map(Value::Time).into()
-}
-
-fn read(args: &[Value], field: fn(NaiveDateTime) -> u32) -> Value {
-    moment(args, 0).map(|(time, zone)| Value::Int(field(time::civil(calendar::wall(time, zone))).into())).into()
 }
 
 fn truncate(part: &str, time: i64, zone: Zone) -> Option<i64> {

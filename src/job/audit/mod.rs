@@ -135,7 +135,11 @@ impl Job {
         }
         let logs = self.read_all(meter, warnings);
         warnings.extend(
-            self.spec.sources.iter().zip(&self.catalogs).filter_map(|(source, catalog)| catalog.unfit_warning(source)),
+            self.spec
+                .sources
+                .iter()
+                .zip(&self.catalogs)
+                .flat_map(|(source, catalog)| catalog.left_out_warnings(source)),
         );
         let plan = self.plan(&logs)?;
         warnings.extend(crate::workflow::completeness(&plan, &logs));

@@ -127,7 +127,7 @@ impl Profile {
     fn measure(spec: &Spec, catalog: &Catalog, options: &[ReadingOption], meter: &dyn Meter) -> Result<Profile> {
         let source = &spec.sources[0];
         let schema = &catalog.schema;
-        let (unfit, fit): (Vec<_>, Vec<_>) = schema.columns.iter().partition(|column| column.unfit);
+        let (unfit, fit): (Vec<_>, Vec<_>) = schema.columns.iter().partition(|column| !column.is_listed());
         let keys = || fit.iter().map(|column| schema.keys.of(&column.name));
         let needs = Needs {
             columns: keys().map(|key| (key, Need::default())).collect(),

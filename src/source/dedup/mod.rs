@@ -122,9 +122,10 @@ impl Dedup<'_> {
         columns.push(Series::numbers(rows.count));
         let types = [&[Type::Bool], types].concat();
         let first_conflict = Mutex::new(None);
-        let mut added = shuffle::by_key(columns, self.source.id.len(), &types, |columns| {
+        let mut added = shuffle::by_key(columns, self.source.id.len(), &types, |partition| {
+            let columns = Vec::from_iter(partition.columns.iter().map(Series::load));
             let output = work(&IdPartition::new(self.schema, &fields, &columns, &first_conflict));
-            [Column::from_bits(output.stays.into())].into_iter().chain(output.added).collect()
+            [Column::from_bits(output.stays.into())].into_iter().chain(output.added).map(Series::from).collect()
         });
         if let Some(conflict) = first_conflict.into_inner().unwrap_or_else(PoisonError::into_inner) {
             return Err(self.explain(rows, conflict).into());

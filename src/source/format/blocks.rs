@@ -7,11 +7,19 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::series::memory_pool::MemoryPool;
 use crate::source::files::DataFile;
 use crate::spec::Reading;
 
 pub const BLOCK_BYTES: usize = 1 << 20;
 pub const LONGEST_RECORD: usize = 16 << 20;
+
+/// The size for a block, given that of so many records. Each column of a block has a cost of its own, so a block of
+/// wide records is larger.
+pub fn block_bytes(bytes: usize, records: usize) -> usize {
+    const FEWEST_RECORDS: usize = 512;
+    (bytes / records.max(1) * FEWEST_RECORDS).min(MemoryPool::current().run_bytes()).max(BLOCK_BYTES)
+}
 
 pub struct Block {
     pub text: Vec<u8>,
@@ -38,6 +46,7 @@ pub struct Blocks {
     pending: Vec<u8>,
     pub line: u64,
     position: u64,
+    block_bytes: usize,
     ended: bool,
 }
 
@@ -106,6 +115,7 @@ impl Blocks {
             pending: Vec::new(),
             line: 1,
             position: 0,
+            block_bytes: BLOCK_BYTES,
             ended: false,
         };
         blocks.skip_to_line(reading.skip_rows + 1)?;
@@ -165,13 +175,14 @@ impl Blocks {
         let stored_bytes = position - std::mem::replace(&mut self.position, position);
         let first_line = self.line;
         self.line += count_lines(&text);
+        self.block_bytes = block_bytes(text.len(), (self.line - first_line) as usize);
         Ok((!text.is_empty()).then_some(Block { text, first_line, stored_bytes }))
     }
 
     /// Adds a block's worth, or doubles a long record, until that is just past its limit.
     fn read_more(&mut self, text: &mut Vec<u8>) -> Result<()> {
         let room = (LONGEST_RECORD + 2).saturating_sub(text.len());
-        let wanted = BLOCK_BYTES.max(text.len()).min(room).max(1);
+        let wanted = self.block_bytes.max(text.len()).min(room).max(1);
         text.reserve(wanted);
         let read = (&mut self.reader).take(wanted as u64).read_to_end(text);
         self.ended = read.map_err(|error| unreadable(&self.name, &error))? < wanted;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
@@ -214,8 +214,13 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         DataType::Dictionary(_, values) if values.is_string() => {
             let dictionary = array.as_any_dictionary();
             let entries = cast(dictionary.values(), &DataType::Utf8View)?.as_string_view().clone();
-            let codes = dictionary.normalized_keys().into_iter().map(|code| code as u32);
-            Column::from_codes(codes.collect(), entries, nulls)
+            // A null row's key can be any number.
+            let last = entries.len() as u32 - 1;
+            let codes = match dictionary.keys().as_primitive_opt::<Int32Type>() {
+                Some(keys) => keys.values().iter().map(|key| last.min(*key as u32)).collect(),
+                None => dictionary.normalized_keys().into_iter().map(|key| key as u32).collect(),
+            };
+            Column::from_codes(codes, entries, nulls)
         }
         DataType::Dictionary(_, values) => column(&cast(array, values)?, uuids, zone, notes)?,
         DataType::RunEndEncoded(_, values) => {

@@ -1,7 +1,7 @@
 //! A server's journal as a file of a source: the events that were posted to the source of that name, with their stamps.
 
 use super::blocks::Block;
-use super::{Opened, Piece, Pieces, Raw, jsonl};
+use super::{Fields, Opened, Piece, Pieces, Raw, jsonl};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::lists::group_by;
 use crate::journal::{Entry, Header, Lines, refuse_damaged};
@@ -31,11 +31,12 @@ impl SegmentInfo {
 /// Also gives the fields of the source's events.
 pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, SegmentInfo)> {
     let mut info = SegmentInfo::read(file)?;
-    let names = jsonl::names_in(lines(file)?.map(|lines| {
+    let names = Fields::of(lines(file)?.map(|lines| {
         let lines = lines?;
         info.last = lines.last_stamp(&file.name())?.or(info.last);
         events(block(lines), file, source).map(|(events, _)| jsonl::of_lines(events))
-    }))?;
+    }))?
+    .names;
     // Only the logs can make a server tell fields apart by their case.
     let names = group_by(names, |name| fold_case(name)).into_iter().map(|mut alike| alike.remove(0));
     Ok((names.collect(), info))

@@ -4,20 +4,19 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
 use super::records::Records;
-use super::{Broken, MOST_FIELDS, Raw, RawCells, json};
+use super::{Broken, Fields, Raw, RawCells, json};
 use crate::base::diagnostic::Result;
-use crate::base::parallel::par_map;
 use crate::log::Lines;
-use crate::resolve::{Hint, field_path};
+use crate::resolve::Hint;
 use crate::source::files::DataFile;
 use crate::source::rejects::Reason;
-use crate::spec::sql::{ColumnKeys, fold_case};
+use crate::spec::sql::ColumnKeys;
 use crate::spec::{Format, Reading};
 
 pub const DEEPEST: usize = 64;
@@ -67,7 +66,11 @@ fn not_an_object(error: serde_json::Error) -> Reason {
 }
 
 /// Calls `each` with the path and the text of every value that is no object.
-fn leaves<'a>(object: &'a str, path: &mut String, each: &mut impl FnMut(&str, &'a str)) -> Result<(), Reason> {
+pub(super) fn leaves<'a>(
+    object: &'a str,
+    path: &mut String,
+    each: &mut impl FnMut(&str, &'a str),
+) -> Result<(), Reason> {
     let members: JsonMembers<'a> = serde_json::from_str(object).map_err(not_an_object)?;
     let above = path.len();
     for (key, value) in members.0 {
@@ -163,11 +166,11 @@ pub fn of_lines(block: Block) -> Records {
     Records { text: block.text, spans, lines, stored_bytes: block.stored_bytes }
 }
 
-/// Any record can bring a new field, so this reads the whole file.
-pub fn names(file: &DataFile, reading: &Reading) -> Result<Vec<String>> {
+/// It reads the whole file.
+pub fn fields(file: &DataFile, reading: &Reading) -> Result<Fields> {
     match file.format {
-        Format::Json => names_in(json::blocks(file, reading)?),
-        _ => names_in(blocks(file, reading)?.map(|block| block.map(of_lines))),
+        Format::Json => Fields::of(json::blocks(file, reading)?),
+        _ => Fields::of(blocks(file, reading)?.map(|block| block.map(of_lines))),
     }
 }
 
@@ -178,72 +181,6 @@ pub fn doubt(file: &DataFile, reading: &Reading) -> Option<Hint> {
     (spans.len() == 1).then(|| json::doubt(file, text))?
 }
 
-/// The fields of some lines.
-#[derive(Default)]
-struct FieldNames {
-    /// Every spelling, in the order of first use.
-    spellings: Vec<String>,
-    /// In folded case, the names that one object has in two spellings.
-    split: HashSet<String>,
-}
-
-impl FieldNames {
-    fn of(block: &Records) -> FieldNames {
-        /// Where a name was last seen, in any case.
-        struct LastSeen {
-            line: u64,
-            spelling: usize,
-        }
-        let mut fields = FieldNames::default();
-        let mut places: HashMap<String, usize> = HashMap::new();
-        // For each spelling, the first of the same name.
-        let mut firsts = Vec::new();
-        let mut first_of: HashMap<String, usize> = HashMap::new();
-        let mut last_seen = Vec::new();
-        for (line, record) in (0..).zip(block.each()) {
-            let mut note = |name: &str, _| {
-                let spelling = *places.entry_ref(name).or_insert_with(|| {
-                    let spelling = fields.spellings.len();
-                    fields.spellings.push(name.into());
-                    firsts.push(*first_of.entry(fold_case(name)).or_insert(spelling));
-                    last_seen.push(LastSeen { line, spelling });
-                    spelling
-                });
-                let before = std::mem::replace(&mut last_seen[firsts[spelling]], LastSeen { line, spelling });
-                if before.line == line && before.spelling != spelling {
-                    fields.split.insert(fold_case(name));
-                }
-            };
-            // A broken line is reported when the rows are read.
-            if let Ok(text) = readable(record) {
-                let _ = leaves(&text, &mut String::new(), &mut note);
-            }
-        }
-        fields
-    }
-}
-
-/// Spellings that differ only in case are one field, unless an object has two of them.
-pub fn names_in(blocks: impl Iterator<Item = Result<Records>>) -> Result<Vec<String>> {
-    let mut blocks = blocks.peekable();
-    let mut all = FieldNames::default();
-    let mut seen = HashSet::new();
-    while blocks.peek().is_some() {
-        let some: Vec<Records> = blocks.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<_>>()?;
-        for fields in par_map(&some, FieldNames::of) {
-            for name in fields.spellings {
-                if seen.len() < MOST_FIELDS && seen.insert(name.clone()) {
-                    all.spellings.push(name);
-                }
-            }
-            all.split.extend(fields.split);
-        }
-    }
-    seen.clear();
-    all.spellings.retain(|name| seen.insert(fold_case(name)) || all.split.contains(&fold_case(name)));
-    Ok(all.spellings)
-}
-
 /// The places of a field among the wanted columns.
 struct Places {
     own: Option<usize>,
@@ -252,29 +189,27 @@ struct Places {
 }
 
 impl Places {
-    fn of(key: &str, wanted: &[String]) -> Places {
-        let around = (0..wanted.len()).filter(|place| field_path(key, &wanted[*place]).is_some());
-        Places { own: wanted.iter().position(|own| own == key), around: around.collect() }
+    fn of(key: &str, wanted: &HashMap<&str, usize>) -> Places {
+        let around = key.match_indices('.').filter_map(|(dot, _)| wanted.get(&key[..dot]).copied());
+        Places { own: wanted.get(key).copied(), around: around.collect() }
     }
 }
 
 /// `wanted` holds the keys of columns.
 pub fn split(block: Records, wanted: &[String], keys: &ColumnKeys) -> Raw {
-    let mut columns: Vec<Vec<Range<u32>>> = vec![Vec::new(); wanted.len()];
+    let mut columns: Vec<Vec<Range<u32>>> = vec![vec![0..0; block.spans.len()]; wanted.len()];
     let mut broken = Vec::new();
     // For each column, the rows in which it is an object.
     let mut objects: Vec<Vec<u32>> = vec![Vec::new(); wanted.len()];
-    let mut places = HashMap::<String, Places>::new();
+    let by_key: HashMap<&str, usize> = wanted.iter().map(String::as_str).zip(0..).collect();
+    let mut places = HashMap::<String, Places>::with_capacity(wanted.len());
     let mut path = String::new();
     // The cells' text, which counts on from the block's.
     let mut values = Vec::new();
     for (row, record) in block.each().enumerate() {
-        for column in &mut columns {
-            column.push(0..0);
-        }
         let mut problem = None;
         let mut take = |name: &str, json: &str| {
-            let Places { own, around } = places.entry_ref(name).or_insert_with(|| Places::of(&keys.of(name), wanted));
+            let Places { own, around } = places.entry_ref(name).or_insert_with(|| Places::of(&keys.of(name), &by_key));
             for object in around.iter().copied() {
                 if objects[object].last() != Some(&(row as u32)) {
                     objects[object].push(row as u32);

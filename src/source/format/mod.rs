@@ -6,6 +6,7 @@ mod columnar;
 mod csv;
 #[cfg(feature = "lake")]
 mod delta;
+mod fields;
 mod ipc;
 pub mod journal;
 mod json;
@@ -24,6 +25,7 @@ use std::sync::OnceLock;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 pub use blocks::{Block, count_lines, decoded};
+pub use fields::{Fields, Presence};
 use hashbrown::HashMap;
 
 use super::cells::{Decimals, Notes};
@@ -32,6 +34,7 @@ use super::rejects::Reason;
 use crate::base::diagnostic::Result;
 use crate::log::Lines;
 use crate::resolve::Hint;
+use crate::series::memory_pool::MemoryPool;
 use crate::spec::sql::ColumnKeys;
 use crate::spec::{Format, Reading, Source};
 use crate::time::Zone;
@@ -137,6 +140,7 @@ const ALL_PIECES: Range<usize> = 0..usize::MAX;
 pub struct Opened {
     pub file: DataFile,
     pub names: Vec<String>,
+    pub presence: Presence,
     /// Those of its source.
     pub keys: ColumnKeys,
     /// Likely reasons for a column to be missing.
@@ -193,8 +197,10 @@ impl Opened {
                 let (names, layout) = csv::open(&file, &source.reading, &mut hints)?;
                 (names, FileLayout::Csv(layout))
             }
-            Format::JsonLines => (jsonl::names(&file, &source.reading)?, FileLayout::JsonLines),
-            Format::Json => (jsonl::names(&file, &source.reading)?, FileLayout::Json),
+            Format::JsonLines | Format::Json => {
+                let fields = jsonl::fields(&file, &source.reading)?;
+                return Ok(Opened::with_fields(file, fields));
+            }
             Format::Xml => {
                 let xml::Columns { names, repeated } = xml::columns(&file, &source.reading)?;
                 (names, FileLayout::Xml { repeated })
@@ -221,11 +227,18 @@ impl Opened {
         Ok(Opened { hints, layout, ..Opened::named(file, names) })
     }
 
-    /// A file that is not looked at: one of JSON Lines whose fields are known, or one that will not be read.
+    /// A file of JSON whose fields are known.
+    pub fn with_fields(file: DataFile, Fields { names, presence }: Fields) -> Opened {
+        let layout = if file.format == Format::Json { FileLayout::Json } else { FileLayout::JsonLines };
+        Opened { layout, presence, ..Opened::named(file, names) }
+    }
+
+    /// A file that is not looked at, since it will not be read.
     pub fn named(file: DataFile, names: Vec<String>) -> Opened {
         Opened {
             file,
             names,
+            presence: Presence::default(),
             keys: ColumnKeys::default(),
             hints: Vec::new(),
             pieces_to_read: ALL_PIECES,
@@ -376,8 +389,17 @@ impl Opened {
             let lines = Lines::run(first, batch.num_rows());
             numbered(batch, lines)
         };
+        // A record that lacks a column has a cell in it all the same.
+        let most_records = MemoryPool::current().fitting(32 * wanted.keys.len()).max(256);
         match (piece, &self.layout) {
-            (Piece::Batch { rows, first_row }, _) => batch(rows, first_row),
+            (Piece::Batch { rows, first_row }, _) => {
+                let row_bytes = rows.get_array_memory_size() / rows.num_rows().max(1);
+                let step = MemoryPool::current().fitting(4 * row_bytes.max(16));
+                let mut starts = (0..rows.num_rows().max(1)).step_by(step);
+                starts.try_for_each(|start| {
+                    batch(rows.slice(start, step.min(rows.num_rows() - start)), first_row + start as u64)
+                })
+            }
             (Piece::RowGroup(group), FileLayout::Parquet(layout)) => layout.read(&self.file, group, &stored, batch),
             #[cfg(feature = "lake")]
             (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &stored, numbered),
@@ -389,9 +411,15 @@ impl Opened {
                 let raw = layout.split(block, &places);
                 each(Raw { lines: sheet.rows_of(&raw.lines), ..raw })
             }
-            (Piece::Text(block), _) => each(jsonl::split(jsonl::of_lines(block), wanted.keys, &self.keys)),
+            (Piece::Text(block), _) => {
+                let mut parts = jsonl::of_lines(block).cut(most_records).into_iter();
+                parts.try_for_each(|part| each(jsonl::split(part, wanted.keys, &self.keys)))
+            }
             (Piece::Records(block), FileLayout::Xml { .. }) => each(xml::split(block, wanted)),
-            (Piece::Records(block), _) => each(jsonl::split(block, wanted.keys, &self.keys)),
+            (Piece::Records(block), _) => block
+                .cut(most_records)
+                .into_iter()
+                .try_for_each(|part| each(jsonl::split(part, wanted.keys, &self.keys))),
             (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
         }
     }

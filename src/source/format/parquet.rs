@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, EncodingMask, LogicalType, Type as Physical};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
@@ -21,6 +21,7 @@ use super::columnar::{as_uuid, decoding, is_uuid};
 use super::nested::is_within;
 use crate::base::diagnostic::{Doing, Result};
 use crate::series::SpilledBytes;
+use crate::series::memory_pool::MemoryPool;
 use crate::source::files::DataFile;
 use crate::storage::{self, Ranged};
 
@@ -29,10 +30,19 @@ const BATCH_CELLS: usize = 1 << 20;
 const FEWEST_BATCH_ROWS: usize = 1 << 10;
 const MOST_BATCH_ROWS: usize = 1 << 18;
 
+/// A word, or a string's view, with what it takes on the way.
+const DECODED_VALUE_BYTES: usize = 16;
+/// DuckDB's pages are the largest of the usual writers'.
+const LARGEST_PAGE: usize = 100 << 20;
+
 /// Most footers fit in this.
 const FOOTER_BYTES: u64 = 64 << 10;
 
-pub struct ParquetLayout(ArrowReaderMetadata);
+pub struct ParquetLayout {
+    metadata: ArrowReaderMetadata,
+    /// The rows before each row group, and then all of them.
+    starts: Vec<u64>,
+}
 
 enum ParquetInput {
     Local(File),
@@ -133,7 +143,7 @@ pub fn as_stored(file: &DataFile) -> Result<AsStored> {
     let has_int96 = description.columns().iter().any(|column| column.physical_type() == Physical::INT96);
     // Nanoseconds cannot hold the year 9999, which Spark writes as INT96.
     let metadata = match has_int96 {
-        true => open_plain(file)?.0,
+        true => open_plain(file)?.metadata,
         false => decoding(file, || ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new()))?,
     };
     let schema = metadata.schema().clone();
@@ -242,6 +252,39 @@ fn preferred(field: Field, column: &ColumnDescPtr, hint: Option<&Field>) -> Fiel
     }
 }
 
+/// What the metadata tells of the memory that it takes to decode some columns of a row group.
+struct GroupSize {
+    rows: usize,
+    /// Once it is decoded.
+    bytes: usize,
+    /// The most that the pages in hand can take. Some writers make one page of a whole column.
+    page_bytes: usize,
+}
+
+impl GroupSize {
+    fn of(group: &RowGroupMetaData, leaves: &[usize]) -> GroupSize {
+        /// A damaged file can state any count.
+        fn count(stated: i64) -> usize {
+            stated.clamp(0, 1 << 40) as usize
+        }
+        let mut size = GroupSize { rows: count(group.num_rows()), bytes: 0, page_bytes: 0 };
+        for chunk in leaves.iter().map(|leaf| group.column(*leaf)) {
+            let stored = count(chunk.uncompressed_size());
+            size.bytes += stored.max(DECODED_VALUE_BYTES * count(chunk.num_values()));
+            size.page_bytes += stored.min(LARGEST_PAGE);
+        }
+        size
+    }
+
+    /// `width` is how many columns a batch will come to have.
+    fn batch_rows(&self, width: usize) -> usize {
+        let for_speed = (BATCH_CELLS / width.max(1)).next_power_of_two().clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS);
+        let fitting = MemoryPool::current().work() / 2 / self.bytes.div_ceil(self.rows.max(1)).max(1);
+        // The decoder takes room for a whole batch, however few rows there are.
+        for_speed.min(1 << fitting.max(1).ilog2()).min(self.rows.max(1))
+    }
+}
+
 impl ParquetLayout {
     /// Has the decoder give `fields`. One that it cannot, in some old layouts of lists and maps, stays as it is stored.
     fn new(file: &DataFile, stored: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<ParquetLayout> {
@@ -253,7 +296,7 @@ impl ParquetLayout {
             )
         };
         if let Ok(metadata) = giving(&fields) {
-            return Ok(ParquetLayout(metadata));
+            return Ok(ParquetLayout::of(metadata));
         }
         let mut taken: Vec<Field> = stored.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
         for (place, field) in fields.into_iter().enumerate() {
@@ -263,27 +306,35 @@ impl ParquetLayout {
                 taken[place] = as_stored;
             }
         }
-        decoding(file, || giving(&taken)).map(ParquetLayout)
+        decoding(file, || giving(&taken)).map(ParquetLayout::of)
+    }
+
+    fn of(metadata: ArrowReaderMetadata) -> ParquetLayout {
+        let mut starts = vec![0_u64];
+        for group in metadata.metadata().row_groups() {
+            starts.push(starts[starts.len() - 1].saturating_add(group.num_rows() as u64));
+        }
+        ParquetLayout { metadata, starts }
     }
 
     #[cfg(feature = "lake")]
     pub fn metadata(&self) -> &ArrowReaderMetadata {
-        &self.0
+        &self.metadata
     }
 
     /// The places of the Parquet columns in a mask, or of all.
     #[cfg(feature = "lake")]
     pub fn leaves_in(&self, mask: Option<&ProjectionMask>) -> Vec<usize> {
-        let leaves = 0..self.0.parquet_schema().num_columns();
+        let leaves = 0..self.metadata.parquet_schema().num_columns();
         leaves.filter(|leaf| mask.is_none_or(|mask| mask.leaf_included(*leaf))).collect()
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        self.0.schema()
+        self.metadata.schema()
     }
 
     pub fn row_groups(&self) -> usize {
-        self.0.metadata().num_row_groups()
+        self.metadata.metadata().num_row_groups()
     }
 
     /// Hands each batch to `each`, with the number of its first row in the file.
@@ -296,7 +347,7 @@ impl ParquetLayout {
     ) -> Result<()> {
         let holds = |path: String| names.iter().flatten().any(|name| is_within(&path, name));
         let leaves =
-            self.0.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
+            self.metadata.parquet_schema().columns().iter().enumerate().filter(|(_, leaf)| holds(leaf.path().string()));
         let leaves: Vec<usize> = leaves.map(|(place, _)| place).collect();
         self.read_leaves(file, group, &leaves, names.len(), each)
     }
@@ -310,28 +361,28 @@ impl ParquetLayout {
         width: usize,
         mut each: impl FnMut(RecordBatch, u64) -> Result<()>,
     ) -> Result<()> {
-        let mask = ProjectionMask::leaves(self.0.parquet_schema(), leaves.iter().copied());
+        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
         let span = |leaf: &usize| {
-            let chunk = self.0.metadata().row_group(group).column(*leaf);
+            let chunk = self.metadata.metadata().row_group(group).column(*leaf);
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).max(0) as u64;
             start..start + chunk.compressed_size().max(0) as u64
         };
         let handle = ParquetInput::new(file, leaves.iter().map(span))?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.0.clone());
-        let batch_rows = (BATCH_CELLS / width.max(1)).next_power_of_two().clamp(FEWEST_BATCH_ROWS, MOST_BATCH_ROWS);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(handle, self.metadata.clone());
+        let size = GroupSize::of(self.metadata.metadata().row_group(group), leaves);
+        let batch_rows = size.batch_rows(width);
+        let _pages = MemoryPool::current().lease(size.page_bytes, true);
         let mut reader = decoding(file, || {
             builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(batch_rows).build()
         })?;
-        let rows_before =
-            |group| self.0.metadata().row_groups()[..group].iter().map(|group| group.num_rows() as u64).sum::<u64>();
-        let mut row = rows_before(group);
+        let mut row = self.starts[group];
         while let Some(batch) = decoding(file, || reader.next().transpose())? {
             let rows = batch.num_rows() as u64;
             each(batch, row + 1)?;
             row += rows;
         }
         decoding(file, || {
-            let is_whole = row == rows_before(group + 1);
+            let is_whole = row == self.starts[group + 1];
             if is_whole { Ok(()) } else { Err("its pages hold another number of rows than its metadata says") }
         })
     }

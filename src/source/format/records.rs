@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use indicatif::ProgressBar;
 
-use super::blocks::{BLOCK_BYTES, decoded};
+use super::blocks::{BLOCK_BYTES, block_bytes, decoded};
 use super::{Piece, Pieces};
 use crate::base::diagnostic::Result;
 use crate::log::Lines;
@@ -43,7 +43,9 @@ pub fn blocks<C: Cutter, F: FnOnce(Text) -> C>(
     let mut position = 0;
     let mut next_block = move || {
         let mut block = Records::default();
-        while let Some(mut own) = cutter.take_if(|_| block.text.len() < BLOCK_BYTES) {
+        while let Some(mut own) =
+            cutter.take_if(|_| block.text.len() < block_bytes(block.text.len(), block.spans.len()))
+        {
             let start = block.text.len() as u32;
             let Some(line) = own.next_record(&mut block.text)? else { break };
             count += 1;
@@ -62,6 +64,24 @@ pub fn pieces<'a>(blocks: impl Iterator<Item = Result<Records>> + Send + 'a) -> 
 }
 
 impl Records {
+    /// The same records, in blocks of at most so many.
+    pub fn cut(self, most: usize) -> Vec<Records> {
+        if self.spans.len() <= most {
+            return vec![self];
+        }
+        let part = |(number, spans): (usize, &[Range<u32>])| {
+            let start = spans[0].start;
+            let first = (number * most) as u32;
+            Records {
+                text: self.text[start as usize..spans[spans.len() - 1].end as usize].to_vec(),
+                spans: spans.iter().map(|span| span.start - start..span.end - start).collect(),
+                lines: self.lines.take(&Vec::from_iter(first..first + spans.len() as u32)),
+                stored_bytes: 0,
+            }
+        };
+        self.spans.chunks(most).enumerate().map(part).collect()
+    }
+
     pub fn each(&self) -> impl Iterator<Item = &[u8]> {
         self.spans.iter().map(|span| &self.text[span.start as usize..span.end as usize])
     }

@@ -1,11 +1,14 @@
 //! A batch's parsed columns, and the source's expressions over them.
 
+use std::ops::Range;
+
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use hashbrown::HashMap;
 
 use crate::base::lists::place_of;
-use crate::expr;
+use crate::expr::{self, Block, TooLarge};
 use crate::plan::{Field, Graph, Id, Op};
+use crate::series::memory_pool::MemoryPool;
 use crate::source::cells::{BadCell, ParsedColumn};
 use crate::value::Column;
 
@@ -47,6 +50,18 @@ impl<'a> BatchColumns<'a> {
     }
 
     pub fn compute(&mut self, root: Id) -> Column {
+        self.compute_at_once(root).unwrap_or_else(|TooLarge| {
+            let half = |rows: Range<usize>| {
+                let fields = self.fields.iter().map(|(field, column)| (field.clone(), column.slice(rows.clone())));
+                BatchColumns { fields: fields.collect(), ..BatchColumns::new(self.graph, rows.len()) }.compute(root)
+            };
+            let column = Column::concat(&self.graph[root].ty, &[0..self.rows / 2, self.rows / 2..self.rows].map(half));
+            self.computed.insert(root, column.clone());
+            column
+        })
+    }
+
+    fn compute_at_once(&mut self, root: Id) -> Result<Column, TooLarge> {
         for id in self.graph.closure([root], |id| !self.computed.contains_key(&id)) {
             let node = &self.graph[id];
             let column = match &node.op {
@@ -56,7 +71,9 @@ impl<'a> BatchColumns<'a> {
                 Op::Scan(field) => self.fields[field].clone(),
                 Op::Call(func, args) => {
                     let args: Vec<Column> = args.iter().map(|arg| self.computed[arg].clone()).collect();
-                    expr::evaluate(func, &node.span, &node.ty, &args, node.rows.map_or(1, |_| self.rows))
+                    let rows = node.rows.map_or(1, |_| self.rows);
+                    let most_bytes = MemoryPool::current().work() / 2;
+                    expr::evaluate(func, &node.span, &Block { args: &args, ty: &node.ty, rows, most_bytes })?
                 }
                 // The row set has no values.
                 Op::Source(_) => continue,
@@ -67,7 +84,7 @@ impl<'a> BatchColumns<'a> {
             };
             self.computed.insert(id, column);
         }
-        self.computed[&root].broadcast(self.rows)
+        Ok(self.computed[&root].broadcast(self.rows))
     }
 
     /// The keys of the columns that an expression reads.

@@ -4,6 +4,7 @@
 //! Each is built for every kind of log and every edge.
 
 mod derived;
+mod memory;
 mod served;
 
 use proptest::prelude::*;
@@ -295,6 +296,29 @@ fn does_not_read_the_future(kind: Kind, spec: Spec) {
             let mut rest = whole.iter();
             rows.iter().for_each(|row| assert!(rest.any(|other| other == row), "the row at {} changed", row[0]));
         }
+    });
+}
+
+/// Its stages hold nothing but `last`, by an int and by a string.
+fn as_of_spec(kind: Kind, closed: &str, offset: bool) -> String {
+    let source = kind.source();
+    let back = format!("from = 'named', closed = '{closed}', offset = '{}'", if offset { "30min" } else { "0s" });
+    let select = ["last(x) AS a", "last(x) RESPECT NULLS AS b", "last('n' || y) FILTER (WHERE x > 0) AS c"];
+    format!(
+        "sources.e = {source}
+        events.named = {{ from = 'e', where = 'id <> 3' }}
+        features.by_int = {{ {back}, key = 'k', select = {select:?} }}
+        features.by_text = {{ {back}, key = 'gone', select = {select:?} }}
+        matrix = {{ from = 'e', select = ['by_int.*', 'by_text.*', 'by_int(y).a AS other'] }}"
+    )
+    .replace("settled = 'time'", "settled = 'time', gone = 'string'")
+}
+
+#[test]
+fn as_of_joins_agree_with_the_reference() {
+    for_each_edge(Kind::OnTime, as_of_spec, 12, |spec, case| {
+        let (names, got, want) = build(spec, &Kind::OnTime.log(&case.events), case, None, true);
+        assert_eq!(got, want, "{names:?}");
     });
 }
 
