@@ -5,6 +5,7 @@ Each line is the median ratio of two commands that run in turn, with their own t
 
 import argparse
 import json
+import resource
 import statistics
 import subprocess
 import sys
@@ -117,6 +118,24 @@ def threads(bench: Bench) -> None:
     bench.compare("1 thread against 2", bench.build("--threads=1"), bench.build("--threads=2"))
 
 
+def serial(bench: Bench) -> None:
+    """On two threads, the time in which one is idle is twice the wall time less the processor time."""
+
+    def processor_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    for workload in ("windows", "latest", "holistic", "snapshots", "functions"):
+        build = bench.build("--threads=2", spec=HERE / f"{workload}.toml")
+        shares = []
+        for _ in range(bench.pairs):
+            before = processor_seconds()
+            wall, _ = bench.run(build)
+            work = processor_seconds() - before
+            shares.append((2 * wall - work) / work)
+        print(f"{'serial share of ' + workload:32} {statistics.median(shares):6.1%}", flush=True)
+
+
 def skew(bench: Bench) -> None:
     bench.compare("half at one merchant", bench.build(data=logs(options=HOT)), bench.build())
     bench.compare("rows shuffled", bench.build(data=logs(options=["--shuffle"])), bench.build())
@@ -159,7 +178,7 @@ def audit(bench: Bench) -> None:
 
 
 MEASURES: dict[str, Callable[[Bench], None]] = {
-    each.__name__: each for each in [late, deep, one_key, csv, floor, threads, skew, memory, diff, audit, large]
+    each.__name__: each for each in [late, deep, one_key, csv, floor, threads, serial, skew, memory, diff, audit, large]
 }
 
 

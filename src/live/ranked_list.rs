@@ -8,6 +8,11 @@ use std::ops::{Index, IndexMut, Range};
 /// The most items of a leaf, and the most children of a branch.
 const WIDEST: usize = if cfg!(test) { 4 } else { 64 };
 
+/// What a list's items are in order of, first of all.
+pub trait Timed {
+    fn time(&self) -> i64;
+}
+
 pub enum RankedList<T> {
     Leaf(VecDeque<T>),
     /// It has at least two children, and none is empty.
@@ -17,6 +22,8 @@ pub enum RankedList<T> {
 pub struct Child<T> {
     /// The items in this child and in those before it.
     end: usize,
+    /// No item of its own is earlier, and none before it is later. So a search need not look into it.
+    from: i64,
     list: RankedList<T>,
 }
 
@@ -33,11 +40,11 @@ fn locate<T>(children: &[Child<T>], index: usize) -> (usize, usize) {
     (child, index - child.checked_sub(1).map_or(0, |before| children[before].end))
 }
 
-fn counted<T>(lists: impl IntoIterator<Item = RankedList<T>>) -> Vec<Child<T>> {
+fn counted<T: Timed>(lists: impl IntoIterator<Item = RankedList<T>>) -> Vec<Child<T>> {
     let mut end = 0;
     let child = |list: RankedList<T>| {
         end += list.len();
-        Child { end, list }
+        Child { end, from: list[0].time(), list }
     };
     lists.into_iter().map(child).collect()
 }
@@ -80,7 +87,9 @@ impl<T> RankedList<T> {
         };
         std::iter::from_fn(next_leaf).flatten()
     }
+}
 
+impl<T: Timed> RankedList<T> {
     pub fn insert(&mut self, index: usize, item: T) {
         if let Some(later_half) = self.insert_and_split(index, item) {
             *self = RankedList::Branch(counted([std::mem::take(self), later_half]));
@@ -105,10 +114,11 @@ impl<T> RankedList<T> {
                 for later in &mut children[child..] {
                     later.end += 1;
                 }
+                children[child].from = children[child].from.min(item.time());
                 let split = children[child].list.insert_and_split(within, item)?;
                 let end = children[child].end;
                 children[child].end -= split.len();
-                children.insert(child + 1, Child { end, list: split });
+                children.insert(child + 1, Child { end, from: split[0].time(), list: split });
                 let later_half = (children.len() > WIDEST).then(|| children.split_off(WIDEST / 2))?;
                 Some(RankedList::Branch(counted(later_half.into_iter().map(|child| child.list))))
             }
@@ -163,21 +173,27 @@ impl<T> RankedList<T> {
         low
     }
 
-    /// The same for a point that is mostly at the list's end.
-    pub fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
+    /// The items before `time`, and those at it that come first. The point is mostly at the list's end.
+    pub fn partition_point(&self, time: i64, comes_first: impl Fn(&T) -> bool) -> usize {
+        let is_before = |item: &T| item.time() < time || (item.time() == time && comes_first(item));
         match self {
             RankedList::Leaf(items) => self.partition_point_near(items.len(), is_before),
             RankedList::Branch(_) if is_before(&self[self.len() - 1]) => self.len(),
-            RankedList::Branch(_) => self.search(&is_before),
+            RankedList::Branch(_) => self.search(time, &is_before),
         }
     }
 
-    fn search(&self, is_before: &impl Fn(&T) -> bool) -> usize {
+    fn search(&self, time: i64, is_before: &impl Fn(&T) -> bool) -> usize {
         match self {
             RankedList::Leaf(items) => items.partition_point(is_before),
             RankedList::Branch(children) => {
-                let child = children[1..].partition_point(|child| is_before(&child.list[0]));
-                children[child].end - children[child].list.len() + children[child].list.search(is_before)
+                let starts_before = |child: &Child<T>| match child.from == time {
+                    true => is_before(&child.list[0]),
+                    false => child.from < time,
+                };
+                let child = children[1..].partition_point(starts_before);
+                let before = child.checked_sub(1).map_or(0, |before| children[before].end);
+                before + children[child].list.search(time, is_before)
             }
         }
     }
@@ -210,6 +226,12 @@ mod tests {
     use super::*;
     use crate::value::key::mix;
 
+    impl Timed for u64 {
+        fn time(&self) -> i64 {
+            *self as i64 / 8
+        }
+    }
+
     #[test]
     fn it_is_a_sorted_vector_as_it_grows_and_shrinks() {
         let mut list = RankedList::default();
@@ -219,7 +241,7 @@ mod tests {
             let grows = if step < 2000 { random % 4 > 0 } else { random.is_multiple_of(5) };
             let value = random >> 54;
             let index = plain.partition_point(|own| *own < value);
-            assert_eq!(list.partition_point(|own| *own < value), index);
+            assert_eq!(list.partition_point(value.time(), |own| *own < value), index);
             assert_eq!(list.partition_point_near(plain.len() / 3, |own| *own < value), index);
             if grows {
                 plain.insert(index, value);

@@ -4,7 +4,7 @@
 //! at which that changes are listed as *flips*, so that a cursor finds the changes without a look at every event.
 
 use super::OPEN;
-use super::ranked_list::RankedList;
+use super::ranked_list::{RankedList, Timed};
 use super::window_state::WindowState;
 use crate::fold::live::SortKey;
 use crate::spec::{Gap, Window};
@@ -24,6 +24,18 @@ pub struct Flip {
     pub moment: i64,
     pub disappears: bool,
     pub event: SortKey,
+}
+
+impl Timed for Flip {
+    fn time(&self) -> i64 {
+        self.moment
+    }
+}
+
+impl Timed for Event {
+    fn time(&self) -> i64 {
+        self.window_time()
+    }
 }
 
 impl Event {
@@ -74,12 +86,12 @@ impl Timeline {
     }
 
     pub fn flips_before(&self, instant: i64) -> usize {
-        self.flips.partition_point(|flip| flip.moment < instant)
+        self.flips.partition_point(instant, |_| false)
     }
 
     /// The index at which an event is, or would be.
     pub fn index_for(&self, sort_key: &SortKey) -> usize {
-        self.events.partition_point(|own| own.sort_key < *sort_key)
+        self.events.partition_point(sort_key.window_time, |own| own.sort_key < *sort_key)
     }
 
     pub fn find(&self, sort_key: &SortKey) -> Option<usize> {
@@ -89,13 +101,13 @@ impl Timeline {
 
     pub fn list_flips_of(&mut self, index: usize) {
         for flip in self.events[index].flips(self.looks_ahead) {
-            self.flips.insert(self.flips.partition_point(|own| *own < flip), flip);
+            self.flips.insert(self.flips.partition_point(flip.moment, |own| *own < flip), flip);
         }
     }
 
     pub fn unlist_flips_of(&mut self, index: usize) {
         for flip in self.events[index].flips(self.looks_ahead) {
-            let listed = self.flips.partition_point(|own| *own < flip);
+            let listed = self.flips.partition_point(flip.moment, |own| *own < flip);
             if listed < self.flips.len() && self.flips[listed] == flip {
                 self.flips.remove(listed);
             }

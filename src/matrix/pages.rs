@@ -128,12 +128,12 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
-/// Snappy is slowest where it saves least, so a page is searched for repeats only if that takes two fifths off a sample
-/// of it.
+/// Snappy is slowest where it saves least, so a chunk's data pages are searched for repeats only if that takes a third
+/// off a sample of them.
 fn shrinks(page: &[u8], snappy: &mut snap::raw::Encoder) -> bool {
-    const SAMPLE_BYTES: usize = 4 << 10;
+    const SAMPLE_BYTES: usize = 32 << 10;
     let sample = &page[page.len().saturating_sub(SAMPLE_BYTES)..];
-    snappy.compress_vec(sample).is_ok_and(|packed| 5 * packed.len() <= 3 * sample.len())
+    snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len())
 }
 
 /// What comes before some bytes to make them a Snappy stream of one literal: their length, and the literal's.
@@ -252,10 +252,12 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
     let mut sink = TrackedWrite::new(Vec::with_capacity(room));
     let mut writer = SerializedPageWriter::new(&mut sink);
     let mut specs = Vec::new();
+    let mut sample_shrinks = None;
     let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
         let size = body.len();
         let mut stored = body;
-        if size < MOST_UNSAMPLED || shrinks(&stored, &mut snappy) {
+        let is_sampled = size >= MOST_UNSAMPLED && page(Bytes::new()).is_data_page();
+        if !is_sampled || *sample_shrinks.get_or_insert_with(|| shrinks(&stored, &mut snappy)) {
             packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
             let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
             stored.clear();

@@ -71,3 +71,22 @@ fn the_rows_of_a_snapshot_stream() {
     let project = Project::new([("spec.toml", &*spec), ("e.csv", &*format!("t,x\n{keys}"))]);
     project.run(&["build", "spec.toml", "-o", "-"]).refused(&["1,000,000,000", "--max-rows"]);
 }
+
+#[test]
+fn the_ticks_of_a_snapshot_are_counted_before_any_is_made() {
+    let ticks = "snapshots.s = { from = 'e', key = 'x', every = 'hour', start = '2025-01-01', end = '9999-01-01' }";
+    let project =
+        Project::new([("spec.toml", &*format!("{SOURCE}{ticks}\nmatrix = {{ from = 's' }}")), ("e.csv", LOG)]);
+    project.run(&["build", "spec.toml", "-o", "-", "--max-rows", "1000"]).refused(&["139,796,616 rows", "1,000"]);
+}
+
+#[test]
+fn the_keys_of_a_map_in_json_are_read_only_by_name() {
+    let line = |row: u32| format!("{{\"t\":\"2025-01-01T00:00Z\",\"x\":1,\"seen\":{{\"page{row}\":{row}}}}}\n");
+    let log: String = (0..400).map(line).collect();
+    let spec = format!("{}{}", SOURCE.replace("csv", "jsonl"), selecting("seen.page399"));
+    let project = Project::new([("spec.toml", &*spec), ("e.jsonl", &*log)]);
+    assert!(project.run(&["build", "spec.toml", "-o", "-"]).succeeded().stdout.ends_with(",399\n"));
+    let peeked = project.run(&["peek", "spec.toml", "e"]).succeeded();
+    assert!(peeked.stderr.contains("that few records have") && !peeked.stdout.contains("page7"));
+}

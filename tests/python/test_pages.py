@@ -14,6 +14,8 @@ matrix.select = [
   "n", "s", "n % 2 AS bit", "n % 1000 - 500 AS narrow", "n * 1000003 AS wide", "n / 7 AS x", "n % 3 / 2 AS few",
   "7 AS same", "if(n < 0, n, NULL) AS none", "if(n < 50, s, NULL) AS early", "lpad(s, 99, 'é') AS long",
   "s || n AS own", "sqrt(n) AS noise", "n % 900 * 1000003 AS sparse", "if(n % 2 = 0, n % 700 / 7, NULL) AS prices",
+  "n % 3 = 0 AS flag", "n < 0 AS never", "n >= 0 AS always", "date(event_time + n % 50 * interval '1d') AS day",
+  "date(event_time + n * interval '1d') AS far", "if(n < 30000, 0, 1) AS steps",
 ]
 """
 

@@ -1,5 +1,7 @@
 //! Tells from bounds alone whether events are in none of a batch's windows, or in all of them.
 
+use std::ops::Range;
+
 use crate::engine::row_batch::{NEVER, TimeColumns};
 use crate::plan::Fold;
 
@@ -83,12 +85,15 @@ pub struct EventBounds {
 
 impl EventBounds {
     pub fn of(events: &[TimedRow]) -> EventBounds {
-        EventBounds {
-            window_time: events.iter().map(|event| event.window_time).collect(),
-            last_row: events.iter().map(|event| event.row).max().unwrap_or(0),
-            known: events.iter().map(|event| event.known).collect(),
-            replaced: events.iter().map(|event| event.replaced).collect(),
+        let none = Bounds::from_iter([]);
+        let mut all = EventBounds { window_time: none, last_row: 0, known: none, replaced: none };
+        for event in events.iter().map(TimedRow::bounds) {
+            all.window_time = all.window_time.union(event.window_time);
+            all.last_row = all.last_row.max(event.last_row);
+            all.known = all.known.union(event.known);
+            all.replaced = all.replaced.union(event.replaced);
         }
+        all
     }
 
     /// Bounds for those of the events that are never replaced.
@@ -125,31 +130,15 @@ impl EdgeBounds {
         }
     }
 
-    /// Widens those of some batches in turn, until no bound goes back from one batch to the next.
-    pub fn make_ascending(batches: &mut [EdgeBounds]) {
-        for later in 1..batches.len() {
-            let [before, own] = &mut batches[later - 1..=later] else { continue };
-            own.start.max = own.start.max.max(before.start.max);
-            own.end.max = own.end.max.max(before.end.max);
-            own.known_before.max = own.known_before.max.max(before.known_before.max);
-        }
-        for later in (1..batches.len()).rev() {
-            let [own, after] = &mut batches[later - 1..=later] else { continue };
-            (own.start.min, own.first_row) = (own.start.min, own.first_row).min((after.start.min, after.first_row));
-            own.end.min = own.end.min.min(after.end.min);
-            own.known_before.min = own.known_before.min.min(after.known_before.min);
-        }
-    }
-
     /// Whether no lookup has reached any of the events yet.
     #[inline]
-    pub fn is_before(&self, events: &EventBounds) -> bool {
+    fn is_before(&self, events: &EventBounds) -> bool {
         (events.window_time.min >= self.end.max) | (events.known.min >= self.known_before.max)
     }
 
     /// Whether every lookup has left all of them behind.
     #[inline]
-    pub fn is_past(&self, events: &EventBounds) -> bool {
+    fn is_past(&self, events: &EventBounds) -> bool {
         ((events.window_time.max, events.last_row) < (self.start.min, self.first_row))
             | (events.replaced.max < self.known_before.min)
     }
@@ -162,13 +151,57 @@ impl EdgeBounds {
 
     /// Whether all are visible to every lookup, wherever its window starts.
     pub fn sees_all(&self, events: &EventBounds) -> bool {
-        events.window_time.max < self.end.min
-            && events.known.max < self.known_before.min
-            && events.replaced.min >= self.known_before.max
+        (events.window_time.max < self.end.min)
+            & (events.known.max < self.known_before.min)
+            & (events.replaced.min >= self.known_before.max)
     }
 
     /// Whether all are in every lookup's window.
     pub fn holds_all(&self, events: &EventBounds) -> bool {
-        self.sees_all(events) && events.window_time.min >= self.start.max
+        self.sees_all(events) & (events.window_time.min >= self.start.max)
+    }
+}
+
+/// The [`EdgeBounds`] of batches in turn, none of which goes back, laid out to be searched.
+pub struct AscendingEdges {
+    pub batches: Vec<EdgeBounds>,
+    latest_ends: Vec<i64>,
+    latest_known: Vec<i64>,
+    earliest_starts: Vec<(i64, u32)>,
+    earliest_known: Vec<i64>,
+}
+
+impl AscendingEdges {
+    /// Widens the bounds as far as it takes.
+    pub fn new(mut batches: Vec<EdgeBounds>) -> AscendingEdges {
+        for later in 1..batches.len() {
+            let [before, own] = &mut batches[later - 1..=later] else { continue };
+            own.start.max = own.start.max.max(before.start.max);
+            own.end.max = own.end.max.max(before.end.max);
+            own.known_before.max = own.known_before.max.max(before.known_before.max);
+        }
+        for later in (1..batches.len()).rev() {
+            let [own, after] = &mut batches[later - 1..=later] else { continue };
+            (own.start.min, own.first_row) = (own.start.min, own.first_row).min((after.start.min, after.first_row));
+            own.end.min = own.end.min.min(after.end.min);
+            own.known_before.min = own.known_before.min.min(after.known_before.min);
+        }
+        AscendingEdges {
+            latest_ends: batches.iter().map(|batch| batch.end.max).collect(),
+            latest_known: batches.iter().map(|batch| batch.known_before.max).collect(),
+            earliest_starts: batches.iter().map(|batch| (batch.start.min, batch.first_row)).collect(),
+            earliest_known: batches.iter().map(|batch| batch.known_before.min).collect(),
+            batches,
+        }
+    }
+
+    /// The batches that are neither before an event nor past it. The four searches do not wait for each other.
+    #[inline]
+    pub fn that_may_see(&self, event: &TimedRow) -> Range<usize> {
+        let reached = self.latest_ends.partition_point(|end| *end <= event.window_time);
+        let known = self.latest_known.partition_point(|before| *before <= event.known);
+        let left = self.earliest_starts.partition_point(|start| *start <= (event.window_time, event.row));
+        let replaced = self.earliest_known.partition_point(|before| *before <= event.replaced);
+        reached.max(known)..left.min(replaced)
     }
 }

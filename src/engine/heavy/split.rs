@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::HeavyWindow;
-use super::bounds::{EdgeBounds, TimedRow};
+use super::bounds::{AscendingEdges, EdgeBounds, TimedRow};
 use super::event_set::{EventSet, NamedColumns};
 use super::scope::Scope;
+use crate::series::memory_pool::MemoryPool;
 use crate::series::{Routing, Series};
 use crate::value::{Column, Type};
 
@@ -24,7 +25,7 @@ type Parts = (usize, usize);
 
 /// What the pass has found so far.
 struct Split {
-    edges: Vec<EdgeBounds>,
+    edges: AscendingEdges,
     /// For each part, pieces of the columns of its scope, and last of their rows.
     crossing: Vec<Vec<Vec<Series>>>,
     copies: usize,
@@ -44,13 +45,14 @@ impl HeavyWindow<'_> {
         let events = self.scope.events.series[0].len();
         let step = lookups.len().div_ceil((2 * events / self.target_events).clamp(4, MOST_PARTS));
         let parts = Vec::from_iter(lookups.clone().step_by(step).map(|start| start..lookups.end.min(start + step)));
-        let mut edges = Vec::from_iter(parts.iter().map(|part| self.edges_of(part.clone())));
-        EdgeBounds::make_ascending(&mut edges);
+        let edges = AscendingEdges::new(parts.iter().map(|part| self.edges_of(part.clone())).collect());
         let mut split = Split { crossing: vec![Vec::new(); parts.len()], edges, copies: 0, cores: BTreeMap::new() };
-        for places in self.runs_of_tiles(&split.edges) {
+        for places in self.runs_of_tiles(&split.edges.batches) {
             self.add_to_split(&mut split, places);
             let in_cores: usize = split.cores.values().map(EventSet::len).sum();
-            if split.copies > MOST_COPIES * events || in_cores > self.most_events / 2 {
+            let core_bytes: usize = split.cores.values().map(EventSet::bytes).sum();
+            let cores_fit = in_cores <= self.most_events / 2 && core_bytes <= MemoryPool::current().work();
+            if split.copies > MOST_COPIES * events || !cores_fit {
                 self.may_split = false;
                 return;
             }
@@ -86,13 +88,12 @@ impl HeavyWindow<'_> {
     fn add_to_split(&self, split: &mut Split, places: Range<usize>) {
         let (loaded, timed) = self.scope.load(self.fold, places);
         let counted = loaded.counted(self.fold);
-        let edges = &split.edges;
+        let edges = &split.edges.batches;
         let mut crossing: Vec<Vec<TimedRow>> = vec![Vec::new(); edges.len()];
         let mut cores: Vec<Vec<TimedRow>> = vec![Vec::new(); edges.len() * edges.len()];
         for event in timed {
             let bounds = event.bounds();
-            let first = edges.partition_point(|part| part.is_before(&bounds));
-            let mut held = first..first + edges[first..].partition_point(|part| !part.is_past(&bounds));
+            let mut held = split.edges.that_may_see(&event);
             while !held.is_empty() && !edges[held.start].holds_all(&bounds) {
                 crossing[held.start].push(event);
                 held.start += 1;

@@ -184,27 +184,47 @@ fn segment_tree<F: Fold>(fold: &F, events: SweptEvents<'_>, flips: &Flips, windo
     let mut levels: Vec<Vec<F::State>> =
         (0..tree_height(windows)).map(|level| vec![fold.identity(); (events.len >> level) + 2]).collect();
     let mut exists = vec![false; events.len];
-    let mut stale_nodes = Vec::new();
+    let mut flipped = Vec::new();
     let mut flips_done = 0;
+    let mut states: Vec<F::State> = windows.iter().map(|_| fold.identity()).collect();
     for lookup in 0..flips.lookups() {
-        stale_nodes.clear();
+        flipped.clear();
         for event in flips.step(&mut flips_done, lookup) {
             exists[event] ^= true;
             levels[0][event] = if exists[event] { events.prepare(fold, event) } else { fold.identity() };
-            stale_nodes.push(event);
+            flipped.push(event);
         }
-        for level in 1..levels.len() {
-            for node in &mut stale_nodes {
-                *node /= 2;
-            }
-            stale_nodes.dedup();
-            for node in &stale_nodes {
-                levels[level][*node] = fold.combine(&levels[level - 1][2 * node], &levels[level - 1][2 * node + 1]);
+        if flipped.len() * levels.len() > events.len {
+            mend_tree(fold, &mut levels);
+        } else {
+            for leaf in &flipped {
+                mend_path(fold, &mut levels, *leaf);
             }
         }
-        for window in &mut *windows {
-            window.put(lookup, fold, &query_tree(fold, &levels, window.ranges.of(lookup)));
+        for (window, state) in windows.iter_mut().zip(&mut states) {
+            let range = window.ranges.of(lookup);
+            if lookup == 0 || !flipped.is_empty() || range != window.ranges.of(lookup - 1) {
+                *state = query_tree(fold, &levels, range);
+            }
+            window.put(lookup, fold, state);
         }
+    }
+}
+
+fn mend_tree<F: Fold>(fold: &F, levels: &mut [Vec<F::State>]) {
+    for level in 1..levels.len() {
+        let [below, nodes] = &mut levels[level - 1..=level] else { continue };
+        for (node, [left, right]) in nodes.iter_mut().zip(below.as_chunks().0) {
+            *node = fold.combine(left, right);
+        }
+    }
+}
+
+#[inline]
+fn mend_path<F: Fold>(fold: &F, levels: &mut [Vec<F::State>], leaf: usize) {
+    for level in 1..levels.len() {
+        let node = leaf >> level;
+        levels[level][node] = fold.combine(&levels[level - 1][2 * node], &levels[level - 1][2 * node + 1]);
     }
 }
 

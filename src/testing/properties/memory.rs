@@ -168,8 +168,7 @@ proptest! {
             let to = Destination::File { path: &folder.path().join(case.output), force: true };
             job.build(to, false, &Silent, &mut Vec::new())
         });
-        eprintln!("PEAK {} {case:?}", account.peak() >> 20);
-        prop_assert!(account.peak() <= BUDGET + 99 * ALLOWANCE, "it took {} MiB", account.peak() >> 20);
+        prop_assert!(account.peak() <= BUDGET + ALLOWANCE, "it took {} MiB", account.peak() >> 20);
 
         let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
         let with_memory_to_spare = job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).unwrap();

@@ -10,6 +10,7 @@ mod served;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
+use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::fold::{self, Form, Probe, Setting};
@@ -322,29 +323,53 @@ fn as_of_joins_agree_with_the_reference() {
     });
 }
 
+/// The hash of some folds over all of a log, as one key. With a grain it is too large to load.
+fn hash_of_one_key(log: &str, timing: &str, windows: &str, select: &[&str], grain: Option<usize>) -> Result<String> {
+    let spec = format!(
+        "sources.e = {{ path = 'e.csv', time = 't', {timing} }}
+        features.f = {{ from = 'e', windows = {windows}, select = {select:?} }}
+        matrix = {{ from = 'e', where = 'y < 3', select = 'f.*' }}"
+    );
+    MemoryPool::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let job = open(folder.path(), &spec, &[("e.csv", log)], Request::default());
+        let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
+        Ok(job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent)?.matrix.hashes().matrix.to_string())
+    })
+}
+
+/// 600 rows, of which so many share each time. Two share each `id`.
+fn log_of_one_key(tied: i64) -> String {
+    let line = |row: i64| {
+        format!("{},{},{},{}\n", 1_735_689_600 + 60 * (row / tied), row as f64 / 7.0, row * row % 11, row / 2)
+    };
+    format!("t,x,y,id\n{}", (0..600).map(line).collect::<String>())
+}
+
 #[test]
 fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
-    let line = |row: i64| format!("{},{},{}\n", 1_735_689_600 + 60 * row, row as f64 / 7.0, row * row % 11);
-    let log = format!("t,x,y\n{}", (0..600).map(line).collect::<String>());
-    let build = |windows: &str, select: &[&str], grain: Option<usize>| {
-        let spec = format!(
-            "sources.e = {{ path = 'e.csv', time = 't', known_at = \"t + y * interval '9min'\" }}
-            features.f = {{ from = 'e', windows = {windows}, select = {select:?} }}
-            matrix = {{ from = 'e', where = 'y = 0', select = 'f.*' }}"
-        );
-        MemoryPool::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
-            let folder = tempfile::tempdir().unwrap();
-            let job = open(folder.path(), &spec, &[("e.csv", &log)], Request::default());
-            let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
-            job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent).map(|folded| folded.matrix.hashes().matrix)
-        })
-    };
+    let log = log_of_one_key(1);
+    let late = "known_at = \"t + y * interval '9min'\"";
     let small =
         ["stddev(x) AS a", "median(y) AS b", "first(x) AS c", "max(x) AS d", "approx_quantile(x + 900, 0.3) AS e"];
-    let windows = "['all', '7h', 'last20']";
-    assert_eq!(build(windows, &small, Some(4)).unwrap(), build(windows, &small, None).unwrap());
-    let refusal = build("'all'", &["median(x) AS m"], Some(4)).unwrap_err().0.remove(0);
+    let hash = |grain| hash_of_one_key(&log, late, "['all', '7h', 'last20']", &small, grain).unwrap();
+    assert_eq!(hash(Some(4)), hash(None));
+    let refusal = hash_of_one_key(&log, late, "'all'", &["median(x) AS m"], Some(4)).unwrap_err().0.remove(0);
     assert!(refusal.message.contains("`median(x)`") && refusal.help[0].contains("approx_quantile"));
+}
+
+#[test]
+fn so_does_one_whose_rows_are_corrected_long_after_their_time() {
+    let timing = "known_at = \"t + (id * 37 + y * 50) % 400 * interval '1min'\", id = 'id', versions = true";
+    let select = ["sum(x) AS a", "max(x) AS b", "last(x) AS c", "mode(y) AS d"];
+    let hash = |grain| hash_of_one_key(&log_of_one_key(2), timing, "['all', '3h']", &select, grain).unwrap();
+    assert_eq!(hash(Some(6)), hash(None));
+}
+
+#[test]
+fn last_n_loads_only_its_own_of_the_rows_that_tie() {
+    let hash = |grain| hash_of_one_key(&log_of_one_key(200), "planned = false", "'last5'", &["sum(x) AS a"], grain);
+    assert_eq!(hash(Some(4)).unwrap(), hash(None).unwrap());
 }
 
 macro_rules! for_each_kind {
