@@ -134,6 +134,10 @@ pub struct Options {
     pub since: Option<String>,
     pub until: Option<String>,
     pub verbatim: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_labels: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

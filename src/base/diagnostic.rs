@@ -70,6 +70,8 @@ pub enum Topic {
     Leak(Vec<String>),
     /// It refuses a file that this line of its source would most likely mend.
     LacksOption(String),
+    /// A path of the spec leads to no file.
+    NoFiles,
 }
 
 impl Diagnostic {

@@ -10,7 +10,7 @@ use crate::job::init;
 use crate::spec::When;
 use crate::time::duration::Duration;
 use crate::time::iso;
-use crate::workflow::Request;
+use crate::workflow::{Request, Scoring};
 
 /// Point-in-time training data from event logs.
 #[derive(Parser)]
@@ -50,6 +50,8 @@ pub enum Command {
     Build {
         #[command(flatten)]
         run: Run,
+        #[command(flatten)]
+        scoring: ScoringOptions,
         /// The matrix: a .parquet, .csv or .arrow file, or - for CSV on stdout
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
@@ -67,7 +69,7 @@ pub enum Command {
     Audit(Audit),
     /// Show the events behind a row's cells, and the nearest ones left out
     Explain(Explain),
-    /// Compare two matrices, and say why they differ
+    /// Compare two matrices, and say why they differ; or two specs, with no build
     Diff(Diff),
     /// Recompute a matrix's hash, and name the columns that were altered; or hold a journal's answers against a build
     Verify {
@@ -86,10 +88,13 @@ pub enum Command {
     },
     /// Take live events over HTTP, and answer with the features that a build would give
     Serve(Serve),
-    /// Compile a spec, and list each column with its type, what it reads and what delays it
+    /// Compile a spec, and list each column with its type, what it reads, how far back, and what delays it
     Check {
         #[command(flatten)]
         run: Run,
+        /// Go by the declared types alone, and look for no file
+        #[arg(long)]
+        no_data: bool,
         /// Print the plan as a Mermaid flowchart
         #[arg(long)]
         graph: bool,
@@ -227,9 +232,9 @@ fn delay(text: &str) -> Result<i64, String> {
 
 #[derive(Args)]
 pub struct Diff {
-    /// The older matrix: a .parquet, .csv or .arrow file
+    /// The older matrix, a .parquet, .csv or .arrow file; or the older spec, a .toml file or - for stdin
     pub a: PathBuf,
-    /// The newer matrix
+    /// The newer one
     pub b: PathBuf,
     /// The columns that identify a row [default: event_time and the ids]
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
@@ -243,6 +248,12 @@ pub struct Diff {
     /// Exit with 0 if rows were appended or labels matured, and nothing else changed
     #[arg(long)]
     pub allow_append: bool,
+    /// Resolve both specs' relative data paths from this folder
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// Go by the specs' declared types alone, and look for no file
+    #[arg(long)]
+    pub no_data: bool,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
@@ -297,6 +308,8 @@ impl From<Init> for init::Options {
 pub struct Explain {
     #[command(flatten)]
     pub run: Run,
+    #[command(flatten)]
+    pub scoring: ScoringOptions,
     /// The row of the matrix, from 1
     #[arg(long, value_name = "N", required_unless_present = "id", value_parser = value_parser!(u64).range(1..))]
     pub row: Option<u64>,
@@ -325,12 +338,35 @@ pub struct Run {
     options: RunOptions,
 }
 
+#[derive(Args)]
+pub struct ScoringOptions {
+    /// Give a matrix of snapshots its rows at this one instant, with no labels, split or sample
+    #[arg(long, value_name = "TIME", value_parser = when, conflicts_with_all = ["since", "until"])]
+    at: Option<When>,
+    /// Leave out the labels, the split and the sample
+    #[arg(long)]
+    no_labels: bool,
+    /// With --at, go on even if a source is stale
+    #[arg(long, requires = "at")]
+    allow_stale: bool,
+}
+
+impl ScoringOptions {
+    pub fn request(self, run: Run) -> Request {
+        let ScoringOptions { at, no_labels, allow_stale } = self;
+        Request { scoring: Scoring { at, no_labels, allow_stale }, ..run.into() }
+    }
+}
+
 /// The options of every command that runs a spec.
 #[derive(Args)]
 pub struct RunOptions {
     /// Override one key of the spec, as in sources.payments.path=march.csv
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+    /// Remove one key or section of the spec, as in matrix.split
+    #[arg(long = "unset", value_name = "KEY")]
+    removals: Vec<String>,
     /// For the Python package: the Arrow file that carries a table of its `data`
     #[arg(long, hide = true, value_name = "NAME=FILE", value_parser = given)]
     given: Vec<(String, PathBuf)>,
@@ -363,9 +399,9 @@ fn when(text: &str) -> Result<When, &'static str> {
 
 impl RunOptions {
     pub fn request(self, spec: PathBuf) -> Request {
-        let RunOptions { overrides, given, data_dir, as_of, since, until, max_rows } = self;
+        let RunOptions { overrides, removals, given, data_dir, as_of, since, until, max_rows } = self;
         let settings = Settings { most_rows: max_rows, ..Settings::default() };
-        Request { spec, overrides, given, data_dir, as_of, since, until, shown: None, settings }
+        Request { spec, overrides, removals, given, data_dir, as_of, since, until, settings, ..Request::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod console;
+mod diff;
 mod memory;
 mod process;
 mod serve;
@@ -16,6 +17,7 @@ use anyhow::Context;
 use args::{Arguments, Command, Explain};
 use clap::{CommandFactory, Parser};
 use console::{Bar, Stdout};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::audit::explain::Extent;
@@ -27,7 +29,7 @@ use crate::job::explain::Which;
 use crate::job::{self, init};
 use crate::report::Rendered;
 use crate::workflow::{Job, Request};
-use crate::{diff, journal, report};
+use crate::{journal, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -66,6 +68,15 @@ enum Report {
     Aside(String),
 }
 
+/// A report as text, as JSON, or for Python as both.
+fn with_data(data: impl Serialize, text: String, json: bool, for_python: bool, warnings: &[Diagnostic]) -> String {
+    match (json, for_python) {
+        (_, true) => report::json(Rendered::new(data, &text, None), warnings),
+        (true, false) => report::json(data, warnings),
+        (false, false) => text,
+    }
+}
+
 fn run(
     command: Command,
     for_python: bool,
@@ -73,14 +84,15 @@ fn run(
     warnings: &mut Vec<Diagnostic>,
 ) -> anyhow::Result<Report> {
     Ok(Report::Result(match command {
-        Command::Build { run, output, verbatim, json, .. } if output == Path::new("-") => {
+        Command::Build { run, scoring, output, verbatim, json, .. } if output == Path::new("-") => {
             anyhow::ensure!(!json, "--json and `-o -` cannot share stdout: write the matrix to a file");
             let bar = Bar::new(!stdout.is_terminal);
-            let built = Job::open(&run.into())?.build(Destination::Stream(stdout), verbatim, &bar, warnings)?;
+            let built =
+                Job::open(&scoring.request(run))?.build(Destination::Stream(stdout), verbatim, &bar, warnings)?;
             return Ok(Report::Aside(report::build::text(&built, None)));
         }
-        Command::Build { run, output, verbatim, force, json } => {
-            let built = Job::open(&run.into())?.build(
+        Command::Build { run, scoring, output, verbatim, force, json } => {
+            let built = Job::open(&scoring.request(run))?.build(
                 Destination::File { path: &output, force },
                 verbatim,
                 &Bar::new(true),
@@ -97,34 +109,15 @@ fn run(
             }
         }
         Command::Audit(arguments) => return audit::run(arguments, for_python, warnings),
-        Command::Explain(Explain { run, row, id, column, events, depth, json }) => {
+        Command::Explain(Explain { run, scoring, row, id, column, events, depth, json }) => {
             let (usual_events, usual_depth) = if column.is_empty() { (3, 1) } else { (20, 3) };
             let extent = Extent { events: events.unwrap_or(usual_events), depth: depth.unwrap_or(usual_depth).into() };
             let which = id.map_or(Which::Row(row.unwrap_or(1)), Which::Id);
-            let row = Job::open(&run.into())?.explain(&which, &column, extent, &Bar::new(true), warnings)?;
-            if json { report::json(row, warnings) } else { report::explain::text(&row) }
+            let row = Job::open(&scoring.request(run))?.explain(&which, &column, extent, &Bar::new(true), warnings)?;
+            let text = report::explain::text(&row);
+            with_data(row, text, json, for_python, warnings)
         }
-        Command::Diff(args::Diff { a, b, key, label, tolerance, allow_append, json, markdown }) => {
-            let found = job::diff::run(
-                [&a, &b],
-                &diff::Options { keys: key, labels: label, tolerance },
-                &Bar::new(true),
-                warnings,
-            )?;
-            let text = match (json, markdown) {
-                _ if for_python => {
-                    let text = report::diff::text(&found);
-                    let markdown = Some(report::diff::markdown(&found));
-                    report::json(Rendered::new(&found, &text, markdown), warnings)
-                }
-                (true, _) => report::json(&found, warnings),
-                (_, true) => report::diff::markdown(&found),
-                _ => report::diff::text(&found),
-            };
-            let allowed =
-                found.verdict == diff::Verdict::Same || allow_append && found.verdict == diff::Verdict::Appended;
-            return Ok(Report::Verdict { text, bad: !allowed });
-        }
+        Command::Diff(arguments) => return diff::run(arguments, for_python, warnings),
         Command::Verify { matrix, data_dir, json, .. } if journal::is_journal(&matrix) => {
             let found = job::parity::check(&matrix, data_dir, &Bar::new(true), warnings)?;
             let text = if json { report::json(&found, warnings) } else { report::verify::journal(&found) };
@@ -142,17 +135,18 @@ fn run(
             let text = if json { report::json(&found, warnings) } else { report::verify::text(&found) };
             return Ok(Report::Verdict { text, bad: !found.ok });
         }
-        Command::Check { run, graph, json } => {
-            let job = Job::open(&run.into())?;
+        Command::Check { run, no_data, graph, json } => {
+            let job = job::check::open(&run.into(), no_data, warnings)?;
             let plan = job.check(&Bar::new(true), warnings)?;
             match (graph, json) {
                 (true, true) => report::json(json!({ "graph": report::graph::mermaid(&job.spec, &plan) }), warnings),
                 (true, false) => report::graph::mermaid(&job.spec, &plan),
-                (false, true) => report::json(
-                    json!({ "columns": job.facts(&plan), "descriptions": job.spec.descriptions }),
-                    warnings,
-                ),
-                (false, false) => report::check::text(&job.facts(&plan), &job.spec.descriptions),
+                (false, _) => {
+                    let columns = job.facts(&plan);
+                    let text = report::check::text(&columns, &job.spec.descriptions);
+                    let data = json!({ "columns": columns, "descriptions": job.spec.descriptions });
+                    with_data(data, text, json, for_python, warnings)
+                }
             }
         }
         Command::Peek { run, stream, rows, json } => {

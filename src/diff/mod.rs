@@ -4,6 +4,7 @@ mod causes;
 mod cells;
 mod rows;
 mod schema;
+pub mod specs;
 
 pub use causes::Cause;
 pub use cells::Cells;

@@ -53,6 +53,8 @@ impl Job {
                 [path.into(), beside(path, MANIFEST), beside(path, REJECTS)]
                     .iter()
                     .try_for_each(|path| self.refuse_input(path))?;
+                let folder = path.parent().unwrap_or(Path::new(""));
+                storage::make_folder(folder).doing(|| format!("make the folder {}", folder.display()))?;
                 staged::clear_leftovers(path);
                 if let Some(manifest) = (!force).then(|| self.up_to_date(path, verbatim, meter)).flatten() {
                     self.warn_again(&manifest, meter, warnings)?;
@@ -101,6 +103,7 @@ impl Job {
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
         let plan = self.plan(&logs)?;
+        self.refuse_stale(&plan, &logs)?;
         warnings.extend(crate::workflow::completeness(&plan, &logs));
         let folded = self.fold(&plan, &mut logs, meter)?;
         let hashing = folded.matrix.hashing();

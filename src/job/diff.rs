@@ -1,14 +1,17 @@
-//! `diff`: reads two matrices and their manifests.
+//! `diff`: reads two matrices and their manifests, or compiles two specs.
 
 use std::path::Path;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
+use crate::diff::specs::{self, SpecColumn, SpecDiff, SpecSide};
 use crate::diff::{self, Diff, Options, Side};
 use crate::manifest::Manifest;
 use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{MANIFEST, beside};
+use crate::plan::Output;
+use crate::workflow::Request;
 use crate::workflow::definitions::make_comparable;
 
 pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Diff> {
@@ -66,4 +69,33 @@ pub fn run(paths: [&Path; 2], options: &Options, meter: &dyn Meter, warnings: &m
         make_comparable(one, other);
     }
     diff::compare(&if first == 0 { [one, other] } else { [other, one] }, options, meter)
+}
+
+/// `no_data` is as for `check`.
+pub fn of_specs(
+    requests: [Request; 2],
+    no_data: bool,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<SpecDiff> {
+    let mut compile = |request: &Request| -> Result<SpecSide> {
+        let job = super::check::open(request, no_data, warnings)?;
+        let logs = job.read_types(meter, &mut Vec::new());
+        let plan = job.plan(&logs)?;
+        let definitions = job.definitions(&plan, &logs);
+        let sections = plan.sections_behind();
+        let column = |output: &Output| SpecColumn {
+            name: output.name.clone(),
+            ty: plan.graph[output.node].ty.to_string(),
+            role: output.role.name(),
+            entry: output.span.as_str().into(),
+            definition: definitions[output.node.index()],
+            sections: sections[output.node.index()].iter().map(|section| job.section_title(*section)).collect(),
+        };
+        let columns = plan.outputs.iter().map(column).collect();
+        Ok(SpecSide { path: request.spec.display().to_string(), spec: job.unread_spec(), columns })
+    };
+    let found = specs::compare(compile(&requests[0])?, compile(&requests[1])?);
+    warnings.dedup();
+    Ok(found)
 }

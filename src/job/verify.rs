@@ -16,7 +16,7 @@ use crate::source::files;
 use crate::spec::When;
 use crate::time::iso;
 use crate::workflow::recorded::{changed_inputs, pinned};
-use crate::workflow::{Job, Request};
+use crate::workflow::{Job, Request, Scoring};
 
 #[derive(Serialize)]
 pub struct Verified {
@@ -185,6 +185,7 @@ fn build_again(
         as_of: when(&options.as_of),
         since: when(&options.since),
         until: when(&options.until),
+        scoring: Scoring { at: when(&options.at), no_labels: options.no_labels, allow_stale: true },
         settings,
         ..Request::default()
     };

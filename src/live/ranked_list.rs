@@ -238,7 +238,7 @@ mod tests {
         let mut plain: Vec<u64> = Vec::new();
         for step in 0..4000 {
             let random = mix(step + 1);
-            let grows = if step < 2000 { random % 4 > 0 } else { random.is_multiple_of(5) };
+            let grows = if step < 2000 { !random.is_multiple_of(4) } else { random.is_multiple_of(5) };
             let value = random >> 54;
             let index = plain.partition_point(|own| *own < value);
             assert_eq!(list.partition_point(value.time(), |own| *own < value), index);

@@ -6,6 +6,7 @@
 mod copy;
 pub mod digest;
 mod lineage;
+mod lookback;
 mod node;
 mod requests;
 mod rewrite;
@@ -19,6 +20,7 @@ use std::ops::Index;
 pub use copy::{Copier, Given};
 use hashbrown::HashMap;
 pub use lineage::Section;
+pub use lookback::Lookback;
 pub use node::{Lateness, Lineage, Recompute, RowsNeeded};
 pub use requests::RequestPath;
 pub use schedule::Runtime;
@@ -259,6 +261,8 @@ pub struct Ticks {
     pub span: (i64, i64),
     /// Constants. No tick is over a microsecond after any of them, and there is none if one is null.
     pub complete_until: Vec<Id>,
+    /// The instant of `--at`. It is a tick, and the last one, whatever the rest says.
+    pub at: Option<i64>,
     pub within: Option<Duration>,
     pub zone: Zone,
 }
@@ -267,7 +271,7 @@ impl Ticks {
     /// The last instant that may have a tick, given the value of each constant.
     pub fn last(&self, value: impl Fn(Id) -> Value) -> i64 {
         let after = |id: &Id| value(*id).word().map_or(i64::MIN, |complete| complete + 1);
-        self.complete_until.iter().map(after).fold(self.span.1, i64::min)
+        self.at.unwrap_or_else(|| self.complete_until.iter().map(after).fold(self.span.1, i64::min))
     }
 }
 

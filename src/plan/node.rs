@@ -81,7 +81,7 @@ impl Node {
 }
 
 impl Op {
-    fn inputs(&self) -> Vec<Id> {
+    pub(super) fn inputs(&self) -> Vec<Id> {
         match self {
             Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick | Op::Place => Vec::new(),
             Op::Merge(inputs) => inputs

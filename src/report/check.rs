@@ -7,10 +7,17 @@ use crate::job::check::ColumnFacts;
 use crate::spec::Description;
 
 pub fn text(columns: &[ColumnFacts], descriptions: &[Description]) -> String {
-    let header = ["column", "type", "role", "reads", "delayed by"].map(String::from).into();
+    let header = ["column", "type", "role", "looks back", "reads", "delayed by"].map(String::from).into();
     let row = |column: &ColumnFacts| {
         let delays = column.delayed_by.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-        vec![column.name.clone(), column.ty.clone(), column.role.into(), reads(&column.reads), delays]
+        vec![
+            column.name.clone(),
+            column.ty.clone(),
+            column.role.into(),
+            column.looks_back.clone(),
+            reads(&column.reads),
+            delays,
+        ]
     };
     let mut text = table("", &[header].into_iter().chain(columns.iter().map(row)).collect::<Vec<_>>());
     if !descriptions.is_empty() {

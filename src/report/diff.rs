@@ -1,21 +1,14 @@
-//! The differences between two matrices, as text or as Markdown. Both are drawn from one outline.
+//! The differences between two matrices.
 
-use super::{Tone, table};
+use super::Tone;
+use super::outline::{Outline, Section};
 use crate::base::diagnostic::{counted, grouped, listed};
-use crate::base::printable::escape;
 use crate::diff::{Cause, Cells, Diff, Rows, Verdict};
 use crate::value::Value;
 
 /// The JSON report has them all.
 const MOST_LINES: usize = 40;
 const COLUMNS_WITH_EXAMPLES: usize = 6;
-
-struct Section {
-    title: &'static str,
-    /// The first is a header if `headed`.
-    rows: Vec<Vec<String>>,
-    headed: bool,
-}
 
 fn headline(diff: &Diff) -> (Tone, &'static str, String) {
     let Diff { a, b, .. } = diff;
@@ -168,57 +161,7 @@ fn sections(diff: &Diff) -> Vec<Section> {
     sections.into_iter().filter_map(section).collect()
 }
 
-pub fn text(diff: &Diff) -> String {
-    let (tone, verdict, rest) = headline(diff);
-    let alarms = alarms(diff).into_iter().map(|alarm| format!("\n{}\n", escape(&alarm)));
-    let sections = sections(diff)
-        .into_iter()
-        .map(|section| format!("\n{}\n{}", Tone::Plain.paint(section.title), table("  ", &section.rows)));
-    [format!("{}: {}\n", tone.paint(verdict), escape(&rest))].into_iter().chain(alarms).chain(sections).collect()
-}
-
-/// Text that Markdown shows as it is: no markup, HTML, link or mention comes of it.
-fn plain(text: &str) -> String {
-    let escaped = escape(text).into_owned();
-    let letters: Vec<char> = escaped.chars().collect();
-    let spell = |(at, letter): (usize, &char)| {
-        let within_word = at > 0
-            && letters[at - 1].is_alphanumeric()
-            && letters.get(at + 1).is_some_and(|next| next.is_alphanumeric());
-        match letter {
-            '_' if within_word => "_".into(),
-            '<' | '>' | '&' => format!("&{};", ["lt", "gt", "amp"]["<>&".find(*letter).unwrap_or(2)]),
-            // A zero-width space keeps these from becoming a mention or a link.
-            '@' | '#' => format!("{letter}&#8203;"),
-            ':' if letters.get(at + 1) == Some(&'/') => ":&#8203;".into(),
-            '.' if letters[..at].ends_with(&['w', 'w', 'w']) => "&#8203;.".into(),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '!' => format!("\\{letter}"),
-            _ => letter.to_string(),
-        }
-    };
-    letters.iter().enumerate().map(spell).collect()
-}
-
-pub fn markdown(diff: &Diff) -> String {
-    let (_, verdict, rest) = headline(diff);
-    // The backticks of a message only mark names. Those of a value are its own.
-    let prose = |text: &str| plain(&text.replace('`', ""));
-    let mut text = format!("**{verdict}**: {}\n", plain(&rest));
-    text.extend(alarms(diff).iter().map(|alarm| format!("\n> {}\n", prose(alarm))));
-    for Section { title, mut rows, headed } in sections(diff) {
-        rows.splice(..0, (!headed).then(|| vec![String::new(); 2]));
-        let line = |row: &Vec<String>| {
-            format!(
-                "| {} |\n",
-                row.iter().map(|cell| if headed { plain(cell) } else { prose(cell) }).collect::<Vec<_>>().join(" | ")
-            )
-        };
-        text += &format!(
-            "\n### {title}\n\n{}{}|\n{}",
-            line(&rows[0]),
-            "| --- ".repeat(rows[0].len()),
-            rows[1..].iter().map(line).collect::<String>()
-        );
-    }
-    text
+pub fn outline(diff: &Diff) -> Outline {
+    let (tone, verdict, summary) = headline(diff);
+    Outline { tone, verdict, summary, alarms: alarms(diff), sections: sections(diff) }
 }

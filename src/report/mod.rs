@@ -7,7 +7,9 @@ pub mod diagnostic;
 pub mod diff;
 pub mod explain;
 pub mod graph;
+pub mod outline;
 pub mod peek;
+pub mod spec_diff;
 pub mod verify;
 
 use std::borrow::Cow;

@@ -83,7 +83,7 @@ impl Resolver<'_> {
             (Stream::Source(source), _) if let Some(timing) = &spec.sources[source].timing => {
                 self.source_axis(source, timing)
             }
-            (Stream::Snapshots(snapshots), [input]) => self.snapshot_axis(&spec.snapshots[snapshots], *input),
+            (Stream::Snapshots(snapshots), [input]) => self.snapshot_axis(stream, &spec.snapshots[snapshots], *input),
             (Stream::Events(events), inputs) if self.shares_rows(stream, &spec.events[events]) => {
                 (*self.axis(inputs[0])).clone()
             }
@@ -160,7 +160,17 @@ impl Resolver<'_> {
         }
     }
 
-    fn snapshot_axis(&mut self, snapshots: &Snapshots, input: Stream) -> Axis {
+    /// Whether any group or snapshot reads a stream's rows, so that more of them matter than the matrix keeps.
+    fn is_folded(&self, stream: Stream) -> bool {
+        let spec = self.spec;
+        let of_snapshots = spec.snapshots.iter().map(|snapshots| &snapshots.from);
+        let has_distinct = spec.events.iter().filter(|events| !events.distinct.is_empty()).map(|events| &events.name);
+        let names = spec.groups.iter().map(|group| &group.from).chain(of_snapshots).flatten().chain(has_distinct);
+        let read = names.filter_map(|name| self.streams.get(&name.key()));
+        read.flat_map(|read| self.streams_behind(*read)).any(|behind| behind == stream)
+    }
+
+    fn snapshot_axis(&mut self, stream: Stream, snapshots: &Snapshots, input: Stream) -> Axis {
         let from = self.axis(input);
         let span = &snapshots.name.span;
         let keys = self.key_columns(Within::all(input), &snapshots.key);
@@ -170,13 +180,16 @@ impl Resolver<'_> {
         let events = Events { keys, keep, window_time: from.window_time, known, until: from.until };
         let events = self.once_happened(events, &from, span);
         let last = snapshots.end.unwrap_or(*time::RANGE.end()).min(self.cut.as_of.map_or(i64::MAX, |as_of| as_of - 1));
+        let at = self.cut.at.filter(|_| self.streams_behind(Stream::Asking).contains(&stream));
+        let first = at.filter(|_| !self.is_folded(stream)).unwrap_or(snapshots.start);
         let waited_for = from.sources.iter().filter(|_| snapshots.end.is_none());
         let complete = |source: &usize| self.typer.graph.add(Op::CompleteUntil(*source), Type::Time, None, span);
         let ticks = Ticks {
             complete_until: waited_for.map(complete).collect(),
             events: self.follow_fills(events, &from, &reads, span),
             every: snapshots.every,
-            span: (snapshots.start, last),
+            span: (first, last),
+            at,
             within: snapshots.active_within.as_ref().map(|within| within.value),
             zone: self.spec.zone,
         };

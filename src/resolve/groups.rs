@@ -14,7 +14,7 @@ use super::{Resolver, Target};
 use crate::base::diagnostic::{Diagnostic, Span, counted};
 use crate::expr::Func;
 use crate::fold::{self, Probe};
-use crate::plan::{Id, Op};
+use crate::plan::{Id, Op, Output, Role};
 use crate::spec::sql::{Expr, Item, Kind, Name, Selected, fold_case, quote};
 use crate::spec::{Group, Looks, NamedWindow, Spec};
 use crate::value::Type;
@@ -191,6 +191,9 @@ impl<'a> Resolver<'a> {
     /// The outputs that `group.*` stands for.
     pub fn star_outputs(&mut self, group: &Name, excluded: &[Name]) -> Option<Vec<String>> {
         let target = self.target_named(group)?;
+        if let Target::Table(table) = target {
+            self.starred_tables.insert(table);
+        }
         let excluded =
             HashSet::<usize>::from_iter(excluded.iter().flat_map(|name| self.outputs_named(target, group, name)));
         let hidden = |(place, name): &(usize, String)| {
@@ -396,17 +399,28 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves a group as its own stream would ask it, so that it is checked even if nothing looks it up.
-    pub fn compile_group(&mut self, index: usize) {
+    pub fn compile_group(&mut self, index: usize) -> Vec<Output> {
         let group = &self.spec.groups[index];
         let stream: Stream = self.stream_named(group.from.as_ref());
         let axis = self.axis(stream);
         let keys = self.key_columns(Within::all(stream), &group.key);
         self.group_events(index);
+        let asked = |window| Asked { group: index, window, axis: axis.clone(), keys: keys.clone() };
         for window in 0..suffixes(group).len() {
-            let asked = Asked { group: index, window, axis: axis.clone(), keys: keys.clone() };
-            (0..group.select.len()).for_each(|entry| {
-                self.group_entry(&asked, entry);
-            });
+            for entry in 0..group.select.len() {
+                self.group_entry(&asked(window), entry);
+            }
         }
+        let role = if group.is_label() { Role::Label } else { Role::Feature };
+        let mut outputs = Vec::new();
+        for (name, entry, window) in self.groups.outputs[index].list.clone() {
+            let node = self.group_entry(&asked(window), entry);
+            outputs.push(Output::new(format!("{}.{name}", group.name.text), role, node, &group.select[entry].span));
+        }
+        outputs
+    }
+
+    pub fn outputs_of_groups(&mut self) -> Vec<Output> {
+        (0..self.spec.groups.len()).flat_map(|group| self.compile_group(group)).collect()
     }
 }

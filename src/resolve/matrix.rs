@@ -92,6 +92,9 @@ impl<'a> Resolver<'a> {
     fn matrix_rows(&mut self, matrix: &'a Matrix, span: &Span) -> Vec<Use> {
         let from = self.inputs_of(Stream::Asking)[0];
         let mut asking = (*self.axis(from)).clone();
+        if self.cut.at.is_some() {
+            self.refuse_at(&asking, span);
+        }
         if let Some(lead) = &matrix.lead {
             self.apply_lead(&mut asking, lead);
         }
@@ -117,6 +120,15 @@ impl<'a> Resolver<'a> {
         filters.push(Use { id: kept.rows, title: "matrix.from".into(), span: span.clone() });
         self.axes.insert(Stream::Matrix, Rc::new(kept));
         filters
+    }
+
+    fn refuse_at(&mut self, asking: &Axis, span: &Span) {
+        let is_delayed = self.typer.graph.roots(asking.rows).values().any(|lag| lag.most > 0);
+        if !asking.snapshot || is_delayed {
+            let found = if asking.snapshot { "its ticks are delayed" } else { "its rows are events" };
+            let error = Diagnostic::new("--at needs a matrix of snapshots").at(span, found);
+            self.error(error.help("for the rows from some time on, with no labels, give --no-labels --since TIME"));
+        }
     }
 
     pub fn refuse_lead(&mut self, lead: &At<Duration>) {
@@ -159,9 +171,10 @@ impl<'a> Resolver<'a> {
         };
     }
 
-    /// The conditions that `--since` and `--until` put on a time.
+    /// The conditions that `--since`, `--until` and `--at` put on a time.
     pub fn between_cuts(&mut self, time: Id, span: &Span) -> Vec<Id> {
-        let edges = [(Comparison::GreaterOrEqual, self.cut.since), (Comparison::Less, self.cut.until)];
+        let end = self.cut.at.map(|at| at + 1).or(self.cut.until);
+        let edges = [(Comparison::GreaterOrEqual, self.cut.start()), (Comparison::Less, end)];
         edges.into_iter().filter_map(|(comparison, edge)| Some(self.against(time, comparison, edge?, span))).collect()
     }
 

@@ -58,6 +58,23 @@ pub struct Cut {
     pub as_of: Option<i64>,
     pub since: Option<i64>,
     pub until: Option<i64>,
+    /// The one tick that is wanted of a matrix of snapshots.
+    pub at: Option<i64>,
+}
+
+impl Cut {
+    /// No row of the matrix is before this.
+    pub fn start(self) -> Option<i64> {
+        self.at.or(self.since)
+    }
+}
+
+/// For each source, whether the matrix is computed from it. More may be, once the schemas of those are known.
+pub fn sources_reached(spec: &Spec, schemas: &[Schema]) -> Vec<bool> {
+    let mut resolver = Resolver::new(spec, schemas, Cut::default());
+    let outputs = resolver.resolve(Extent::Used);
+    let needs = resolver.needs(&outputs);
+    needs.iter().enumerate().map(|(source, needs)| needs.reached || resolver.starred_tables.contains(&source)).collect()
 }
 
 /// Finds the mistakes that need no data, and for each source the columns to read and what they must parse as.
@@ -94,11 +111,15 @@ pub fn survey(spec: &Spec, schemas: &[Schema], shown: Option<&Name>) -> Result<V
     }
 }
 
-/// For a spec that has passed its [`survey`].
+/// For a spec that has passed its [`survey`]. If it has no matrix, the outputs are those of its groups.
 pub fn plan(spec: &Spec, schemas: &[Schema], cut: Cut, shown: Option<&Name>) -> Result<Plan> {
     let mut resolver = Resolver::new(spec, schemas, cut);
     let outputs = resolver.resolve(Extent::Used);
-    let outputs = shown.map_or(outputs, |name| resolver.shown(name));
+    let outputs = match shown {
+        Some(name) => resolver.shown(name),
+        None if spec.matrix.is_none() => resolver.outputs_of_groups(),
+        None => outputs,
+    };
     Ok(Plan {
         outputs,
         known: resolver.axes.get(&Stream::Matrix).map(|axis| axis.known),
@@ -165,6 +186,8 @@ struct Resolver<'a> {
     lateness: lateness::Memory,
     lookups: BTreeSet<(String, String)>,
     settling: Option<Settling>,
+    /// The tables of which a `.*` takes every column.
+    starred_tables: BTreeSet<usize>,
 }
 
 impl<'a> Resolver<'a> {
@@ -188,6 +211,7 @@ impl<'a> Resolver<'a> {
             lateness: lateness::Memory::new(spec, schemas),
             lookups: BTreeSet::new(),
             settling: None,
+            starred_tables: BTreeSet::new(),
         }
     }
 
@@ -217,7 +241,7 @@ impl<'a> Resolver<'a> {
             self.source_plan(source);
         }
         if extent == Extent::Everything || spec.matrix.is_none() {
-            (0..spec.groups.len()).for_each(|group| self.compile_group(group));
+            (0..spec.groups.len()).for_each(|group| drop(self.compile_group(group)));
             (0..spec.events.len()).for_each(|events| drop(self.compile_stream(Stream::Events(events))));
             (0..spec.snapshots.len()).for_each(|snapshots| drop(self.compile_stream(Stream::Snapshots(snapshots))));
             spec.matrix.iter().filter_map(|matrix| matrix.lead.as_ref()).for_each(|lead| self.refuse_lead(lead));

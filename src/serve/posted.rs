@@ -16,7 +16,6 @@ use crate::source::format::{Block, RawCells, jsonl};
 use crate::source::validate::{Loss, Rejection, RowRules, RowValidator};
 use crate::source::{CompiledSource, Log, ReadField, Reader};
 use crate::spec::sql::ColumnKeys;
-use crate::time::DAY;
 use crate::time::calendar::Period;
 use crate::value::{Column, Type, Value};
 
@@ -120,12 +119,8 @@ impl<'a> Intake<'a> {
 
     /// How much more than a day an event's time can lie before the end of its period.
     pub fn longest_period(&self) -> i64 {
-        match self.compiled.plan.timing.as_ref().map(|timing| timing.period) {
-            None | Some(Period::Hour | Period::Day) => 0,
-            Some(Period::Week) => 7 * DAY,
-            Some(Period::Month) => 31 * DAY,
-            Some(Period::Year) => 366 * DAY,
-        }
+        let period = self.compiled.plan.timing.as_ref().map(|timing| timing.period);
+        period.filter(|period| *period > Period::Day).map_or(0, Period::longest)
     }
 
     /// Each line comes with its number. The known times that it gives do not wait for a stamp yet.

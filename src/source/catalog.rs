@@ -28,6 +28,8 @@ pub struct Catalog {
     /// Whether more rows are to come than the files hold. The types must then suit those too, and the log keeps what
     /// they are compared with.
     pub is_unbounded: bool,
+    /// Whether nothing is known of its files, and nothing is to be read.
+    pub is_left_out: bool,
 }
 
 /// A source's files, before their columns are put together.
@@ -97,16 +99,32 @@ impl Catalog {
         schema.hints = files.iter().flat_map(|opened| opened.hints.clone()).chain(doubts).take(MOST_HINTS).collect();
         schema.unreadable = files.is_empty();
         schema.stamped = files.iter().any(|opened| opened.file.format == Format::Journal);
-        Catalog { files, schema, version, is_unbounded: false }
+        Catalog { files, ..Catalog::without_files(schema, version) }
     }
 
     pub fn without_files(schema: Schema, version: Option<u64>) -> Catalog {
-        Catalog { files: Vec::new(), schema, version, is_unbounded: false }
+        Catalog { files: Vec::new(), schema, version, is_unbounded: false, is_left_out: false }
     }
 
     /// Stands for a source whose files could not be opened.
     pub fn unreadable() -> Catalog {
         Catalog::without_files(Schema::unreadable(), None)
+    }
+
+    /// Stands for a source that is not opened. It has any column.
+    pub fn left_out(source: &Source) -> Catalog {
+        let mut schema = Schema::unreadable();
+        schema.declare(source);
+        Catalog { is_left_out: true, ..Catalog::without_files(schema, None) }
+    }
+
+    /// Stands for a source with no files at hand. It has the columns in its `types`.
+    pub fn declared(source: &Source) -> Catalog {
+        let mut schema = Schema::default();
+        schema.declare(source);
+        let hint = format!("no file of `{}` is read, so only the columns in its `types` exist", source.title());
+        schema.hints.push(hint.into());
+        Catalog::without_files(schema, None)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {

@@ -247,14 +247,7 @@ pub fn set(document: &mut Node, setting: &str) -> Result<(), Diagnostic> {
     };
     let (key, text) = setting.split_once('=').ok_or_else(|| malformed("expected an `=`"))?;
     let base = Base::WorkingDirectory;
-    let mut keys = Vec::new();
-    let mut probe =
-        parse(&Span::whole("--set", format!("{key}=0")), &base).map_err(|_| malformed("expected a dotted key"))?;
-    while let Content::Table(mut entries) = probe.content {
-        let entry = entries.pop().ok_or_else(|| malformed("expected a dotted key"))?;
-        keys.push((entry.key, whole.at(entry.key_span.range)));
-        probe = entry.node;
-    }
+    let keys = dotted(key, &whole).ok_or_else(|| malformed("expected a dotted key"))?;
     let value = match parse(&whole, &base) {
         Ok(parsed) => keys.iter().fold(parsed, |node, _| match node.content {
             Content::Table(mut entries) if !entries.is_empty() => entries.remove(0).node,
@@ -281,5 +274,39 @@ pub fn set(document: &mut Node, setting: &str) -> Result<(), Diagnostic> {
         node = &mut entries[index].node;
     }
     *node = value;
+    Ok(())
+}
+
+/// The parts of a dotted key with which an option's text starts.
+fn dotted(key: &str, option: &Span) -> Option<Vec<(String, Span)>> {
+    let mut keys = Vec::new();
+    let mut probe = parse(&Span::whole("", format!("{key}=0")), &Base::WorkingDirectory).ok()?;
+    while let Content::Table(mut entries) = probe.content {
+        let entry = entries.pop()?;
+        keys.push((entry.key, option.at(entry.key_span.range)));
+        probe = entry.node;
+    }
+    Some(keys)
+}
+
+/// Removes a key or a section, for `--unset`.
+pub fn unset(document: &mut Node, key: &str) -> Result<(), Diagnostic> {
+    let whole = Span::whole("--unset", key);
+    let malformed = || Diagnostic::new("`--unset` takes a key").at(&whole, "expected a dotted key, as in matrix.split");
+    let mut keys =
+        dotted(key, &whole).filter(|_| !key.contains(['=', '\n'])).ok_or_else(malformed)?.into_iter().peekable();
+    let mut node = document;
+    while let Some((key, span)) = keys.next() {
+        let absent = Diagnostic::new(format!("the spec has no `{key}` to remove")).at(&span, "no such key");
+        let Content::Table(entries) = &mut node.content else { return Err(absent) };
+        let Some(index) = entries.iter().position(|entry| entry.key.eq_ignore_ascii_case(&key)) else {
+            return Err(absent.suggest(&key, entries.iter().map(|entry| &entry.key)));
+        };
+        if keys.peek().is_none() {
+            entries.remove(index);
+            break;
+        }
+        node = &mut entries[index].node;
+    }
     Ok(())
 }

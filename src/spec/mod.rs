@@ -257,3 +257,17 @@ pub struct Split {
     pub test: Option<i64>,
     pub embargo: Option<At<Duration>>,
 }
+
+impl Spec {
+    /// For rows to score: with no labels, and none of what depends on them.
+    pub fn remove_labels(&mut self) {
+        self.groups.retain(|group| !group.is_label());
+        if let Some(matrix) = &mut self.matrix {
+            matrix.labels.clear();
+            matrix.drop_immature = false;
+            matrix.mature_after = None;
+            matrix.split = None;
+            matrix.sample = None;
+        }
+    }
+}

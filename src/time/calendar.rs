@@ -84,6 +84,17 @@ impl Period {
         Period::ALL.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)).map(|(_, period)| *period)
     }
 
+    /// Its microseconds at most, but for changes of the clocks.
+    pub fn longest(self) -> i64 {
+        match self {
+            Period::Hour => HOUR,
+            Period::Day => DAY,
+            Period::Week => 7 * DAY,
+            Period::Month => 31 * DAY,
+            Period::Year => 366 * DAY,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         Period::ALL[self as usize].0
     }

@@ -80,27 +80,26 @@ impl Staleness {
         let share = part_of(affected as usize, rows as usize, "row");
         let warning =
             Diagnostic::new(format!("`{title}` is stale in {share}, whose features take its silence for no events"));
+        let if_stalled = format!(
+            "if the feed has stalled, add the later logs, or leave those rows out with --until {}",
+            time::show(self.from)
+        );
+        Staleness::explain(warning, source, log, if_stalled)
+    }
+
+    /// Adds why a source counts as stale, and what to do. `if_stalled` is for when it really is.
+    pub fn explain(diagnostic: Diagnostic, source: &Source, log: &Log, if_stalled: String) -> Diagnostic {
+        let title = source.title();
         let is_declared = source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_some());
-        let until = log.data.complete_until.map(time::show);
         let if_quiet =
             format!("if nothing happened, say how far it is complete: add to [{title}]: complete_until = \"DATE\"");
-        match until {
-            None => warning.note("it has no rows").help(if_quiet),
-            Some(until) => {
-                let if_stalled = format!(
-                    "if the feed has stalled, add the later logs, or leave those rows out with --until {}",
-                    time::show(self.from)
-                );
-                match is_declared {
-                    true => warning.note(format!("it is complete until {until}")).help(if_stalled),
-                    false => warning
-                        .note(format!(
-                            "its last row is known at {until}, and they ask more than twice its longest pause later"
-                        ))
-                        .help(if_stalled)
-                        .help(if_quiet),
-                }
-            }
+        match log.data.complete_until.map(time::show) {
+            None => diagnostic.note("it has no rows").help(if_quiet),
+            Some(until) if is_declared => diagnostic.note(format!("it is complete until {until}")).help(if_stalled),
+            Some(until) => diagnostic
+                .note(format!("its last row is known at {until}, and they ask more than twice its longest pause later"))
+                .help(if_stalled)
+                .help(if_quiet),
         }
     }
 }

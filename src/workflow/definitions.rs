@@ -48,12 +48,8 @@ impl Job {
 
 /// The digests of a manifest's columns, from its spec and types alone.
 fn compile_again(manifest: &Manifest) -> Result<BTreeMap<String, String>> {
-    let mut open = |source: &Source, _: &_| {
-        // A column with no values, or of lists, has no recorded type.
-        let mut schema = Schema::unreadable();
-        schema.declare(source);
-        Ok(Catalog::without_files(schema, None))
-    };
+    // A column with no values, or of lists, has no recorded type.
+    let mut open = |source: &Source, _: &_| Ok(Catalog::left_out(source));
     let document = pinned(&manifest.spec, &manifest.inputs, "a manifest")?;
     let job = Job::with(document, Vec::new(), &Request::default(), &mut open)?;
     let logs =

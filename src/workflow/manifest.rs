@@ -7,6 +7,7 @@ use super::stats::{ColumnStats, MatrixStats};
 use crate::manifest::{ColumnEntry, FORMAT, InputEntry, LabelEntry, Manifest, Options, StaleEntry, VERSIONS, Warning};
 use crate::matrix::Hashes;
 use crate::plan::{Output, Plan, Role, Section, digest};
+use crate::resolve::Cut;
 use crate::source::{Log, files};
 use crate::spec::{Format, Source};
 use crate::time;
@@ -77,8 +78,9 @@ impl Job {
     }
 
     pub fn options(&self, verbatim: bool) -> Options {
-        let [as_of, since, until] = [self.cut.as_of, self.cut.since, self.cut.until].map(|time| time.map(time::show));
-        Options { as_of, since, until, verbatim }
+        let Cut { as_of, since, until, at } = self.cut;
+        let [as_of, since, until, at] = [as_of, since, until, at].map(|time| time.map(time::show));
+        Options { as_of, since, until, verbatim, at, no_labels: self.scoring.no_labels }
     }
 
     /// The resolved spec, before any type is inferred.
@@ -90,7 +92,7 @@ impl Job {
         blake3::hash(self.unread_spec().to_string().as_bytes()).to_string()
     }
 
-    fn section_title(&self, section: Section) -> String {
+    pub fn section_title(&self, section: Section) -> String {
         match section {
             Section::Source(source) => self.spec.sources[source].title(),
             Section::Group(group) => self.spec.groups[group].title(),

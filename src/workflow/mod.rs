@@ -4,11 +4,14 @@ pub mod definitions;
 pub mod folded;
 mod manifest;
 pub mod recorded;
+mod scoring;
 pub mod stats;
 mod up_to_date;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+pub use scoring::Scoring;
 
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::base::parallel::par_map;
@@ -22,20 +25,25 @@ use crate::spec::sql::Name;
 use crate::spec::{self, Source, Spec, When};
 
 /// A spec, and the options that it is run with.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub spec: PathBuf,
     /// Each is `KEY=VALUE`.
     pub overrides: Vec<String>,
+    /// The keys to remove, before any is overridden.
+    pub removals: Vec<String>,
     /// Sources and tables that are in memory, each with the Arrow file that carries it.
     pub given: Vec<(String, PathBuf)>,
     pub data_dir: Option<PathBuf>,
     pub as_of: Option<When>,
     pub since: Option<When>,
     pub until: Option<When>,
+    pub scoring: Scoring,
     pub settings: Settings,
     /// The stream or table to give in place of the matrix.
     pub shown: Option<String>,
+    /// Whether the spec may be one that others include, and so lack a matrix.
+    pub may_lack_matrix: bool,
 }
 
 /// A spec with no mistake that shows without reading rows.
@@ -47,6 +55,7 @@ pub struct Job {
     pub catalogs: Vec<Catalog>,
     pub needs: Vec<Needs>,
     pub cut: Cut,
+    pub scoring: Scoring,
     pub settings: Settings,
     pub shown: Option<Name>,
 }
@@ -71,26 +80,40 @@ impl Job {
     ) -> Result<Job> {
         let shown =
             request.shown.as_ref().map(|name| Name { text: name.clone(), span: Span::whole("the command line", name) });
+        errors.extend(request.removals.iter().filter_map(|key| document::unset(&mut document, key).err()));
         errors.extend(request.overrides.iter().filter_map(|setting| document::set(&mut document, setting).err()));
         errors.extend(request.given.iter().filter_map(|(name, file)| document::give(&mut document, name, file).err()));
-        let spec = spec::read(&document, shown.is_none(), &mut errors);
+        let mut spec = spec::read(&document, shown.is_none() && !request.may_lack_matrix, &mut errors);
         let root = request.data_dir.clone().unwrap_or_else(|| request.spec.parent().unwrap_or(Path::new("")).into());
-        let open = |source| {
+        let mut open = |source: &Source| {
             catalog(source, &root).unwrap_or_else(|Error(found)| {
                 errors.extend(found);
                 Catalog::unreadable()
             })
         };
-        let catalogs: Vec<Catalog> = spec.sources.iter().map(open).collect();
+        let is_scoring = request.scoring.leaves_out_labels();
+        let catalogs: Vec<Catalog> = if is_scoring {
+            spec.remove_labels();
+            scoring::open_reached(&spec, &mut open)
+        } else {
+            spec.sources.iter().map(open).collect()
+        };
         let schemas: Vec<Schema> = catalogs.iter().map(|catalog| catalog.schema.clone()).collect();
-        let needs = resolve::survey(&spec, &schemas, shown.as_ref()).unwrap_or_else(|Error(found)| {
+        let mut needs = resolve::survey(&spec, &schemas, shown.as_ref());
+        if is_scoring {
+            needs = needs.and_then(|_| scoring::needs_in_training(&document, &schemas));
+        }
+        let needs = needs.unwrap_or_else(|Error(found)| {
             errors.extend(found);
             Vec::new()
         });
-        let [as_of, since, until] =
-            [request.as_of, request.since, request.until].map(|when| when.map(|when| when.start(spec.zone)));
+        let [as_of, since, until, at] = [request.as_of, request.since, request.until, request.scoring.at]
+            .map(|when| when.map(|when| when.start(spec.zone)));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             errors.push(Diagnostic::new("--since is after --until, which leaves no row"));
+        }
+        if at.zip(as_of).is_some_and(|(at, as_of)| at > as_of) {
+            errors.push(Diagnostic::new("--at is after --as-of, when nothing could be known of it"));
         }
         if !errors.is_empty() {
             return Err(resolve::tidy(errors));
@@ -101,7 +124,8 @@ impl Job {
             root,
             catalogs,
             needs,
-            cut: Cut { as_of, since, until },
+            cut: Cut { as_of, since, until, at },
+            scoring: request.scoring,
             settings: request.settings,
             shown,
         })
@@ -112,9 +136,9 @@ impl Job {
     }
 
     /// Reads every source, even after one has failed, so that one run shows all that is wrong.
-    pub fn read(&self, how: impl Fn(&Reader<'_>) -> Result<Log>, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
+    pub fn read(&self, mut how: impl FnMut(&Reader<'_>) -> Result<Log>, warnings: &mut Vec<Diagnostic>) -> Vec<Log> {
         let read = |index: usize| {
-            if self.shown.is_some() && !self.needs[index].reached {
+            if self.catalogs[index].is_left_out || self.shown.is_some() && !self.needs[index].reached {
                 return Log { schema: self.catalogs[index].schema.clone(), ..Log::default() };
             }
             let log = how(&self.reader(index));

@@ -26,6 +26,7 @@ impl Job {
             .map_or(0, |file| std::io::BufReader::new(file).split(b'\n').map_while(std::io::Result::ok).count());
         let same = manifest.versions == *VERSIONS
             && manifest.options == self.options(verbatim)
+            && (manifest.stale.is_empty() && manifest.rows > 0 || self.cut.at.is_none() || self.scoring.allow_stale)
             && manifest.spec_digest == self.spec_digest()
             && manifest.rejects() == listed as u64
             && files.eq(manifest.inputs.iter().map(|input| (input.section.clone(), input.path.clone(), input.bytes)))

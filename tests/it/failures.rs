@@ -74,7 +74,7 @@ fn a_path_that_cannot_be_read_or_written_is_named() {
             .run(&["build", "spec.toml", "-o", "m.csv", "--set", &format!("sources.e.path={path}")])
             .refused(&[path]);
     }
-    project.run(&["build", "spec.toml", "-o", "none/m.csv"]).refused(&["no folder none"]);
+    project.run(&["build", "spec.toml", "-o", "spec.toml/m.csv"]).refused(&["cannot make the folder spec.toml"]);
     project.run(&["build", "spec.toml", "-o", "logs/e.csv"]).refused(&["would overwrite an input"]);
     project.run(&["build", "spec.toml", "-o", "logs/m.csv", "--set", "sources.e.path=logs/*.csv"]).refused(&[]);
     assert!(top_files(&project) == before);

@@ -77,7 +77,7 @@ fn the_ticks_of_a_snapshot_are_counted_before_any_is_made() {
     let ticks = "snapshots.s = { from = 'e', key = 'x', every = 'hour', start = '2025-01-01', end = '9999-01-01' }";
     let project =
         Project::new([("spec.toml", &*format!("{SOURCE}{ticks}\nmatrix = {{ from = 's' }}")), ("e.csv", LOG)]);
-    project.run(&["build", "spec.toml", "-o", "-", "--max-rows", "1000"]).refused(&["139,796,616 rows", "1,000"]);
+    project.run(&["build", "spec.toml", "-o", "-", "--max-rows", "1000"]).refused(&["139,797,240 rows", "1,000"]);
 }
 
 #[test]

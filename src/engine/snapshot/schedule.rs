@@ -19,6 +19,8 @@ pub type TickSpan = Range<i64>;
 pub struct Schedule {
     every: Period,
     zone: Zone,
+    /// A tick that may lie within a period.
+    extra: Option<i64>,
     within: Option<Duration>,
     all: TickSpan,
     /// For events' known times, for when they are replaced, and for when they grow too old.
@@ -46,13 +48,14 @@ impl Schedule {
         let mut schedule = Schedule {
             every: ticks.every,
             zone: ticks.zone,
+            extra: ticks.at,
             within: ticks.within,
             all: 0..0,
             known: LastPeriod::default(),
             replaced: LastPeriod::default(),
             expiry: LastExpiry::default(),
         };
-        let (first, _) = ticks.span;
+        let first = ticks.span.0.min(ticks.at.unwrap_or(i64::MAX));
         if first <= last {
             schedule.all = schedule.period_of(first - 1).end..schedule.period_of(last).end;
         }
@@ -61,11 +64,14 @@ impl Schedule {
 
     fn period_of(&self, time: i64) -> Range<i64> {
         let start = self.every.start(time, self.zone);
+        let start = self.extra.filter(|extra| (start..=time).contains(extra)).unwrap_or(start);
         start..self.after(start)
     }
 
     fn after(&self, tick: i64) -> i64 {
-        self.every.next(tick, self.zone)
+        let start = if self.extra == Some(tick) { self.every.start(tick, self.zone) } else { tick };
+        let next = self.every.next(start, self.zone);
+        self.extra.filter(|extra| (tick + 1..next).contains(extra)).unwrap_or(next)
     }
 
     /// The first tick after a time, or else the end of all.
@@ -135,7 +141,7 @@ impl Schedule {
         std::iter::successors(Some(span.start), |tick| Some(self.after(*tick))).take_while(move |tick| *tick < span.end)
     }
 
-    /// The ticks of a span, by arithmetic. It is off by one where the clocks skip a day or a part of an hour.
+    /// The ticks of a span, by arithmetic. It can be off by one: for an extra tick, and where the clocks skip.
     pub fn count(&self, span: &TickSpan) -> u64 {
         let days = || date_of(span.end, self.zone) - date_of(span.start, self.zone);
         let months = |tick: i64| {
@@ -149,6 +155,6 @@ impl Schedule {
             Period::Month => months(span.end) - months(span.start),
             Period::Year => (months(span.end) - months(span.start)) / 12,
         };
-        count as u64
+        count.max(1) as u64
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::pattern::{self, MATCHING, Trail, is_glob};
-use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result, Topic};
 use crate::spec::{DataPath, Format};
 use crate::storage::{self, Object, Remote, Stat};
 
@@ -40,7 +40,9 @@ pub fn matches(written: &DataPath, base: &Path, refuses_tables: bool) -> Result<
 }
 
 pub fn no_match(path: &Path) -> Diagnostic {
-    Diagnostic::new(format!("no file matches {}", path.display())).note("names that start with `.` or `_` are skipped")
+    Diagnostic::new(format!("no file matches {}", path.display()))
+        .note("names that start with `.` or `_` are skipped")
+        .about(Topic::NoFiles)
 }
 
 struct Matches {
@@ -139,6 +141,7 @@ fn no_such_file(path: &Path) -> Diagnostic {
     beside.sort();
     Diagnostic::new(format!("no such file: {}", path.display()))
         .note("a path starts from the spec's folder, or from --data-dir")
+        .about(Topic::NoFiles)
         .suggest(&path.file_name().unwrap_or_default().to_string_lossy(), beside)
 }
 
