@@ -25,6 +25,7 @@ mod series;
 mod serve;
 mod source;
 mod spec;
+mod state;
 mod storage;
 #[cfg(any(test, fuzzing))]
 mod testing;

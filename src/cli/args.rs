@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use crate::engine::Settings;
 use crate::job::init;
 use crate::spec::When;
+use crate::state;
 use crate::time::duration::Duration;
 use crate::time::iso;
 use crate::workflow::{Request, Scoring};
@@ -52,6 +53,8 @@ pub enum Command {
         run: Run,
         #[command(flatten)]
         scoring: ScoringOptions,
+        #[command(flatten)]
+        state: StateOption,
         /// The matrix: a .parquet, .csv or .arrow file, or - for CSV on stdout
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
@@ -201,6 +204,8 @@ pub struct Serve {
     /// The folder that keeps every event and answer, and is read again at the next start
     #[arg(long, value_name = "DIR")]
     pub journal: PathBuf,
+    #[command(flatten)]
+    pub state: StateOption,
     /// The address to listen on. Any but loopback needs a token
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7070")]
     pub listen: String,
@@ -355,6 +360,19 @@ impl ScoringOptions {
     pub fn request(self, run: Run) -> Request {
         let ScoringOptions { at, no_labels, allow_stale } = self;
         Request { scoring: Scoring { at, no_labels, allow_stale }, ..run.into() }
+    }
+}
+
+#[derive(Args)]
+pub struct StateOption {
+    /// A folder that keeps what later runs need of the past, so that they read only new files. It changes no result
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+impl From<StateOption> for Option<state::Options> {
+    fn from(StateOption { state }: StateOption) -> Option<state::Options> {
+        state.map(|folder| state::Options { folder, tail: None })
     }
 }
 

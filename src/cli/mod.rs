@@ -6,6 +6,7 @@ mod console;
 mod diff;
 mod memory;
 mod process;
+mod saver;
 mod serve;
 
 use std::fs::File;
@@ -84,20 +85,17 @@ fn run(
     warnings: &mut Vec<Diagnostic>,
 ) -> anyhow::Result<Report> {
     Ok(Report::Result(match command {
-        Command::Build { run, scoring, output, verbatim, json, .. } if output == Path::new("-") => {
+        Command::Build { run, scoring, state, output, verbatim, json, .. } if output == Path::new("-") => {
             anyhow::ensure!(!json, "--json and `-o -` cannot share stdout: write the matrix to a file");
             let bar = Bar::new(!stdout.is_terminal);
-            let built =
-                Job::open(&scoring.request(run))?.build(Destination::Stream(stdout), verbatim, &bar, warnings)?;
+            let request = Request { state: state.into(), ..scoring.request(run) };
+            let built = job::build::run(&request, Destination::Stream(stdout), verbatim, &bar, warnings)?;
             return Ok(Report::Aside(report::build::text(&built, None)));
         }
-        Command::Build { run, scoring, output, verbatim, force, json } => {
-            let built = Job::open(&scoring.request(run))?.build(
-                Destination::File { path: &output, force },
-                verbatim,
-                &Bar::new(true),
-                warnings,
-            )?;
+        Command::Build { run, scoring, state, output, verbatim, force, json } => {
+            let request = Request { state: state.into(), ..scoring.request(run) };
+            let to = Destination::File { path: &output, force };
+            let built = job::build::run(&request, to, verbatim, &Bar::new(true), warnings)?;
             if json {
                 let mut data = report::build::data(&built, &output);
                 if for_python {

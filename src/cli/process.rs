@@ -11,7 +11,7 @@ use crate::base::diagnostic::{Diagnostic, Error};
 use crate::series::memory_pool::MemoryPool;
 
 /// A spec is resolved by recursion, as deep as its limits allow. Only the pages that are used take memory.
-const STACK_BYTES: usize = 128 << 20;
+pub const STACK_BYTES: usize = 128 << 20;
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 static STOP: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);

@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use anyhow::Context;
 
 use super::console::{self, Bar, Stdout};
+use super::saver::Saver;
 use super::{args, process};
 use crate::base::diagnostic::Diagnostic;
 use crate::job;
@@ -45,13 +46,16 @@ fn token(file: Option<&std::path::Path>) -> anyhow::Result<Option<String>> {
 }
 
 pub fn run(arguments: args::Serve, stdout: &mut Stdout, warnings: &mut Vec<Diagnostic>) -> anyhow::Result<()> {
-    let args::Serve { spec, journal, listen, token_file, replay, max_delay, overrides, data_dir } = arguments;
+    let args::Serve { spec, journal, state, listen, token_file, replay, max_delay, overrides, data_dir } = arguments;
     let listener = Listener::bind(&listen, token(token_file.as_deref())?)?;
     let warn = |warning| console::tell(&report::diagnostic::warnings(&[warning]));
     let clock = (!replay).then_some(read_clocks as fn() -> Reading);
     let options = Options { clock, max_delay, log_rows: job::serve::LOG_ROWS, tuning: Default::default(), warn };
-    let request = Request { spec, overrides, data_dir, ..Request::default() };
-    let service = job::serve::start(&request, &journal, options, &Bar::new(true), warnings)?;
+    let request = Request { spec, overrides, data_dir, state: state.into(), ..Request::default() };
+    let has_state = request.state.is_some();
+    let served = job::serve::Served::new(request, &journal, options)?;
+    let service = served.start(&Bar::new(true), warnings)?;
+    let saver = has_state.then(|| Saver::start(served, warn)).transpose()?;
     warnings.drain(..).for_each(warn);
     let stop = Stop::default();
     process::stop_gently({
@@ -61,5 +65,9 @@ pub fn run(arguments: args::Serve, stdout: &mut Stdout, warnings: &mut Vec<Diagn
     // A server is of use even if nobody reads this.
     drop(writeln!(stdout, "Listening on http://{}", listener.address).and_then(|()| stdout.flush()));
     stdout.closed = false;
-    Ok(listener.serve(service, stop)?)
+    listener.serve(service, stop)?;
+    if let Some(saver) = saver {
+        saver.finish();
+    }
+    Ok(())
 }

@@ -35,7 +35,7 @@ pub fn build(
     let mut errors = Vec::new();
     let mut open = |source: &Source, root: &Path| {
         crate::source::files::refuse_pipes(source, root, "each task of a cluster opens its own files")?;
-        Catalog::open_with(source, root, &mut |files| {
+        Catalog::open_with(source, root, crate::source::files::NO_RECALL, &mut |files| {
             Ok(scheduler.fields(source, files)?.into_iter().map(Fields::uncounted).collect())
         })
     };

@@ -157,7 +157,7 @@ impl Reader<'_> {
         exchange: &mut Exchange,
     ) -> Result<DedupReport> {
         let mut rows = self.take_rows(summary, self.fields_before_dedup(&summary.schema)?, exchange);
-        let repeated = self.dedup(&mut rows, &summary.schema)?;
+        let repeated = self.dedup(&mut rows, &summary.schema)?.by_file;
         if self.source.timing.is_some() {
             let columns = to_columns(&rows, &self.fields_after_dedup(&summary.schema)?);
             exchange.scatter(&self.tag("rows"), columns, (1, &|_, times| exchange::by_time(&times[0], bounds)));

@@ -67,7 +67,7 @@ impl Catalog {
             }
         };
         let open_all = |files: Vec<DataFile>| par_map(files.into_iter().enumerate(), open).into_iter().collect();
-        let mut files = OpenedFiles::list(source, root, open_all)?.files;
+        let mut files = OpenedFiles::list(source, root, files::NO_RECALL, open_all)?.files;
         for (place, opened) in files.iter_mut().enumerate() {
             opened.pieces_to_read = pieces_in(split, place);
             opened.keys = self.schema.keys.clone();

@@ -5,20 +5,18 @@ use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_ipc::CompressionType;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
-use arrow_schema::{ArrowError, DataType};
+use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use super::exchange::{Channel, Exchange, FrameId, Message};
 use crate::base::diagnostic::Span;
-use crate::matrix::arrow::array;
+use crate::matrix::exact;
 use crate::series::{BLOCK_ROWS, Series};
-use crate::value::{Column, Data, Fault, FaultKind, Lists, Type};
+use crate::value::{Column, Fault, FaultKind, Type};
 
 /// A message is cut into frames of about this size.
 const FRAME_BYTES: usize = 4 << 20;
@@ -101,38 +99,6 @@ pub fn read_frame(input: &mut impl BufRead) -> io::Result<Option<TaskFrame>> {
     Ok(Some(TaskFrame { to, body }))
 }
 
-/// Whatever is held in words travels as ints, so that no bit of it is interpreted.
-fn with_wire_type(column: Column) -> Column {
-    match (&column.ty, &column.data) {
-        (Type::Bool | Type::Text, _) => column,
-        (_, Data::Lists(lists)) => {
-            let lists = lists.map_items(with_wire_type);
-            let item = lists.items().ty;
-            Column::from_lists(lists, item, column.nulls)
-        }
-        _ => Column { ty: Type::Int, ..column },
-    }
-}
-
-fn decode_column(ty: &Type, array: &ArrayRef) -> Result<Column, ArrowError> {
-    let nulls = array.nulls().cloned();
-    Ok(match ty {
-        Type::Bool => Column::new(Type::Bool, Data::Bits(array.as_boolean().values().clone()), nulls),
-        Type::Text => {
-            let texts = arrow_cast::cast(array, &DataType::Utf8View)?.as_string_view().gc();
-            Column::from_codes((0..array.len() as u32).collect(), texts, nulls)
-        }
-        Type::List(item) => {
-            let lists = array.as_list::<i32>();
-            let items = decode_column(item, lists.values())?;
-            let offsets = lists.offsets().iter().map(|offset| *offset as u64).collect();
-            Column::from_lists(Lists::new(offsets, items), (**item).clone(), nulls)
-        }
-        // A copy lets the frame go, which a buffer that did not shrink would otherwise keep.
-        _ => Column::from_words(ty.clone(), array.as_primitive::<Int64Type>().values().to_vec(), nulls),
-    })
-}
-
 fn encode_body(tag: &str, from: FrameId, columns: Vec<Column>, spec: &Span) -> Result<Vec<u8>, ArrowError> {
     let faults_of =
         |column: &Column| column.faults.iter().map(|(row, fault)| SentFault::new(*row, fault, spec)).collect();
@@ -142,7 +108,7 @@ fn encode_body(tag: &str, from: FrameId, columns: Vec<Column>, spec: &Span) -> R
         types: columns.iter().map(|column| column.ty.clone()).collect(),
         faults: columns.iter().map(faults_of).collect(),
     };
-    let arrays = columns.into_iter().map(|column| ("", array(&with_wire_type(column))));
+    let arrays = columns.into_iter().map(|column| ("", exact::to_array(column)));
     let batch = RecordBatch::try_from_iter(arrays)?;
     let metadata = [(HEADER_KEY.to_string(), serde_json::json!(header).to_string())];
     let schema = batch.schema().as_ref().clone().with_metadata(metadata);
@@ -179,7 +145,7 @@ pub fn read_inbox(input: &mut impl BufRead, spec: &Span, exchange: &mut Exchange
         let mut columns = Vec::with_capacity(header.types.len());
         for ((ty, faults), array) in header.types.iter().zip(header.faults).zip(batch.columns()) {
             let faults = faults.into_iter().map(|fault| fault.received(spec)).collect();
-            let column = decode_column(ty, array).map_err(io::Error::other)?;
+            let column = exact::from_array(ty, array).map_err(io::Error::other)?;
             columns.push(Series::from(Column { faults, ..column }));
         }
         exchange.inbox.entry(header.tag).or_default().insert(header.from, columns);

@@ -64,18 +64,29 @@ pub struct Engine<'a> {
 /// Computes the wanted columns. Each of the logs' columns is freed after its last reader.
 pub fn run(
     graph: &Graph,
-    mut logs: Vec<LogData>,
+    logs: Vec<LogData>,
     wanted: &[Wanted],
     settings: Settings,
     meter: &dyn Meter,
 ) -> Result<Vec<Series>> {
+    values_of(graph, logs, wanted, settings, meter)?.finished(wanted)
+}
+
+/// The same, with any faults left in the columns.
+pub fn values_of<'a>(
+    graph: &'a Graph,
+    mut logs: Vec<LogData>,
+    wanted: &[Wanted],
+    settings: Settings,
+    meter: &dyn Meter,
+) -> Result<NodeValues<'a>> {
     let fields = logs.iter_mut().map(|log| std::mem::take(&mut log.fields)).collect();
     // What needs no fold goes from the logs' columns straight to its reader. One that does would keep answers alive.
     let levels = graph.levels(Runtime::Batch);
     let streamed = wanted.iter().map(|wanted| wanted.column).filter(|id| levels[id.index()] == 0).collect();
     let mut engine = Engine { fields, streamed, ..Engine::new(NodeValues::new(graph, logs.into()), settings) };
     engine.run(&Wanted::roots(wanted), meter)?;
-    engine.values.finished(wanted)
+    Ok(engine.values)
 }
 
 impl<'a> Engine<'a> {

@@ -35,7 +35,11 @@ pub fn merge(values: &NodeValues<'_>, inputs: &[Input]) -> Result<RowSet> {
     if inputs.len() > 1 {
         let times: Vec<Series> = inputs.iter().map(|input| values.series(input.time).clone()).collect();
         let times = Series::concat(&Type::Time, &times).filter(&kept);
-        picks = reorder::sort(vec![times, picks], 1).remove(1);
+        if !times.ascends() {
+            picks = reorder::sort(vec![times, picks], 1).remove(1);
+        } else if picks.len() == input_rows {
+            return Ok(RowSet::in_order(input_rows));
+        }
     }
     Ok(RowSet { count: picks.len(), from: Some(Gather::new(picks, input_rows)), ..RowSet::in_order(0) })
 }

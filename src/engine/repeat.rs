@@ -155,6 +155,7 @@ pub fn reduce(values: &NodeValues<'_>, id: Id, reduce: &Reduce, bucket_rows: usi
         at: count,
         lookup_keys: Vec::new(),
         probe,
+        summary: None,
     };
     let node = &values.graph[id];
     let ids = Sides { events: layout(&[pairs], reduce.of_pairs()), lookups: layout(&[count], probe) };

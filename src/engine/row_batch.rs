@@ -94,13 +94,18 @@ impl<'a> RowBatch<'a> {
         self.column(id).nulls.as_ref().map(|nulls| nulls.inner().clone())
     }
 
-    /// The events that pass a fold's filter and have its arguments, unless all do.
+    /// The events that pass a fold's filter and have its arguments, and that no other stands for, unless all do.
     pub fn counted(&self, fold: &Fold) -> Option<BooleanBuffer> {
         let mut counted = self.where_true(fold.filter);
         if !fold.call.respect_nulls {
             for arg in &fold.args {
                 counted = intersect(counted, self.where_valid(*arg));
             }
+        }
+        if let Some(summaries) = fold.summary.map(|id| self.column(id)) {
+            let mut lengths = summaries.lists().lengths();
+            let counts = |row: usize| lengths.next() != Some(0) || !summaries.is_valid(row);
+            counted = intersect(counted, Some(BooleanBuffer::collect_bool(self.rows, counts)));
         }
         counted
     }

@@ -99,7 +99,7 @@ fn column_ids(folds: &[FoldNode<'_>]) -> Sides<Vec<Id>> {
 }
 
 /// Fails if anything that a fold reads of its events has a fault.
-fn check_inputs(values: &NodeValues<'_>, fold: &Fold) -> Result<()> {
+pub fn check_inputs(values: &NodeValues<'_>, fold: &Fold) -> Result<()> {
     let present = values.check_events(&fold.events)?;
     if let Some(filter) = fold.filter {
         values.check(filter, fold.events.window_time, present)?;

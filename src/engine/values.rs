@@ -33,7 +33,7 @@ impl Wanted {
 pub struct RowSet {
     pub count: usize,
     /// For each row, the one that it comes from, counting through the inputs' rows end to end. `None` if these are
-    /// just the rows of a source or of the only input.
+    /// just the rows of a source, or all of those in that order.
     pub from: Option<Gather>,
     /// For a snapshot stream, each row's time.
     pub ticks: Option<Series>,

@@ -1,9 +1,10 @@
-//! What stands for the events that are in every window at hand, where those are too many to load.
+//! What stands for events that are in every window at hand: those of a heavy key, which are too many to load, and those
+//! of earlier runs, which saved state keeps.
 
-use std::any::Any;
-use std::sync::Arc;
+use std::ops::Range;
 
 use super::{Fold, Input};
+use crate::value::Column;
 
 /// What [`Family::condense`](super::Family::condense) gives.
 pub enum Condensed {
@@ -15,12 +16,8 @@ pub enum Condensed {
     State(Partial),
 }
 
-/// A state that means the same beside any other events. Only its family knows its type.
-#[derive(Clone)]
-pub struct Partial {
-    state: Arc<dyn Any + Send + Sync>,
-    pub bytes: usize,
-}
+/// A state that means the same beside any other events. It is never empty, and only its family can read its words.
+pub type Partial = Vec<i64>;
 
 /// The condensed events of a heavy key, as the engine hands them back.
 #[derive(Clone, Copy)]
@@ -30,19 +27,52 @@ pub struct Core<'a> {
     pub partials: &'a [Partial],
 }
 
-impl Condensed {
-    /// `heap` is the bytes that the state points to.
-    pub fn state<T: Any + Send + Sync>(state: T, heap: usize) -> Condensed {
-        Condensed::State(Partial { state: Arc::new(state), bytes: size_of::<T>() + heap })
+/// The events that stand for others. See [`crate::plan::Fold::summary`].
+#[derive(Default)]
+pub struct Summaries {
+    /// Each event's place in `words`, unless no event has a summary.
+    spans: Vec<Range<u32>>,
+    words: Vec<i64>,
+}
+
+impl Summaries {
+    pub const NONE: &Summaries = &Summaries { spans: Vec::new(), words: Vec::new() };
+
+    /// For some rows of a column of summaries.
+    pub fn new(column: Option<&Column>, rows: &[u32]) -> Summaries {
+        let Some(column) = column.filter(|column| column.null_count() < column.len()) else {
+            return Summaries::default();
+        };
+        let mut summaries = Summaries { spans: Vec::with_capacity(rows.len()), words: Vec::new() };
+        for row in rows.iter().map(|row| *row as usize) {
+            let start = summaries.words.len() as u32;
+            if column.is_valid(row) {
+                summaries.words.extend_from_slice(column.lists().words_of(row));
+            }
+            summaries.spans.push(start..summaries.words.len() as u32);
+        }
+        summaries
+    }
+
+    /// The [`Partial`] that an event stands for, in place of itself.
+    #[inline]
+    pub fn of(&self, event: usize) -> Option<&[i64]> {
+        let span = self.spans.get(event).filter(|span| !span.is_empty())?;
+        Some(&self.words[span.start as usize..span.end as usize])
+    }
+
+    /// How many events of its class an event stands for, itself included.
+    #[inline]
+    pub fn weight(&self, event: usize) -> u32 {
+        self.of(event).map_or(1, |words| words[0] as u32)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &[i64]> {
+        (0..self.spans.len()).filter_map(|event| self.of(event))
     }
 }
 
 impl Input<'_> {
-    /// The partial states, as the type that [`Condensed::state`] was given.
-    pub fn states<T: Any>(&self) -> impl Iterator<Item = &T> {
-        self.partials.iter().filter_map(|partial| partial.state.downcast_ref())
-    }
-
     /// The state of all the events, in order.
     pub fn total<F: Fold>(&self, fold: &F) -> F::State {
         fold.run_of(0..self.events, |_| true)

@@ -1,7 +1,7 @@
 //! Counting events.
 
 use super::live::{Accumulator, Item};
-use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Returns, Runner, Subtract, Summaries};
 use crate::value::{Type, Value};
 
 pub struct Count;
@@ -20,11 +20,11 @@ impl Family for Count {
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.group(Counter { weight: |_| 1, core: input.states::<u32>().sum() });
+        runner.group(Counter::new(input, |_| 1));
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        Condensed::state(input.events as u32 + input.states::<u32>().sum::<u32>(), 0)
+        Counter::new(input, |_| 1).condense(input)
     }
 
     fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
@@ -50,11 +50,11 @@ impl Family for CountIf {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let words = input.args[0].words;
-        runner.group(Counter { weight: |event| words[event] as u32, core: input.states::<u32>().sum() });
+        runner.group(Counter::new(input, |event| words[event] as u32));
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        Condensed::state(input.args[0].words.iter().sum::<i64>() as u32 + input.states::<u32>().sum::<u32>(), 0)
+        Counter::new(input, |event| input.args[0].words[event] as u32).condense(input)
     }
 
     fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
@@ -67,14 +67,27 @@ impl Family for CountIf {
     }
 }
 
-struct Counter<F> {
+/// Its partial state is one word, the count.
+struct Counter<'a, F> {
     /// What an event counts for: 1 or 0.
     weight: F,
     /// The events that were condensed, which are in every window.
     core: u32,
+    summaries: &'a Summaries,
 }
 
-impl<F: Fn(usize) -> u32 + Sync> Fold for Counter<F> {
+impl<'a, F: Fn(usize) -> u32 + Sync> Counter<'a, F> {
+    fn new(input: &Input<'a>, weight: F) -> Self {
+        let core = input.partials.iter().map(|partial| partial[0] as u32).sum();
+        Counter { weight, core, summaries: input.summaries }
+    }
+
+    fn condense(&self, input: &Input<'_>) -> Condensed {
+        Condensed::State(vec![(self.core + input.total(self)).into()])
+    }
+}
+
+impl<F: Fn(usize) -> u32 + Sync> Fold for Counter<'_, F> {
     type State = u32;
 
     fn identity(&self) -> u32 {
@@ -82,7 +95,7 @@ impl<F: Fn(usize) -> u32 + Sync> Fold for Counter<F> {
     }
 
     fn prepare(&self, event: usize) -> u32 {
-        (self.weight)(event)
+        self.summaries.of(event).map_or_else(|| (self.weight)(event), |summary| summary[0] as u32)
     }
 
     fn combine(&self, earlier: &u32, later: &u32) -> u32 {
@@ -95,7 +108,7 @@ impl<F: Fn(usize) -> u32 + Sync> Fold for Counter<F> {
     }
 }
 
-impl<F: Fn(usize) -> u32 + Sync> Subtract for Counter<F> {
+impl<F: Fn(usize) -> u32 + Sync> Subtract for Counter<'_, F> {
     fn subtract(&self, whole: &u32, part: &u32) -> u32 {
         whole - part
     }
@@ -113,6 +126,10 @@ impl Accumulator for CountAccumulator {
 
     fn retract(&mut self, item: Item<'_>) {
         self.count -= (self.weight)(item);
+    }
+
+    fn absorb(&mut self, _: Item<'_>, summary: &[i64]) {
+        self.count += summary[0];
     }
 
     fn evaluate(&mut self, _: &Call, _: &Value) -> Value {

@@ -6,9 +6,11 @@
 //! | `bloom` | 8 × 16,384 | A false yes for 0.2% of values at 10,000 distinct ones, and 6% at 20,000. |
 //! | `count_min` | 4 × 4,096 | Too high by over 0.07% of the events for at most 2% of values. |
 
+use hashbrown::HashMap;
+
 use super::live::{Accumulator, Item, hashed};
 use super::multiset::Multiset;
-use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Probe, Returns, Runner, Summaries, Tally};
 use crate::value::key::mix;
 use crate::value::{Type, Value};
 
@@ -51,11 +53,17 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Family for Sk
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        let mut counters = Counters::<ROWS, WIDTH, YES_OR_NO>::seeded(input);
-        for event in 0..input.events {
-            counters.add(event);
+        let mut counts: HashMap<usize, u32> = HashMap::new();
+        let mut add = |place: usize, count: u32| *counts.entry(place).or_default() += count;
+        for (place, count) in input.partials.iter().flat_map(|partial| counters_in(partial)) {
+            add(place, count);
         }
-        Condensed::state(counters.counts, 4 * ROWS * WIDTH)
+        for event in 0..input.events {
+            for_each_counter::<ROWS, WIDTH>(input.args[0].words, input.summaries, event, &mut add);
+        }
+        // A counter of 0 keeps the state from being empty.
+        counts.entry(0).or_default();
+        Condensed::State(counts.into_iter().map(|(place, count)| (place as i64) << 32 | i64::from(count)).collect())
     }
 
     fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {
@@ -77,23 +85,41 @@ fn places<const ROWS: usize, const WIDTH: usize>(hash: i64) -> [usize; ROWS] {
     std::array::from_fn(|row| row * WIDTH + (mix((hash as u64).wrapping_add(row as u64)) % WIDTH as u64) as usize)
 }
 
+/// A partial state has a word for each counter in use: its place, and then its count in the low half.
+fn counters_in(partial: &[i64]) -> impl Iterator<Item = (usize, u32)> {
+    partial.iter().map(|word| ((word >> 32) as usize, *word as u32)).filter(|(_, count)| *count > 0)
+}
+
+/// Hands `each` the place of every counter that an event adds to, and what it adds.
+#[inline]
+fn for_each_counter<const ROWS: usize, const WIDTH: usize>(
+    hashes: &[i64],
+    summaries: &Summaries,
+    event: usize,
+    mut each: impl FnMut(usize, u32),
+) {
+    match summaries.of(event) {
+        Some(partial) => counters_in(partial).for_each(|(place, count)| each(place, count)),
+        None => places::<ROWS, WIDTH>(hashes[event]).into_iter().for_each(|place| each(place, 1)),
+    }
+}
+
 struct Counters<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> {
     hashes: &'a [i64],
+    summaries: &'a Summaries,
     counts: Vec<u32>,
 }
 
 impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<'a, ROWS, WIDTH, YES_OR_NO> {
-    fn new(hashes: &'a [i64]) -> Self {
-        Counters { hashes, counts: vec![0; ROWS * WIDTH] }
+    fn new(hashes: &'a [i64], summaries: &'a Summaries) -> Self {
+        Counters { hashes, summaries, counts: vec![0; ROWS * WIDTH] }
     }
 
     /// With the counts of the events that were condensed.
     fn seeded(input: &Input<'a>) -> Self {
-        let mut counters = Self::new(input.args[0].words);
-        for core in input.states::<Vec<u32>>() {
-            for (count, more) in counters.counts.iter_mut().zip(core) {
-                *count += more;
-            }
+        let mut counters = Self::new(input.args[0].words, input.summaries);
+        for (place, count) in input.partials.iter().flat_map(|partial| counters_in(partial)) {
+            counters.counts[place] += count;
         }
         counters
     }
@@ -105,15 +131,11 @@ impl<'a, const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Counters<
 
 impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Tally for Counters<'_, ROWS, WIDTH, YES_OR_NO> {
     fn add(&mut self, event: usize) {
-        for place in places::<ROWS, WIDTH>(self.hashes[event]) {
-            self.counts[place] += 1;
-        }
+        for_each_counter::<ROWS, WIDTH>(self.hashes, self.summaries, event, |place, count| self.counts[place] += count);
     }
 
     fn remove(&mut self, event: usize) {
-        for place in places::<ROWS, WIDTH>(self.hashes[event]) {
-            self.counts[place] -= 1;
-        }
+        for_each_counter::<ROWS, WIDTH>(self.hashes, self.summaries, event, |place, count| self.counts[place] -= count);
     }
 
     fn present(&mut self, _: &Call, probe: i64) -> Cell {
@@ -146,6 +168,12 @@ impl<const ROWS: usize, const WIDTH: usize, const YES_OR_NO: bool> Accumulator
         self.add(item.args[0], -1);
     }
 
+    fn absorb(&mut self, _: Item<'_>, summary: &[i64]) {
+        for (place, count) in counters_in(summary) {
+            self.places.add(place as u32, count as i32);
+        }
+    }
+
     fn evaluate(&mut self, _: &Call, probe: &Value) -> Value {
         let count = |place: usize| self.places.counts().get(&(place as u32)).copied().unwrap_or(0);
         let least = places::<ROWS, WIDTH>(hashed(probe) as i64).map(count).into_iter().min().unwrap_or(0);
@@ -167,7 +195,7 @@ mod tests {
         for (held, most) in [(1000, 0.0), (10_000, 0.0025), (20_000, 0.065)] {
             let own = hashes(0..held);
             let others = hashes(held..held + 100_000);
-            let mut bloom = Counters::<8, 16_384, true>::new(&own);
+            let mut bloom = Counters::<8, 16_384, true>::new(&own, Summaries::NONE);
             (0..held).for_each(|event| bloom.add(event));
             assert!(own.iter().all(|hash| bloom.least(*hash) > 0));
             let rate = others.iter().filter(|hash| bloom.least(**hash) > 0).count() as f64 / others.len() as f64;
@@ -190,7 +218,7 @@ mod tests {
     fn count_min_is_never_low_and_seldom_far_too_high() {
         let occurs = |value: usize| 10_000 / value + 1;
         let events = hashes((1..=30_000).flat_map(|value| std::iter::repeat_n(value, occurs(value))));
-        let mut sketch = Counters::<4, 4096, false>::new(&events);
+        let mut sketch = Counters::<4, 4096, false>::new(&events, Summaries::NONE);
         (0..events.len()).for_each(|event| sketch.add(event));
         let excess = |(value, hash): (usize, i64)| {
             (sketch.least(hash) as usize).checked_sub(occurs(value)).unwrap() as f64 / events.len() as f64

@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 use super::Returns::Float;
 use super::exact::{self, Finite, Integer, Wide};
 use super::live::{Accumulator, Item, Number};
-use super::{Arg, Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Probe, Runner, Setting};
+use super::{
+    Arg, Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Partial, Probe, Runner, Setting, Summaries,
+};
 use crate::value::{Type, Value};
 
 const SUM: u8 = 0;
@@ -55,17 +57,12 @@ impl Family for Decayed {
 
     fn condense(input: &Input<'_>) -> Condensed {
         let fold = Weighted::new(input);
-        Condensed::state(fold.combine(&fold.core, &input.total(&fold)), 0)
+        Condensed::State(fold.combine(&fold.core, &input.total(&fold)).to_partial())
     }
 
     fn accumulator(calls: &[Call], _: &Type) -> Box<dyn Accumulator> {
         Box::new(DecayedAccumulator {
-            permanent: Weighted {
-                x: Arg { words: &[], floats: false },
-                times: &[],
-                half_life: calls[0].setting,
-                core: Totals::ZERO,
-            },
+            permanent: Weighted::of_no_events(calls[0].setting),
             values: AllBins::default(),
             weights: AllBins::default(),
             negative_infinities: 0,
@@ -183,6 +180,26 @@ struct Totals {
 
 impl Totals {
     const ZERO: Totals = Totals { values: Bins::ZERO, weights: Bins::ZERO, infinite: 0.0 };
+
+    fn to_partial(self) -> Partial {
+        let mut words = vec![self.infinite.to_bits() as i64];
+        for bins in [self.values, self.weights] {
+            words.push(bins.top);
+            words.extend(bins.sums.iter().flat_map(|sum| [(sum >> 64) as i64, *sum as i64]));
+        }
+        words
+    }
+
+    fn from_partial(words: &[i64]) -> Totals {
+        let bins = |words: &[i64]| Bins {
+            top: words[0],
+            sums: std::array::from_fn(|bin| {
+                i128::from(words[1 + 2 * bin]) << 64 | i128::from(words[2 + 2 * bin] as u64)
+            }),
+        };
+        let infinite = f64::from_bits(words[0] as u64);
+        Totals { values: bins(&words[1..]), weights: bins(&words[2 + 2 * BINS..]), infinite }
+    }
 }
 
 struct Weighted<'a> {
@@ -191,17 +208,25 @@ struct Weighted<'a> {
     half_life: i64,
     /// Of the events that are in every window.
     core: Totals,
+    summaries: &'a Summaries,
 }
 
 impl<'a> Weighted<'a> {
     fn new(input: &Input<'a>) -> Weighted<'a> {
-        let fold = Weighted {
-            x: input.args[0],
-            times: input.args[1].words,
-            half_life: input.calls[0].setting,
+        let empty = Weighted::of_no_events(input.calls[0].setting);
+        let partials = input.partials.iter().map(|partial| Totals::from_partial(partial));
+        let core = partials.fold(Totals::ZERO, |core, more| empty.combine(&core, &more));
+        Weighted { x: input.args[0], times: input.args[1].words, core, summaries: input.summaries, ..empty }
+    }
+
+    fn of_no_events(half_life: i64) -> Weighted<'a> {
+        Weighted {
+            x: Arg { words: &[], floats: false },
+            times: &[],
+            half_life,
             core: Totals::ZERO,
-        };
-        Weighted { core: input.states().fold(fold.core, |core, more| fold.combine(&core, more)), ..fold }
+            summaries: Summaries::NONE,
+        }
     }
 }
 
@@ -213,6 +238,9 @@ impl Fold for Weighted<'_> {
     }
 
     fn prepare(&self, event: usize) -> Totals {
+        if let Some(summary) = self.summaries.of(event) {
+            return Totals::from_partial(summary);
+        }
         let weight = growth(self.times[event], self.half_life);
         match exact::split(self.x, event) {
             Ok(Finite { mantissa, exponent }) => Totals {
@@ -318,6 +346,10 @@ impl Accumulator for DecayedAccumulator {
         self.permanent.core = self.permanent.combine(&self.permanent.core, &self.prepare(item));
     }
 
+    fn absorb(&mut self, _: Item<'_>, summary: &[i64]) {
+        self.permanent.core = self.permanent.combine(&self.permanent.core, &Totals::from_partial(summary));
+    }
+
     fn evaluate(&mut self, call: &Call, now: &Value) -> Value {
         let sum_of = |infinities: i32| if infinities > 0 { f64::INFINITY } else { 0.0 };
         let infinite = sum_of(self.positive_infinities) - sum_of(self.negative_infinities);
@@ -335,7 +367,7 @@ mod tests {
         let half_life = 86_400_000_007;
         let now = 1_700_000_000_000_000;
         let (x, times): (Vec<i64>, Vec<i64>) = (1..400).map(|n| (n * n % 97, now - n * 7_654_321_987)).unzip();
-        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, half_life, core: Totals::ZERO };
+        let fold = Weighted { x: Arg { words: &x, floats: false }, times: &times, ..Weighted::of_no_events(half_life) };
         let Totals { values, .. } =
             (0..x.len()).fold(fold.identity(), |state, event| fold.combine(&state, &fold.prepare(event)));
         let Growth { factor, exponent } = growth(now, half_life);

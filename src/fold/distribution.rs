@@ -5,7 +5,7 @@
 use super::live::{Accumulator, Item, Number};
 use super::rank_tree::RankTree;
 use super::ranks::Ranks;
-use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Probe, Returns, Runner, Tally};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Probe, Returns, Runner, Summaries, Tally};
 use crate::value::{Type, Value};
 
 pub struct Distribution;
@@ -27,7 +27,7 @@ impl Family for Distribution {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let ranks = Ranks::new(input.args[0].words.iter().copied());
-        runner.tally(|| Fenwick { ranks: &ranks, sums: vec![0; ranks.words.len() + 1] });
+        runner.tally(|| Fenwick { ranks: &ranks, sums: vec![0; ranks.words.len() + 1], summaries: input.summaries });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
@@ -51,6 +51,7 @@ struct Fenwick<'a> {
     ranks: &'a Ranks,
     /// The node `n` counts the ranks below `n`, as many as its lowest set bit says.
     sums: Vec<u32>,
+    summaries: &'a Summaries,
 }
 
 impl Fenwick<'_> {
@@ -65,7 +66,7 @@ impl Fenwick<'_> {
 
 impl Tally for Fenwick<'_> {
     fn add(&mut self, event: usize) {
-        self.add_weighted(event, 1);
+        self.add_weighted(event, self.summaries.weight(event));
     }
 
     fn repeat(&mut self, event: usize, times: u32) {
@@ -73,7 +74,7 @@ impl Tally for Fenwick<'_> {
     }
 
     fn remove(&mut self, event: usize) {
-        self.add_weighted(event, 1_u32.wrapping_neg());
+        self.add_weighted(event, self.summaries.weight(event).wrapping_neg());
     }
 
     fn present(&mut self, _: &Call, probe: i64) -> Cell {
@@ -89,11 +90,15 @@ impl Tally for Fenwick<'_> {
 
 impl Accumulator for RankTree {
     fn update(&mut self, item: Item<'_>) {
-        self.insert(Number::of(item.args[0]).word);
+        self.insert(Number::of(item.args[0]).word, 1);
     }
 
     fn retract(&mut self, item: Item<'_>) {
         self.remove(Number::of(item.args[0]).word);
+    }
+
+    fn absorb(&mut self, item: Item<'_>, summary: &[i64]) {
+        self.insert(Number::of(item.args[0]).word, summary[0] as u64);
     }
 
     fn evaluate(&mut self, _: &Call, probe: &Value) -> Value {

@@ -122,10 +122,11 @@ pub trait Family {
 
     /// Something smaller that stands for the input's events and partial states, in any window that holds them all.
     ///
-    /// Called only for a heavy key, whose events are too many to load. For example, `max` keeps the one event with the
-    /// greatest value, and `count` gives a [`Condensed::state`], which [`Family::run`] must then add to every window.
-    /// The default keeps every event: the fold works all the same, but is refused where one key's window does not fit
-    /// in memory.
+    /// Called for a heavy key, whose events are too many to load, and for each key when state is saved. For example,
+    /// `max` keeps the one event with the greatest value. `count` gives a [`Condensed::State`], which comes back to
+    /// [`Family::run`] among the input's `partials` or `summaries`, and to [`Accumulator::absorb`]. The default keeps
+    /// every event: the fold works all the same, but its saved state grows with history, and it is refused where one
+    /// key's window does not fit in memory.
     fn condense(input: &Input<'_>) -> Condensed {
         Condensed::Events((0..input.events as u32).collect())
     }

@@ -7,7 +7,7 @@ use super::Returns::{Argument, Float, ListOfArgument};
 use super::live::{Accumulator, Item};
 use super::multiset::{CountChange, Multiset};
 use super::ranks::Ranks;
-use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner, Setting, Summaries, Tally};
 use crate::value::{Type, Value};
 
 const MODE: u8 = 0;
@@ -56,6 +56,7 @@ impl Family for Frequent {
             ranks: &ranks,
             counts: vec![0; ranks.words.len()],
             standings: Standings::new(&input.calls),
+            summaries: input.summaries,
         });
     }
 
@@ -135,6 +136,7 @@ struct Counts<'a> {
     ranks: &'a Ranks,
     counts: Vec<u32>,
     standings: Standings<u32>,
+    summaries: &'a Summaries,
 }
 
 impl Counts<'_> {
@@ -149,7 +151,7 @@ impl Counts<'_> {
 
 impl Tally for Counts<'_> {
     fn add(&mut self, event: usize) {
-        self.add_weighted(event, 1);
+        self.add_weighted(event, self.summaries.weight(event) as i32);
     }
 
     fn repeat(&mut self, event: usize, times: u32) {
@@ -158,7 +160,7 @@ impl Tally for Counts<'_> {
 
     #[inline]
     fn remove(&mut self, event: usize) {
-        self.add_weighted(event, -1);
+        self.add_weighted(event, -(self.summaries.weight(event) as i32));
     }
 
     fn present(&mut self, call: &Call, _: i64) -> Cell {
@@ -194,6 +196,10 @@ impl Accumulator for FrequentAccumulator {
 
     fn retract(&mut self, item: Item<'_>) {
         self.add(item.args[0], -1);
+    }
+
+    fn absorb(&mut self, item: Item<'_>, summary: &[i64]) {
+        self.add(item.args[0], summary[0] as i32);
     }
 
     fn evaluate(&mut self, call: &Call, _: &Value) -> Value {

@@ -41,12 +41,13 @@ impl Family for HyperLogLog {
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
-        let mut highest = vec![None; REGISTERS];
+        let mut highest: HashMap<u16, (u8, u32)> = HashMap::new();
         for (hash, event) in input.args[0].words.iter().zip(0..) {
             let Slot { register, rank } = Slot::of(*hash as u64);
-            highest[usize::from(register)] = highest[usize::from(register)].max(Some((rank, event)));
+            let best = highest.entry(register).or_default();
+            *best = (rank, event).max(*best);
         }
-        Condensed::Events(highest.into_iter().flatten().map(|(_, event)| event).collect())
+        Condensed::Events(highest.into_values().map(|(_, event)| event).collect())
     }
 
     fn accumulator(_: &[Call], _: &Type) -> Box<dyn Accumulator> {

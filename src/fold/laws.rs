@@ -138,7 +138,7 @@ fn obeys(family: FamilyId, entry: &'static Entry, events: &[Event], ty: &Type) {
     let check = |cell: Cell, held: &[usize]| holds(call.decode(cell, encoded.first()), held);
     let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() }).collect();
     family.run(
-        &Input { events: events.len(), args, calls: vec![call], partials: &[] },
+        &Input { events: events.len(), args, calls: vec![call], partials: &[], summaries: super::Summaries::NONE },
         Laws { events, call, probe: probe_word, check: &check },
     );
 }

@@ -43,6 +43,14 @@ pub trait Accumulator: Send {
         self.update(item);
     }
 
+    /// Adds for good the events that `item` stands for, by its summary from saved state.
+    ///
+    /// Called only if the family condenses to a state, which the summary then is, or to classes, when it is the one
+    /// count of the events in the item's class. The default is right where that count makes no difference.
+    fn absorb(&mut self, item: Item<'_>, _summary: &[i64]) {
+        self.update_permanent(item);
+    }
+
     /// The value for the events that are held, which may be none.
     ///
     /// Called for each lookup and each of the calls that the accumulator was made for. `probe` is what the lookup

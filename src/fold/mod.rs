@@ -49,13 +49,14 @@ mod top_n;
 mod words;
 
 pub use call::{Call, StateKind};
-pub use condensed::{Condensed, Core, Partial};
+pub use condensed::{Condensed, Core, Partial, Summaries};
 pub use encoding::Encoded;
 pub use entry::{Entry, Form, Probe, Returns, Setting};
 #[cfg(test)]
 pub use family::Seen;
 pub use family::{Family, Runner};
 use live::Accumulator;
+pub use once::Condenser;
 pub use state::{Fold, Subtract, Tally};
 pub use words::{Arg, Cell, Input};
 

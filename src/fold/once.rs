@@ -1,7 +1,7 @@
 //! A fold of one list of events, taken in order, with no window algorithm.
 
-use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Input, Partial, Runner, Subtract, Tally};
-use crate::value::{Column, Value};
+use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Form, Input, Partial, Runner, Subtract, Summaries, Tally};
+use crate::value::{Column, Type, Value};
 
 struct Once<'a> {
     input: &'a Input<'a>,
@@ -27,20 +27,31 @@ impl Runner for Once<'_> {
     }
 }
 
-/// Encodes whole columns as an input. `work` also gets the first argument.
-fn with_input<T>(
-    calls: &[Call],
-    events: usize,
-    args: &[Column],
-    partials: &[Partial],
-    work: impl FnOnce(&Input<'_>, Option<&Encoded>) -> T,
-) -> T {
-    let encoded: Vec<Encoded> =
-        args.iter().zip(calls[0].entry.args).map(|(arg, form)| Encoded::new(arg.clone().detached(), *form)).collect();
-    let all: Vec<u32> = (0..events as u32).collect();
-    let words: Vec<Vec<i64>> = encoded.iter().map(|encoded| encoded.gather(&all)).collect();
-    let args = encoded.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
-    work(&Input { events, args: args.collect(), calls: calls.into(), partials }, encoded.first())
+/// Whole columns, of which any rows can be an input.
+pub struct Condenser<'a> {
+    /// They share a state.
+    calls: &'a [Call],
+    args: Vec<Encoded>,
+    summaries: Option<&'a Column>,
+}
+
+impl<'a> Condenser<'a> {
+    pub fn new(calls: &'a [Call], args: &[Column], summaries: Option<&'a Column>) -> Condenser<'a> {
+        let encode = |(arg, form): (&Column, &Form)| Encoded::new(arg.clone().detached(), *form);
+        Condenser { calls, args: args.iter().zip(calls[0].entry.args).map(encode).collect(), summaries }
+    }
+
+    fn with_input<T>(&self, rows: &[u32], partials: &[Partial], work: impl FnOnce(&Input<'_>) -> T) -> T {
+        let words: Vec<Vec<i64>> = self.args.iter().map(|encoded| encoded.gather(rows)).collect();
+        let args = self.args.iter().zip(&words).map(|(encoded, words)| Arg { words, floats: encoded.floats() });
+        let summaries = &Summaries::new(self.summaries, rows);
+        work(&Input { events: rows.len(), args: args.collect(), calls: self.calls.into(), partials, summaries })
+    }
+
+    /// For rows that all count, in the order of their window. The result names them by their places in `rows`.
+    pub fn condense(&self, rows: &[u32], partials: &[Partial]) -> Condensed {
+        self.with_input(rows, partials, |input| self.calls[0].family.condense(input))
+    }
 }
 
 impl Call {
@@ -50,15 +61,20 @@ impl Call {
             return Value::Null;
         }
         let probe = probe.map_or(0, |probe| Encoded::new(probe.compact(), self.probe_form()).gather(&[0])[0]);
-        with_input(&[*self], events, args, &[], |input, first| {
+        let columns = Condenser::new(std::slice::from_ref(self), args, None);
+        columns.with_input(&Vec::from_iter(0..events as u32), &[], |input| {
             let mut cell = Cell::Null;
             self.family.run(input, Once { input, probe, cell: &mut cell });
-            self.decode(cell, first)
+            self.decode(cell, columns.args.first())
         })
     }
 
-    /// For calls that share a state, and so many events, all of which count.
-    pub fn condense(calls: &[Call], events: usize, args: &[Column], partials: &[Partial]) -> Condensed {
-        with_input(calls, events, args, partials, |input, _| calls[0].family.condense(input))
+    /// Whether its condensed events need summaries, or can simply be some of the events.
+    pub fn needs_summaries(&self) -> bool {
+        let no_rows = [(); 2].map(|()| Column::from_words(Type::Int, Vec::new(), None));
+        match Condenser::new(std::slice::from_ref(self), &no_rows, None).condense(&[], &[]) {
+            Condensed::Events(_) => false,
+            Condensed::Classes(_) | Condensed::State(_) => true,
+        }
     }
 }

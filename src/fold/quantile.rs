@@ -7,7 +7,7 @@ use super::Returns::Float;
 use super::live::{Accumulator, Item, Number};
 use super::multiset::Multiset;
 use super::ranks::Ranks;
-use super::{Arg, Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner, Setting, Tally};
+use super::{Arg, Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Runner, Setting, Summaries, Tally};
 use crate::base::bit_tree::BitTree;
 use crate::value::{Type, Value};
 
@@ -71,6 +71,7 @@ pub fn run(ranks: &Ranks, number: impl Fn(i64) -> f64 + Sync, input: &Input<'_>,
         held: BitTree::new(ranks.words.len()),
         total: 0,
         cursors: cursors(&input.calls),
+        summaries: input.summaries,
     });
 }
 
@@ -125,6 +126,7 @@ struct RankCounts<'a, F> {
     held: BitTree,
     total: u32,
     cursors: Vec<Cursor<usize>>,
+    summaries: &'a Summaries,
 }
 
 impl<F> RankCounts<'_, F> {
@@ -165,7 +167,7 @@ impl<F> RankCounts<'_, F> {
 impl<F: Fn(i64) -> f64> Tally for RankCounts<'_, F> {
     #[inline]
     fn add(&mut self, event: usize) {
-        self.add_weighted(event, 1);
+        self.add_weighted(event, self.summaries.weight(event) as i32);
     }
 
     fn repeat(&mut self, event: usize, times: u32) {
@@ -174,7 +176,7 @@ impl<F: Fn(i64) -> f64> Tally for RankCounts<'_, F> {
 
     #[inline]
     fn remove(&mut self, event: usize) {
-        self.add_weighted(event, -1);
+        self.add_weighted(event, -(self.summaries.weight(event) as i32));
     }
 
     fn present(&mut self, call: &Call, _: i64) -> Cell {
@@ -256,6 +258,10 @@ impl<F: Fn(i64) -> f64 + Send> Accumulator for QuantileAccumulator<F> {
 
     fn retract(&mut self, item: Item<'_>) {
         self.add((self.word)(item), -1);
+    }
+
+    fn absorb(&mut self, item: Item<'_>, summary: &[i64]) {
+        self.add((self.word)(item), summary[0] as i32);
     }
 
     fn evaluate(&mut self, call: &Call, _: &Value) -> Value {

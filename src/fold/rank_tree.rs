@@ -21,8 +21,8 @@ fn key_of(word: i64) -> u64 {
 }
 
 impl Node {
-    fn leaf(key: u64) -> Node {
-        Node { key, count: 1, halves: None }
+    fn leaf(key: u64, count: u64) -> Node {
+        Node { key, count, halves: None }
     }
 
     /// How many of their highest bits all its keys share.
@@ -39,18 +39,19 @@ impl Node {
         (key.unbounded_shl(self.shared_bits()) >> 63) as usize
     }
 
-    fn insert(&mut self, key: u64) {
+    fn insert(&mut self, key: u64, count: u64) {
         if !self.spans(key) {
-            let others = std::mem::replace(self, Node::leaf(key));
+            let others = std::mem::replace(self, Node::leaf(key, count));
             self.count += others.count;
-            let halves = if key < others.key { [Node::leaf(key), others] } else { [others, Node::leaf(key)] };
+            let own = Node::leaf(key, count);
+            let halves = if key < others.key { [own, others] } else { [others, own] };
             self.halves = Some(halves.into());
             return;
         }
-        self.count += 1;
+        self.count += count;
         let half = self.half_for(key);
         if let Some(halves) = &mut self.halves {
-            halves[half].insert(key);
+            halves[half].insert(key, count);
         }
     }
 
@@ -61,7 +62,7 @@ impl Node {
         let Some(halves) = &mut self.halves else { return };
         halves[half].remove(key);
         if halves[half].count == 0 {
-            *self = std::mem::replace(&mut halves[1 - half], Node::leaf(key));
+            *self = std::mem::replace(&mut halves[1 - half], Node::leaf(key, 0));
         }
     }
 
@@ -78,10 +79,11 @@ impl Node {
 }
 
 impl RankTree {
-    pub fn insert(&mut self, word: i64) {
+    /// Adds a word so many times.
+    pub fn insert(&mut self, word: i64, count: u64) {
         match &mut self.root {
-            Some(root) => root.insert(key_of(word)),
-            None => self.root = Some(Node::leaf(key_of(word))),
+            Some(root) => root.insert(key_of(word), count),
+            None => self.root = Some(Node::leaf(key_of(word), count)),
         }
     }
 
@@ -113,7 +115,7 @@ mod tests {
                 tree.remove(held.swap_remove(mix(step) as usize % held.len()));
             } else {
                 held.push(word(step));
-                tree.insert(word(step));
+                tree.insert(word(step), 1);
             }
             let probe = word(step / 2);
             assert_eq!(tree.count_below(probe), held.iter().filter(|own| **own < probe).count() as u64);

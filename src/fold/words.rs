@@ -1,6 +1,6 @@
 //! What a state takes and gives in a build: 64-bit words, whatever the columns' types are.
 
-use super::{Call, Partial};
+use super::{Call, Partial, Summaries};
 use crate::value::{canonical, ordinal};
 
 /// The events that one state may be asked to hold, and the calls that will read it.
@@ -11,6 +11,7 @@ pub struct Input<'a> {
     pub calls: Vec<Call>,
     /// States that the family condensed, which count in every window.
     pub partials: &'a [Partial],
+    pub summaries: &'a Summaries,
 }
 
 /// One argument: a word for each event, in the [`Form`](super::Form) that the fold asked for. A null is 0.

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
 use crate::base::progress::Meter;
 use crate::engine;
 use crate::manifest::Manifest;
@@ -11,11 +11,13 @@ use crate::matrix::Format;
 use crate::matrix::staged::{self, Staged};
 use crate::matrix::{MANIFEST, REJECTS, beside};
 use crate::plan::Plan;
-use crate::source::{Log, files};
+use crate::source::{Catalog, Log, files};
+use crate::spec::document;
+use crate::state::{self, State, Usage};
 use crate::storage;
-use crate::workflow::Job;
 use crate::workflow::folded::{Folded, wanted};
 use crate::workflow::stats::MatrixStats;
+use crate::workflow::{Job, Request};
 
 pub enum Destination<'a> {
     /// With `force`, it is built even if it is up to date.
@@ -30,12 +32,40 @@ pub struct Built {
     pub defused: u64,
     /// Whether the output was already there, so that nothing was written.
     pub up_to_date: bool,
+    pub state: Option<Usage>,
+}
+
+/// A build whose logs are read.
+struct Read {
+    logs: Vec<Log>,
+    /// With saved state, they are folded too.
+    folded: Option<(Plan, Folded)>,
+    state: Option<Usage>,
+    /// Why the state could not be used. The build will most likely fail for the same.
+    state_failure: Option<Error>,
+}
+
+/// `warnings` is filled whether or not the build succeeds.
+pub fn run(
+    request: &Request,
+    to: Destination<'_>,
+    verbatim: bool,
+    meter: &dyn Meter,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Built> {
+    let Some(options) = &request.state else { return Job::open(request)?.build(None, to, verbatim, meter, warnings) };
+    let mut errors = Vec::new();
+    let document = document::load(&request.spec, &mut errors)?;
+    let mut state = State::open(options, meter)?;
+    let job =
+        state.open_job(&|open| Job::with(document.clone(), errors.clone(), request, open), &Catalog::open_recalling)?;
+    job.build(Some(state), to, verbatim, meter, warnings)
 }
 
 impl Job {
-    /// `warnings` is filled whether or not the build succeeds.
     pub fn build(
         &self,
+        state: Option<State>,
         to: Destination<'_>,
         verbatim: bool,
         meter: &dyn Meter,
@@ -43,8 +73,8 @@ impl Job {
     ) -> Result<Built> {
         match to {
             Destination::Stream(out) => {
-                let logs = self.read(|reader| reader.read(meter), warnings);
-                self.fold_and_write(logs, verbatim, meter, warnings, |write| {
+                let read = self.read_for_build(state, meter, warnings);
+                self.fold_and_write(read, verbatim, meter, warnings, |write| {
                     write(Format::Csv { verbatim }, out).doing(|| "write the matrix".into())
                 })
             }
@@ -56,21 +86,34 @@ impl Job {
                 let folder = path.parent().unwrap_or(Path::new(""));
                 storage::make_folder(folder).doing(|| format!("make the folder {}", folder.display()))?;
                 staged::clear_leftovers(path);
-                if let Some(manifest) = (!force).then(|| self.up_to_date(path, verbatim, meter)).flatten() {
+                let may_skip = !force && state.as_ref().is_none_or(|state| state.suits(self));
+                if let Some(manifest) = may_skip.then(|| self.up_to_date(path, verbatim, meter)).flatten() {
                     self.warn_again(&manifest, meter, warnings)?;
-                    return Ok(Built { manifest, defused: 0, up_to_date: true });
+                    return Ok(Built { manifest, defused: 0, up_to_date: true, state: None });
                 }
                 // Made first, so that a place which cannot be written fails before the work and not after it.
                 let matrix = Staged::new(path)?;
                 let manifest = Staged::new(&beside(path, MANIFEST))?;
-                let logs = self.read(|reader| reader.read(meter), warnings);
-                let rejects = write_rejects(&logs, &beside(path, REJECTS))?;
-                let built = self.fold_and_write(logs, verbatim, meter, warnings, |write| {
+                let read = self.read_for_build(state, meter, warnings);
+                let rejects = write_rejects(&read.logs, &beside(path, REJECTS))?;
+                let built = self.fold_and_write(read, verbatim, meter, warnings, |write| {
                     matrix.fill_large(|mut file| write(format, &mut file))
                 });
                 let built = built.map_err(|error| error.note(rejects))?;
                 manifest.fill(|file| built.manifest.write(file))?;
                 staged::commit([matrix, manifest]).map(|()| built)
+            }
+        }
+    }
+
+    fn read_for_build(&self, state: Option<State>, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Read {
+        match state.map(|state| state.build(self, meter, warnings)) {
+            Some(Ok(state::Build { logs, plan, folded, usage })) => {
+                Read { logs, folded: Some((plan, folded)), state: Some(usage), state_failure: None }
+            }
+            other => {
+                let logs = self.read(|reader| reader.read(meter), warnings);
+                Read { logs, folded: None, state: None, state_failure: other.and_then(Result::err) }
             }
         }
     }
@@ -96,22 +139,26 @@ impl Job {
     /// `output` is handed the function that writes the matrix, and calls it with a format and a place.
     fn fold_and_write(
         &self,
-        mut logs: Vec<Log>,
+        Read { mut logs, folded, state, state_failure }: Read,
         verbatim: bool,
         meter: &dyn Meter,
         warnings: &mut Vec<Diagnostic>,
         output: impl FnOnce(&dyn Fn(Format, &mut (dyn Write + Send)) -> io::Result<u64>) -> Result<u64>,
     ) -> Result<Built> {
-        let plan = self.plan(&logs)?;
+        let (plan, folded) = match folded {
+            Some((plan, folded)) => (plan, Some(folded)),
+            None => (self.plan(&logs)?, None),
+        };
         self.refuse_stale(&plan, &logs)?;
         warnings.extend(crate::workflow::completeness(&plan, &logs));
-        let folded = self.fold(&plan, &mut logs, meter)?;
+        let folded = folded.map_or_else(|| self.fold(&plan, &mut logs, meter), Ok)?;
+        warnings.extend(state_failure.as_ref().map(state::not_saved));
         let hashing = folded.matrix.hashing();
         let defused = output(&|format, out| hashing.write(format, out, meter))?;
         let hashes = hashing.hashes();
         let manifest = self.manifest(&plan, &logs, &MatrixStats::new(&plan, &logs, &folded), &hashes, verbatim);
         warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
-        Ok(Built { manifest, defused, up_to_date: false })
+        Ok(Built { manifest, defused, up_to_date: false, state })
     }
 
     pub fn fold(&self, plan: &Plan, logs: &mut [Log], meter: &dyn Meter) -> Result<Folded> {

@@ -1,20 +1,21 @@
 //! `serve`: from a spec and a journal to a service that holds all of their events.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
-use crate::base::progress::Meter;
+use crate::base::progress::{Meter, Silent};
 use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::manifest::VERSIONS;
 use crate::resolve::late_columns;
 use crate::serve::{Model, Opening, Options, Service, refuse_unservable_matrix};
-use crate::source::files::DataFile;
+use crate::source::files::{DataFile, NO_RECALL, Recall, refuse_pipes};
 use crate::source::{Catalog, Log};
 use crate::spec::document::{self, Node};
 use crate::spec::sql::fold_case;
 use crate::spec::{Format, Source};
+use crate::state::{self, Resumed, ServerClock, State};
 use crate::storage;
 use crate::value::NONE;
 use crate::workflow::{Job, Request};
@@ -41,33 +42,108 @@ const OF_FILES: [&str; 15] = [
     "as_written",
 ];
 
-/// The service lasts as long as the process, and so does what it borrows.
-pub fn start(
-    request: &Request,
-    folder: &Path,
+/// A spec as it was when a server started, with its journal.
+pub struct Served {
+    request: Request,
+    document: Node,
+    /// The mistakes that were found in loading the document.
+    errors: Vec<Diagnostic>,
+    folder: PathBuf,
     options: Options,
-    meter: &dyn Meter,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Service<'static>> {
-    if storage::is_remote(folder) {
-        let error = Diagnostic::new(format!("the journal {} is not on this machine", folder.display()));
-        return Err(error.help("give a folder on a local disk, and copy finished segments from there").into());
+}
+
+impl Served {
+    pub fn new(request: Request, folder: &Path, options: Options) -> Result<Served> {
+        if storage::is_remote(folder) {
+            let error = Diagnostic::new(format!("the journal {} is not on this machine", folder.display()));
+            return Err(error.help("give a folder on a local disk, and copy finished segments from there").into());
+        }
+        let mut errors = Vec::new();
+        let document = document::load(&request.spec, &mut errors)?;
+        Ok(Served { request, document, errors, folder: folder.into(), options })
     }
-    let mut errors = Vec::new();
-    let document = document::load(&request.spec, &mut errors)?;
-    let journal = Folder::take(folder, warnings)?;
-    let mut files = listed(&journal.segments)?;
-    let backlog = split_off_backlog(&journal.segments, &mut files, options.log_rows)?;
-    let job: &Job = Box::leak(Job::served(document, errors, request, folder, &files)?.into());
-    refuse_unservable_matrix(&job.spec)?;
-    // Once before the journal is read, which it may not survive, and once with the types that were found.
-    job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
-    let logs = job.read(|reader| reader.read(meter), warnings);
-    let header = job.header(&logs, folder);
-    job.refuse_other_reading(&header.spec, &journal.segments)?;
-    let model = Model::new(&job.spec, job.plan(&logs)?, &logs, |source| job.reader(source))?;
-    warnings.extend(model.skew_warnings());
-    Service::start(Box::leak(model.into()), logs, Opening { folder: journal, backlog, header }, options, meter)
+
+    /// The service lasts as long as the process, and so does what it borrows.
+    pub fn start(&self, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<Service<'static>> {
+        let journal = Folder::take(&self.folder, warnings)?;
+        let mut files = listed(&journal.segments)?;
+        let backlog = split_off_backlog(&journal.segments, &mut files, self.options.log_rows)?;
+        let mut state = self.open_state(meter)?.filter(|_| backlog.is_none());
+        let job: &Job = Box::leak(self.open_job(state.as_mut(), &files)?.into());
+        refuse_unservable_matrix(&job.spec)?;
+        // Once before the journal is read, which it may not survive, and once with the types that were found.
+        job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
+        let mut resumed = state.and_then(|state| state.serve(job, self.clock(journal.last_stamp), meter, warnings));
+        let logs = match &mut resumed {
+            Some(resumed) => std::mem::take(&mut resumed.logs),
+            None => job.read(|reader| reader.read(meter), warnings),
+        };
+        let header = job.header(&logs, &self.folder);
+        job.refuse_other_reading(&header.spec, &journal.segments)?;
+        let model_of = |plan| Model::new(&job.spec, plan, &logs, |source| job.reader(source));
+        let mut model =
+            model_of(resumed.as_ref().map_or_else(|| job.plan(&logs), |own| Ok(own.original_plan.clone()))?)?;
+        warnings.extend(model.skew_warnings());
+        let mut opening =
+            Opening { folder: journal, backlog, header, logged_ids: Vec::new(), earliest_stamp: i64::MIN };
+        if let Some(Resumed { plan, ids, earliest_stamp, .. }) = resumed {
+            model = model_of(plan)?;
+            opening = Opening { logged_ids: ids, earliest_stamp, ..opening };
+        }
+        Service::start(Box::leak(model.into()), logs, opening, self.options, meter)
+    }
+
+    /// Brings the state up to what the journal holds now, while the server goes on. Gives what there is to say of that.
+    pub fn save_state(&self) -> Vec<Diagnostic> {
+        let save = || {
+            let Some(mut state) = self.open_state(&Silent)? else { return Ok(Vec::new()) };
+            let segments = journal::segments(&self.folder)?;
+            let last_stamp = segments.last().map(Segment::last_stamp).transpose()?.flatten();
+            let job = self.open_job(Some(&mut state), &listed(&segments)?)?;
+            Ok(state.save(&job, self.clock(last_stamp), &Silent))
+        };
+        save().unwrap_or_else(|error| vec![state::not_saved(&error)])
+    }
+
+    /// The bytes of the journal's segments.
+    pub fn journal_bytes(&self) -> u64 {
+        let files = storage::children(&self.folder).unwrap_or_default();
+        files.iter().filter_map(|path| storage::stat(path).ok()).map(|stat| stat.bytes).sum()
+    }
+
+    fn open_state(&self, meter: &dyn Meter) -> Result<Option<State>> {
+        self.request.state.as_ref().map(|options| State::open(options, meter)).transpose()
+    }
+
+    fn open_job(&self, state: Option<&mut State>, segments: &[DataFile]) -> Result<Job> {
+        let Served { request, document, errors, folder, .. } = self;
+        let Some(state) = state else {
+            return Job::served(document.clone(), errors.clone(), request, folder, segments);
+        };
+        let open_job = |open: &mut dyn FnMut(&Source, &Path) -> Result<Catalog>| {
+            Job::with(document.clone(), errors.clone(), request, open).map(Job::for_serving)
+        };
+        state.open_job(&open_job, &|source, root, recall| open_source(source, root, folder, segments, recall))
+    }
+
+    fn clock(&self, last_stamp: Option<i64>) -> ServerClock {
+        let now = self.options.clock.map(|read| read().wall).max(last_stamp);
+        ServerClock { now, max_delay: self.options.max_delay }
+    }
+}
+
+fn open_source(
+    source: &Source,
+    root: &Path,
+    folder: &Path,
+    segments: &[DataFile],
+    recall: Recall<'_>,
+) -> Result<Catalog> {
+    refuse_pipes(source, root, "a server reads its logs again at each start")?;
+    match source.timing {
+        Some(_) => Catalog::served(source, root, folder, segments, recall),
+        None => Catalog::open(source, root),
+    }
 }
 
 /// Shortens the segments' `files` to the events that are read with the logs. Those may take half of the room that the
@@ -101,30 +177,27 @@ impl Job {
         folder: &Path,
         segments: &[DataFile],
     ) -> Result<Job> {
-        let mut open = |source: &Source, root: &Path| {
-            crate::source::files::refuse_pipes(source, root, "a server reads its logs again at each start")?;
-            match source.timing {
-                Some(_) => Catalog::served(source, root, folder, segments),
-                None => Catalog::open(source, root),
-            }
-        };
-        let mut job = Job::with(document, errors, request, &mut open)?;
+        let mut open = |source: &Source, root: &Path| open_source(source, root, folder, segments, NO_RECALL);
+        Job::with(document, errors, request, &mut open).map(Job::for_serving)
+    }
+
+    fn for_serving(mut self) -> Job {
         // Every request is answered, and ticks go on for as long as the clock does.
-        if let Some(matrix) = &mut job.spec.matrix {
+        if let Some(matrix) = &mut self.spec.matrix {
             matrix.sample = None;
         }
-        for snapshots in &mut job.spec.snapshots {
+        for snapshots in &mut self.spec.snapshots {
             snapshots.end.get_or_insert(*crate::time::RANGE.end());
         }
         // A fill is journaled even if this spec does not read its cell, and a repeat is told by all that is read.
-        let sources = job.spec.sources.iter().zip(&job.catalogs).zip(&mut job.needs);
+        let sources = self.spec.sources.iter().zip(&self.catalogs).zip(&mut self.needs);
         for ((source, catalog), needs) in sources.filter(|((source, _), _)| !source.id.is_empty()) {
             for key in late_columns(source, &catalog.schema).into_keys() {
                 needs.columns.entry(key).or_default();
             }
             needs.kept.extend(needs.columns.keys().cloned());
         }
-        Ok(job)
+        self
     }
 
     fn header(&self, logs: &[Log], folder: &Path) -> Header {

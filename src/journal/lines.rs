@@ -8,6 +8,14 @@ use crate::base::diagnostic::Result;
 /// A block ends with the line that takes it to this size.
 const BLOCK_BYTES: usize = 1 << 20;
 
+/// Where a line of a segment starts.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct LinePlace {
+    pub offset: u64,
+    /// Counted from 1.
+    pub line: u64,
+}
+
 /// Some whole lines of a segment.
 pub struct Lines {
     pub text: Vec<u8>,
@@ -18,7 +26,12 @@ pub struct Lines {
 impl Lines {
     /// The lines after the header, about a megabyte at a time.
     pub fn of(file: impl Read) -> impl Iterator<Item = io::Result<Lines>> {
-        let mut reader = BlockReader { file: BufReader::with_capacity(1 << 16, file), next_line: 1 };
+        Lines::from_line(file, 1)
+    }
+
+    /// The same for bytes that start with the line of that number.
+    pub fn from_line(file: impl Read, line: u64) -> impl Iterator<Item = io::Result<Lines>> {
+        let mut reader = BlockReader { file: BufReader::with_capacity(1 << 16, file), next_line: line };
         std::iter::from_fn(move || reader.read().transpose())
     }
 

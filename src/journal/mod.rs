@@ -19,7 +19,7 @@ mod writer;
 pub use backlog::Backlog;
 pub use entry::Entry;
 pub use header::Header;
-pub use lines::Lines;
+pub use lines::{LinePlace, Lines};
 pub use rescue::refuse_damaged;
 use segment::sync_folder;
 pub use segment::{Segment, is_journal, segments};

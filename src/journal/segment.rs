@@ -1,10 +1,10 @@
 //! The files of a journal's folder, which are numbered from 1.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::{Header, Lines, SUFFIX, refuse_damaged};
+use super::{Entry, Header, Lines, SUFFIX, refuse_damaged};
 use crate::base::diagnostic::{Doing, Result};
 
 pub struct Segment {
@@ -48,15 +48,40 @@ impl Segment {
         Ok(Lines::of(File::open(&self.path).doing(reading)?.take(bytes)).map(move |lines| lines.doing(reading)))
     }
 
-    /// Reads the whole segment.
+    /// The journal's last stamp at its end.
+    pub fn last_stamp(&self) -> Result<Option<i64>> {
+        Ok(self.end()?.last_stamp)
+    }
+
+    /// Reads back from the end of the file, and twice as far each time, until it has a whole line.
     pub(super) fn end(&self) -> Result<End> {
-        let mut end = End { last_stamp: self.header.after(), entry_bytes: 0 };
-        for lines in self.lines(u64::MAX)? {
-            let lines = lines?;
-            end.last_stamp = lines.last_stamp(&self.name())?.or(end.last_stamp);
-            end.entry_bytes += lines.text.len() as u64;
+        let reading = || format!("read {}", self.name());
+        let mut file = File::open(&self.path).doing(reading)?;
+        let bytes = file.metadata().doing(reading)?.len();
+        let header_bytes = self.header_bytes()?;
+        let mut reach = 1 << 12;
+        loop {
+            let start = bytes.saturating_sub(reach).max(header_bytes);
+            let mut text = Vec::new();
+            file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut text)).doing(reading)?;
+            text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |end| end + 1));
+            let entry_bytes = start + text.len() as u64 - header_bytes;
+            let is_from_header = start == header_bytes;
+            let whole_lines = text.split(|byte| *byte == b'\n').skip(usize::from(!is_from_header));
+            match whole_lines.filter(|line| !line.trim_ascii().is_empty()).last() {
+                Some(line) => return Ok(End { last_stamp: Some(self.last_stamp_in(line)?), entry_bytes }),
+                None if is_from_header => return Ok(End { last_stamp: self.header.after(), entry_bytes }),
+                None => reach *= 2,
+            }
         }
-        Ok(end)
+    }
+
+    /// The lines are counted only to name the last one if it is damaged.
+    fn last_stamp_in(&self, last_line: &[u8]) -> Result<i64> {
+        Entry::parse(last_line, &self.name(), 0).map(|entry| entry.stamp).or_else(|error| {
+            self.lines(u64::MAX)?.try_for_each(|lines| lines?.last_stamp(&self.name()).map(drop))?;
+            Err(error)
+        })
     }
 }
 
@@ -95,7 +120,7 @@ pub fn segments(folder: &Path) -> Result<Vec<Segment>> {
     let segments: Vec<Segment> =
         (1..=found).map(|number| Segment::open(Segment::path(folder, number))).collect::<Result<_>>()?;
     for (earlier, later) in segments.iter().zip(segments.iter().skip(1)) {
-        later.header.follows(earlier.end()?.last_stamp, &earlier.name(), &later.name())?;
+        later.header.follows(earlier.last_stamp()?, &earlier.name(), &later.name())?;
     }
     Ok(segments)
 }

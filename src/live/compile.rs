@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use super::holds::{HeldColumn, Hold};
 use super::keyed_state::KeyedState;
 use super::program::{FoldOutput, Lookup, Program, RequestProgram, Snapshot, Step, WindowLookup};
-use super::window_state::{Asker, WindowId, WindowState};
+use super::window_state::{Asker, Reads, WindowId, WindowState};
 use super::{InputLayout, Tuning};
 use crate::base::lists::place_of;
 use crate::fold::Call;
@@ -187,7 +187,8 @@ impl<'a> Compiler<'a> {
             None => Asker::Events(fold.at),
         };
         let window = self.states[state].add_window(WindowState::new(fold.view, fold.window, asker));
-        let aggregate = self.states[state].add_aggregate(self.graph, window, fold.call, &fold.args, fold.filter);
+        let reads = Reads { call: fold.call, args: &fold.args, filter: fold.filter, summary: fold.summary };
+        let aggregate = self.states[state].add_aggregate(self.graph, window, reads);
         self.fold_windows.insert(id, WindowId { state, window });
 
         let level = self.levels[id.index()];
@@ -220,10 +221,10 @@ impl<'a> Compiler<'a> {
         let view = View { closed: Closed::LEFT, reach, calendar: Calendar::dated(ticks.zone) };
         let window =
             state.add_window(WindowState::new(view, ticks.within.map_or(Window::All, Window::Duration), Asker::Clock));
-        let count = state.add_aggregate(self.graph, window, Call::COUNT, &[], None);
+        let count = state.add_aggregate(self.graph, window, Reads::unfiltered(Call::COUNT, &[]));
         let mut outputs = Vec::new();
         for column in self.snapshot_columns.get(&rows).into_iter().flatten() {
-            let aggregate = state.add_aggregate(self.graph, window, Call::LAST, &[column.from], None);
+            let aggregate = state.add_aggregate(self.graph, window, Reads::unfiltered(Call::LAST, &[column.from]));
             outputs.push(FoldOutput { node: column.node, aggregate, call: Call::LAST, probe: None });
         }
         self.add_step(rows, Step::Snapshot(Snapshot { rows, state: self.states.len(), window, count, outputs }));

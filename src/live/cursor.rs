@@ -26,8 +26,14 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(window: &WindowState) -> Cursor {
-        Cursor { accumulators: window.accumulators(), ..Cursor::default() }
+    pub fn new(timeline: &Timeline, window: &WindowState) -> Cursor {
+        let mut cursor = Cursor { accumulators: window.accumulators(), ..Cursor::default() };
+        if window.is_unbounded() {
+            for event in timeline.events.range(0..timeline.events.len()) {
+                cursor.absorb(event, window);
+            }
+        }
+        cursor
     }
 
     /// The accumulators of a window at an instant, for a key that has no cursors.
@@ -39,6 +45,7 @@ impl Cursor {
         for event in timeline.events.range(cursor.start..cursor.end) {
             if event.is_visible(cursor.known_before) {
                 cursor.update_permanent(event, window);
+                cursor.absorb(event, window);
             }
         }
         cursor.accumulators
@@ -83,6 +90,7 @@ impl Cursor {
 
     /// An event is about to be put at this index of the timeline.
     pub fn on_insert(&mut self, index: usize, event: &Event, window: &WindowState) {
+        self.absorb(event, window);
         if index <= self.start {
             self.start += 1;
             self.end += 1;
@@ -111,6 +119,15 @@ impl Cursor {
         for (accumulator, aggregate) in self.accumulators.iter_mut().zip(&window.aggregates) {
             if let Some(item) = aggregate.item(event) {
                 accumulator.update_permanent(item);
+            }
+        }
+    }
+
+    /// Adds for good any events that this one stands for. Only an unbounded window has such.
+    fn absorb(&mut self, event: &Event, window: &WindowState) {
+        if window.is_unbounded() {
+            for (accumulator, aggregate) in self.accumulators.iter_mut().zip(&window.aggregates) {
+                aggregate.absorb(event, &mut **accumulator);
             }
         }
     }

@@ -110,7 +110,7 @@ impl KeyState {
     fn add_or_drop_cursors(&mut self, windows: &[WindowState], few_events: usize) {
         let count = self.timeline.events.len();
         if !self.has_cursors() && count > few_events {
-            self.cursors = windows.iter().map(Cursor::new).collect();
+            self.cursors = windows.iter().map(|window| Cursor::new(&self.timeline, window)).collect();
             self.timeline.looks_ahead = windows.iter().any(|own| own.window.is_next());
             self.timeline.list_all_flips();
         } else if count <= few_events / 2 && !self.holds_evicted {

@@ -13,8 +13,7 @@ use super::holds::LaneDelays;
 use super::key_state::KeyState;
 use super::tick_schedule::TickSchedule;
 use super::timeline::Event;
-use super::window_state::{Aggregate, WindowId, WindowState};
-use crate::fold::Call;
+use super::window_state::{Aggregate, Reads, WindowId, WindowState};
 use crate::fold::live::{Accumulator, SortKey};
 use crate::plan::{Events, Field, Graph, Id, Op, StateKey, Ticks};
 use crate::value::key;
@@ -100,21 +99,14 @@ impl KeyedState {
     }
 
     /// The index of the window's aggregate that answers a call, which is added if it is new.
-    pub fn add_aggregate(
-        &mut self,
-        graph: &Graph,
-        window: usize,
-        call: Call,
-        args: &[Id],
-        filter: Option<Id>,
-    ) -> usize {
+    pub fn add_aggregate(&mut self, graph: &Graph, window: usize, reads: Reads<'_>) -> usize {
         let aggregates = &mut self.windows[window].aggregates;
-        let state_key = StateKey::new(&call, args, filter);
+        let state_key = StateKey::new(&reads.call, reads.args, reads.filter, reads.summary);
         if let Some(index) = aggregates.iter().position(|own| own.state_key() == state_key) {
-            aggregates[index].add_call(call);
+            aggregates[index].add_call(reads.call);
             return index;
         }
-        aggregates.push(Aggregate::new(graph, call, args, filter, &mut self.cell_columns));
+        aggregates.push(Aggregate::new(graph, reads, &mut self.cell_columns));
         aggregates.len() - 1
     }
 

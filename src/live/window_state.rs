@@ -109,33 +109,53 @@ impl WindowState {
     }
 }
 
+/// A call, and the columns of the events that it reads. They are those of a [`crate::plan::Fold`].
+#[derive(Clone, Copy)]
+pub struct Reads<'a> {
+    pub call: Call,
+    pub args: &'a [Id],
+    pub filter: Option<Id>,
+    pub summary: Option<Id>,
+}
+
+impl Reads<'_> {
+    pub fn unfiltered(call: Call, args: &[Id]) -> Reads<'_> {
+        Reads { call, args, filter: None, summary: None }
+    }
+}
+
 /// The calls that share one accumulator, as `sum(x)` and `avg(x)` do, and what it takes of an event.
 pub struct Aggregate {
     /// Never empty.
     calls: Vec<Call>,
     args: Vec<Id>,
     filter: Option<Id>,
+    summary: Option<Id>,
     /// The same as indexes into an event's cells.
     arg_cells: Vec<usize>,
     filter_cell: Option<usize>,
+    summary_cell: Option<usize>,
     first_arg_type: Type,
 }
 
 impl Aggregate {
     /// Adds what it reads to `cell_columns`, the columns for which an event has cells.
-    pub fn new(graph: &Graph, call: Call, args: &[Id], filter: Option<Id>, cell_columns: &mut Vec<Id>) -> Aggregate {
+    pub fn new(graph: &Graph, reads: Reads<'_>, cell_columns: &mut Vec<Id>) -> Aggregate {
+        let Reads { call, args, filter, summary } = reads;
         Aggregate {
             calls: vec![call],
             args: args.to_vec(),
             filter,
+            summary,
             arg_cells: args.iter().map(|arg| place_of(cell_columns, *arg)).collect(),
             filter_cell: filter.map(|filter| place_of(cell_columns, filter)),
+            summary_cell: summary.map(|summary| place_of(cell_columns, summary)),
             first_arg_type: args.first().map_or(Type::Null, |arg| graph[*arg].ty.clone()),
         }
     }
 
     pub fn state_key(&self) -> StateKey<'_> {
-        StateKey::new(&self.calls[0], &self.args, self.filter)
+        StateKey::new(&self.calls[0], &self.args, self.filter, self.summary)
     }
 
     /// For a call with the same [`StateKey`].
@@ -158,13 +178,29 @@ impl Aggregate {
         self.filter_cell.iter().chain(args).map(|cell| &cells[*cell])
     }
 
-    /// The event as the accumulator takes it, if it counts.
+    /// The event as the accumulator takes it, if it counts by itself.
     #[inline]
     pub fn item<'e>(&self, event: &'e Event) -> Option<Item<'e>> {
         let cells = &event.cells;
         let counts = self.passes_filter(cells)
-            && (self.calls[0].respect_nulls || self.arg_cells.iter().all(|cell| !cells[*cell].is_null()));
-        let arg = |arg: usize| self.arg_cells.get(arg).map_or(&Value::Null, |cell| &cells[*cell]);
-        counts.then(|| Item { sort_key: &event.sort_key, args: [arg(0), arg(1)] })
+            && (self.calls[0].respect_nulls || self.arg_cells.iter().all(|cell| !cells[*cell].is_null()))
+            && self.summary_cell.is_none_or(|summary| cells[summary].is_null());
+        counts.then(|| self.as_item(event))
+    }
+
+    #[inline]
+    fn as_item<'e>(&self, event: &'e Event) -> Item<'e> {
+        let arg = |arg: usize| self.arg_cells.get(arg).map_or(&Value::Null, |cell| &event.cells[*cell]);
+        Item { sort_key: &event.sort_key, args: [arg(0), arg(1)] }
+    }
+
+    /// Adds what an event from saved state stands for, if anything. Every lookup sees that.
+    #[inline]
+    pub fn absorb(&self, event: &Event, accumulator: &mut dyn Accumulator) {
+        if let Some(Value::List(words)) = self.summary_cell.map(|summary| &event.cells[summary])
+            && !words.is_empty()
+        {
+            accumulator.absorb(self.as_item(event), &Vec::from_iter(words.iter().filter_map(Value::word)));
+        }
     }
 }

@@ -3,7 +3,7 @@
 mod origins;
 
 use hashbrown::HashMap;
-pub use origins::{Lines, Origins};
+pub use origins::{LINE_BITS, Lines, Origins};
 
 use crate::plan::Field;
 use crate::series::Series;

@@ -4,7 +4,7 @@ use crate::series::Series;
 use crate::value::{Column, Type};
 
 /// A *place* is a file and a line as one int. The line takes so many low bits.
-const LINE_BITS: u32 = 40;
+pub const LINE_BITS: u32 = 40;
 /// Past so many runs, a batch's lines are kept as a series, which can spill.
 const MOST_RUNS: usize = 256;
 

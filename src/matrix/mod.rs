@@ -2,6 +2,7 @@
 
 pub mod arrow;
 pub mod csv;
+pub mod exact;
 pub mod file;
 pub mod frames;
 pub mod hash;

@@ -20,7 +20,6 @@ use std::ops::Index;
 pub use copy::{Copier, Given};
 use hashbrown::HashMap;
 pub use lineage::Section;
-pub use lookback::Lookback;
 pub use node::{Lateness, Lineage, Recompute, RowsNeeded};
 pub use requests::RequestPath;
 pub use schedule::Runtime;
@@ -39,6 +38,9 @@ use crate::value::{Type, Value};
 pub struct Id(u32);
 
 impl Id {
+    /// That of no node.
+    pub const BLANK: Id = Id(u32::MAX);
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -251,6 +253,10 @@ pub struct Fold {
     pub at: Id,
     pub lookup_keys: Vec<Id>,
     pub probe: Option<Id>,
+    /// Only for events from saved state: a list of ints for each, which is null for one that counts as usual. An empty
+    /// list marks an event that does not count, since another stands for it. That one has the words of their
+    /// [`fold::Partial`] state or, where the fold counts classes of values, the number of the events in its class.
+    pub summary: Option<Id>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -281,18 +287,19 @@ pub struct StateKey<'a> {
     kind: fold::StateKind,
     args: &'a [Id],
     filter: Option<Id>,
+    summary: Option<Id>,
 }
 
 impl<'a> StateKey<'a> {
-    pub fn new(call: &fold::Call, args: &'a [Id], filter: Option<Id>) -> StateKey<'a> {
-        StateKey { kind: call.state_kind(), args, filter }
+    pub fn new(call: &fold::Call, args: &'a [Id], filter: Option<Id>, summary: Option<Id>) -> StateKey<'a> {
+        StateKey { kind: call.state_kind(), args, filter, summary }
     }
 }
 
 impl Fold {
     /// The columns that it reads of the events, beside their keys.
     pub fn of_events(&self) -> impl Iterator<Item = Id> {
-        self.events.times().chain(self.args.iter().copied()).chain(self.filter)
+        self.events.times().chain(self.args.iter().copied()).chain(self.filter).chain(self.summary)
     }
 
     /// The columns that it reads of the asking row, beside its instant.
@@ -301,7 +308,7 @@ impl Fold {
     }
 
     pub fn state_key(&self) -> StateKey<'_> {
-        StateKey::new(&self.call, &self.args, self.filter)
+        StateKey::new(&self.call, &self.args, self.filter, self.summary)
     }
 }
 
@@ -405,6 +412,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether a server's answers have such a column.
+    pub fn is_served(self) -> bool {
+        matches!(self, Role::Time | Role::Id | Role::Feature)
+    }
+
     pub fn name(self) -> &'static str {
         ["time", "id", "feature", "label", "weight", "split"][self as usize]
     }
@@ -435,6 +447,7 @@ impl Output {
 
 /// What tells whether late labels hold back some rows and not the rows after them. All of it is in the matrix's rows
 /// before any is dropped.
+#[derive(Clone)]
 pub struct Settling {
     pub time: Id,
     /// The microseconds from a row's instant until its labels are all known. Null means never.
@@ -446,6 +459,7 @@ pub struct Settling {
     pub has_mature_after: bool,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub graph: Graph,
     /// `event_time` comes first.

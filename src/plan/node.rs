@@ -111,6 +111,20 @@ impl Op {
         }
     }
 
+    /// All of [`Op::inputs`], in any order.
+    pub fn inputs_mut(&mut self) -> Vec<&mut Id> {
+        match self {
+            Op::Merge(inputs) => inputs.iter_mut().flat_map(Input::columns_mut).collect(),
+            Op::Ticks(ticks) => ticks.events.columns_mut().chain(&mut ticks.complete_until).collect(),
+            Op::JoinIndex { table, keys, lookup_keys } => keys.iter_mut().chain(lookup_keys).chain([table]).collect(),
+            Op::Take { row, column } => vec![row, column],
+            Op::Source(_) | Op::Const(_) | Op::CompleteUntil(_) | Op::Scan(_) | Op::Tick | Op::Place => Vec::new(),
+            Op::Item(_) | Op::Reduce(_) | Op::Project(_) | Op::Call(..) | Op::Fold(_) | Op::FirstKnown { .. } => {
+                self.columns_mut()
+            }
+        }
+    }
+
     /// The inputs that a rewrite may put others in place of: columns of streams, and pairs. Other row sets and tables stay
     /// as they are.
     pub(super) fn columns_mut(&mut self) -> Vec<&mut Id> {
@@ -128,11 +142,10 @@ impl Op {
             }
             Op::Project(args) | Op::Call(_, args) => args.iter_mut().collect(),
             Op::Fold(fold) => {
-                let Fold { events, args, filter, at, lookup_keys, probe, call: _, view: _, window: _ } = &mut **fold;
-                let Events { keys, keep, window_time, known, until } = events;
-                let lists = keys.iter_mut().chain(args).chain(lookup_keys);
-                let optional = [keep, until, filter, probe].into_iter().flatten();
-                lists.chain(optional).chain([window_time, known, at]).collect()
+                let Fold { events, args, filter, at, lookup_keys, probe, summary, call: _, view: _, window: _ } =
+                    &mut **fold;
+                let optional = [filter, probe, summary].into_iter().flatten();
+                events.columns_mut().chain(args).chain(lookup_keys).chain(optional).chain([at]).collect()
             }
             Op::JoinIndex { lookup_keys, table: _, keys: _ } => lookup_keys.iter_mut().collect(),
             Op::Take { row, column: _ } => vec![row],
@@ -199,6 +212,23 @@ impl Op {
             Op::Scan(_) | Op::Project(_) | Op::Tick | Op::Place | Op::Item(_) => Recompute::Never,
             Op::JoinIndex { .. } | Op::Take { .. } | Op::FirstKnown { .. } => Recompute::Never,
         }
+    }
+}
+
+impl Events {
+    pub fn columns_mut(&mut self) -> impl Iterator<Item = &mut Id> {
+        let Events { keys, keep, window_time, known, until } = self;
+        keys.iter_mut().chain(keep).chain(until).chain([window_time, known])
+    }
+}
+
+impl Input {
+    fn columns_mut(&mut self) -> impl Iterator<Item = &mut Id> {
+        let count = match &mut self.passage {
+            Passage::Once | Passage::Delayed(_) => None,
+            Passage::Items(count) | Passage::Pairs(count) => Some(count),
+        };
+        [&mut self.time].into_iter().chain(&mut self.keep).chain(count)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Copier, Field, Given, Graph, Id, Op, Output, Plan, Role, column_ops};
+use super::{Copier, Field, Given, Graph, Id, Op, Output, Plan, column_ops};
 use crate::expr::Func;
 use crate::time::duration::Shift;
 use crate::value::Type;
@@ -40,7 +40,7 @@ impl RequestPath {
 impl Plan {
     /// `event_time`, the ids and the features.
     pub fn served(&self) -> impl Iterator<Item = &Output> {
-        self.outputs.iter().filter(|output| matches!(output.role, Role::Time | Role::Id | Role::Feature))
+        self.outputs.iter().filter(|output| output.role.is_served())
     }
 
     /// Adds the nodes of each path's requests. `sources` counts the spec's.

@@ -31,7 +31,7 @@ impl Graph {
 
     /// The number of events in a fold's window that pass its filter.
     pub fn count(&mut self, beside: Id, fold: Fold) -> Id {
-        let fold = Fold { call: crate::fold::Call::COUNT, args: Vec::new(), probe: None, ..fold };
+        let fold = Fold { call: crate::fold::Call::COUNT, args: Vec::new(), probe: None, summary: None, ..fold };
         self.add_beside(beside, Op::Fold(fold.into()), Type::Int)
     }
 

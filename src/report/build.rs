@@ -13,7 +13,7 @@ use crate::matrix::{MANIFEST, REJECTS, beside};
 
 pub fn data(built: &Built, out: &Path) -> Json {
     let manifest = &built.manifest;
-    json!({
+    let mut data = json!({
         "output": out.to_string_lossy(),
         "manifest": beside(out, MANIFEST).to_string_lossy(),
         "hash": manifest.hash,
@@ -26,7 +26,11 @@ pub fn data(built: &Built, out: &Path) -> Json {
         "stale": manifest.stale,
         "defused": built.defused,
         "up_to_date": built.up_to_date,
-    })
+    });
+    if let Some(state) = &built.state {
+        data["state"] = json!(state);
+    }
+    data
 }
 
 /// `out` is `None` for stdout.
@@ -69,6 +73,11 @@ pub fn text(built: &Built, out: Option<&Path>) -> String {
                 counted(built.defused, "cell")
             ),
         );
+    }
+    if let Some(state) = &built.state {
+        let files = format!("{} of {} read", grouped(state.files_read as u64), counted(state.files as u64, "file"));
+        let stands = state.stands_at.as_ref().map_or("not saved".into(), |time| format!("now stands at {time}"));
+        line("state", format!("{files}; {stands}"));
     }
     line("hash", manifest.hash.clone());
     title + &table("  ", &lines)

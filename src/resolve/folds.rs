@@ -250,6 +250,7 @@ impl<'a> Resolver<'a> {
             at,
             lookup_keys: asked.keys.clone(),
             probe: None,
+            summary: None,
         }
     }
 

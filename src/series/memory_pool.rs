@@ -59,10 +59,18 @@ impl MemoryPool {
 
     /// Each thread also calls `on_start`.
     pub fn pool_with(self, threads: usize, on_start: impl Fn() + Send + Sync + 'static) -> rayon::ThreadPoolBuilder {
+        Arc::new(self).shared_pool(threads, on_start)
+    }
+
+    /// The same for a budget that other threads may work within too.
+    pub fn shared_pool(
+        self: Arc<MemoryPool>,
+        threads: usize,
+        on_start: impl Fn() + Send + Sync + 'static,
+    ) -> rayon::ThreadPoolBuilder {
         let threads = threads.min((self.budget / BYTES_A_THREAD).max(2));
-        let shared = Arc::new(self);
         rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(move |_| {
-            CURRENT.set(shared.clone());
+            CURRENT.set(self.clone());
             on_start();
         })
     }

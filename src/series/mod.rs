@@ -20,7 +20,7 @@ mod take;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
@@ -247,6 +247,33 @@ impl Series {
             };
         }
         rows.start
+    }
+
+    /// For a series of words with no null: what a function gives for each.
+    pub fn map_words(&self, ty: &Type, map: impl Fn(i64) -> i64 + Sync + Send) -> Series {
+        Series::from_fn(ty, self.len(), |block| {
+            Column::from_words(ty.clone(), self.block(block).words().iter().map(|word| map(*word)).collect(), None)
+        })
+    }
+
+    /// For such a series, whether each word passes a test.
+    pub fn test_words(&self, test: impl Fn(i64) -> bool + Sync + Send) -> Series {
+        self.map_words(&Type::Bool, |word| test(word).into())
+    }
+
+    /// The least and the greatest of its words, unless it is empty.
+    pub fn word_range(&self) -> Option<RangeInclusive<i64>> {
+        let ends = par_map(0..self.block_count(), |block| {
+            let column = self.block(block);
+            [column.words().iter().min().copied(), column.words().iter().max().copied()]
+        });
+        let ends = || ends.iter().flatten().flatten().copied();
+        Some(ends().min()?..=ends().max()?)
+    }
+
+    /// For a bool series, whether each row is not true.
+    pub fn negated(&self) -> Series {
+        Series::from_fn(&Type::Bool, self.len(), |block| Column::from_bits(!&self.block(block).trues()))
     }
 
     /// The rows of a bool series that are true.

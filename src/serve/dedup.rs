@@ -18,6 +18,8 @@ use crate::spec::Source;
 use crate::time;
 use crate::value::{Column, Value, key};
 
+pub const FIRST_ROW_STANDS: &str = "the first row stands; if rows get corrected, set versions = true with `known_at`";
+
 /// Tells what each posted event of one source is to those before it.
 pub struct Deduplicator<'a> {
     pub name: &'a str,
@@ -274,7 +276,7 @@ impl<'a> Deduplicator<'a> {
         match conflict {
             Conflict::Differs { column } => Admission::Refused {
                 reason: format!("its id was taken before, with another `{}`", name(column)),
-                help: "the first row stands; if rows get corrected, set versions = true with `known_at`",
+                help: FIRST_ROW_STANDS,
             },
             Conflict::Lacks { column } => Admission::Refused {
                 reason: format!("it fills in late cells, but lacks `{}`, which was given before", name(column)),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::dedup::{AcceptedRow, Admission, Deduplicator, RowFacts};
+use super::dedup::{AcceptedRow, Admission, Deduplicator, FIRST_ROW_STANDS, RowFacts};
 use super::id_index::SourceIds;
 use super::posted::{PostedAs, Refusal, ValidatedPost};
 use super::requests::GUARD;
@@ -13,6 +13,7 @@ use crate::journal::Entry;
 use crate::live::Row;
 use crate::plan::Field;
 use crate::spec::sql::fold_case;
+use crate::state::{Fingerprint, LoggedIds};
 use crate::time;
 use crate::value::Value;
 
@@ -50,6 +51,8 @@ pub(super) struct Candidate<'j> {
     text: &'j str,
     facts: RowFacts,
     cells: Vec<Value>,
+    /// Only if its source has an `id`.
+    fingerprint: Option<Fingerprint>,
 }
 
 /// What a row is to those that came before it.
@@ -142,7 +145,16 @@ impl<'a> Service<'a> {
 pub(super) fn candidates<'j>(dedup: &Deduplicator<'_>, validated: &'j ValidatedPost) -> Vec<Candidate<'j>> {
     let facts = dedup.facts(validated.lines.len(), &|field| validated.column(field).cloned());
     let rows = validated.lines.iter().zip(facts).zip(validated.rows(&dedup.layout.fields));
-    rows.map(|(((line, text), facts), cells)| Candidate { line: *line, text, facts, cells }).collect()
+    let mut fingerprints =
+        LoggedIds::fingerprints(&dedup.intake.identity, &|field| validated.column(field).cloned()).into_iter();
+    rows.map(|(((line, text), facts), cells)| Candidate {
+        line: *line,
+        text,
+        facts,
+        cells,
+        fingerprint: fingerprints.next(),
+    })
+    .collect()
 }
 
 /// Decides on a row at a stamp. If it is to be journaled, the stamp is used up, and the index and the engine have it.
@@ -151,13 +163,24 @@ pub(super) fn enter(
     dedup: &Deduplicator<'_>,
     source: usize,
     ids: Option<&mut SourceIds<'_>>,
-    Candidate { line, mut facts, cells, .. }: Candidate<'_>,
+    Candidate { line, mut facts, cells, fingerprint, .. }: Candidate<'_>,
     stamp: i64,
 ) -> Result<RowOutcome> {
     let earlier = match &ids {
         Some(ids) => ids.get(&facts.id)?,
         None => None,
     };
+    let logged_ids = state.logged_ids.get_mut(source).and_then(Option::as_mut).filter(|_| earlier.is_none());
+    if let Some((logged_ids, fingerprint)) = logged_ids.zip(fingerprint) {
+        match logged_ids.is_repeated_by(fingerprint)? {
+            Some(true) => return Ok(RowOutcome::Repeat),
+            Some(false) => {
+                let reason = "its id was taken before, with other cells".into();
+                return Ok(RowOutcome::Refused(Refusal::new(line, reason, FIRST_ROW_STANDS)));
+            }
+            None => {}
+        }
+    }
     let max_delay = state.options.max_delay;
     if earlier.is_none() && facts.window_time < stamp - max_delay {
         return Ok(RowOutcome::Refused(too_late(line, &facts, stamp, max_delay)));

@@ -39,6 +39,7 @@ use crate::base::progress::{Meter, Silent};
 use crate::journal::{Backlog, Folder, Header, Writer};
 use crate::live::{self, Engine, Row, Tuning};
 use crate::source::Log;
+use crate::state::LoggedIds;
 use crate::time;
 
 /// About the cells that the rows of one turn have in the matrix.
@@ -76,6 +77,10 @@ struct State<'a> {
     options: Options,
     engine: Engine<'a>,
     id_index: IdIndex,
+    /// For each source, the ids that only saved state has.
+    logged_ids: Vec<Option<LoggedIds>>,
+    /// Saved state cannot answer for an instant before this.
+    earliest_stamp: i64,
     /// A replay has none.
     clock: Option<Clock>,
     /// No later stamp can be at or before this.
@@ -93,6 +98,9 @@ pub struct Opening {
     pub backlog: Option<Backlog>,
     /// For the segment that this start adds.
     pub header: Header,
+    /// These two are those of a start from saved state.
+    pub logged_ids: Vec<Option<LoggedIds>>,
+    pub earliest_stamp: i64,
 }
 
 impl State<'_> {
@@ -100,7 +108,12 @@ impl State<'_> {
     fn next_stamp(&mut self, own: Option<i64>) -> Result<i64, &'static str> {
         let now = self.clock.as_mut().map(Clock::now).or(own).ok_or("with --replay, a request needs its `time`")?;
         let stamp = time::in_range(now.max(self.last_stamp + 1)).filter(|stamp| *stamp < live::OPEN);
-        stamp.ok_or("the clock would leave the years 1 to 9999")
+        match stamp.ok_or("the clock would leave the years 1 to 9999")? {
+            stamp if stamp < self.earliest_stamp => {
+                Err("the saved state stands after its time: to replay from there, leave out --state")
+            }
+            stamp => Ok(stamp),
+        }
     }
 
     /// Uses up a stamp that [`State::next_stamp`] gave, and leaves the engine before it. If a replay's first stamp is
@@ -135,13 +148,13 @@ impl<'a> Service<'a> {
     pub fn start(
         model: &'a Model<'a>,
         logs: Vec<Log>,
-        Opening { folder, backlog, header }: Opening,
+        Opening { folder, backlog, header, logged_ids, earliest_stamp }: Opening,
         options: Options,
         meter: &dyn Meter,
     ) -> Result<Service<'a>> {
         let mut engine = model.engine(&logs, options);
         let mut clock = options.clock.map(|read| Clock::start(read, options.warn));
-        let now = clock.as_mut().map(Clock::now);
+        let now = clock.as_mut().map(|clock| clock.now().max(earliest_stamp));
         let last_stamp = folder.last_stamp.max(now);
         if let Some(last) = last_stamp.filter(|last| now.is_some_and(|now| *last > now + time::MINUTE)) {
             (options.warn)(future_stamp_warning(last));
@@ -166,7 +179,18 @@ impl<'a> Service<'a> {
         let request_layouts = engine.inputs()[logs.len()..].to_vec();
         let rows = logs.iter().map(|log| log.data.rows).collect();
         let history = last_stamp.is_none().then_some(logs);
-        let mut state = State { model, options, engine, id_index, clock, last_stamp: stamped, rows, history };
+        let mut state = State {
+            model,
+            options,
+            engine,
+            id_index,
+            logged_ids,
+            earliest_stamp,
+            clock,
+            last_stamp: stamped,
+            rows,
+            history,
+        };
         if let Some(backlog) = backlog {
             backlog::take_again(&mut state, &deduplicators, &folder.segments, backlog, meter)?;
             state.last_stamp = last_stamp.unwrap_or(state.last_stamp);

@@ -56,7 +56,7 @@ impl<'a> Model<'a> {
         logs: &[Log],
         reader: impl Fn(usize) -> Reader<'a>,
     ) -> Result<Model<'a>> {
-        let sources = (0..logs.len()).take_while(|source| spec.sources[*source].timing.is_some());
+        let sources = (0..spec.sources.len()).take_while(|source| spec.sources[*source].timing.is_some());
         let paths = merge_paths(spec);
         let request_paths = plan.add_request_paths(logs.len(), paths.iter().map(|path| &path.branches[..]));
         if logs.len() + request_paths.len() > MOST_INPUTS {

@@ -9,7 +9,7 @@ use super::{Options, Quota, Reading, Service};
 use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
 use crate::job::parity;
-use crate::job::serve::{LOG_ROWS, start};
+use crate::job::serve::{LOG_ROWS, Served};
 use crate::time::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::workflow::Request;
 
@@ -55,7 +55,7 @@ impl Server {
 
     fn start(folder: TempDir, options: Options) -> Result<Server> {
         let request = Request { spec: folder.path().join("spec.toml"), ..Request::default() };
-        let service = start(&request, &folder.path().join("journal"), options, &Silent, &mut Vec::new())?;
+        let service = Served::new(request, &folder.path().join("journal"), options)?.start(&Silent, &mut Vec::new())?;
         Ok(Server { service, folder })
     }
 

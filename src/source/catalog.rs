@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hashbrown::HashMap;
 
-use super::files::{self, DataFile};
+use super::files::{self, DataFile, NO_RECALL, Recall};
 use super::format::{Fields, Opened, journal, jsonl};
 use crate::base::diagnostic::{Diagnostic, Result, counted, excerpt};
 use crate::base::parallel::par_map;
@@ -47,6 +47,7 @@ impl OpenedFiles {
     pub fn list(
         source: &Source,
         root: &Path,
+        recall: Recall<'_>,
         open: impl FnOnce(Vec<DataFile>) -> Result<Vec<Opened>>,
     ) -> Result<OpenedFiles> {
         let placed = |error| match source.paths.first() {
@@ -54,7 +55,7 @@ impl OpenedFiles {
             None => error,
         };
         let Some(table) = files::table(source, root).map_err(placed)? else {
-            return Ok(OpenedFiles { files: open(files::list(source, root)?)?, version: None });
+            return Ok(OpenedFiles { files: open(files::list_recalling(source, root, recall)?)?, version: None });
         };
         let (version, files) = Opened::of_table(&table, source.reading.version).map_err(placed)?;
         Ok(OpenedFiles { files, version: Some(version) })
@@ -63,13 +64,17 @@ impl OpenedFiles {
 
 impl Catalog {
     pub fn open(source: &Source, root: &Path) -> Result<Catalog> {
+        Catalog::open_recalling(source, root, NO_RECALL)
+    }
+
+    pub fn open_recalling(source: &Source, root: &Path, recall: Recall<'_>) -> Result<Catalog> {
         let fields = |file: &&DataFile| jsonl::fields(file, &source.reading);
-        Catalog::open_with(source, root, &mut |files| par_map(files, fields).into_iter().collect())
+        Catalog::open_with(source, root, recall, &mut |files| par_map(files, fields).into_iter().collect())
     }
 
     /// Finding the fields of JSON Lines takes a pass over all of them, which is left to `find_fields`.
-    pub fn open_with(source: &Source, root: &Path, find_fields: FindFields<'_>) -> Result<Catalog> {
-        let opened = OpenedFiles::list(source, root, |files| open_all(files, source, find_fields))?;
+    pub fn open_with(source: &Source, root: &Path, recall: Recall<'_>, find_fields: FindFields<'_>) -> Result<Catalog> {
+        let opened = OpenedFiles::list(source, root, recall, |files| open_all(files, source, find_fields))?;
         journal::check(&opened.files, &source.name.text)?;
         Ok(Catalog::new(source, opened))
     }
@@ -169,11 +174,12 @@ impl Catalog {
 }
 
 fn open_all(files: Vec<DataFile>, source: &Source, find_fields: FindFields<'_>) -> Result<Vec<Opened>> {
-    let json_files = Vec::from_iter(files.iter().filter(|file| file.format == Format::JsonLines));
+    let needs_pass = |file: &DataFile| file.format == Format::JsonLines && file.outline.is_none();
+    let json_files = Vec::from_iter(files.iter().filter(|file| needs_pass(file)));
     let found = if json_files.is_empty() { Vec::new() } else { find_fields(&json_files)? };
     let mut found = found.into_iter();
     let with_fields = files.into_iter().map(|file| {
-        let fields = if file.format == Format::JsonLines { found.next() } else { None };
+        let fields = if needs_pass(&file) { found.next() } else { None };
         (file, fields)
     });
     let open = |(file, fields)| match fields {

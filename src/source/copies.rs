@@ -1,5 +1,7 @@
 //! Warnings of what is there twice: a file beside its copy, and a key in two spellings.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use arrow_array::Array;
 use hashbrown::HashMap;
 
@@ -40,33 +42,55 @@ impl Reader<'_> {
         Some(warning.help(format!("remove one, or narrow `path`, or give [{title}] an `id`")))
     }
 
-    /// A column with too many keys to share one dictionary is an id, and is not looked at.
     pub fn respelled_keys(&self, rows: &SourceRows) -> Vec<Diagnostic> {
-        let warning = |key: &String| {
-            let dictionary = rows.field(&Field::Column(key.clone()))?.dictionary()?;
-            let [one, other] = two_spellings(dictionary)?.map(excerpt);
-            let title = format!("{}.{}", self.source.name.text, self.name(key));
-            let message = format!("the key `{title}` has both {one} and {other}, which count as one key");
-            let help = "if they are two codes, key by an entry that keeps them apart, such as concat('#', code)";
-            Some(Diagnostic::new(message).help(help))
-        };
-        self.keys.iter().filter(|key| self.needs.columns[*key].has(Need::KEY)).filter_map(warning).collect()
+        let warning = |(key, dictionary): (&String, _)| self.respelled(key, texts_of(dictionary));
+        self.key_dictionaries(rows).filter_map(warning).collect()
+    }
+
+    /// The same for rows that follow others, whose `spellings` they are added to.
+    pub fn respelled_with(&self, rows: &SourceRows, spellings: &mut KeySpellings) -> Vec<Diagnostic> {
+        let is_number =
+            |text: &&str| trim_fraction(text).trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        for (key, dictionary) in self.key_dictionaries(rows) {
+            spellings.entry(key.clone()).or_default().extend(texts_of(dictionary).filter(is_number).map(String::from));
+        }
+        spellings.iter().filter_map(|(key, texts)| self.respelled(key, texts.iter().map(String::as_str))).collect()
+    }
+
+    /// A column with too many keys to share one dictionary is an id, and is not looked at.
+    fn key_dictionaries<'r>(&'r self, rows: &'r SourceRows) -> impl Iterator<Item = (&'r String, &'r Dictionary)> {
+        let keys = self.keys.iter().filter(|key| self.needs.columns[*key].has(Need::KEY));
+        keys.filter_map(|key| Some((key, rows.field(&Field::Column(key.clone()))?.dictionary()?)))
+    }
+
+    fn respelled<'t>(&self, key: &str, texts: impl Iterator<Item = &'t str> + Clone) -> Option<Diagnostic> {
+        let [one, other] = two_spellings(texts)?.map(excerpt);
+        let title = format!("{}.{}", self.source.name.text, self.name(key));
+        let message = format!("the key `{title}` has both {one} and {other}, which count as one key");
+        let help = "if they are two codes, key by an entry that keeps them apart, such as concat('#', code)";
+        Some(Diagnostic::new(message).help(help))
     }
 }
 
+/// For each column of keys, those of its texts that are whole numbers. Only these can have a second spelling.
+pub type KeySpellings = BTreeMap<String, BTreeSet<String>>;
+
+fn texts_of(dictionary: &Dictionary) -> impl Iterator<Item = &str> + Clone {
+    (0..dictionary.len()).map(|code| dictionary.value(code))
+}
+
 /// The first two spellings of the first key that has several, in the order of text.
-fn two_spellings(dictionary: &Dictionary) -> Option<[&str; 2]> {
-    let texts = || (0..dictionary.len()).map(|code| dictionary.value(code));
-    let with_zeros = texts().filter(|text| trim_fraction(text).len() < text.len());
+fn two_spellings<'t>(texts: impl Iterator<Item = &'t str> + Clone) -> Option<[&'t str; 2]> {
+    let with_zeros = texts.clone().filter(|text| trim_fraction(text).len() < text.len());
     let mut counts: HashMap<&str, u32> = with_zeros.map(|text| (trim_fraction(text), 0)).collect();
     if counts.is_empty() {
         return None;
     }
-    for text in texts() {
+    for text in texts.clone() {
         counts.entry(trim_fraction(text)).and_modify(|count| *count += 1);
     }
     let key = counts.into_iter().filter(|(_, count)| *count > 1).map(|(key, _)| key).min()?;
-    let mut spellings: Vec<&str> = texts().filter(|text| trim_fraction(text) == key).collect();
+    let mut spellings: Vec<&str> = texts.filter(|text| trim_fraction(text) == key).collect();
     spellings.sort_unstable();
     Some([spellings[0], spellings[1]])
 }

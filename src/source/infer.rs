@@ -25,6 +25,13 @@ pub struct Pass {
     is_trial: bool,
 }
 
+impl Pass {
+    /// With the types that some evidence calls for, whatever the pass finds.
+    pub(super) fn with_types_of(evidence: &[Evidence]) -> Pass {
+        Pass { evidence: evidence.into(), is_trial: false }
+    }
+}
+
 pub struct PassOutput<T> {
     /// For each column that is read.
     pub evidence: Vec<Evidence>,
@@ -70,7 +77,8 @@ impl Reader<'_> {
         let decisions = self.decide(&pass.evidence);
         let log = self.empty_log(&decisions);
         let compiled = self.compile(&log.schema).ok();
-        let bytes = self.catalog.files().map(|file| file.stat.bytes).sum();
+        let to_read = self.catalog.files().enumerate().filter(|(place, _)| self.portion(*place).is_read());
+        let bytes = to_read.map(|(_, file)| file.stat.bytes).sum();
         meter.start(&format!("reading {}", self.source.name.text), bytes);
         let mode = if pass.is_trial { ScanMode::Trial(&pass.evidence) } else { ScanMode::Whole };
         Ok((log, scan(self, &decisions, compiled.as_ref(), mode, meter)?))
@@ -83,7 +91,7 @@ impl Reader<'_> {
     }
 
     /// A log with types and no rows yet.
-    fn empty_log(&self, decisions: &[Decision]) -> Log {
+    pub(super) fn empty_log(&self, decisions: &[Decision]) -> Log {
         let mut log = Log { schema: self.catalog.schema.clone(), ..Log::default() };
         for (key, decision) in self.keys.iter().zip(decisions) {
             let column = log.schema.entry(key);
@@ -97,7 +105,7 @@ impl Reader<'_> {
     }
 
     /// Gives `log` the warnings that its cells call for. Fails if a column's times have no one reading.
-    fn note_evidence(&self, log: &mut Log, decisions: &[Decision], evidence: &[Evidence]) -> Result<()> {
+    pub(super) fn note_evidence(&self, log: &mut Log, decisions: &[Decision], evidence: &[Evidence]) -> Result<()> {
         let mut undecided = Vec::new();
         for ((key, decision), evidence) in self.keys.iter().zip(decisions).zip(evidence) {
             let evidence = evidence.with_journals();
@@ -116,7 +124,7 @@ impl Reader<'_> {
         if undecided.is_empty() { Ok(()) } else { Err(Error(undecided)) }
     }
 
-    fn refuse_repeated_names(&self) -> Result<()> {
+    pub(super) fn refuse_repeated_names(&self) -> Result<()> {
         for opened in &self.catalog.files {
             for key in &self.keys {
                 let [first, second, ..] = Vec::from_iter(opened.places(key))[..] else { continue };

@@ -44,6 +44,19 @@ impl KnownSpan {
         KnownSpan { earliest, before, latest, rows, others, place: String::new(), block, pauses: Pauses::default() }
     }
 
+    /// `describe` tells where a row is from.
+    pub fn of(known: &Series, describe: impl Fn(usize) -> String) -> Option<KnownSpan> {
+        let spans = par_map(0..known.block_count(), |block| KnownSpan::of_block(known.block(block).words(), block));
+        let all = spans.into_iter().reduce(KnownSpan::with)?;
+        let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
+        let place = describe(Series::span(all.block, known.len()).start + row);
+        Some(KnownSpan { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
+    }
+
+    pub fn latest(&self) -> i64 {
+        self.latest
+    }
+
     pub fn with(self, more: KnownSpan) -> KnownSpan {
         let (late, early) = if more.latest > self.latest { (more, self) } else { (self, more) };
         let (before, others) =
@@ -59,23 +72,22 @@ impl KnownSpan {
     }
 }
 
+impl SourceRows {
+    /// `None` if there are no rows, or they are a table's.
+    pub fn known_span(&self) -> Option<KnownSpan> {
+        KnownSpan::of(self.field(&self.known_field()?)?, |row| self.origins.describe(row))
+    }
+}
+
 impl Reader<'_> {
-    /// `None` if there are no rows, or the spec says how far the source is complete.
+    /// `None` too if the spec says how far the source is complete.
     pub fn known_span(&self, rows: &SourceRows) -> Option<KnownSpan> {
-        if self.source.timing.as_ref()?.complete_until.is_some() {
-            return None;
-        }
-        let known = rows.field(&rows.known_field()?)?;
-        let spans = par_map(0..known.block_count(), |block| KnownSpan::of_block(known.block(block).words(), block));
-        let all = spans.into_iter().reduce(KnownSpan::with)?;
-        let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
-        let place = rows.origins.describe(Series::span(all.block, rows.count).start + row);
-        Some(KnownSpan { place, pauses: Pauses::new(known, all.earliest, all.latest), ..all })
+        self.source.complete_until().is_none().then(|| rows.known_span())?
     }
 
     /// Sets `complete_until` and `stale_from`, with a doubt if the latest row is further from the rest than they span.
     pub fn note_known_span(&self, log: &mut Log, span: Option<KnownSpan>) {
-        let stated = self.source.timing.as_ref().and_then(|timing| timing.complete_until);
+        let stated = self.source.complete_until();
         let until = stated.or(span.as_ref().map(|span| span.latest));
         log.data.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
         let last_fresh = match (stated, &span) {

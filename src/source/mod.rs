@@ -6,7 +6,9 @@
 //! 3. The batches are joined, repeats are dropped (`dedup/`), and the rows are sorted (`rows`) into a [`Log`].
 //!
 //! A server and a cluster run these steps in their own ways, from `serve/posted.rs` and `cluster/read.rs`.
+//! So does saved state, for what was `added` since an earlier run.
 
+mod added;
 pub mod catalog;
 pub mod cells;
 mod copies;
@@ -26,8 +28,10 @@ mod types;
 pub mod validate;
 mod warnings;
 
+pub use added::{Added, Portion};
 pub use catalog::Catalog;
 pub use cells::reads_as_number;
+pub use copies::KeySpellings;
 use files::DataFile;
 use hashbrown::HashMap;
 pub use infer::{Pass, PassOutput};

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::scan::ScanOutput;
-use super::{Catalog, InputFile, Log, PassOutput, ReadField, SourceRows};
+use super::{Catalog, InputFile, Log, PassOutput, Portion, ReadField, SourceRows};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
 use crate::log::Origins;
@@ -25,6 +25,8 @@ pub struct Reader<'a> {
     pub(super) as_of: Option<i64>,
     /// Whether to say nothing of the columns that the spec does not read.
     pub(super) quiet: bool,
+    /// For each file, unless all are read whole.
+    pub(super) portions: &'a [Portion],
 }
 
 /// A source's own expressions, for some types of its columns.
@@ -51,6 +53,7 @@ impl<'a> Reader<'a> {
             keys: needs.columns.keys().cloned().collect(),
             as_of,
             quiet: false,
+            portions: &[],
         }
     }
 
@@ -127,23 +130,24 @@ impl<'a> Reader<'a> {
         log.warnings.extend(self.copied_files(&log.inputs));
         log.warnings.extend(self.respelled_keys(&rows));
         match self.dedup(&mut rows, &log.schema) {
-            Ok(dropped) => {
-                for (input, repeats) in log.inputs.iter_mut().zip(dropped) {
-                    input.counts.repeated = repeats;
-                }
-            }
+            Ok(repeats) => repeats.count_in(&mut log),
             Err(error) => log.error = Some(error),
         }
+        self.put_in_order(&mut log, &mut rows);
+        self.note_known_span(&mut log, self.known_span(&rows));
+        Ok(log.with_rows(rows))
+    }
+
+    /// For rows that have no repeats any more.
+    pub fn put_in_order(&self, log: &mut Log, rows: &mut SourceRows) {
         rows.sort(!self.has_fills());
         if !self.catalog.is_unbounded {
             rows.columns.remove(&ReadField::Field(Field::Order));
         }
         log.warnings.extend(self.looks_planned(log.counts()));
-        if let Some(ties) = self.ties(&rows) {
+        if let Some(ties) = self.ties(rows) {
             log.warnings.push(self.unordered(ties));
         }
-        self.note_known_span(&mut log, self.known_span(&rows));
-        Ok(log.with_rows(rows))
     }
 
     /// The rows in the order of their files, with every repeat and version.
@@ -157,7 +161,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Scans until the types are settled, and gives a log that has them.
-    fn scan_typed(&self, meter: &dyn Meter) -> Result<(Log, ScanOutput)> {
+    pub(super) fn scan_typed(&self, meter: &dyn Meter) -> Result<(Log, ScanOutput)> {
         self.infer(|pass| {
             let (_, scanned) = self.run_pass(pass, meter)?;
             Ok(PassOutput { evidence: scanned.evidence.clone(), has_rows: scanned.has_rows, result: scanned })

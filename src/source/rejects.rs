@@ -91,7 +91,7 @@ impl Spool {
 }
 
 /// The rejects of some rows: all of them in a [`Spool`], and a summary here.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Rejects {
     pub count: u64,
     /// The first few, each as its place and its reasons.
@@ -131,6 +131,17 @@ impl Rejects {
         if !self.unspooled.is_empty() {
             self.spooled.push(spool.append(&std::mem::take(&mut self.unspooled))?);
         }
+        Ok(())
+    }
+
+    /// The summary alone.
+    pub fn without_texts(self) -> Rejects {
+        Rejects { spooled: Vec::new(), ..self }
+    }
+
+    /// Takes back some of what [`Spool::texts`] gave in an earlier run.
+    pub fn restore(&mut self, text: &[u8], spool: &Spool) -> io::Result<()> {
+        self.spooled.push(spool.append(text)?);
         Ok(())
     }
 

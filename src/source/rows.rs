@@ -43,7 +43,7 @@ impl SourceRows {
     }
 
     /// The field that holds each row's known time. A table has none.
-    pub(super) fn known_field(&self) -> Option<Field> {
+    pub fn known_field(&self) -> Option<Field> {
         Field::known(|field| self.field(field).is_some())
     }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::cells::{Decimals, Decision, Evidence};
-use super::format::{Opened, Piece, Raw, RawCells, Wanted};
+use super::format::{Opened, Piece, Raw, RawCells, Wanted, journal};
 use super::intern::SharedDictionary;
 use super::rejects::{Reject, Rejects, Spool};
 use super::validate::{Rejection, RowRules, RowValidator};
-use super::{CompiledSource, Reader, RowCounts, place_in};
+use super::{CompiledSource, Portion, Reader, RowCounts, place_in};
 use crate::base::diagnostic::{Doing, Result};
 use crate::base::parallel::par_map;
 use crate::base::progress::Meter;
@@ -101,8 +101,13 @@ pub fn scan(
     };
     let files = &reader.catalog.files;
     let most_files = if matches!(mode, ScanMode::FirstPiece) { 1 } else { usize::MAX };
-    let to_read = files.iter().enumerate().take(most_files).filter(|(_, opened)| !opened.pieces_to_read.is_empty());
-    let tasks = to_read.flat_map(|(file, opened)| scan.tasks(opened).map(move |task| (file, task)));
+    let is_read =
+        |(file, opened): &(usize, &Opened)| !opened.pieces_to_read.is_empty() && reader.portion(*file).is_read();
+    let to_read = Vec::from_iter(files.iter().enumerate().take(most_files).filter(is_read));
+    par_map(&to_read, |(_, opened)| opened.reopen(reader.source)).into_iter().collect::<Result<()>>()?;
+    let tasks = to_read
+        .into_iter()
+        .flat_map(|(file, opened)| scan.tasks(opened.readable(), reader.portion(file)).map(move |task| (file, task)));
     let failed = AtomicBool::new(false);
     let work = |(file, task): (usize, Result<ScanTask>)| {
         task.and_then(|task| scan.run(task, file, meter)).inspect_err(|_| failed.store(true, Relaxed))
@@ -129,17 +134,22 @@ pub fn scan(
 
 impl Scan<'_> {
     /// A file is cut into pieces only as these are asked for.
-    fn tasks<'f>(&self, opened: &'f Opened) -> impl Iterator<Item = Result<ScanTask>> + Send + use<'f> {
+    fn tasks<'f>(
+        &self,
+        opened: &'f Opened,
+        portion: Portion,
+    ) -> impl Iterator<Item = Result<ScanTask>> + Send + use<'f> {
         let reads_everything = self.mode.reads_everything();
         let types_only = match self.mode {
             ScanMode::StoredTypes => true,
             ScanMode::FirstPiece => !opened.file.is_text(),
             ScanMode::Trial(_) | ScanMode::Whole => false,
         };
-        let pieces = match opened.pieces(&self.reader.source.reading, types_only) {
-            Ok(pieces) => pieces,
-            Err(error) => Box::new([Err(error)].into_iter()),
+        let pieces = match portion {
+            Portion::From(place) => journal::pieces(&opened.file, Some(place)),
+            Portion::Whole | Portion::Nothing => opened.pieces(&self.reader.source.reading, types_only),
         };
+        let pieces = pieces.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
         let start = opened.pieces_to_read.start;
         let end = if reads_everything { opened.pieces_to_read.end } else { 1 };
         let needs_digest = reads_everything && start == 0 && !opened.is_growing;
@@ -148,7 +158,7 @@ impl Scan<'_> {
     }
 
     fn run(&self, task: ScanTask, file: usize, meter: &dyn Meter) -> Result<TaskOutput> {
-        let opened = &self.reader.catalog.files[file];
+        let opened = self.reader.catalog.files[file].readable();
         let piece = match task {
             ScanTask::Digest => return Ok(TaskOutput::Digest { file, digest: opened.file.digest()? }),
             ScanTask::Read(piece) => piece,

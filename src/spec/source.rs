@@ -77,7 +77,7 @@ pub struct Reading {
     pub encoding: Option<&'static Encoding>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Format {
     Csv,
     JsonLines,
@@ -230,6 +230,10 @@ impl std::fmt::Display for Declared {
 impl Source {
     pub fn kind(&self) -> &'static str {
         if self.timing.is_some() { "sources" } else { "tables" }
+    }
+
+    pub fn complete_until(&self) -> Option<i64> {
+        self.timing.as_ref()?.complete_until
     }
 
     pub fn is_planned(&self) -> bool {

@@ -32,7 +32,13 @@ fn build(spec: &str, file: &Path) -> Result<Built> {
         keys.filter(|key| key.key == "path")
             .for_each(|key| key.node.content = Content::Text(file.display().to_string()));
         let request = Request { settings: Settings { most_rows: 1000, ..Settings::default() }, ..Request::default() };
-        Job::new(tree, Vec::new(), &request)?.build(Destination::Stream(&mut io::sink()), false, &Silent, &mut warnings)
+        Job::new(tree, Vec::new(), &request)?.build(
+            None,
+            Destination::Stream(&mut io::sink()),
+            false,
+            &Silent,
+            &mut warnings,
+        )
     };
     let built = run().inspect_err(|error| drop(report::diagnostic::errors(&error.0)));
     report::diagnostic::warnings(&warnings);

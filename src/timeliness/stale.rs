@@ -90,7 +90,7 @@ impl Staleness {
     /// Adds why a source counts as stale, and what to do. `if_stalled` is for when it really is.
     pub fn explain(diagnostic: Diagnostic, source: &Source, log: &Log, if_stalled: String) -> Diagnostic {
         let title = source.title();
-        let is_declared = source.timing.as_ref().is_some_and(|timing| timing.complete_until.is_some());
+        let is_declared = source.complete_until().is_some();
         let if_quiet =
             format!("if nothing happened, say how far it is complete: add to [{title}]: complete_until = \"DATE\"");
         match log.data.complete_until.map(time::show) {

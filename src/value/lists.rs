@@ -53,6 +53,12 @@ impl Lists {
         Value::List(self.span(row).map(|item| self.items.get(item)).collect())
     }
 
+    /// The items of a row of a list of ints.
+    #[inline]
+    pub fn words_of(&self, row: usize) -> &[i64] {
+        &self.items.words()[self.span(row)]
+    }
+
     /// One item of each of some rows, by its place from 0. It is null where there is none.
     pub fn pick(&self, places: impl Iterator<Item = Option<ItemPlace>>) -> Column {
         let number = |place: Option<ItemPlace>| {

@@ -23,6 +23,7 @@ use crate::source::{Catalog, Log, Reader};
 use crate::spec::document::{self, Node};
 use crate::spec::sql::Name;
 use crate::spec::{self, Source, Spec, When};
+use crate::state;
 
 /// A spec, and the options that it is run with.
 #[derive(Clone, Default)]
@@ -40,6 +41,8 @@ pub struct Request {
     pub until: Option<When>,
     pub scoring: Scoring,
     pub settings: Settings,
+    /// Only `build` and `serve` use it.
+    pub state: Option<state::Options>,
     /// The stream or table to give in place of the matrix.
     pub shown: Option<String>,
     /// Whether the spec may be one that others include, and so lack a matrix.
@@ -159,11 +162,7 @@ impl Job {
 
     /// Compiles the spec for the logs' types. It fails too if a log did, or has more rejects than it may.
     pub fn plan(&self, logs: &[Log]) -> Result<Plan> {
-        let mut errors = Vec::new();
-        for (source, log) in self.spec.sources.iter().zip(logs) {
-            errors.extend(log.error.iter().flat_map(|Error(found)| found.clone()));
-            errors.extend(self.too_many_rejects(source, log).then(|| log.rejects.report(source, log.counts().rows)));
-        }
+        let errors = self.errors_of(logs);
         match resolve::plan(
             &self.spec,
             &logs.iter().map(|log| log.schema.clone()).collect::<Vec<_>>(),
@@ -175,6 +174,16 @@ impl Job {
                 Err(resolve::tidy([errors, planned.err().map(|Error(found)| found).unwrap_or_default()].concat()))
             }
         }
+    }
+
+    /// Why some of the logs cannot be used.
+    pub fn errors_of(&self, logs: &[Log]) -> Vec<Diagnostic> {
+        let mut errors = Vec::new();
+        for (source, log) in self.spec.sources.iter().zip(logs) {
+            errors.extend(log.error.iter().flat_map(|Error(found)| found.clone()));
+            errors.extend(self.too_many_rejects(source, log).then(|| log.rejects.report(source, log.counts().rows)));
+        }
+        errors
     }
 
     /// A stream is shown whatever its rejects, since looking at it is how they get mended.

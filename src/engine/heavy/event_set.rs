@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::bounds::TimedRow;
 use crate::engine::row_batch::RowBatch;
-use crate::fold::{Call, Condensed, Partial};
+use crate::fold::{Call, Condensed, Condenser, Partial, Summaries};
 use crate::plan::{Fold, Id};
 use crate::series::Series;
 use crate::value::Column;
@@ -62,7 +62,7 @@ impl EventSet {
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
         let columns = self.pieces.iter().flat_map(|piece| &piece.columns).map(Column::held_bytes).sum::<usize>();
-        512 + 8 * self.len() + columns + self.partials.iter().map(|partial| partial.bytes).sum::<usize>()
+        512 + 8 * self.len() + columns + self.partials.iter().map(|partial| 8 * partial.len()).sum::<usize>()
     }
 
     pub fn extend(&mut self, more: EventSet) {
@@ -99,10 +99,14 @@ impl EventSet {
         }
         let SortedEvents { batch, rows, mut weights } = self.sorted(source, Some(fold.events.window_time));
         let args: Vec<Column> = fold.args.iter().map(|arg| batch.column(*arg).clone()).collect();
-        let kept = match Call::condense(calls, batch.rows, &args, &self.partials) {
+        let summaries = fold.summary.map(|id| batch.column(id));
+        let all = Vec::from_iter(0..batch.rows as u32);
+        let kept = match Condenser::new(calls, &args, summaries).condense(&all, &self.partials) {
             Condensed::State(partial) => return EventSet { pieces: Vec::new(), partials: vec![partial] },
             Condensed::Events(events) => events,
-            Condensed::Classes(classes) => first_of_each_class(&classes, &mut weights),
+            Condensed::Classes(classes) => {
+                first_of_each_class(&classes, &mut weights, &Summaries::new(summaries, &all))
+            }
         };
         let piece = WeightedEvents {
             columns: take_detached(&batch, &kept),
@@ -114,7 +118,7 @@ impl EventSet {
 }
 
 /// The first event of each class, to whose weight those of the others are added.
-fn first_of_each_class(classes: &[i64], weights: &mut [u32]) -> Vec<u32> {
+fn first_of_each_class(classes: &[i64], weights: &mut [u32], summaries: &Summaries) -> Vec<u32> {
     let mut first_by_class = HashMap::new();
     let mut firsts = Vec::new();
     for event in 0..weights.len() as u32 {
@@ -122,7 +126,7 @@ fn first_of_each_class(classes: &[i64], weights: &mut [u32]) -> Vec<u32> {
         if first == event {
             firsts.push(event);
         } else {
-            weights[first as usize] += weights[event as usize];
+            weights[first as usize] += weights[event as usize] - 1 + summaries.weight(event as usize);
         }
     }
     firsts

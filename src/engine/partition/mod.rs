@@ -20,7 +20,7 @@ use super::stage::FoldNode;
 use super::sweep::{BucketCells, FoldOutput, Panes, Repeat, Sweep, SweptEvents, WindowOutputs, WindowRanges};
 use super::timeline::Timeline;
 use crate::base::parallel::par_map;
-use crate::fold::{Arg, Core, Form, Input};
+use crate::fold::{Arg, Core, Form, Input, Summaries};
 use crate::series::shuffle::Sides;
 use crate::spec::Window;
 use crate::value::Column;
@@ -155,6 +155,7 @@ impl Sweeper<'_> {
             args,
             calls: windows.iter().flat_map(|window| &window.outputs).map(|output| output.call).collect(),
             partials: self.core.map_or(&[], |core| core.partials),
+            summaries: &Summaries::new(state.summaries.as_ref(), rows),
         };
         let events = SweptEvents {
             len: rows.len(),

@@ -13,6 +13,7 @@ use crate::fold::{Encoded, Form};
 use crate::plan::{Fold, Id};
 use crate::series::shuffle::Sides;
 use crate::spec::Window;
+use crate::value::Column;
 
 pub struct Sharing<'a> {
     pub timelines: Vec<TimelineGroup<'a>>,
@@ -41,6 +42,7 @@ pub struct StateGroup {
     pub args: Vec<usize>,
     /// As [`RowBatch::counted`] gives it.
     pub counted: Option<BooleanBuffer>,
+    pub summaries: Option<Column>,
     pub windows: Vec<WindowGroup>,
 }
 
@@ -116,7 +118,8 @@ impl<'a> Sharing<'a> {
                 let window = place_of(&mut timeline.windows, folds[members[0]].fold.window);
                 windows.push(WindowGroup { window, folds: members });
             }
-            timeline.states.push(StateGroup { args, counted: events.counted(fold), windows });
+            let summaries = fold.summary.map(|id| events.column(id).clone());
+            timeline.states.push(StateGroup { args, counted: events.counted(fold), summaries, windows });
         }
         self.timelines.push(timeline);
     }

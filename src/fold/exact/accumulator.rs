@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use num_bigint::BigInt;
 
-use super::{Exact, Extent, Infinities, Integer, Statistic, Sums, Units, Wide, bits};
+use super::{Exact, Extent, Infinities, Integer, Statistic, Sums, Units, Wide, bits, partial};
 use crate::fold::live::{Accumulator, Item, Number};
-use crate::fold::{Arg, Call, Fold, Subtract};
+use crate::fold::{Arg, Call, Fold, Subtract, Summaries};
 use crate::value::{Type, Value};
 
 enum Width<const N: usize> {
@@ -37,13 +37,17 @@ impl<S: Statistic<N>, const N: usize> ExactAccumulator<S, N> {
         Units { exponents: self.extents.map(Extent::unit), floats: self.floats }
     }
 
-    fn apply(&mut self, change: Change, item: Item<'_>) {
+    fn apply(&mut self, change: Change<'_>, item: Item<'_>) {
         let numbers = item.args.map(Number::of);
         let args = numbers.each_ref().map(Number::as_arg);
+        let (events, extents) = match change {
+            Change::Update | Change::Retract => (1, args.map(Extent::of)),
+            Change::Absorb(summary) => (partial::count(summary), partial::extents(summary)),
+        };
         let old_exponents = self.units().exponents;
-        self.extents = [0, 1].map(|arg| self.extents[arg].union(Extent::of(args[arg])));
+        self.extents = [0, 1].map(|arg| self.extents[arg].union(extents[arg]));
         if let Width::Fixed(sums) = &self.sums
-            && bits::<S, N>(self.extents, sums.count as usize + 1) > 384
+            && bits::<S, N>(self.extents, (sums.count + events) as usize) > 384
         {
             self.sums = Width::Unbounded(sums.map(Integer::to_big));
         }
@@ -59,14 +63,15 @@ impl<S: Statistic<N>, const N: usize> ExactAccumulator<S, N> {
 }
 
 #[derive(Clone, Copy)]
-enum Change {
+enum Change<'a> {
     Update,
     Retract,
+    Absorb(&'a [i64]),
 }
 
 /// One event that enters or leaves, for sums of any width.
 struct Step<'a> {
-    change: Change,
+    change: Change<'a>,
     args: [Arg<'a>; 2],
     /// The units that the sums are in.
     old_exponents: [i64; 2],
@@ -81,11 +86,12 @@ impl Step<'_> {
             *sums = sums.rescaled::<S>(self.old_exponents, self.units.exponents);
         }
         let [x, y] = self.args;
-        let fold = Exact::<S, T, N> { x, y: Some(y), units: self.units, core: None, kind: PhantomData };
-        let event = fold.prepare(0);
+        let summaries = Summaries::NONE;
+        let fold = Exact::<S, T, N> { x, y: Some(y), units: self.units, core: None, summaries, kind: PhantomData };
         *sums = match self.change {
-            Change::Update => fold.combine(sums, &event),
-            Change::Retract => fold.subtract(sums, &event),
+            Change::Update => fold.combine(sums, &fold.prepare(0)),
+            Change::Retract => fold.subtract(sums, &fold.prepare(0)),
+            Change::Absorb(summary) => fold.combine(sums, &fold.restored(summary)),
         };
         sums.count
     }
@@ -98,6 +104,10 @@ impl<S: Statistic<N>, const N: usize> Accumulator for ExactAccumulator<S, N> {
 
     fn retract(&mut self, item: Item<'_>) {
         self.apply(Change::Retract, item);
+    }
+
+    fn absorb(&mut self, item: Item<'_>, summary: &[i64]) {
+        self.apply(Change::Absorb(summary), item);
     }
 
     fn evaluate(&mut self, call: &Call, _: &Value) -> Value {

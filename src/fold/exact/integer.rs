@@ -15,7 +15,6 @@ pub trait Integer: Clone + Send + Sync {
     fn product(&self, other: &Self) -> Self;
     fn times(&self, factor: u64) -> Self;
     fn to_int(&self) -> Option<i64>;
-    fn from_big(n: &BigInt) -> Self;
     fn to_big(&self) -> BigInt;
     /// The bits in its magnitude.
     fn length(&self) -> i64;
@@ -124,12 +123,6 @@ impl<const N: usize> Integer for Wide<N> {
         self.0[1..].iter().all(|word| *word as i64 == low >> 63).then_some(low)
     }
 
-    fn from_big(n: &BigInt) -> Self {
-        let mut digits = n.iter_u64_digits();
-        let magnitude = Wide(std::array::from_fn(|_| digits.next().unwrap_or(0)));
-        if n.sign() == Sign::Minus { Self::zero().minus(&magnitude) } else { magnitude }
-    }
-
     fn to_big(&self) -> BigInt {
         BigInt::from_signed_bytes_le(self.0.map(u64::to_le_bytes).as_flattened())
     }
@@ -174,10 +167,6 @@ impl Integer for BigInt {
 
     fn to_int(&self) -> Option<i64> {
         self.to_i64()
-    }
-
-    fn from_big(n: &BigInt) -> Self {
-        n.clone()
     }
 
     fn to_big(&self) -> BigInt {

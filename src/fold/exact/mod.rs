@@ -6,6 +6,7 @@
 
 mod accumulator;
 mod integer;
+mod partial;
 #[cfg(test)]
 pub mod plain;
 
@@ -15,7 +16,7 @@ pub use accumulator::accumulator;
 pub use integer::{Integer, Wide};
 use num_bigint::BigInt;
 
-use super::{Arg, Call, Cell, Condensed, Fold, Input, Runner, Subtract};
+use super::{Arg, Call, Cell, Condensed, Fold, Input, Runner, Subtract, Summaries};
 
 /// A statistic that is computed from `N` sums of products of one or two arguments.
 pub trait Statistic<const N: usize> {
@@ -177,13 +178,6 @@ impl Extent {
     }
 }
 
-/// The partial state of a statistic, which means the same beside any other events.
-struct Portable<const N: usize> {
-    sums: Sums<BigInt, N>,
-    /// One for each argument. They give the sums' units.
-    extents: [Extent; 2],
-}
-
 /// What an input needs, with its partial states.
 struct Survey {
     /// One for each argument.
@@ -194,9 +188,9 @@ struct Survey {
 fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Survey {
     let mut extents = [0, 1].map(|arg| input.args.get(arg).map_or(Extent::EMPTY, |arg| Extent::of(*arg)));
     let mut events = input.events;
-    for partial in input.states::<Portable<N>>() {
-        extents = [0, 1].map(|arg| extents[arg].union(partial.extents[arg]));
-        events += partial.sums.count as usize;
+    for words in input.partials.iter().map(Vec::as_slice).chain(input.summaries.all()) {
+        extents = [0, 1].map(|arg| extents[arg].union(partial::extents(words)[arg]));
+        events += partial::count(words) as usize;
     }
     Survey { extents, bits: bits::<S, N>(extents, events) }
 }
@@ -220,12 +214,11 @@ pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runn
 
 pub fn condense<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Condensed {
     let Survey { extents, bits } = survey::<S, N>(input);
-    let sums = if bits <= 384 {
-        Exact::<S, Wide<6>, N>::new(input, extents).all(input)
+    Condensed::State(if bits <= 384 {
+        partial::encode(&Exact::<S, Wide<6>, N>::new(input, extents).all(input), extents)
     } else {
-        Exact::<S, BigInt, N>::new(input, extents).all(input)
-    };
-    Condensed::state(Portable { sums, extents }, N * bits as usize / 8)
+        partial::encode(&Exact::<S, BigInt, N>::new(input, extents).all(input), extents)
+    })
 }
 
 struct Exact<'a, S, T, const N: usize> {
@@ -234,6 +227,7 @@ struct Exact<'a, S, T, const N: usize> {
     units: Units,
     /// The input's partial states.
     core: Option<Sums<T, N>>,
+    summaries: &'a Summaries,
     kind: PhantomData<fn(S)>,
 }
 
@@ -246,16 +240,20 @@ impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
             y: input.args.get(1).copied(),
             units: Units { exponents, floats: x.floats },
             core: None,
+            summaries: input.summaries,
             kind: PhantomData,
         };
-        let rescaled = |partial: &Portable<N>| {
-            partial.sums.rescaled::<S>(partial.extents.map(Extent::unit), exponents).map(T::from_big)
-        };
-        Exact { core: input.states().map(rescaled).reduce(|a, b| fold.combine(&a, &b)), ..fold }
+        let partials = input.partials.iter().map(|words| fold.restored(words));
+        Exact { core: partials.reduce(|a, b| fold.combine(&a, &b)), ..fold }
     }
 
-    fn all(&self, input: &Input<'_>) -> Sums<BigInt, N> {
-        self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core)).map(T::to_big)
+    #[cold]
+    fn restored(&self, words: &[i64]) -> Sums<T, N> {
+        partial::decode::<S, T, N>(words, self.units.exponents)
+    }
+
+    fn all(&self, input: &Input<'_>) -> Sums<T, N> {
+        self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core))
     }
 }
 
@@ -269,6 +267,9 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
 
     #[inline]
     fn prepare(&self, event: usize) -> Sums<T, N> {
+        if let Some(summary) = self.summaries.of(event) {
+            return self.restored(summary);
+        }
         match (split(self.x, event), self.y.map_or(Ok(Finite::ZERO), |y| split(y, event))) {
             (Ok(x), Ok(y)) => {
                 let sums = S::terms(x.scaled(self.units.exponents[0]), y.scaled(self.units.exponents[1]));

@@ -246,6 +246,17 @@ impl Evidence {
         }
     }
 
+    /// For when the files of its examples have other places.
+    pub fn renumber_files(&mut self, new_place: &dyn Fn(usize) -> usize) {
+        for example in [&mut self.first_other, &mut self.first_spelled, &mut self.first_null_word].into_iter().flatten()
+        {
+            example.file = new_place(example.file);
+        }
+        if let Some(journals) = &mut self.journals {
+            journals.renumber_files(new_place);
+        }
+    }
+
     /// The same, for rows of a journal.
     pub fn journaled(self) -> Evidence {
         Evidence { journals: Some(self.into()), ..Evidence::default() }

@@ -7,7 +7,7 @@
 use std::cell::LazyCell;
 
 use super::partition::{IdPartition, PartitionRow};
-use super::{Dedup, PartitionOutput, time_column};
+use super::{Dedup, PartitionOutput, Repeats, time_column};
 use crate::base::diagnostic::Result;
 use crate::identity::{ComparedColumn, EventTransition, IdSchema, IdState, Timed};
 use crate::plan::Field;
@@ -17,7 +17,7 @@ use crate::value::{Column, Type};
 
 impl Dedup<'_> {
     /// Like [`Dedup::drop_repeats`], but fills stay. They take their event's origin, by which they sort beside it.
-    pub(super) fn link_fills(&self, rows: &mut SourceRows) -> Result<Vec<u64>> {
+    pub(super) fn link_fills(&self, rows: &mut SourceRows) -> Result<Repeats> {
         let mut fields = vec![Field::First, Field::Filled, Field::Refilled, Field::Known];
         fields.extend_from_slice(&self.schema.later_times);
         // Each row's event comes before those fields.

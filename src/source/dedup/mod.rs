@@ -13,7 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use partition::{ConflictingRows, IdPartition};
 
 use super::validate::columns_read;
-use super::{CompiledSource, ReadField, Reader, SourceRows};
+use super::{CompiledSource, Log, ReadField, Reader, SourceRows};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt};
 use crate::identity::{ComparedColumn, EventTransition, IdSchema, IdState};
 use crate::plan::Field;
@@ -31,11 +31,11 @@ impl Reader<'_> {
         self.catalog.schema.has_fills(self.source)
     }
 
-    /// Drops repeats, and the columns that only told them. Gives how many rows each file lost.
-    pub fn dedup(&self, rows: &mut SourceRows, schema: &Schema) -> Result<Vec<u64>> {
+    /// Drops repeats, and the columns that only told them.
+    pub fn dedup(&self, rows: &mut SourceRows, schema: &Schema) -> Result<Repeats> {
         let compiled = self.compile(schema)?;
         let dropped = if self.source.id.is_empty() {
-            Ok(Vec::new())
+            Ok(Repeats::default())
         } else {
             let dedup = Dedup { source: self.source, schema: &self.id_schema(&compiled) };
             if self.has_versions() {
@@ -91,6 +91,23 @@ impl Reader<'_> {
     }
 }
 
+/// The rows that were dropped.
+#[derive(Default)]
+pub struct Repeats {
+    /// How many each file lost. It is empty for a source with no `id`.
+    pub by_file: Vec<u64>,
+    /// For each row that there was, whether it is none of them. `None` for a source with no `id`.
+    pub stays: Option<Series>,
+}
+
+impl Repeats {
+    pub fn count_in(&self, log: &mut Log) {
+        for (input, repeats) in log.inputs.iter_mut().zip(&self.by_file) {
+            input.counts.repeated += repeats;
+        }
+    }
+}
+
 struct Dedup<'a> {
     source: &'a Source,
     schema: &'a IdSchema,
@@ -105,8 +122,7 @@ struct PartitionOutput {
 struct DedupOutput {
     /// For the rows that stay.
     added: Vec<Series>,
-    /// How many rows each file lost.
-    dropped: Vec<u64>,
+    dropped: Repeats,
 }
 
 impl Dedup<'_> {
@@ -147,7 +163,7 @@ impl Dedup<'_> {
             rows.origins = rows.origins.filter(&stays);
             rows.count -= all_dropped as usize;
         }
-        Ok(DedupOutput { added, dropped })
+        Ok(DedupOutput { added, dropped: Repeats { by_file: dropped, stays: Some(stays) } })
     }
 
     /// What the partitions need, with the id first.
@@ -163,7 +179,7 @@ impl Dedup<'_> {
     }
 
     /// Keeps the first known row of each id.
-    fn drop_repeats(&self, rows: &mut SourceRows) -> Result<Vec<u64>> {
+    fn drop_repeats(&self, rows: &mut SourceRows) -> Result<Repeats> {
         let known = rows.known_field();
         let output = self.run(rows, &[], &|partition| {
             let known = known.as_ref().map(|known| partition.field(known).words());

@@ -1,7 +1,7 @@
 //! Links the versions of each id: drops those that repeat the one before, and gives the others their end.
 
 use super::partition::IdPartition;
-use super::{Dedup, PartitionOutput, time_column};
+use super::{Dedup, PartitionOutput, Repeats, time_column};
 use crate::base::diagnostic::Result;
 use crate::identity::{IdState, VersionTransition, set_end_times};
 use crate::plan::Field;
@@ -10,7 +10,7 @@ use crate::source::{ReadField, SourceRows};
 use crate::value::{Column, Type};
 
 impl Dedup<'_> {
-    pub(super) fn link_versions(&self, rows: &mut SourceRows) -> Result<Vec<u64>> {
+    pub(super) fn link_versions(&self, rows: &mut SourceRows) -> Result<Repeats> {
         let known = rows.known_field().map_or(ReadField::KnownAt, ReadField::Field);
         let mut fields = vec![Field::Until, Field::First, Field::Exists, Field::Written];
         let mut types = vec![Type::Time, Type::Bool, Type::Bool, Type::Time];

@@ -4,6 +4,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::archive::Member;
 use super::pipe;
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
@@ -11,12 +13,29 @@ use crate::series::SpilledBytes;
 use crate::spec::Format;
 use crate::storage::{self, Handle, Stat};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Compression {
     None,
     Gzip,
     Zstd,
 }
+
+/// What opening a file tells of it. Saved state keeps that, so that an old file need not be opened.
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Outline {
+    pub format: Format,
+    pub compression: Compression,
+    pub is_minified: bool,
+    pub names: Vec<String>,
+    pub lists_of_objects: Vec<String>,
+    /// For a segment, the journal's last stamp at its end.
+    pub last_stamp: Option<i64>,
+}
+
+/// Gives a file's outline, if that is remembered and the file has not changed.
+pub type Recall<'a> = &'a (dyn Fn(&DataFile) -> Option<Arc<Outline>> + Sync);
+
+pub const NO_RECALL: Recall<'static> = &|_| None;
 
 /// Where a file's bytes are.
 #[derive(Clone)]
@@ -40,6 +59,8 @@ pub struct DataFile {
     pub partitions: Vec<(String, String)>,
     /// Whether it is a document whose lines are too long to find a record by. Its records are then counted instead.
     pub is_minified: bool,
+    /// Only if it is remembered.
+    pub outline: Option<Arc<Outline>>,
     pub(super) content: Content,
 }
 
@@ -53,6 +74,7 @@ impl DataFile {
             compression: Compression::None,
             partitions: Vec::new(),
             is_minified: false,
+            outline: None,
             content: Content::Stored,
         }
     }
@@ -149,15 +171,25 @@ impl DataFile {
         digest.doing(|| format!("read {}", self.name()))
     }
 
+    /// The file on a disk or in a store that holds its bytes, as it was listed: itself, or its archive.
+    pub fn holder(&self) -> Option<(&Path, &Stat)> {
+        match &self.content {
+            Content::Spilled(_) => None,
+            Content::Stored => Some((&self.path, &self.stat)),
+            Content::Zipped(member) => Some((&member.archive, &member.archive_stat)),
+        }
+    }
+
+    /// The same file, with nothing remembered of it.
+    pub fn forgotten(&self) -> DataFile {
+        DataFile { outline: None, ..self.clone() }
+    }
+
     /// Fails if the file was written to, replaced or removed since it was listed. Those of a Delta table never change,
     /// and a journal only grows.
     pub fn check_unchanged(&self) -> Result<()> {
-        let (path, stat) = match &self.content {
-            _ if matches!(self.format, Format::Delta | Format::Journal) => return Ok(()),
-            Content::Spilled(_) => return Ok(()),
-            Content::Stored => (&self.path, &self.stat),
-            Content::Zipped(member) => (&member.archive, &member.archive_stat),
-        };
+        let may_change = !matches!(self.format, Format::Delta | Format::Journal);
+        let Some((path, stat)) = self.holder().filter(|_| may_change) else { return Ok(()) };
         let now = storage::if_found(storage::stat(path)).doing(|| format!("read {}", self.name()))?;
         if now.as_ref() == Some(stat) {
             return Ok(());

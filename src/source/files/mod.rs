@@ -12,7 +12,7 @@ mod search;
 use std::path::{Component, Path, PathBuf};
 
 use data_file::Content;
-pub use data_file::{Compression, DataFile};
+pub use data_file::{Compression, DataFile, NO_RECALL, Outline, Recall};
 pub use formats::by_extension;
 use pattern::is_glob;
 pub use pipe::STDIN;
@@ -165,6 +165,10 @@ pub fn refuse_pipes(source: &Source, root: &Path, why: &str) -> Result<()> {
 }
 
 pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
+    list_recalling(source, root, NO_RECALL)
+}
+
+pub fn list_recalling(source: &Source, root: &Path, recall: Recall<'_>) -> Result<Vec<DataFile>> {
     let mut names = Vec::new();
     for written in &source.paths {
         if let Base::Given(file) = &written.base {
@@ -180,7 +184,7 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
     names.sort_by_cached_key(|name| natural_key(&storage::absolute(&name.path)));
     let described = par_map(links::distinct(names), |name| {
         let written = name.written;
-        describe(name, source).map_err(at(written))
+        describe(name, source, recall).map_err(at(written))
     });
     let mut files = described.into_iter().collect::<Result<Vec<_>>>()?;
     files.sort_by_key(|file| file.format == Format::Journal);
@@ -192,9 +196,16 @@ pub fn list(source: &Source, root: &Path) -> Result<Vec<DataFile>> {
     Ok(files)
 }
 
-fn describe(name: FoundPath<'_>, source: &Source) -> Result<DataFile> {
+fn describe(name: FoundPath<'_>, source: &Source, recall: Recall<'_>) -> Result<DataFile> {
     let FoundPath { path, stat, content, partitions, .. } = name;
     let mut file = DataFile { partitions, content, ..DataFile::plain(path, stat, Format::Csv) };
+    // Whether a segment is read as plain lines depends on the other files.
+    let may_be_lines =
+        source.reading.format == Some(Format::JsonLines) && by_extension(&file.path).0 == Some(Format::Journal);
+    if let Some(outline) = recall(&file).filter(|_| !may_be_lines) {
+        let Outline { format, compression, is_minified, .. } = *outline;
+        return Ok(DataFile { format, compression, is_minified, outline: Some(outline), ..file });
+    }
     formats::tell(&mut file, &source.reading)?;
     Ok(file)
 }

@@ -1,10 +1,12 @@
 //! A server's journal as a file of a source: the events that were posted to the source of that name, with their stamps.
 
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+
 use super::blocks::Block;
 use super::{Fields, Opened, Piece, Pieces, Raw, jsonl};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::lists::group_by;
-use crate::journal::{Entry, Header, Lines, refuse_damaged};
+use crate::journal::{Entry, Header, LinePlace, Lines, refuse_damaged};
 use crate::source::files::DataFile;
 use crate::spec::sql::{ColumnKeys, fold_case};
 
@@ -12,7 +14,7 @@ use crate::spec::sql::{ColumnKeys, fold_case};
 pub struct SegmentInfo {
     header: Header,
     /// The journal's last stamp at its end, unless it was not read.
-    last: Option<i64>,
+    pub(super) last: Option<i64>,
 }
 
 impl SegmentInfo {
@@ -31,7 +33,7 @@ impl SegmentInfo {
 /// Also gives the fields of the source's events.
 pub fn open(file: &DataFile, source: &str) -> Result<(Vec<String>, SegmentInfo)> {
     let mut info = SegmentInfo::read(file)?;
-    let names = Fields::of(lines(file)?.map(|lines| {
+    let names = Fields::of(lines(file, None)?.map(|lines| {
         let lines = lines?;
         info.last = lines.last_stamp(&file.name())?.or(info.last);
         events(block(lines), file, source).map(|(events, _)| jsonl::of_lines(events))
@@ -75,16 +77,32 @@ pub fn late_starts(files: &[Opened]) -> impl Iterator<Item = Diagnostic> {
     })
 }
 
-fn lines(file: &DataFile) -> Result<impl Iterator<Item = Result<Lines>> + Send> {
-    Ok(Lines::of(file.unpacked(file.as_listed()?)?).map(|lines| lines.doing(|| format!("read {}", file.name()))))
+/// Only a segment that is not compressed can be read from a place within it.
+pub fn lines(file: &DataFile, from: Option<LinePlace>) -> Result<impl Iterator<Item = Result<Lines>> + Send> {
+    let reading = || format!("read {}", file.name());
+    let bytes = match from {
+        None => file.unpacked(file.as_listed()?)?,
+        Some(from) => {
+            let mut bytes = file.open()?;
+            bytes.seek(SeekFrom::Start(from.offset)).doing(reading)?;
+            Box::new(bytes.take(file.stat.bytes - from.offset))
+        }
+    };
+    Ok(Lines::from_line(bytes, from.map_or(1, |from| from.line)).map(move |lines| lines.doing(reading)))
+}
+
+/// Where the entries start, in a segment that is not compressed.
+pub fn after_header(file: &DataFile) -> Result<LinePlace> {
+    let bytes = BufReader::new(file.as_listed()?).skip_until(b'\n').doing(|| format!("read {}", file.name()))?;
+    Ok(LinePlace { offset: bytes as u64, line: 2 })
 }
 
 fn block(Lines { text, first }: Lines) -> Block {
     Block { stored_bytes: text.len() as u64, text, first_line: first }
 }
 
-pub fn pieces(file: &DataFile) -> Result<Pieces<'_>> {
-    Ok(Box::new(lines(file)?.map(|lines| Ok(Piece::Text(block(lines?))))))
+pub fn pieces(file: &DataFile, from: Option<LinePlace>) -> Result<Pieces<'_>> {
+    Ok(Box::new(lines(file, from)?.map(|lines| Ok(Piece::Text(block(lines?))))))
 }
 
 /// The source's events as plain JSON Lines, each on the line that it had, and their stamps.

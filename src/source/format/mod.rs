@@ -15,6 +15,7 @@ mod nested;
 mod parquet;
 mod records;
 pub mod redact;
+mod remembered;
 mod xlsx;
 mod xml;
 
@@ -149,6 +150,8 @@ pub struct Opened {
     /// Whether it may still be written to, as a journal is that is being served. It then has no digest.
     pub is_growing: bool,
     layout: FileLayout,
+    /// For a file that is only remembered, the same once it is opened after all.
+    reopened: OnceLock<Box<Opened>>,
     /// Made at its first use, by when `keys` is set.
     places_by_key: OnceLock<HashMap<String, Vec<usize>>>,
 }
@@ -191,6 +194,9 @@ impl FileLayout {
 
 impl Opened {
     pub fn new(file: DataFile, source: &Source) -> Result<Opened> {
+        if let Some(outline) = file.outline.clone() {
+            return Opened::remembered(file, &outline, source);
+        }
         let mut hints = Vec::new();
         let (names, layout) = match file.format {
             Format::Csv => {
@@ -244,6 +250,7 @@ impl Opened {
             pieces_to_read: ALL_PIECES,
             is_growing: false,
             layout: FileLayout::JsonLines,
+            reopened: OnceLock::new(),
             places_by_key: OnceLock::new(),
         }
     }
@@ -283,7 +290,10 @@ impl Opened {
 
     /// The names of the columns that it stores as lists of objects, with or without lists between.
     pub fn lists_of_objects(&self) -> Vec<String> {
-        self.layout.schema().map_or_else(Vec::new, |schema| nested::lists_of_objects(schema))
+        match &self.file.outline {
+            Some(outline) => outline.lists_of_objects.clone(),
+            None => self.layout.schema().map_or_else(Vec::new, |schema| nested::lists_of_objects(schema)),
+        }
     }
 
     /// Likely reasons for a column to be missing from a file of JSON or XML, whose names can be found elsewhere.
@@ -293,6 +303,7 @@ impl Opened {
             Some(format!("{name} is empty, or holds no {records}: only the columns in `types` exist").into())
         };
         match self.file.format {
+            _ if self.file.outline.is_some() => None,
             Format::JsonLines | Format::Json if self.names.is_empty() => empty("JSON object"),
             Format::JsonLines | Format::Json => jsonl::doubt(&self.file, reading),
             Format::Xml if self.names.is_empty() => empty("element of the name in `record`"),
@@ -355,7 +366,7 @@ impl Opened {
             FileLayout::Sheet { sheet, layout } => return layout.blocks(&sheet.text, &reading.of_sheet()).map(text),
             FileLayout::Json => return json::blocks(&self.file, reading).map(records::pieces),
             FileLayout::Xml { .. } => return xml::blocks(&self.file, reading).map(records::pieces),
-            FileLayout::Journal { .. } => return journal::pieces(&self.file),
+            FileLayout::Journal { .. } => return journal::pieces(&self.file, None),
             FileLayout::Parquet(layout) => {
                 (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
             }

@@ -166,7 +166,7 @@ proptest! {
         let pool = MemoryPool::new(BUDGET, None).without_floor().pool_with(2, || account.join());
         let built = pool.build().unwrap().install(|| {
             let to = Destination::File { path: &folder.path().join(case.output), force: true };
-            job.build(to, false, &Silent, &mut Vec::new())
+            job.build(None, to, false, &Silent, &mut Vec::new())
         });
         prop_assert!(account.peak() <= BUDGET + ALLOWANCE, "it took {} MiB", account.peak() >> 20);
 

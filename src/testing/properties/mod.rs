@@ -5,6 +5,7 @@
 
 mod derived;
 mod memory;
+mod nights;
 mod served;
 
 use proptest::prelude::*;
@@ -91,6 +92,10 @@ impl Kind {
 
     fn has_late_columns(self) -> bool {
         matches!(self, Kind::LateColumn | Kind::LateColumnByKnown)
+    }
+
+    fn has_known_at(self) -> bool {
+        !matches!(self, Kind::OnTime | Kind::Dated | Kind::LateColumn | Kind::LateColumnByKnown)
     }
 
     fn has_versions(self) -> bool {
@@ -284,11 +289,10 @@ fn does_not_read_the_future(kind: Kind, spec: Spec) {
                 .map(|row| columns[..width].iter().map(|column| column[row].clone()).collect::<Vec<_>>());
             rows.filter(|row| row[0] < Value::Time(cut)).collect::<Vec<_>>()
         };
-        let arrives_late = !matches!(kind, Kind::OnTime | Kind::Dated | Kind::LateColumn | Kind::LateColumnByKnown);
         let as_known = |event: &Event| {
             let unsettled =
                 kind.has_late_columns() && event.delays.1.is_none_or(|delay| kind.time(event.step + delay) >= cut);
-            let known = kind.time(event.step + if arrives_late { kind.arrival(event) } else { 0 });
+            let known = kind.time(event.step + if kind.has_known_at() { kind.arrival(event) } else { 0 });
             (known < cut).then(|| if unsettled { Event { x: Some(-77.0), ..event.clone() } } else { event.clone() })
         };
         let whole = features(&case.events, None);
@@ -385,6 +389,11 @@ macro_rules! for_each_kind {
             #[test]
             fn cutting_the_logs_changes_no_earlier_feature() {
                 properties::does_not_read_the_future(Kind::$kind, $spec);
+            }
+
+            #[test]
+            fn nights_from_saved_state_have_the_bits_of_one_build() {
+                properties::nights::agree_with_one_build(Kind::$kind, $spec);
             }
         }
     )+};

@@ -11,9 +11,11 @@ use serde_json::json;
 
 use super::{EDGES, Kind, derived, entries};
 use crate::base::progress::Silent;
-use crate::job::{parity, serve};
+use crate::job::parity;
+use crate::job::serve::{self, Served};
 use crate::live::Tuning;
 use crate::serve::{Options, Quota, Reading, Service};
+use crate::state;
 use crate::testing::reference;
 use crate::testing::{floats, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE};
@@ -60,6 +62,8 @@ struct Case {
     is_replay: bool,
     /// If it is small, a restart finds a backlog.
     log_rows: u64,
+    /// That of its saved state, if it has any.
+    tail: Option<i64>,
 }
 
 impl Kind {
@@ -154,7 +158,7 @@ impl Kind {
                 2 => (0..1000_usize).prop_map(Act::Repeat),
                 8 => prop_oneof![0..6_usize, 0..1000_usize].prop_map(Act::Amend),
                 12 => Just(Act::Ask),
-                1 => Just(Act::Restart),
+                2 => Just(Act::Restart),
             ];
             let cells = (
                 prop::option::weighted(0.95, prop_oneof![Just(0), 0..3_u8]),
@@ -171,8 +175,9 @@ impl Kind {
         let turns = prop::bool::weighted(0.2).prop_flat_map(move |wild| prop::collection::vec(turn(wild), 40..140));
         let sizes = (0..30_usize, select(&[0, 3, 12][..]), select(&[1, 2, 5, 32][..]), select(&[1, 4, 512][..]));
         let log_rows = prop_oneof![Just(serve::LOG_ROWS), 0..60_u64];
-        (specs, turns, sizes, any::<bool>(), log_rows).prop_map(
-            move |(spec, turns, (history, delay, few, batch), is_replay, log_rows)| Case {
+        let tail = prop::option::of(0..6_i64);
+        (specs, turns, sizes, any::<bool>(), log_rows, tail).prop_map(
+            move |(spec, turns, (history, delay, few, batch), is_replay, log_rows, tail)| Case {
                 spec,
                 turns,
                 history,
@@ -180,7 +185,8 @@ impl Kind {
                 few,
                 batch,
                 is_replay,
-                log_rows,
+                log_rows: if tail.is_some() { serve::LOG_ROWS } else { log_rows },
+                tail: tail.map(|steps| steps * self.step()),
             },
         )
     }
@@ -217,7 +223,7 @@ impl Kind {
     }
 }
 
-fn start(folder: &Path, case: &Case) -> Service<'static> {
+fn served(folder: &Path, case: &Case, may_use_state: bool) -> Served {
     let options = Options {
         clock: (!case.is_replay).then_some(|| Reading { wall: WALL.get(), monotonic: WALL.get() }),
         log_rows: case.log_rows,
@@ -225,9 +231,20 @@ fn start(folder: &Path, case: &Case) -> Service<'static> {
         tuning: Tuning { few_events: case.few, batch_rows: case.batch },
         warn: |warning| panic!("{warning:?}"),
     };
-    let request = Request { spec: folder.join("spec.toml"), ..Request::default() };
-    serve::start(&request, &folder.join("journal"), options, &Silent, &mut Vec::new())
-        .unwrap_or_else(|error| panic!("{error:?}"))
+    let state = case
+        .tail
+        .filter(|_| may_use_state)
+        .map(|tail| state::Options { folder: folder.join("state"), tail: Some(tail) });
+    let request = Request { spec: folder.join("spec.toml"), state, ..Request::default() };
+    Served::new(request, &folder.join("journal"), options).unwrap()
+}
+
+/// With saved state, a replay that has no stamp yet could not start within its logs.
+fn start(folder: &Path, case: &Case, has_stamps: bool) -> Service<'static> {
+    let mut warnings = Vec::new();
+    let service = served(folder, case, has_stamps || !case.is_replay).start(&Silent, &mut warnings);
+    assert!(!warnings.iter().any(|warning| warning.message.starts_with("the state is not used")), "{warnings:?}");
+    service.unwrap_or_else(|error| panic!("{error:?}"))
 }
 
 /// Gives the events that were accepted and the requests that were answered.
@@ -249,7 +266,7 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
         std::fs::write(folder.join(name), text).unwrap();
     }
     row(&turns[0], false);
-    let mut service = start(folder, case);
+    let mut service = start(folder, case, false);
     let mut counts = (0, 0);
     for alike in
         turns.chunk_by(|a, b| b.wait == 0 && [a, b].iter().all(|turn| !matches!(turn.act, Act::Ask | Act::Restart)))
@@ -264,12 +281,15 @@ fn play(kind: Kind, case: &Case, folder: &Path) -> (u64, u64) {
             }
             Act::Restart => {
                 drop(service);
-                service = start(folder, case);
+                service = start(folder, case, counts != (0, 0));
             }
             _ => counts.0 += service.post(0, &lines).unwrap().accepted,
         }
         if alike[0].delays[2] == 3 {
             service.keep_up().unwrap();
+        }
+        if alike[0].delays == [0, 4, 0] && counts != (0, 0) {
+            served(folder, case, true).save_state();
         }
     }
     counts

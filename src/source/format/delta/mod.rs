@@ -4,6 +4,7 @@
 mod engine;
 mod partitions;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -45,6 +46,8 @@ pub struct DeltaFile {
     table: Arc<DeltaTable>,
     /// The path that the log has for it.
     key: Option<String>,
+    /// It changes whenever the file would give other rows.
+    pub revision: String,
 }
 
 fn kernel<T>(result: KernelResult<T>, path: &Path) -> Result<T> {
@@ -78,12 +81,22 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
     let schema: Schema = snapshot.schema().as_ref().try_into_arrow().doing(reading)?;
     let version = snapshot.version();
     let names = nested::names(&schema);
+    let columns =
+        Vec::from_iter(schema.fields().iter().map(|field| format!("{}: {}", field.name(), field.data_type())));
     let table = Arc::new(DeltaTable { engine, snapshot, schema: schema.into(), scans: Mutex::default() });
     let planned = kernel(table.scan(&[]), root)?;
     let mut files = Vec::from_iter(planned.files.values());
     files.sort_by_key(|file| (file.modification_time, &file.path));
-    let opened = |path: PathBuf, stat: Stat, key: Option<String>| Opened {
-        layout: FileLayout::Delta(DeltaFile { table: table.clone(), key }),
+    let revision = |file: Option<&ScanFile>| {
+        let own = file.map(|file| (file.modification_time, &file.dv_info, BTreeMap::from_iter(&file.partition_values)));
+        blake3::hash(format!("{columns:?} {own:?}").as_bytes()).to_string()
+    };
+    let opened = |path: PathBuf, stat: Stat, file: Option<&ScanFile>| Opened {
+        layout: FileLayout::Delta(DeltaFile {
+            table: table.clone(),
+            key: file.map(|file| file.path.clone()),
+            revision: revision(file),
+        }),
         ..Opened::named(DataFile::plain(path, stat, Format::Delta), names.clone())
     };
     if files.is_empty() {
@@ -97,7 +110,7 @@ pub fn open(root: &Path, version: Option<u64>) -> Result<(u64, Vec<Opened>)> {
         let way = url.join(&file.path).ok().and_then(|location| url.make_relative(&location));
         let way = way.ok_or_else(elsewhere).doing(reading)?;
         let path = root.join(&*percent_encoding::percent_decode_str(&way).decode_utf8_lossy());
-        Ok(opened(path, Stat { bytes: file.size as u64, ..Stat::default() }, Some(file.path.clone())))
+        Ok(opened(path, Stat { bytes: file.size as u64, ..Stat::default() }, Some(file)))
     };
     Ok((version, files.into_iter().map(part).collect::<Result<_>>()?))
 }
