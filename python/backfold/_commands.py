@@ -1,4 +1,4 @@
-"""The three commands."""
+"""The commands."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from ._inputs import Location, Spec, Table, give, hand_over, setting, write
 from ._matrix import Matrix
 from ._pipeline import Function, Pipeline, call_with, numbered
 from ._process import finish, flags, run
-from ._reports import AuditReport, DiffReport
+from ._reports import AuditReport, CheckReport, DiffReport, Explanation
 
 
 class Resources(TypedDict, total=False):
@@ -31,12 +31,23 @@ class Options(Resources, total=False):
     max_rows: int | None
 
 
+class ScoringOptions(Options, total=False):
+    at: str | date | None
+    no_labels: bool
+    allow_stale: bool
+
+
+class BuildOptions(ScoringOptions, total=False):
+    state: Location | None
+
+
 def common(options: Mapping[str, Any], known: type) -> list[str]:
     """The arguments for the options that commands share."""
     for name in options.keys() - known.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(known.__annotations__)}")
-    settings = [setting(key, value) for key, value in (options.get("set") or {}).items()]
-    return flags({**options, "set": settings})
+    changes = (options.get("set") or {}).items()
+    settings = [setting(key, value) for key, value in changes if value is not None]
+    return flags({**options, "set": settings, "unset": [key for key, value in changes if value is None]})
 
 
 def scratch(options: Resources) -> tempfile.TemporaryDirectory[str]:
@@ -48,7 +59,7 @@ def located(matrix: Location | Table, path: Path, name: str) -> str:
 
 
 def build(
-    spec: Spec, data: Mapping[str, Table] | None = None, *, out: Location | None = None, **options: Unpack[Options]
+    spec: Spec, data: Mapping[str, Table] | None = None, *, out: Location | None = None, **options: Unpack[BuildOptions]
 ) -> Matrix:
     """Build a matrix.
 
@@ -56,7 +67,7 @@ def build(
     has tables that stand in for the files of sources and tables, by name. Without `out`, the matrix is kept in a
     temporary folder for as long as the result is.
     """
-    arguments = common(options, Options)
+    arguments = common(options, BuildOptions)
     home = Path(tempfile.mkdtemp(prefix="backfold-", dir=options.get("temp_dir"))).absolute()
     path = os.fspath(home / "matrix.arrow" if out is None else out)
     path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
@@ -72,6 +83,41 @@ def build(
     matrix = Matrix(path, summary["recorded"], temporary=out is None)
     weakref.finalize(matrix, shutil.rmtree, home, ignore_errors=True)
     return matrix
+
+
+def check(
+    spec: Spec, data: Mapping[str, Table] | None = None, *, no_data: bool = False, **options: Unpack[Options]
+) -> CheckReport:
+    """Compile a spec, and tell each column's type, what it reads, how far back, and what delays it."""
+    arguments = [*common(options, Options), *flags({"no_data": no_data})]
+    with scratch(options) as folder:
+        rest, text = hand_over(spec)
+        return CheckReport(run(["check", "--json", *arguments, *give(data, Path(folder)), *rest], text))
+
+
+def explain(
+    spec: Spec,
+    data: Mapping[str, Table] | None = None,
+    *,
+    row: int | None = None,
+    id: object = None,
+    column: str | Sequence[str] | None = None,
+    events: int | None = None,
+    depth: int | None = None,
+    **options: Unpack[ScoringOptions],
+) -> Explanation:
+    """Show the events behind the cells of one row: that of a number, counted from 1, or that with some `id`.
+
+    Where the matrix has several ids, `id` is a tuple of them.
+    """
+    if (row is None) == (id is None):
+        raise TypeError("give either `row` or `id`")
+    ids = None if id is None else ",".join(map(str, id if isinstance(id, list | tuple) else [id]))
+    which = {"row": row, "id": ids, "column": column, "events": events, "depth": depth}
+    arguments = [*common(options, ScoringOptions), *flags(which)]
+    with scratch(options) as folder:
+        rest, text = hand_over(spec)
+        return Explanation(run(["explain", "--json", *arguments, *give(data, Path(folder)), *rest], text))
 
 
 def audit(
@@ -126,7 +172,10 @@ def diff(
     tolerance: float | None = None,
     **options: Unpack[Resources],
 ) -> DiffReport:
-    """Compare an older matrix with a newer one, and say why they differ. Each is a `Matrix`, a path or a table."""
+    """Compare an older matrix with a newer one, and say why they differ. Each is a `Matrix`, a path or a table.
+
+    Given the paths of two specs, it tells which columns they define differently.
+    """
     arguments = [*common(options, Resources), *flags({"key": key, "label": label, "tolerance": tolerance})]
     with scratch(options) as folder:
         paths = [located(side, Path(folder, f"{name}.arrow"), f"`{name}`") for name, side in {"a": a, "b": b}.items()]

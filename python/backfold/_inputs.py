@@ -43,9 +43,6 @@ def toml(table: Mapping[str, Any]) -> str:
 def setting(key: str, value: object) -> str:
     """KEY=VALUE, for --set. The value is written as TOML, so that a string stays one."""
 
-    if value is None:
-        raise TypeError(f"`set` cannot remove {key}; leave it out of the spec")
-
     def inline(value: object) -> str:
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{inline(key)} = {inline(item)}" for key, item in value.items()) + "}"

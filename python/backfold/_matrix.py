@@ -83,15 +83,42 @@ class Matrix(os.PathLike[str]):
         if split is not None:
             kept = pc.and_(kept, pc.equal(table["split"], split))
         index = pd.Index(pc.indices_nonzero(kept.combine_chunks()).to_numpy().astype("int64"))
-
-        def feature(column: pa.ChunkedArray) -> Any:
-            if pa.types.is_large_string(column.type):
-                categories = pc.unique(column).drop_null().sort()
-                codes = pc.index_in(column.filter(kept), categories).fill_null(-1)
-                return pd.Categorical.from_codes(codes.to_numpy(), categories.to_pandas())
-            is_whole = column.type in (pa.int64(), pa.bool_())
-            return (column.cast(pa.float64(), safe=False) if is_whole else column).filter(kept).to_pandas().array
-
-        x = pd.DataFrame({name: feature(table[name]) for name in self._named("feature")}, index=index)
+        features = {name: for_model(table[name].filter(kept), like=table[name]) for name in self._named("feature")}
         y = table.select(labels).filter(kept).to_pandas().set_axis(index)
-        return x, y[labels[0]] if len(labels) == 1 else y
+        return pd.DataFrame(features, index=index), y[labels[0]] if len(labels) == 1 else y
+
+    def x(self, like: Matrix | None = None) -> pd.DataFrame:
+        """The features of all rows, typed as `xy` types them. The index is the row in the matrix.
+
+        `like` is the matrix that a model was trained on. Strings then have its categories, and any other is null.
+        """
+        import pandas as pd
+
+        table = self.to_arrow()
+        training = table if like is None else like.to_arrow()
+        names = (like or self)._named("feature")
+        if differing := set(names) ^ set(self._named("feature")):
+            raise BackfoldError(f"only one of the two matrices has the features {', '.join(sorted(differing))}")
+        features = {name: for_model(retyped(table[name], training[name].type, name), training[name]) for name in names}
+        return pd.DataFrame(features, index=pd.Index(range(table.num_rows), dtype="int64"))
+
+
+def retyped(column: pa.ChunkedArray, wanted: pa.DataType, name: str) -> pa.ChunkedArray:
+    """Other logs can give a column another type: where it has no value, or only whole numbers."""
+    if column.type == wanted or {column.type, wanted} == {pa.int64(), pa.float64()}:
+        return column
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.nulls(len(column), wanted)])
+    raise BackfoldError(f"`{name}` is {column.type} here, and was {wanted} in training; declare the source's `types`")
+
+
+def for_model(column: pa.ChunkedArray, like: pa.ChunkedArray) -> Any:
+    """Strings become the categories that `like` has, and numbers and bools floats."""
+    import pandas as pd
+
+    if pa.types.is_large_string(column.type):
+        categories = pc.unique(like).drop_null().sort()
+        codes = pc.index_in(column, categories).fill_null(-1)
+        return pd.Categorical.from_codes(codes.to_numpy(), categories.to_pandas())
+    is_whole = column.type in (pa.int64(), pa.bool_())
+    return (column.cast(pa.float64(), safe=False) if is_whole else column).to_pandas().array

@@ -1,4 +1,4 @@
-"""The reports of `audit` and `diff`: as data, as text, and drawn in a notebook."""
+"""The reports of the commands: as data, as text, and drawn in a notebook."""
 
 import html
 from typing import Any
@@ -9,10 +9,19 @@ class Report:
         self._text: str = data.pop("text")
         #: What the command prints with --json.
         self.data = data
-        self.verdict: str = data["verdict"]
 
     def __repr__(self) -> str:
         return self._text.rstrip()
+
+
+class CheckReport(Report):
+    def __init__(self, data: dict[str, Any]) -> None:
+        super().__init__(data)
+        self.columns: list[dict[str, Any]] = data["columns"]
+
+
+class Explanation(Report):
+    """The events behind the cells of one row."""
 
 
 class AuditReport(Report):
@@ -20,6 +29,7 @@ class AuditReport(Report):
 
     def __init__(self, data: dict[str, Any], page: str) -> None:
         super().__init__(data)
+        self.verdict: str = data["verdict"]
         self.findings: list[dict[str, Any]] = data["findings"]
         #: The columns that the findings accuse of leaking.
         self.drop: list[str] = data["drop"]
@@ -38,6 +48,7 @@ class DiffReport(Report):
     def __init__(self, data: dict[str, Any]) -> None:
         self.markdown: str = data.pop("markdown")
         super().__init__(data)
+        self.verdict: str = data["verdict"]
 
     def _repr_markdown_(self) -> str:
         return self.markdown

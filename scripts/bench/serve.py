@@ -20,7 +20,7 @@ FEATURES, PAYMENTS = "/v1/features", "/v1/events/payments"
 
 
 class Server:
-    def __init__(self, binary: str, spec: Path, data: Path, journal: Path) -> None:
+    def __init__(self, binary: str, spec: Path, data: Path, journal: Path, *options: object) -> None:
         start = time.perf_counter()
         command = [
             binary,
@@ -33,6 +33,7 @@ class Server:
             "--replay",
             "--listen",
             "127.0.0.1:0",
+            *options,
         ]
         self.process = subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
@@ -49,6 +50,10 @@ class Server:
             sys.exit(f"{route}: {reply.status} {text[:500]!r}")
         return seconds
 
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
     def resident_mib(self) -> float:
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
 
@@ -62,8 +67,7 @@ def served(binary: str, spec: Path, history: dict[str, pl.DataFrame]) -> Iterato
         try:
             yield server
         finally:
-            server.process.terminate()
-            server.process.wait()
+            server.stop()
 
 
 def tables(events: int) -> dict[str, pl.DataFrame]:
@@ -159,8 +163,29 @@ def memory(binary: str) -> None:
         print(f"memory   MiB after each 30 days: {' '.join(sizes)}")
 
 
+def restart(binary: str) -> None:
+    """Starts from saved state, against one without. Then restarts as a year of events is journaled."""
+    for (name, spec), events in zip(specs().items(), [1_000_000, 200_000], strict=True):
+        whole = tables(events)
+        with served(binary, spec, whole) as plain, tempfile.TemporaryDirectory() as work:
+            plain.stop()
+            data, state = plain.journal.parent, ["--state", Path(work, "state")]
+            build = [binary, "build", spec, "--data-dir", data, "--since", "2025-06-29", "-o", Path(work, "m.arrow")]
+            subprocess.run([str(word) for word in [*build, *state]], check=True, capture_output=True)
+            times = []
+            for half_years in (1, 2, 3):
+                server = Server(binary, spec, data, Path(work, "journal"), *state)
+                times.append(f"{server.started_in:.1f} s")
+                later = whole["payments"].with_columns(pl.col("ts") + pl.duration(days=181 * half_years))
+                for batch in map(lines, later.iter_slices(1000) if half_years < 3 else []):
+                    server.call(PAYMENTS, batch)
+                server.stop()
+            print(f"restart  {name}: {plain.started_in:.1f} s with no state; with it {times[0]},", end=" ")
+            print(f"and after each 180 days in the journal {' and '.join(times[1:])}", flush=True)
+
+
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (parity, latency, hot, posts, memory)}
+    measures = {measure.__name__: measure for measure in (parity, latency, hot, posts, memory, restart)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(measures))

@@ -98,6 +98,7 @@ fn check_table(request: &Request, options: &Options) -> anyhow::Result<()> {
         ("--as-of", request.as_of.is_some()),
         ("--since", request.since.is_some()),
         ("--until", request.until.is_some()),
+        ("--unset", !request.removals.is_empty()),
         ("--data-dir", request.data_dir.is_some()),
         ("--max-rows", request.settings.most_rows != Settings::default().most_rows),
     ]);

@@ -8,7 +8,7 @@ use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, LargeStringArray, ListArray, RecordBatch,
     TimestampMicrosecondArray,
 };
-use arrow_buffer::{OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, Field, Schema};
 
@@ -23,19 +23,25 @@ const BATCH_CELLS: usize = 1 << 22;
 const BATCH_ROWS: RangeInclusive<usize> = 1 << 8..=1 << 16;
 
 pub fn array(column: &Column) -> ArrayRef {
-    let nulls = column.nulls.clone();
+    // What lies under a null or past the last bit is cleared, so that equal values give equal bytes.
+    let nulls = column.nulls.as_ref().filter(|nulls| nulls.null_count() > 0);
+    let nulls = nulls.map(|nulls| NullBuffer::new(with_clear_end(nulls.inner())));
+    let cleared = |words: &ScalarBuffer<i64>| match &nulls {
+        Some(nulls) => words.iter().zip(nulls).map(|(word, is_valid)| word * i64::from(is_valid)).collect(),
+        None => words.clone(),
+    };
     match (&column.data, &column.ty) {
-        (Data::Bits(bits), _) => Arc::new(BooleanArray::new(bits.clone(), nulls)),
+        (Data::Bits(_), _) => Arc::new(BooleanArray::new(with_clear_end(&column.trues()), nulls)),
         (Data::Words(words), Type::Float) => {
-            Arc::new(Float64Array::new(ScalarBuffer::new(words.inner().clone(), 0, words.len()), nulls))
+            Arc::new(Float64Array::new(ScalarBuffer::new(cleared(words).into_inner(), 0, words.len()), nulls))
         }
         (Data::Words(words), Type::Time) => {
-            Arc::new(TimestampMicrosecondArray::new(words.clone(), nulls).with_timezone("UTC"))
+            Arc::new(TimestampMicrosecondArray::new(cleared(words), nulls).with_timezone("UTC"))
         }
         (Data::Words(words), Type::Date) => {
-            Arc::new(Date32Array::new(words.iter().map(|days| *days as i32).collect(), nulls))
+            Arc::new(Date32Array::new(cleared(words).iter().map(|days| *days as i32).collect(), nulls))
         }
-        (Data::Words(words), _) => Arc::new(Int64Array::new(words.clone(), nulls)),
+        (Data::Words(words), _) => Arc::new(Int64Array::new(cleared(words), nulls)),
         (Data::Rows(_), _) => unreachable!("a matrix holds no row numbers"),
         (Data::Text(codes, dictionary), _) => {
             // The entries are found first, with loads that can overlap, and then copied.
@@ -54,6 +60,10 @@ pub fn array(column: &Column) -> ArrayRef {
             Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(dense.lists().lengths()), values, nulls))
         }
     }
+}
+
+fn with_clear_end(bits: &BooleanBuffer) -> BooleanBuffer {
+    BooleanBuffer::new(bits.bit_chunks().iter_padded().map(u64::to_le).collect(), 0, bits.len())
 }
 
 pub fn schema(matrix: &Matrix) -> Schema {

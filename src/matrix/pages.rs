@@ -2,7 +2,8 @@
 //!
 //! The library's writer expands a bitmap to levels and hashes each value for its dictionary, which takes longer than
 //! all the folding of such a column. Here the bitmap is the levels as it stands, a count is its own index, and a
-//! string's code leads to one. Any other column is left to the library.
+//! string's code leads to one. Any other column is left to the library. The bytes depend on the values alone, and not on
+//! how a column holds them.
 
 use arrow_array::Array;
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
@@ -18,7 +19,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::base::vectors::with_wide_vectors;
-use crate::value::{Column, Data, NONE, Type};
+use crate::value::{Column, Data, Dictionary, NONE, Type};
 
 /// The most entries in a dictionary of numbers, and the most bytes in one of strings.
 const MOST_WORDS: usize = 1 << 16;
@@ -145,39 +146,69 @@ fn literal_head(length: usize) -> Vec<u8> {
     head
 }
 
-fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
-    let (Data::Text(_, dictionary), rows) = (&pages[0].data, pages.iter().map(Column::len).sum::<usize>()) else {
-        return None;
-    };
-    let shares = |page: &Column| matches!(&page.data, Data::Text(_, own) if own.is(dictionary));
-    let mut places =
-        (dictionary.len() <= 16 * rows && pages.iter().all(shares)).then(|| vec![NONE; dictionary.len()])?;
-    let mut used: Vec<u32> = Vec::new();
-    let mut index = |code: u32| {
-        if places[code as usize] == NONE {
-            places[code as usize] = used.len() as u32;
-            used.push(code);
+/// The different strings of a chunk, in the order in which they first come, and the bytes of their dictionary page.
+#[derive(Default)]
+struct Entries<'a> {
+    places: HashMap<&'a str, u32>,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Entries<'a> {
+    /// Gives up once the dictionary is too large.
+    fn places_of(&mut self, codes: &[u32], dictionary: &'a Dictionary) -> Option<Vec<u32>> {
+        let mut places = Vec::with_capacity(codes.len());
+        for text in codes.chunks(256).flat_map(|codes| dictionary.fetch(codes)) {
+            let next = self.places.len() as u32;
+            places.push(*self.places.entry(text).or_insert_with(|| {
+                self.bytes.extend((text.len() as u32).to_le_bytes());
+                self.bytes.extend_from_slice(text.as_bytes());
+                next
+            }));
+            (self.bytes.len() <= MOST_BYTES).then_some(())?;
         }
-        places[code as usize]
-    };
-    let mut indices = Vec::new();
+        Some(places)
+    }
+
+    /// For pages that share a dictionary. Unless that is far larger than they are, each code is looked up once.
+    fn indices(&mut self, pages: &[ScalarBuffer<u32>], dictionary: &'a Dictionary) -> Option<Vec<Vec<u32>>> {
+        if dictionary.len() > 16 * pages.iter().map(|codes| codes.len()).sum::<usize>() {
+            return pages.iter().map(|codes| self.places_of(codes, dictionary)).collect();
+        }
+        let mut ranks = vec![NONE; dictionary.len()];
+        let mut used: Vec<u32> = Vec::new();
+        let mut rank = |code: &u32| {
+            if ranks[*code as usize] == NONE {
+                ranks[*code as usize] = used.len() as u32;
+                used.push(*code);
+            }
+            ranks[*code as usize]
+        };
+        let mut indices: Vec<Vec<u32>> = pages.iter().map(|codes| codes.iter().map(&mut rank).collect()).collect();
+        let places = self.places_of(&used, dictionary)?;
+        if !places.iter().copied().eq(0..places.len() as u32) {
+            indices.iter_mut().flatten().for_each(|index| *index = places[*index as usize]);
+        }
+        Some(indices)
+    }
+}
+
+fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let mut coded = Vec::new();
     for page in pages {
-        let Data::Text(codes, _) = &page.data else { return None };
-        indices.push(page.present(codes).iter().copied().map(&mut index).collect());
+        let Data::Text(codes, dictionary) = &page.data else { return None };
+        coded.push((page.present(codes), dictionary));
     }
-    let first = dictionary.value(*used.first()? as usize);
-    let mut bytes = Vec::with_capacity(20 * used.len());
-    let mut low = first;
-    let mut high = first;
-    let mut longest = 0;
-    for entry in used.chunks(256).flat_map(|codes| dictionary.fetch(codes)) {
-        bytes.extend((entry.len() as u32).to_le_bytes());
-        bytes.extend_from_slice(entry.as_bytes());
-        (low, high, longest) = (low.min(entry), high.max(entry), longest.max(entry.len()));
-        (bytes.len() <= MOST_BYTES).then_some(())?;
+    let mut entries = Entries::default();
+    let mut indices = Vec::new();
+    for alike in coded.chunk_by(|(_, first), (_, second)| first.is(second)) {
+        let codes = Vec::from_iter(alike.iter().map(|(codes, _)| codes.clone()));
+        indices.extend(entries.indices(&codes, alike[0].1)?);
     }
-    let [low, high] = [low, high].map(|bound| (longest <= LONGEST_BOUND).then(|| bound.into()));
-    Some((Values::Indexed(used.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
+    let Entries { places, bytes } = entries;
+    let is_short = places.keys().all(|text| text.len() <= LONGEST_BOUND);
+    let bounds = [places.keys().min()?, places.keys().max()?];
+    let [low, high] = bounds.map(|bound| is_short.then(|| (*bound).into()));
+    Some((Values::Indexed(places.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
 }
 
 fn put_varint(out: &mut Vec<u8>, mut number: usize) {
@@ -200,8 +231,9 @@ fn put_bits(out: &mut Vec<u8>, bits: &BooleanBuffer) {
 
 fn put_levels(out: &mut Vec<u8>, page: &Column) {
     let mut levels = Vec::new();
-    put_run(&mut levels, if page.nulls.is_some() { page.len().div_ceil(8) } else { page.len() }, page.nulls.is_some());
-    match &page.nulls {
+    let nulls = page.nulls.as_ref().filter(|nulls| nulls.null_count() > 0);
+    put_run(&mut levels, if nulls.is_some() { page.len().div_ceil(8) } else { page.len() }, nulls.is_some());
+    match nulls {
         Some(nulls) => put_bits(&mut levels, nulls.inner()),
         None => levels.push(1),
     }

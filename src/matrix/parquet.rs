@@ -92,12 +92,11 @@ impl Encoder<'_> {
     fn load_pages(&self, series: &Series, ChunkTask { column, rows }: &ChunkTask) -> Vec<Column> {
         let mut pages = Vec::new();
         for start in (rows.start / BLOCK_ROWS * BLOCK_ROWS..rows.end).step_by(BLOCK_ROWS) {
-            for run in series.runs_within(start.max(rows.start)..rows.end.min(start + BLOCK_ROWS)) {
-                let cells = series.slice(run.clone());
-                self.hashing.offer(*column, &run, &cells);
-                let starts = (0..cells.len()).step_by(PAGE_ROWS);
-                pages.extend(starts.map(|start| cells.slice(start..cells.len().min(start + PAGE_ROWS))));
-            }
+            let block = start.max(rows.start)..rows.end.min(start + BLOCK_ROWS);
+            let cells = series.slice(block.clone());
+            self.hashing.offer(*column, &block, &cells);
+            let starts = (0..cells.len()).step_by(PAGE_ROWS);
+            pages.extend(starts.map(|start| cells.slice(start..cells.len().min(start + PAGE_ROWS))));
         }
         pages
     }

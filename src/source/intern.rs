@@ -8,8 +8,10 @@ use std::sync::{PoisonError, RwLock};
 
 use arrow_array::Array;
 
+use crate::base::parallel::par_map;
+use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
-use crate::value::{Column, Data, Dictionary, Interner, LONGEST_SHARED, NONE};
+use crate::value::{Column, Data, Dictionary, Interner, LONGEST_SHARED, NONE, Type};
 
 /// What an entry takes beside its text, with the table at its emptiest.
 const ENTRY_BYTES: usize = 80;
@@ -32,8 +34,13 @@ impl SharedDictionary {
     /// `room` is the bytes that all of the source's dictionaries may yet take.
     pub fn intern(&self, column: Column, room: &AtomicUsize) -> Column {
         let column = column.compact();
+        if matches!(&column.data, Data::Text(_, own) if own.is_shared()) { column } else { self.adopt(column, room) }
+    }
+
+    /// The same, also for a column that shares another dictionary.
+    fn adopt(&self, column: Column, room: &AtomicUsize) -> Column {
         let Data::Text(codes, own) = &column.data else { return column };
-        if own.is_shared() || own.longest() > LONGEST_SHARED {
+        if own.longest() > LONGEST_SHARED {
             return column;
         }
         let rows = self.rows.fetch_add(codes.len(), Relaxed);
@@ -67,4 +74,15 @@ impl SharedDictionary {
         let lease = MemoryPool::current().lease(entries.get_buffer_memory_size() + 16 * entries.len(), true);
         self.dictionary.fill(entries, lease);
     }
+}
+
+/// Gives columns that come from several places one dictionary, so that only codes move when their rows are merged.
+pub fn share_one_dictionary<'a>(columns: impl Iterator<Item = &'a mut Series>) {
+    let shared = SharedDictionary::default();
+    let room = AtomicUsize::new(MemoryPool::current().for_interning());
+    for series in columns.filter(|series| series.ty == Type::Text) {
+        let runs = par_map(series.runs(), |rows| Series::from(shared.adopt(series.slice(rows).compact(), &room)));
+        *series = Series::concat(&Type::Text, &runs);
+    }
+    shared.finish();
 }

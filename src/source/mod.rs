@@ -16,7 +16,7 @@ mod dedup;
 pub mod files;
 pub mod format;
 mod infer;
-mod intern;
+pub mod intern;
 mod known_span;
 mod pauses;
 mod reader;

@@ -54,9 +54,9 @@ impl Needed<'_> {
     /// The first instant at which one of those snapshots may yet lack a tick, given how far each source is complete.
     pub fn ticks_settled(&self, complete_until: impl Fn(usize) -> Option<i64>) -> i64 {
         let waited_for = self.folded_ticks().flat_map(|ticks| &ticks.complete_until);
-        let after = |id: &Id| match self.graph[*id].op {
-            Op::CompleteUntil(source) => complete_until(source).map_or(*time::RANGE.start(), |until| until + 1),
-            _ => i64::MAX,
+        let after = |id: &Id| {
+            let Op::CompleteUntil(source) = self.graph[*id].op else { unreachable!("ticks wait for sources only") };
+            complete_until(source).map_or(*time::RANGE.start(), |until| until + 1)
         };
         waited_for.map(after).min().unwrap_or(i64::MAX)
     }

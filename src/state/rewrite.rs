@@ -151,23 +151,20 @@ impl Rewriter {
     /// A fold, a snapshot or a column of one, which reads the merge. `moved` is the same with its inputs moved.
     fn reading_merge(&mut self, id: Id, original: &Op, moved: Op, past: &Past, merged: Merged) -> Op {
         let mut column = |node: Id| self.merged_column(past, merged, past.place_of(node));
-        match (original, moved) {
-            (Op::Fold(original), Op::Fold(moved)) => {
-                let Fold { events, args, filter, .. } = with_event_columns(original, column);
-                let demand = past.demands.iter().find(|demand| demand.readers.contains(&id));
-                let summary =
-                    demand.and_then(|demand| demand.summary).map(|place| self.merged_column(past, merged, place));
-                Op::Fold(Fold { events, args, filter, summary, ..*moved }.into())
-            }
-            (Op::Ticks(original), Op::Ticks(mut ticks)) => {
-                ticks.events = original.events.clone();
-                ticks.events.columns_mut().for_each(|node| *node = column(*node));
-                ticks.span.0 = ticks.span.0.max(self.replay_from);
-                Op::Ticks(ticks)
-            }
-            (Op::Project(parts), _) => Op::Project(vec![column(parts[0])]),
-            (other, _) => unreachable!("{other:?} reads no past"),
+        if let (Op::Fold(original), Op::Fold(moved)) = (original, &moved) {
+            let Fold { events, args, filter, .. } = with_event_columns(original, column);
+            let demand = past.demands.iter().find(|demand| demand.readers.contains(&id));
+            let summary = demand.and_then(|demand| demand.summary).map(|place| self.merged_column(past, merged, place));
+            return Op::Fold(Fold { events, args, filter, summary, ..*moved.clone() }.into());
         }
+        if let (Op::Ticks(original), Op::Ticks(mut ticks)) = (original, moved) {
+            ticks.events = original.events.clone();
+            ticks.events.columns_mut().for_each(|node| *node = column(*node));
+            ticks.span.0 = ticks.span.0.max(self.replay_from);
+            return Op::Ticks(ticks);
+        }
+        let Op::Project(parts) = original else { unreachable!("{original:?} reads no past") };
+        Op::Project(vec![column(parts[0])])
     }
 
     /// True for a row from the seam on that is the first of its key there, unless a saved row is that key's first.

@@ -19,6 +19,7 @@ use crate::log::LogData;
 use crate::plan::{Field, Id, Plan};
 use crate::resolve::{self, Schema};
 use crate::series::Series;
+use crate::source::intern::share_one_dictionary;
 use crate::source::{Log, Reader};
 use crate::time::{self, DAY};
 use crate::value::{Column, NONE};
@@ -271,7 +272,10 @@ impl<'a> Run<'a> {
         let for_pasts = to_save.iter().flatten().flatten().map(|id| Wanted { column: *id, beside: *id });
         let all = Vec::from_iter(wanted.iter().copied().chain(for_pasts));
         let Rewriter { graph, logs: added_logs, .. } = rewriter;
-        let logs: Vec<LogData> = self.logs.iter_mut().map(Log::take_columns).chain(added_logs).collect();
+        let mut logs: Vec<LogData> = self.logs.iter_mut().map(Log::take_columns).chain(added_logs).collect();
+        if !self.is_any_read_whole {
+            share_one_dictionary(logs.iter_mut().flat_map(|log| log.fields.values_mut()));
+        }
         let values = engine::values_of(&graph, logs, &all, self.start.job.settings, self.start.meter)?;
 
         let mut new_rows = Vec::with_capacity(self.pasts.len());

@@ -199,6 +199,39 @@ def test_the_example_trains_a_model_that_beats_chance(capsys):
     assert verdict == "pass" and 0.6 < float(score.split()[-1]) < 0.9
 
 
+def test_the_nightly_example_scores_each_next_day(capsys):
+    runpy.run_path(str(ROOT / "examples/nightly.py"))
+    lines = capsys.readouterr().out.splitlines()
+    assert [line[:10] for line in lines] == ["2013-01-24", "2013-01-25"]
+    assert all(int(line.split()[1]) > 1000 and 0.3 < float(line.split()[-1]) < 1 for line in lines)
+
+
+def test_rows_to_score_are_typed_as_those_to_train_on():
+    training = backfold.build(SPEC, {"e": events()})
+    x, _ = training.xy(label="positive")
+    pd.testing.assert_frame_equal(training.x().loc[x.index], x)
+
+    later = events(shop=["y"] * 7 + ["new"])
+    rows = backfold.build(SPEC, {"e": later}, no_labels=True, since=date(2025, 1, 7))
+    assert rows.manifest["options"]["no_labels"] and list(rows.x()["shop"].cat.categories) == ["new", "y"]
+    assert rows.x(training).dtypes.equals(x.dtypes)
+    assert rows.x(training)["shop"].cat.codes.tolist() == [1, -1]
+    with pytest.raises(backfold.BackfoldError, match="only one of the two matrices has the features even"):
+        backfold.build(SPEC, {"e": later}, set={"matrix.select": ["shop", "user.*"]}).x(training)
+    with pytest.raises(backfold.BackfoldError, match="`shop` is int64 here"):
+        backfold.build(SPEC, {"e": events(shop=list(range(8)))}).x(training)
+
+
+def test_check_explain_and_a_key_that_is_removed():
+    report = backfold.check(SPEC, {"e": events()}, set={"matrix.split": None})
+    looks_back = {column["name"]: column["looks_back"] for column in report.columns}
+    assert "split" not in looks_back and looks_back["user_n"] == "all history" and "looks back" in repr(report)
+    explained = backfold.explain(SPEC, {"e": events()}, row=3, column="user_n")
+    assert "user_n" in repr(explained) and explained.data["row"] == 3
+    with pytest.raises(TypeError, match="either"):
+        backfold.explain(SPEC, {"e": events()})
+
+
 def test_the_docs_run(monkeypatch):
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)

@@ -102,13 +102,19 @@ impl Nights {
     }
 }
 
-fn built(request: &Request) -> (String, Built) {
-    let mut csv = Vec::new();
+fn built(request: &Request, path: &Path) -> (Vec<u8>, Built) {
     let mut warnings = Vec::new();
-    let built = build::run(request, Destination::Stream(&mut csv), false, &Silent, &mut warnings).unwrap();
+    let built = build::run(request, Destination::File { path, force: true }, false, &Silent, &mut warnings).unwrap();
     let is_saved = built.state.as_ref().is_some_and(|state| state.stands_at.is_some());
     assert_eq!(is_saved, request.state.is_some(), "{warnings:?}");
-    (String::from_utf8(csv).unwrap(), built)
+    (std::fs::read(path).unwrap(), built)
+}
+
+fn first_wrong_cell(got: &[u8], want: &[u8]) -> Option<String> {
+    let [got, want] = [got, want].map(|csv| str::from_utf8(csv).unwrap().lines().map(|line| line.split(',')));
+    let names = want.clone().next()?;
+    let mut cells = got.zip(want).flat_map(|(got, want)| names.clone().zip(got.zip(want)));
+    cells.find(|(_, (got, want))| got != want).map(|cell| format!("{cell:?}"))
 }
 
 /// Gives the nights that went on from the state.
@@ -130,14 +136,16 @@ fn play(kind: Kind, spec: Spec, nights: &Nights) -> usize {
         // Spilling is slow at this grain, so few cases have it.
         let grain = (nights.case.cut % 8 == 0).then_some(nights.case.grain);
         let pool = MemoryPool::new(usize::MAX, None).with_grain(grain).pool(nights.case.threads).build().unwrap();
-        let (got, with_state) = pool.install(|| built(&Request { state, ..plain.clone() }));
-        let (want, without) = built(&plain);
-        let names = want.lines().next().unwrap().split(',');
-        for (got, want) in got.lines().zip(want.lines()) {
-            let first_wrong =
-                names.clone().zip(got.split(',').zip(want.split(','))).find(|(_, (got, want))| got != want);
-            assert_eq!(first_wrong, None, "on night {number}");
+        // A grain also cuts the row groups of a file.
+        let format =
+            if grain.is_some() { "csv" } else { ["csv", "parquet", "arrow"][(number + nights.case.cut as usize) % 3] };
+        let path = folder.join(format!("matrix.{format}"));
+        let (got, with_state) = pool.install(|| built(&Request { state, ..plain.clone() }, &path));
+        let (want, without) = built(&plain, &path);
+        if format == "csv" {
+            assert_eq!(first_wrong_cell(&got, &want), None, "on night {number}");
         }
+        assert!(got == want, "the {format} files differ on night {number}");
         assert_eq!(serde_json::json!(with_state.manifest), serde_json::json!(without.manifest), "on night {number}");
         resumed += usize::from(with_state.state.is_some_and(|state| state.resumed));
     }
