@@ -23,7 +23,7 @@ use crate::source::{Catalog, Log, Reader, Ties};
 use crate::spec::{Source, document};
 use crate::storage;
 use crate::workflow::stats::MatrixStats;
-use crate::workflow::{Job, Request, completeness};
+use crate::workflow::{Job, Request};
 
 /// Writes a folder of Parquet parts, and beside it the manifest that a build on one machine would write.
 pub fn build(
@@ -52,7 +52,7 @@ pub fn build(
     let (mut logs, scans) = driver.scan();
     let plan = driver.plan(&logs, &scans)?;
     let deduplicated = driver.dedup(&plan, &mut logs, scans)?;
-    driver.warnings.extend(completeness(&plan, &logs));
+    driver.warnings.extend(job.completeness(&plan, &logs));
     let folded = driver.fold(&plan, &mut logs, deduplicated)?;
     let (stats, hashes) = driver.write(&plan, folded)?;
 

@@ -150,7 +150,7 @@ impl Job {
             None => (self.plan(&logs)?, None),
         };
         self.refuse_stale(&plan, &logs)?;
-        warnings.extend(crate::workflow::completeness(&plan, &logs));
+        warnings.extend(self.completeness(&plan, &logs));
         let folded = folded.map_or_else(|| self.fold(&plan, &mut logs, meter), Ok)?;
         warnings.extend(state_failure.as_ref().map(state::not_saved));
         let hashing = folded.matrix.hashing();

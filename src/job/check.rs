@@ -51,7 +51,17 @@ fn add_missing_streams(document: &mut Node) -> Vec<String> {
 /// Opens a spec for review, where its logs may not be at hand. With `no_data`, they are not even looked for.
 pub fn open(request: &Request, no_data: bool, warnings: &mut Vec<Diagnostic>) -> Result<Job> {
     let mut errors = Vec::new();
-    let mut document = document::load(&request.spec, &mut errors)?;
+    open_document(document::load(&request.spec, &mut errors)?, errors, request, no_data, warnings)
+}
+
+/// `errors` holds the mistakes that were found in loading the document.
+pub fn open_document(
+    mut document: Node,
+    errors: Vec<Diagnostic>,
+    request: &Request,
+    no_data: bool,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Job> {
     let missing = add_missing_streams(&mut document);
     let mut catalog = |source: &Source, root: &Path| {
         if missing.contains(&source.name.text) {

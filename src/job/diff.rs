@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::check;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::progress::Meter;
 use crate::diff::specs::{self, SpecColumn, SpecDiff, SpecSide};
@@ -11,6 +12,7 @@ use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{MANIFEST, beside};
 use crate::plan::Output;
+use crate::spec::document;
 use crate::workflow::Request;
 use crate::workflow::definitions::make_comparable;
 
@@ -79,8 +81,13 @@ pub fn of_specs(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<SpecDiff> {
     let mut compile = |request: &Request| -> Result<SpecSide> {
-        let job = super::check::open(request, no_data, warnings)?;
-        let logs = job.read_types(meter, &mut Vec::new());
+        let job = match request.spec == Path::new("-") {
+            true => check::open_document(document::load_piped_version()?, Vec::new(), request, no_data, warnings)?,
+            false => check::open(request, no_data, warnings)?,
+        };
+        let mut logs = job.read_types(meter, &mut Vec::new());
+        // Only the logs' types matter here.
+        logs.iter_mut().for_each(|log| log.rejects = Default::default());
         let plan = job.plan(&logs)?;
         let definitions = job.definitions(&plan, &logs);
         let sections = plan.sections_behind();

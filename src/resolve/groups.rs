@@ -166,6 +166,7 @@ impl<'a> Resolver<'a> {
         if target.is_none() {
             self.unknown_group(name);
         }
+        self.named_targets.extend(target);
         target
     }
 
@@ -191,9 +192,6 @@ impl<'a> Resolver<'a> {
     /// The outputs that `group.*` stands for.
     pub fn star_outputs(&mut self, group: &Name, excluded: &[Name]) -> Option<Vec<String>> {
         let target = self.target_named(group)?;
-        if let Target::Table(table) = target {
-            self.starred_tables.insert(table);
-        }
         let excluded =
             HashSet::<usize>::from_iter(excluded.iter().flat_map(|name| self.outputs_named(target, group, name)));
         let hidden = |(place, name): &(usize, String)| {

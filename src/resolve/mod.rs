@@ -69,12 +69,26 @@ impl Cut {
     }
 }
 
-/// For each source, whether the matrix is computed from it. More may be, once the schemas of those are known.
+/// For each source, whether the matrix's expressions lead to it. More may, once the schemas of those are known.
+///
+/// It is not enough to follow the outputs' nodes: an expression over a source that is not open may be a bare null.
 pub fn sources_reached(spec: &Spec, schemas: &[Schema]) -> Vec<bool> {
     let mut resolver = Resolver::new(spec, schemas, Cut::default());
-    let outputs = resolver.resolve(Extent::Used);
-    let needs = resolver.needs(&outputs);
-    needs.iter().enumerate().map(|(source, needs)| needs.reached || resolver.starred_tables.contains(&source)).collect()
+    resolver.resolve(Extent::Used);
+    let mut reached = vec![false; schemas.len()];
+    let mut streams = vec![Stream::Matrix];
+    for target in resolver.named_targets.clone() {
+        match target {
+            Target::Table(table) => reached[table] = true,
+            Target::Folds(group) => streams.push(resolver.stream_named(spec.groups[group].from.as_ref())),
+        }
+    }
+    for stream in streams.into_iter().flat_map(|stream| resolver.streams_behind(stream)) {
+        if let Stream::Source(source) = stream {
+            reached[source] = true;
+        }
+    }
+    reached
 }
 
 /// Finds the mistakes that need no data, and for each source the columns to read and what they must parse as.
@@ -186,8 +200,8 @@ struct Resolver<'a> {
     lateness: lateness::Memory,
     lookups: BTreeSet<(String, String)>,
     settling: Option<Settling>,
-    /// The tables of which a `.*` takes every column.
-    starred_tables: BTreeSet<usize>,
+    /// The groups and tables that a lookup or a `.*` has named.
+    named_targets: hashbrown::HashSet<Target>,
 }
 
 impl<'a> Resolver<'a> {
@@ -211,7 +225,7 @@ impl<'a> Resolver<'a> {
             lateness: lateness::Memory::new(spec, schemas),
             lookups: BTreeSet::new(),
             settling: None,
-            starred_tables: BTreeSet::new(),
+            named_targets: hashbrown::HashSet::new(),
         }
     }
 

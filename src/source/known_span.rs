@@ -90,12 +90,10 @@ impl Reader<'_> {
         let stated = self.source.complete_until();
         let until = stated.or(span.as_ref().map(|span| span.latest));
         log.data.complete_until = until.map(|until| until.min(self.as_of.map_or(i64::MAX, |as_of| as_of - 1)));
-        let last_fresh = match (stated, &span) {
-            // A window that ends a microsecond later holds nothing after it.
-            (Some(stated), _) => stated + 1,
-            (None, Some(span)) => span.latest + 2 * span.pauses.longest(),
-            (None, None) => *time::RANGE.start() - 1,
-        };
+        log.pauses = span.as_ref().map(|span| span.pauses.clone()).unwrap_or_default();
+        // A window that ends a microsecond after the stated instant holds nothing after it.
+        let last_fresh =
+            stated.map(|stated| stated + 1).or(log.pauses.last_fresh()).unwrap_or(*time::RANGE.start() - 1);
         log.stale_from = self.source.timing.is_some().then_some(last_fresh + 1);
         let Some(KnownSpan { earliest, before, latest, others, place, .. }) = span else { return };
         if before > earliest && latest - before > before - earliest {

@@ -97,6 +97,8 @@ pub struct Log {
     pub data: LogData,
     /// The first instant at which it is stale, so that it may lack events. A table never is.
     pub stale_from: Option<i64>,
+    /// Between its known times, unless the spec says how far it is complete.
+    pub pauses: pauses::Pauses,
     /// With the type of every column that the spec reads.
     pub schema: Schema,
     /// Those columns' names and how each was read.

@@ -4,6 +4,7 @@
 //! lies between two cells, and is found exactly. Any log of up to 32,768 rows has one. Otherwise the widest stretch
 //! within a cell stands in for it, which is too long by at most a 32,768th of the log's span.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,15 @@ pub struct Pauses(Vec<Stretch>);
 /// A cell holds the times that are equal but for so many low bits. Coarser cells are thus made of whole finer ones.
 fn cell_bits(earliest: i64, latest: i64) -> u32 {
     (i64::BITS - (latest - earliest).leading_zeros()).saturating_sub(16)
+}
+
+fn longest(cells: &[Stretch]) -> i64 {
+    let between = cells.windows(2).map(|cells| cells[1].first - cells[0].last);
+    between.chain(cells.iter().map(|cell| cell.last - cell.first)).max().unwrap_or(0)
+}
+
+fn last_fresh(cells: &[Stretch]) -> Option<i64> {
+    Some(cells.last()?.last + 2 * longest(cells))
 }
 
 impl Pauses {
@@ -60,9 +70,16 @@ impl Pauses {
         Pauses(cells)
     }
 
-    pub fn longest(&self) -> i64 {
-        let between = self.0.windows(2).map(|cells| cells[1].first - cells[0].last);
-        between.chain(self.0.iter().map(|cell| cell.last - cell.first)).max().unwrap_or(0)
+    /// The last instant at which a log of these times is not stale.
+    pub fn last_fresh(&self) -> Option<i64> {
+        last_fresh(&self.0)
+    }
+
+    /// The pause around an instant, if the log would be stale then without its later times.
+    pub fn stale_but_for_later(&self, instant: i64) -> Option<Range<i64>> {
+        let (earlier, later) = self.0.split_at(self.0.partition_point(|cell| cell.first <= instant));
+        let pause = earlier.last()?.last..later.first()?.first;
+        (instant > last_fresh(earlier)? && longest(earlier) > 0).then_some(pause)
     }
 }
 
@@ -81,13 +98,13 @@ mod tests {
     fn the_longest_pause_is_near_that_of_the_sorted_times_however_they_are_shared_out() {
         for (rows, span) in [(2, 10), (50, 1 << 50), (30_000, 1 << 40), (300_000, 1 << 40), (300_000, 1 << 18)] {
             let mut times = Vec::from_iter((1..=rows).map(|row| (mix(row) % span) as i64 - 1000));
-            let found = pauses(&times).longest();
+            let found = longest(&pauses(&times).0);
             times.sort_unstable();
             let exact = times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap();
             let slack = if rows <= 32_768 { 0 } else { span as i64 / 32_768 };
             assert!((exact..=exact + slack).contains(&found), "{rows} rows: {found} for {exact}");
             let shared_out = times.chunks(times.len() / 3 + 1).map(pauses).reduce(Pauses::with).unwrap();
-            assert_eq!(shared_out.longest(), found);
+            assert_eq!(longest(&shared_out.0), found);
         }
     }
 }

@@ -160,6 +160,20 @@ pub fn load(path: &Path, errors: &mut Vec<Diagnostic>) -> Result<Node> {
     Ok(whole)
 }
 
+/// Reads another version of a spec from stdin. The files that it includes would be of this version, so it may have none.
+pub fn load_piped_version() -> Result<Node> {
+    let mut loader = Loader { root: Path::new(""), seen: Vec::new(), room: LARGEST };
+    let mut whole = loader.read(Path::new("-"), PathBuf::new())?;
+    let Some(include) = take_includes(&mut whole).pop() else { return Ok(whole) };
+    let error =
+        Diagnostic::new("a piped spec cannot be compared if it includes files, as their changes would not show")
+            .at(&include.span, "included here")
+            .help(
+                "give it with its own folder, as in: git worktree add ../base main && backfold diff ../base/SPEC SPEC",
+            );
+    Err(error.into())
+}
+
 struct Loader<'a> {
     root: &'a Path,
     seen: Vec<PathBuf>,

@@ -132,7 +132,7 @@ impl Table {
         let picks = Pick::all(columns.iter().map(|series| series.ty.clone()));
         let rest = Table { pieces: self.pieces[kept..].into() }.load(folder, &picks, i64::MIN..time)?;
         let columns = end_to_end(&rest, columns);
-        let runs = runs_of(&Vec::from_iter(&columns), 0..columns[0].len(), piece_rows, 2 * pool.work());
+        let runs = runs_of(&Vec::from_iter(&columns), 0..columns[0].len(), piece_rows, pool.work() / 4);
         let mut pieces = self.pieces[..kept].to_vec();
         for piece in par_map(runs, |rows| Piece::write(folder, &columns, rows)) {
             pieces.push(piece?);

@@ -97,7 +97,9 @@ impl Staleness {
             None => diagnostic.note("it has no rows").help(if_quiet),
             Some(until) if is_declared => diagnostic.note(format!("it is complete until {until}")).help(if_stalled),
             Some(until) => diagnostic
-                .note(format!("its last row is known at {until}, and they ask more than twice its longest pause later"))
+                .note(format!(
+                    "its last row is known at {until}, and the matrix asks more than twice its longest pause later"
+                ))
                 .help(if_stalled)
                 .help(if_quiet),
         }

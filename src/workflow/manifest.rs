@@ -67,7 +67,7 @@ impl Job {
                 .unwrap_or_default(),
             stale: stale.collect(),
             warnings: stats.warnings(&self.spec, plan, logs).into_iter().map(Warning::from).collect(),
-            logs_warned: logs.iter().any(|log| !log.warnings.is_empty()) || !super::completeness(plan, logs).is_empty(),
+            logs_warned: logs.iter().any(|log| !log.warnings.is_empty()) || !self.completeness(plan, logs).is_empty(),
             columns_read: self.spec.sources.iter().zip(logs).map(columns_read).collect(),
             definition_encoding: digest::ENCODING,
             spec,

@@ -190,10 +190,11 @@ impl Job {
     fn too_many_rejects(&self, source: &Source, log: &Log) -> bool {
         self.shown.is_none() && !source.max_rejects.allows(log.rejects.count, log.counts().rows)
     }
-}
 
-/// The doubts about each `complete_until` that a label waits for.
-pub fn completeness(plan: &Plan, logs: &[Log]) -> Vec<Diagnostic> {
-    let sources: BTreeSet<&usize> = plan.outputs.iter().flat_map(|output| &output.waits_for).collect();
-    sources.into_iter().flat_map(|source| logs[*source].completeness.clone()).collect()
+    /// The doubts about how far each source is complete that a label waits for, or that is scored.
+    pub fn completeness(&self, plan: &Plan, logs: &[Log]) -> Vec<Diagnostic> {
+        let waited_for: BTreeSet<&usize> = plan.outputs.iter().flat_map(|output| &output.waits_for).collect();
+        let of_labels = waited_for.into_iter().flat_map(|source| logs[*source].completeness.clone());
+        of_labels.chain(self.silences_before_scoring(plan, logs)).collect()
+    }
 }

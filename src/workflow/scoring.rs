@@ -73,4 +73,21 @@ impl Job {
         let errors = Vec::from_iter(stale.map(error));
         if errors.is_empty() { Ok(()) } else { Err(Error(errors)) }
     }
+
+    /// One row with a wrong year would keep a stalled feed from ever being stale.
+    pub(super) fn silences_before_scoring(&self, plan: &Plan, logs: &[Log]) -> Vec<Diagnostic> {
+        let Some(at) = self.cut.at.filter(|_| !self.scoring.allow_stale) else { return Vec::new() };
+        let warning = |Staleness { source, .. }| {
+            let pause = logs[source].pauses.stale_but_for_later(at)?;
+            let title = self.spec.sources[source].title();
+            let [last, next] = [pause.start, pause.end].map(time::show);
+            let warning =
+                Diagnostic::new(format!("`{title}` would be stale at {}, but for later rows", time::show(at)))
+                    .note(format!("it has no row between {last} and {next}"))
+                    .help("if the later times are wrong, the feed may have stalled: leave those rows out with `where`")
+                    .help(format!("if nothing happened, add to [{title}]: complete_until = \"DATE\""));
+            Some(warning)
+        };
+        Staleness::of(plan, logs).into_iter().filter_map(warning).collect()
+    }
 }

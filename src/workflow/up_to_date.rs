@@ -40,7 +40,7 @@ impl Job {
     pub fn warn_again(&self, manifest: &Manifest, meter: &dyn Meter, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         if manifest.logs_warned {
             let logs = self.read(|reader| reader.read(meter), warnings);
-            warnings.extend(super::completeness(&self.plan(&logs)?, &logs));
+            warnings.extend(self.completeness(&self.plan(&logs)?, &logs));
         }
         warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
         Ok(())

@@ -54,3 +54,13 @@ fn a_change_in_an_included_file_redefines_what_it_reaches() {
     assert!(ran.status == Some(1) && ran.stdout.contains("| --- |"), "{}", ran.stdout);
     project.run(&["diff", "a/spec.toml", "a/spec.toml"]).succeeded();
 }
+
+#[test]
+fn a_piped_spec_is_compared_unless_it_includes_files_and_rejects_do_not_matter() {
+    let whole = SPEC.replace("include = \"groups.toml\"", GROUPS);
+    let log = "t,k,x\n2025-01-01T00:00Z,a,heavy\n";
+    let project =
+        Project::new([("spec.toml", SPEC), ("groups.toml", GROUPS), ("whole.toml", &whole), ("none.csv", log)]);
+    project.shell("backfold diff - spec.toml < whole.toml").succeeded();
+    project.shell("backfold diff - spec.toml < spec.toml").refused(&["includes files", "git worktree"]);
+}

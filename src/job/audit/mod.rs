@@ -142,7 +142,7 @@ impl Job {
                 .flat_map(|(source, catalog)| catalog.left_out_warnings(source)),
         );
         let plan = self.plan(&logs)?;
-        warnings.extend(crate::workflow::completeness(&plan, &logs));
+        warnings.extend(self.completeness(&plan, &logs));
         let report = {
             let build = self.traced(&plan, &logs, meter)?;
             let frame = build.frame()?;
