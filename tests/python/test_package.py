@@ -200,7 +200,7 @@ def test_the_example_trains_a_model_that_beats_chance(capsys):
 
 
 def test_the_nightly_example_scores_each_next_day(capsys):
-    runpy.run_path(str(ROOT / "examples/nightly.py"))
+    runpy.run_path(str(ROOT / "examples/next_day.py"))
     lines = capsys.readouterr().out.splitlines()
     assert [line[:10] for line in lines] == ["2013-01-24", "2013-01-25"]
     assert all(int(line.split()[1]) > 1000 and 0.3 < float(line.split()[-1]) < 1 for line in lines)

@@ -1,4 +1,4 @@
-"""Train on three weeks of flights, and then score each next day from saved state: python examples/nightly.py"""
+"""Train on three weeks of flights, and then score each next day from saved state: python examples/next_day.py"""
 
 import tempfile
 from datetime import UTC, date, datetime, time, timedelta
