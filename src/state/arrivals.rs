@@ -112,7 +112,7 @@ impl Arrivals {
         let places = places_by_number(&files);
         let mut evidence = saved.evidence.clone();
         evidence.iter_mut().for_each(|evidence| evidence.renumber_files(&|number| places[number]));
-        let retyped = || Setback::Unusable("its columns are now read as other types".into());
+        let retyped = || Setback::Unusable("other columns of it are now read, or as other types".into());
         if evidence.len() != reader.keys.len() {
             return Err(retyped());
         }
