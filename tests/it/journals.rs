@@ -153,7 +153,8 @@ fn a_segment_that_is_cut_short_or_gone_is_never_passed_over() {
     project.write(&third, project.read(&third).unwrap().replace("T14:00", "T13:00"));
     let mut server = Server::start(&project, &["--replay"]);
     assert_eq!(server.client.ask(event(9, "20:00", 1))["k_n"], 3);
-    fs::remove_dir_all(project.path("journal")).unwrap();
+    // The answer is journaled meanwhile, which can make a new segment.
+    fs::remove_dir_all(project.path("journal")).or_else(|_| fs::remove_dir_all(project.path("journal"))).unwrap();
     let reply = server.client.call("/v1/events/e", &[], Some(event(9, "20:00", 1).to_string().as_bytes()));
     assert!(!reply.is_ok_and(|(status, _)| status == 200));
     assert_eq!(server.process.wait().unwrap().code(), Some(2));
