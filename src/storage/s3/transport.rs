@@ -3,6 +3,7 @@
 //!
 //! The client's own limits cannot do that: they count from a request's start, so they also end one that is only slow.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll};
@@ -126,10 +127,17 @@ impl Transport {
             // To put the same content again does no harm, and this kind of error is always tried again.
             response.map(|sent| sent.map_err(|error| HttpError::new(HttpErrorKind::Request, error.without_url())))
         } else {
-            timeout(stall, self.client.execute(request)).await.ok()
+            timeout(stall, self.client.execute(request)).await.ok().map(|sent| sent.map_err(retried_if_never_sent))
         };
         response.ok_or_else(|| self.health.stalled())?.map_err(|error| self.health.failed(error, Instant::now()))
     }
+}
+
+/// A connection that is closed as soon as it is made cancels its request, which the client would not try again.
+fn retried_if_never_sent(error: HttpError) -> HttpError {
+    let is_canceled = std::iter::successors(error.source(), |cause| (*cause).source())
+        .any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled));
+    if is_canceled { HttpError::new_boxed(HttpErrorKind::Request, "the connection was closed".into()) } else { error }
 }
 
 /// An answer's body, which fails if it stalls. The time that its reader spends elsewhere does not count.
