@@ -17,6 +17,7 @@ use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
 use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
+use crate::value::bits::bitmap_bytes;
 use crate::value::{Column, Data, NONE, Type};
 
 const BATCH_CELLS: usize = 1 << 22;
@@ -63,7 +64,7 @@ pub fn array(column: &Column) -> ArrayRef {
 }
 
 fn with_clear_end(bits: &BooleanBuffer) -> BooleanBuffer {
-    BooleanBuffer::new(bits.bit_chunks().iter_padded().map(u64::to_le).collect(), 0, bits.len())
+    BooleanBuffer::new(bitmap_bytes(bits).into(), 0, bits.len())
 }
 
 pub fn schema(matrix: &Matrix) -> Schema {

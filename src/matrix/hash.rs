@@ -9,7 +9,7 @@ use blake3::{Hash, Hasher};
 use super::Matrix;
 use crate::base::parallel::par_map;
 use crate::series::Series;
-use crate::value::bits::unpack_bits;
+use crate::value::bits::{bitmap_bytes, unpack_bits};
 use crate::value::{Column, Data, Type, Value};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
@@ -108,8 +108,7 @@ fn digest_in_runs(series: &Series, rows: Range<usize>) -> Digest {
 fn digest(valid: &BooleanBuffer, runs: impl IntoIterator<Item = Column>) -> Digest {
     let mut hasher = Hasher::new();
     // A full block's bitmap is 8 KiB, so the values after it stay aligned with BLAKE3's chunks.
-    let bitmap = valid.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(valid.len().div_ceil(8));
-    hasher.update(&Vec::from_iter(bitmap));
+    hasher.update(&bitmap_bytes(valid));
     for run in runs {
         add_values(&mut hasher, &run);
     }

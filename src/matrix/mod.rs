@@ -79,12 +79,12 @@ impl Hashing<'_> {
         match format {
             Format::Csv { verbatim } => csv::write(self.matrix, verbatim, out, meter),
             Format::Parquet => parquet::write(self, out, meter).map(|()| 0),
-            Format::Arrow => arrow::write(self.matrix, self.metadata(), out, meter).map(|()| 0),
+            Format::Arrow => arrow::write(self.matrix, metadata(self.hashes().matrix), out, meter).map(|()| 0),
         }
     }
+}
 
-    fn metadata(&self) -> [(String, String); 2] {
-        let hash = self.hashes().matrix;
-        [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash.to_string())]
-    }
+/// What a Parquet or Arrow file says of the matrix in it.
+fn metadata(hash: blake3::Hash) -> [(String, String); 2] {
+    [("backfold.format".into(), manifest::FORMAT.to_string()), ("backfold.hash".into(), hash.to_string())]
 }

@@ -19,6 +19,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::base::vectors::with_wide_vectors;
+use crate::value::bits::bitmap_bytes;
 use crate::value::{Column, Data, Dictionary, NONE, Type};
 
 /// The most entries in a dictionary of numbers, and the most bytes in one of strings.
@@ -224,17 +225,12 @@ fn put_run(out: &mut Vec<u8>, length: usize, packed: bool) {
     put_varint(out, length << 1 | usize::from(packed));
 }
 
-/// The bits after the last are cleared, so that the file's bytes are always the same.
-fn put_bits(out: &mut Vec<u8>, bits: &BooleanBuffer) {
-    out.extend(bits.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(bits.len().div_ceil(8)));
-}
-
 fn put_levels(out: &mut Vec<u8>, page: &Column) {
     let mut levels = Vec::new();
     let nulls = page.nulls.as_ref().filter(|nulls| nulls.null_count() > 0);
     put_run(&mut levels, if nulls.is_some() { page.len().div_ceil(8) } else { page.len() }, nulls.is_some());
     match nulls {
-        Some(nulls) => put_bits(&mut levels, nulls.inner()),
+        Some(nulls) => levels.extend(bitmap_bytes(nulls.inner())),
         None => levels.push(1),
     }
     out.extend((levels.len() as u32).to_le_bytes());
@@ -314,7 +310,7 @@ pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, 
         put_levels(&mut body, page);
         match &values {
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
-            Values::Bits(bits) => put_bits(&mut body, &bits[number]),
+            Values::Bits(bits) => body.extend(bitmap_bytes(&bits[number])),
             Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
         let num_values = page.len() as u32;

@@ -18,7 +18,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::hash::BLOCK_ROWS;
-use super::{Hashing, arrow, pages};
+use super::{Hashing, arrow, metadata, pages};
 use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
 use crate::series::Series;
@@ -141,7 +141,7 @@ fn write_file(hashing: &Hashing<'_>, out: impl Write + Send, meter: &dyn Meter) 
             Ok::<(), ParquetError>(())
         },
     )?;
-    for (key, value) in hashing.metadata() {
+    for (key, value) in metadata(hashing.hashes().matrix) {
         file.append_key_value_metadata(KeyValue::new(key, value));
     }
     Ok(file.into_inner()?.flush()?)

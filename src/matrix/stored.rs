@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
 use crate::manifest::Manifest;
 use crate::matrix::file::{Exact, Expected, MatrixFile};
-use crate::matrix::{Format, Hashes, Matrix};
+use crate::matrix::{Hashes, Matrix, arrow, metadata};
 use crate::matrix::{MANIFEST, beside};
 use crate::storage;
 use crate::value::Type;
@@ -38,7 +38,7 @@ pub fn write_arrow(path: &Path, hash: &str, out: impl Write + Send) -> Result<()
             Diagnostic::new(format!("{} no longer holds the matrix with the hash {hash}", path.display())).into()
         );
     }
-    stored.matrix.hashing().write(Format::Arrow, out, &Silent).map(drop).doing(|| "write the matrix".into())
+    arrow::write(&stored.matrix, metadata(stored.hashes.matrix), out, &Silent).doing(|| "write the matrix".into())
 }
 
 impl From<&Manifest> for Expected {

@@ -1,4 +1,4 @@
-//! Bitmaps from and to a byte for each bit, which loops handle faster.
+//! Bitmaps from and to a byte for each bit, which loops handle faster, and as the bytes of a file.
 
 use arrow_buffer::BooleanBuffer;
 
@@ -17,4 +17,9 @@ pub fn unpack_bits(bits: &BooleanBuffer) -> Vec<bool> {
     let mut all = Vec::from_iter(bits.sliced().iter().map(eight_bits)).into_flattened();
     all.truncate(bits.len());
     all
+}
+
+/// A bitmap as it is written or hashed. The bits after the last are cleared, so equal bitmaps give equal bytes.
+pub fn bitmap_bytes(bits: &BooleanBuffer) -> Vec<u8> {
+    bits.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(bits.len().div_ceil(8)).collect()
 }
