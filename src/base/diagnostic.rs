@@ -79,6 +79,13 @@ impl Diagnostic {
         Diagnostic { message: message.into(), places: Vec::new(), notes: Vec::new(), help: Vec::new(), topic: None }
     }
 
+    /// For what only a build with some Cargo feature can do.
+    #[cfg(not(all(feature = "lake", feature = "stream")))]
+    pub fn lacks_feature(what: &str, feature: &str) -> Diagnostic {
+        let install = format!("install it with `cargo install --features {feature}`, or with pip");
+        Diagnostic::new(format!("this backfold was built without {what}: {install}"))
+    }
+
     pub fn at(mut self, span: &Span, label: impl Into<String>) -> Diagnostic {
         self.places.push((span.clone(), label.into()));
         self

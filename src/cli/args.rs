@@ -7,6 +7,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::engine::Settings;
 use crate::job::init;
+use crate::kafka::Start;
+use crate::publish;
 use crate::spec::When;
 use crate::state;
 use crate::time::duration::Duration;
@@ -75,21 +77,12 @@ pub enum Command {
     /// Compare two matrices, and say why they differ; or two specs, with no build
     Diff(Diff),
     /// Recompute a matrix's hash, and name the columns that were altered; or hold a journal's answers against a build
-    Verify {
-        /// A matrix with its manifest beside it, or the folder of a server's journal
-        #[arg(value_name = "MATRIX|JOURNAL")]
-        matrix: PathBuf,
-        /// Also check the inputs, and build again from the spec in the manifest
-        #[arg(long)]
-        rebuild: bool,
-        /// The folder that the inputs' paths start from [default: the matrix's, or else the working directory; for a journal, the one that it records]
-        #[arg(long, value_name = "DIR")]
-        data_dir: Option<PathBuf>,
-        /// Print the report as JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Take live events over HTTP, and answer with the features that a build would give
+    Verify(Verify),
+    /// Write each id's last row of a matrix to Redis, as one generation
+    #[command(override_usage = "backfold publish [OPTIONS] --name <NAME> <MATRIX> <URL>\n       \
+                                backfold publish [OPTIONS] --name <NAME> --rollback <URL>")]
+    Publish(Publish),
+    /// Take live events over HTTP or from Kafka, and answer with the features that a build would give
     Serve(Serve),
     /// Compile a spec, and list each column with its type, what it reads, how far back, and what delays it
     Check {
@@ -198,6 +191,50 @@ pub struct Audit {
 }
 
 #[derive(Args)]
+pub struct Verify {
+    /// A matrix with its manifest beside it, or the folder of a server's journal
+    #[arg(value_name = "MATRIX|JOURNAL")]
+    pub matrix: PathBuf,
+    /// Also check the inputs, and build again from the spec in the manifest
+    #[arg(long)]
+    pub rebuild: bool,
+    /// The folder that the inputs' paths start from [default: the matrix's, or else the working directory; for a journal, the one that it records]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// For a journal: also build as logs with no stamps would, and report how the answers differ from that
+    #[arg(long, conflicts_with = "published")]
+    pub skew: bool,
+    /// For a matrix: also compare every value with the current generation in this Redis
+    #[arg(long, value_name = "URL", requires = "name")]
+    pub published: Option<String>,
+    /// The name that it was published under
+    #[arg(long, requires = "published", value_parser = publish::Name::parse)]
+    pub name: Option<publish::Name>,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(allow_missing_positional = true)]
+pub struct Publish {
+    /// A matrix with its manifest beside it
+    #[arg(required_unless_present = "rollback")]
+    pub matrix: Option<PathBuf>,
+    /// redis://HOST:PORT, or rediss:// for TLS. The password is in it, or in the variable BACKFOLD_REDIS_PASSWORD
+    pub url: String,
+    /// What all its keys start with
+    #[arg(long, value_parser = publish::Name::parse)]
+    pub name: publish::Name,
+    /// Make the generation before the current one current again
+    #[arg(long)]
+    pub rollback: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Serve {
     /// The spec, a TOML file or - for stdin
     pub spec: PathBuf,
@@ -218,12 +255,32 @@ pub struct Serve {
     /// Reject a new event that is older than this
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = delay)]
     pub max_delay: i64,
+    /// Refuse a request that has an unknown field, or no key
+    #[arg(long)]
+    pub strict_requests: bool,
+    /// Consume each source's `topic` from these brokers
+    #[arg(long, value_name = "HOST:PORT")]
+    pub kafka: Option<String>,
+    /// A file of the Kafka client's own properties, a name=value a line, for TLS and SASL
+    #[arg(long, value_name = "FILE", requires = "kafka")]
+    pub kafka_config: Option<PathBuf>,
+    /// Where a new journal starts to read: earliest, latest or a time [default: earliest]
+    #[arg(long, value_name = "WHERE", requires = "kafka", value_parser = kafka_start)]
+    pub kafka_start: Option<Start<When>>,
     /// Override one key of the spec, as in sources.payments.path=march.csv
     #[arg(long = "set", value_name = "KEY=VALUE")]
     pub overrides: Vec<String>,
     /// Resolve the spec's relative data paths from this folder
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+}
+
+fn kafka_start(text: &str) -> Result<Start<When>, &'static str> {
+    match text {
+        "earliest" => Ok(Start::Earliest),
+        "latest" => Ok(Start::Latest),
+        _ => when(text).map(Start::At).or(Err("expected earliest, latest, or a time such as 2025-03-14T10:00:00Z")),
+    }
 }
 
 fn delay(text: &str) -> Result<i64, String> {

@@ -6,8 +6,10 @@ mod console;
 mod diff;
 mod memory;
 mod process;
+mod publish;
 mod saver;
 mod serve;
+mod verify;
 
 use std::fs::File;
 use std::io::{BufReader, Write};
@@ -28,13 +30,20 @@ use crate::cluster::{self, Scheduler};
 use crate::job::build::Destination;
 use crate::job::explain::Which;
 use crate::job::{self, init};
-use crate::report::Rendered;
+use crate::report::{self, Rendered};
 use crate::workflow::{Job, Request};
-use crate::{journal, report};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { command, resources, for_python } = Arguments::parse();
+    let Arguments { command, resources, for_python } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        // The message quotes what was typed, which may be an address with a password.
+        Err(error) if error.use_stderr() => {
+            console::tell(&error.render().ansi().to_string());
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
     let mut stdout = Stdout::new();
     let mut warnings = Vec::new();
     let report = process::run(resources, || run(command, for_python, &mut stdout, &mut warnings));
@@ -116,23 +125,9 @@ fn run(
             with_data(row, text, json, for_python, warnings)
         }
         Command::Diff(arguments) => return diff::run(arguments, for_python, warnings),
-        Command::Verify { matrix, data_dir, json, .. } if journal::is_journal(&matrix) => {
-            let found = job::parity::check(&matrix, data_dir, &Bar::new(true), warnings)?;
-            let text = if json { report::json(&found, warnings) } else { report::verify::journal(&found) };
-            return Ok(Report::Verdict { text, bad: !found.ok });
-        }
+        Command::Verify(arguments) => return verify::run(arguments, warnings),
+        Command::Publish(arguments) => publish::run(arguments, warnings)?,
         Command::Serve(arguments) => serve::run(arguments, stdout, warnings).map(|()| String::new())?,
-        Command::Verify { matrix, rebuild, data_dir, json } => {
-            anyhow::ensure!(rebuild || data_dir.is_none(), "for a matrix, --data-dir needs --rebuild");
-            let found = job::verify::verify(
-                &matrix,
-                rebuild.then(|| (data_dir, Default::default())),
-                &Bar::new(true),
-                warnings,
-            )?;
-            let text = if json { report::json(&found, warnings) } else { report::verify::text(&found) };
-            return Ok(Report::Verdict { text, bad: !found.ok });
-        }
         Command::Check { run, no_data, graph, json } => {
             let job = job::check::open(&run.into(), no_data, warnings)?;
             let plan = job.check(&Bar::new(true), warnings)?;

@@ -1,6 +1,7 @@
 //! The threads that a command runs on, and what happens on a signal or a panic.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, anyhow};
@@ -11,7 +12,7 @@ use crate::base::diagnostic::{Diagnostic, Error};
 use crate::series::memory_pool::MemoryPool;
 
 /// A spec is resolved by recursion, as deep as its limits allow. Only the pages that are used take memory.
-pub const STACK_BYTES: usize = 128 << 20;
+const STACK_BYTES: usize = 128 << 20;
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 static STOP: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
@@ -19,6 +20,29 @@ static STOP: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
 /// Has the next SIGINT or SIGTERM call `stop`. Only a second one ends the process.
 pub fn stop_gently(stop: impl FnOnce() + Send + 'static) {
     *STOP.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(stop));
+}
+
+/// Work on a thread of its own, within the command's memory budget.
+pub struct Background {
+    /// Its sender is dropped when the work ends.
+    done: Receiver<()>,
+}
+
+impl Background {
+    /// `work` must not panic.
+    pub fn start(purpose: &str, work: impl FnOnce() + Send + 'static) -> anyhow::Result<Background> {
+        let (until_done, done) = mpsc::channel::<()>();
+        let pool = MemoryPool::current().shared_pool(1, || ()).stack_size(STACK_BYTES).build();
+        pool.with_context(|| format!("cannot start the thread that {purpose}"))?.spawn(move || {
+            work();
+            drop(until_done);
+        });
+        Ok(Background { done })
+    }
+
+    pub fn wait(self) {
+        let _ = self.done.recv();
+    }
 }
 
 pub fn run<T: Send>(

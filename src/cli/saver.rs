@@ -5,12 +5,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::Context;
-
-use super::process::STACK_BYTES;
+use super::process::Background;
 use crate::base::diagnostic::Diagnostic;
 use crate::job::serve::Served;
-use crate::series::memory_pool::MemoryPool;
 use crate::state;
 
 /// The state is saved when the journal has grown by so much, or at all and so many seconds have passed.
@@ -19,26 +16,20 @@ const MOST_SECONDS: u32 = 60;
 
 pub struct Saver {
     stop: Sender<()>,
-    /// Its sender is dropped after the last save.
-    done: Receiver<()>,
+    thread: Background,
 }
 
 impl Saver {
     pub fn start(served: Served, warn: fn(Diagnostic)) -> anyhow::Result<Saver> {
         let (stop, stopped) = mpsc::channel();
-        let (until_done, done) = mpsc::channel();
-        let pool = MemoryPool::current().shared_pool(1, || ()).stack_size(STACK_BYTES).build();
-        pool.context("cannot start the thread that saves the state")?.spawn(move || {
-            save_until(&served, &stopped, warn);
-            drop::<Sender<()>>(until_done);
-        });
-        Ok(Saver { stop, done })
+        let thread = Background::start("saves the state", move || save_until(&served, &stopped, warn))?;
+        Ok(Saver { stop, thread })
     }
 
     /// Waits for one more save, if the journal has grown since the last.
     pub fn finish(self) {
         drop(self.stop);
-        let _ = self.done.recv();
+        self.thread.wait();
     }
 }
 

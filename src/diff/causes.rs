@@ -175,7 +175,7 @@ fn inputs(a: &Manifest, b: &Manifest) -> Vec<Cause> {
 
 /// Walks two specs down to the keys that differ. `path` holds the keys above.
 fn definitions<'j>(path: &mut Vec<&'j str>, old: Option<&'j Json>, new: Option<&'j Json>, causes: &mut Vec<Cause>) {
-    if old == new || matches!(path[..], ["audit"] | [_, _, "path" | "max_rejects"]) {
+    if old == new || matches!(path[..], ["audit"] | [_, _, "path" | "topic" | "max_rejects"]) {
         return;
     }
     let whole_section = path.len() == 2 && path[0] != "matrix" && (old.is_none() || new.is_none());

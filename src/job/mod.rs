@@ -8,5 +8,8 @@ pub mod explain;
 pub mod init;
 pub mod parity;
 pub mod peek;
+pub mod publish;
+mod replay;
 pub mod serve;
+pub mod skew;
 pub mod verify;

@@ -6,15 +6,16 @@ use serde_json::Value as Json;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
-use crate::journal::{self, Backlog, Folder, Header, Segment};
+use crate::journal::{self, Backlog, Folder, Header, Offsets, Segment};
+use crate::kafka::{self, Address, Start};
 use crate::manifest::VERSIONS;
 use crate::resolve::late_columns;
-use crate::serve::{Model, Opening, Options, Service, refuse_unservable_matrix};
+use crate::serve::{Consumer, Model, Opening, Options, Service, refuse_unservable_matrix};
 use crate::source::files::{DataFile, NO_RECALL, Recall, refuse_pipes};
 use crate::source::{Catalog, Log};
 use crate::spec::document::{self, Node};
 use crate::spec::sql::fold_case;
-use crate::spec::{Format, Source};
+use crate::spec::{Format, Source, When};
 use crate::state::{self, Resumed, ServerClock, State};
 use crate::storage;
 use crate::value::NONE;
@@ -24,9 +25,10 @@ use crate::workflow::{Job, Request};
 pub const LOG_ROWS: u64 = NONE as u64 - 1;
 
 /// The keys of a source that say nothing of how a posted row is read, and those that a segment fills in by column.
-const OF_FILES: [&str; 15] = [
+const OF_FILES: [&str; 16] = [
     "description",
     "path",
+    "topic",
     "format",
     "version",
     "delimiter",
@@ -50,6 +52,7 @@ pub struct Served {
     errors: Vec<Diagnostic>,
     folder: PathBuf,
     options: Options,
+    kafka_start: Option<Start<When>>,
 }
 
 impl Served {
@@ -60,7 +63,22 @@ impl Served {
         }
         let mut errors = Vec::new();
         let document = document::load(&request.spec, &mut errors)?;
-        Ok(Served { request, document, errors, folder: folder.into(), options })
+        Ok(Served { request, document, errors, folder: folder.into(), options, kafka_start: None })
+    }
+
+    /// With where `--kafka-start` says that a new topic is read from.
+    pub fn starting_kafka(self, kafka_start: Option<Start<When>>) -> Served {
+        Served { kafka_start, ..self }
+    }
+
+    /// Has the service, which must have been started for it, take its topics' messages.
+    pub fn consume<'s, 'a>(&self, service: &'s Service<'a>, address: &Address) -> Result<Consumer<'s, 'a>> {
+        let start = match self.kafka_start {
+            None | Some(Start::Earliest) => Start::Earliest,
+            Some(Start::Latest) => Start::Latest,
+            Some(Start::At(when)) => Start::At(when.start(service.zone())),
+        };
+        Consumer::start(service, start, |subscription| kafka::connect(address, subscription))
     }
 
     /// The service lasts as long as the process, and so does what it borrows.
@@ -71,6 +89,7 @@ impl Served {
         let mut state = self.open_state(meter)?.filter(|_| backlog.is_none());
         let job: &Job = Box::leak(self.open_job(state.as_mut(), &files)?.into());
         refuse_unservable_matrix(&job.spec)?;
+        self.check_topics(job, warnings)?;
         // Once before the journal is read, which it may not survive, and once with the types that were found.
         job.refuse_other_reading(&job.unread_spec(), &journal.segments)?;
         let mut resumed = state.and_then(|state| state.serve(job, self.clock(journal.last_stamp), meter, warnings));
@@ -78,19 +97,41 @@ impl Served {
             Some(resumed) => std::mem::take(&mut resumed.logs),
             None => job.read(|reader| reader.read(meter), warnings),
         };
-        let header = job.header(&logs, &self.folder);
+        let has_kafka = self.options.kafka_clock.is_some();
+        let format = if has_kafka { journal::FORMAT_WITH_OFFSETS } else { journal::FORMAT };
+        let header = job.header(format, &logs, &self.folder);
+        let offsets = if has_kafka { Offsets::recover(&journal.segments)? } else { None };
+        if has_kafka && self.kafka_start.is_none() {
+            job.refuse_overlap(&logs, offsets.as_ref())?;
+        }
         job.refuse_other_reading(&header.spec, &journal.segments)?;
         let model_of = |plan| Model::new(&job.spec, plan, &logs, |source| job.reader(source));
         let mut model =
             model_of(resumed.as_ref().map_or_else(|| job.plan(&logs), |own| Ok(own.original_plan.clone()))?)?;
         warnings.extend(model.skew_warnings());
         let mut opening =
-            Opening { folder: journal, backlog, header, logged_ids: Vec::new(), earliest_stamp: i64::MIN };
+            Opening { folder: journal, backlog, header, offsets, logged_ids: Vec::new(), earliest_stamp: i64::MIN };
         if let Some(Resumed { plan, ids, earliest_stamp, .. }) = resumed {
             model = model_of(plan)?;
             opening = Opening { logged_ids: ids, earliest_stamp, ..opening };
         }
         Service::start(Box::leak(model.into()), logs, opening, self.options, meter)
+    }
+
+    /// A spec's topics and `--kafka` go together.
+    fn check_topics(&self, job: &Job, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        match (job.spec.sources.iter().find_map(Source::topic), self.options.kafka_clock) {
+            (None, Some(_)) => {
+                let error = Diagnostic::new("--kafka is given, and no source has a `topic`");
+                return Err(error.help("add a line such as topic = \"payments\" to the source").into());
+            }
+            (Some(topic), None) if self.options.clock.is_some() => {
+                let warning = Diagnostic::new("no topic is read, so the only new events are those that are posted");
+                warnings.push(warning.at(&topic.span, "this needs --kafka HOST:PORT"));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Brings the state up to what the journal holds now, while the server goes on. Gives what there is to say of that.
@@ -127,7 +168,9 @@ impl Served {
     }
 
     fn clock(&self, last_stamp: Option<i64>) -> ServerClock {
-        let now = self.options.clock.map(|read| read().wall).max(last_stamp);
+        // Messages that wait in Kafka are stamped before the time of day.
+        let clock = self.options.clock.filter(|_| self.options.kafka_clock.is_none());
+        let now = clock.map(|read| read().wall).max(last_stamp);
         ServerClock { now, max_delay: self.options.max_delay }
     }
 }
@@ -200,7 +243,7 @@ impl Job {
         self
     }
 
-    fn header(&self, logs: &[Log], folder: &Path) -> Header {
+    fn header(&self, format: u32, logs: &[Log], folder: &Path) -> Header {
         // `types` lists just the columns that are read, by which a later build knows what was checked.
         let mut spec = self.resolved_spec(logs);
         for (source, log) in self.spec.sources.iter().zip(logs) {
@@ -209,7 +252,7 @@ impl Job {
             }
         }
         Header {
-            journal: journal::FORMAT,
+            journal: format,
             after: None,
             root: storage::relative(&self.root, folder),
             // The journal's own segments are the only files with no digest.
@@ -217,6 +260,28 @@ impl Job {
             spec,
             versions: VERSIONS.clone(),
         }
+    }
+
+    /// Only an `id` tells a topic's old messages from the same events in a source's history.
+    fn refuse_overlap(&self, logs: &[Log], offsets: Option<&Offsets>) -> Result<()> {
+        for (source, log) in self.spec.sources.iter().zip(logs) {
+            let is_new = offsets.and_then(|offsets| source.place_among(offsets)).is_none();
+            if let Some(topic) = source.topic()
+                && is_new
+                && source.id.is_empty()
+                && log.counts().kept() > 0
+            {
+                let message = format!("`{}` has history and no `id`, so it needs --kafka-start", source.title());
+                let error = Diagnostic::new(message)
+                    .at(&topic.span, "its messages that are in the history too would count twice")
+                    .help(
+                        "give the time at which the history ends; or `earliest` if the two share no event, or `latest`",
+                    )
+                    .help("or give the source an `id`, by which the repeats are dropped");
+                return Err(error.into());
+            }
+        }
+        Ok(())
     }
 
     /// Rows that were acknowledged must not come to mean something else, or nothing.

@@ -12,6 +12,7 @@ use crate::matrix::file::{Expected, MatrixFile};
 use crate::matrix::stored::{Stored, manifest_of};
 use crate::matrix::{Hashes, Matrix};
 use crate::matrix::{MANIFEST, beside};
+use crate::publish::{self, Comparison, Destination};
 use crate::source::files;
 use crate::spec::When;
 use crate::time::iso;
@@ -28,6 +29,17 @@ pub struct Verified {
     pub file: Content,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebuild: Option<Rebuild>,
+    /// Only for a file that is sound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub published: Option<Comparison>,
+}
+
+/// What to check beside the file.
+#[derive(Default)]
+pub struct Checks {
+    /// With the data folder, if one is given.
+    pub rebuild: Option<(Option<PathBuf>, Settings)>,
+    pub published: Option<Destination>,
 }
 
 /// A matrix, held against a manifest.
@@ -81,10 +93,9 @@ impl Content {
     }
 }
 
-/// `rebuild` holds the data folder, if one is given.
 pub fn verify(
     path: &Path,
-    rebuild: Option<(Option<PathBuf>, Settings)>,
+    Checks { rebuild, published }: Checks,
     meter: &dyn Meter,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Verified> {
@@ -97,6 +108,9 @@ pub fn verify(
         Diagnostic::new(format!("there is no {}{journal}", beside(path, MANIFEST).display()))
             .help("keep a matrix and its manifest together")
     };
+    if published.is_some() && manifest.is_none() {
+        return Err(super::publish::lacks_manifest(path).into());
+    }
     let recorded = match (&manifest, &stated) {
         (Some(manifest), _) => manifest.hash.clone(),
         (None, Some(stated)) if rebuild.is_none() => {
@@ -105,7 +119,7 @@ pub fn verify(
         }
         _ => return Err(missing().into()),
     };
-    let content = |stored: Stored| {
+    let content = |stored: &Stored| {
         let mut content = manifest
             .as_ref()
             .map(|manifest| Content::new(&stored.matrix, &stored.hashes, manifest))
@@ -125,15 +139,23 @@ pub fn verify(
         Content { hash: Some(stored.hashes.matrix.to_string()), ..content }
     };
     let expected = manifest.as_ref().map(Expected::from).unwrap_or_default();
-    let file = file.and_then(|file| Stored::read(path, &file, &expected, meter)).map_or_else(Content::failed, content);
+    let stored = file.and_then(|file| Stored::read(path, &file, &expected, meter));
+    let file = stored.as_ref().map_or_else(Content::failed, content);
+    let published = match (stored, &manifest, published) {
+        (Ok(stored), Some(manifest), Some(to)) if file.is_sound() => {
+            Some(publish::compare(&super::publish::rows_of(stored, manifest)?, &to, meter)?)
+        }
+        _ => None,
+    };
     let rebuild = manifest
         .as_ref()
         .zip(rebuild)
         .map(|(manifest, (root, settings))| build_again(path, manifest, root, settings, meter, warnings))
         .transpose()?;
     let ok = file.is_sound()
+        && published.as_ref().is_none_or(|published| published.is_of(&recorded))
         && rebuild.as_ref().is_none_or(|rebuild| rebuild.changed_inputs.is_empty() && rebuild.content.is_sound());
-    Ok(Verified { ok, matrix: path.display().to_string(), recorded, file, rebuild })
+    Ok(Verified { ok, matrix: path.display().to_string(), recorded, file, rebuild, published })
 }
 
 fn data_root(path: &Path, manifest: &Manifest, given: Option<PathBuf>) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::parse_stamp;
@@ -17,6 +17,17 @@ pub struct Entry<'a> {
     pub row: &'a str,
     /// An event has none.
     pub answer: Option<&'a str>,
+    /// Only for an event from Kafka.
+    pub message: Option<MessagePlace<'a>>,
+}
+
+/// Where a message stands in Kafka.
+#[derive(Clone, Copy, Serialize)]
+pub struct MessagePlace<'a> {
+    /// Its characters need no escapes in JSON.
+    pub topic: &'a str,
+    pub partition: usize,
+    pub offset: i64,
 }
 
 impl<'a> Entry<'a> {
@@ -31,13 +42,21 @@ impl<'a> Entry<'a> {
             event: &'a RawValue,
             #[serde(borrow)]
             answer: Option<&'a RawValue>,
+            topic: Option<&'a str>,
+            partition: Option<usize>,
+            offset: Option<i64>,
         }
         let damaged = |why: String| {
             Diagnostic::new(format!("{file}, line {number}: the journal is damaged: {}", why.replace("line 1 ", "")))
                 .help("restore the file from a copy; or take the line out, and with it what it held")
         };
         let written: Written<'a> = serde_json::from_slice(line).map_err(|error| damaged(error.to_string()))?;
+        let message = match (written.topic, written.partition, written.offset) {
+            (Some(topic), Some(partition), Some(offset)) => Some(MessagePlace { topic, partition, offset }),
+            _ => None,
+        };
         Ok(Entry {
+            message,
             stamp: parse_stamp(written.stamp).ok_or_else(|| damaged("its stamp is no time".into()))?,
             name: written.source,
             row: written.event.get(),
@@ -61,6 +80,10 @@ impl<'a> Entry<'a> {
         if let Some(answer) = self.answer {
             out.push_str(r#","answer":"#);
             out.push_str(answer);
+        }
+        if let Some(MessagePlace { topic, partition, offset }) = self.message {
+            out.extend([r#","topic":""#, topic, r#"","partition":"#, itoa::Buffer::new().format(partition)]);
+            out.extend([r#","offset":"#, itoa::Buffer::new().format(offset)]);
         }
         out.push_str("}\n");
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, parse_stamp};
+use super::{FORMAT, FORMAT_WITH_OFFSETS, parse_stamp};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::manifest::{InputEntry, Versions};
 use crate::time;
@@ -33,11 +33,11 @@ impl Header {
         let mut line = String::new();
         BufReader::new(file).read_line(&mut line).doing(reading)?;
         match serde_json::from_str::<Version>(&line).doing(reading)?.journal {
-            FORMAT => serde_json::from_str(&line).doing(reading),
+            FORMAT | FORMAT_WITH_OFFSETS => serde_json::from_str(&line).doing(reading),
             other => {
-                Err(Diagnostic::new(format!("{name} is a journal of format {other}, and this backfold reads {FORMAT}"))
-                    .help("upgrade backfold")
-                    .into())
+                let known = format!("this backfold reads {FORMAT} and {FORMAT_WITH_OFFSETS}");
+                let error = Diagnostic::new(format!("{name} is a journal of format {other}, and {known}"));
+                Err(error.help("upgrade backfold").into())
             }
         }
     }

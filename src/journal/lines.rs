@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::Entry;
+use super::{Entry, Offsets};
 use crate::base::diagnostic::Result;
 
 /// A block ends with the line that takes it to this size.
@@ -23,6 +23,11 @@ pub struct Lines {
     pub first: u64,
 }
 
+/// Whether a line after the header is an event or a request.
+pub(super) fn is_entry(line: &[u8]) -> bool {
+    !line.trim_ascii().is_empty() && !Offsets::is_line(line)
+}
+
 impl Lines {
     /// The lines after the header, about a megabyte at a time.
     pub fn of(file: impl Read) -> impl Iterator<Item = io::Result<Lines>> {
@@ -35,11 +40,11 @@ impl Lines {
         std::iter::from_fn(move || reader.read().transpose())
     }
 
-    /// Those that are not blank, each with its number.
+    /// Those that are entries, each with its number.
     pub fn each(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let ends = memchr::memchr_iter(b'\n', &self.text);
         let lines = ends.scan(0, |start, end| Some(&self.text[std::mem::replace(start, end + 1)..end]));
-        (self.first..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty())
+        (self.first..).zip(lines).filter(|(_, line)| is_entry(line))
     }
 
     /// The bytes of those before the line of that number.

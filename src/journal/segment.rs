@@ -1,9 +1,11 @@
 //! The files of a journal's folder, which are numbered from 1.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use super::backward::Backward;
+use super::lines::is_entry;
 use super::{Entry, Header, Lines, SUFFIX, refuse_damaged};
 use crate::base::diagnostic::{Doing, Result};
 
@@ -53,33 +55,31 @@ impl Segment {
         Ok(self.end()?.last_stamp)
     }
 
-    /// Reads back from the end of the file, and twice as far each time, until it has a whole line.
     pub(super) fn end(&self) -> Result<End> {
-        let reading = || format!("read {}", self.name());
-        let mut file = File::open(&self.path).doing(reading)?;
-        let bytes = file.metadata().doing(reading)?.len();
-        let header_bytes = self.header_bytes()?;
-        let mut reach = 1 << 12;
-        loop {
-            let start = bytes.saturating_sub(reach).max(header_bytes);
-            let mut text = Vec::new();
-            file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut text)).doing(reading)?;
-            text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |end| end + 1));
-            let entry_bytes = start + text.len() as u64 - header_bytes;
-            let is_from_header = start == header_bytes;
-            let whole_lines = text.split(|byte| *byte == b'\n').skip(usize::from(!is_from_header));
-            match whole_lines.filter(|line| !line.trim_ascii().is_empty()).last() {
-                Some(line) => return Ok(End { last_stamp: Some(self.last_stamp_in(line)?), entry_bytes }),
-                None if is_from_header => return Ok(End { last_stamp: self.header.after(), entry_bytes }),
-                None => reach *= 2,
+        let mut lines = self.backward()?;
+        let entry_bytes = lines.end() - self.header_bytes()?;
+        while let Some(line) = lines.previous().doing(|| format!("read {}", self.name()))? {
+            if is_entry(&line) {
+                return Ok(End { last_stamp: Some(self.parse(&line)?.stamp), entry_bytes });
             }
         }
+        Ok(End { last_stamp: self.header.after(), entry_bytes })
     }
 
-    /// The lines are counted only to name the last one if it is damaged.
-    fn last_stamp_in(&self, last_line: &[u8]) -> Result<i64> {
-        Entry::parse(last_line, &self.name(), 0).map(|entry| entry.stamp).or_else(|error| {
-            self.lines(u64::MAX)?.try_for_each(|lines| lines?.last_stamp(&self.name()).map(drop))?;
+    /// The lines after the header, from the last on.
+    pub(super) fn backward(&self) -> Result<Backward> {
+        let header_bytes = self.header_bytes()?;
+        let lines = File::open(&self.path).and_then(|file| Backward::new(file, header_bytes));
+        lines.doing(|| format!("read {}", self.name()))
+    }
+
+    /// For a line whose number is not known. The lines are counted only to name one that is damaged.
+    pub(super) fn parse<'l>(&self, line: &'l [u8]) -> Result<Entry<'l>> {
+        let name = self.name();
+        Entry::parse(line, &name, 0).or_else(|error| {
+            for lines in self.lines(u64::MAX)? {
+                lines?.each().try_for_each(|(number, line)| Entry::parse(line, &name, number).map(drop))?;
+            }
             Err(error)
         })
     }

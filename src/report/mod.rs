@@ -9,6 +9,8 @@ pub mod explain;
 pub mod graph;
 pub mod outline;
 pub mod peek;
+pub mod publish;
+mod skew;
 pub mod spec_diff;
 pub mod verify;
 

@@ -27,8 +27,14 @@ pub fn text(verified: &Verified) -> String {
                 .then(|| vec!["inputs".into(), format!("{}, as recorded", counted(rebuild.inputs as u64, "file"))]),
         );
     }
+    let published = verified.published.iter().flat_map(|found| super::publish::comparison(found, &verified.recorded));
+    lines.extend(
+        ["redis"].into_iter().chain(std::iter::repeat("")).zip(published).map(|(head, line)| vec![head.into(), line]),
+    );
+    let is_published = verified.published.as_ref().is_none_or(|found| found.is_of(&verified.recorded));
     let (tone, verdict) = match (verified.ok, verified.file.is_sound()) {
         (true, _) => (Tone::Good, "Verified"),
+        (false, true) if !is_published => (Tone::Bad, "Not as published"),
         (false, true) => (Tone::Bad, "Not reproduced"),
         (false, false) => (Tone::Bad, "Altered"),
     };
@@ -54,6 +60,12 @@ pub fn journal(parity: &Parity) -> String {
         line("", format!("{file}, line {number}: {column} was served as {served}, and is built as {built}"))
     }));
     lines.extend(parity.changed_inputs.iter().map(|path| line("input", format!("{path} has changed"))));
-    let verdict = if parity.ok { Tone::Good.paint("Verified") } else { Tone::Bad.paint("Not reproduced") };
-    format!("{verdict}: {}\n{}", escape(&parity.journal), table("  ", &lines))
+    lines.extend(parity.skew.iter().map(|skew| line("skew", super::skew::summary(skew))));
+    let verdict = match (parity.ok, parity.is_reproduced()) {
+        (true, _) => Tone::Good.paint("Verified"),
+        (false, true) => Tone::Warn.paint("Skewed"),
+        (false, false) => Tone::Bad.paint("Not reproduced"),
+    };
+    let details = parity.skew.as_ref().map(super::skew::details).unwrap_or_default();
+    format!("{verdict}: {}\n{}{details}", escape(&parity.journal), table("  ", &lines))
 }

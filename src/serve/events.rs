@@ -6,10 +6,10 @@ use super::dedup::{AcceptedRow, Admission, Deduplicator, FIRST_ROW_STANDS, RowFa
 use super::id_index::SourceIds;
 use super::posted::{PostedAs, Refusal, ValidatedPost};
 use super::requests::GUARD;
-use super::{Quota, Service, State};
+use super::{Arrival, Quota, Service, State};
 use crate::base::diagnostic::{Diagnostic, Result, excerpt};
 use crate::base::progress::Silent;
-use crate::journal::Entry;
+use crate::journal::{Entry, MessagePlace};
 use crate::live::Row;
 use crate::plan::Field;
 use crate::spec::sql::fold_case;
@@ -33,6 +33,19 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Counts the rows that did not pass, and takes their refusals.
+    pub(super) fn note_validation(&mut self, validated: &mut ValidatedPost) {
+        self.skipped += validated.skipped;
+        self.rejects.append(&mut validated.refusals);
+    }
+
+    /// Once a turn's rows are decided. A row that lost a cell and was then refused is listed for the refusal alone.
+    pub(super) fn count_rejects(&mut self) {
+        self.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
+        self.rejects.dedup_by_key(|refusal| refusal.line);
+        self.rejected = self.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;
+    }
+
     /// Adds that of the next turn.
     pub fn add(&mut self, more: Receipt, quota: &mut Quota) {
         self.accepted += more.accepted;
@@ -48,11 +61,20 @@ impl Receipt {
 /// A row that is valid by itself.
 pub(super) struct Candidate<'j> {
     pub line: u64,
+    arrival: Arrival,
+    message: Option<MessagePlace<'j>>,
     text: &'j str,
     facts: RowFacts,
     cells: Vec<Value>,
     /// Only if its source has an `id`.
     fingerprint: Option<Fingerprint>,
+}
+
+impl<'j> Candidate<'j> {
+    /// The same row, from Kafka.
+    pub fn delivered(self, arrival: Arrival, message: MessagePlace<'j>) -> Candidate<'j> {
+        Candidate { arrival, message: Some(message), ..self }
+    }
 }
 
 /// What a row is to those that came before it.
@@ -80,27 +102,30 @@ impl<'a> Service<'a> {
     pub fn post(&self, source: usize, lines: &[(u64, &[u8])]) -> Result<Receipt> {
         let dedup = &self.deduplicators[source];
         let mut validated = dedup.intake.validate(lines, PostedAs::Event)?;
-        let rejects = std::mem::take(&mut validated.refusals);
-        let mut receipt = Receipt { skipped: validated.skipped, rejects, ..Receipt::default() };
-        self.with_state(|state| self.ingest(state, source, candidates(dedup, &validated), &mut receipt))?;
-        // A row that lost a cell and was then refused is listed for the refusal alone.
-        receipt.rejects.sort_by_key(|refusal| (refusal.line, refusal.kept));
-        receipt.rejects.dedup_by_key(|refusal| refusal.line);
-        receipt.rejected = receipt.rejects.iter().filter(|refusal| !refusal.kept).count() as u64;
+        let mut receipt = Receipt::default();
+        receipt.note_validation(&mut validated);
+        self.with_state(|state| {
+            let mut journal = String::new();
+            self.ingest(state, source, candidates(dedup, &validated), &mut receipt, &mut journal)?;
+            receipt.stamp = (!journal.is_empty()).then(|| time::show(state.last_stamp));
+            self.record(state, &journal)
+        })?;
+        receipt.count_rejects();
         self.metrics.posted(dedup.name, &receipt);
         Ok(receipt)
     }
 
-    fn ingest(
+    /// Decides on rows in order, and appends the lines of those that are taken to `journal`.
+    pub(super) fn ingest(
         &self,
         state: &mut State<'a>,
         source: usize,
         rows: Vec<Candidate<'_>>,
         receipt: &mut Receipt,
+        journal: &mut String,
     ) -> Result<()> {
         let dedup = &self.deduplicators[source];
         let layout = &dedup.layout;
-        let mut journal = String::new();
         let mut id_index = std::mem::take(&mut state.id_index);
         let mut ids = dedup.ids(&mut id_index)?;
         let trials = rows.iter().enumerate().map(|(place, row)| layout.row(row.cells.clone(), 0, layout.serial(place)));
@@ -110,32 +135,37 @@ impl<'a> Service<'a> {
                 receipt.rejects.push(Refusal::new(row.line, failure.reason.clone(), GUARD));
                 continue;
             }
-            let stamp = match state.next_stamp(Some(if dedup.is_planned { row.facts.known } else { row.facts.time })) {
+            let own_time = if dedup.is_planned { row.facts.known } else { row.facts.time };
+            let stamp = match state.next_stamp(Some(own_time), row.arrival) {
                 Ok(stamp) => stamp,
                 Err(reason) => {
                     receipt.rejects.push(Refusal::new(row.line, reason.into(), ""));
                     continue;
                 }
             };
-            let entry = Entry { stamp, name: dedup.name.into(), row: row.text, answer: None };
+            let entry = Entry { stamp, name: dedup.name.into(), row: row.text, answer: None, message: row.message };
             match enter(state, dedup, source, ids.as_mut(), row, stamp)? {
                 RowOutcome::Refused(refusal) => receipt.rejects.push(refusal),
                 RowOutcome::Repeat => receipt.repeated += 1,
                 RowOutcome::Restated => {
                     receipt.repeated += 1;
-                    entry.write(&mut journal);
+                    entry.write(journal);
                 }
                 RowOutcome::Accepted => {
                     receipt.accepted += 1;
-                    entry.write(&mut journal);
+                    entry.write(journal);
                 }
             }
         }
         drop(ids);
         state.id_index = id_index;
+        Ok(())
+    }
+
+    /// Ends a turn: writes its lines, and has the engine fold its events.
+    pub(super) fn record(&self, state: &mut State<'a>, journal: &str) -> Result<()> {
         if !journal.is_empty() {
-            self.journal.write(&journal)?;
-            receipt.stamp = Some(time::show(state.last_stamp));
+            self.journal.write(journal)?;
             state.engine.advance(state.last_stamp, &Silent);
         }
         Ok(())
@@ -149,6 +179,8 @@ pub(super) fn candidates<'j>(dedup: &Deduplicator<'_>, validated: &'j ValidatedP
         LoggedIds::fingerprints(&dedup.intake.identity, &|field| validated.column(field).cloned()).into_iter();
     rows.map(|(((line, text), facts), cells)| Candidate {
         line: *line,
+        arrival: Arrival::Now,
+        message: None,
         text,
         facts,
         cells,

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use prometheus::core::Collector;
-use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use super::Receipt;
 use crate::live::Engine;
@@ -23,6 +25,9 @@ pub struct Metrics {
     clock: Gauge,
     clock_jumps: IntCounter,
     clock_lead: Gauge,
+    kafka_lag: IntGaugeVec,
+    kafka_behind: Gauge,
+    pub kafka_connected: IntGauge,
 }
 
 fn register<C: Collector + Clone + 'static>(registry: &Registry, made: prometheus::Result<C>) -> prometheus::Result<C> {
@@ -32,7 +37,7 @@ fn register<C: Collector + Clone + 'static>(registry: &Registry, made: prometheu
 }
 
 impl Metrics {
-    pub fn new<'s>(sources: impl Iterator<Item = &'s str>) -> prometheus::Result<Metrics> {
+    pub fn new<'s>(sources: impl Iterator<Item = &'s str>, has_kafka: bool) -> prometheus::Result<Metrics> {
         let registry = Registry::new_custom(Some("backfold".into()), None)?;
         let counter = |name: &str, help: &str| register(&registry, IntCounter::new(name, help));
         let gauge = |name: &str, help: &str| register(&registry, Gauge::new(name, help));
@@ -40,8 +45,17 @@ impl Metrics {
         let durations =
             HistogramOpts::new("http_duration_seconds", "The time from a call's headers to those of its reply.")
                 .buckets(prometheus::exponential_buckets(0.000_125, 2.0, 17)?);
+        // Without Kafka, its metrics are in a registry that is never listed.
+        let kafka = if has_kafka { registry.clone() } else { Registry::new() };
+        let lag = Opts::new("kafka_lag", "Offsets of a partition that are still to be read.");
         let metrics = Metrics {
-            events: labelled("events_total", "Posted rows, by what became of them.", &["source", "outcome"])?,
+            kafka_lag: register(&kafka, IntGaugeVec::new(lag, &["source", "topic", "partition"]))?,
+            kafka_behind: register(
+                &kafka,
+                Gauge::new("kafka_lag_seconds", "How long ago all that Kafka had was read."),
+            )?,
+            kafka_connected: register(&kafka, IntGauge::new("kafka_connected", "1 while the brokers answer."))?,
+            events: labelled("events_total", "Events, by what became of them.", &["source", "outcome"])?,
             requests: labelled("requests_total", "Rows that asked for features.", &["outcome"])?,
             responses: labelled("http_responses_total", "Replies.", &["route", "status"])?,
             left_out: counter("left_out_total", "Rows for which an expression of a fold failed.")?,
@@ -60,6 +74,7 @@ impl Metrics {
             metrics.posted(source, &Receipt::default());
         }
         metrics.asked(0, 0);
+        metrics.kafka_behind.set(f64::INFINITY);
         Ok(metrics)
     }
 
@@ -94,6 +109,14 @@ impl Metrics {
     pub fn observe_clock(&self, jumps: u64, lead: i64) {
         self.clock_jumps.inc_by(jumps - self.clock_jumps.get());
         self.clock_lead.set(time::seconds(lead));
+    }
+
+    pub fn observe_lag(&self, source: &str, topic: &str, partition: usize, lag: i64) {
+        self.kafka_lag.with_label_values(&[source, topic, &partition.to_string()]).set(lag);
+    }
+
+    pub fn observe_behind(&self, behind: i64) {
+        self.kafka_behind.set(time::seconds(behind));
     }
 
     pub fn text(&self) -> prometheus::Result<String> {

@@ -1,11 +1,13 @@
 //! A server's work: it stamps what comes, journals it, and drives the live engine. The network is apart, in `http/`.
 //!
 //! All of it is done on one thread, in *turns* of a few hundred rows at most. So the journal's order is the engine's,
-//! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere.
+//! and a large post keeps no request waiting long. Only the waits for the disk are elsewhere, and `consume/`, which
+//! takes turns of Kafka's messages from a thread of its own.
 
 mod backlog;
 mod catalog;
 mod clock;
+mod consume;
 mod dedup;
 mod events;
 mod http;
@@ -18,13 +20,16 @@ mod quota;
 mod requests;
 mod schema;
 mod skew;
+mod strict;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use clock::Clock;
 pub use clock::Reading;
+pub use consume::{Consumer, Pace};
 use dedup::Deduplicator;
 pub use events::Receipt;
 pub use http::{Listener, Stop};
@@ -33,10 +38,11 @@ use metrics::Metrics;
 pub use model::Model;
 pub use paths::refuse_unservable_matrix;
 pub use quota::Quota;
+use strict::RequestRules;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
-use crate::journal::{Backlog, Folder, Header, Writer};
+use crate::journal::{Backlog, Folder, Header, Offsets, Writer};
 use crate::live::{self, Engine, Row, Tuning};
 use crate::source::Log;
 use crate::state::LoggedIds;
@@ -52,6 +58,10 @@ pub struct Options {
     /// Reads the machine's clocks, unless the clock follows the rows.
     pub clock: Option<fn() -> Reading>,
     pub max_delay: i64,
+    /// Reads the machine's clocks for a server that consumes Kafka, with or without a replay.
+    pub kafka_clock: Option<fn() -> Reading>,
+    /// Whether a request with an unknown field or no key is refused.
+    pub strict_requests: bool,
     /// The most rows that a start may read as one log.
     pub log_rows: u64,
     pub tuning: Tuning,
@@ -66,10 +76,29 @@ pub struct Service<'a> {
     deduplicators: Vec<Deduplicator<'a>>,
     /// What the engine takes of the requests of each request path.
     request_layouts: Vec<live::InputLayout>,
+    /// One for each request path, if requests are strict.
+    request_rules: Vec<RequestRules>,
     journal: Writer,
+    /// Only if it consumes Kafka.
+    pace: Option<Pace>,
+    resumption: Resumption,
     /// Empty once any work on it has failed halfway.
     state: Mutex<Option<State<'a>>>,
     metrics: Metrics,
+}
+
+/// What a start has found that a [`Consumer`] goes on from.
+struct Resumption {
+    folder: PathBuf,
+    offsets: Option<Offsets>,
+}
+
+/// When a row counts as having come.
+#[derive(Clone, Copy)]
+enum Arrival {
+    Now,
+    /// While the server catches up with Kafka: at the broker's timestamp, if it has one that can be believed.
+    Earlier(Option<i64>),
 }
 
 struct State<'a> {
@@ -87,7 +116,8 @@ struct State<'a> {
     last_stamp: i64,
     /// For each source that is a log, the rows that it has.
     rows: Vec<usize>,
-    /// A replay folds history before it knows where its clock will start, and needs it again if that is earlier.
+    /// A replay, or a server that has to catch up, folds history before it knows where its clock will start. It needs
+    /// it again if that is earlier.
     history: Option<Vec<Log>>,
 }
 
@@ -98,6 +128,8 @@ pub struct Opening {
     pub backlog: Option<Backlog>,
     /// For the segment that this start adds.
     pub header: Header,
+    /// Only for a server that consumes Kafka, and has done so before.
+    pub offsets: Option<Offsets>,
     /// These two are those of a start from saved state.
     pub logged_ids: Vec<Option<LoggedIds>>,
     pub earliest_stamp: i64,
@@ -105,8 +137,15 @@ pub struct Opening {
 
 impl State<'_> {
     /// The stamp that a row would get, if it has a time of its own where the clock needs one.
-    fn next_stamp(&mut self, own: Option<i64>) -> Result<i64, &'static str> {
-        let now = self.clock.as_mut().map(Clock::now).or(own).ok_or("with --replay, a request needs its `time`")?;
+    fn next_stamp(&mut self, own: Option<i64>, arrival: Arrival) -> Result<i64, &'static str> {
+        let now = match (self.clock.as_mut().map(Clock::now), arrival) {
+            (None, _) => own.ok_or("with --replay, a request needs its `time`")?,
+            (Some(now), Arrival::Now) => now.max(self.earliest_stamp),
+            (Some(now), Arrival::Earlier(timestamp)) => {
+                let unmoved = if self.last_stamp == i64::MIN { own } else { Some(self.last_stamp) };
+                timestamp.or(unmoved).unwrap_or(now).min(now).max(self.earliest_stamp)
+            }
+        };
         let stamp = time::in_range(now.max(self.last_stamp + 1)).filter(|stamp| *stamp < live::OPEN);
         match stamp.ok_or("the clock would leave the years 1 to 9999")? {
             stamp if stamp < self.earliest_stamp => {
@@ -116,8 +155,8 @@ impl State<'_> {
         }
     }
 
-    /// Uses up a stamp that [`State::next_stamp`] gave, and leaves the engine before it. If a replay's first stamp is
-    /// within the history that it has folded, that is folded again.
+    /// Uses up a stamp that [`State::next_stamp`] gave, and leaves the engine before it. If the first stamp is within
+    /// the history that it has folded, that is folded again.
     fn use_stamp(&mut self, stamp: i64) {
         if let Some(logs) = self.history.take().filter(|_| stamp <= self.engine.now()) {
             self.engine = self.model.engine(&logs, self.options);
@@ -148,14 +187,16 @@ impl<'a> Service<'a> {
     pub fn start(
         model: &'a Model<'a>,
         logs: Vec<Log>,
-        Opening { folder, backlog, header, logged_ids, earliest_stamp }: Opening,
+        Opening { folder, backlog, header, offsets, logged_ids, earliest_stamp }: Opening,
         options: Options,
         meter: &dyn Meter,
     ) -> Result<Service<'a>> {
         let mut engine = model.engine(&logs, options);
         let mut clock = options.clock.map(|read| Clock::start(read, options.warn));
         let now = clock.as_mut().map(|clock| clock.now().max(earliest_stamp));
-        let last_stamp = folder.last_stamp.max(now);
+        let pace = options.kafka_clock.map(|read| Pace::new(read, options.max_delay));
+        // Messages that wait in Kafka are stamped before the time of day.
+        let last_stamp = if pace.is_some() { folder.last_stamp } else { folder.last_stamp.max(now) };
         if let Some(last) = last_stamp.filter(|last| now.is_some_and(|now| *last > now + time::MINUTE)) {
             (options.warn)(future_stamp_warning(last));
         }
@@ -200,10 +241,13 @@ impl<'a> Service<'a> {
         Ok(Service {
             model,
             options,
-            metrics: Metrics::new(deduplicators.iter().map(|dedup| dedup.name))
+            metrics: Metrics::new(deduplicators.iter().map(|dedup| dedup.name), pace.is_some())
                 .doing(|| "set up the metrics".into())?,
             deduplicators,
             request_layouts,
+            request_rules: if options.strict_requests { model.request_rules() } else { Vec::new() },
+            pace,
+            resumption: Resumption { folder: folder.path.clone(), offsets },
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
         })
@@ -238,11 +282,12 @@ impl<'a> Service<'a> {
         }
     }
 
-    /// For every second or so: keeps up with the time of day, and evicts idle keys.
+    /// For every second or so: keeps up with the time of day, as far as Kafka has been read, and evicts idle keys.
     pub fn keep_up(&self) -> Result<()> {
         self.with_state(|state| {
-            if let Some(clock) = &mut state.clock {
-                state.last_stamp = state.last_stamp.max(clock.now());
+            let behind = self.pace.as_ref().map_or(Some(0), Pace::behind);
+            if let Some((now, behind)) = state.clock.as_mut().map(Clock::now).zip(behind) {
+                state.use_stamp(state.last_stamp.max(now - behind));
                 state.engine.advance(state.last_stamp, &Silent);
             }
             state.engine.evict(KEYS_A_SECOND);
@@ -262,6 +307,16 @@ impl<'a> Service<'a> {
         })
     }
 
+    /// Whether calls must wait, since they would move the clock past messages that are still to be read.
+    pub fn is_catching_up(&self) -> bool {
+        self.pace.as_ref().is_some_and(Pace::holds_calls_back)
+    }
+
+    /// Whether a load balancer may send it requests.
+    pub fn has_caught_up(&self) -> bool {
+        self.pace.as_ref().is_none_or(Pace::is_ready)
+    }
+
     /// The rows of a turn, events or requests.
     fn turn_rows(&self) -> usize {
         (TURN_CELLS / self.model.plan.outputs.len()).clamp(1, 256)
@@ -273,8 +328,13 @@ impl<'a> Service<'a> {
     }
 
     /// For a clean stop.
-    fn finish(&self) -> Result<()> {
+    pub fn finish(&self) -> Result<()> {
         self.journal.finish()
+    }
+
+    /// That of the spec.
+    pub fn zone(&self) -> time::Zone {
+        self.model.spec.zone
     }
 
     fn schema(&self) -> serde_json::Value {
@@ -284,6 +344,9 @@ impl<'a> Service<'a> {
     pub fn metrics(&self) -> Result<String> {
         self.with_state(|state| {
             self.metrics.observe_engine(&state.engine, self.journal.bytes());
+            if let Some(behind) = self.pace.as_ref().and_then(Pace::behind) {
+                self.metrics.observe_behind(behind);
+            }
             if let Some(clock) = &mut state.clock {
                 let now = clock.now().max(state.last_stamp);
                 self.metrics.observe_clock(clock.jumps, now - clock.wall);

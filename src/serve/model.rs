@@ -13,7 +13,7 @@ use crate::spec::Spec;
 use crate::spec::sql::fold_case;
 use crate::value::Value;
 
-const EVENT_SOURCE: &str = "event_source";
+pub(super) const EVENT_SOURCE: &str = "event_source";
 
 pub struct Model<'a> {
     pub spec: &'a Spec,
@@ -95,6 +95,11 @@ impl<'a> Model<'a> {
         let reason =
             format!("the matrix's stream is a merge: expected `{EVENT_SOURCE}` to name one input, found {found}");
         Err(Refusal::new(number, reason, &format!("its inputs are {}", listed(&self.names))))
+    }
+
+    /// By the name that a journal has for it.
+    pub fn request_path_named(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|own| own == name)
     }
 
     /// The path that has this name, or else the only one that passes a stream or source of this name.

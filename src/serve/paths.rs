@@ -78,6 +78,6 @@ pub fn refuse_unservable_matrix(spec: &Spec) -> Result<()> {
     }
     Err(Diagnostic::new("a matrix over snapshots cannot be served")
         .at(&stream.span, "its rows are made at ticks, and a request comes at any instant")
-        .help("to score at each tick, run `build` with --since; to score on request, take the matrix from a source")
+        .help("to score at each tick, run `build` with --at, and `publish`; to score on request, take the matrix from a source")
         .into())
 }

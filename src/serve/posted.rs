@@ -7,14 +7,15 @@ use serde::Serialize;
 use crate::base::diagnostic::Result;
 use crate::base::lists::place_of;
 use crate::identity::{IdSchema, UNSTAMPED};
-use crate::log::{Lines, LogData, Origins};
-use crate::plan::Field;
+use crate::log::{Lines, Origins};
+use crate::plan::{Field, RequestPath};
+use crate::resolve::Schema;
 use crate::series::Series;
 use crate::source::cells::Decision;
 pub use crate::source::format::jsonl::opens_a_document;
 use crate::source::format::{Block, RawCells, jsonl};
 use crate::source::validate::{Loss, Rejection, RowRules, RowValidator};
-use crate::source::{CompiledSource, Log, ReadField, Reader};
+use crate::source::{CompiledSource, Log, ReadField, Reader, SourceRows};
 use crate::spec::sql::ColumnKeys;
 use crate::time::calendar::Period;
 use crate::value::{Column, Type, Value};
@@ -117,6 +118,11 @@ impl<'a> Intake<'a> {
         Field::Column(self.reader.catalog.schema.keys.of(name))
     }
 
+    /// All columns of its source, whether or not they are read.
+    pub fn schema(&self) -> &Schema {
+        &self.reader.catalog.schema
+    }
+
     /// How much more than a day an event's time can lie before the end of its period.
     pub fn longest_period(&self) -> i64 {
         let period = self.compiled.plan.timing.as_ref().map(|timing| timing.period);
@@ -165,7 +171,15 @@ impl<'a> Intake<'a> {
     }
 }
 
-/// A journal's requests, on their way to being a log whose times are their stamps.
+/// When a journal's request asks.
+#[derive(Clone, Copy)]
+pub enum Instant<'a> {
+    Stamp,
+    /// When its row of a matrix would, if it has a time.
+    Own(&'a RequestPath),
+}
+
+/// A journal's requests, on their way to being a log whose times are their instants.
 pub struct Requests {
     /// Each with its parts so far.
     fields: Vec<(Field, Vec<Series>)>,
@@ -180,15 +194,26 @@ impl Requests {
     }
 
     /// Each row is its line in `file`, its stamp and its text. None is added if any is refused.
-    pub fn add(&mut self, intake: &Intake<'_>, file: &str, rows: &[(u64, i64, &[u8])]) -> Result<Result<(), Refusal>> {
+    pub fn add(
+        &mut self,
+        intake: &Intake<'_>,
+        file: &str,
+        rows: &[(u64, i64, &[u8])],
+        instant: Instant<'_>,
+    ) -> Result<Result<(), Refusal>> {
         let texts = Vec::from_iter(rows.iter().map(|(line, _, text)| (*line, *text)));
         let validated = intake.validate(&texts, PostedAs::Request)?;
         if let Some(refusal) = validated.refusals.iter().find(|refusal| !refusal.kept) {
             return Ok(Err(refusal.clone()));
         }
-        let stamps = Column::from_words(Type::Time, rows.iter().map(|(_, stamp, _)| *stamp).collect(), None);
+        let own_instant = |row: usize| match instant {
+            Instant::Stamp => None,
+            Instant::Own(path) => Some(path.asking_instant(validated.column(&Field::Time)?.get(row).word()?)),
+        };
+        let instants = rows.iter().enumerate().map(|(row, (_, stamp, _))| own_instant(row).unwrap_or(*stamp));
+        let instants = Column::from_words(Type::Time, instants.collect(), None);
         for (field, parts) in &mut self.fields {
-            let column = if *field == Field::Time { Some(&stamps) } else { validated.column(field) };
+            let column = if *field == Field::Time { Some(&instants) } else { validated.column(field) };
             if let Some(column) = column {
                 parts.push(column.clone().into());
             }
@@ -205,8 +230,14 @@ impl Requests {
     }
 
     pub fn into_log(self) -> Log {
-        let whole = |(field, parts): (Field, Vec<Series>)| Some((field, Series::concat(&parts.first()?.ty, &parts)));
-        let fields = self.fields.into_iter().filter_map(whole).collect();
-        Log { data: LogData { rows: self.rows, fields, origins: self.origins, complete_until: None }, ..Log::default() }
+        let whole = |(field, parts): (Field, Vec<Series>)| {
+            Some((ReadField::Field(field), Series::concat(&parts.first()?.ty, &parts)))
+        };
+        let columns = self.fields.into_iter().filter_map(whole).collect();
+        let mut rows = SourceRows { count: self.rows, columns, origins: self.origins };
+        if !rows.field(&Field::Time).is_none_or(Series::ascends) {
+            rows.sort(true);
+        }
+        Log::default().with_rows(rows)
     }
 }

@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::posted::{PostedAs, Refusal};
-use super::{Quota, Service, State};
+use super::{Arrival, Quota, Service, State};
 use crate::base::diagnostic::{Result, counted};
 use crate::base::progress::Silent;
 use crate::journal::Entry;
@@ -81,7 +81,11 @@ impl<'a> Service<'a> {
         let mut requests = Vec::new();
         let mut by_path = vec![Vec::new(); self.request_layouts.len()];
         for &(number, line) in lines {
-            match self.model.request_path(number, line) {
+            let checked = |request_path: usize| match self.request_rules.get(request_path) {
+                Some(rules) => rules.check(number, line).map(|()| request_path),
+                None => Ok(request_path),
+            };
+            match self.model.request_path(number, line).and_then(checked) {
                 Ok(request_path) => by_path[request_path].push((number, line)),
                 Err(refusal) => requests.push(Err(refusal)),
             }
@@ -110,7 +114,7 @@ impl<'a> Service<'a> {
     ) -> Result<(), Refusal> {
         let Request { line, text, request_path, instant, mut cells } = request;
         let start = out.len();
-        let stamp = state.next_stamp(instant).map_err(|why| Refusal::new(line, why.into(), ""))?;
+        let stamp = state.next_stamp(instant, Arrival::Now).map_err(|why| Refusal::new(line, why.into(), ""))?;
         let layout = &self.request_layouts[request_path];
         state.use_stamp(stamp);
         state.engine.advance(stamp, &Silent);
@@ -118,7 +122,7 @@ impl<'a> Service<'a> {
         let values = state.engine.answer(request_path, layout.row(cells, layout.serial(0), layout.serial(0)));
         self.model.write_answer(values, out).map_err(|why| Refusal::new(line, why, GUARD))?;
         let name = self.model.names[request_path].as_str().into();
-        Entry { stamp, name, row: &text, answer: Some(&out[start..]) }.write(journal);
+        Entry { stamp, name, row: &text, answer: Some(&out[start..]), message: None }.write(journal);
         Ok(())
     }
 }

@@ -32,6 +32,8 @@ fn options() -> Options {
     Options {
         clock: Some(|| CLOCKS.get()),
         max_delay: DAY,
+        kafka_clock: None,
+        strict_requests: false,
         log_rows: LOG_ROWS,
         tuning: Default::default(),
         warn: |warning| WARNINGS.with_borrow_mut(|warnings| warnings.push(warning.message)),

@@ -9,6 +9,7 @@ use super::document::{Base, Content, Node};
 use super::section::Section;
 use super::sql::{self, ColumnKeys, Expr, Kind, Name};
 use crate::base::diagnostic::{Diagnostic, Span};
+use crate::journal::Offsets;
 use crate::time::Zone;
 use crate::time::calendar::Period;
 use crate::time::iso::EpochUnit;
@@ -47,6 +48,8 @@ pub struct Timing {
     pub planned: bool,
     pub deleted: Option<Expr>,
     pub complete_until: Option<i64>,
+    /// The Kafka topic from which a server takes its events.
+    pub topic: Option<At<String>>,
 }
 
 #[derive(Default)]
@@ -236,6 +239,16 @@ impl Source {
         self.timing.as_ref()?.complete_until
     }
 
+    pub fn topic(&self) -> Option<&At<String>> {
+        self.timing.as_ref()?.topic.as_ref()
+    }
+
+    /// The place of its topic among a journal's offsets, if that has read it for this source.
+    pub fn place_among(&self, offsets: &Offsets) -> Option<usize> {
+        let topic = &self.topic()?.value;
+        offsets.topics.iter().position(|read| read.topic == *topic && sql::fold_case(&read.source) == self.name.key())
+    }
+
     pub fn is_planned(&self) -> bool {
         self.timing.as_ref().is_some_and(|timing| timing.planned)
     }
@@ -303,6 +316,15 @@ fn id_expression(node: &Node) -> Option<Expr> {
     sql::parse_expression(text, &node.span).ok().filter(|expr| !matches!(expr.kind, Kind::Path(_) | Kind::Literal(_)))
 }
 
+fn topic(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if (1..=249).contains(&text.len()) && text.chars().all(is_allowed) {
+        Ok(text.into())
+    } else {
+        Err("expected the name of one Kafka topic: up to 249 letters, digits, dots, dashes and underscores".into())
+    }
+}
+
 fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
     let versions = section.flag("versions").filter(|flag| flag.value);
     let planned = section.flag("planned").filter(|flag| flag.value);
@@ -321,6 +343,7 @@ fn timing(section: &Section<'_>, zone: Zone, has_id: bool) -> Timing {
         versions: versions.is_some(),
         deleted: section.expr("deleted"),
         complete_until: section.when("complete_until").map(|at| at.value.end(zone)),
+        topic: section.get("topic").and_then(|node| section.parse(node, "a topic", topic)),
     };
     let refuse = |message: &str, span: &Span, label: &str| section.error(Diagnostic::new(message).at(span, label));
     if let Some(At { span, .. }) = &versions {

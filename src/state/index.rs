@@ -20,7 +20,8 @@ use crate::time;
 use crate::workflow::Job;
 
 /// The keys of a spec that change nothing in a state, or whose effects are checked file by file.
-const WITHOUT_EFFECT: [&str; 7] = ["path", "version", "complete_until", "max_rejects", "description", "split", "audit"];
+const WITHOUT_EFFECT: [&str; 8] =
+    ["path", "topic", "version", "complete_until", "max_rejects", "description", "split", "audit"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Index {

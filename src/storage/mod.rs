@@ -60,9 +60,7 @@ impl<T: Read + Seek + Send> Handle for T {}
 /// What to say of something that only a build with the feature `lake` can do.
 #[cfg(not(feature = "lake"))]
 pub fn lacks_lake(what: &str) -> io::Error {
-    io::Error::other(format!(
-        "this backfold was built without {what}: install it with `cargo install --features lake`, or with pip"
-    ))
+    io::Error::other(crate::base::diagnostic::Diagnostic::lacks_feature(what, "lake").message)
 }
 
 /// `None` for a path on a disk.

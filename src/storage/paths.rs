@@ -57,7 +57,7 @@ pub fn relative(path: &Path, from: &Path) -> String {
 
 /// A message in which no address has its `user:password@`.
 pub fn without_passwords(text: &str) -> Cow<'_, str> {
-    let pattern = text.contains("://").then(|| regex::Regex::new(r"://[^\s:/@]+:[^\s@]+@").ok()).flatten();
+    let pattern = text.contains("://").then(|| regex::Regex::new(r"://[^\s:/@]*:\S+@").ok()).flatten();
     pattern.map_or(text.into(), |pattern| pattern.replace_all(text, "://…@"))
 }
 

@@ -15,8 +15,8 @@ use crate::source::{Catalog, Log};
 use crate::spec::{Declared, Source};
 
 /// The keys of a source that change no value, or that show in the plan's own nodes.
-const NOT_OF_READING: [&str; 7] =
-    ["description", "path", "version", "types", "as_written", "max_rejects", "complete_until"];
+const NOT_OF_READING: [&str; 8] =
+    ["description", "path", "topic", "version", "types", "as_written", "max_rejects", "complete_until"];
 
 impl Job {
     /// For each of the plan's nodes.

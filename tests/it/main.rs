@@ -19,6 +19,7 @@ mod review;
 mod scoring;
 mod server;
 mod serving;
+mod skew;
 mod spilling;
 mod state;
 mod statistics;

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -6,15 +7,41 @@ from pathlib import Path
 import pyarrow.csv
 import pytest
 
+from brokers import NotInstalled
+
 ROOT = Path(__file__).resolve().parents[2]
 FLIGHTS = ROOT / "fixtures" / "flights"
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 BINARY = os.environ.setdefault("BACKFOLD_BINARY", str(TARGET / "debug" / "backfold"))
 
 # No test may find real credentials, or look for any.
-for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+for name in [
+    name
+    for name in os.environ
+    if name.startswith(("AWS_", "REDISCLI_", "BACKFOLD_REDIS_")) or name.lower().endswith("_proxy")
+]:
     del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@contextlib.contextmanager
+def installed():
+    """Skips a test whose server is not installed, but not in CI."""
+    try:
+        yield
+    except NotInstalled as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The files of a certificate for 127.0.0.1 that is its own authority, and of its key."""
+    folder = tmp_path_factory.mktemp("tls")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(
+        [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True, capture_output=True
+    )
+    return folder / "cert.pem", folder / "key.pem"
 
 
 @pytest.fixture

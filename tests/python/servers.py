@@ -16,12 +16,9 @@ from xml.sax.saxutils import escape
 
 from pyarrow import fs
 
+from brokers import free_ports
+
 KEY, SECRET = "AKIATESTONLY7", "hush/hush+4096"
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Seaweed:

@@ -30,15 +30,8 @@ def test_the_page_runs(tmp_path):
             printed = subprocess.run(["bash", "-ec", script], **here).stdout
             assert printed == "".join(line for line in lines if not line.startswith("$ "))
 
-            client, feeder = blocks("python", page)
+            [client] = blocks("python", page)
             assert subprocess.run([sys.executable, "-c", client], **here).stdout == "2\n"
-            rows = [f'{{"payment_id":"q{n}","created_at":"2025-04-28T19:00:00Z","card":"c3"}}' for n in range(3000)]
-            command = [sys.executable, "-c", feeder, f"http://{address}/v1/events/payments"]
-            fed = subprocess.run(command, input="\n".join(["{}", *rows]), stderr=subprocess.PIPE, **here)
-            assert fed.returncode == 0 and fed.stderr.startswith("{} [") and fed.stderr.count("\n") == 1
-            assert subprocess.run([sys.executable, "-c", client], **here).stdout == "3002\n"
-            fed = subprocess.run(command, input="{}\n" * 2500, stderr=subprocess.PIPE, **here)
-            assert fed.returncode == 0 and fed.stderr.count("{} [") == 2500
         finally:
             server.terminate()
     assert server.returncode == 0

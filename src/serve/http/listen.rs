@@ -15,7 +15,7 @@ use tokio_io_timeout::TimeoutWriter;
 
 use super::reply::Refused;
 use super::routes::router;
-use super::{App, CLIENT_TIMEOUT, Failure, Stop};
+use super::{App, CLIENT_TIMEOUT, Stop};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::serve::Service;
 
@@ -52,8 +52,8 @@ impl Listener {
         Ok(Listener { address: socket.local_addr().doing(listening)?, socket, token })
     }
 
-    /// Returns after `stop` is asked, once the calls in hand have ended and the journal is synced.
-    pub fn serve(self, service: Service<'static>, stop: Stop) -> Result<()> {
+    /// Returns after `stop` is asked, once the calls in hand have ended.
+    pub fn serve(self, service: &'static Service<'static>, stop: &Stop) -> Result<()> {
         let starting = || "start the server".to_string();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing(starting)?;
         let app = App::new(service, self.token.as_deref(), stop.clone());
@@ -70,11 +70,7 @@ impl Listener {
         })?;
         // This waits for any sync that has begun.
         drop(runtime);
-        match stop.take_failure() {
-            Some(Failure::Error(error)) => Err(error),
-            Some(Failure::Panic(panic)) => std::panic::resume_unwind(panic),
-            None => app.service.finish(),
-        }
+        Ok(())
     }
 }
 

@@ -12,7 +12,6 @@ mod stop;
 
 use std::iter::StepBy;
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,6 @@ use auth::Auth;
 use body::JsonLines;
 pub use listen::Listener;
 use reply::Refused;
-use stop::Failure;
 pub use stop::Stop;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -36,7 +34,7 @@ const MOST_CALLS: usize = 128;
 
 /// What all calls share.
 struct App {
-    service: Service<'static>,
+    service: &'static Service<'static>,
     auth: Auth,
     /// A permit for each byte of a body.
     body_bytes: Arc<Semaphore>,
@@ -48,7 +46,7 @@ struct App {
 type Turns = StepBy<Range<usize>>;
 
 impl App {
-    fn new(service: Service<'static>, token: Option<&str>, stop: Stop) -> Arc<App> {
+    fn new(service: &'static Service<'static>, token: Option<&str>, stop: Stop) -> Arc<App> {
         Arc::new(App {
             service,
             auth: Auth::new(token),
@@ -60,13 +58,7 @@ impl App {
 
     /// If the work fails, the server stops: all that it acknowledged is in the journal.
     fn work<T>(&self, work: impl FnOnce(&Service<'static>) -> Result<T>) -> Result<T, Refused> {
-        let failure = match panic::catch_unwind(AssertUnwindSafe(|| work(&self.service))) {
-            Ok(Ok(done)) => return Ok(done),
-            Ok(Err(error)) => Failure::Error(error),
-            Err(panic) => Failure::Panic(panic),
-        };
-        self.stop.fail(failure);
-        Err(Refused::stopping())
+        self.stop.unless_done(|| work(self.service)).ok_or_else(Refused::stopping)
     }
 
     /// Waits for the disk on another thread, so that other calls go on.
@@ -95,6 +87,9 @@ impl App {
 
     /// A call counts towards [`MOST_CALLS`] while it holds this.
     fn admit(&self) -> Result<OwnedSemaphorePermit, Refused> {
+        if self.service.is_catching_up() {
+            return Err(Refused::catching_up());
+        }
         self.calls.clone().try_acquire_owned().map_err(|_| Refused::busy("calls in hand"))
     }
 }

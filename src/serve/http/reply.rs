@@ -27,6 +27,11 @@ impl Refused {
         Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the server has failed, and is stopping", help)
     }
 
+    pub fn catching_up() -> Refused {
+        let help = "nothing was taken: try again once /readyz replies 200";
+        Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the server has not caught up with Kafka", help)
+    }
+
     pub fn busy(what: &str) -> Refused {
         Refused::new(
             StatusCode::SERVICE_UNAVAILABLE,

@@ -21,18 +21,20 @@ use crate::base::diagnostic::Diagnostic;
 use crate::serve::requests::{Answers, abridged};
 use crate::serve::{Quota, Receipt, Service};
 
-/// The only route that anyone may call.
+/// The routes that anyone may call.
 const HEALTH: &str = "/healthz";
+const READINESS: &str = "/readyz";
 
 pub fn router(app: &Arc<App>) -> Router {
     const ROUTES: &str =
-        "the routes are POST /v1/events/SOURCE, POST /v1/features, GET /v1/schema, /healthz and /metrics";
+        "the routes are POST /v1/events/SOURCE, POST /v1/features, GET /v1/schema, /healthz, /readyz and /metrics";
     Router::new()
         .route("/v1/events/{source}", post(events))
         .route("/v1/features", post(features))
         .route("/v1/schema", get(schema))
         .route("/metrics", get(metrics))
         .route(HEALTH, get(health))
+        .route(READINESS, get(readiness))
         .fallback(async || Refused::new(StatusCode::NOT_FOUND, "there is no such route", ROUTES))
         .method_not_allowed_fallback(async || {
             Refused::new(StatusCode::METHOD_NOT_ALLOWED, "the route takes another method", ROUTES)
@@ -46,7 +48,7 @@ async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Res
     let start = Instant::now();
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("other", MatchedPath::as_str);
-    let allowed = if route == HEALTH { Ok(()) } else { app.auth.check(request.headers()) };
+    let allowed = if [HEALTH, READINESS].contains(&route) { Ok(()) } else { app.auth.check(request.headers()) };
     let reply = match allowed {
         Ok(()) => next.run(request).await,
         Err(refused) => refused.into_response(),
@@ -123,6 +125,10 @@ async fn health(State(app): State<Arc<App>>) -> Reply {
         None => Ok(reply(StatusCode::OK, "text/plain", "ok\n")),
         Some(problem) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, problem, HELP)),
     }
+}
+
+async fn readiness(app: State<Arc<App>>) -> Reply {
+    if app.service.has_caught_up() { health(app).await } else { Err(Refused::catching_up()) }
 }
 
 async fn schema(State(app): State<Arc<App>>) -> Response {

@@ -86,6 +86,11 @@ pub(super) fn leaves<'a>(
     Ok(())
 }
 
+/// Calls `each` with the name and the JSON of every field of a line. Tells whether the line is an object.
+pub fn each_field(line: &[u8], mut each: impl FnMut(&str, &str)) -> bool {
+    readable(line).is_ok_and(|text| leaves(&text, &mut String::new(), &mut each).is_ok())
+}
+
 /// Where the values of some fields stand in a line, in order.
 pub fn values_of(line: &[u8], is_wanted: impl Fn(&str) -> bool) -> Vec<Range<usize>> {
     let Ok(line) = str::from_utf8(line) else { return Vec::new() };

@@ -25,7 +25,7 @@ use std::sync::OnceLock;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-pub use blocks::{Block, count_lines, decoded};
+pub use blocks::{Block, LONGEST_RECORD, count_lines, decoded};
 pub use fields::{Fields, Presence};
 use hashbrown::HashMap;
 
@@ -149,6 +149,8 @@ pub struct Opened {
     pub pieces_to_read: Range<usize>,
     /// Whether it may still be written to, as a journal is that is being served. It then has no digest.
     pub is_growing: bool,
+    /// How much earlier than they are a journal's stamps are read.
+    pub backdating: i64,
     layout: FileLayout,
     /// For a file that is only remembered, the same once it is opened after all.
     reopened: OnceLock<Box<Opened>>,
@@ -249,6 +251,7 @@ impl Opened {
             hints: Vec::new(),
             pieces_to_read: ALL_PIECES,
             is_growing: false,
+            backdating: 0,
             layout: FileLayout::JsonLines,
             reopened: OnceLock::new(),
             places_by_key: OnceLock::new(),
@@ -416,7 +419,9 @@ impl Opened {
             (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &stored, numbered),
             (Piece::Text(block), FileLayout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), FileLayout::Journal { source, .. }) => {
-                each(journal::split(block, &self.file, source, wanted.keys, &self.keys)?)
+                let mut raw = journal::split(block, &self.file, source, wanted.keys, &self.keys)?;
+                raw.stamps.iter_mut().flatten().for_each(|stamp| *stamp -= self.backdating);
+                each(raw)
             }
             (Piece::Text(block), FileLayout::Sheet { sheet, layout }) => {
                 let raw = layout.split(block, &places);

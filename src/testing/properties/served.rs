@@ -225,6 +225,8 @@ impl Kind {
 
 fn served(folder: &Path, case: &Case, may_use_state: bool) -> Served {
     let options = Options {
+        kafka_clock: None,
+        strict_requests: false,
         clock: (!case.is_replay).then_some(|| Reading { wall: WALL.get(), monotonic: WALL.get() }),
         log_rows: case.log_rows,
         max_delay: case.max_delay,
