@@ -39,7 +39,7 @@ ids = ["card"]
 select = ["card.*"]
 """
 #: For each card each midnight, in place of each payment.
-NIGHTLY = ['snapshots.cards={from="payments",key="card",every="day"}', "matrix.from=cards"]
+NIGHTLY = ['snapshots.cards={from="payments",key="card",every="day",start="2025-01-01"}', "matrix.from=cards"]
 #: How long after it happens a payment reaches Kafka.
 DELAY = timedelta(seconds=1)
 

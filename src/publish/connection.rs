@@ -102,9 +102,18 @@ impl<'a> Connection<'a> {
         self.with(redis::Connection::recv_response)
     }
 
-    /// Takes so many replies, and fails for an error among them.
-    pub fn expect_success(&mut self, replies: usize) -> Result<()> {
-        self.with(|redis| (0..replies).try_for_each(|_| redis.recv_response()?.extract_error().map(drop)))
+    /// Takes so many replies, and fails for an error among them. It then also waits for those that are `outstanding` after
+    /// them, so that no command takes effect once it has failed.
+    pub fn expect_success(&mut self, replies: usize, outstanding: usize) -> Result<()> {
+        self.with(|redis| {
+            for taken in 1..=replies {
+                if let Err(error) = redis.recv_response()?.extract_error() {
+                    (taken..replies + outstanding).try_for_each(|_| redis.recv_response().map(drop))?;
+                    return Err(error);
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Hands `each` the keys that start with some text, a few at a time. A key may come twice.

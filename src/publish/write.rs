@@ -91,10 +91,10 @@ fn write_whole(
             let mut unanswered = 0;
             for commands in batches {
                 connection.send(&commands)?;
-                connection.expect_success(std::mem::replace(&mut unanswered, commands.count))?;
+                connection.expect_success(std::mem::replace(&mut unanswered, commands.count), commands.count)?;
                 meter.advance(commands.count as u64);
             }
-            connection.expect_success(unanswered)
+            connection.expect_success(unanswered, 0)
         },
     )?;
     if evicted_before.is_some() {

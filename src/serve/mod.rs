@@ -299,7 +299,8 @@ impl<'a> Service<'a> {
     pub fn health_problem(&self) -> Result<Option<String>> {
         self.with_state(|state| {
             let Some(clock) = &mut state.clock else { return Ok(None) };
-            let lead = state.last_stamp - clock.now();
+            // A server that catches up may have no stamp yet.
+            let lead = state.last_stamp.saturating_sub(clock.now()).max(0);
             let is_too_far = lead > self.options.max_delay.max(time::MINUTE);
             let lead = time::lasting(lead);
             let most = time::lasting(self.options.max_delay);

@@ -202,13 +202,27 @@ fn features_may_change_between_starts_and_sources_may_not() {
     assert_eq!(verified(&project)["answers"], 2);
 }
 
+/// A copy of a folder of `tests/stored`.
+fn stored(name: &str) -> Project {
+    let project = Project::new([]);
+    let folder = format!("tests/stored/{name}");
+    for file in files(&format!("{folder}/**/*.*")) {
+        project.write(file.strip_prefix(repository().join(&folder)).unwrap(), fs::read(&file).unwrap());
+    }
+    project
+}
+
+#[test]
+fn a_journal_of_format_2_verifies_and_is_a_log_without_kafka() {
+    let project = stored("journal-2");
+    assert_eq!(["events", "answers", "segments"].map(|key| verified(&project)[key].clone()), [4, 2, 2]);
+    let built = project.run(&["build", "spec.toml", "--set", "sources.e.path=journal", "-o", "-"]);
+    assert!(built.stdout.ends_with(",a,2,3\n"), "{}", built.stdout);
+}
+
 #[test]
 fn a_journal_of_format_1_verifies_and_goes_on() {
-    let project = Project::new([]);
-    let stored = repository().join("tests/stored/journal-1");
-    for file in files("tests/stored/journal-1/**/*.*") {
-        project.write(file.strip_prefix(&stored).unwrap(), fs::read(&file).unwrap());
-    }
+    let project = stored("journal-1");
     assert_eq!(["events", "answers", "segments"].map(|key| verified(&project)[key].clone()), [4, 3, 2]);
     assert_eq!(Server::start(&project, &["--replay"]).client.ask(event(9, "23:00", 1))["k_n"], 4);
 }

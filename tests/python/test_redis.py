@@ -14,7 +14,7 @@ from brokers import Redis, free_ports
 
 PASSWORD = "hush/4096@hush"
 SPEC = """
-sources.e = { path = "e.csv", time = "t" }
+sources.e = { path = "e.csv", time = "t", known_now = ["x"] }
 features.f = { from = "e", key = "k", windows = "all", select = ["count(*) AS n", "last_k(note, 2) AS notes"] }
 matrix = { from = "e", ids = ["k"], select = ["x", "note", "f.*"], labels = ["x > 1 AS big"] }
 """
