@@ -84,6 +84,8 @@ pub struct Service<'a> {
     resumption: Resumption,
     /// Empty once any work on it has failed halfway.
     state: Mutex<Option<State<'a>>>,
+    /// Held while waiting for the state, so that a thread which has just had a turn cannot take the next one too.
+    turnstile: Mutex<()>,
     metrics: Metrics,
 }
 
@@ -250,12 +252,15 @@ impl<'a> Service<'a> {
             resumption: Resumption { folder: folder.path.clone(), offsets },
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
+            turnstile: Mutex::default(),
         })
     }
 
     /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
     fn with_state<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
+        let next_in_line = self.turnstile.lock().unwrap_or_else(PoisonError::into_inner);
         let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(next_in_line);
         let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
         let done = work(&mut state)?;
         for failure in state.engine.take_failures() {

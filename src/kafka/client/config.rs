@@ -1,6 +1,7 @@
 //! A consumer's properties: our defaults, then the user's, and then those that are fixed.
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
@@ -43,6 +44,8 @@ pub fn check(properties: &Properties) -> Result<()> {
 pub fn consumer<C: ConsumerContext>(address: &Address, group: Option<&str>, context: C) -> Result<BaseConsumer<C>> {
     let properties = &address.properties;
     let mut config = ClientConfig::new();
+    // Its log is not shown. While the brokers are away, the lines would queue up faster than polls take them.
+    config.set_log_level(RDKafkaLogLevel::Emerg);
     for (name, value) in DEFAULTS {
         config.set(name, value);
     }

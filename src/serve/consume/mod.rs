@@ -25,7 +25,7 @@ use crate::spec::At;
 use crate::time::{MINUTE, SECOND};
 
 /// A request waits for at most one turn, which is kept shorter than that of a post, since these never let up.
-const MOST_TURN_ROWS: usize = 128;
+const MOST_TURN_ROWS: usize = 64;
 /// How often the offsets are journaled and committed, if they have moved.
 const CHECKPOINT_INTERVAL: i64 = SECOND;
 /// They are committed so often even if not, since Kafka forgets a group that is silent.
