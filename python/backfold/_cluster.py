@@ -20,9 +20,12 @@ Frame = tuple[int, int, bytes]
 
 class Step(TypedDict):
     order: str
+    name: str
     tasks: int
     #: Each is the number of an earlier step, and one of its channels.
     inputs: list[tuple[int, int]]
+    #: Whether a later step may read its output.
+    is_read: bool
     #: Whether no later step reads the output of an earlier one.
     is_last_use: bool
 

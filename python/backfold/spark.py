@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import partial, reduce
 from itertools import chain
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
@@ -18,6 +18,7 @@ from ._process import BackfoldError, flags
 
 __all__ = ["build"]
 
+_DESCRIPTION = "spark.job.description"
 _FRAMES = "to int, channel int, body binary"
 _SCHEMA = pa.schema({"to": pa.int32(), "channel": pa.int32(), "body": pa.binary()})
 
@@ -31,12 +32,18 @@ def _run_task(order: str, resources: Mapping[str, Any], batches: Iterator[pa.Rec
         yield pa.record_batch([[to], [channel], [body]], schema=_SCHEMA)
 
 
+class _Output(NamedTuple):
+    cached: DataFrame
+    #: The same, as later steps read it.
+    flat: DataFrame
+
+
 class _Scheduler:
     def __init__(self, session: SparkSession, resources: Mapping[str, Any]) -> None:
         self.session, self.resources = session, resources
-        #: Each step's output as it is cached, and as later steps read it.
-        self.outputs: list[tuple[DataFrame, DataFrame]] = []
-        self.released = 0
+        self.steps = 0
+        #: By the numbers of the steps whose output may yet be read.
+        self.outputs: dict[int, _Output] = {}
         self.keys: dict[int, list[int]] = {}
 
     def placed(self, frames: DataFrame, tasks: int) -> DataFrame:
@@ -47,27 +54,33 @@ class _Scheduler:
         keys = sql.array(*(sql.lit(key).cast("long") for key in self.keys[tasks]))
         return frames.repartition(tasks, keys[sql.col("to")])
 
-    def run(self, step: _cluster.Step) -> list[bytes]:
-        calls = self.session.range(step["tasks"], numPartitions=1)
+    def inboxes(self, step: _cluster.Step) -> DataFrame:
+        """A partition for each task. A step that is sent nothing needs no shuffle."""
+        calls = self.session.range(step["tasks"], numPartitions=1 if step["inputs"] else step["tasks"])
         calls = calls.selectExpr("CAST(id AS int) AS to", "0 AS channel", "CAST(NULL AS binary) AS body")
-        messages = (self.outputs[number][1].where(sql.col("channel") == channel) for number, channel in step["inputs"])
-        frames = self.placed(reduce(lambda a, b: a.union(b), messages, calls), step["tasks"])
-        output = frames.mapInArrow(partial(_run_task, step["order"], self.resources), _FRAMES)
-        output.persist(StorageLevel.DISK_ONLY)
-        # A plan is a tree, and would double with each round. An RDD is a graph, which can still redo lost work.
-        flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())
-        self.outputs.append((output, DataFrame(flat, self.session)))
+        messages = [self.outputs[number].flat.where(f"channel = {channel:d}") for number, channel in step["inputs"]]
+        return self.placed(reduce(lambda a, b: a.union(b), messages, calls), step["tasks"]) if messages else calls
+
+    def run(self, step: _cluster.Step) -> list[bytes]:
+        self.session.sparkContext.setLocalProperty(_DESCRIPTION, f"backfold: {step['name']}")
+        number = self.steps
+        self.steps += 1
+        output = self.inboxes(step).mapInArrow(partial(_run_task, step["order"], self.resources), _FRAMES)
+        if step["is_read"]:
+            output.persist(StorageLevel.DISK_ONLY)
+            # A plan is a tree, and would double with each round. An RDD is a graph, which can still redo lost work.
+            flat = self.session._jsparkSession.createDataFrame(output._jdf.rdd(), output._jdf.schema())
+            self.outputs[number] = _Output(output, DataFrame(flat, self.session))
         reports = sorted(output.where(sql.col("channel") == _cluster.REPORTS).select("to", "body").collect())
         if [to for to, _ in reports] != list(range(step["tasks"])):
             raise BackfoldError("Spark did not give each task a partition of its own")
         if step["is_last_use"]:
-            self.release(len(self.outputs) - 1)
+            self.release(number)
         return [bytes(body) for _, body in reports]
 
     def release(self, end: int) -> None:
-        for cached, _ in self.outputs[self.released : end]:
-            cached.unpersist()
-        self.released = end
+        for number in [number for number in self.outputs if number < end]:
+            self.outputs.pop(number).cached.unpersist()
 
 
 def build(
@@ -83,7 +96,9 @@ def build(
     own = flags({"output": os.fspath(out).rstrip("/"), "tasks": tasks or session.sparkContext.defaultParallelism})
     rest, text = hand_over(spec)
     scheduler = _Scheduler(session, resources | {"memory": resources["memory"] or "1GiB"})
+    description: Any = session.sparkContext.getLocalProperty(_DESCRIPTION)
     try:
         return _cluster.drive([*arguments, *own, *rest], text, scheduler.run)
     finally:
-        scheduler.release(len(scheduler.outputs))
+        scheduler.release(scheduler.steps)
+        session.sparkContext.setLocalProperty(_DESCRIPTION, description)

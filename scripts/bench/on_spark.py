@@ -1,40 +1,119 @@
-"""Time `windows` on Spark beside one machine: python on_spark.py BINARY [EVENTS ...]
+"""Time builds on Spark beside one machine: python on_spark.py BINARY [MEASURE ...]
 
 Spark has two executors of one core each, and has started and run a first build before the clock does.
 """
 
+import argparse
 import os
+import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import SparkSession
 
 from run import HERE, logs
 
+EVENTS = 10_000_000
+#: Only rounds can run it: the values that one unbounded fold reads come from another.
+CHAIN = {"features.merchant.select": "avg(card.amount) AS amount"}
+WORKLOADS: dict[str, tuple[str, dict[str, str]]] = {
+    "windows": ("windows", {}),
+    "latest": ("latest", {}),
+    "chain": ("latest", CHAIN),
+}
+
+
+@dataclass
+class Run:
+    local: float
+    spark: float
+    shuffled_bytes: int
+    #: Seconds by the name of the step.
+    steps: Counter[str]
+
+
+class Bench:
+    def __init__(self, session: SparkSession) -> None:
+        self.session = session
+
+    def totals(self) -> tuple[int, Counter[str]]:
+        """The bytes that Spark has shuffled so far, and the milliseconds of its jobs by their descriptions."""
+        context: Any = self.session.sparkContext._jsc.sc()
+        context.listenerBus().waitUntilEmpty()
+        executors = context.statusStore().executorList(True)
+        shuffled = sum(executors.apply(place).totalShuffleWrite() for place in range(executors.size()))
+        jobs = context.statusStore().jobsList(None)
+        times: Counter[str] = Counter()
+        for job in map(jobs.apply, range(jobs.size())):
+            name = job.description().get().removeprefix("backfold: ")
+            times[name] += job.completionTime().get().getTime() - job.submissionTime().get().getTime()
+        return shuffled, times
+
+    def run(self, workload: str, data: Path, tasks: int = 2) -> Run:
+        import backfold.spark
+
+        name, settings = WORKLOADS[workload]
+        spec = HERE / f"{name}.toml"
+        with tempfile.TemporaryDirectory() as work:
+            shuffled_before, times_before = self.totals()
+            start = time.perf_counter()
+            local = backfold.build(spec, data_dir=data, set=settings, out=Path(work, "one.parquet"))
+            middle = time.perf_counter()
+            out = Path(work, "parts")
+            manifest = backfold.spark.build(self.session, spec, out, tasks=tasks, data_dir=data, set=settings)
+            end = time.perf_counter()
+            if manifest != local.manifest:
+                sys.exit(f"{workload} on {data}: the manifests differ")
+        shuffled, times = self.totals()
+        return Run(middle - start, end - middle, shuffled - shuffled_before, times - times_before)
+
+    def speed(self) -> None:
+        """The median of three pairs, and where the last one's time went."""
+        for workload in WORKLOADS:
+            runs = [self.run(workload, logs(EVENTS)) for _ in range(3)]
+            local = statistics.median(run.local for run in runs)
+            spark = statistics.median(run.spark for run in runs)
+            ratio = statistics.median(run.spark / run.local for run in runs)
+            print(f"{workload:8} {spark:5.1f} s on Spark, {local:4.2f} s on one machine: {ratio:.1f}x")
+            print("         " + ", ".join(f"{name} {ms / 1000:.1f} s" for name, ms in runs[-1].steps.items()))
+
+    def shuffle(self) -> None:
+        for workload in WORKLOADS:
+            for events, tasks in [(EVENTS // 10, 2), (EVENTS // 10, 8), (EVENTS, 2)]:
+                run = self.run(workload, logs(events), tasks)
+                print(f"{workload:8} {events:10,} events, {tasks} tasks: {run.shuffled_bytes / 1e6:6.2f} MB shuffled")
+
+    def skew(self) -> None:
+        """Half of the payments at one merchant."""
+        hot = logs(EVENTS, options=["--hot=0.5"])
+        for workload in WORKLOADS:
+            ratios = [self.run(workload, hot).spark / self.run(workload, logs(EVENTS)).spark for _ in range(2)]
+            print(f"{workload:8} with a hot key: {statistics.mean(ratios):.2f}x")
+
 
 def main() -> None:
+    measures = ["speed", "shuffle", "skew"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(measures))
+    args = parser.parse_args()
+
     package = str(HERE.parents[1] / "python")
-    os.environ.update(BACKFOLD_BINARY=os.path.abspath(sys.argv[1]), PYSPARK_PYTHON=sys.executable, PYTHONPATH=package)
+    os.environ.update(BACKFOLD_BINARY=os.path.abspath(args.binary), PYSPARK_PYTHON=sys.executable, PYTHONPATH=package)
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     sys.path.append(package)
-    import backfold.spark
-
-    spec = HERE / "windows.toml"
     builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.ui.enabled", "false")
     with builder.config("spark.ui.showConsoleProgress", "false").getOrCreate() as session:
-        for number, events in enumerate([200_000, *map(int, sys.argv[2:] or ["1000000", "10000000"])]):
-            with tempfile.TemporaryDirectory() as work:
-                data, start = logs(events), time.perf_counter()
-                local = backfold.build(spec, data_dir=data, out=Path(work, "one.parquet"))
-                middle = time.perf_counter()
-                manifest = backfold.spark.build(session, spec, Path(work, "parts"), tasks=2, data_dir=data)
-                here, there = middle - start, time.perf_counter() - middle
-            if manifest != local.manifest:
-                sys.exit(f"{events:,} events: the manifests differ")
-            if number:
-                print(f"{events:,} events: {there:.1f} s on Spark, {here:.2f} s on one machine, {there / here:.0f}x")
+        bench = Bench(session)
+        for workload in WORKLOADS:
+            bench.run(workload, logs(200_000))
+        for name in args.measures or measures:
+            getattr(bench, name)()
 
 
 if __name__ == "__main__":

@@ -128,6 +128,8 @@ pub enum Command {
         /// The pipe from which each step's reports are read
         #[arg(long)]
         answers: PathBuf,
+        #[command(flatten)]
+        forced: crate::cluster::Forced,
     },
     /// For the Python package: one task of such a step, from stdin to stdout
     #[command(hide = true)]

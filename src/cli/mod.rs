@@ -156,10 +156,10 @@ fn run(
             crate::matrix::stored::write_arrow(&matrix, &hash, stdout)?;
             String::new()
         }
-        Command::Drive { run, output, tasks, answers } => {
+        Command::Drive { run, output, tasks, answers, forced } => {
             let answers = &mut BufReader::new(File::open(answers).context("cannot open --answers")?);
             let scheduler = Scheduler { tasks: tasks.into(), requests: stdout, answers, steps: 0 };
-            format!("{}\n", json!(cluster::build(&run.into(), &output, scheduler, warnings)?))
+            format!("{}\n", json!(cluster::build(&run.into(), &output, scheduler, forced, warnings)?))
         }
         Command::Task => cluster::run_task(std::io::stdin().lock(), stdout).map(|()| String::new())?,
         Command::Completions { shell } => {

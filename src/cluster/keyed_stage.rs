@@ -5,19 +5,20 @@
 //! [takes back](KeyedStage::take_back) the answers for its rows.
 
 use super::exchange::{self, Exchange};
+use super::survey::SourceSummary;
 use crate::base::diagnostic::Result;
 use crate::base::lists::group_by;
 use crate::engine::row_batch::layout;
 use crate::engine::stage::{self, FoldNode, STAGE_FOLDS, Stage};
 use crate::engine::values::{NodeValues, RowSet};
 use crate::engine::{Settings, relational, snapshot};
-use crate::plan::{FillStamps, Graph, Id, Op, Ticks, column_ops};
+use crate::plan::{Field, FillStamps, Graph, Id, Op, Ticks, column_ops};
 use crate::series::shuffle::{NullKeys, Sides};
 use crate::series::{Series, reorder};
 use crate::value::{Column, NONE, Type, Value, key};
 
-/// Folds that one machine would run together are split into up to so many stages, which send each key to different
-/// tasks. So a hot key's columns are shared out, at the price of sending keys and times that often.
+/// Where a key may be hot, folds that one machine would run together are split into up to so many stages, which send each
+/// key to different tasks. So its columns are shared out, at the price of sending keys and times that often.
 const MOST_SPLITS: usize = 4;
 
 /// What a stage's messages are tagged with, before its number.
@@ -43,10 +44,16 @@ enum Operator<'a> {
 
 impl<'a> KeyedStage<'a> {
     /// The stages for the barriers of one round. `needed` has all nodes that the build reads.
-    pub fn all(graph: &'a Graph, barriers: &[Id], needed: &[Id], tasks: usize) -> Vec<KeyedStage<'a>> {
+    pub fn all(
+        graph: &'a Graph,
+        barriers: &[Id],
+        needed: &[Id],
+        sources: &[SourceSummary],
+        tasks: usize,
+    ) -> Vec<KeyedStage<'a>> {
         let mut stages = Vec::new();
         let mut add = |operator, results| stages.push(KeyedStage { graph, operator, results, number: stages.len() });
-        for folds in split_folds(graph, &FoldNode::among(graph, barriers), tasks) {
+        for folds in split_folds(graph, &FoldNode::among(graph, barriers), sources, tasks) {
             let results = folds.iter().map(|fold| fold.id).collect();
             add(Operator::Folds(folds), results);
         }
@@ -130,8 +137,14 @@ impl<'a> KeyedStage<'a> {
         match &self.operator {
             Operator::Folds(folds) => {
                 let Sides { events, lookups } = Stage::new(values, folds)?.into_columns();
-                self.send_events(events, exchange);
-                self.send_lookups(lookups, exchange);
+                if let Some(ids) = self.shared_columns(folds) {
+                    let all_ids = stage::column_ids(folds);
+                    let all_ids = [all_ids.events, all_ids.lookups].concat();
+                    self.send_lookups(picked(&ids, &all_ids, &[events, lookups].concat()), exchange);
+                } else {
+                    self.send_events(events, exchange);
+                    self.send_lookups(lookups, exchange);
+                }
             }
             Operator::FirstKnown { keys, keep, known, fills } => {
                 self.send_lookups(relational::first_known_inputs(values, keys, *keep, *known, *fills)?, exchange);
@@ -145,6 +158,15 @@ impl<'a> KeyedStage<'a> {
             }
         }
         Ok(())
+    }
+
+    /// If the events are the very rows that ask, and by the same keys, they travel once. These are their columns then.
+    fn shared_columns(&self, folds: &[FoldNode<'_>]) -> Option<Vec<Id>> {
+        let fold = folds[0].fold;
+        let has_same_rows = self.graph[fold.events.window_time].rows == self.graph[fold.at].rows;
+        let Sides { events, lookups } = stage::column_ids(folds);
+        let is_shared = has_same_rows && fold.events.keys == fold.lookup_keys;
+        is_shared.then(|| layout(&fold.lookup_keys, events.into_iter().chain(lookups)))
     }
 
     /// An event whose key matches nothing is dropped.
@@ -165,8 +187,15 @@ impl<'a> KeyedStage<'a> {
         match &self.operator {
             Operator::Folds(folds) => {
                 let (lookups, senders) = exchange.take_each(&self.tag(LOOKUPS));
-                let events = exchange.take(&self.tag(EVENTS));
-                let answers = Stage::from_columns(folds, Sides { events, lookups }).run(settings.bucket_rows)?;
+                let ids = stage::column_ids(folds);
+                let columns = match self.shared_columns(folds) {
+                    Some(shared) => Sides {
+                        events: picked(&ids.events, &shared, &lookups),
+                        lookups: picked(&ids.lookups, &shared, &lookups),
+                    },
+                    None => Sides { events: exchange.take(&self.tag(EVENTS)), lookups },
+                };
+                let answers = Stage::from_columns(folds, columns).run(settings.bucket_rows)?;
                 exchange.send_each(&tag, &answers, senders);
             }
             Operator::FirstKnown { keys, .. } => {
@@ -213,12 +242,34 @@ impl<'a> KeyedStage<'a> {
     }
 }
 
+/// Some of the `columns`, which are those of the nodes `among`.
+fn picked(ids: &[Id], among: &[Id], columns: &[Series]) -> Vec<Series> {
+    let place = |id: &Id| among.iter().position(|own| own == id).unwrap_or_else(|| unreachable!("all are among them"));
+    ids.iter().map(|id| columns[place(id)].clone()).collect()
+}
+
+/// Whether a part of a key is a column of the files in which the survey found no hot key.
+fn is_even(graph: &Graph, key: Id, sources: &[SourceSummary]) -> bool {
+    if let Op::Project(parts) = &graph[key].op {
+        return parts.iter().all(|part| is_even(graph, *part, sources));
+    }
+    let Some((source, Field::Column(column) | Field::Text(column))) = graph.scanned(key) else { return false };
+    sources[source].even_keys.contains(column)
+}
+
 /// The folds of each stage. Those that share a state stay together, unless they are more than a stage takes.
-fn split_folds<'a>(graph: &Graph, folds: &[FoldNode<'a>], tasks: usize) -> Vec<Vec<FoldNode<'a>>> {
+fn split_folds<'a>(
+    graph: &Graph,
+    folds: &[FoldNode<'a>],
+    sources: &[SourceSummary],
+    tasks: usize,
+) -> Vec<Vec<FoldNode<'a>>> {
     let mut stages = Vec::new();
     for group in stage::group_by_sides(graph, folds) {
+        let may_be_hot = !group[0].fold.events.keys.iter().any(|key| is_even(graph, *key, sources));
+        let splits = if may_be_hot { MOST_SPLITS.min(tasks) } else { 1 };
         let states = group_by(group, |each| each.fold.state_key());
-        for split in states.chunks(states.len().div_ceil(MOST_SPLITS.min(tasks))) {
+        for split in states.chunks(states.len().div_ceil(splits)) {
             stages.extend(split.concat().chunks(STAGE_FOLDS).map(<[_]>::to_vec));
         }
     }

@@ -6,24 +6,31 @@
 mod driver;
 pub mod exchange;
 mod keyed_stage;
+mod layout;
+mod margins;
+mod narrow;
 mod parts;
 mod read;
 mod rounds;
 mod scheduler;
+mod spans;
 mod splits;
+mod survey;
 mod task;
 mod wire;
 
 use std::path::PathBuf;
 
 pub use driver::build;
-use read::SourceSummary;
+pub use layout::Forced;
+use layout::Layout;
+use parts::{Drafts, Publication};
 use rounds::Rounds;
 pub use scheduler::Scheduler;
 use serde::{Deserialize, Serialize};
-use splits::FileSplit;
+use splits::{FieldSearch, FileChunk, FileStretch, Listing};
+use survey::SourceSummary;
 pub use task::run_task;
-use wire::serialize_as_array;
 
 use crate::manifest::Versions;
 use crate::plan::Plan;
@@ -44,11 +51,7 @@ struct TaskRequest {
 #[derive(Serialize, Deserialize)]
 enum Work {
     /// Finds the fields of JSON Lines files, of which any line can bring a new one.
-    Fields {
-        paths: Vec<PathBuf>,
-        encoding: Option<String>,
-        skip_rows: u64,
-    },
+    Fields(Vec<FieldSearch>),
     Build(Box<TaskContext>, Step),
 }
 
@@ -62,74 +65,74 @@ struct TaskContext {
     most_rows: u64,
     /// For each source.
     catalogs: Vec<CatalogHeader>,
-    /// Empty until all sources are scanned.
+    /// Empty until all sources are surveyed.
     sources: Vec<SourceSummary>,
-    /// Where each task's span of time starts, but for the first task's.
-    bounds: Vec<i64>,
+    layout: Layout,
+    drafts: Drafts,
 }
 
 /// A path of the spec, with the folder that it starts from on any machine.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct AnchoredPath {
     folder: PathBuf,
     pattern: String,
 }
 
-serialize_as_array!(AnchoredPath: folder, pattern);
-
 /// What the driver learned by opening a source.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct CatalogHeader {
     /// Its columns before any type was inferred.
     schema: Schema,
     /// If it is a Delta table.
     version: Option<u64>,
+    listing: Listing,
+    /// Empty until it is surveyed.
+    stretches: Vec<FileStretch>,
 }
 
-serialize_as_array!(CatalogHeader: schema, version);
-
-/// The steps of a build, in order. A scheduler's logs and tests know them by their serialized names.
+/// The steps of a build, in order. It has either the three of spans, or the two of rounds.
 #[derive(Serialize, Deserialize)]
 enum Step {
-    /// One pass over a source, of which each task reads its split.
+    /// Finds where the records end in some chunks of a source's text.
+    FindEnds {
+        source: usize,
+        chunks: Vec<FileChunk>,
+    },
+    /// One pass of a source's survey, of which each task reads its split.
     Scan {
         source: usize,
-        listing: String,
-        #[serde(rename = "shares")]
-        splits: Vec<FileSplit>,
         pass: Pass,
     },
     /// One task writes the rejects of all to this file.
     Rejects(PathBuf),
-    /// Drops the repeats and links the versions of each id, and sends each row to the task that has its time.
-    #[serde(rename = "Settle")]
+    /// Counts the repeats of each id. It also links versions, and sends those to the tasks that need their times.
     Dedup,
+    /// Reads the splits of the logs that are not clustered by time, and sends their rows likewise.
+    Spread,
+    Thin,
+    HandOver {
+        most_rows: u64,
+    },
+    Fold,
     /// The first step of a round, or the one after the last.
-    #[serde(rename = "Home")]
     ByTime(usize),
     /// The second step of a round.
-    #[serde(rename = "Away")]
     ByKey(usize),
-    /// Moves the matrix's rows to the tasks that write them, given how many each holds.
-    #[serde(rename = "Cut")]
-    Rebalance(Vec<u64>),
-    /// With the folder, and the matrix's rows.
-    Write(PathBuf, u64),
+    Publish(Publication),
 }
 
-/// What a task reports of a [`Step::ByTime`].
-#[derive(Deserialize)]
-struct RoundReport {
-    /// For each source. Only the first round finds any.
+/// What a task reports of a [`Step::Fold`] or a [`Step::ByTime`].
+#[derive(Default, Serialize, Deserialize)]
+struct FoldReport {
+    /// For each source. Later rounds find none.
     ties: Vec<Option<Ties>>,
-    /// Of the task's rows of the matrix, after the last round.
+    /// Whether it kept anything for the next round.
+    has_kept: bool,
+    /// Of the task's rows of the matrix, once it has written them.
     stats: Option<MatrixStats>,
 }
 
-serialize_as_array!(RoundReport: ties, stats);
-
 /// The driver and each task work these out alike.
-fn plan_rounds<'a>(job: &Job, plan: &'a Plan, tasks: usize) -> Rounds<'a> {
-    let is_log = |source: usize| job.spec.sources[source].timing.is_some();
-    Rounds::new(&plan.graph, wanted(plan), is_log, tasks, job.settings)
+fn plan_rounds<'a>(job: &Job, plan: &'a Plan, context: &TaskContext) -> Rounds<'a> {
+    Rounds::new(&plan.graph, wanted(plan), &context.sources, &context.layout, job.settings)
 }

@@ -1,18 +1,25 @@
-//! A matrix as a folder of Parquet parts. Each starts where a block of the hash does, so that tasks can hash their own.
+//! A matrix as a folder of Parquet parts, one for each task that has any rows.
+//!
+//! A task first writes its part as a *draft*, in a hidden folder beside the matrix's, so that an earlier build stays until
+//! all rows are there. Where the blocks of the hash start is known only then. So each task reads its draft back, hashes
+//! the blocks that start in it with the first rows of the next drafts, and copies it to its place.
 
+use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::base::diagnostic::{Diagnostic, Doing, Result};
-use crate::matrix::hash::BLOCK_ROWS;
-use crate::matrix::{MANIFEST, beside};
-use crate::storage;
+use serde::{Deserialize, Serialize};
 
-/// The rows that a task writes. The first task writes a part even of a matrix with none.
-pub fn rows_of(task: usize, tasks: usize, rows: u64) -> Range<u64> {
-    let part_rows = rows.div_ceil(tasks as u64).next_multiple_of(BLOCK_ROWS as u64);
-    rows.min(task as u64 * part_rows)..rows.min((task as u64 + 1) * part_rows)
-}
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::progress::Silent;
+use crate::matrix::file::{Expected, MatrixFile};
+use crate::matrix::hash::{BLOCK_ROWS, Digest};
+use crate::matrix::staged::{self, Staged};
+use crate::matrix::{Format, MANIFEST, Matrix, beside};
+use crate::series::Series;
+use crate::storage;
+use crate::value::Type;
 
 pub fn path(folder: &Path, task: usize) -> PathBuf {
     folder.join(format!("part-{task:05}.parquet"))
@@ -37,6 +44,115 @@ pub fn earlier(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The manifest goes first, so that no mixture of parts ever has one.
 pub fn clear(folder: &Path) -> Result<()> {
-    let mut paths = [beside(folder, MANIFEST)].into_iter().chain(earlier(folder)?);
-    paths.try_for_each(|path| storage::remove(&path).doing(|| format!("remove {}", path.display())))
+    remove_all([beside(folder, MANIFEST)].into_iter().chain(earlier(folder)?))
+}
+
+fn remove_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+    paths.into_iter().try_for_each(|path| storage::remove(&path).doing(|| format!("remove {}", path.display())))
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&std::fs::File) -> io::Result<u64>) -> Result<()> {
+    staged::clear_leftovers(path);
+    let file = Staged::new(path)?;
+    file.fill_large(write)?;
+    staged::commit([file])
+}
+
+/// The drafts of one build.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Drafts {
+    folder: PathBuf,
+    /// It starts their names, so that a task that outlives another build cannot replace one.
+    token: String,
+}
+
+impl Drafts {
+    pub fn beside(out: &Path) -> Drafts {
+        let out = storage::anchored(out);
+        let mut name = std::ffi::OsString::from(".");
+        name.push(out.file_name().unwrap_or_default());
+        let token = format!("{:x}", RandomState::new().hash_one(&out));
+        Drafts { folder: beside(&out.with_file_name(name), "drafts"), token }
+    }
+
+    /// Removes their folder, with what any build left in it.
+    pub fn remove(&self) -> Result<()> {
+        let removing = || format!("remove {}", self.folder.display());
+        remove_all(storage::children(&self.folder).doing(removing)?)?;
+        storage::remove_empty_folder(&self.folder).doing(removing)
+    }
+
+    pub fn make_folder(&self) -> Result<()> {
+        storage::make_folder(&self.folder).doing(|| format!("write into {}", self.folder.display()))
+    }
+
+    fn draft(&self, task: usize) -> PathBuf {
+        self.folder.join(format!("{}-{task}.parquet", self.token))
+    }
+
+    /// It has the first rows of a draft, as many as a block of the hash can take from it.
+    fn head(&self, task: usize) -> PathBuf {
+        self.folder.join(format!("{}-{task}-head.parquet", self.token))
+    }
+
+    pub fn write(&self, task: usize, matrix: &Matrix) -> Result<()> {
+        let write = |path: PathBuf, matrix: &Matrix| {
+            write_file(&path, |file| matrix.hashing().write(Format::Parquet, file, &Silent))
+        };
+        if task > 0 && matrix.rows() > 0 {
+            let columns = matrix.columns.iter().map(|series| series.part(0..matrix.rows().min(BLOCK_ROWS))).collect();
+            write(self.head(task), &Matrix { names: matrix.names.clone(), columns })?;
+        }
+        write(self.draft(task), matrix)
+    }
+}
+
+/// What the tasks need to turn their drafts into parts.
+#[derive(Serialize, Deserialize)]
+pub struct Publication {
+    pub folder: PathBuf,
+    /// For each task.
+    pub rows: Vec<u64>,
+    pub names: Vec<String>,
+    pub types: Vec<Type>,
+}
+
+impl Publication {
+    /// Gives the hashes of the blocks that start in the task's part, for each column.
+    pub fn publish(&self, drafts: &Drafts, task: usize) -> Result<Vec<Vec<Digest>>> {
+        let all_rows: u64 = self.rows.iter().sum();
+        // A matrix with no rows still has a part, which tells its columns.
+        if self.rows[task] > 0 || (all_rows == 0 && task == 0) {
+            let draft = drafts.draft(task);
+            let copy =
+                |mut file: &std::fs::File| io::copy(&mut storage::open(&draft, &storage::stat(&draft)?)?, &mut file);
+            write_file(&path(&self.folder, task), copy)?;
+        }
+
+        let first_row: u64 = self.rows[..task].iter().sum();
+        let next_block = |row: u64| row.next_multiple_of(BLOCK_ROWS as u64).min(all_rows);
+        let hashed = next_block(first_row)..next_block(first_row + self.rows[task]);
+        let mut pieces: Vec<Vec<Series>> = vec![Vec::new(); self.types.len()];
+        let mut start = first_row;
+        for (other, rows) in self.rows.iter().enumerate().skip(task) {
+            let within = |row: u64| (row.clamp(start, start + rows) - start) as usize;
+            let wanted = within(hashed.start)..within(hashed.end);
+            if !wanted.is_empty() {
+                let path = if other == task { drafts.draft(task) } else { drafts.head(other) };
+                pieces.iter_mut().zip(self.read(&path, wanted)?).for_each(|(pieces, series)| pieces.push(series));
+            }
+            start += rows;
+        }
+        let columns = self.types.iter().zip(&pieces).map(|(ty, pieces)| Series::concat(ty, pieces)).collect();
+        Ok(Matrix { names: self.names.clone(), columns }.hashing().block_hashes())
+    }
+
+    fn read(&self, path: &Path, rows: Range<usize>) -> Result<Vec<Series>> {
+        let columns = self.names.iter().cloned().zip(self.types.iter().cloned()).collect();
+        let matrix = MatrixFile::open(path)?.read(&Expected { columns, verbatim: true }, &Silent)?.matrix;
+        if matrix.rows() < rows.end || matrix.columns.iter().map(|series| &series.ty).ne(&self.types) {
+            return Err(Diagnostic::new(format!("{} is not what its task wrote", path.display())).into());
+        }
+        Ok(matrix.columns.iter().map(|series| series.part(rows.clone())).collect())
+    }
 }

@@ -3,12 +3,14 @@
 //! Row functions, filters, merges and table lookups need no rows but those. What needs all the rows of a key is a
 //! [`KeyedStage`], and the stages of one level of the plan make a round. A round is two steps: *by time*, each task
 //! computes the stages' inputs and sends them by key; and *by key*, it answers its keys. A task remembers nothing from
-//! one step to the next, so it sends itself the columns that it cannot compute again.
+//! one step to the next, so it reads its rows again, and sends itself the columns that it cannot read or compute.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::exchange::Exchange;
 use super::keyed_stage::KeyedStage;
+use super::layout::Layout;
+use super::survey::SourceSummary;
 use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
 use crate::engine::values::{NodeValue, NodeValues, RowSet};
@@ -22,7 +24,7 @@ pub struct Rounds<'a> {
     wanted: Vec<Wanted>,
     /// For each round.
     stages: Vec<Vec<KeyedStage<'a>>>,
-    /// The columns that a task cannot compute, since they are read from logs or come from stages. Each has the first
+    /// The columns that a task cannot compute, since they are of logs that were sent or come from stages. Each has the first
     /// round whose step by time has it.
     arrivals: BTreeMap<Id, usize>,
     settings: Settings,
@@ -36,12 +38,11 @@ fn tag(id: Id) -> String {
 }
 
 impl<'a> Rounds<'a> {
-    /// A source that is not `is_log` is a table, which every task has whole.
     pub fn new(
         graph: &'a Graph,
         wanted: Vec<Wanted>,
-        is_log: impl Fn(usize) -> bool,
-        tasks: usize,
+        sources: &[SourceSummary],
+        layout: &Layout,
         settings: Settings,
     ) -> Rounds<'a> {
         let needed = graph.closure(Wanted::roots(&wanted), |_| true);
@@ -53,9 +54,13 @@ impl<'a> Rounds<'a> {
             barriers_by_round.resize(barriers_by_round.len().max(level), Vec::new());
             barriers_by_round[level - 1].push(*id);
         }
-        let stages: Vec<Vec<KeyedStage<'a>>> =
-            barriers_by_round.iter().map(|barriers| KeyedStage::all(graph, barriers, &needed, tasks)).collect();
-        let scans = needed.iter().filter(|id| graph.scanned(**id).is_some_and(|(source, _)| is_log(source)));
+        let stages: Vec<Vec<KeyedStage<'a>>> = barriers_by_round
+            .iter()
+            .map(|barriers| KeyedStage::all(graph, barriers, &needed, sources, layout.tasks()))
+            .collect();
+        let scans = needed
+            .iter()
+            .filter(|id| graph.scanned(**id).is_some_and(|(source, _)| layout.deliveries[source].is_sent()));
         let results = stages.iter().flatten().flat_map(|stage| &stage.results);
         let arrivals = scans.chain(results).map(|id| (*id, levels[id.index()])).collect();
         Rounds { graph, wanted, stages, arrivals, settings }
@@ -103,10 +108,25 @@ impl<'a> Rounds<'a> {
         self.read_from(round).into_iter().filter(arrived_earlier).collect()
     }
 
-    /// The sources whose rows a round or any later one reads.
-    pub fn sources(&self, round: usize) -> Vec<usize> {
+    /// What a step by time computes, once it has its answers.
+    fn roots(&self, round: usize) -> Vec<Id> {
+        let Some(stages) = self.stages.get(round) else { return Wanted::roots(&self.wanted) };
+        stages.iter().flat_map(KeyedStage::inputs).chain(self.kept_for(round + 1)).collect()
+    }
+
+    fn sources_among(&self, nodes: BTreeSet<Id>) -> Vec<usize> {
         let source = |id: Id| if let Op::Source(source) = self.graph[id].op { Some(source) } else { None };
-        self.read_from(round).into_iter().filter_map(source).collect()
+        nodes.into_iter().filter_map(source).collect()
+    }
+
+    /// The sources whose rows a round reads.
+    pub fn sources_in(&self, round: usize) -> Vec<usize> {
+        self.sources_among(self.closure([self.asked_with(round), self.roots(round)].concat(), round))
+    }
+
+    /// The same for a round or any later one.
+    pub fn sources_from(&self, round: usize) -> Vec<usize> {
+        self.sources_among(self.read_from(round))
     }
 
     /// Computes some nodes, and the row sets of all that they come from, so that an error can name any row.
@@ -139,18 +159,12 @@ impl<'a> Rounds<'a> {
         Ok(received)
     }
 
-    /// A round's first step. If no round is left, it gives the task's rows of the wanted columns. Only in the first
-    /// round do the logs have their fields.
+    /// A round's first step. If no round is left, it gives the task's rows of the wanted columns.
     pub fn step_by_time(&self, round: usize, logs: &[LogData], exchange: &mut Exchange) -> Result<Option<Vec<Series>>> {
         let received = self.receive(round, logs, exchange)?;
-        let Some(stages) = self.stages.get(round) else {
-            let values = self.compute(&received, logs, Wanted::roots(&self.wanted), round)?;
-            return values.finished(&self.wanted).map(Some);
-        };
-        let kept = self.kept_for(round + 1);
-        let roots = stages.iter().flat_map(KeyedStage::inputs).chain(kept.iter().copied()).collect();
-        let values = self.compute(&received, logs, roots, round)?;
-        for id in kept {
+        let values = self.compute(&received, logs, self.roots(round), round)?;
+        let Some(stages) = self.stages.get(round) else { return values.finished(&self.wanted).map(Some) };
+        for id in self.kept_for(round + 1) {
             let series = received.get(&id).unwrap_or_else(|| values.series(id));
             exchange.keep(&tag(id), vec![series.clone()]);
         }

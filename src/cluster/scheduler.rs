@@ -6,13 +6,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::exchange::Channel;
+use super::splits::FieldSearch;
 use super::wire::serialize_as_array;
 use super::{Step, TaskContext, TaskRequest, Work};
 use crate::base::diagnostic::{Diagnostic, Doing, Error, Result};
 use crate::manifest::VERSIONS;
-use crate::source::files::DataFile;
-use crate::spec::Source;
-use crate::storage;
+use crate::source::format::Spellings;
 
 /// What runs the steps. It gets a line of JSON for each, and answers with a line that lists the tasks' reports.
 pub struct Scheduler<'a> {
@@ -47,6 +46,35 @@ pub struct StepResult<R> {
     pub reports: Vec<R>,
 }
 
+/// What a scheduler is told of a step, beside its tasks' request.
+struct StepFacts {
+    /// For its logs.
+    name: String,
+    /// Whether a later step may read its output.
+    is_read: bool,
+    /// Whether all earlier outputs can go once it is done.
+    is_last_use: bool,
+}
+
+impl Step {
+    fn facts(&self) -> StepFacts {
+        let facts = |name: &str, is_read: bool| StepFacts { name: name.into(), is_read, is_last_use: false };
+        match self {
+            Step::FindEnds { .. } => facts("find ends", false),
+            Step::Scan { .. } => facts("scan", true),
+            Step::Rejects(_) => facts("rejects", false),
+            Step::Dedup => facts("dedup", true),
+            Step::Spread => facts("spread", true),
+            Step::Thin => facts("thin", true),
+            Step::HandOver { .. } => facts("hand over", true),
+            Step::Fold => facts("fold", false),
+            Step::ByTime(round) => StepFacts { is_last_use: true, ..facts(&format!("by time {round}"), true) },
+            Step::ByKey(round) => facts(&format!("by key {round}"), true),
+            Step::Publish(_) => facts("publish", false),
+        }
+    }
+}
+
 impl Scheduler<'_> {
     /// Runs a step of the build. It fails with the first task that reports a mistake.
     pub(super) fn step<R: DeserializeOwned>(
@@ -55,34 +83,42 @@ impl Scheduler<'_> {
         step: Step,
         inputs: &[StepOutput],
     ) -> Result<StepResult<R>> {
-        let is_last_use = match step {
-            Step::Scan { .. } | Step::Rejects(_) | Step::ByKey(_) => false,
-            Step::Dedup | Step::ByTime(_) | Step::Rebalance(_) | Step::Write(..) => true,
-        };
+        self.attempt(context, step, inputs)?
+    }
+
+    /// The same, with a task's mistake as the inner error and a failure of the scheduler as the outer.
+    pub(super) fn attempt<R: DeserializeOwned>(
+        &mut self,
+        context: &TaskContext,
+        step: Step,
+        inputs: &[StepOutput],
+    ) -> Result<Result<StepResult<R>>> {
         let tasks = if matches!(step, Step::Rejects(_)) { 1 } else { self.tasks };
-        self.run(tasks, Work::Build(context.clone().into(), step), inputs, is_last_use)
+        self.run(step.facts(), tasks, Work::Build(context.clone().into(), step), inputs)
     }
 
-    /// The fields of each of some JSON Lines files.
-    pub(super) fn fields(&mut self, source: &Source, files: &[&DataFile]) -> Result<Vec<Vec<String>>> {
-        let work = Work::Fields {
-            paths: files.iter().map(|file| storage::anchored(&file.path)).collect(),
-            encoding: source.reading.encoding.map(|encoding| encoding.name().into()),
-            skip_rows: source.reading.skip_rows,
-        };
-        Ok(self.run::<Vec<_>>(self.tasks.min(files.len()), work, &[], false)?.reports.concat())
+    /// Gives the result of each.
+    pub(super) fn search_fields(&mut self, searches: Vec<FieldSearch>) -> Result<Vec<Spellings>> {
+        let facts = StepFacts { name: "fields".into(), is_read: false, is_last_use: false };
+        let found = self.run::<Vec<_>>(facts, self.tasks.min(searches.len()), Work::Fields(searches), &[])??;
+        Ok(found.reports.into_iter().flatten().collect())
     }
 
-    /// With `is_last_use`, all earlier outputs can go once the step is done.
     fn run<R: DeserializeOwned>(
         &mut self,
+        facts: StepFacts,
         tasks: usize,
         work: Work,
         inputs: &[StepOutput],
-        is_last_use: bool,
-    ) -> Result<StepResult<R>> {
-        let task_request = json!(TaskRequest { versions: VERSIONS.clone(), tasks, work }).to_string();
-        let request = json!({ "order": task_request, "tasks": tasks, "inputs": inputs, "is_last_use": is_last_use });
+    ) -> Result<Result<StepResult<R>>> {
+        let request = json!({
+            "order": json!(TaskRequest { versions: VERSIONS.clone(), tasks, work }).to_string(),
+            "name": facts.name,
+            "tasks": tasks,
+            "inputs": inputs,
+            "is_read": facts.is_read,
+            "is_last_use": facts.is_last_use,
+        });
         let talking = || "talk to the scheduler".to_string();
         writeln!(self.requests, "{request}").and_then(|()| self.requests.flush()).doing(talking)?;
         let mut answer = String::new();
@@ -90,6 +126,6 @@ impl Scheduler<'_> {
         let reports: Vec<Result<R, Vec<Diagnostic>>> = serde_json::from_str(&answer).doing(talking)?;
         let id = StepId(self.steps);
         self.steps += 1;
-        Ok(StepResult { id, reports: reports.into_iter().collect::<Result<_, _>>().map_err(Error)? })
+        Ok(reports.into_iter().collect::<Result<_, _>>().map(|reports| StepResult { id, reports }).map_err(Error))
     }
 }

@@ -6,22 +6,24 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value as Json, json};
 
 use super::exchange::{Channel, Exchange};
-use super::{RoundReport, Step, TaskContext, TaskRequest, Work, parts, plan_rounds, wire};
+use super::layout::Delivery;
+use super::read::SpanLog;
+use super::spans::Spans;
+use super::splits::{self, FieldSearch, FileStretch};
+use super::{FoldReport, Step, TaskContext, TaskRequest, Work, plan_rounds, wire};
 use crate::base::diagnostic::{Diagnostic, Doing, Result, Span};
 use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::manifest::{VERSIONS, Versions};
 use crate::matrix::staged::{self, Staged};
-use crate::matrix::{Format, Matrix};
 use crate::plan::Plan;
-use crate::source::{Catalog, Log, Reader, Ties};
+use crate::resolve::Cut;
+use crate::series::Series;
+use crate::source::{Catalog, Log, Pass, Reader, SourceRows};
 use crate::spec::document::{self, Base};
 use crate::workflow::folded::Folded;
 use crate::workflow::stats::MatrixStats;
 use crate::workflow::{Job, Request};
-
-/// The tag of the matrix's rows.
-const MATRIX: &str = "matrix";
 
 fn reading() -> String {
     "read the task's input".into()
@@ -54,9 +56,9 @@ type Report = Result<Json>;
 fn run_request(task: usize, request: TaskRequest, input: &mut impl BufRead, out: &mut impl Write) -> Result<Report> {
     let TaskRequest { tasks, work, .. } = request;
     match work {
-        Work::Fields { paths, encoding, skip_rows } => {
-            let own = &paths[task * paths.len() / tasks..(task + 1) * paths.len() / tasks];
-            Ok(super::splits::fields_of(own, encoding.as_deref(), skip_rows).map(|fields| json!(fields)))
+        Work::Fields(searches) => {
+            let found: Result<Vec<_>> = splits::share(&searches, task, tasks).iter().map(FieldSearch::run).collect();
+            Ok(found.map(|found| json!(found)))
         }
         Work::Build(context, step) => {
             let spec = Span::whole("the resolved spec", &context.spec);
@@ -95,27 +97,62 @@ struct BuildTask<'a> {
     exchange: &'a mut Exchange,
 }
 
-impl BuildTask<'_> {
+impl<'a> BuildTask<'a> {
     fn plan(&self) -> Result<Plan> {
         self.job.plan(&Vec::from_iter(self.context.sources.iter().map(|known| known.log())))
     }
 
     fn run(mut self, step: Step) -> Report {
+        let Exchange { task, tasks, .. } = *self.exchange;
         match step {
-            Step::Scan { source, listing, splits, pass } => {
+            Step::FindEnds { source, chunks } => {
                 let job = &self.job;
-                let split = &splits[self.exchange.task];
-                let catalog = job.catalogs[source].open_split(&job.spec.sources[source], &job.root, split, &listing)?;
-                let reader = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of);
-                Ok(json!(reader.scan_split(&pass, self.exchange)?))
+                let listing = &self.context.catalogs[source].listing;
+                let own = splits::share(&chunks, task, tasks);
+                Ok(json!(job.catalogs[source].find_ends(&job.spec.sources[source], &job.root, listing, own)?))
             }
+            Step::Scan { source, pass } => self.scan(source, &pass),
             Step::Rejects(path) => self.write_rejects(&path),
             Step::Dedup => self.dedup(),
+            Step::Spread => self.spread(),
+            Step::Thin => self.thin(),
+            Step::HandOver { most_rows } => {
+                let plan = self.plan()?;
+                Ok(json!(Spans::new(&self.job, &plan, &self.context.layout).hand_over(most_rows, self.exchange)))
+            }
+            Step::Fold => self.fold(),
             Step::ByTime(round) => self.step_by_time(round),
-            Step::ByKey(round) => self.step_by_key(round),
-            Step::Rebalance(counts) => self.rebalance(&counts),
-            Step::Write(folder, rows) => self.write_part(&folder, rows),
+            Step::ByKey(round) => {
+                let plan = self.plan()?;
+                let bounds = &self.context.layout.bounds;
+                plan_rounds(&self.job, &plan, self.context).step_by_key(round, bounds, self.exchange)?;
+                Ok(Json::Null)
+            }
+            Step::Publish(publication) => Ok(json!(publication.publish(&self.context.drafts, task)?)),
         }
+    }
+
+    fn own_split(&self, source: usize) -> &'a [FileStretch] {
+        splits::split(&self.context.catalogs[source].stretches, self.exchange.task, self.exchange.tasks)
+    }
+
+    fn open(&self, source: usize, stretches: &[FileStretch]) -> Result<Catalog> {
+        let job = &self.job;
+        let listing = &self.context.catalogs[source].listing;
+        job.catalogs[source].open_stretches(&job.spec.sources[source], &job.root, listing, stretches)
+    }
+
+    fn scan(&mut self, source: usize, pass: &Pass) -> Report {
+        let split = self.own_split(source);
+        let catalog = self.open(source, split)?;
+        Ok(json!(self.job.reader_of(source, &catalog).scan_split(pass, split, self.exchange)?))
+    }
+
+    /// For a source that is surveyed.
+    fn read_again(&self, source: usize, stretches: &[FileStretch]) -> Result<SourceRows> {
+        let mut catalog = self.open(source, stretches)?;
+        catalog.files.iter_mut().for_each(|opened| opened.needs_digest = false);
+        self.job.reader_of(source, &catalog).read_stretches(&self.context.sources[source])
     }
 
     fn write_rejects(&mut self, path: &Path) -> Report {
@@ -132,97 +169,126 @@ impl BuildTask<'_> {
 
     fn dedup(&mut self) -> Report {
         let mut reports = Vec::new();
-        for (source, known) in self.context.sources.iter().enumerate() {
-            reports.push(self.job.reader(source).dedup_partition(known, &self.context.bounds, self.exchange)?);
+        for (source, summary) in self.context.sources.iter().enumerate() {
+            reports.push(self.job.reader(source).dedup_partition(summary, &self.context.layout, self.exchange)?);
         }
         Ok(json!(reports))
     }
 
-    fn step_by_time(&mut self, round: usize) -> Report {
-        let plan = self.plan()?;
-        let rounds = plan_rounds(&self.job, &plan, self.exchange.tasks);
-        let read_now = rounds.sources(round);
-        let read_later = if round < rounds.count() { rounds.sources(round + 1) } else { Vec::new() };
-        let mut logs = Vec::new();
-        let mut report = RoundReport { ties: Vec::new(), stats: None };
-        for source in 0..self.job.spec.sources.len() {
-            let (log, ties) = self.take_source(source, round, read_now.contains(&source))?;
-            if self.is_log(source) && read_later.contains(&source) {
-                self.job.reader(source).keep_origins(&log, self.exchange);
+    fn spread(&mut self) -> Report {
+        let layout = &self.context.layout;
+        for (source, summary) in self.context.sources.iter().enumerate() {
+            if layout.deliveries[source] == Delivery::Spread {
+                let rows = self.read_again(source, self.own_split(source))?;
+                self.job.reader(source).send_to_spans(&rows, &summary.schema, layout, self.exchange)?;
             }
+        }
+        Ok(Json::Null)
+    }
+
+    /// All of a table, or the task's rows of a log.
+    fn read_source(&mut self, source: usize) -> Result<SpanLog> {
+        let task = self.exchange.task;
+        let layout = &self.context.layout;
+        let summary = &self.context.sources[source];
+        let reader = self.job.reader(source);
+        let rows = match layout.deliveries[source] {
+            Delivery::Whole => return Ok(SpanLog { log: read_table(&self.job, &reader)?, ties: None }),
+            Delivery::Reread => {
+                let stretches = self.context.catalogs[source].stretches.iter().zip(&summary.stretch_times);
+                let needed = stretches.filter(|(_, times)| layout.readers(source, (*times).clone()).contains(&task));
+                self.read_again(source, &Vec::from_iter(needed.map(|(stretch, _)| stretch.clone())))?
+            }
+            Delivery::Spread | Delivery::Linked => reader.take_sent_rows(summary, self.exchange)?,
+        };
+        reader.span_log(rows, summary, layout, task)
+    }
+
+    /// A log for each source, which has no rows unless it `is_read`.
+    fn read_sources(&mut self, is_read: impl Fn(usize) -> bool) -> Result<(Vec<Log>, FoldReport)> {
+        let mut logs = Vec::new();
+        let mut report = FoldReport::default();
+        for (source, summary) in self.context.sources.iter().enumerate() {
+            let SpanLog { log, ties } =
+                if is_read(source) { self.read_source(source)? } else { SpanLog { log: summary.log(), ties: None } };
             logs.push(log);
             report.ties.push(ties);
         }
-        if let Some(columns) = rounds.step_by_time(round, &Log::data_of(&logs), self.exchange)? {
-            let folded = Folded::new(&plan, columns);
-            self.exchange.keep(MATRIX, folded.matrix.columns.clone());
-            report.stats = Some(MatrixStats::new(&plan, &logs, &folded));
+        Ok((logs, report))
+    }
+
+    fn thin(&mut self) -> Report {
+        if self.exchange.task + 1 < self.exchange.tasks {
+            let plan = self.plan()?;
+            let layout = &self.context.layout;
+            let behind_pasts = Spans::new(&self.job, &plan, layout).sources_behind_pasts();
+            let (mut logs, _) = self.read_sources(|source| behind_pasts.contains(&source))?;
+            Spans::new(&self.job, &plan, layout)
+                .thin(logs.iter_mut().map(Log::take_columns).collect(), self.exchange)?;
         }
+        Ok(Json::Null)
+    }
+
+    fn fold(&mut self) -> Report {
+        let span = self.context.layout.span(self.exchange.task);
+        let cut = self.job.cut;
+        let since = [cut.since, Some(span.start).filter(|start| *start > i64::MIN)].into_iter().flatten().max();
+        let until = [cut.until, Some(span.end).filter(|end| *end < i64::MAX)].into_iter().flatten().min();
+        self.job.cut = Cut { since, until, ..cut };
+        let plan = self.plan()?;
+        let (mut logs, mut report) = self.read_sources(|_| true)?;
+        let spans = Spans::new(&self.job, &plan, &self.context.layout);
+        let columns = spans.fold(logs.iter_mut().map(Log::take_columns).collect(), self.exchange)?;
+        report.stats = Some(self.write_draft(&plan, &logs, columns)?);
         Ok(json!(report))
     }
 
-    fn is_log(&self, source: usize) -> bool {
-        self.job.spec.sources[source].timing.is_some()
-    }
-
-    /// What a round has of a source. A log has its columns in the first round, and only its origins afterwards.
-    fn take_source(&mut self, source: usize, round: usize, is_read: bool) -> Result<(Log, Option<Ties>)> {
-        let known = &self.context.sources[source];
-        let reader = self.job.reader(source);
-        if self.is_log(source) && round == 0 {
-            return reader.sort_span(known, self.exchange);
-        }
-        let log = if !is_read {
-            known.log()
-        } else if self.is_log(source) {
-            reader.take_origins(known, self.exchange)
-        } else {
-            self.read_table(source)?
-        };
-        Ok((log, None))
-    }
-
-    fn read_table(&self, source: usize) -> Result<Log> {
-        let job = &self.job;
-        let catalog = Catalog::open(&job.spec.sources[source], &job.root)?;
-        let log = Reader::new(&job.spec, source, &catalog, &job.needs[source], job.cut.as_of).read(&Silent)?;
-        log.error.clone().map_or(Ok(log), Err)
-    }
-
-    fn step_by_key(&mut self, round: usize) -> Report {
+    /// A log that was sent has its columns in the first round, and only its origins afterwards. Any other source is read
+    /// in each round that needs it.
+    fn step_by_time(&mut self, round: usize) -> Report {
         let plan = self.plan()?;
-        plan_rounds(&self.job, &plan, self.exchange.tasks).step_by_key(round, &self.context.bounds, self.exchange)?;
-        Ok(Json::Null)
+        let context = self.context;
+        let rounds = plan_rounds(&self.job, &plan, context);
+        let is_sent = |source: usize| context.layout.deliveries[source].is_sent();
+        let mut read_now = rounds.sources_in(round);
+        read_now.retain(|source| !is_sent(*source));
+        if round == 0 {
+            // Conflicts and ties are found only by reading.
+            let is_checked = |source: usize| {
+                !self.job.spec.sources[source].id.is_empty() || context.catalogs[source].version.is_some()
+            };
+            let logs =
+                (0..context.sources.len()).filter(|source| context.layout.deliveries[*source] != Delivery::Whole);
+            read_now.extend(logs.filter(|source| is_sent(*source) || is_checked(*source)));
+        }
+        let (mut logs, mut report) = self.read_sources(|source| read_now.contains(&source))?;
+        if round > 0 {
+            for source in rounds.sources_from(round).into_iter().filter(|source| is_sent(*source)) {
+                logs[source] = self.job.reader(source).take_origins(&context.sources[source], self.exchange);
+            }
+        }
+        if round < rounds.count() {
+            for source in rounds.sources_from(round + 1).into_iter().filter(|source| is_sent(*source)) {
+                self.job.reader(source).keep_origins(&logs[source], self.exchange);
+            }
+        }
+        if let Some(columns) = rounds.step_by_time(round, &Log::data_of(&logs), self.exchange)? {
+            report.stats = Some(self.write_draft(&plan, &logs, columns)?);
+        }
+        report.has_kept = self.exchange.outbox.iter().any(|message| message.channel == Channel::Kept);
+        Ok(json!(report))
     }
 
-    /// `counts` has the rows of the matrix that each task holds.
-    fn rebalance(&mut self, counts: &[u64]) -> Report {
-        let Exchange { task, tasks, .. } = *self.exchange;
-        let columns = self.exchange.take(MATRIX);
-        let all_rows = counts.iter().sum();
-        let first_row: u64 = counts[..task].iter().sum();
-        let own_row = |row: u64| row.saturating_sub(first_row).min(counts[task]) as usize;
-        for to in 0..tasks {
-            let part = parts::rows_of(to, tasks, all_rows);
-            self.exchange.send(to, MATRIX, &columns, own_row(part.start)..own_row(part.end));
-        }
-        Ok(Json::Null)
+    fn write_draft(&self, plan: &Plan, logs: &[Log], columns: Vec<Series>) -> Result<MatrixStats> {
+        let folded = Folded::new(plan, columns);
+        self.context.drafts.write(self.exchange.task, &folded.matrix)?;
+        Ok(MatrixStats::new(plan, logs, &folded))
     }
+}
 
-    /// Reports the hashes of its part's blocks, for each column.
-    fn write_part(&mut self, folder: &Path, all_rows: u64) -> Report {
-        let Exchange { task, tasks, .. } = *self.exchange;
-        if task > 0 && parts::rows_of(task, tasks, all_rows).is_empty() {
-            return Ok(json!([]));
-        }
-        let names = self.plan()?.outputs.into_iter().map(|output| output.name).collect();
-        let matrix = Matrix { names, columns: self.exchange.take(MATRIX) };
-        let hashing = matrix.hashing();
-        let path = parts::path(folder, task);
-        staged::clear_leftovers(&path);
-        let file = Staged::new(&path)?;
-        file.fill(|file| hashing.write(Format::Parquet, file, &Silent))?;
-        staged::commit([file])?;
-        Ok(json!(hashing.block_hashes()))
-    }
+/// `reader` has no files.
+fn read_table(job: &Job, reader: &Reader<'_>) -> Result<Log> {
+    let catalog = Catalog::open(reader.source, &job.root)?;
+    let log = job.reader_of(reader.index, &catalog).read(&Silent)?;
+    log.error.clone().map_or(Ok(log), Err)
 }

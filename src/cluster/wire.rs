@@ -13,13 +13,15 @@ use arrow_schema::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use super::exchange::{Channel, Exchange, FrameId, Message};
+use super::narrow::{self, Packed, Packing};
 use crate::base::diagnostic::Span;
-use crate::matrix::exact;
-use crate::series::{BLOCK_ROWS, Series};
+use crate::series::Series;
+use crate::series::memory_pool::MemoryPool;
+use crate::source::intern::SharedDictionary;
 use crate::value::{Column, Fault, FaultKind, Type};
 
-/// A message is cut into frames of about this size.
-const FRAME_BYTES: usize = 4 << 20;
+/// A message is cut into frames of about this size before they are packed. Each has its own dictionaries.
+const FRAME_BYTES: usize = 32 << 20;
 /// Where a [`BodyHeader`] stands in the metadata of the stream's schema.
 const HEADER_KEY: &str = "backfold";
 
@@ -47,9 +49,14 @@ pub struct TaskFrame {
 struct BodyHeader {
     tag: String,
     from: FrameId,
-    types: Vec<Type>,
-    /// For each column.
-    faults: Vec<Vec<SentFault>>,
+    columns: Vec<ColumnHeader>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ColumnHeader {
+    ty: Type,
+    packing: Packing,
+    faults: Vec<SentFault>,
 }
 
 #[derive(Deserialize)]
@@ -100,20 +107,22 @@ pub fn read_frame(input: &mut impl BufRead) -> io::Result<Option<TaskFrame>> {
 }
 
 fn encode_body(tag: &str, from: FrameId, columns: Vec<Column>, spec: &Span) -> Result<Vec<u8>, ArrowError> {
-    let faults_of =
-        |column: &Column| column.faults.iter().map(|(row, fault)| SentFault::new(*row, fault, spec)).collect();
-    let header = BodyHeader {
-        tag: tag.into(),
-        from,
-        types: columns.iter().map(|column| column.ty.clone()).collect(),
-        faults: columns.iter().map(faults_of).collect(),
-    };
-    let arrays = columns.into_iter().map(|column| ("", exact::to_array(column)));
+    let mut header = BodyHeader { tag: tag.into(), from, columns: Vec::new() };
+    let mut arrays = Vec::new();
+    for column in columns {
+        let ty = column.ty.clone();
+        let faults = column.faults.iter().map(|(row, fault)| SentFault::new(*row, fault, spec)).collect();
+        let Packed { array, packing } = narrow::pack(column);
+        header.columns.push(ColumnHeader { ty, packing, faults });
+        arrays.push(("", array));
+    }
     let batch = RecordBatch::try_from_iter(arrays)?;
     let metadata = [(HEADER_KEY.to_string(), serde_json::json!(header).to_string())];
     let schema = batch.schema().as_ref().clone().with_metadata(metadata);
     // A scheduler copies each frame many times.
-    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::ZSTD))?;
+    let options = IpcWriteOptions::default()
+        .try_with_compression(Some(CompressionType::ZSTD))?
+        .try_with_compression_level(Some(1))?;
     let mut writer = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
     writer.write(&batch)?;
     writer.into_inner()
@@ -124,7 +133,7 @@ pub fn write_outbox(exchange: Exchange, spec: &Span, out: &mut impl Write) -> io
     let mut frame = FrameId { sender: exchange.task, sequence: 0 };
     for Message { channel, to, tag, columns, rows } in exchange.outbox {
         let row_bytes: usize = columns.iter().map(|series| series.bytes() / series.len().max(1) + 8).sum();
-        let frame_rows = (FRAME_BYTES / row_bytes).clamp(1, BLOCK_ROWS);
+        let frame_rows = (FRAME_BYTES / row_bytes).min(MemoryPool::current().fitting(2 * row_bytes)).max(1);
         // A message with no rows still takes a frame, which tells its types.
         for start in (rows.start..rows.end.max(rows.start + 1)).step_by(frame_rows) {
             let slices = columns.iter().map(|series| series.slice(start..rows.end.min(start + frame_rows))).collect();
@@ -136,19 +145,23 @@ pub fn write_outbox(exchange: Exchange, spec: &Span, out: &mut impl Write) -> io
     Ok(())
 }
 
+/// The frames' strings come to share one dictionary, so that only codes move from here on.
 pub fn read_inbox(input: &mut impl BufRead, spec: &Span, exchange: &mut Exchange) -> io::Result<()> {
+    let dictionary = SharedDictionary::default();
+    let room = MemoryPool::current().for_interning().into();
     while let Some(TaskFrame { body, .. }) = read_frame(input)? {
         let mut batches = StreamReader::try_new(&body[..], None).map_err(io::Error::other)?;
         let header: BodyHeader =
             serde_json::from_str(batches.schema().metadata().get(HEADER_KEY).map_or("", String::as_str))?;
         let batch = batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)?;
-        let mut columns = Vec::with_capacity(header.types.len());
-        for ((ty, faults), array) in header.types.iter().zip(header.faults).zip(batch.columns()) {
+        let mut columns = Vec::with_capacity(header.columns.len());
+        for (ColumnHeader { ty, packing, faults }, array) in header.columns.into_iter().zip(batch.columns()) {
             let faults = faults.into_iter().map(|fault| fault.received(spec)).collect();
-            let column = exact::from_array(ty, array).map_err(io::Error::other)?;
-            columns.push(Series::from(Column { faults, ..column }));
+            let column = narrow::unpack(&ty, Packed { array: array.clone(), packing }).map_err(io::Error::other)?;
+            columns.push(Series::from(dictionary.intern(Column { faults, ..column }, &room)));
         }
         exchange.inbox.entry(header.tag).or_default().insert(header.from, columns);
     }
+    dictionary.finish();
     Ok(())
 }

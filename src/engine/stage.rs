@@ -93,7 +93,7 @@ pub struct Stage<'a> {
 }
 
 /// The columns of a stage: each side's keys, and then the others that its folds read.
-fn column_ids(folds: &[FoldNode<'_>]) -> Sides<Vec<Id>> {
+pub fn column_ids(folds: &[FoldNode<'_>]) -> Sides<Vec<Id>> {
     let first = folds[0].fold;
     columns_read(folds, Sides { events: &first.events.keys, lookups: &first.lookup_keys })
 }

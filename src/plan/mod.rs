@@ -23,7 +23,7 @@ pub use lineage::Section;
 pub use node::{Lateness, Lineage, Recompute, RowsNeeded};
 pub use requests::RequestPath;
 pub use schedule::Runtime;
-pub use view::{Reach, View};
+pub use view::{CALENDAR_SLACK, Reach, View};
 
 use crate::base::diagnostic::Span;
 use crate::expr::Func;

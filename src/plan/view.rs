@@ -1,7 +1,11 @@
 //! The time rule as arithmetic: from an asking instant to the edges of a window.
 
 use crate::spec::{Closed, Window};
+use crate::time::DAY;
 use crate::time::duration::{Calendar, Duration};
+
+/// How far the calendar can move a window's edges, where months are clamped and clocks are set.
+pub const CALENDAR_SLACK: i64 = 3 * DAY;
 
 /// What all the windows of one lookup share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -49,12 +49,30 @@ impl Reader<'_> {
 
     /// The same for rows that follow others, whose `spellings` they are added to.
     pub fn respelled_with(&self, rows: &SourceRows, spellings: &mut KeySpellings) -> Vec<Diagnostic> {
-        let is_number =
-            |text: &&str| trim_fraction(text).trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         for (key, dictionary) in self.key_dictionaries(rows) {
-            spellings.entry(key.clone()).or_default().extend(texts_of(dictionary).filter(is_number).map(String::from));
+            spellings.entry(key.clone()).or_default().extend(whole_numbers(dictionary).map(String::from));
         }
+        self.respelled_among(spellings)
+    }
+
+    pub fn respelled_among(&self, spellings: &KeySpellings) -> Vec<Diagnostic> {
         spellings.iter().filter_map(|(key, texts)| self.respelled(key, texts.iter().map(String::as_str))).collect()
+    }
+
+    /// For a part of a source's rows: any two spellings of one key, and the spellings that come first, to hold against
+    /// those of the other parts.
+    pub fn first_spellings(&self, rows: &SourceRows) -> KeySpellings {
+        const MOST_SPELLINGS: usize = 1000;
+        let first_of = |(key, dictionary): (&String, &Dictionary)| {
+            let mut texts = Vec::from_iter(whole_numbers(dictionary));
+            if texts.len() > MOST_SPELLINGS {
+                texts.select_nth_unstable(MOST_SPELLINGS);
+                texts.truncate(MOST_SPELLINGS);
+            }
+            texts.extend(two_spellings(texts_of(dictionary)).into_iter().flatten());
+            (key.clone(), texts.into_iter().map(String::from).collect())
+        };
+        self.key_dictionaries(rows).map(first_of).collect()
     }
 
     /// A column with too many keys to share one dictionary is an id, and is not looked at.
@@ -77,6 +95,11 @@ pub type KeySpellings = BTreeMap<String, BTreeSet<String>>;
 
 fn texts_of(dictionary: &Dictionary) -> impl Iterator<Item = &str> + Clone {
     (0..dictionary.len()).map(|code| dictionary.value(code))
+}
+
+fn whole_numbers(dictionary: &Dictionary) -> impl Iterator<Item = &str> {
+    let is_number = |text: &&str| trim_fraction(text).trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    texts_of(dictionary).filter(is_number)
 }
 
 /// The first two spellings of the first key that has several, in the order of text.

@@ -18,7 +18,7 @@ use crate::value::Type;
 const MOST_PASSES: usize = 4;
 
 /// One reading of a source, with the types that some evidence calls for.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pass {
     evidence: Vec<Evidence>,
     /// Whether the evidence is only from the first piece.
@@ -29,6 +29,11 @@ impl Pass {
     /// With the types that some evidence calls for, whatever the pass finds.
     pub(super) fn with_types_of(evidence: &[Evidence]) -> Pass {
         Pass { evidence: evidence.into(), is_trial: false }
+    }
+
+    /// The same again, once its types are borne out.
+    pub fn with_settled_types(&self) -> Pass {
+        Pass::with_types_of(&self.evidence)
     }
 }
 

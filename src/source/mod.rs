@@ -5,7 +5,7 @@
 //!    the scan is repeated if its cells call for other types than were guessed (`infer`, `types`).
 //! 3. The batches are joined, repeats are dropped (`dedup/`), and the rows are sorted (`rows`) into a [`Log`].
 //!
-//! A server and a cluster run these steps in their own ways, from `serve/posted.rs` and `cluster/read.rs`.
+//! A server and a cluster run these steps in their own ways, from `serve/posted.rs` and `cluster/survey.rs`.
 //! So does saved state, for what was `added` since an earlier run.
 
 mod added;

@@ -47,6 +47,15 @@ impl SourceRows {
         Field::known(|field| self.field(field).is_some())
     }
 
+    /// Keeps the rows in which a condition is true.
+    pub fn filter(&mut self, stays: &Series) {
+        for series in self.columns.values_mut() {
+            *series = series.filter(stays);
+        }
+        self.origins = self.origins.filter(stays);
+        self.count = self.origins.picks.as_ref().map_or(0, Series::len);
+    }
+
     /// Puts the rows in event order, unless they are. Unless they come `as_read`, their origins break the ties.
     pub fn sort(&mut self, as_read: bool) {
         let Some(times) = self.field(&Field::Time) else { return };

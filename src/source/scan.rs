@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::cells::{Decimals, Decision, Evidence};
+use super::format::stretch::Stretch;
 use super::format::{Opened, Piece, Raw, RawCells, Wanted, journal};
 use super::intern::SharedDictionary;
 use super::rejects::{Reject, Rejects, Spool};
@@ -50,6 +51,8 @@ pub struct ScanOutput {
 pub struct StoredBatch {
     /// By its place in the catalog.
     pub file: usize,
+    /// By its place among those that are read of the file.
+    pub stretch: usize,
     /// As [`Reader::outputs`] lists them.
     pub columns: Vec<Series>,
     pub lines: Lines,
@@ -60,7 +63,7 @@ pub struct StoredBatch {
 
 enum ScanTask {
     Digest,
-    Read(Piece),
+    Read { stretch: usize, piece: Piece },
 }
 
 enum TaskOutput {
@@ -101,8 +104,7 @@ pub fn scan(
     };
     let files = &reader.catalog.files;
     let most_files = if matches!(mode, ScanMode::FirstPiece) { 1 } else { usize::MAX };
-    let is_read =
-        |(file, opened): &(usize, &Opened)| !opened.pieces_to_read.is_empty() && reader.portion(*file).is_read();
+    let is_read = |(file, opened): &(usize, &Opened)| !opened.stretches.is_empty() && reader.portion(*file).is_read();
     let to_read = Vec::from_iter(files.iter().enumerate().take(most_files).filter(is_read));
     par_map(&to_read, |(_, opened)| opened.reopen(reader.source)).into_iter().collect::<Result<()>>()?;
     let tasks = to_read
@@ -132,43 +134,44 @@ pub fn scan(
     Ok(ScanOutput { batches, evidence, digests, has_rows: scan.keeps_rows.into_inner(), spool: scan.spool })
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
     /// A file is cut into pieces only as these are asked for.
-    fn tasks<'f>(
-        &self,
-        opened: &'f Opened,
-        portion: Portion,
-    ) -> impl Iterator<Item = Result<ScanTask>> + Send + use<'f> {
+    fn tasks(&self, opened: &'a Opened, portion: Portion) -> impl Iterator<Item = Result<ScanTask>> + Send + use<'a> {
+        let reading = &self.reader.source.reading;
         let reads_everything = self.mode.reads_everything();
         let types_only = match self.mode {
             ScanMode::StoredTypes => true,
             ScanMode::FirstPiece => !opened.file.is_text(),
             ScanMode::Trial(_) | ScanMode::Whole => false,
         };
-        let pieces = match portion {
-            Portion::From(place) => journal::pieces(&opened.file, Some(place)),
-            Portion::Whole | Portion::Nothing => opened.pieces(&self.reader.source.reading, types_only),
+        let reads_of = move |(place, stretch): (usize, &Stretch)| {
+            let pieces = match portion {
+                Portion::From(place) => journal::pieces(&opened.file, Some(place)),
+                Portion::Whole | Portion::Nothing if types_only => opened.pieces(reading, true),
+                Portion::Whole | Portion::Nothing => opened.pieces_of(stretch, reading),
+            };
+            let pieces = pieces.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+            pieces.map(move |piece| piece.map(|piece| ScanTask::Read { stretch: place, piece }))
         };
-        let pieces = pieces.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-        let start = opened.pieces_to_read.start;
-        let end = if reads_everything { opened.pieces_to_read.end } else { 1 };
-        let needs_digest = reads_everything && start == 0 && !opened.is_growing;
-        let digest = needs_digest.then_some(Ok(ScanTask::Digest));
-        digest.into_iter().chain(pieces.take(end).skip(start).map(|piece| piece.map(ScanTask::Read)))
+        let reads = opened.stretches.iter().enumerate().flat_map(reads_of);
+        let has_digest =
+            opened.needs_digest && !opened.is_growing && opened.stretches.iter().any(Stretch::starts_its_file);
+        let digest = (reads_everything && has_digest).then_some(Ok(ScanTask::Digest));
+        digest.into_iter().chain(reads.take(if reads_everything { usize::MAX } else { 1 }))
     }
 
     fn run(&self, task: ScanTask, file: usize, meter: &dyn Meter) -> Result<TaskOutput> {
         let opened = self.reader.catalog.files[file].readable();
-        let piece = match task {
+        let (stretch, piece) = match task {
             ScanTask::Digest => return Ok(TaskOutput::Digest { file, digest: opened.file.digest()? }),
-            ScanTask::Read(piece) => piece,
+            ScanTask::Read { stretch, piece } => (stretch, piece),
         };
         let weight = opened.weight(&piece);
         let mut batches = Vec::new();
         let depths = Vec::from_iter(self.decisions.iter().map(|decision| decision.how.depth()));
         let wanted = Wanted { keys: &self.reader.keys, depths: &depths };
         opened.decode(piece, wanted, &self.reader.source.reading, |raw| {
-            batches.push(self.store(&raw, file)?);
+            batches.push(self.store(&raw, file, stretch)?);
             Ok(())
         })?;
         meter.advance(weight);
@@ -176,7 +179,7 @@ impl Scan<'_> {
     }
 
     /// Validates a batch, and puts away its rows and its rejects.
-    fn store(&self, raw: &Raw, file: usize) -> Result<StoredBatch> {
+    fn store(&self, raw: &Raw, file: usize, stretch: usize) -> Result<StoredBatch> {
         let opened = &self.reader.catalog.files[file];
         let validator = RowValidator {
             reader: self.reader,
@@ -197,7 +200,15 @@ impl Scan<'_> {
             columns.push(Series::from(dictionary.intern(column, &self.dictionary_room)));
         }
         batch.lines.pack();
-        Ok(StoredBatch { file, columns, lines: batch.lines, counts: batch.counts, rejects, evidence: batch.evidence })
+        Ok(StoredBatch {
+            file,
+            stretch,
+            columns,
+            lines: batch.lines,
+            counts: batch.counts,
+            rejects,
+            evidence: batch.evidence,
+        })
     }
 
     fn still_keeps_rows(&self, evidence: &[Evidence]) -> bool {

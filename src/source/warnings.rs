@@ -230,11 +230,14 @@ impl Reader<'_> {
 
     /// Files keep the order of the rows that share an instant. A Delta table has no order, and compaction moves them.
     pub fn ties(&self, rows: &SourceRows) -> Option<Ties> {
+        self.ties_among(rows.field(&Field::Time)?)
+    }
+
+    pub fn ties_among(&self, times: &Series) -> Option<Ties> {
         let is_delta_table = self.catalog.version.is_some();
         if !is_delta_table || self.source.timing.as_ref()?.order.is_some() {
             return None;
         }
-        let times = rows.field(&Field::Time)?;
         let ties = Marks::find(times, |block| {
             let span = Series::span(block, times.len());
             let times = times.slice(span.start..times.len().min(span.end + 1));

@@ -259,6 +259,10 @@ pub struct Split {
 }
 
 impl Spec {
+    pub fn has_plans(&self) -> bool {
+        self.sources.iter().any(Source::is_planned)
+    }
+
     /// For rows to score: with no labels, and none of what depends on them.
     pub fn remove_labels(&mut self) {
         self.groups.retain(|group| !group.is_label());

@@ -30,9 +30,13 @@ use std::path::{Path, PathBuf};
 use folder::Folder;
 pub use ids::Fingerprint;
 use index::Index;
+pub use past::Past;
+pub use rewrite::{Loaded, Rewriter, saved_rows};
 use run::{Computed, Run, Start};
 use serde::Serialize;
 pub use served::{LoggedIds, Resumed};
+pub use table::end_to_end;
+pub use thin::Thinning;
 
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::progress::Meter;

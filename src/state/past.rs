@@ -6,14 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names::{Name, Names, digest};
 use crate::base::lists::{group_by, place_of};
 use crate::fold::Call;
-use crate::plan::{Fold, Graph, Id, Op, Reach, Ticks, View};
+use crate::plan::{CALENDAR_SLACK, Fold, Graph, Id, Op, Reach, Ticks, View};
 use crate::spec::{Closed, Window};
-use crate::time::DAY;
 use crate::time::duration::Calendar;
 use crate::value::Type;
-
-/// How far a window's edges can step back as its instant goes on: where months are clamped, and clocks set back.
-const CALENDAR_SLACK: i64 = 3 * DAY;
 
 pub struct Past {
     /// It is the same for two pasts only if each can stand for the other.
@@ -131,8 +127,14 @@ impl Demand {
 impl Past {
     /// The pasts that some nodes read, and those nodes with all that they are computed from.
     pub fn all(graph: &Graph, roots: &[Id]) -> (Vec<Past>, Vec<Id>) {
+        Past::of_readers(graph, roots, |_| true)
+    }
+
+    /// The same for only some of the nodes that read one.
+    pub fn of_readers(graph: &Graph, roots: &[Id], is_reader: impl Fn(Id) -> bool) -> (Vec<Past>, Vec<Id>) {
         let needed = graph.closure(roots.iter().copied(), |_| true);
-        let lookups = Vec::from_iter(needed.iter().filter_map(|id| Lookup::of(graph, *id)));
+        let lookups =
+            Vec::from_iter(needed.iter().filter(|id| is_reader(**id)).filter_map(|id| Lookup::of(graph, *id)));
         let times = lookups.iter().filter_map(|lookup| graph.time_of(lookup.rows));
         let nodes = graph.closure(needed.iter().copied().chain(times), |_| true);
         let names = Names::new(graph, &nodes);

@@ -4,14 +4,19 @@
 //! its readers read that merge. The logs need to hold only the rows that lead to those from the seam on: whatever is
 //! computed for earlier rows is filtered out there.
 
+use std::ops::RangeInclusive;
+
 use hashbrown::HashMap;
 
 use super::past::{Distinct, Past};
+use crate::base::diagnostic::Result;
+use crate::engine::values::NodeValues;
+use crate::engine::{Wanted, stage};
 use crate::expr::{Comparison, Func};
 use crate::log::{Lines, LogData, Origins};
 use crate::plan::{Field, Fold, Graph, Id, Input, Node, Op, Passage};
 use crate::series::Series;
-use crate::value::{Type, Value};
+use crate::value::{Column, Type, Value};
 
 /// The rows of a past before its seam.
 pub struct Loaded {
@@ -49,7 +54,7 @@ fn log_of(fields: HashMap<Field, Series>, rows: usize) -> LogData {
 }
 
 /// A fold with other columns in place of those of its events.
-pub fn with_event_columns(fold: &Fold, mut column: impl FnMut(Id) -> Id) -> Fold {
+fn with_event_columns(fold: &Fold, mut column: impl FnMut(Id) -> Id) -> Fold {
     let mut fold = fold.clone();
     for id in fold.events.columns_mut().chain(&mut fold.args).chain(&mut fold.filter) {
         *id = column(*id);
@@ -67,8 +72,12 @@ impl Rewriter {
         self.moved[&id]
     }
 
-    /// `nodes` has each after its inputs. No snapshot has a tick after `last_tick`.
-    pub fn rewrite(&mut self, nodes: &[Id], resumed: &[(&Past, &Loaded)], last_tick: i64) {
+    pub fn moved_wanted(&self, wanted: &[Wanted]) -> Vec<Wanted> {
+        wanted.iter().map(|own| Wanted { column: self.moved(own.column), beside: self.moved(own.beside) }).collect()
+    }
+
+    /// `nodes` has each after its inputs. No snapshot has a tick outside `instants`.
+    pub fn rewrite(&mut self, nodes: &[Id], resumed: &[(&Past, &Loaded)], instants: RangeInclusive<i64>) {
         let mut merges: Vec<Option<Merged>> = vec![None; resumed.len()];
         let readers =
             resumed.iter().enumerate().flat_map(|(place, (past, _))| past.readers.iter().map(move |id| (*id, place)));
@@ -90,7 +99,7 @@ impl Rewriter {
                 };
             }
             if let Op::Ticks(ticks) = &mut op {
-                ticks.span.1 = ticks.span.1.min(last_tick);
+                ticks.span = (ticks.span.0.max(*instants.start()), ticks.span.1.min(*instants.end()));
             }
             let moved = self.graph.add(op, ty, rows.map(|rows| self.moved(rows)), &span);
             self.moved.insert(id, moved);
@@ -217,4 +226,19 @@ impl Rewriter {
         let nodes = Vec::from_iter(past.columns.iter().map(|column| column.node.map(|node| self.moved(node))));
         nodes.into_iter().map(|node| node.map(|node| self.project(rows, vec![node], node))).collect()
     }
+}
+
+/// A past's columns, from the values of its [`Rewriter::rows_to_save`].
+pub fn saved_rows(values: &NodeValues<'_>, past: &Past, ids: &[Option<Id>]) -> Result<Vec<Series>> {
+    let to_save = |node: Id| ids[past.place_of(node)].unwrap_or(Id::BLANK);
+    // A fault is saved as a null, so none may be where a fold would read it.
+    for demand in &past.demands {
+        stage::check_inputs(values, &with_event_columns(&demand.fold, to_save))?;
+    }
+    let rows = values.len_of(to_save(past.time()));
+    let series = ids.iter().zip(&past.columns).map(|(id, column)| match id {
+        Some(id) => values.series(*id).clone(),
+        None => Series::from(Column::all_null(column.ty.clone(), 1)).broadcast(rows),
+    });
+    Ok(series.collect())
 }

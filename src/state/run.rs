@@ -7,14 +7,14 @@ use super::folder::Folder;
 use super::index::{Index, SavedPast, SavedSource, release, spec_digest};
 use super::past::{Past, lag_of};
 use super::reuse::{Intake, Needed, Reuse, margin};
-use super::rewrite::{Loaded, Rewriter, with_event_columns};
+use super::rewrite::{Loaded, Rewriter, saved_rows};
 use super::source::UnsavedSource;
 use super::table::{Pick, Table, end_to_end};
 use super::thin::Thinning;
 use super::{Options, Purpose, Setback};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::progress::Meter;
-use crate::engine::{self, Wanted, stage};
+use crate::engine::{self, Wanted};
 use crate::log::LogData;
 use crate::plan::{Field, Id, Plan};
 use crate::resolve::{self, Schema};
@@ -22,7 +22,7 @@ use crate::series::Series;
 use crate::source::intern::share_one_dictionary;
 use crate::source::{Log, Reader};
 use crate::time::{self, DAY};
-use crate::value::{Column, NONE};
+use crate::value::NONE;
 use crate::workflow::Job;
 use crate::workflow::folded::wanted;
 
@@ -255,15 +255,14 @@ impl<'a> Run<'a> {
     pub fn rewritten(&self, loaded: &[Option<Loaded>], last_tick: i64) -> Rewriter {
         let resumed = self.pasts.iter().zip(loaded).filter_map(|(past, loaded)| Some((past, loaded.as_ref()?)));
         let mut rewriter = Rewriter::new(&self.plan.graph, self.logs.len(), self.replay_from);
-        rewriter.rewrite(&self.nodes, &Vec::from_iter(resumed), last_tick);
+        rewriter.rewrite(&self.nodes, &Vec::from_iter(resumed), i64::MIN..=last_tick);
         rewriter
     }
 
     /// Computes some columns of the plan, and the rows that the pasts gain.
     pub fn fold(&mut self, loaded: &[Option<Loaded>], wanted: &[Wanted]) -> Result<Computed> {
         let mut rewriter = self.rewritten(loaded, if wanted.is_empty() { self.settled } else { i64::MAX });
-        let moved = |own: &Wanted| Wanted { column: rewriter.moved(own.column), beside: rewriter.moved(own.beside) };
-        let wanted = Vec::from_iter(wanted.iter().map(moved));
+        let wanted = rewriter.moved_wanted(wanted);
         let to_save = |(past, loaded): (&Past, &Option<Loaded>)| {
             let from = loaded.as_ref().map(|loaded| loaded.seam).or(past.reach(self.horizon));
             rewriter.rows_to_save(past, from, self.settled)
@@ -278,20 +277,8 @@ impl<'a> Run<'a> {
         }
         let values = engine::values_of(&graph, logs, &all, self.start.job.settings, self.start.meter)?;
 
-        let mut new_rows = Vec::with_capacity(self.pasts.len());
-        for (past, ids) in self.pasts.iter().zip(&to_save) {
-            let to_save = |node: Id| ids[past.place_of(node)].unwrap_or(Id::BLANK);
-            // A fault is saved as a null, so none may be where a fold would read it.
-            for demand in &past.demands {
-                stage::check_inputs(&values, &with_event_columns(&demand.fold, to_save))?;
-            }
-            let rows = values.len_of(to_save(past.time()));
-            let series = ids.iter().zip(&past.columns).map(|(id, column)| match id {
-                Some(id) => values.series(*id).clone(),
-                None => Series::from(Column::all_null(column.ty.clone(), 1)).broadcast(rows),
-            });
-            new_rows.push(series.collect());
-        }
+        let new_rows = self.pasts.iter().zip(&to_save).map(|(past, ids)| saved_rows(&values, past, ids));
+        let new_rows = new_rows.collect::<Result<_>>()?;
         Ok(Computed { wanted: values.finished(&wanted)?, new_rows })
     }
 
@@ -342,7 +329,7 @@ impl<'a> Run<'a> {
         let Start { job, folder, saved, .. } = self.start;
         let horizon = self.horizon;
         let thinned = |columns: Vec<Series>| {
-            let has_plans = job.spec.sources.iter().any(|source| source.is_planned());
+            let has_plans = job.spec.has_plans();
             let is_sliced = past.reach(horizon).is_some();
             let columns = if is_sliced { columns } else { Thinning { past, horizon, has_plans }.thin(columns) };
             Ok(SavedPast { table: Table::default().replaced_from(folder, i64::MIN, &columns)?, thinned_at: horizon })

@@ -111,6 +111,11 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     if is_remote(path) { Ok(()) } else { fs::create_dir_all(path) }
 }
 
+/// If there is one. In S3 there is none without its objects.
+pub fn remove_empty_folder(path: &Path) -> io::Result<()> {
+    if is_remote(path) { Ok(()) } else { if_found(fs::remove_dir(path)).map(drop) }
+}
+
 pub fn open(path: &Path, stat: &Stat) -> io::Result<Box<dyn Handle>> {
     Ok(match remote(path)? {
         Some(remote) => Box::new(Ranged::new(remote, path, stat, std::iter::once(0..stat.bytes))),

@@ -135,7 +135,12 @@ impl Job {
     }
 
     pub fn reader(&self, source: usize) -> Reader<'_> {
-        Reader::new(&self.spec, source, &self.catalogs[source], &self.needs[source], self.cut.as_of)
+        self.reader_of(source, &self.catalogs[source])
+    }
+
+    /// The same for other files than its own.
+    pub fn reader_of<'a>(&'a self, source: usize, catalog: &'a Catalog) -> Reader<'a> {
+        Reader::new(&self.spec, source, catalog, &self.needs[source], self.cut.as_of)
     }
 
     /// Reads every source, even after one has failed, so that one run shows all that is wrong.

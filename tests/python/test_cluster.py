@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import BINARY, ROOT
-from deltalake import write_deltalake
+from deltalake import WriterProperties, write_deltalake
 
 from backfold import BackfoldError, _cluster
 
@@ -30,7 +30,11 @@ class Scheduler:
     """It delivers frames in any order, and drops outputs as soon as it may. `before` can change a step."""
 
     def __init__(self, resources=(), before=lambda step: None):
-        self.outputs, self.steps, self.resources, self.before = [], [], ["--threads=1", *resources], before
+        self.outputs = []
+        #: By the steps' names, the bytes that each task was sent.
+        self.loads = {}
+        self.resources = ["--threads=1", *resources]
+        self.before = before
 
     def __call__(self, step):
         self.before(step)
@@ -41,8 +45,9 @@ class Scheduler:
         inboxes = [[body for to, _, body in messages if to == task] for task in range(step["tasks"])]
         runs = (_cluster.task(step["order"], task, inbox, self.resources) for task, inbox in enumerate(inboxes))
         output = [frame for run in runs for frame in run]
-        self.outputs = [*(None if step["is_last_use"] else each for each in self.outputs), output]
-        self.steps.append((json.loads(step["order"])["work"], [sum(map(len, inbox)) for inbox in inboxes]))
+        self.outputs = [*(None if step["is_last_use"] else each for each in self.outputs)]
+        self.outputs.append(output if step["is_read"] else None)
+        self.loads[step["name"]] = [sum(map(len, inbox)) for inbox in inboxes]
         return [body for _, channel, body in output if channel == _cluster.REPORTS]
 
 
@@ -56,22 +61,28 @@ def rejects(out):
     return [line | {"file": Path(line["file"]).resolve()} for line in lines]
 
 
-def agrees(*arguments, **how):
-    """Holds the manifest, the rejects and the count of warnings to a local build's, and the parts to the manifest."""
+def agrees(*arguments, forced=(), tasks=3, resources=()):
+    """Holds the manifest, the rejects and the count of warnings to a local build's, and the parts to the manifest.
+
+    Gives the loads of the steps.
+    """
+    scheduler = Scheduler(resources)
     command = [BINARY, "build", "spec.toml", "-o", "one.parquet", *arguments]
     local = subprocess.run(command, capture_output=True, text=True)
     if local.returncode:
         with pytest.raises(BackfoldError) as caught:
-            spread(*arguments, **how)
+            spread(*arguments, *forced, tasks=tasks, scheduler=scheduler)
         assert "a bug in" not in str(caught.value)
     else:
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
-            spread(*arguments, **how)
+            spread(*arguments, *forced, tasks=tasks, scheduler=scheduler)
         assert Path("parts.manifest.json").read_text() == Path("one.parquet.manifest.json").read_text()
         assert len(warned) == f"\n{local.stderr}".count("\nwarning: ")
         assert pq.read_table("parts").equals(pq.read_table("one.parquet"))
     assert rejects("parts") == rejects("one.parquet")
+    assert not list(Path().glob(".parts*"))
+    return scheduler.loads
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
@@ -81,7 +92,8 @@ def test_a_case_gives_the_local_builds_manifest(case):
         Path(name).write_text(text, newline="")
     arguments = [word for word in case.get("args", []) if word != "--verbatim"]
     # That limit holds for each task.
-    agrees(*arguments, tasks=1 if "--max-rows" in arguments else 2 + len(case["name"]) % 2)
+    tasks = 1 if "--max-rows" in arguments else 2 + len(case["name"]) % 2
+    agrees(*arguments, tasks=tasks, forced=[[], [], ["--spread"], ["--rounds"], []][len(case["name"]) % 5])
 
 
 def test_a_journal_with_a_fill_is_a_source():
@@ -132,7 +144,7 @@ def test_chains_over_versions_merges_snapshots_and_tables_with_ties_across_files
     table[1::2].to_pandas().to_json("e2.jsonl", orient="records", lines=True, date_format="iso")
     Path("names.csv").write_text("k,name\n" + "".join(f"k{key},n{key % 7}\n" for key in range(40)))
     Path("spec.toml").write_text(EVERYTHING)
-    agrees(tasks=tasks, scheduler=Scheduler(resources))
+    assert "by key 3" in agrees(tasks=tasks, resources=resources)
     assert pq.read_table("parts")["c_m_3d"].null_count < len(pq.read_table("parts")) / 2
 
 
@@ -152,11 +164,12 @@ def simple(table):
 def test_parts_are_a_matrix_to_every_command_and_a_later_build_replaces_them(cli):
     simple(log(70_000))
     agrees()
-    assert [pq.read_metadata(path).num_rows for path in sorted(Path("parts").iterdir())] == [65_536, 4464]
+    rows = [pq.read_metadata(path).num_rows for path in sorted(Path("parts").iterdir())]
+    assert len(rows) == 3 and min(rows) > 20_000
     cli("verify", "parts/", "--rebuild")
     cli("diff", "parts", "one.parquet")
     Path("parts/part-00001.parquet").unlink()
-    assert "it has 65,536 rows, and had 70,000" in cli("verify", "parts", status=1)
+    assert f"it has {70_000 - rows[1]:,} rows, and had 70,000" in cli("verify", "parts", status=1)
     simple(log(500))
     agrees()
     cli("audit", "spec.toml", "--matrix", "parts")
@@ -180,9 +193,109 @@ def test_tasks_find_the_files_from_any_working_directory_and_through_links(tmp_p
 
 def test_a_hot_keys_columns_go_to_different_tasks():
     simple(log(3000, keys=1))
-    agrees(scheduler=(scheduler := Scheduler()))
-    [loads] = [loads for work, loads in scheduler.steps if work["Build"][1] == {"Away": 0}]
-    assert max(loads) < 2 * min(loads)
+    loads = agrees(forced=["--rounds"])["by key 0"]
+    assert max(loads) < 3 * min(loads)
+    # With no hot key, keys and times go once.
+    simple(log(3000))
+    assert sum(agrees(forced=["--rounds"])["by key 0"]) < 0.7 * sum(loads)
+
+
+def test_blocks_of_the_hash_that_start_in_one_part_and_end_in_another():
+    simple(log(140_000))
+    agrees(
+        "--set=matrix.select=[]", "--set=matrix.where=t < timestamp '2025-01-05' OR t > timestamp '2025-01-12'", tasks=9
+    )
+    assert len(list(Path("parts").iterdir())) == 8
+
+
+def test_spans_send_nothing_but_what_unbounded_folds_keep():
+    simple(log(20_000))
+    assert agrees(tasks=4) == dict.fromkeys(["scan", "fold", "publish"], [0] * 4)
+    loads = agrees("--set=features.a.windows=all", tasks=4)
+    assert list(loads) == ["scan", "thin", "hand over", "fold", "publish"]
+    assert sum(map(sum, loads.values())) < 4 * 20_000
+
+
+def test_a_task_reads_only_the_files_of_its_span_and_its_margin():
+    def spoil(step):
+        """Runs the first task and the last, with the earliest file unreadable."""
+        if step["name"] == "fold":
+            first = Path("e/0.parquet")
+            first.write_bytes(bytes(first.stat().st_size))
+            reports.extend(
+                json.loads(body) for task in (0, 2) for *_, body in _cluster.task(step["order"], task, [], [])
+            )
+            raise StopIteration
+
+    reports = []
+    table = log(900)
+    simple(table[800:])
+    for file in range(8):
+        pq.write_table(table[100 * file : 100 * (file + 1)], f"e/{file}.parquet")
+    with pytest.raises(StopIteration):
+        spread(scheduler=Scheduler(before=spoil))
+    assert [list(report) for report in reports] == [["Err"], ["Ok"]]
+
+
+@pytest.mark.parametrize("forced", [[], ["--spread"], ["--rounds"]])
+def test_repeats_are_dropped_over_all_spans_and_conflicts_are_found(forced):
+    table = log(2000).drop_columns("id").append_column("id", pa.array(range(2000)))
+    simple(table)
+    pq.write_table(table[::7], "e/again.parquet")
+    assert agrees("--set=sources.e.id=id", forced=forced)["dedup"]
+    for column, other in [("t", table["t"][-1:]), ("x", pa.array([1e9]))]:
+        pq.write_table(table[:1].set_column(table.column_names.index(column), column, other), "e/odd.parquet")
+        with pytest.raises(BackfoldError, match=f"(?s)two different rows with the id `0`.*`{column}` is"):
+            spread("--set=sources.e.id=id", *forced)
+
+
+def test_a_fault_that_only_a_margin_has_is_no_failure():
+    simple(log(2000, keys=1))
+    # Where a margin starts the count is 0, as it truly is only at the start of the log.
+    failing = "CAST(CASE WHEN a.f_1d = 0 AND t > timestamp '2025-01-05' THEN k ELSE '1' END AS int)"
+    chained = f'{{ from = "e", key = "k", windows = "1h", select = "sum({failing}) AS n" }}'
+    assert "by time 0" in agrees(f"--set=features.b={chained}", "--set=matrix.select=b.*")
+    assert pq.read_table("parts").num_rows == 2000
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "ending"),
+    [("e.csv", "utf-8-sig", "\r\n"), ("e.csv", "cp1252", "\n"), ("e.csv", "utf-16", "\n"), ("e.jsonl", "utf-8", "\n")],
+)
+def test_a_large_text_file_is_shared_whatever_its_quotes_hold(name, encoding, ending):
+    frame = log(1500).to_pandas()
+    lookalike = '\n2025-01-09 00:00:00+00:00,1,k1,7.5,"é'
+    frame["note"] = [lookalike * (row % 7) * (40 if row % 300 == 5 else 1) for row in range(len(frame))]
+    frame["t"] = frame["t"].astype(str).mask(frame.index % 400 == 399, "never")
+    if name == "e.csv":
+        frame.to_csv(name, index=False, encoding=encoding, lineterminator=ending)
+    else:
+        Path(name).write_text(frame.to_json(orient="records", lines=True) + '{"t":"2025-02-01","id":1,"late":3}\n')
+    Path("spec.toml").write_text(SIMPLE)
+    settings = [f"--set=sources.e.path={name}", "--set=sources.e.max_rejects=9", "--set=matrix.select=['a.*', 'note']"]
+    settings += ["--set=sources.e.encoding=windows-1252"] * (encoding == "cp1252")
+    settings += ["--set=matrix.ids=late"] * (name == "e.jsonl")
+    assert ("find ends" in agrees(*settings)) == (encoding != "utf-16")
+    assert len(rejects("parts")) == 3
+
+
+def test_a_key_with_one_spelling_in_each_split_is_warned_of():
+    Path("e").mkdir()
+    for file, key in enumerate(["42", "42.0"]):
+        Path(f"e/{file}.csv").write_text(f"t,id,k,x\n2025-01-0{file + 1},{file},{key},1\n2025-01-09,7,other,2\n")
+    Path("spec.toml").write_text(SIMPLE)
+    with pytest.warns(match="count as one key"):
+        spread(tasks=2)
+    agrees(tasks=2)
+
+
+def test_a_large_file_of_a_delta_table_is_shared():
+    Path("spec.toml").write_text(SIMPLE)
+    write_deltalake("e", log(5000), writer_properties=WriterProperties(max_row_group_size=500))
+    orders = []
+    spread(scheduler=Scheduler(before=lambda step: orders.append(step["order"])))
+    assert '{"RowGroup":9}' in orders[0]
+    agrees()
 
 
 def test_a_delta_table_is_read_at_the_drivers_version():
@@ -206,7 +319,7 @@ def test_a_failure_names_its_cause_and_leaves_the_earlier_build(cli):
     with pytest.raises(BackfoldError, match=r"(?s)e\.parquet, row \d+"):
         spread("--set=matrix.select=['a.*', 'CAST(k || a.f_1d AS int) AS n']")
     with pytest.raises(ZeroDivisionError):
-        spread(scheduler=Scheduler(before=lambda step: 1 / len(step["inputs"])))
+        spread(scheduler=Scheduler(before=lambda step: 1 / (step["name"] != "fold")))
     with pytest.raises(BackfoldError, match="changed while it was being read"):
         spread(scheduler=Scheduler(before=lambda step: simple(log(50))))
     cli("verify", "parts")

@@ -70,7 +70,7 @@ def test_the_flights(session, flights_hash, tmp_path, cli):
 
 
 def test_the_benchmark_when_a_task_fails_once(session, bench, executors, tmp_path):
-    (executors / "fail").write_text('{"Away":0}\ntask')
+    (executors / "fail").write_text('"Fold"]\ntask')
     spec = ROOT / "scripts/bench/windows.toml"
     manifest = backfold.spark.build(session, spec, tmp_path / "parts", tasks=3, data_dir=bench)
     assert manifest == backfold.build(spec, data_dir=bench).manifest
@@ -78,18 +78,42 @@ def test_the_benchmark_when_a_task_fails_once(session, bench, executors, tmp_pat
 
 
 def test_a_chain_over_versions_when_an_executor_is_lost(session, bench, executors, tmp_path):
-    (executors / "fail").write_text('{"Away":1}\nexecutor')
+    (executors / "fail").write_text('{"ByKey":1}\nexecutor')
     changes = {"path": bench / "payments.parquet", "time": "ts", "known_at": "ts + id % 97 * interval '1h'"}
     spec = {
         "sources": {"e": changes | {"id": ["card", "merchant"], "versions": True}},
         "features": {
-            "card": {"from": "e", "key": "card", "windows": "30d", "select": "stddev(amount) AS spread"},
-            "shop": {"from": "e", "key": "merchant", "windows": "7d", "select": "median(card.spread_30d) AS usual"},
+            "card": {"from": "e", "key": "card", "windows": "all", "select": "stddev(amount) AS spread"},
+            "shop": {"from": "e", "key": "merchant", "windows": "last9", "select": "median(card.spread_all) AS usual"},
         },
         "matrix": {"from": "e", "select": ["card.*", "shop.*"]},
     }
     assert backfold.spark.build(session, spec, tmp_path / "parts") == backfold.build(spec).manifest
     assert not (executors / "fail").exists()
+
+
+def test_unbounded_folds_when_an_executor_is_lost(session, bench, executors, tmp_path):
+    (executors / "fail").write_text('"Fold"]\nexecutor')
+    spec = ROOT / "scripts/bench/latest.toml"
+    manifest = backfold.spark.build(session, spec, tmp_path / "parts", tasks=4, data_dir=bench)
+    assert manifest == backfold.build(spec, data_dir=bench).manifest
+    assert not (executors / "fail").exists()
+
+
+@pytest.mark.parametrize("window", ["2d", "last3"], ids=["by spans", "in rounds"])
+def test_a_chain_of_twelve_links(session, bench, tmp_path, window):
+    features = {}
+    value = "amount"
+    for link in range(12):
+        key = ["card", "merchant"][link % 2]
+        features[f"f{link}"] = {"from": "e", "key": key, "windows": window, "select": f"avg({value}) AS mean"}
+        value = f"coalesce(f{link}.mean_{window}, amount)"
+    spec = {
+        "sources": {"e": {"path": bench / "payments.parquet", "time": "ts"}},
+        "features": features,
+        "matrix": {"from": "e", "select": "f11.*"},
+    }
+    assert backfold.spark.build(session, spec, tmp_path / "parts") == backfold.build(spec).manifest
 
 
 def test_a_mistake_is_an_error_of_ours(session, tmp_path):

@@ -50,6 +50,20 @@ impl Reader<'_> {
         dropped
     }
 
+    /// For rows that have only their ids and times, of a source with no versions or fills. It drops the same rows as
+    /// [`Reader::dedup`], and finds only the conflicts between rows of different times.
+    pub fn dedup_by_time(&self, rows: &mut SourceRows, schema: &Schema) -> Result<Repeats> {
+        let time = self.source.timing.iter().map(|timing| ComparedColumn {
+            name: timing.time.span.as_str().into(),
+            field: Field::Time,
+            text: None,
+            delayed_by: Default::default(),
+            is_unchecked: false,
+        });
+        let schema = IdSchema { id: schema.id_fields(self.source), columns: time.collect(), later_times: Vec::new() };
+        Dedup { source: self.source, schema: &schema }.drop_repeats(rows)
+    }
+
     pub fn outlasts_dedup(&self, field: &ReadField) -> bool {
         match field {
             ReadField::Field(Field::Column(key)) => self.needs.kept.contains(key),
@@ -155,13 +169,9 @@ impl Dedup<'_> {
                 dropped[file] += 1;
             }
         }
-        let all_dropped: u64 = dropped.iter().sum();
-        if all_dropped > 0 {
-            for series in rows.columns.values_mut().chain(&mut added) {
-                *series = series.filter(&stays);
-            }
-            rows.origins = rows.origins.filter(&stays);
-            rows.count -= all_dropped as usize;
+        if dropped.iter().any(|count| *count > 0) {
+            rows.filter(&stays);
+            added = added.iter().map(|series| series.filter(&stays)).collect();
         }
         Ok(DedupOutput { added, dropped: Repeats { by_file: dropped, stays: Some(stays) } })
     }

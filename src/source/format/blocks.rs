@@ -1,12 +1,13 @@
 //! Reads a text file as UTF-8, in blocks that end where a record does.
 
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::series::memory_pool::MemoryPool;
 use crate::source::files::DataFile;
 use crate::spec::Reading;
@@ -78,17 +79,25 @@ pub fn whole_lines(text: &[u8], from: usize, to: usize) -> Option<usize> {
     memchr::memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1)
 }
 
+/// Cuts text in which every line is a record.
+pub fn at_lines(text: &[u8]) -> BlockEnd {
+    BlockEnd { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None }
+}
+
+/// Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
+fn decoder(encoding: Option<&'static Encoding>) -> DecodeReaderBytesBuilder {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding.filter(|encoding| *encoding != encoding_rs::UTF_8)).utf8_passthru(true);
+    decoder
+}
+
 /// A file's `bytes` as UTF-8.
 pub fn decoded(
     file: &DataFile,
     bytes: impl Read + Send + 'static,
     encoding: Option<&'static Encoding>,
 ) -> Result<Box<dyn Read + Send>> {
-    // Declared UTF-8 passes through like the default, so that a bad byte is a reject and never a silent U+FFFD.
-    let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-    Ok(Box::new(decoder.build(file.unpacked(bytes)?)))
+    Ok(Box::new(decoder(encoding).bom_override(true).strip_bom(true).build(file.unpacked(bytes)?)))
 }
 
 pub fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
@@ -105,15 +114,36 @@ impl Blocks {
     pub fn new(file: &DataFile, reading: &Reading) -> Result<Blocks> {
         let stored = ProgressBar::hidden();
         let reader = decoded(file, stored.wrap_read(file.stream()?), reading.encoding)?;
-        let cutter =
-            Box::new(|text: &[u8]| BlockEnd { end: whole_lines(text, 0, text.len()).unwrap_or(0), open_quote: None });
+        Blocks::starting_at(1, file, reading, stored, reader)
+    }
+
+    /// The same for some whole lines of a file that is not compressed.
+    pub fn within(file: &DataFile, reading: &Reading, bytes: Range<u64>, first_line: u64) -> Result<Blocks> {
+        let mut handle = file.open()?;
+        handle.seek(SeekFrom::Start(bytes.start)).doing(|| format!("read {}", file.name()))?;
+        let stored = ProgressBar::hidden();
+        let own_bytes = stored.wrap_read(handle.take(bytes.end - bytes.start));
+        let reader = match bytes.start {
+            0 => decoded(file, own_bytes, reading.encoding)?,
+            _ => Box::new(decoder(reading.encoding).bom_sniffing(false).build(own_bytes)),
+        };
+        Blocks::starting_at(first_line, file, reading, stored, reader)
+    }
+
+    fn starting_at(
+        line: u64,
+        file: &DataFile,
+        reading: &Reading,
+        stored: ProgressBar,
+        reader: Box<dyn Read + Send>,
+    ) -> Result<Blocks> {
         let mut blocks = Blocks {
             name: file.name(),
             stored,
             reader,
-            cutter,
+            cutter: Box::new(at_lines),
             pending: Vec::new(),
-            line: 1,
+            line,
             position: 0,
             block_bytes: BLOCK_BYTES,
             ended: false,

@@ -1,6 +1,8 @@
 //! Finds the fields of JSON records. Any record can bring a new one, so it takes a pass over all of them.
 
-use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
 
 use super::MOST_FIELDS;
 use super::jsonl::{leaves, readable};
@@ -24,13 +26,13 @@ pub struct Presence {
     pub records: u64,
 }
 
-/// The fields of one block.
-#[derive(Default)]
-struct Spellings {
+/// The fields of some records.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Spellings {
     /// Every spelling is a field here.
     fields: Fields,
     /// In folded case, the names that one object has in two spellings.
-    split: HashSet<String>,
+    split: BTreeSet<String>,
 }
 
 /// Where a name was last seen, in any case.
@@ -43,7 +45,7 @@ impl Spellings {
     fn of(block: &Records) -> Spellings {
         let mut fields = Fields::default();
         fields.presence.records = block.spans.len() as u64;
-        let mut split = HashSet::new();
+        let mut split = BTreeSet::new();
         let mut places: HashMap<String, usize> = HashMap::new();
         // For each spelling, the first of the same name.
         let mut firsts = Vec::new();
@@ -97,28 +99,39 @@ impl Tally {
     }
 }
 
-impl Fields {
-    /// Spellings that differ only in case are one field, unless an object has two of them.
-    pub fn of(blocks: impl Iterator<Item = Result<Records>>) -> Result<Fields> {
+impl Spellings {
+    pub fn find(blocks: impl Iterator<Item = Result<Records>>) -> Result<Spellings> {
         let mut blocks = blocks.peekable();
-        let mut spellings = Tally::default();
-        let mut split = HashSet::new();
+        let mut so_far = Spellings::default();
         while blocks.peek().is_some() {
             let some: Vec<Records> = blocks.by_ref().take(2 * rayon::current_num_threads()).collect::<Result<_>>()?;
-            for found in par_map(&some, Spellings::of) {
-                spellings.add(found.fields, String::clone);
-                split.extend(found.split);
-            }
+            so_far = Spellings::join([so_far].into_iter().chain(par_map(&some, Spellings::of)));
         }
-        let mut fields = Tally::default();
-        fields.add(
-            spellings.fields,
-            |name| if split.contains(&fold_case(name)) { name.clone() } else { fold_case(name) },
-        );
-        Ok(fields.fields)
+        Ok(so_far)
     }
 
-    pub fn uncounted(names: Vec<String>) -> Fields {
-        Fields { names, ..Fields::default() }
+    /// For runs of records that follow each other.
+    pub fn join(runs: impl Iterator<Item = Spellings>) -> Spellings {
+        let mut tally = Tally::default();
+        let mut split = BTreeSet::new();
+        for run in runs {
+            tally.add(run.fields, String::clone);
+            split.extend(run.split);
+        }
+        Spellings { fields: tally.fields, split }
+    }
+
+    /// Spellings that differ only in case are one field, unless an object has two of them.
+    pub fn into_fields(self) -> Fields {
+        let Spellings { fields, split } = self;
+        let mut tally = Tally::default();
+        tally.add(fields, |name| if split.contains(&fold_case(name)) { name.clone() } else { fold_case(name) });
+        tally.fields
+    }
+}
+
+impl Fields {
+    pub fn of(blocks: impl Iterator<Item = Result<Records>>) -> Result<Fields> {
+        Spellings::find(blocks).map(Spellings::into_fields)
     }
 }

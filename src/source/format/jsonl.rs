@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks, after_line, line_end};
 use super::records::Records;
-use super::{Broken, Fields, Raw, RawCells, json};
+use super::{Broken, Fields, Raw, RawCells, Spellings, json};
 use crate::base::diagnostic::Result;
 use crate::log::Lines;
 use crate::resolve::Hint;
@@ -172,11 +172,15 @@ pub fn of_lines(block: Block) -> Records {
 }
 
 /// It reads the whole file.
-pub fn fields(file: &DataFile, reading: &Reading) -> Result<Fields> {
+pub fn spellings(file: &DataFile, reading: &Reading) -> Result<Spellings> {
     match file.format {
-        Format::Json => Fields::of(json::blocks(file, reading)?),
-        _ => Fields::of(blocks(file, reading)?.map(|block| block.map(of_lines))),
+        Format::Json => Spellings::find(json::blocks(file, reading)?),
+        _ => Spellings::find(blocks(file, reading)?.map(|block| block.map(of_lines))),
     }
+}
+
+pub fn fields(file: &DataFile, reading: &Reading) -> Result<Fields> {
+    spellings(file, reading).map(Spellings::into_fields)
 }
 
 /// The hint for a file that is one record, unless the source says where its records are.

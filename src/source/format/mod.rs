@@ -16,6 +16,7 @@ mod parquet;
 mod records;
 pub mod redact;
 mod remembered;
+pub mod stretch;
 mod xlsx;
 mod xml;
 
@@ -26,8 +27,9 @@ use std::sync::OnceLock;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 pub use blocks::{Block, LONGEST_RECORD, count_lines, decoded};
-pub use fields::{Fields, Presence};
+pub use fields::{Fields, Presence, Spellings};
 use hashbrown::HashMap;
+use stretch::Stretch;
 
 use super::cells::{Decimals, Notes};
 use super::files::DataFile;
@@ -124,8 +126,8 @@ const MOST_FIELDS: usize = 100_000;
 pub enum Piece {
     Text(Block),
     Records(records::Records),
-    /// A file of a Delta table counts as one.
-    RowGroup(usize),
+    /// One row group of Parquet, or any of a file of a Delta table. The range may go on past the last.
+    RowGroups(Range<usize>),
     Batch {
         rows: RecordBatch,
         /// Counted from 1.
@@ -134,8 +136,6 @@ pub enum Piece {
 }
 
 pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece>> + Send + 'a>;
-
-const ALL_PIECES: Range<usize> = 0..usize::MAX;
 
 /// A file whose header is read.
 pub struct Opened {
@@ -146,7 +146,9 @@ pub struct Opened {
     pub keys: ColumnKeys,
     /// Likely reasons for a column to be missing.
     pub hints: Vec<Hint>,
-    pub pieces_to_read: Range<usize>,
+    /// Those that are to be read.
+    pub stretches: Vec<Stretch>,
+    pub needs_digest: bool,
     /// Whether it may still be written to, as a journal is that is being served. It then has no digest.
     pub is_growing: bool,
     /// How much earlier than they are a journal's stamps are read.
@@ -249,7 +251,8 @@ impl Opened {
             presence: Presence::default(),
             keys: ColumnKeys::default(),
             hints: Vec::new(),
-            pieces_to_read: ALL_PIECES,
+            stretches: vec![Stretch::Whole],
+            needs_digest: true,
             is_growing: false,
             backdating: 0,
             layout: FileLayout::JsonLines,
@@ -269,13 +272,6 @@ impl Opened {
 
     pub fn segment(&self) -> Option<&journal::SegmentInfo> {
         if let FileLayout::Journal { segment, .. } = &self.layout { Some(segment) } else { None }
-    }
-
-    /// The pieces at which reading can start.
-    pub fn starts(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let groups = if let FileLayout::Parquet(layout) = &self.layout { layout.row_groups() } else { 0 };
-        // Piece 0 only tells the types, and goes with the first row group.
-        (0..groups.max(1)).map(|group| if group == 0 { 0 } else { group + 1 })
     }
 
     /// The version of a Delta table that is read, and its files.
@@ -370,12 +366,13 @@ impl Opened {
             FileLayout::Json => return json::blocks(&self.file, reading).map(records::pieces),
             FileLayout::Xml { .. } => return xml::blocks(&self.file, reading).map(records::pieces),
             FileLayout::Journal { .. } => return journal::pieces(&self.file, None),
-            FileLayout::Parquet(layout) => {
-                (layout.schema(), Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroup(group)))))
-            }
+            FileLayout::Parquet(layout) => (
+                layout.schema(),
+                Box::new((0..layout.row_groups()).map(|group| Ok(Piece::RowGroups(group..group + 1)))),
+            ),
             FileLayout::Arrow(schema) => (schema, ipc::pieces(&self.file)?),
             #[cfg(feature = "lake")]
-            FileLayout::Delta(part) => (part.schema(), Box::new([Ok(Piece::RowGroup(0))].into_iter())),
+            FileLayout::Delta(part) => (part.schema(), Box::new([Ok(Piece::RowGroups(0..usize::MAX))].into_iter())),
         };
         let empty = Ok(Piece::Batch { rows: RecordBatch::new_empty(schema.clone()), first_row: 1 });
         Ok(Box::new([empty].into_iter().chain(rest.take(if types_only { 0 } else { usize::MAX }))))
@@ -414,9 +411,11 @@ impl Opened {
                     batch(rows.slice(start, step.min(rows.num_rows() - start)), first_row + start as u64)
                 })
             }
-            (Piece::RowGroup(group), FileLayout::Parquet(layout)) => layout.read(&self.file, group, &stored, batch),
+            (Piece::RowGroups(groups), FileLayout::Parquet(layout)) => {
+                layout.read(&self.file, groups.start, &stored, batch)
+            }
             #[cfg(feature = "lake")]
-            (Piece::RowGroup(_), FileLayout::Delta(part)) => part.read(&self.file, &stored, numbered),
+            (Piece::RowGroups(groups), FileLayout::Delta(part)) => part.read(&self.file, groups, &stored, numbered),
             (Piece::Text(block), FileLayout::Csv(layout)) => each(layout.split(block, &places)),
             (Piece::Text(block), FileLayout::Journal { source, .. }) => {
                 let mut raw = journal::split(block, &self.file, source, wanted.keys, &self.keys)?;
@@ -436,7 +435,7 @@ impl Opened {
                 .cut(most_records)
                 .into_iter()
                 .try_for_each(|part| each(jsonl::split(part, wanted.keys, &self.keys))),
-            (Piece::RowGroup(_), _) => unreachable!("only Parquet has row groups"),
+            (Piece::RowGroups(_), _) => unreachable!("only Parquet has row groups"),
         }
     }
 
@@ -448,8 +447,8 @@ impl Opened {
             }
             (Piece::Text(block), _) => block.stored_bytes,
             (Piece::Records(block), _) => block.stored_bytes,
-            (Piece::RowGroup(_), FileLayout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
-            (Piece::RowGroup(_), _) => self.file.stat.bytes,
+            (Piece::RowGroups(_), FileLayout::Parquet(layout)) => self.file.stat.bytes / layout.row_groups() as u64,
+            (Piece::RowGroups(_), _) => self.file.stat.bytes,
             (Piece::Batch { rows, .. }, _) if rows.num_rows() > 0 => rows.get_array_memory_size() as u64,
             _ => 0,
         }

@@ -3,6 +3,7 @@
 //! One spec holds every fold of the registry over every window, and another the streams that are [`derived`] from a log.
 //! Each is built for every kind of log and every edge.
 
+mod cluster;
 mod derived;
 mod memory;
 mod nights;
@@ -394,6 +395,11 @@ macro_rules! for_each_kind {
             #[test]
             fn nights_from_saved_state_have_the_bits_of_one_build() {
                 properties::nights::agree_with_one_build(Kind::$kind, $spec);
+            }
+
+            #[test]
+            fn rounds_on_a_cluster_have_the_bits_of_one_build() {
+                properties::cluster::rounds_agree_with_one_machine(Kind::$kind, $spec);
             }
         }
     )+};

@@ -113,7 +113,16 @@ impl CsvLayout {
     }
 
     pub fn blocks(self, file: &DataFile, reading: &Reading) -> Result<Blocks> {
-        let mut blocks = Blocks::new(file, reading)?;
+        self.records_of(Blocks::new(file, reading)?)
+    }
+
+    /// The line at which the records start.
+    pub fn first_line(self) -> u64 {
+        self.first_line
+    }
+
+    /// The same blocks from the first record on, each ending where a record does.
+    pub fn records_of(self, mut blocks: Blocks) -> Result<Blocks> {
         blocks.skip_to_line(self.first_line)?;
         blocks.cutter = Box::new(move |text| self.cut(text));
         Ok(blocks)
@@ -193,7 +202,7 @@ impl CsvLayout {
     }
 
     /// How far some text holds whole records.
-    fn cut(self, text: &[u8]) -> BlockEnd {
+    pub fn cut(self, text: &[u8]) -> BlockEnd {
         let mut at = 0;
         let mut end = 0;
         loop {

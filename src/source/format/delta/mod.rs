@@ -5,6 +5,7 @@ mod engine;
 mod partitions;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -147,10 +148,15 @@ impl DeltaFile {
         &self.table.schema
     }
 
-    /// Hands each batch to `each`, without its deleted rows, and with the numbers of the others in the file.
+    pub fn row_groups(&self, file: &DataFile) -> Result<usize> {
+        if self.key.is_some() { Ok(parquet::open_plain(file)?.row_groups()) } else { Ok(0) }
+    }
+
+    /// Hands each batch of some row groups to `each`, without its deleted rows, and with the numbers of the others in the file.
     pub fn read(
         &self,
         file: &DataFile,
+        groups: Range<usize>,
         names: &[Option<&str>],
         mut each: impl FnMut(RecordBatch, Lines) -> Result<()>,
     ) -> Result<()> {
@@ -185,7 +191,7 @@ impl DeltaFile {
             let batch = filter_record_batch(&batch, &kept).doing(reading)?;
             each(batch, lines.take(&Vec::from_iter(kept.values().set_indices_u32())))
         };
-        for group in 0..layout.row_groups() {
+        for group in groups.start..groups.end.min(layout.row_groups()) {
             layout.read_leaves(file, group, &leaves, names.len(), &mut hand_on)?;
         }
         Ok(())
