@@ -93,7 +93,12 @@ def build(
     """
     resources = {name: options.get(name) for name in ("threads", "memory", "temp_dir")}
     arguments = common({**options, **dict.fromkeys(resources)}, Options)
-    own = flags({"output": os.fspath(out).rstrip("/"), "tasks": tasks or session.sparkContext.defaultParallelism})
+    own = flags(
+        {
+            "output": os.fspath(out).removesuffix("/.").rstrip("/"),
+            "tasks": tasks or session.sparkContext.defaultParallelism,
+        }
+    )
     rest, text = hand_over(spec)
     scheduler = _Scheduler(session, resources | {"memory": resources["memory"] or "1GiB"})
     description: Any = session.sparkContext.getLocalProperty(_DESCRIPTION)

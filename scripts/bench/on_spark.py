@@ -13,19 +13,18 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from pyspark.sql import SparkSession
 
 from run import HERE, logs
 
 EVENTS = 10_000_000
-#: Only rounds can run it: the values that one unbounded fold reads come from another.
-CHAIN = {"features.merchant.select": "avg(card.amount) AS amount"}
-WORKLOADS: dict[str, tuple[str, dict[str, str]]] = {
-    "windows": ("windows", {}),
-    "latest": ("latest", {}),
-    "chain": ("latest", CHAIN),
-}
+CORES = 2
+#: Each is a spec, and the driver's hidden options.
+WORKLOADS = {"windows": ("windows", []), "latest": ("latest", []), "rounds": ("windows", ["--rounds"])}
+#: Too few for more than the cost of starting the steps.
+FEW_EVENTS = 20_000
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Run:
     local: float
     spark: float
     shuffled_bytes: int
-    #: Seconds by the name of the step.
+    #: Milliseconds by the name of the step.
     steps: Counter[str]
 
 
@@ -54,18 +53,21 @@ class Bench:
             times[name] += job.completionTime().get().getTime() - job.submissionTime().get().getTime()
         return shuffled, times
 
-    def run(self, workload: str, data: Path, tasks: int = 2) -> Run:
+    def run(self, workload: str, data: Path, tasks: int = CORES) -> Run:
+        import backfold._cluster
         import backfold.spark
 
-        name, settings = WORKLOADS[workload]
+        name, options = WORKLOADS[workload]
+        drive = backfold._cluster.drive
+        forced = mock.patch.object(backfold._cluster, "drive", lambda own, *rest: drive([*own, *options], *rest))
         spec = HERE / f"{name}.toml"
-        with tempfile.TemporaryDirectory() as work:
+        with tempfile.TemporaryDirectory() as work, forced:
             shuffled_before, times_before = self.totals()
             start = time.perf_counter()
-            local = backfold.build(spec, data_dir=data, set=settings, out=Path(work, "one.parquet"))
+            local = backfold.build(spec, data_dir=data, out=Path(work, "one.parquet"))
             middle = time.perf_counter()
             out = Path(work, "parts")
-            manifest = backfold.spark.build(self.session, spec, out, tasks=tasks, data_dir=data, set=settings)
+            manifest = backfold.spark.build(self.session, spec, out, tasks=tasks, data_dir=data)
             end = time.perf_counter()
             if manifest != local.manifest:
                 sys.exit(f"{workload} on {data}: the manifests differ")
@@ -73,14 +75,18 @@ class Bench:
         return Run(middle - start, end - middle, shuffled - shuffled_before, times - times_before)
 
     def speed(self) -> None:
-        """The median of three pairs, and where the last one's time went."""
+        """The median of three pairs, and each step's core-seconds for a million events beyond its fixed cost."""
         for workload in WORKLOADS:
             runs = [self.run(workload, logs(EVENTS)) for _ in range(3)]
             local = statistics.median(run.local for run in runs)
             spark = statistics.median(run.spark for run in runs)
             ratio = statistics.median(run.spark / run.local for run in runs)
             print(f"{workload:8} {spark:5.1f} s on Spark, {local:4.2f} s on one machine: {ratio:.1f}x")
-            print("         " + ", ".join(f"{name} {ms / 1000:.1f} s" for name, ms in runs[-1].steps.items()))
+            fixed = self.run(workload, logs(FEW_EVENTS))
+            print(f"         {fixed.spark:5.1f} s with next to no events")
+            for name in reversed(runs[0].steps):
+                seconds = (statistics.median(run.steps[name] for run in runs) - fixed.steps[name]) / 1000
+                print(f"         {CORES * seconds / (EVENTS / 1e6):5.2f} for {name}")
 
     def shuffle(self) -> None:
         for workload in WORKLOADS:
@@ -107,7 +113,7 @@ def main() -> None:
     os.environ.update(BACKFOLD_BINARY=os.path.abspath(args.binary), PYSPARK_PYTHON=sys.executable, PYTHONPATH=package)
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     sys.path.append(package)
-    builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.ui.enabled", "false")
+    builder = SparkSession.builder.master(f"local-cluster[{CORES},1,2048]").config("spark.ui.enabled", "false")
     with builder.config("spark.ui.showConsoleProgress", "false").getOrCreate() as session:
         bench = Bench(session)
         for workload in WORKLOADS:

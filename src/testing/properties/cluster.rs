@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::test_runner::TestRunner;
 use serde::Deserialize;
 
-use super::{Case, EDGES, Kind, Spec, cases, entries};
+use super::{Case, EDGES, Kind, Spec, cases, entries, for_each_kind};
 use crate::base::progress::Silent;
 use crate::cluster::{self, Forced, Scheduler};
 use crate::job::build::{self, Destination};
@@ -244,33 +244,7 @@ fn every_fold_is_handed_from_span_to_span(kind: Kind) {
     runner.run(&(cases(), select(&EDGES[..])), check).unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
 }
 
-macro_rules! for_each_kind {
-    ($($name:ident: $kind:ident,)+) => {$(
-        mod $name {
-            use super::Kind;
-
-            #[test]
-            fn margins_hold_all_that_is_read() {
-                super::margins_hold_all_that_is_read(Kind::$kind);
-            }
-
-            #[test]
-            fn every_fold_is_handed_from_span_to_span() {
-                super::every_fold_is_handed_from_span_to_span(Kind::$kind);
-            }
-        }
-    )+};
-}
-
 for_each_kind! {
-    on_time: OnTime,
-    late_rows: LateRows,
-    late_rows_by_known: LateRowsByKnown,
-    late_column: LateColumn,
-    late_column_by_known: LateColumnByKnown,
-    versions: Versions,
-    versions_by_known: VersionsByKnown,
-    dated: Dated,
-    planned: Planned,
-    planned_versions: PlannedVersions,
+    margins_hold_all_that_is_read: super::margins_hold_all_that_is_read,
+    every_fold_is_handed_from_span_to_span: super::every_fold_is_handed_from_span_to_span,
 }

@@ -1,6 +1,6 @@
 //! The sections of a spec over ranges, plans, delayed and unnested rows, and values as of the asking instant.
 
-use super::{Kind, entries, for_each_kind};
+use super::{Kind, entries, properties_of};
 
 /// The sections, over a source `e` and snapshots `ticks`, and the entries of a matrix that reads them all.
 pub struct Sections {
@@ -79,17 +79,4 @@ fn spec(kind: Kind, closed: &str, is_sampled: bool) -> String {
     )
 }
 
-for_each_kind! {
-    super::spec;
-    on_time: OnTime,
-    late_rows: LateRows,
-    late_rows_by_known: LateRowsByKnown,
-    late_column: LateColumn,
-    late_column_by_known: LateColumnByKnown,
-    versions: Versions,
-    versions_by_known: VersionsByKnown,
-    dated: Dated,
-    snapshots: Snapshots,
-    planned: Planned,
-    planned_versions: PlannedVersions,
-}
+properties_of!(super::spec);

@@ -377,45 +377,53 @@ fn last_n_loads_only_its_own_of_the_rows_that_tie() {
     assert_eq!(hash(Some(4)).unwrap(), hash(None).unwrap());
 }
 
+/// Makes a module for each kind of log with these tests, each of which is a function of the kind.
 macro_rules! for_each_kind {
-    ($spec:path; $($name:ident: $kind:ident,)+) => {$(
+    ($($test:ident: $check:expr,)+) => {
+        crate::testing::properties::for_each_kind! {
+            @kinds [$($test: $check,)+]
+            on_time: OnTime,
+            late_rows: LateRows,
+            late_rows_by_known: LateRowsByKnown,
+            late_column: LateColumn,
+            late_column_by_known: LateColumnByKnown,
+            versions: Versions,
+            versions_by_known: VersionsByKnown,
+            dated: Dated,
+            snapshots: Snapshots,
+            planned: Planned,
+            planned_versions: PlannedVersions,
+        }
+    };
+    (@kinds $tests:tt $($name:ident: $kind:ident,)+) => {$(
         mod $name {
-            use crate::testing::properties::{self, Kind};
-
-            #[test]
-            fn the_engine_agrees_with_the_reference() {
-                properties::agrees_with_the_reference(Kind::$kind, $spec);
-            }
-
-            #[test]
-            fn cutting_the_logs_changes_no_earlier_feature() {
-                properties::does_not_read_the_future(Kind::$kind, $spec);
-            }
-
-            #[test]
-            fn nights_from_saved_state_have_the_bits_of_one_build() {
-                properties::nights::agree_with_one_build(Kind::$kind, $spec);
-            }
-
-            #[test]
-            fn rounds_on_a_cluster_have_the_bits_of_one_build() {
-                properties::cluster::rounds_agree_with_one_machine(Kind::$kind, $spec);
-            }
+            crate::testing::properties::for_each_kind!(@tests $kind $tests);
+        }
+    )+};
+    (@tests $kind:ident [$($test:ident: $check:expr,)+]) => {$(
+        #[test]
+        fn $test() {
+            let check: fn(super::Kind) = $check;
+            check(super::Kind::$kind);
         }
     )+};
 }
 
-use for_each_kind;
-
-for_each_kind! {
-    Kind::spec;
-    on_time: OnTime,
-    late_rows: LateRows,
-    late_rows_by_known: LateRowsByKnown,
-    late_column: LateColumn,
-    late_column_by_known: LateColumnByKnown,
-    versions: Versions,
-    versions_by_known: VersionsByKnown,
-    dated: Dated,
-    snapshots: Snapshots,
+/// Holds every way to build against a [`Spec`].
+macro_rules! properties_of {
+    ($spec:path) => {
+        crate::testing::properties::for_each_kind! {
+            the_engine_agrees_with_the_reference:
+                |kind| crate::testing::properties::agrees_with_the_reference(kind, $spec),
+            cutting_the_logs_changes_no_earlier_feature:
+                |kind| crate::testing::properties::does_not_read_the_future(kind, $spec),
+            nights_from_saved_state_have_the_bits_of_one_build:
+                |kind| crate::testing::properties::nights::agree_with_one_build(kind, $spec),
+            rounds_on_a_cluster_have_the_bits_of_one_build:
+                |kind| crate::testing::properties::cluster::rounds_agree_with_one_machine(kind, $spec),
+        }
+    };
 }
+use {for_each_kind, properties_of};
+
+properties_of!(super::Kind::spec);

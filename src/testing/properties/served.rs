@@ -331,7 +331,7 @@ fn answers_equal_the_build(kind: Kind, specs: impl Strategy<Value = String>, rou
     runner.run(&kind.cases(specs), check).unwrap_or_else(|failure| panic!("{kind:?}: {failure}"));
 }
 
-macro_rules! for_each_kind {
+macro_rules! served_kinds {
     ($specs:ident, $rounds:literal; $($name:ident: $kind:ident,)+) => {$(
         #[test]
         fn $name() {
@@ -340,7 +340,7 @@ macro_rules! for_each_kind {
     )+};
 }
 
-for_each_kind! {
+served_kinds! {
     specs, 12;
     on_time: OnTime,
     late_rows: LateRows,
@@ -352,7 +352,7 @@ for_each_kind! {
     dated: Dated,
 }
 
-for_each_kind! {
+served_kinds! {
     derived_specs, 6;
     derived_on_time: OnTime,
     derived_late_rows: LateRows,
