@@ -12,4 +12,5 @@ pub mod publish;
 mod replay;
 pub mod serve;
 pub mod skew;
+mod topics;
 pub mod verify;

@@ -97,7 +97,7 @@ impl Parity {
 
     /// Any skew is a finding.
     pub fn add_skew(&mut self, skew: Skew) {
-        self.ok &= skew.different == 0;
+        self.ok &= skew.different == 0 && skew.too_late == 0;
         self.skew = Some(skew);
     }
 

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
 use crate::base::progress::{Meter, Silent};
-use crate::journal::{self, Backlog, Folder, Header, Offsets, Segment};
+use crate::journal::{self, Backlog, Folder, Header, Segment};
 use crate::kafka::{self, Address, Start};
 use crate::manifest::VERSIONS;
 use crate::resolve::late_columns;
@@ -100,17 +100,15 @@ impl Served {
         let has_kafka = self.options.kafka_clock.is_some();
         let format = if has_kafka { journal::FORMAT_WITH_OFFSETS } else { journal::FORMAT };
         let header = job.header(format, &logs, &self.folder);
-        let offsets = if has_kafka { Offsets::recover(&journal.segments)? } else { None };
-        if has_kafka && self.kafka_start.is_none() {
-            job.refuse_overlap(&logs, offsets.as_ref())?;
-        }
+        let resumption =
+            if has_kafka { Some(job.resumption(&journal, &logs, self.kafka_start.is_some())?) } else { None };
         job.refuse_other_reading(&header.spec, &journal.segments)?;
         let model_of = |plan| Model::new(&job.spec, plan, &logs, |source| job.reader(source));
         let mut model =
             model_of(resumed.as_ref().map_or_else(|| job.plan(&logs), |own| Ok(own.original_plan.clone()))?)?;
         warnings.extend(model.skew_warnings());
         let mut opening =
-            Opening { folder: journal, backlog, header, offsets, logged_ids: Vec::new(), earliest_stamp: i64::MIN };
+            Opening { folder: journal, backlog, header, resumption, logged_ids: Vec::new(), earliest_stamp: i64::MIN };
         if let Some(Resumed { plan, ids, earliest_stamp, .. }) = resumed {
             model = model_of(plan)?;
             opening = Opening { logged_ids: ids, earliest_stamp, ..opening };
@@ -260,28 +258,6 @@ impl Job {
             spec,
             versions: VERSIONS.clone(),
         }
-    }
-
-    /// Only an `id` tells a topic's old messages from the same events in a source's history.
-    fn refuse_overlap(&self, logs: &[Log], offsets: Option<&Offsets>) -> Result<()> {
-        for (source, log) in self.spec.sources.iter().zip(logs) {
-            let is_new = offsets.and_then(|offsets| source.place_among(offsets)).is_none();
-            if let Some(topic) = source.topic()
-                && is_new
-                && source.id.is_empty()
-                && log.counts().kept() > 0
-            {
-                let message = format!("`{}` has history and no `id`, so it needs --kafka-start", source.title());
-                let error = Diagnostic::new(message)
-                    .at(&topic.span, "its messages that are in the history too would count twice")
-                    .help(
-                        "give the time at which the history ends; or `earliest` if the two share no event, or `latest`",
-                    )
-                    .help("or give the source an `id`, by which the repeats are dropped");
-                return Err(error.into());
-            }
-        }
-        Ok(())
     }
 
     /// Rows that were acknowledged must not come to mean something else, or nothing.

@@ -14,6 +14,7 @@ use serde_json::Value as Json;
 use super::replay::{Answers, Journal, Replay, Run};
 use crate::base::diagnostic::Result;
 use crate::base::progress::Meter;
+use crate::journal::RejectsFile;
 use crate::log::LogData;
 use crate::plan::{Field, Section};
 use crate::series::Series;
@@ -35,6 +36,8 @@ pub struct Skew {
     pub different_with_advice: Option<u64>,
     /// The furthest that a request's stamp is from its own instant.
     pub request_lag_seconds: f64,
+    /// The messages from Kafka that were rejected for their age. Training has them, and neither build here does.
+    pub too_late: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -88,6 +91,13 @@ pub fn measure(folder: &Path, root: Option<PathBuf>, meter: &dyn Meter) -> Resul
     if !skew.advice.is_empty() {
         skew.different_with_advice = Some(Findings::of(&journal, &skew.advice, meter)?.skew.different);
     }
+    // Events that tie get stamps a moment apart, which is worth a line only if that line helps.
+    if skew.different_with_advice >= Some(skew.different) && skew.advice.iter().all(|advice| advice.most_seconds < 1.0)
+    {
+        skew.advice.clear();
+        skew.different_with_advice = None;
+    }
+    skew.too_late = RejectsFile::count_too_late(folder)?;
     Ok(skew)
 }
 

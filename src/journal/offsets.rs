@@ -3,6 +3,8 @@
 //! An event's line has its own offset, so the two are kept or lost together. A line of offsets has those of all
 //! partitions. It covers the messages that left no line, and spares a start from reading further back.
 
+use std::hash::{BuildHasher, RandomState};
+
 use serde::{Deserialize, Serialize};
 
 use super::lines::is_entry;
@@ -35,6 +37,11 @@ struct Line {
 }
 
 impl Offsets {
+    /// Those of a journal that has read nothing.
+    pub fn with_new_group() -> Offsets {
+        Offsets { group: format!("backfold-{:016x}", RandomState::new().hash_one(())), topics: Vec::new() }
+    }
+
     pub(super) fn is_line(line: &[u8]) -> bool {
         line.starts_with(OPENING.as_bytes())
     }
@@ -83,6 +90,11 @@ impl Offsets {
 }
 
 impl TopicOffsets {
+    /// Whether they can be of the topic that now has this id.
+    pub fn may_be_of(&self, id: &Option<String>) -> bool {
+        self.id.is_none() || id.is_none() || self.id == *id
+    }
+
     fn holds(&self, source: &str, message: MessagePlace<'_>) -> bool {
         self.source == source && self.topic == message.topic
     }

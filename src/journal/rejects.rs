@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,8 @@ pub struct Reject<'a> {
     pub help: &'a [String],
     /// Whether only late cells are lost.
     pub kept: bool,
+    /// Whether it is past `--max-delay`, and otherwise valid.
+    pub too_late: bool,
 }
 
 /// It is opened for each write, so that it may be moved or removed at any time.
@@ -51,6 +53,24 @@ impl RejectsFile {
         let path = folder.join(NAME);
         cut_unjudged(&path, offsets).doing(|| format!("recover {}", path.display()))?;
         Ok(RejectsFile { path, unsynced: None })
+    }
+
+    /// How many of the rejects in a journal's folder came too late.
+    pub fn count_too_late(folder: &Path) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Lateness {
+            too_late: bool,
+        }
+        let path = folder.join(NAME);
+        let count = || {
+            let Some(file) = storage::if_found(File::open(&path))? else { return Ok(0) };
+            let mut count = 0;
+            for line in BufReader::new(file).split(b'\n') {
+                count += u64::from(serde_json::from_slice(&line?).is_ok_and(|reject: Lateness| reject.too_late));
+            }
+            io::Result::Ok(count)
+        };
+        count().doing(|| format!("read {}", path.display()))
     }
 
     pub fn append(&mut self, rejects: &[Reject<'_>]) -> Result<()> {

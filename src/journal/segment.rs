@@ -23,7 +23,7 @@ pub(super) struct End {
 }
 
 impl Segment {
-    fn open(path: PathBuf) -> Result<Segment> {
+    pub fn open(path: PathBuf) -> Result<Segment> {
         let name = path.display().to_string();
         let file = File::open(&path).doing(|| format!("read the journal's segment {name}")).map_err(|error| {
             error.note(Some("a journal's folder holds its segments, numbered from 1, and no copies of them".into()))

@@ -25,7 +25,14 @@ impl Address {
     pub fn new(brokers: String, properties: Properties) -> Result<Address> {
         let is_broker = |broker: &str| {
             let parts = broker.trim().rsplit_once(':').filter(|_| !broker.contains('@'));
-            parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+            // The client takes the name of a listener's protocol before the host.
+            let is_host = |host: &str| match host.split_once("://") {
+                Some((protocol, _)) => {
+                    ["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"].contains(&&*protocol.to_lowercase())
+                }
+                None => !host.is_empty(),
+            };
+            parts.is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok())
         };
         if !brokers.split(',').all(is_broker) {
             let error = Diagnostic::new("--kafka: expected HOST:PORT, or several with commas between them");

@@ -60,7 +60,7 @@ impl Properties {
                     let warning = Diagnostic::new(format!("{place}: `{name}` is ignored, and stays {own}"));
                     warnings.push(warning.note("the server needs that to count each message once"));
                 }
-                None if BROKERS.contains(&name) => {}
+                None if BROKERS.contains(&name) || (name == "group.id" && value.trim().is_empty()) => {}
                 None => properties.push(Property { name: name.into(), value: value.trim().into(), place }),
             }
         }

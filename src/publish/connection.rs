@@ -1,5 +1,7 @@
 //! One connection to Redis, whose errors say what to try.
 
+use std::io;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use redis::{ErrorKind, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value};
@@ -53,7 +55,12 @@ fn connect(to: &Destination) -> RedisResult<redis::Connection> {
         let settings = info.redis_settings().clone().set_password(password);
         info = info.set_redis_settings(settings);
     }
-    let connection = redis::Client::open(info)?.get_connection_with_timeout(CONNECT_TIMEOUT)?;
+    // The library's own timeout leaves out the handshake of TLS, which a server without TLS never answers.
+    let client = redis::Client::open(info)?;
+    let (sender, connected) = mpsc::channel();
+    std::thread::spawn(move || drop(sender.send(client.get_connection())));
+    let no_answer = |_| io::Error::new(io::ErrorKind::TimedOut, "it has not answered in 10 s");
+    let connection = connected.recv_timeout(CONNECT_TIMEOUT).map_err(no_answer)??;
     connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
     connection.set_write_timeout(Some(REPLY_TIMEOUT))?;
     Ok(connection)
@@ -68,9 +75,9 @@ fn explained(error: &RedisError, to: &Destination) -> Error {
         _ if error.is_cluster_error() => Some("Redis Cluster is not supported"),
         (_, Some("OOM")) => Some("it needs room for three generations: the current, the previous and the new one"),
         (_, Some("WRONGTYPE")) => Some("something else has keys under this name: give another --name"),
-        (ErrorKind::Io, _) if to.url.starts_with("rediss") => {
-            Some("check the address; for a private authority, set SSL_CERT_FILE to its certificate")
-        }
+        (ErrorKind::Io, _) if to.url.starts_with("rediss") => Some(
+            "check the address, and that the server has TLS; for a private authority, set SSL_CERT_FILE to its certificate",
+        ),
         (ErrorKind::Io, _) => Some("check the address; a server with TLS needs rediss://"),
         _ => None,
     };

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use hashbrown::HashSet;
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::connection::Connection;
 use super::keys::Generation;
 use crate::base::diagnostic::{Diagnostic, Result, excerpt};
@@ -83,6 +86,16 @@ impl Connection<'_> {
 
     pub fn store_facts(&mut self, generation: &Generation, Facts { hash, ids }: &Facts) -> Result<()> {
         self.ask(redis::cmd("HSET").arg(self.name.facts(generation)).arg("hash").arg(hash).arg("ids").arg(ids))
+    }
+
+    /// The keys that a generation has now.
+    pub fn count_ids(&mut self, generation: &Generation) -> Result<u64> {
+        let mut seen = HashSet::new();
+        self.scan(&self.name.prefix(generation), |_, keys| {
+            seen.extend(keys.iter().map(|key| xxh3_128(key)));
+            Ok(())
+        })?;
+        Ok(seen.len() as u64)
     }
 
     /// Removes all keys of the generations that are dead, and gives those.

@@ -43,7 +43,7 @@ impl Destination {
     pub fn new(url: &str, password: Option<String>, name: Name) -> Result<Destination> {
         let Some((scheme @ ("redis" | "rediss"), rest)) = url.split_once("://") else {
             let error = Diagnostic::new("expected the address of Redis, as redis://HOST:PORT or rediss://HOST:PORT");
-            return Err(error.into());
+            return Err(error.help("`publish` takes the matrix first, and then the address").into());
         };
         let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         if credentials.contains(['/', '?', '#']) || place.contains(['?', '#']) {

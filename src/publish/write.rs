@@ -9,7 +9,7 @@ use super::connection::{Commands, Connection};
 use super::generations::{Facts, Pointers};
 use super::keys::Generation;
 use super::{Destination, Published, Rows};
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, counted, grouped};
 use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
 
@@ -132,7 +132,13 @@ pub fn roll_back(to: &Destination) -> Result<Published> {
         pointers.previous.clone().zip(facts).ok_or_else(lack)
     };
     let before = connection.change(|connection, before| {
-        let (previous, _) = previous_facts(connection, before)?;
+        let (previous, facts) = previous_facts(connection, before)?;
+        let left = connection.count_ids(&previous)?;
+        if left != facts.ids {
+            let message =
+                format!("the generation {previous} has {}, and had {}", counted(left, "id"), grouped(facts.ids));
+            return Err(Diagnostic::new(message).help("publish its matrix again").into());
+        }
         Ok(Pointers { current: Some(previous), previous: before.current.clone(), counter: before.counter })
     })?;
     let (generation, facts) = previous_facts(&mut connection, &before)?;

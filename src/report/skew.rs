@@ -9,11 +9,18 @@ use crate::time::{self, SECOND};
 pub fn summary(skew: &Skew) -> String {
     match skew.different {
         _ if skew.answers == 0 => "there is no answer to compare".into(),
+        0 if skew.too_late > 0 => "none among the events that were taken".into(),
         0 => "none: logs with no stamps give the same answers".into(),
         different => {
             format!("logs with no stamps differ in {}", part_of(different as usize, skew.answers as usize, "answer"))
         }
     }
+}
+
+pub fn too_late(skew: &Skew) -> Option<String> {
+    let messages = counted(skew.too_late, "message");
+    (skew.too_late > 0)
+        .then(|| format!("{messages} came past --max-delay, and no answer has what training would: raise it"))
 }
 
 fn lasting(seconds: f64) -> String {

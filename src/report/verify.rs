@@ -61,6 +61,7 @@ pub fn journal(parity: &Parity) -> String {
     }));
     lines.extend(parity.changed_inputs.iter().map(|path| line("input", format!("{path} has changed"))));
     lines.extend(parity.skew.iter().map(|skew| line("skew", super::skew::summary(skew))));
+    lines.extend(parity.skew.iter().filter_map(super::skew::too_late).map(|text| line("lost", text)));
     let verdict = match (parity.ok, parity.is_reproduced()) {
         (true, _) => Tone::Good.paint("Verified"),
         (false, true) => Tone::Warn.paint("Skewed"),

@@ -248,7 +248,7 @@ fn too_late(line: u64, facts: &RowFacts, stamp: i64, max_delay: i64) -> Refusal 
         time::lasting(max_delay),
     );
     let help = "check its time; or raise --max-delay; or play old events with --replay, or add them to the logs";
-    Refusal::new(line, reason, help)
+    Refusal { is_too_late: true, ..Refusal::new(line, reason, help) }
 }
 
 /// The row must have the last stamp.

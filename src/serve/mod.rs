@@ -81,7 +81,7 @@ pub struct Service<'a> {
     journal: Writer,
     /// Only if it consumes Kafka.
     pace: Option<Pace>,
-    resumption: Resumption,
+    resumption: Option<Resumption>,
     /// Empty once any work on it has failed halfway.
     state: Mutex<Option<State<'a>>>,
     /// Held while waiting for the state, so that a thread which has just had a turn cannot take the next one too.
@@ -90,9 +90,11 @@ pub struct Service<'a> {
 }
 
 /// What a start has found that a [`Consumer`] goes on from.
-struct Resumption {
-    folder: PathBuf,
-    offsets: Option<Offsets>,
+pub struct Resumption {
+    pub folder: PathBuf,
+    pub offsets: Offsets,
+    /// For the topics that start where `--kafka-start` says, how far other journals among the logs have read them.
+    pub in_history: Offsets,
 }
 
 /// When a row counts as having come.
@@ -130,8 +132,8 @@ pub struct Opening {
     pub backlog: Option<Backlog>,
     /// For the segment that this start adds.
     pub header: Header,
-    /// Only for a server that consumes Kafka, and has done so before.
-    pub offsets: Option<Offsets>,
+    /// Only for a server that consumes Kafka.
+    pub resumption: Option<Resumption>,
     /// These two are those of a start from saved state.
     pub logged_ids: Vec<Option<LoggedIds>>,
     pub earliest_stamp: i64,
@@ -189,7 +191,7 @@ impl<'a> Service<'a> {
     pub fn start(
         model: &'a Model<'a>,
         logs: Vec<Log>,
-        Opening { folder, backlog, header, offsets, logged_ids, earliest_stamp }: Opening,
+        Opening { folder, backlog, header, resumption, logged_ids, earliest_stamp }: Opening,
         options: Options,
         meter: &dyn Meter,
     ) -> Result<Service<'a>> {
@@ -249,7 +251,7 @@ impl<'a> Service<'a> {
             request_layouts,
             request_rules: if options.strict_requests { model.request_rules() } else { Vec::new() },
             pace,
-            resumption: Resumption { folder: folder.path.clone(), offsets },
+            resumption,
             journal: folder.append(header)?,
             state: Mutex::new(Some(state)),
             turnstile: Mutex::default(),

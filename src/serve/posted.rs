@@ -35,20 +35,23 @@ pub struct Refusal {
     pub help: Vec<String>,
     /// Whether only late cells are lost.
     pub kept: bool,
+    /// Whether all that is wrong with it is that it is past `--max-delay`.
+    #[serde(skip)]
+    pub is_too_late: bool,
 }
 
 impl Refusal {
     /// `help` may be empty.
     pub fn new(line: u64, reason: String, help: &str) -> Refusal {
         let help = if help.is_empty() { Vec::new() } else { vec![help.into()] };
-        Refusal { line, reasons: vec![reason], help, kept: false }
+        Refusal { line, reasons: vec![reason], help, kept: false, is_too_late: false }
     }
 
     fn of_rejection(line: u64, rejection: &Rejection) -> Refusal {
         let reasons = rejection.reasons.iter().map(ToString::to_string).collect();
         let mut help = Vec::from_iter(rejection.reasons.iter().filter_map(|reason| reason.advice).map(String::from));
         help.dedup();
-        Refusal { line, reasons, help, kept: rejection.loss == Loss::Cells }
+        Refusal { line, reasons, help, kept: rejection.loss == Loss::Cells, is_too_late: false }
     }
 }
 

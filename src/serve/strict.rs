@@ -64,7 +64,8 @@ impl RequestRules {
             absent.retain(|column| *column != key && !covers(column));
             has_key |= self.key_columns.contains(&key) && !is_null && json != r#""""#;
         });
-        let mut refusal = Refusal { line: number, reasons: Vec::new(), help: Vec::new(), kept: false };
+        let mut refusal =
+            Refusal { line: number, reasons: Vec::new(), help: Vec::new(), kept: false, is_too_late: false };
         if let Some(name) = unknown.first() {
             refusal.reasons.push(format!("its source has no column {}", excerpt(name)));
             let columns = self.schema.columns.iter().map(|column| &column.name);

@@ -57,7 +57,7 @@ pub fn relative(path: &Path, from: &Path) -> String {
 
 /// A message in which no address has its `user:password@`.
 pub fn without_passwords(text: &str) -> Cow<'_, str> {
-    let pattern = text.contains("://").then(|| regex::Regex::new(r"://[^\s:/@]*:\S+@").ok()).flatten();
+    let pattern = text.contains("://").then(|| regex::Regex::new(r"://[^\s:/@]*:[^\s@]+@([^\s/]*@)?").ok()).flatten();
     pattern.map_or(text.into(), |pattern| pattern.replace_all(text, "://…@"))
 }
 
@@ -84,5 +84,6 @@ mod tests {
     #[test]
     fn only_a_password_is_hidden() {
         assert_eq!(without_passwords("at s3://me:se/cret@lake/a@b, http://h:9/x"), "at s3://…@lake/a@b, http://h:9/x");
+        assert_eq!(without_passwords("redis://:se@cret@cache:6379/1"), "redis://…@cache:6379/1");
     }
 }

@@ -230,14 +230,38 @@ def test_history_with_no_id_needs_a_start(world):
         world.send(event(at=now - age), timestamp=int((now - age) * 1000))
     world.write(history="2025-01-01T00:00:00Z,a,1\n")
     assert "needs --kafka-start" in world.refused()
+    assert "is in the future" in world.refused("--kafka-start", "2999-01-01")
     between = datetime.fromtimestamp(now - 250, UTC).isoformat()
-    for number, (start, count) in enumerate([("earliest", 4), (between, 3), ("latest", 1), ("2999-01-01", 1)]):
+    for number, (start, count) in enumerate([("earliest", 4), (between, 3), ("latest", 1)]):
         server = world.serve("--kafka-start", start, journal=f"j{number}")
         server.reaches(count)
         server.kill()
     world.send(event())
     world.serve("--kafka-start", "latest", journal="j2").reaches(2)
     world.serve(journal="j1").reaches(4)
+
+
+def test_a_new_journal_goes_on_from_an_old_one_in_its_path(world):
+    world.send(event(), event(), event())
+    old = world.serve(journal="old")
+    old.reaches(3)
+    old.stop()
+    world.send(event())
+    for journal, options in {"plain": [], "earliest": ["--kafka-start", "earliest"]}.items():
+        server = world.serve("--set", 'sources.e.path=["e.csv", "old"]', *options, journal=journal)
+        eventually(server.is_ready)
+        server.reaches(4)
+        assert world.verify(journal)["events"] == 1
+
+
+def test_messages_that_come_too_late_are_skew(world):
+    server = world.serve("--max-delay", "10s")
+    eventually(server.is_ready)
+    world.send(event(at=time.time() - 30), "no JSON")
+    eventually(lambda: len(server.rejects()) == 2)
+    server.stop()
+    done = subprocess.run([BINARY, "verify", "journal", "--skew"], cwd=world.folder, capture_output=True, text=True)
+    assert done.returncode == 1 and "1 message came past --max-delay" in done.stdout
 
 
 def test_an_id_drops_the_overlap_with_history_also_from_saved_state(world):

@@ -98,6 +98,8 @@ def test_one_generation_stays_for_a_rollback_and_other_keys_are_left_alone(serve
     cli("publish", "0.csv", server.url, "--name", "churn", "--rollback")
     assert published(client)["k0"]["x"] == "1" and len(generations(client)) == 2
     assert client.mget(list(others)) == list(others.values())
+    client.delete(f"churn:{client.get('churn:previous')}:k0")
+    assert "has 2 ids, and had 3" in cli("publish", server.url, "--name", "churn", "--rollback", status=2)
     client.set("taken:current", "theirs")
     assert "did not write" in cli("publish", "0.csv", server.url, "--name", "taken", status=2)
 
@@ -181,6 +183,10 @@ def test_a_full_redis_gets_no_partial_generation(server, matrix, cli, policy, wo
     client.config_set("maxmemory", client.info()["used_memory"] + 1_000_000, "maxmemory-policy", policy)
     assert words in cli("publish", matrix(log=uniform(30_000, 1)), server.url, "--name", "churn", status=2)
     assert client.get("churn:current") is None and generations(client) == set()
+
+
+def test_tls_to_a_server_without_it_does_not_hang(server, matrix, cli):
+    assert "has TLS" in cli("publish", matrix(), server.url.replace("redis:", "rediss:"), "--name", "churn", status=2)
 
 
 def test_what_cannot_be_published_is_refused(server, matrix, cli, tmp_path):

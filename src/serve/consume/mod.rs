@@ -10,8 +10,6 @@ mod problems;
 mod tests;
 mod turn;
 
-use std::hash::{BuildHasher, RandomState};
-
 use merge::{Blocked, Merge, Partition, Taken};
 pub use pace::Pace;
 use pace::Progress;
@@ -22,7 +20,7 @@ use crate::base::diagnostic::{Diagnostic, Result, counted};
 use crate::journal::{MessagePlace, Offsets, RejectsFile, TopicOffsets};
 use crate::kafka::{Client, Extent, Start, Subscription, Survey, TopicSurvey, Trouble};
 use crate::spec::At;
-use crate::time::{MINUTE, SECOND};
+use crate::time::{self, MINUTE, SECOND};
 
 /// A request waits for at most one turn, which is kept shorter than that of a post, since these never let up.
 const MOST_TURN_ROWS: usize = 64;
@@ -57,6 +55,8 @@ struct Topic<'a> {
     name: &'a At<String>,
     /// Its place among the journal's offsets, once it has one.
     journaled: Option<usize>,
+    /// The messages before these are in the source's logs, wherever it is to start.
+    in_history: Option<TopicOffsets>,
     /// Of its partitions, as of the last survey.
     extents: Vec<Extent>,
 }
@@ -68,14 +68,23 @@ impl<'s, 'a> Consumer<'s, 'a> {
         start: Start,
         connect: impl FnOnce(Subscription) -> Result<Box<dyn Client>>,
     ) -> Result<Consumer<'s, 'a>> {
-        let pace = service.pace.as_ref().unwrap_or_else(|| unreachable!("the service was started for Kafka"));
-        let new_group = || format!("backfold-{:016x}", RandomState::new().hash_one(()));
-        let offsets = service.resumption.offsets.clone();
-        let offsets = offsets.unwrap_or_else(|| Offsets { group: new_group(), topics: Vec::new() });
+        let (Some(pace), Some(resumption)) = (&service.pace, &service.resumption) else {
+            unreachable!("the service was started for Kafka")
+        };
+        if let Start::At(time) = start
+            && time > pace.now().wall + MINUTE
+        {
+            let error = Diagnostic::new(format!("--kafka-start is in the future: {}", time::show(time)));
+            return Err(error.help("check its time zone; for only the messages from now on, give `latest`").into());
+        }
+        let offsets = resumption.offsets.clone();
         let mut topics = Vec::new();
         for (source, section) in service.model.spec.sources.iter().enumerate() {
             if let Some(name) = section.topic() {
-                topics.push(Topic { source, name, journaled: section.place_among(&offsets), extents: Vec::new() });
+                let journaled = section.place_among(&offsets);
+                let in_history =
+                    section.place_among(&resumption.in_history).map(|place| &resumption.in_history.topics[place]);
+                topics.push(Topic { source, name, journaled, in_history: in_history.cloned(), extents: Vec::new() });
             }
         }
         let names = topics.iter().map(|topic| topic.name.value.clone()).collect();
@@ -85,7 +94,7 @@ impl<'s, 'a> Consumer<'s, 'a> {
             merge: Merge::default(),
             client: connect(Subscription { topics: names, group: offsets.group.clone(), start })?,
             topics,
-            rejects_file: RejectsFile::recover(&service.resumption.folder, &offsets)?,
+            rejects_file: RejectsFile::recover(&resumption.folder, &offsets)?,
             offsets,
             rejects: 0,
             is_connected: None,
@@ -165,13 +174,17 @@ impl<'s, 'a> Consumer<'s, 'a> {
         let topic = &mut self.topics[place];
         let name = &topic.name.value;
         let journaled = *topic.journaled.get_or_insert_with(|| {
-            let next = partitions.iter().map(|extent| extent.start).collect();
+            let in_history = topic.in_history.as_ref().filter(|read| read.may_be_of(&id));
+            let start = |(number, extent): (usize, &Extent)| {
+                let already_read = in_history.and_then(|read| read.next.get(number));
+                already_read.map_or(extent.start, |next| extent.start.max(extent.end.min(*next)))
+            };
+            let next = partitions.iter().enumerate().map(start).collect();
             self.offsets.topics.push(TopicOffsets { source: String::new(), topic: name.clone(), id: None, next });
             self.offsets.topics.len() - 1
         });
         let read = &mut self.offsets.topics[journaled];
-        let has_other_id = read.id.as_ref().zip(id.as_ref()).is_some_and(|(before, now)| before != now);
-        if has_other_id || topic.extents.is_empty() && partitions.len() < read.next.len() {
+        if !read.may_be_of(&id) || topic.extents.is_empty() && partitions.len() < read.next.len() {
             return Err(problems::another_topic(read).into());
         }
         read.source = self.service.deduplicators[topic.source].name.into();

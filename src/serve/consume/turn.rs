@@ -123,6 +123,7 @@ impl Service<'_> {
             reasons: &refusal.reasons,
             help: &refusal.help,
             kept: refusal.kept,
+            too_late: refusal.is_too_late,
         }
     }
 }
