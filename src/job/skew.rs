@@ -52,7 +52,7 @@ pub struct ColumnSkew {
 }
 
 /// A line of a source that would have training wait as long as serving did.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Advice {
     pub section: String,
     pub key: String,
@@ -88,15 +88,20 @@ pub fn measure(folder: &Path, root: Option<PathBuf>, meter: &dyn Meter) -> Resul
     let Findings { mut skew, mut delays, sources_behind } = Findings::of(&journal, &[], meter)?;
     delays.retain(|line, delays| sources_behind.contains(&line.source) && !delays.is_empty());
     skew.advice = delays.into_iter().map(|(line, delays)| line.advice(delays)).collect();
-    if !skew.advice.is_empty() {
-        skew.different_with_advice = Some(Findings::of(&journal, &skew.advice, meter)?.skew.different);
+    let left_by = |advice: &[Advice]| -> Result<u64> {
+        Ok(if advice.is_empty() { skew.different } else { Findings::of(&journal, advice, meter)?.skew.different })
+    };
+    let mut left = left_by(&skew.advice)?;
+    // Even an event that is on time is stamped a moment late, which is worth a line only if that line helps.
+    let for_long_delays = Vec::from_iter(skew.advice.iter().filter(|advice| advice.most_seconds >= 1.0).cloned());
+    if for_long_delays.len() < skew.advice.len() {
+        let left_without = left_by(&for_long_delays)?;
+        if left_without <= left {
+            skew.advice = for_long_delays;
+            left = left_without;
+        }
     }
-    // Events that tie get stamps a moment apart, which is worth a line only if that line helps.
-    if skew.different_with_advice >= Some(skew.different) && skew.advice.iter().all(|advice| advice.most_seconds < 1.0)
-    {
-        skew.advice.clear();
-        skew.different_with_advice = None;
-    }
+    skew.different_with_advice = (!skew.advice.is_empty()).then_some(left);
     skew.too_late = RejectsFile::count_too_late(folder)?;
     Ok(skew)
 }

@@ -179,7 +179,7 @@ impl Kind {
         let windowed = entries(false);
         let decayed = entries(true);
         let labels = entries(false);
-        let decayed = if matches!(self, Versions | VersionsByKnown) { vec!["count(*) AS n".into()] } else { decayed };
+        let decayed = if self.has_versions() { vec!["count(*) AS n".into()] } else { decayed };
         let readers = windows.iter().flat_map(|window| {
             [
                 format!("might_contain(f.bloom_{window}, k) AS m_{window}"),
@@ -200,7 +200,7 @@ impl Kind {
             features.both = {{ from = 'merged', key = 'k', select = ['last_k(event_source || y, 9) AS order'] }}
             labels.l = {{ {common}, gap = '{short}', horizon = '{}', grace = '{short}', select = {labels:?} }}
             matrix = {{ from = '{}', ids = 'k', select = {select:?}, labels = 'l.*' }}",
-            if matches!(self, Versions | VersionsByKnown) { "" } else { ", distinct = ['k', 'y']" },
+            if self.has_versions() { "" } else { ", distinct = ['k', 'y']" },
             windows[1],
             if self == Snapshots { "ticks" } else { "e" },
         )
