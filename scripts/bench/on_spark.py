@@ -59,7 +59,7 @@ class Bench:
 
         name, options = WORKLOADS[workload]
         drive = backfold._cluster.drive
-        forced = mock.patch.object(backfold._cluster, "drive", lambda own, *rest: drive([*own, *options], *rest))
+        forced = mock.patch.object(backfold._cluster, "drive", lambda own, *rest: drive([*options, *own], *rest))
         spec = HERE / f"{name}.toml"
         with tempfile.TemporaryDirectory() as work, forced:
             shuffled_before, times_before = self.totals()

@@ -9,7 +9,7 @@ use super::survey::{SampledTime, Survey};
 use crate::plan::Plan;
 
 /// Spans pay until their margins make for so many times the rows, since rounds cost about as much.
-const MOST_OVERLAP: f64 = 10.0;
+const MOST_OVERLAP: f64 = 6.0;
 /// To send a row costs about as much as to read so many.
 const READS_PER_SEND: f64 = 6.0;
 /// So many rows take a task less time than one more step would.
