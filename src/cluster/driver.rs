@@ -67,9 +67,11 @@ pub fn build(
         warnings,
     };
     let built = driver.run();
-    let removed = driver.context.drafts.remove();
+    if let Err(error) = driver.context.drafts.remove() {
+        let warning = Diagnostic::new("the drafts of the parts are left, for the next build to remove");
+        warnings.push(warning.note(error.to_string().trim()));
+    }
     let manifest = built?;
-    removed?;
     warnings.extend(manifest.warnings.iter().map(Diagnostic::from));
     manifest_file.fill(|file| manifest.write(file))?;
     staged::commit([manifest_file])?;
