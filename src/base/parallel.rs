@@ -8,6 +8,11 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
+/// Also if a thread has panicked while it held the lock.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn together(workers: usize, work: &(dyn Fn() + Sync)) {
     (0..workers.min(rayon::current_num_threads())).into_par_iter().with_max_len(1).for_each(|_| work());
 }

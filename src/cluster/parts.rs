@@ -59,7 +59,7 @@ fn write_file(path: &Path, write: impl FnOnce(&std::fs::File) -> io::Result<u64>
 }
 
 /// The drafts of one build.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Drafts {
     folder: PathBuf,
     /// It starts their names, so that a task that outlives another build cannot replace one.

@@ -12,7 +12,7 @@ use super::layout::Layout;
 use super::margins::{Offsets, unbounded_pasts};
 use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
-use crate::engine::{self, Wanted};
+use crate::engine::{self, Settings, Wanted};
 use crate::log::LogData;
 use crate::plan::{Id, Plan};
 use crate::series::{Partitioner, Series, reorder, scatter};
@@ -24,7 +24,8 @@ use crate::workflow::folded::wanted;
 
 /// One task's part in a build by spans.
 pub struct Spans<'a> {
-    job: &'a Job,
+    settings: Settings,
+    has_plans: bool,
     /// In the last step, its matrix is cut to the task's span.
     plan: &'a Plan,
     layout: &'a Layout,
@@ -41,9 +42,9 @@ fn handed_tag(past: &Past) -> String {
 }
 
 impl<'a> Spans<'a> {
-    pub fn new(job: &'a Job, plan: &'a Plan, layout: &'a Layout) -> Spans<'a> {
+    pub fn new(job: &Job, plan: &'a Plan, layout: &'a Layout) -> Spans<'a> {
         let (pasts, nodes) = unbounded_pasts(plan);
-        Spans { job, plan, layout, pasts, nodes }
+        Spans { settings: job.settings, has_plans: job.spec.has_plans(), plan, layout, pasts, nodes }
     }
 
     pub fn sources_behind_pasts(&self) -> Vec<usize> {
@@ -56,12 +57,12 @@ impl<'a> Spans<'a> {
     }
 
     fn thinned(&self, past: &Past, columns: Vec<Series>, horizon: i64) -> Vec<Series> {
-        Thinning { past, horizon, has_plans: self.job.spec.has_plans() }.thin(columns)
+        Thinning { past, horizon, has_plans: self.has_plans }.thin(columns)
     }
 
     fn rewritten(&self, resumed: &[(&Past, &Loaded)], task: usize) -> Rewriter {
         let ticks = self.layout.margins.ticks.around(&self.layout.span(task));
-        let mut rewriter = Rewriter::new(&self.plan.graph, self.job.spec.sources.len(), *time::RANGE.start());
+        let mut rewriter = Rewriter::new(&self.plan.graph, self.layout.deliveries.len(), *time::RANGE.start());
         rewriter.rewrite(&self.nodes, resumed, ticks.start..=ticks.end);
         rewriter
     }
@@ -76,7 +77,7 @@ impl<'a> Spans<'a> {
             to_save.push(rewriter.rows_to_save(past, (task > 0).then_some(times.start), times.end));
         }
         let wanted = Vec::from_iter(to_save.iter().flatten().flatten().map(|id| Wanted { column: *id, beside: *id }));
-        let values = engine::values_of(&rewriter.graph, logs, &wanted, self.job.settings, &Silent)?;
+        let values = engine::values_of(&rewriter.graph, logs, &wanted, self.settings, &Silent)?;
         for (past, ids) in self.pasts.iter().zip(&to_save) {
             let columns = self.thinned(past, saved_rows(&values, past, ids)?, self.times_in(past, task).end);
             // With no key, the times still count the rows.
@@ -129,6 +130,6 @@ impl<'a> Spans<'a> {
             drop(loaded);
             share_one_dictionary(logs.iter_mut().flat_map(|log| log.fields.values_mut()));
         }
-        engine::run(&rewriter.graph, logs, &rewriter.moved_wanted(&wanted(self.plan)), self.job.settings, &Silent)
+        engine::run(&rewriter.graph, logs, &rewriter.moved_wanted(&wanted(self.plan)), self.settings, &Silent)
     }
 }

@@ -220,11 +220,10 @@ impl<'a> BuildTask<'a> {
     fn thin(&mut self) -> Report {
         if self.exchange.task + 1 < self.exchange.tasks {
             let plan = self.plan()?;
-            let layout = &self.context.layout;
-            let behind_pasts = Spans::new(&self.job, &plan, layout).sources_behind_pasts();
+            let spans = Spans::new(&self.job, &plan, &self.context.layout);
+            let behind_pasts = spans.sources_behind_pasts();
             let (mut logs, _) = self.read_sources(|source| behind_pasts.contains(&source))?;
-            Spans::new(&self.job, &plan, layout)
-                .thin(logs.iter_mut().map(Log::take_columns).collect(), self.exchange)?;
+            spans.thin(logs.iter_mut().map(Log::take_columns).collect(), self.exchange)?;
         }
         Ok(Json::Null)
     }

@@ -1,5 +1,7 @@
 //! Where a server starts to read each topic, so that no message counts twice with its history.
 
+use std::collections::BTreeMap;
+
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::lists::group_by;
 use crate::journal::{Folder, Offsets, Segment, TopicOffsets};
@@ -14,14 +16,14 @@ impl Job {
     /// `has_start` tells whether `--kafka-start` is given.
     pub(super) fn resumption(&self, journal: &Folder, logs: &[Log], has_start: bool) -> Result<Resumption> {
         let mut offsets = Offsets::recover(&journal.segments)?.unwrap_or_else(Offsets::with_new_group);
-        let mut in_history = Offsets::with_new_group();
-        for ((source, catalog), log) in self.spec.sources.iter().zip(&self.catalogs).zip(logs) {
+        let mut in_history = BTreeMap::new();
+        for (place, source) in self.spec.sources.iter().enumerate() {
             let Some(topic) = source.topic().filter(|_| source.place_among(&offsets).is_none()) else { continue };
-            match offsets_in_history(source, catalog)? {
-                Some(earlier) if has_start => in_history.topics.push(earlier),
+            match offsets_in_history(source, &self.catalogs[place])? {
+                Some(earlier) if has_start => drop(in_history.insert(place, earlier)),
                 Some(earlier) => offsets.topics.push(earlier),
                 // Only an `id` tells a topic's old messages from the same events in other files.
-                None if !has_start && source.id.is_empty() && log.counts().kept() > 0 => {
+                None if !has_start && source.id.is_empty() && logs[place].counts().kept() > 0 => {
                     let message = format!("`{}` has history and no `id`, so it needs --kafka-start", source.title());
                     let error = Diagnostic::new(message)
                         .at(&topic.span, "its messages that are in the history too would count twice")

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::lock::Lock;
 use super::rescue::rescue;
 use super::watch::{Disturbance, WatchedFile};
 use super::{Header, Segment, segments, sync_folder};
 use crate::base::diagnostic::{Diagnostic, Doing, Error, Result, counted};
+use crate::base::parallel::locked;
 use crate::time;
 
 /// A journal that no other server can have.
@@ -96,10 +97,6 @@ struct Open {
     segment: WatchedFile,
     /// It is final. After a failed sync, for one, the system may have dropped the pages, and would not say so twice.
     failure: Option<Error>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Writer {

@@ -7,11 +7,12 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, MutableBuffer, ScalarBuffer};
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::parallel::locked;
 
 pub struct Scratch {
     pub folder: PathBuf,
@@ -59,10 +60,6 @@ pub fn or_stop<T>(result: io::Result<T>, what: impl FnOnce() -> String) -> T {
             error.help("name a folder with more room with --temp-dir, or raise --memory"),
         ))
     })
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(unix)]

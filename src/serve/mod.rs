@@ -24,8 +24,9 @@ mod strict;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use clock::Clock;
 pub use clock::Reading;
@@ -41,8 +42,9 @@ pub use quota::Quota;
 use strict::RequestRules;
 
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::parallel::locked;
 use crate::base::progress::{Meter, Silent};
-use crate::journal::{Backlog, Folder, Header, Offsets, Writer};
+use crate::journal::{Backlog, Folder, Header, Offsets, TopicOffsets, Writer};
 use crate::live::{self, Engine, Row, Tuning};
 use crate::source::Log;
 use crate::state::LoggedIds;
@@ -93,8 +95,8 @@ pub struct Service<'a> {
 pub struct Resumption {
     pub folder: PathBuf,
     pub offsets: Offsets,
-    /// For the topics that start where `--kafka-start` says, how far other journals among the logs have read them.
-    pub in_history: Offsets,
+    /// By the source, if it starts where `--kafka-start` says: how far another journal among its logs has read its topic.
+    pub in_history: BTreeMap<usize, TopicOffsets>,
 }
 
 /// When a row counts as having come.
@@ -260,8 +262,8 @@ impl<'a> Service<'a> {
 
     /// An error or a panic in `work` leaves the engine and the journal apart, so nothing is done after one.
     fn with_state<T>(&self, work: impl FnOnce(&mut State<'a>) -> Result<T>) -> Result<T> {
-        let next_in_line = self.turnstile.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let next_in_line = locked(&self.turnstile);
+        let mut guard = locked(&self.state);
         drop(next_in_line);
         let mut state = guard.take().ok_or_else(|| Diagnostic::new("the server is stopping after a failure"))?;
         let done = work(&mut state)?;

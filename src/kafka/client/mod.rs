@@ -6,7 +6,7 @@ mod topic_id;
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use config::check;
@@ -18,6 +18,7 @@ use surveyor::{Surveyor, TimedSurvey};
 
 use super::{Address, Client, Fetched, Message, Queue, Subscription, Survey, Trouble};
 use crate::base::diagnostic::{Diagnostic, Doing, Result};
+use crate::base::parallel::locked;
 
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// How long a stop waits for the last commit.
@@ -48,10 +49,6 @@ struct Reports {
     ends: BTreeMap<i32, i64>,
     may_not_commit: bool,
     has_warned: bool,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl ClientContext for Context {

@@ -11,8 +11,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::{config, locked, topic_id};
+use super::{config, topic_id};
 use crate::base::diagnostic::{Doing, Result};
+use crate::base::parallel::locked;
 use crate::kafka::{Address, Extent, Properties, Start, Subscription, TopicSurvey, Trouble};
 
 /// A broker that takes longer to answer is away.

@@ -35,7 +35,7 @@ pub struct Consumer<'s, 'a> {
     /// Before the client, whose consumers close once their queues are gone.
     merge: Merge,
     client: Box<dyn Client>,
-    topics: Vec<Topic<'a>>,
+    topics: Vec<Topic<'s>>,
     /// As they were last journaled.
     offsets: Offsets,
     rejects_file: RejectsFile,
@@ -50,13 +50,13 @@ pub struct Consumer<'s, 'a> {
 }
 
 /// A topic as one source reads it.
-struct Topic<'a> {
+struct Topic<'s> {
     source: usize,
-    name: &'a At<String>,
+    name: &'s At<String>,
     /// Its place among the journal's offsets, once it has one.
     journaled: Option<usize>,
     /// The messages before these are in the source's logs, wherever it is to start.
-    in_history: Option<TopicOffsets>,
+    in_history: Option<&'s TopicOffsets>,
     /// Of its partitions, as of the last survey.
     extents: Vec<Extent>,
 }
@@ -82,9 +82,8 @@ impl<'s, 'a> Consumer<'s, 'a> {
         for (source, section) in service.model.spec.sources.iter().enumerate() {
             if let Some(name) = section.topic() {
                 let journaled = section.place_among(&offsets);
-                let in_history =
-                    section.place_among(&resumption.in_history).map(|place| &resumption.in_history.topics[place]);
-                topics.push(Topic { source, name, journaled, in_history: in_history.cloned(), extents: Vec::new() });
+                let in_history = resumption.in_history.get(&source);
+                topics.push(Topic { source, name, journaled, in_history, extents: Vec::new() });
             }
         }
         let names = topics.iter().map(|topic| topic.name.value.clone()).collect();
@@ -174,7 +173,7 @@ impl<'s, 'a> Consumer<'s, 'a> {
         let topic = &mut self.topics[place];
         let name = &topic.name.value;
         let journaled = *topic.journaled.get_or_insert_with(|| {
-            let in_history = topic.in_history.as_ref().filter(|read| read.may_be_of(&id));
+            let in_history = topic.in_history.filter(|read| read.may_be_of(&id));
             let start = |(number, extent): (usize, &Extent)| {
                 let already_read = in_history.and_then(|read| read.next.get(number));
                 already_read.map_or(extent.start, |next| extent.start.max(extent.end.min(*next)))

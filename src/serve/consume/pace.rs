@@ -3,8 +3,9 @@
 //! An event is rejected if it is older than `--max-delay` at its stamp. So a server that is far behind must not stamp
 //! by the time of day: it *catches up*, with a clock that follows the brokers' timestamps, and answers no call.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use crate::base::parallel::locked;
 use crate::serve::Reading;
 use crate::time::SECOND;
 
@@ -45,7 +46,7 @@ impl Pace {
     }
 
     fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.status)
     }
 
     /// `None` until it has once been level.

@@ -99,26 +99,41 @@ impl Tally {
     }
 }
 
+#[derive(Default)]
+struct JoinedSpellings {
+    tally: Tally,
+    split: BTreeSet<String>,
+}
+
+impl JoinedSpellings {
+    fn extend(&mut self, runs: impl IntoIterator<Item = Spellings>) {
+        for run in runs {
+            self.tally.add(run.fields, String::clone);
+            self.split.extend(run.split);
+        }
+    }
+
+    fn finish(self) -> Spellings {
+        Spellings { fields: self.tally.fields, split: self.split }
+    }
+}
+
 impl Spellings {
     pub fn find(blocks: impl Iterator<Item = Result<Records>>) -> Result<Spellings> {
         let mut blocks = blocks.peekable();
-        let mut so_far = Spellings::default();
+        let mut joined = JoinedSpellings::default();
         while blocks.peek().is_some() {
             let some: Vec<Records> = blocks.by_ref().take(2 * rayon::current_num_threads()).collect::<Result<_>>()?;
-            so_far = Spellings::join([so_far].into_iter().chain(par_map(&some, Spellings::of)));
+            joined.extend(par_map(&some, Spellings::of));
         }
-        Ok(so_far)
+        Ok(joined.finish())
     }
 
     /// For runs of records that follow each other.
     pub fn join(runs: impl Iterator<Item = Spellings>) -> Spellings {
-        let mut tally = Tally::default();
-        let mut split = BTreeSet::new();
-        for run in runs {
-            tally.add(run.fields, String::clone);
-            split.extend(run.split);
-        }
-        Spellings { fields: tally.fields, split }
+        let mut joined = JoinedSpellings::default();
+        joined.extend(runs);
+        joined.finish()
     }
 
     /// Spellings that differ only in case are one field, unless an object has two of them.

@@ -5,7 +5,7 @@
 
 use std::error::Error;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::listing::Listing;
 use super::upload;
+use crate::base::parallel::locked;
 
 #[derive(Debug)]
 pub struct Connector {
@@ -40,10 +41,6 @@ impl HttpConnector for Connector {
             health: Arc::new(health),
         }))
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What all the requests to a server have found. It is given up on once they have only failed for two stalls' time.
