@@ -152,7 +152,12 @@ def test_a_reader_never_sees_a_mixed_generation_through_killed_publishes(server,
             with subprocess.Popen(commands[1 - run % 2], **here) as process:
                 while client.get("churn:counter") == counter:
                     assert process.poll() is None
-                time.sleep(chance.random() ** 2 * seconds)
+                # On a busy machine, no random moment may fall within the writing.
+                if run % 4 == 0:
+                    while client.dbsize() % ids <= 10 and process.poll() is None:
+                        pass
+                else:
+                    time.sleep(chance.random() ** 2 * seconds)
                 process.kill()
             partial += client.dbsize() % ids > 10
         subprocess.run(commands[1], check=True, **here)
