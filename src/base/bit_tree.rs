@@ -19,22 +19,20 @@ impl BitTree {
     /// Adds or removes a member, and tells whether it is now in the set.
     #[inline]
     pub fn flip(&mut self, member: usize) -> bool {
+        let present = !self.contains(member);
+        self.set(member, present);
+        present
+    }
+
+    /// Writes every level, which costs less than a mispredicted branch.
+    #[inline]
+    pub fn set(&mut self, member: usize, mut present: bool) {
         let mut at = member;
         for level in &mut self.levels {
             let word = &mut level[at / 64];
-            let before = *word;
-            *word ^= 1 << (at % 64);
-            if before != 0 && *word != 0 {
-                break;
-            }
+            *word = *word & !(1 << (at % 64)) | u64::from(present) << (at % 64);
+            present = *word != 0;
             at /= 64;
-        }
-        self.contains(member)
-    }
-
-    pub fn set(&mut self, member: usize, present: bool) {
-        if self.contains(member) != present {
-            self.flip(member);
         }
     }
 
@@ -56,6 +54,7 @@ impl BitTree {
     }
 
     /// The greatest member before `end`.
+    #[inline]
     pub fn previous(&self, end: usize) -> Option<usize> {
         let mut at = end;
         for (height, level) in self.levels.iter().enumerate() {
@@ -92,19 +91,22 @@ mod tests {
     use crate::testing::seeded;
 
     proptest! {
-            #![proptest_config(seeded(100))]
+        #![proptest_config(seeded(100))]
 
-            #[test]
-            fn it_behaves_as_an_ordered_set(len in prop_oneof![1..200_usize, Just(4096), Just(300_000)], steps in prop::collection::vec((0..40_usize, 0..=64_usize), 0..80)) {
-    let mut tree = BitTree::new(len);
-    let mut set = BTreeSet::new();
-                for (member, probe) in steps {
-    let member = member * len / 40;
-    let probe = probe * len / 64;
-                    prop_assert_eq!(tree.flip(member), !set.remove(&member) && set.insert(member));
-                    prop_assert_eq!(tree.next(probe), set.range(probe..).next().copied());
-                    prop_assert_eq!(tree.previous(probe), set.range(..probe).next_back().copied());
-                }
+        #[test]
+        fn it_behaves_as_an_ordered_set(
+            len in prop_oneof![1..200_usize, Just(4096), Just(300_000)],
+            steps in prop::collection::vec((0..40_usize, 0..=64_usize), 0..80),
+        ) {
+            let mut tree = BitTree::new(len);
+            let mut set = BTreeSet::new();
+            for (member, probe) in steps {
+                let member = member * len / 40;
+                let probe = probe * len / 64;
+                prop_assert_eq!(tree.flip(member), !set.remove(&member) && set.insert(member));
+                prop_assert_eq!(tree.next(probe), set.range(probe..).next().copied());
+                prop_assert_eq!(tree.previous(probe), set.range(..probe).next_back().copied());
             }
         }
+    }
 }

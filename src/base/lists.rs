@@ -1,4 +1,4 @@
-//! Two things that are done with short lists.
+//! Three things that are done with lists.
 
 use std::hash::Hash;
 
@@ -22,4 +22,17 @@ pub fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
         list.push(item);
         list.len() - 1
     })
+}
+
+/// Like [`Vec::retain`], for a test whose outcome cannot be predicted. Each item is written, and the next one overwrites
+/// it unless it is kept.
+#[inline]
+pub fn retain_without_branch<T: Copy>(items: &mut Vec<T>, is_kept: impl Fn(&T) -> bool) {
+    let mut kept = 0;
+    for place in 0..items.len() {
+        let item = items[place];
+        items[kept] = item;
+        kept += usize::from(is_kept(&item));
+    }
+    items.truncate(kept);
 }

@@ -8,4 +8,5 @@ pub mod naming;
 pub mod parallel;
 pub mod printable;
 pub mod progress;
+pub mod radix;
 pub mod vectors;

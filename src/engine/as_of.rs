@@ -80,9 +80,9 @@ impl Side<'_> {
 
 /// Gives each key a slot in a table, without a hash for each row.
 enum Keys {
-    /// For each entry of each side's dictionary.
+    /// For each entry of each side's dictionary, unless each one's slot is its code.
     Strings {
-        slots: Sides<Vec<u32>>,
+        slots: Sides<Option<Vec<u32>>>,
         count: usize,
     },
     Ints(Range<i64>),
@@ -95,9 +95,11 @@ impl Keys {
         if let (Some(own), Some(asked)) = (events.dictionary(), lookups.dictionary()) {
             (own.len() <= most / 4).then_some(())?;
             let mut interner = Interner::default();
-            let events = (0..own.len()).map(|code| interner.intern(trim_fraction(own.value(code)))).collect();
-            let lookups = interner.find_all(asked.len(), |code| trim_fraction(asked.value(code)));
-            return Some(Keys::Strings { slots: Sides { events, lookups }, count: interner.len() });
+            let events = interner.intern_all(own.iter().flatten().map(trim_fraction));
+            let lookups = interner.find_all(asked.iter().flatten().map(trim_fraction));
+            let unless_codes = |slots: Vec<u32>| (!slots.iter().copied().eq(0..slots.len() as u32)).then_some(slots);
+            let slots = Sides { events: unless_codes(events), lookups: unless_codes(lookups) };
+            return Some(Keys::Strings { slots, count: interner.len() });
         }
         (events.ty == Type::Int && lookups.ty == Type::Int).then_some(())?;
         let ends = par_map(0..events.block_count(), |block| {
@@ -119,9 +121,12 @@ impl Keys {
     }
 
     /// [`NONE`] for a null, and for a key that no event has.
-    fn slots(&self, column: &Column, side: fn(&Sides<Vec<u32>>) -> &Vec<u32>) -> Vec<u32> {
+    fn slots(&self, column: &Column, side: fn(&Sides<Option<Vec<u32>>>) -> &Option<Vec<u32>>) -> Vec<u32> {
         let mut slots: Vec<u32> = match self {
-            Keys::Strings { slots, .. } => column.numbers().iter().map(|code| side(slots)[*code as usize]).collect(),
+            Keys::Strings { slots, .. } => match side(slots) {
+                Some(slots) => column.numbers().iter().map(|code| slots[*code as usize]).collect(),
+                None => column.numbers().into(),
+            },
             Keys::Ints(range) => {
                 let slot = |key: &i64| if range.contains(key) { (key - range.start) as u32 } else { NONE };
                 column.words().iter().map(slot).collect()
@@ -156,13 +161,17 @@ impl EventRun {
     /// Enters the events before an edge in a table of each key's last row.
     #[inline]
     fn pass(&mut self, edge: i64, last_rows: &mut [u32]) {
-        let times = self.times.words();
-        while times.get(self.passed).is_some_and(|time| *time < edge) {
-            if let Some(last) = last_rows.get_mut(self.slots[self.passed] as usize) {
-                *last = (self.first_row + self.passed) as u32;
+        let mut passed = self.passed;
+        for (time, slot) in self.times.words()[passed..].iter().zip(&self.slots[passed..]) {
+            if *time >= edge {
+                break;
             }
-            self.passed += 1;
+            if let Some(last) = last_rows.get_mut(*slot as usize) {
+                *last = (self.first_row + passed) as u32;
+            }
+            passed += 1;
         }
+        self.passed = passed;
     }
 
     fn is_done(&self) -> bool {

@@ -163,10 +163,8 @@ fn with_shared_strings(column: Column) -> Option<Column> {
     }
     (own.longest() <= LONGEST_SHARED).then_some(())?;
     let mut interner = Interner::default();
-    let codes = codes.iter().map(|code| interner.intern(own.value(*code as usize))).collect();
-    let entries = interner.finish();
-    let lease = MemoryPool::current().lease(entries.get_buffer_memory_size(), true);
+    let codes = interner.intern_all(own.fetch(codes)).into();
     let shared = Dictionary::shared();
-    shared.fill(entries, lease);
+    shared.fill(interner, |bytes| MemoryPool::current().lease(bytes, true));
     Some(Column { data: Data::Text(codes, shared), ..column })
 }

@@ -49,11 +49,11 @@ impl Hashing<'_> {
         block * BLOCK_ROWS..self.matrix.rows().min((block + 1) * BLOCK_ROWS)
     }
 
-    /// Hashes some rows of a column, if they are a block.
-    pub(super) fn offer(&self, column: usize, rows: &Range<usize>, cells: &Column) {
+    /// Hashes some rows of a column, if they are a block. `values` are those of them that are `valid`.
+    pub(super) fn offer(&self, column: usize, rows: &Range<usize>, valid: &BooleanBuffer, values: &Column) {
         let block = rows.start / BLOCK_ROWS;
         if *rows == self.rows_of(block) {
-            self.digests[column][block].get_or_init(|| digest(&cells.valid(), [cells.clone()]));
+            self.digests[column][block].get_or_init(|| digest(valid, [values.clone()]));
         }
     }
 
@@ -124,11 +124,9 @@ fn add_values(hasher: &mut Hasher, column: &Column) {
         Data::Bits(bits) if column.nulls.is_none() => bytes = unpack_bits(bits).into_iter().map(u8::from).collect(),
         Data::Text(codes, dictionary) => {
             bytes.reserve(PIECE_BYTES + PIECE_BYTES / 4);
-            for codes in column.present(codes).chunks(256) {
-                for text in dictionary.fetch(codes) {
-                    put_text(&mut bytes, text);
-                    hash_whole_pieces(hasher, &mut bytes);
-                }
+            for text in dictionary.fetch(&column.present(codes)) {
+                put_text(&mut bytes, text);
+                hash_whole_pieces(hasher, &mut bytes);
             }
         }
         Data::Lists(lists) if column.ty.item() == &Type::Text => {
@@ -170,6 +168,7 @@ fn hash_whole_pieces(hasher: &mut Hasher, bytes: &mut Vec<u8>) {
     }
 }
 
+#[inline]
 fn put_text(bytes: &mut Vec<u8>, text: &str) {
     bytes.extend((text.len() as u32).to_le_bytes());
     bytes.extend_from_slice(text.as_bytes());

@@ -9,6 +9,7 @@ pub mod hash;
 mod pages;
 pub mod pairing;
 mod parquet;
+mod snappy;
 pub mod staged;
 pub mod stored;
 

@@ -5,10 +5,13 @@
 //! string's code leads to one. Any other column is left to the library. The bytes depend on the values alone, and not on
 //! how a column holds them.
 
+use std::ops::RangeInclusive;
+
 use arrow_array::Array;
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer, ToByteSlice};
 use bytes::Bytes;
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -18,17 +21,23 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::base::vectors::with_wide_vectors;
+use super::snappy::{Compressor, put_varint};
+use crate::base::vectors;
 use crate::value::bits::bitmap_bytes;
-use crate::value::{Column, Data, Dictionary, NONE, Type};
+use crate::value::{Column, Data, Dictionary, NONE, Type, WordInterner};
 
 /// The most entries in a dictionary of numbers, and the most bytes in one of strings.
 const MOST_WORDS: usize = 1 << 16;
 const MOST_BYTES: usize = 8 << 20;
-/// A smaller page is compressed whether or not that pays.
-const MOST_UNSAMPLED: usize = 8 << 10;
 /// A longer string is no use as a bound.
 const LONGEST_BOUND: usize = 64;
+
+/// The rows of one page.
+pub struct PageRows {
+    pub cells: Column,
+    /// The cells that are not null.
+    pub values: Column,
+}
 
 /// A column's values that are not null, page by page.
 enum Values {
@@ -38,36 +47,14 @@ enum Values {
     Indexed(usize, Vec<u8>, Vec<Vec<u32>>),
 }
 
-/// The least and the greatest of some values, of which none is NaN. Eight are compared at a time.
+/// The least and the greatest of some values, of which none is NaN.
 fn bounds<T: ArrowNativeType>(pages: &[ScalarBuffer<i64>]) -> Option<(T, T)> {
-    let pages = Vec::from_iter(pages.iter().map(|page| page.inner().typed_data::<T>()));
-    let first = *pages.iter().find_map(|page| page.first())?;
-    let least = |a: T, b: T| if b < a { b } else { a };
-    let greatest = |a: T, b: T| if b > a { b } else { a };
-    let mut lows = [first; 8];
-    let mut highs = [first; 8];
-    with_wide_vectors(
-        #[inline(always)]
-        || {
-            for (eights, rest) in pages.iter().map(|page| page.as_chunks::<8>()) {
-                for eight in eights {
-                    lows = std::array::from_fn(|lane| least(lows[lane], eight[lane]));
-                    highs = std::array::from_fn(|lane| greatest(highs[lane], eight[lane]));
-                }
-                lows[0] = rest.iter().copied().fold(lows[0], least);
-                highs[0] = rest.iter().copied().fold(highs[0], greatest);
-            }
-        },
-    );
-    Some((lows.into_iter().fold(first, least), highs.into_iter().fold(first, greatest)))
+    let by_page = pages.iter().filter_map(|page| vectors::bounds(page.inner().typed_data::<T>()));
+    by_page.reduce(vectors::union).map(RangeInclusive::into_inner)
 }
 
-fn bools(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
-    let present = |page: &Column| match (&page.nulls, page.trues()) {
-        (Some(nulls), trues) => nulls.valid_indices().map(|row| trues.value(row)).collect(),
-        (None, trues) => trues,
-    };
-    let pages: Vec<BooleanBuffer> = pages.iter().map(present).collect();
+fn bools(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    let pages: Vec<BooleanBuffer> = pages.iter().map(|page| page.trues()).collect();
     let count: usize = pages.iter().map(BooleanBuffer::len).sum();
     let trues: usize = pages.iter().map(BooleanBuffer::count_set_bits).sum();
     let statistics = Statistics::boolean(Some(trues == count), Some(trues > 0), None, nulls, false);
@@ -77,31 +64,26 @@ fn bools(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
 /// Gives up as soon as the words vary too much for a dictionary to pay. In a column that does repeat, the count of
 /// different words grows no faster than the square root of those seen.
 fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
-    let mut places = HashMap::<i64, u32>::with_capacity((count / 16).min(MOST_WORDS));
-    let mut bytes = Vec::new();
+    let most_entries = MOST_WORDS.min(count / 4);
+    let mut interner = WordInterner::with_capacity(most_entries / 4);
     let mut seen = 0;
     let mut page = |words: &ScalarBuffer<i64>| {
         let mut indices = Vec::with_capacity(words.len());
         for words in words.chunks(1 << 10) {
-            indices.extend(words.iter().map(|word| {
-                *places.entry(*word).or_insert_with(|| {
-                    bytes.extend(word.to_le_bytes());
-                    bytes.len() as u32 / 8 - 1
-                })
-            }));
+            indices.extend(words.iter().map(|word| interner.intern(*word)));
             seen += words.len();
-            (places.len().pow(2) <= MOST_WORDS.min(count / 4).pow(2) / count * seen).then_some(())?;
+            (interner.words().len().pow(2) <= most_entries.pow(2) / count * seen).then_some(())?;
         }
         Some(indices)
     };
     let indices = pages.iter().map(&mut page).collect::<Option<_>>()?;
-    Some(Values::Indexed(places.len(), bytes, indices))
+    Some(Values::Indexed(interner.words().len(), interner.words().to_byte_slice().into(), indices))
 }
 
-fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+fn words(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     let floats = pages[0].ty == Type::Float;
     let is_date = pages[0].ty == Type::Date;
-    let own = |page: &Column| if let Data::Words(words) = &page.data { Some(page.present(words)) } else { None };
+    let own = |page: &&Column| if let Data::Words(words) = &page.data { Some(words.clone()) } else { None };
     let pages = pages.iter().map(own).collect::<Option<Vec<_>>>()?;
     let count: usize = pages.iter().map(|page| page.len()).sum();
     if floats {
@@ -130,94 +112,114 @@ fn words(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
 }
 
-/// Snappy is slowest where it saves least, so a chunk's data pages are searched for repeats only if that takes a third
-/// off a sample of them.
-fn shrinks(page: &[u8], snappy: &mut snap::raw::Encoder) -> bool {
-    const SAMPLE_BYTES: usize = 32 << 10;
-    let sample = &page[page.len().saturating_sub(SAMPLE_BYTES)..];
-    snappy.compress_vec(sample).is_ok_and(|packed| 3 * packed.len() <= 2 * sample.len())
-}
-
-/// What comes before some bytes to make them a Snappy stream of one literal: their length, and the literal's.
-fn literal_head(length: usize) -> Vec<u8> {
-    let mut head = Vec::new();
-    put_varint(&mut head, length);
-    head.push(63 << 2);
-    head.extend((length as u32 - 1).to_le_bytes());
-    head
-}
-
 /// The different strings of a chunk, in the order in which they first come, and the bytes of their dictionary page.
 #[derive(Default)]
 struct Entries<'a> {
-    places: HashMap<&'a str, u32>,
+    count: usize,
     bytes: Vec<u8>,
+    bounds: Option<RangeInclusive<&'a str>>,
+    longest: usize,
 }
 
 impl<'a> Entries<'a> {
-    /// Gives up once the dictionary is too large.
-    fn places_of(&mut self, codes: &[u32], dictionary: &'a Dictionary) -> Option<Vec<u32>> {
-        let mut places = Vec::with_capacity(codes.len());
-        for text in codes.chunks(256).flat_map(|codes| dictionary.fetch(codes)) {
-            let next = self.places.len() as u32;
-            places.push(*self.places.entry(text).or_insert_with(|| {
-                self.bytes.extend((text.len() as u32).to_le_bytes());
-                self.bytes.extend_from_slice(text.as_bytes());
-                next
-            }));
-            (self.bytes.len() <= MOST_BYTES).then_some(())?;
-        }
-        Some(places)
+    /// Gives a new string's place, or gives up once the dictionary is too large.
+    #[inline]
+    fn push(&mut self, text: &'a str) -> Option<u32> {
+        self.bytes.extend((text.len() as u32).to_le_bytes());
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.bounds = Some(self.bounds.take().map_or(text..=text, |bounds| vectors::union(bounds, text..=text)));
+        self.longest = self.longest.max(text.len());
+        self.count += 1;
+        (self.bytes.len() <= MOST_BYTES).then_some(self.count as u32 - 1)
     }
 
-    /// For pages that share a dictionary. Unless that is far larger than they are, each code is looked up once.
-    fn indices(&mut self, pages: &[ScalarBuffer<u32>], dictionary: &'a Dictionary) -> Option<Vec<Vec<u32>>> {
-        if dictionary.len() > 16 * pages.iter().map(|codes| codes.len()).sum::<usize>() {
-            return pages.iter().map(|codes| self.places_of(codes, dictionary)).collect();
-        }
-        let mut ranks = vec![NONE; dictionary.len()];
-        let mut used: Vec<u32> = Vec::new();
-        let mut rank = |code: &u32| {
-            if ranks[*code as usize] == NONE {
-                ranks[*code as usize] = used.len() as u32;
-                used.push(*code);
-            }
-            ranks[*code as usize]
+    /// For pages that share a dictionary, in which no string stands twice. So no string is hashed.
+    fn indices_by_code(&mut self, pages: &[&Column], dictionary: &'a Dictionary) -> Option<Vec<Vec<u32>>> {
+        let ranked = RankedCodes::new(pages, dictionary);
+        dictionary.fetch(&ranked.used).try_for_each(|text| self.push(text).map(drop))?;
+        Some(ranked.ranks)
+    }
+
+    /// For any pages. Unless a dictionary is far larger than its pages are, each of its codes is looked up once.
+    fn indices_by_text(&mut self, pages: &[&'a Column]) -> Option<Vec<Vec<u32>>> {
+        let mut places: HashMap<&str, u32> = HashMap::new();
+        let mut places_of = |codes: &[u32], dictionary: &'a Dictionary| {
+            let place_of = |text: &'a str| match places.entry(text) {
+                Entry::Occupied(place) => Some(*place.get()),
+                Entry::Vacant(place) => Some(*place.insert(self.push(text)?)),
+            };
+            dictionary.fetch(codes).map(place_of).collect::<Option<Vec<u32>>>()
         };
-        let mut indices: Vec<Vec<u32>> = pages.iter().map(|codes| codes.iter().map(&mut rank).collect()).collect();
-        let places = self.places_of(&used, dictionary)?;
-        if !places.iter().copied().eq(0..places.len() as u32) {
-            indices.iter_mut().flatten().for_each(|index| *index = places[*index as usize]);
+        let mut indices = Vec::with_capacity(pages.len());
+        for alike in pages.chunk_by(|first, second| dictionary_of(first).is(dictionary_of(second))) {
+            let dictionary = dictionary_of(alike[0]);
+            if RankedCodes::pays(alike, dictionary) {
+                let ranked = RankedCodes::new(alike, dictionary);
+                let places = places_of(&ranked.used, dictionary)?;
+                let page = |ranks: Vec<u32>| ranks.into_iter().map(|rank| places[rank as usize]).collect();
+                indices.extend(ranked.ranks.into_iter().map(page));
+                continue;
+            }
+            for page in alike {
+                indices.push(places_of(page.numbers(), dictionary)?);
+            }
         }
         Some(indices)
     }
 }
 
-fn strings(pages: &[Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
-    let mut coded = Vec::new();
-    for page in pages {
-        let Data::Text(codes, dictionary) = &page.data else { return None };
-        coded.push((page.present(codes), dictionary));
-    }
-    let mut entries = Entries::default();
-    let mut indices = Vec::new();
-    for alike in coded.chunk_by(|(_, first), (_, second)| first.is(second)) {
-        let codes = Vec::from_iter(alike.iter().map(|(codes, _)| codes.clone()));
-        indices.extend(entries.indices(&codes, alike[0].1)?);
-    }
-    let Entries { places, bytes } = entries;
-    let is_short = places.keys().all(|text| text.len() <= LONGEST_BOUND);
-    let bounds = [places.keys().min()?, places.keys().max()?];
-    let [low, high] = bounds.map(|bound| is_short.then(|| (*bound).into()));
-    Some((Values::Indexed(places.len(), bytes, indices), Statistics::byte_array(low, high, None, nulls, false)))
+/// The codes of some pages that have one dictionary, numbered in the order in which they first come.
+struct RankedCodes {
+    /// For each page and row.
+    ranks: Vec<Vec<u32>>,
+    /// By their ranks.
+    used: Vec<u32>,
 }
 
-fn put_varint(out: &mut Vec<u8>, mut number: usize) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
+impl RankedCodes {
+    /// It takes a table as long as the dictionary.
+    fn pays(pages: &[&Column], dictionary: &Dictionary) -> bool {
+        dictionary.len() <= 16 * pages.iter().map(|page| page.len()).sum::<usize>()
     }
-    out.push(number as u8);
+
+    fn new(pages: &[&Column], dictionary: &Dictionary) -> RankedCodes {
+        let mut rank_by_code = vec![NONE; dictionary.len()];
+        // Each code is written, and the next one overwrites it unless it is new. That spares a mispredicted branch.
+        let mut used = vec![0; dictionary.len() + 1];
+        let mut count = 0;
+        let mut rank_of = |code: &u32| {
+            let rank = &mut rank_by_code[*code as usize];
+            let known = *rank;
+            *rank = known.min(count);
+            used[count as usize] = *code;
+            count += u32::from(known == NONE);
+            *rank
+        };
+        let ranks = pages.iter().map(|page| page.numbers().iter().map(&mut rank_of).collect()).collect();
+        used.truncate(count as usize);
+        RankedCodes { ranks, used }
+    }
+}
+
+fn dictionary_of(page: &Column) -> &Dictionary {
+    let Data::Text(_, dictionary) = &page.data else { unreachable!("strings have a dictionary") };
+    dictionary
+}
+
+fn strings(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
+    pages.iter().all(|page| matches!(page.data, Data::Text(..))).then_some(())?;
+    let first = dictionary_of(pages[0]);
+    let is_shared = first.is_shared() && pages.iter().all(|page| dictionary_of(page).is(first));
+    let mut entries = Entries::default();
+    let indices = match is_shared && RankedCodes::pays(pages, first) {
+        true => entries.indices_by_code(pages, first)?,
+        false => entries.indices_by_text(pages)?,
+    };
+    let bounds = entries.bounds?;
+    let [low, high] =
+        [*bounds.start(), *bounds.end()].map(|bound| (entries.longest <= LONGEST_BOUND).then(|| bound.into()));
+    let statistics = Statistics::byte_array(low, high, None, nulls, false);
+    Some((Values::Indexed(entries.count, entries.bytes, indices), statistics))
 }
 
 /// The head of a run in Parquet's hybrid of repeats and packed bits.
@@ -248,81 +250,75 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
             continue;
         }
         put_run(out, run.len().div_ceil(8), true);
-        let end = out.len() + run.len().div_ceil(8) * width as usize;
-        let mut bits = 0_u64;
-        let mut held = 0;
-        for index in run {
-            (bits, held) = (bits | u64::from(*index) << held, held + width);
-            if held >= 32 {
-                out.extend((bits as u32).to_le_bytes());
-                (bits, held) = (bits >> 32, held - 32);
-            }
+        let (groups, rest) = run.as_chunks::<8>();
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        // Each group is written with more bytes than it has, and the next one overwrites those.
+        let mut end = out.len();
+        out.resize(end + groups.len() * width as usize + 32, 0);
+        for group in groups.iter().chain((!rest.is_empty()).then_some(&last)) {
+            out[end..end + 32].copy_from_slice(pack_group(group, width).map(u128::to_le_bytes).as_flattened());
+            end += width as usize;
         }
-        out.extend(bits.to_le_bytes());
-        out.resize(end, 0);
+        out.truncate(end);
     }
 }
 
+/// Eight indices of so many bits, at most 31, end to end.
+#[inline]
+fn pack_group(indices: &[u32; 8], width: u32) -> [u128; 2] {
+    let pair = |at: usize| u128::from(u64::from(indices[at]) | u64::from(indices[at + 1]) << width);
+    let [low, high] = [0, 4].map(|at| pair(at) | pair(at + 2) << (2 * width));
+    [low | high << (4 * width), high >> (128 - 4 * width)]
+}
+
 /// One column of one row group, if it is of a kind that is written here. None of its pages is empty.
-pub fn encode(pages: &[Column], column: ColumnDescPtr) -> Result<Option<(Bytes, ColumnCloseResult)>> {
+pub fn encode(pages: &[PageRows], column: ColumnDescPtr) -> Result<Option<(Bytes, ColumnCloseResult)>> {
+    let present = Vec::from_iter(pages.iter().map(|page| &page.values));
+    let pages = Vec::from_iter(pages.iter().map(|page| &page.cells));
     let nulls = Some(pages.iter().map(|page| page.null_count() as u64).sum());
     let planned = match pages[0].ty {
-        Type::Int | Type::Float | Type::Time | Type::Date if cfg!(target_endian = "little") => words(pages, nulls),
-        Type::Text => strings(pages, nulls),
-        Type::Bool => bools(pages, nulls),
+        Type::Int | Type::Float | Type::Time | Type::Date if cfg!(target_endian = "little") => words(&present, nulls),
+        Type::Text => strings(&present, nulls),
+        Type::Bool => bools(&present, nulls),
         _ => None,
     };
-    let Some((mut values, statistics)) = planned else { return Ok(None) };
-    let mut snappy = snap::raw::Encoder::new();
-    let mut packed = Vec::new();
-    let row_bytes = if matches!(values, Values::Plain(_)) { 8 } else { 2 };
-    let room = pages.iter().map(|page| row_bytes * page.len() + page.len() / 8 + 64).sum();
-    let mut sink = TrackedWrite::new(Vec::with_capacity(room));
+    let Some((values, statistics)) = planned else { return Ok(None) };
+    let holds_words = matches!(values, Values::Plain(_));
+    let mut snappy = Compressor::new(holds_words);
+    let snappy_error = |error: snap::Error| ParquetError::External(error.into());
+    let row_bytes = if holds_words { 8 } else { 2 };
+    let dictionary_bytes = if let Values::Indexed(_, bytes, _) = &values { bytes.len() } else { 0 };
+    let page_bytes: usize = pages.iter().map(|page| row_bytes * page.len() + page.len() / 8 + 64).sum();
+    let mut sink = TrackedWrite::new(Vec::with_capacity(dictionary_bytes + page_bytes));
     let mut writer = SerializedPageWriter::new(&mut sink);
     let mut specs = Vec::new();
-    let mut sample_shrinks = None;
-    let mut write = |body: Vec<u8>, page: &dyn Fn(Bytes) -> Page| {
-        let size = body.len();
-        let mut stored = body;
-        let is_sampled = size >= MOST_UNSAMPLED && page(Bytes::new()).is_data_page();
-        if !is_sampled || *sample_shrinks.get_or_insert_with(|| shrinks(&stored, &mut snappy)) {
-            packed.resize(packed.len().max(snap::raw::max_compress_len(size)), 0);
-            let length = snappy.compress(&stored, &mut packed).map_err(|error| ParquetError::External(error.into()))?;
-            stored.clear();
-            stored.extend_from_slice(&packed[..length]);
-        } else {
-            stored.splice(..0, literal_head(size));
-        }
-        writer.write_page(CompressedPage::new(page(stored.into()), size)).map(|spec| specs.push(spec))
-    };
-    if let Values::Indexed(entries, bytes, _) = &mut values {
-        write(std::mem::take(bytes), &|buf| Page::DictionaryPage {
-            buf,
-            num_values: *entries as u32,
-            encoding: Encoding::PLAIN,
-            is_sorted: false,
-        })?;
+    if let Values::Indexed(entries, bytes, _) = &values {
+        let buf = snappy.dictionary_page(bytes).map_err(snappy_error)?.into();
+        let page =
+            Page::DictionaryPage { buf, num_values: *entries as u32, encoding: Encoding::PLAIN, is_sorted: false };
+        specs.push(writer.write_page(CompressedPage::new(page, bytes.len()))?);
     }
     let is_indexed = matches!(values, Values::Indexed(..));
     let encoding = if is_indexed { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+    let mut body = Vec::with_capacity(9 * pages[0].len());
     for (number, page) in pages.iter().enumerate() {
-        let mut body = Vec::with_capacity(9 * page.len());
+        body.clear();
         put_levels(&mut body, page);
         match &values {
             Values::Indexed(entries, _, indices) => put_indices(&mut body, &indices[number], *entries),
             Values::Bits(bits) => body.extend(bitmap_bytes(&bits[number])),
             Values::Plain(words) => body.extend_from_slice(words[number].inner()),
         }
-        let num_values = page.len() as u32;
-        let levels = Encoding::RLE;
-        write(body, &|buf| Page::DataPage {
-            buf,
-            num_values,
+        let page = Page::DataPage {
+            buf: snappy.data_page(&body).map_err(snappy_error)?.into(),
+            num_values: page.len() as u32,
             encoding,
-            def_level_encoding: levels,
-            rep_level_encoding: levels,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
             statistics: None,
-        })?;
+        };
+        specs.push(writer.write_page(CompressedPage::new(page, body.len()))?);
     }
     let rows = pages.iter().map(|page| page.len() as u64).sum();
     let bytes = Bytes::from(sink.into_inner()?);

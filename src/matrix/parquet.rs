@@ -18,6 +18,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::hash::BLOCK_ROWS;
+use super::pages::PageRows;
 use super::{Hashing, arrow, metadata, pages};
 use crate::base::parallel::par_stream;
 use crate::base::progress::Meter;
@@ -75,6 +76,7 @@ impl Encoder<'_> {
         if let Some((bytes, closed)) = pages::encode(&pages, self.descriptions[task.column].clone())? {
             return Ok(Chunk::Ours(bytes, closed));
         }
+        let pages = Vec::from_iter(pages.into_iter().map(|page| page.cells));
         // The library makes writers only for all columns of a file, so it is given a file of this one.
         let alone = Arc::new(self.schema.project(&[task.column])?);
         let file = ArrowWriter::try_new_with_options(io::sink(), alone, options(repeats_often(&pages)))?;
@@ -89,14 +91,20 @@ impl Encoder<'_> {
     }
 
     /// Each block is hashed while it is in the cache.
-    fn load_pages(&self, series: &Series, ChunkTask { column, rows }: &ChunkTask) -> Vec<Column> {
+    fn load_pages(&self, series: &Series, ChunkTask { column, rows }: &ChunkTask) -> Vec<PageRows> {
         let mut pages = Vec::new();
         for start in (rows.start / BLOCK_ROWS * BLOCK_ROWS..rows.end).step_by(BLOCK_ROWS) {
             let block = start.max(rows.start)..rows.end.min(start + BLOCK_ROWS);
             let cells = series.slice(block.clone());
-            self.hashing.offer(*column, &block, &cells);
-            let starts = (0..cells.len()).step_by(PAGE_ROWS);
-            pages.extend(starts.map(|start| cells.slice(start..cells.len().min(start + PAGE_ROWS))));
+            let values = cells.without_nulls();
+            self.hashing.offer(*column, &block, &cells.valid(), &values);
+            let mut values_before = 0;
+            for start in (0..cells.len()).step_by(PAGE_ROWS) {
+                let cells = cells.slice(start..cells.len().min(start + PAGE_ROWS));
+                let own = values_before..values_before + cells.len() - cells.null_count();
+                values_before = own.end;
+                pages.push(PageRows { cells, values: values.slice(own) });
+            }
         }
         pages
     }

@@ -11,9 +11,13 @@ use super::Series;
 use super::flat::{Flat, numbers_data};
 use super::memory_pool::MemoryPool;
 use crate::base::parallel::par_map;
+use crate::base::vectors::prefetch_all;
 use crate::value::bits::{pack_bits, unpack_bits};
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, NONE, Type, cut_by_bytes};
+
+/// The most items of a run that are asked for before their turn.
+const MOST_PREFETCHED: usize = 512;
 
 /// Where a scatter sent each row. The default is one partition that has all rows in order.
 #[derive(Default)]
@@ -189,9 +193,13 @@ impl BlockRouting {
     /// The block, from the next items of each run. `order` is its own, loaded. A row that was dropped gets `blank`.
     fn gather_items<T: Copy>(&self, order: &[u32], runs: &mut [&[T]], blank: T) -> Vec<T> {
         let mut items = vec![blank; self.rows];
-        for (run, span) in runs.iter_mut().zip(self.starts.windows(2)) {
+        for (partition, span) in self.starts.windows(2).enumerate() {
             let rows = &order[span[0] as usize..span[1] as usize];
-            let next = run.split_off(..rows.len()).unwrap_or_default();
+            // The runs are too short for the processor to fetch them ahead by itself.
+            if let Some(later) = runs.get(partition + 1) {
+                prefetch_all(&later[..later.len().min(rows.len()).min(MOST_PREFETCHED)]);
+            }
+            let next = runs[partition].split_off(..rows.len()).unwrap_or_default();
             for (row, item) in rows.iter().zip(next) {
                 items[*row as usize] = *item;
             }

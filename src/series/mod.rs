@@ -33,6 +33,7 @@ pub use scatter::{Assign, MOST_PARTS, Partitioner, Scattered, scatter, scatter_w
 pub use spilled_bytes::{BytesWriter, SpilledBytes};
 
 use crate::base::parallel::par_map;
+use crate::base::vectors;
 use crate::value::{Column, Dictionary, Type, Value, cut_by_bytes};
 
 pub const BLOCK_ROWS: usize = 1 << 16;
@@ -228,8 +229,7 @@ impl Series {
         let ends_if_sorted = |piece: &Piece| {
             let column = piece.slice(0..piece.len());
             let words = column.words();
-            let descends = words.iter().zip(&words[1..]).fold(false, |any, (word, next)| any | (word > next));
-            (column.nulls.is_none() && !descends).then(|| [words[0], words[words.len() - 1]])
+            (column.nulls.is_none() && vectors::ascends(words)).then(|| [words[0], words[words.len() - 1]])
         };
         let ends: Option<Vec<_>> = par_map(self.each_chunk(), ends_if_sorted).into_iter().collect();
         ends.is_some_and(|ends| ends.as_flattened().is_sorted())
@@ -263,12 +263,8 @@ impl Series {
 
     /// The least and the greatest of its words, unless it is empty.
     pub fn word_range(&self) -> Option<RangeInclusive<i64>> {
-        let ends = par_map(0..self.block_count(), |block| {
-            let column = self.block(block);
-            [column.words().iter().min().copied(), column.words().iter().max().copied()]
-        });
-        let ends = || ends.iter().flatten().flatten().copied();
-        Some(ends().min()?..=ends().max()?)
+        let by_block = par_map(0..self.block_count(), |block| vectors::bounds(self.block(block).words()));
+        by_block.into_iter().flatten().reduce(vectors::union)
     }
 
     /// For a bool series, whether each row is not true.

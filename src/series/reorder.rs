@@ -6,7 +6,8 @@
 use super::memory_pool::MemoryPool;
 use super::{BLOCK_ROWS, MOST_PARTS, Partitioner, Routing, Scattered, Series, scatter, scatter_with_routing};
 use crate::base::parallel::par_map;
-use crate::value::{Column, NONE, Type, Value};
+use crate::base::radix;
+use crate::value::{Column, Data, NONE, Type, Value};
 
 /// The most ranges that a sort makes for the cache's sake. Memory can ask for more.
 const RANGES_FOR_CACHE: usize = 1 << 10;
@@ -83,22 +84,42 @@ impl RangeBounds {
 
 /// The order of rows in memory, by a column of times and any others.
 fn sorted_order(keys: &[Column]) -> Vec<u32> {
-    let mut timed_rows: Vec<(i64, u32)> = keys[0].words().iter().copied().zip(0..).collect();
-    if keys.len() == 1 {
-        timed_rows.sort_by_key(|(time, _)| *time);
-        return timed_rows.into_iter().map(|(_, row)| row).collect();
-    }
-    timed_rows.sort_unstable_by_key(|(time, _)| *time);
-    let break_tie = |(_, a): &(i64, u32), (_, b): &(i64, u32)| {
-        let mut orders = keys[1..].iter().map(|key| key.compare(*a as usize, *b as usize));
-        orders.find(|order| order.is_ne()).unwrap_or(a.cmp(b))
-    };
-    for tied in timed_rows.chunk_by_mut(|(a, _), (b, _)| a == b) {
-        if tied.len() > 1 {
-            tied.sort_unstable_by(break_tie);
+    let times = keys[0].words();
+    let mut order = radix::sorted_places(times);
+    if keys.len() > 1 {
+        for tied in order.chunk_by_mut(|a, b| times[*a as usize] == times[*b as usize]).filter(|tied| tied.len() > 1) {
+            break_ties(tied, &keys[1..]);
         }
     }
-    timed_rows.into_iter().map(|(_, row)| row).collect()
+    order
+}
+
+/// Sorts some rows by their keys, and then by their numbers. The first bytes of a string mostly spare a look at the rest.
+fn break_ties(rows: &mut [u32], keys: &[Column]) {
+    let prefix_of = |row: u32| match &keys[0] {
+        Column { data: Data::Text(codes, entries), nulls: None, .. } => {
+            leading_bytes(entries.value(codes[row as usize] as usize))
+        }
+        _ => [0; 2],
+    };
+    let mut prefixed = Vec::from_iter(rows.iter().map(|row| (prefix_of(*row), *row)));
+    prefixed.sort_unstable_by(|(a_prefix, a), (b_prefix, b)| {
+        a_prefix.cmp(b_prefix).then_with(|| {
+            let mut orders = keys.iter().map(|key| key.compare(*a as usize, *b as usize));
+            orders.find(|order| order.is_ne()).unwrap_or(a.cmp(b))
+        })
+    });
+    for (row, (_, sorted)) in rows.iter_mut().zip(prefixed) {
+        *row = sorted;
+    }
+}
+
+/// A string's first 16 bytes, as numbers that are in the order of the strings wherever they differ.
+fn leading_bytes(text: &str) -> [u64; 2] {
+    let mut bytes = [[0; 8]; 2];
+    let length = text.len().min(16);
+    bytes.as_flattened_mut()[..length].copy_from_slice(&text.as_bytes()[..length]);
+    bytes.map(u64::from_be_bytes)
 }
 
 /// A list of rows to take from any series of one length.

@@ -1,9 +1,9 @@
 //! Scatters the rows of some series to partitions. Within a partition the rows keep their order.
 //!
 //! It goes a block at a time, so that the reads, which are out of order, stay in the cache while the writes go in runs.
-//! A *slab* is the run of blocks that one thread takes, and it gives each partition one chunk of each column.
-//! Where memory makes for short slabs and many partitions, those would be millions of tiny chunks, which cost more than
-//! their rows. The partitions then each get a piece of one chunk.
+//! A *slab* is the run of blocks that one thread takes, and it gives each partition one piece of each column.
+//! The pieces of a *bundle* of neighbouring partitions share a chunk. Millions of tiny chunks would cost more than their
+//! rows, and the allocator could reuse their room only once nearly all partitions were done with.
 
 use std::ops::Range;
 
@@ -15,13 +15,15 @@ use super::gather::{BlockRouting, Routing, SlabRouting};
 use super::memory_pool::MemoryPool;
 use super::{BLOCK_ROWS, Series, runs_of};
 use crate::base::parallel::par_map;
+use crate::base::vectors::prefetch_all;
 use crate::value::bits::{pack_bits, unpack_bits};
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Type};
 
 /// A slab gives each partition about this many rows.
 const CHUNK_ROWS: usize = 2048;
-const CACHE_LINE_BYTES: usize = 64;
+/// The allocator gives a buffer of this size pages of its own.
+const BUNDLE_BYTES: usize = 576 << 10;
 
 pub const MOST_PARTS: usize = 1 << 14;
 
@@ -78,7 +80,10 @@ fn scatter_slabs(columns: Vec<Series>, partitioner: Partitioner<'_>, keep_routin
     for (partition, rows) in totals.into_iter().enumerate() {
         let mut columns = Vec::with_capacity(types.len());
         for (column, ty) in types.iter().enumerate() {
-            columns.push(Series::of_chunks(ty, slabs.iter().filter_map(|slab| slab.piece(column, partition))));
+            columns.push(Series::of_chunks(
+                ty,
+                slabs.iter_mut().filter_map(|slab| slab.columns[column][partition].take()),
+            ));
         }
         partitions.push(Scattered { rows: rows as usize, columns });
     }
@@ -98,28 +103,20 @@ struct SlabColumn {
 }
 
 struct ScatteredSlab {
-    columns: Vec<ScatteredColumn>,
+    /// For each column and partition. `None` if it has no rows.
+    columns: Vec<Vec<Option<Piece>>>,
     /// With its rows in the order of their partitions, where each partition starts, and where the last ends.
     starts: Vec<u32>,
     /// Empty unless the routing is kept.
     blocks: Vec<BlockRouting>,
 }
 
-enum ScatteredColumn {
-    /// By partition, so that each is freed with its own.
-    Apart(Vec<Option<Piece>>),
-    Together(Piece),
-}
-
-impl ScatteredSlab {
-    /// `None` if it has no rows.
-    fn piece(&self, column: usize, partition: usize) -> Option<Piece> {
-        let rows = self.starts[partition] as usize..self.starts[partition + 1] as usize;
-        match &self.columns[column] {
-            ScatteredColumn::Apart(pieces) => pieces[partition].clone(),
-            ScatteredColumn::Together(all) => (!rows.is_empty()).then(|| all.part(rows)),
-        }
-    }
+/// Where a slab's rows go.
+struct SlabLayout {
+    /// For each block, its rows by partition.
+    groups: Vec<Grouped>,
+    /// As [`ScatteredSlab::starts`].
+    starts: Vec<u32>,
 }
 
 impl SlabColumn {
@@ -154,31 +151,16 @@ impl Slab {
         let rows = self.rows.len();
         let spans: Vec<Range<usize>> = (0..rows.div_ceil(BLOCK_ROWS)).map(|block| Series::span(block, rows)).collect();
         let groups: Vec<Grouped> = spans.iter().map(|span| self.group_block(span, partitioner)).collect();
-        let count = |partition: usize| groups.iter().map(|group| group.of(partition).len()).sum();
-        let counts: Vec<usize> = (0..partitioner.partitions).map(count).collect();
-
-        let is_finely_cut = rows / partitioner.partitions < CHUNK_ROWS / 2;
-        let mut columns = Vec::with_capacity(self.columns.len());
-        for column in self.columns {
-            let blocks: Vec<Column> = spans.iter().map(|span| column.slice(span)).collect();
-            let scattered = scatter_column(&column.chunks, &blocks, &groups, &counts);
-            columns.push(if is_finely_cut && !column.chunks.has_faults() {
-                ScatteredColumn::Together(Piece::new(Column::concat(&column.chunks.ty, &scattered)))
-            } else {
-                ScatteredColumn::Apart(
-                    scattered.into_iter().map(|own| (own.len() > 0).then(|| Piece::new(own))).collect(),
-                )
-            });
-        }
+        let layout = SlabLayout::new(groups, partitioner.partitions);
+        let scatter_column = |column: SlabColumn| {
+            layout.pieces(&column.chunks, &Vec::from_iter(spans.iter().map(|span| column.slice(span))))
+        };
+        let columns = self.columns.into_iter().map(scatter_column).collect();
         let mut blocks = Vec::new();
         if keep_routing {
-            blocks.extend(spans.iter().zip(groups).map(|(span, group)| BlockRouting::new(span.len(), group)));
+            blocks.extend(spans.iter().zip(layout.groups).map(|(span, group)| BlockRouting::new(span.len(), group)));
         }
-        let mut starts = vec![0];
-        for count in counts {
-            starts.push(starts[starts.len() - 1] + count as u32);
-        }
-        ScatteredSlab { columns, starts, blocks }
+        ScatteredSlab { columns, starts: layout.starts, blocks }
     }
 
     /// A block's rows by partition.
@@ -189,54 +171,115 @@ impl Slab {
     }
 }
 
-/// A column for each partition, from the blocks of `series`. `groups` has each block's rows by partition.
-fn scatter_column(series: &Series, blocks: &[Column], groups: &[Grouped], counts: &[usize]) -> Vec<Column> {
-    let scatter_bits = |bits_of: fn(&Column) -> BooleanBuffer| {
-        let bits = blocks.iter().map(move |block| unpack_bits(&bits_of(block)));
-        scatter_items(bits, groups, counts).into_iter().map(pack_bits)
-    };
-    let data: Vec<Data> = match Flat::of(series) {
-        Some(Flat::Bits) => scatter_bits(Column::trues).map(Data::Bits).collect(),
-        Some(Flat::Words) => {
-            let partitions = scatter_items(blocks.iter().map(Column::words), groups, counts);
-            partitions.into_iter().map(|words| Data::Words(words.into())).collect()
-        }
-        Some(Flat::Numbers(dictionary)) => {
-            let partitions = scatter_items(blocks.iter().map(Column::numbers), groups, counts);
-            partitions.into_iter().map(|numbers| numbers_data(numbers, dictionary)).collect()
-        }
-        None => return (0..counts.len()).map(|partition| take_partition(series, blocks, groups, partition)).collect(),
-    };
-    let has_nulls = blocks.iter().any(|block| block.nulls.is_some());
-    let mut valid = has_nulls.then(|| scatter_bits(Column::valid));
-    let with_nulls = |data: Data| {
-        let nulls = valid.as_mut().and_then(Iterator::next).map(NullBuffer::new);
-        Column::new(series.ty.clone(), data, nulls)
-    };
-    data.into_iter().map(with_nulls).collect()
-}
-
-/// One partition's rows of a column that is not flat.
-fn take_partition(series: &Series, blocks: &[Column], groups: &[Grouped], partition: usize) -> Column {
-    let taken: Vec<Column> = blocks.iter().zip(groups).map(|(block, group)| block.take(group.of(partition))).collect();
-    Column::concat(&series.ty, &taken)
-}
-
-fn scatter_items<T: Copy>(
-    blocks: impl Iterator<Item = impl AsRef<[T]>>,
-    groups: &[Grouped],
-    counts: &[usize],
-) -> Vec<Vec<T>> {
-    let mut partitions: Vec<Vec<T>> = counts.iter().map(|count| Vec::with_capacity(*count)).collect();
-    for (block, group) in blocks.zip(groups) {
-        let items = block.as_ref();
-        // Memory comes into the cache faster in order than at random.
-        for item in items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()) {
-            std::hint::black_box(*item);
-        }
-        for (partition, scattered) in partitions.iter_mut().enumerate() {
-            scattered.extend(group.of(partition).iter().map(|row| items[*row as usize]));
-        }
+impl SlabLayout {
+    fn new(groups: Vec<Grouped>, partitions: usize) -> SlabLayout {
+        let start_of = |partition: usize| groups.iter().map(|group| group.starts[partition]).sum();
+        SlabLayout { starts: (0..=partitions).map(start_of).collect(), groups }
     }
-    partitions
+
+    fn partitions(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The rows of some partitions, counted from the start of their bundle.
+    fn rows_of(&self, partitions: Range<usize>, bundle: &Range<usize>) -> Range<usize> {
+        let place_of = |partition: usize| (self.starts[partition] - self.starts[bundle.start]) as usize;
+        place_of(partitions.start)..place_of(partitions.end)
+    }
+
+    /// Cuts the partitions into the runs that share a chunk of a column.
+    fn bundles(&self, series: &Series) -> Vec<Range<usize>> {
+        let partitions = self.partitions();
+        let rows = self.starts[partitions] as usize;
+        let bundle_rows = match Flat::of(series) {
+            Some(Flat::Bits) => 8 * BUNDLE_BYTES,
+            Some(Flat::Words) => BUNDLE_BYTES / size_of::<i64>(),
+            Some(Flat::Numbers(_)) => BUNDLE_BYTES / size_of::<u32>(),
+            // Wide rows fill chunks of their own, unless they are few. Faults cannot be shared.
+            None if rows / partitions < CHUNK_ROWS / 2 && !series.has_faults() => rows.max(1),
+            None => return (0..partitions).map(|partition| partition..partition + 1).collect(),
+        };
+        let count = (rows / MemoryPool::current().sized(bundle_rows)).clamp(1, partitions);
+        (0..count).map(|bundle| bundle * partitions / count..(bundle + 1) * partitions / count).collect()
+    }
+
+    /// Each partition's piece of the blocks of `series`.
+    fn pieces(&self, series: &Series, blocks: &[Column]) -> Vec<Option<Piece>> {
+        let bundles = self.bundles(series);
+        let mut pieces = Vec::with_capacity(self.partitions());
+        for (bundle, column) in bundles.iter().zip(self.scatter_column(series, blocks, &bundles)) {
+            let chunk = (column.len() > 0).then(|| Piece::new(column));
+            for partition in bundle.clone() {
+                let rows = self.rows_of(partition..partition + 1, bundle);
+                pieces.push(chunk.as_ref().filter(|_| !rows.is_empty()).map(|chunk| chunk.part(rows)));
+            }
+        }
+        pieces
+    }
+
+    /// A column for each bundle.
+    fn scatter_column(&self, series: &Series, blocks: &[Column], bundles: &[Range<usize>]) -> Vec<Column> {
+        let scatter_bits = |bits_of: fn(&Column) -> BooleanBuffer| {
+            let bits = blocks.iter().map(move |block| unpack_bits(&bits_of(block)));
+            self.scatter_items(bits, bundles).into_iter().map(pack_bits)
+        };
+        let data: Vec<Data> = match Flat::of(series) {
+            Some(Flat::Bits) => scatter_bits(Column::trues).map(Data::Bits).collect(),
+            Some(Flat::Words) => {
+                let scattered = self.scatter_items(blocks.iter().map(Column::words), bundles);
+                scattered.into_iter().map(|words| Data::Words(words.into())).collect()
+            }
+            Some(Flat::Numbers(dictionary)) => {
+                let scattered = self.scatter_items(blocks.iter().map(Column::numbers), bundles);
+                scattered.into_iter().map(|numbers| numbers_data(numbers, dictionary)).collect()
+            }
+            None => return bundles.iter().map(|bundle| self.take_bundle(&series.ty, blocks, bundle)).collect(),
+        };
+        let has_nulls = blocks.iter().any(|block| block.nulls.is_some());
+        let mut valid = has_nulls.then(|| scatter_bits(Column::valid));
+        let with_nulls = |data: Data| {
+            let nulls = valid.as_mut().and_then(Iterator::next).map(NullBuffer::new);
+            Column::new(series.ty.clone(), data, nulls)
+        };
+        data.into_iter().map(with_nulls).collect()
+    }
+
+    /// One bundle's rows of a column that is not flat.
+    fn take_bundle(&self, ty: &Type, blocks: &[Column], bundle: &Range<usize>) -> Column {
+        let take_partition = |partition: usize| {
+            let taken = blocks.iter().zip(&self.groups).map(|(block, group)| block.take(group.of(partition)));
+            Column::concat(ty, &Vec::from_iter(taken))
+        };
+        Column::concat(ty, &Vec::from_iter(bundle.clone().map(take_partition)))
+    }
+
+    fn scatter_items<T: Copy + Default>(
+        &self,
+        blocks: impl Iterator<Item = impl AsRef<[T]>>,
+        bundles: &[Range<usize>],
+    ) -> Vec<Vec<T>> {
+        let blank = |bundle: &Range<usize>| vec![T::default(); self.rows_of(bundle.clone(), bundle).len()];
+        let mut scattered = Vec::from_iter(bundles.iter().map(blank));
+        // What is left to write of each partition.
+        let mut unwritten: Vec<&mut [T]> = Vec::with_capacity(self.partitions());
+        for (bundle, items) in bundles.iter().zip(&mut scattered) {
+            let mut rest = &mut items[..];
+            for partition in bundle.clone() {
+                let rows = self.rows_of(partition..partition + 1, bundle);
+                unwritten.push(rest.split_off_mut(..rows.len()).unwrap_or_default());
+            }
+        }
+        for (block, group) in blocks.zip(&self.groups) {
+            let items = block.as_ref();
+            // Memory comes into the cache faster in order than at random.
+            prefetch_all(items);
+            for (partition, unwritten) in unwritten.iter_mut().enumerate() {
+                let rows = group.of(partition);
+                for (item, row) in unwritten.split_off_mut(..rows.len()).unwrap_or_default().iter_mut().zip(rows) {
+                    *item = items[*row as usize];
+                }
+            }
+        }
+        scattered
+    }
 }

@@ -6,15 +6,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
-use arrow_array::Array;
+use arrow_array::{Array, StringViewArray};
 
 use crate::base::parallel::par_map;
 use crate::series::Series;
 use crate::series::memory_pool::MemoryPool;
 use crate::value::{Column, Data, Dictionary, Interner, LONGEST_SHARED, NONE, Type};
 
-/// What an entry takes beside its text, with the table at its emptiest.
-const ENTRY_BYTES: usize = 80;
+/// So many strings are added between two looks at the room that is left.
+const ADDED_AT_ONCE: usize = 512;
 /// With more entries than this, and nearly as many as rows, a column is an id.
 const MANY: usize = 1 << 20;
 
@@ -48,31 +48,36 @@ impl SharedDictionary {
         if interner.len() > MANY && interner.len() > rows / 10 * 9 {
             return column;
         }
-        let mut shared = interner.find_all(own.len(), |code| own.value(code));
+        let entries: &StringViewArray = own;
+        let mut shared = interner.find_all((0..entries.len()).map(|code| entries.value(code)));
         drop(interner);
-        if shared.contains(&NONE) {
-            let mut interner = self.interner.write().unwrap_or_else(PoisonError::into_inner);
-            for (code, shared) in shared.iter_mut().enumerate().filter(|(_, shared)| **shared == NONE) {
-                let text = own.value(code);
-                let entries_before = interner.len();
-                if room.load(Relaxed) == 0 {
-                    return column;
-                }
-                *shared = interner.intern(text);
-                let taken = (interner.len() - entries_before) * (ENTRY_BYTES + 2 * text.len());
-                let _ = room.fetch_update(Relaxed, Relaxed, |room| Some(room.saturating_sub(taken)));
+        let unknown = Vec::from_iter((0..shared.len() as u32).filter(|code| shared[*code as usize] == NONE));
+        for codes in unknown.chunks(ADDED_AT_ONCE) {
+            if room.load(Relaxed) == 0 {
+                return column;
+            }
+            for (code, added) in codes.iter().zip(self.add(own.fetch(codes), room)) {
+                shared[*code as usize] = added;
             }
         }
         let codes = codes.iter().map(|code| shared[*code as usize]).collect::<Vec<u32>>();
         Column { data: Data::Text(codes.into(), self.dictionary.clone()), ..column.clone() }
     }
 
+    /// The codes of some strings. Those that are new take their bytes from `room`.
+    fn add<'t>(&self, texts: impl Iterator<Item = &'t str>, room: &AtomicUsize) -> Vec<u32> {
+        let mut interner = self.interner.write().unwrap_or_else(PoisonError::into_inner);
+        let bytes_before = interner.bytes();
+        let codes = interner.intern_all(texts);
+        let taken = interner.bytes() - bytes_before;
+        let _ = room.fetch_update(Relaxed, Relaxed, |room| Some(room.saturating_sub(taken)));
+        codes
+    }
+
     /// Only now can the columns' strings be read.
     pub fn finish(self) {
-        let entries = self.interner.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
-        // The hashes and ranks that a dictionary may come to hold count too.
-        let lease = MemoryPool::current().lease(entries.get_buffer_memory_size() + 16 * entries.len(), true);
-        self.dictionary.fill(entries, lease);
+        let interner = self.interner.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.dictionary.fill(interner, |bytes| MemoryPool::current().lease(bytes, true));
     }
 }
 

@@ -6,6 +6,7 @@ use super::pauses::Pauses;
 use super::{Log, Reader, SourceRows};
 use crate::base::diagnostic::{Diagnostic, grouped};
 use crate::base::parallel::par_map;
+use crate::base::vectors::{bounds, with_wide_vectors};
 use crate::series::Series;
 use crate::time;
 
@@ -28,18 +29,16 @@ pub struct KnownSpan {
 impl KnownSpan {
     /// With no place and no pauses yet.
     fn of_block(times: &[i64], block: usize) -> KnownSpan {
-        let mut earliest = i64::MAX;
-        let mut latest = i64::MIN;
-        for time in times {
-            earliest = earliest.min(*time);
-            latest = latest.max(*time);
-        }
-        let mut before = i64::MIN;
-        let mut others = 0;
-        for time in times.iter().filter(|time| **time < latest) {
-            before = before.max(*time);
-            others += 1;
-        }
+        let (earliest, latest) = bounds(times).unwrap_or_else(|| unreachable!("no block is empty")).into_inner();
+        let earlier = |time: &i64| if *time < latest { *time } else { i64::MIN };
+        let before = with_wide_vectors(
+            #[inline(always)]
+            || times.iter().map(earlier).fold(i64::MIN, i64::max),
+        );
+        let others = with_wide_vectors(
+            #[inline(always)]
+            || times.iter().map(|time| u64::from(*time < latest)).sum(),
+        );
         let rows = times.len() as u64;
         KnownSpan { earliest, before, latest, rows, others, place: String::new(), block, pauses: Pauses::default() }
     }

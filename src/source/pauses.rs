@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 
 use crate::base::parallel::par_map;
+use crate::base::vectors::ascends;
 use crate::series::Series;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,10 +45,20 @@ impl Pauses {
         let firsts = filled_with(i64::MAX);
         let lasts = filled_with(i64::MIN);
         par_map(0..times.block_count(), |block| {
-            for run in times.block(block).words().chunk_by(|a, b| a >> bits == b >> bits) {
-                let cell = cell_of(run[0]);
-                firsts[cell].fetch_min(run.iter().copied().fold(i64::MAX, i64::min), Relaxed);
-                lasts[cell].fetch_max(run.iter().copied().fold(i64::MIN, i64::max), Relaxed);
+            let block = times.block(block);
+            let is_sorted = ascends(block.words());
+            let mut rest = block.words();
+            while let Some(first) = rest.first() {
+                let cell = cell_of(*first);
+                let run = if is_sorted { rest.partition_point(|time| cell_of(*time) == cell) } else { 1 };
+                // Most times change nothing, and to read costs far less than to write.
+                if *first < firsts[cell].load(Relaxed) {
+                    firsts[cell].fetch_min(*first, Relaxed);
+                }
+                if rest[run - 1] > lasts[cell].load(Relaxed) {
+                    lasts[cell].fetch_max(rest[run - 1], Relaxed);
+                }
+                rest = &rest[run..];
             }
         });
         let stretch =

@@ -13,8 +13,16 @@ pub fn pack_bits(bits: Vec<bool>) -> BooleanBuffer {
 }
 
 pub fn unpack_bits(bits: &BooleanBuffer) -> Vec<bool> {
-    let eight_bits = |byte: &u8| std::array::from_fn::<_, 8, _>(|bit| byte >> bit & 1 == 1);
-    let mut all = Vec::from_iter(bits.sliced().iter().map(eight_bits)).into_flattened();
+    static BITS_BY_BYTE: [[bool; 8]; 256] = {
+        let mut table = [[false; 8]; 256];
+        let mut cell = 0;
+        while cell < 8 * 256 {
+            table[cell / 8][cell % 8] = (cell / 8) >> (cell % 8) & 1 == 1;
+            cell += 1;
+        }
+        table
+    };
+    let mut all = Vec::from_iter(bits.sliced().iter().map(|byte| BITS_BY_BYTE[usize::from(*byte)])).into_flattened();
     all.truncate(bits.len());
     all
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer};
 
+use super::bits::{pack_bits, unpack_bits};
 use super::{Builder, Dictionary, Fault, Lists, Type, Value};
 
 /// The row number that stands for no row.
@@ -97,12 +98,29 @@ impl Column {
         self.nulls.as_ref().map_or_else(|| BooleanBuffer::new_set(self.len()), |nulls| nulls.inner().clone())
     }
 
+    /// Only its rows that are not null.
+    pub fn without_nulls(&self) -> Column {
+        let Some(nulls) = &self.nulls else { return self.clone() };
+        let data = match &self.data {
+            Data::Words(words) => Data::Words(self.present(words)),
+            Data::Text(codes, dictionary) => Data::Text(self.present(codes), dictionary.clone()),
+            Data::Bits(_) | Data::Rows(_) | Data::Lists(_) => {
+                return self.take(&Vec::from_iter(nulls.inner().set_indices_u32()));
+            }
+        };
+        Column::new(self.ty.clone(), data, None)
+    }
+
     /// Those of its words or codes that are not null.
     pub fn present<T: ArrowNativeType>(&self, items: &ScalarBuffer<T>) -> ScalarBuffer<T> {
         let Some(nulls) = &self.nulls else { return items.clone() };
         let mut present = Vec::with_capacity(items.len() - nulls.null_count());
         for (mut bits, items) in nulls.inner().bit_chunks().iter_padded().zip(items.chunks(64)) {
-            present.extend((0..bits.count_ones()).map(|_| {
+            if bits == u64::MAX {
+                present.extend_from_slice(items);
+                continue;
+            }
+            present.extend((0..bits.count_ones()).map(move |_| {
                 let lowest = bits.trailing_zeros();
                 bits &= bits - 1;
                 items[lowest as usize]
@@ -219,22 +237,15 @@ impl Column {
 
     /// The given rows, in that order. [`NONE`] gives null.
     pub fn take(&self, rows: &[u32]) -> Column {
-        let bit = |bits: &BooleanBuffer| {
-            let bytes = bits.values();
-            let offset = bits.offset();
-            let len = bits.len();
-            let at = |row: usize| row < len && bytes[(offset + row) / 8] >> ((offset + row) % 8) & 1 == 1;
-            BooleanBuffer::collect_bool(rows.len(), |place| at(rows[place] as usize))
-        };
         let data = match &self.data {
-            Data::Bits(bits) => Data::Bits(bit(bits)),
+            Data::Bits(bits) => Data::Bits(gather_bits(bits, rows)),
             Data::Words(words) => Data::Words(gather(words, rows, 0)),
             Data::Text(codes, dictionary) => Data::Text(gather(codes, rows, 0), dictionary.clone()),
             Data::Rows(numbers) => Data::Rows(gather(numbers, rows, NONE)),
             Data::Lists(lists) => Data::Lists(lists.take(rows)),
         };
         let valid = match &self.nulls {
-            Some(nulls) => Some(bit(nulls.inner())),
+            Some(nulls) => Some(gather_bits(nulls.inner(), rows)),
             None => rows.contains(&NONE).then(|| BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != NONE)),
         };
         let mut column = Column::new(self.ty.clone(), data, valid.map(NullBuffer::new));
@@ -309,4 +320,13 @@ impl Column {
 
 fn gather<T: ArrowNativeType>(values: &[T], rows: &[u32], missing: T) -> ScalarBuffer<T> {
     rows.iter().map(|row| values.get(*row as usize).copied().unwrap_or(missing)).collect::<Vec<T>>().into()
+}
+
+/// A missing row gives false. For many rows, it pays to unpack the bits first.
+fn gather_bits(bits: &BooleanBuffer, rows: &[u32]) -> BooleanBuffer {
+    if bits.len() > 8 * rows.len() {
+        return rows.iter().map(|row| (*row as usize) < bits.len() && bits.value(*row as usize)).collect();
+    }
+    let bits = unpack_bits(bits);
+    pack_bits(rows.iter().map(|row| bits.get(*row as usize).copied().unwrap_or(false)).collect())
 }

@@ -6,12 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, StringViewArray};
 
-use super::key;
+use super::{Interner, key};
+use crate::base::vectors::prefetch;
 
 /// The most bytes of a string in a shared dictionary. So a block of its rows has a bound, without a look at them.
 pub const LONGEST_SHARED: usize = 512;
 
-/// It may hold repeats and unused entries, but is never empty.
+/// It may hold unused entries, and repeats unless it is shared. It is never empty.
 #[derive(Clone, Debug)]
 pub struct Dictionary(Arc<Inner>);
 
@@ -38,9 +39,15 @@ impl Dictionary {
         Dictionary(Inner { shared: true, ..Inner::default() }.into())
     }
 
-    /// `lease` is kept for as long as the dictionary.
-    pub fn fill(&self, entries: StringViewArray, lease: impl Any + Send + Sync) {
-        let _ = self.0.lease.set(Box::new(lease));
+    /// `lease` is given the bytes of the entries, and what it returns is kept for as long as the dictionary.
+    pub fn fill<L: Any + Send + Sync>(&self, interner: Interner, lease: impl FnOnce(usize) -> L) {
+        let entries = interner.finish();
+        // The hashes and ranks that a dictionary may come to hold count too.
+        let _ = self.0.lease.set(Box::new(lease(entries.get_buffer_memory_size() + 16 * entries.len())));
+        self.set_entries(entries);
+    }
+
+    fn set_entries(&self, entries: StringViewArray) {
         let _ = self.0.entries.set(if entries.is_empty() { StringViewArray::from_iter_values([""]) } else { entries });
     }
 
@@ -60,14 +67,22 @@ impl Dictionary {
 
     /// The bytes of its longest entry.
     pub fn longest(&self) -> usize {
-        *self.0.longest.get_or_init(|| self.lengths().max().unwrap_or(0) as usize)
+        *self.0.longest.get_or_init(|| self.lengths().fold(0, u32::max) as usize)
     }
 
-    /// The entries of some codes, with their bytes brought into the cache by loads that can overlap.
-    pub fn fetch(&self, codes: &[u32]) -> Vec<&str> {
-        let texts: Vec<&str> = codes.iter().map(|code| self.value(*code as usize)).collect();
-        std::hint::black_box(texts.iter().filter_map(|text| text.as_bytes().last()).fold(0, |any, byte| any ^ byte));
-        texts
+    /// The entries of some codes. Each one's view, and then its bytes, are on their way into the cache while earlier
+    /// ones are used.
+    #[inline]
+    pub fn fetch<'a>(&'a self, codes: &[u32]) -> impl Iterator<Item = &'a str> {
+        const AHEAD: usize = 16;
+        let entries: &StringViewArray = self;
+        codes.iter().enumerate().map(move |(place, code)| {
+            if let Some(later) = codes.get(place + 2 * AHEAD) {
+                prefetch(entries.views(), *later as usize);
+                prefetch(entries.value(codes[place + AHEAD] as usize).as_bytes(), 0);
+            }
+            entries.value(*code as usize)
+        })
     }
 
     /// For each entry, [`key::hash`] of its key text.
@@ -94,7 +109,7 @@ impl Dictionary {
 impl From<StringViewArray> for Dictionary {
     fn from(entries: StringViewArray) -> Dictionary {
         let dictionary = Dictionary(Arc::default());
-        dictionary.fill(entries, ());
+        dictionary.set_entries(entries);
         dictionary
     }
 }

@@ -5,6 +5,12 @@ use arrow_array::builder::{ArrayBuilder, StringViewBuilder};
 use hashbrown::HashMap;
 
 use super::NONE;
+use crate::base::vectors::{CACHE_LINE_BYTES, prefetch};
+
+/// So many strings are looked for at a time.
+const BATCH_STRINGS: usize = 32;
+/// What an entry takes beside its text, with the table at its emptiest.
+const ENTRY_BYTES: usize = 80;
 
 /// Up to 15 bytes, and their count.
 type Packed = [u32; 4];
@@ -16,19 +22,33 @@ pub struct Interner {
     short: Vec<(Packed, u32)>,
     long: HashMap<String, u32>,
     entries: StringViewBuilder,
+    text_bytes: usize,
     seed: u64,
+}
+
+/// A string whose slot is on its way into the cache.
+struct Sought<'t> {
+    text: &'t str,
+    /// `None` if it is long.
+    key: Option<Packed>,
+    home: usize,
 }
 
 impl Default for Interner {
     fn default() -> Interner {
-        let seed = std::hash::BuildHasher::hash_one(&foldhash::fast::RandomState::default(), 0);
         Interner {
             short: vec![(Packed::default(), NONE); 16],
             long: HashMap::new(),
             entries: StringViewBuilder::new(),
-            seed,
+            text_bytes: 0,
+            seed: random_seed(),
         }
     }
+}
+
+/// So that no log can make a table's hashes collide. No code depends on it.
+pub(super) fn random_seed() -> u64 {
+    std::hash::BuildHasher::hash_one(&foldhash::fast::RandomState::default(), 0)
 }
 
 /// Reads with two overlapping loads where there are enough bytes.
@@ -64,22 +84,38 @@ impl Interner {
     }
 
     pub fn intern(&mut self, text: &str) -> u32 {
-        if let Some(code) = self.find(text) {
-            return code;
+        let next = self.entries.len() as u32;
+        let code = match pack(text) {
+            Some(key) => self.intern_short(key, next),
+            None => *self.long.entry_ref(text).or_insert(next),
+        };
+        if code == next {
+            self.entries.append_value(text);
+            self.text_bytes += text.len();
         }
-        let code = self.entries.len() as u32;
-        self.entries.append_value(text);
-        let Some(key) = pack(text) else { return *self.long.entry(text.into()).or_insert(code) };
-        let mut moved = Vec::new();
-        if 2 * (self.entries.len() - self.long.len()) > self.short.len() {
-            moved = vec![(Packed::default(), NONE); 2 * self.short.len()];
-            std::mem::swap(&mut moved, &mut self.short);
+        code
+    }
+
+    /// A key's code, which is `next` if it is new.
+    #[inline]
+    fn intern_short(&mut self, key: Packed, next: u32) -> u32 {
+        let slot = self.slot(key, self.home(key));
+        if self.short[slot].1 != NONE {
+            return self.short[slot].1;
         }
-        for (key, code) in moved.into_iter().filter(|(_, code)| *code != NONE).chain([(key, code)]) {
+        self.short[slot] = (key, next);
+        if 2 * (next as usize + 1 - self.long.len()) > self.short.len() {
+            self.grow();
+        }
+        next
+    }
+
+    fn grow(&mut self) {
+        let larger = vec![(Packed::default(), NONE); 2 * self.short.len()];
+        for (key, code) in std::mem::replace(&mut self.short, larger).into_iter().filter(|(_, code)| *code != NONE) {
             let slot = self.slot(key, self.home(key));
             self.short[slot] = (key, code);
         }
-        code
     }
 
     #[inline]
@@ -90,24 +126,51 @@ impl Interner {
         }
     }
 
-    /// The code of each of so many strings, or [`NONE`].
-    pub fn find_all<'t>(&self, count: usize, text: impl Fn(usize) -> &'t str) -> Vec<u32> {
-        const AHEAD: usize = 64;
-        let mut codes = Vec::with_capacity(count);
-        let mut keys = Vec::with_capacity(AHEAD);
-        for start in (0..count).step_by(AHEAD) {
-            keys.clear();
-            keys.extend((start..count.min(start + AHEAD)).map(|at| pack(text(at)).map(|key| (key, self.home(key)))));
-            // Nothing waits for these loads, so they overlap.
-            std::hint::black_box(
-                keys.iter().flatten().fold(0, |any, (_, home)| any ^ self.short[*home].1 ^ self.short[*home].0[0]),
-            );
-            codes.extend(keys.iter().zip(start..).map(|(key, at)| match key {
-                Some((key, home)) => self.short[self.slot(*key, *home)].1,
-                None => self.long.get(text(at)).copied().unwrap_or(NONE),
+    /// Replaces a batch by the next few strings, and starts to bring their slots into the cache.
+    #[inline]
+    fn next_batch<'t>(&self, texts: &mut impl Iterator<Item = &'t str>, batch: &mut Vec<Sought<'t>>) {
+        batch.clear();
+        for text in texts.take(BATCH_STRINGS) {
+            let key = pack(text);
+            let home = key.map_or(0, |key| self.home(key));
+            // A search seldom goes past the next line of the cache.
+            prefetch(&self.short, home);
+            prefetch(&self.short, home + CACHE_LINE_BYTES / size_of::<(Packed, u32)>());
+            batch.push(Sought { text, key, home });
+        }
+    }
+
+    /// The code of each string, or [`NONE`].
+    pub fn find_all<'t>(&self, mut texts: impl Iterator<Item = &'t str>) -> Vec<u32> {
+        let mut codes = Vec::with_capacity(texts.size_hint().0);
+        let mut batch = Vec::with_capacity(BATCH_STRINGS);
+        loop {
+            self.next_batch(&mut texts, &mut batch);
+            if batch.is_empty() {
+                return codes;
+            }
+            codes.extend(batch.iter().map(|sought| match sought.key {
+                Some(key) => self.short[self.slot(key, sought.home)].1,
+                None => self.long.get(sought.text).copied().unwrap_or(NONE),
             }));
         }
-        codes
+    }
+
+    pub fn intern_all<'t>(&mut self, mut texts: impl Iterator<Item = &'t str>) -> Vec<u32> {
+        let mut codes = Vec::with_capacity(texts.size_hint().0);
+        let mut batch = Vec::with_capacity(BATCH_STRINGS);
+        loop {
+            self.next_batch(&mut texts, &mut batch);
+            if batch.is_empty() {
+                return codes;
+            }
+            codes.extend(batch.iter().map(|sought| self.intern(sought.text)));
+        }
+    }
+
+    /// About the most that it takes.
+    pub fn bytes(&self) -> usize {
+        ENTRY_BYTES * self.len() + 2 * self.text_bytes
     }
 
     pub fn len(&self) -> usize {
@@ -130,10 +193,10 @@ mod tests {
             .chain((0..999).map(|n| format!("key-{n:09}")))
             .collect();
         let mut interner = Interner::default();
-        let codes: Vec<u32> = texts.iter().map(|text| interner.intern(text)).collect();
-        assert_eq!(interner.find_all(texts.len(), |at| &texts[at]), codes);
+        let codes = interner.intern_all(texts.iter().map(String::as_str));
+        assert_eq!(interner.find_all(texts.iter().map(String::as_str)), codes);
         assert_eq!(
-            (interner.len(), interner.find("c"), interner.find_all(1, |_| "key-1")),
+            (interner.len(), interner.find("c"), interner.find_all(["key-1"].into_iter())),
             (texts.len() - 2, None, vec![NONE])
         );
         let entries = interner.finish();

@@ -1,9 +1,8 @@
 //! When two values are the same key: by their text, once a fraction of only zeros is dropped from a whole number.
 
 use arrow_array::Array;
-use hashbrown::HashMap;
 
-use super::{Column, Data, Interner, NONE, Type, Value};
+use super::{Column, Data, Interner, NONE, Type, Value, WordInterner};
 
 /// `42.00` as `42`.
 pub fn trim_fraction(text: &str) -> &str {
@@ -157,7 +156,7 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
             recent[at].1
         };
         let places: Vec<u32> = codes.iter().map(place).collect();
-        let ids: Vec<u32> = dictionary.fetch(&used).into_iter().map(trim_fraction).map(id).collect();
+        let ids: Vec<u32> = dictionary.fetch(&used).map(trim_fraction).map(id).collect();
         places.into_iter().map(|place| ids[place as usize]).collect()
     };
     column.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| ids[row] = NONE));
@@ -169,14 +168,10 @@ fn number_words(
     sought_rows: usize,
     lookup_keys: impl Fn(usize) -> Option<i64> + Sync,
 ) -> Numbered {
-    let mut ids: HashMap<i64, u32> = HashMap::new();
-    let mut intern = |word| {
-        let next = ids.len() as u32;
-        *ids.entry(word).or_insert(next)
-    };
-    let own = own.map(|word| word.map_or(NONE, &mut intern)).collect();
-    let count = ids.len() as u32;
-    let find = |row| lookup_keys(row).map_or(NONE, |word| ids.get(&word).copied().unwrap_or(count));
+    let mut interner = WordInterner::with_capacity(own.size_hint().0 / 8);
+    let own = own.map(|word| word.map_or(NONE, |word| interner.intern(word))).collect();
+    let count = interner.words().len() as u32;
+    let find = |row| lookup_keys(row).map_or(NONE, |word| interner.find(word).unwrap_or(count));
     Numbered { own, lookup_keys: (0..sought_rows).map(find).collect(), count }
 }
 

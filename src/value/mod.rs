@@ -8,6 +8,7 @@ mod interner;
 pub mod key;
 mod lists;
 mod size;
+mod word_interner;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -20,6 +21,7 @@ pub use dictionary::{Dictionary, LONGEST_SHARED};
 pub use interner::Interner;
 pub use lists::{ItemPlace, Lists};
 pub use size::{SharedText, cut_by_bytes};
+pub use word_interner::WordInterner;
 
 use crate::base::diagnostic::Span;
 use crate::time;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringViewArray, new_null_array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
@@ -14,6 +14,7 @@ use arrow_schema::{ArrowError, DataType, Field, TimeUnit};
 use super::nested::{self, Found};
 use super::{Raw, RawCells};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::vectors::bounds;
 use crate::log::Lines;
 use crate::source::cells::{Decimals, Notes};
 use crate::source::files::DataFile;
@@ -135,7 +136,6 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         Column::from_values(ty, (0..array.len()).map(|row| if valid(row) { value(row) } else { Value::Null }))
     };
     let ints = || Ok::<_, ArrowError>(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone());
-    let texts = || Ok::<_, ArrowError>(cast(array, &DataType::Utf8View)?.as_string_view().clone());
     let out_of_range = || Value::fault("the time is outside the years 1 to 9999");
     Ok(match array.data_type() {
         DataType::Null => Column::all_null(Type::Null, array.len()),
@@ -157,7 +157,7 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         | DataType::Decimal128(_, scale)
         | DataType::Decimal256(_, scale) => {
             // By way of text, a decimal becomes the float nearest to it.
-            let texts = texts()?;
+            let texts = texts(array)?;
             match *scale {
                 0 if texts.iter().flatten().all(|text| text.parse::<i64>().is_ok()) => {
                     by_row(Type::Int, &mut |row| texts.value(row).parse().ok().map(Value::Int).into())
@@ -167,7 +167,7 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
             }
         }
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Time32(_) | DataType::Time64(_) => {
-            Column::from_codes((0..array.len() as u32).collect(), texts()?, nulls)
+            Column::from_codes((0..array.len() as u32).collect(), texts(array)?, nulls)
         }
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             let bytes = cast(array, &DataType::LargeBinary)?;
@@ -192,7 +192,8 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
             let (_, unit) = EpochUnit::ALL[thousands(*unit) as usize];
             if unit == EpochUnit::MICROSECONDS
                 && kind == Kind::Instant
-                && counts.iter().fold(true, |all, count| all & time::RANGE.contains(count))
+                && bounds(&counts)
+                    .is_none_or(|all| time::RANGE.contains(all.start()) && time::RANGE.contains(all.end()))
             {
                 return Ok(Column::new(Type::Time, Data::Words(counts), nulls));
             }
@@ -213,7 +214,7 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         }
         DataType::Dictionary(_, values) if values.is_string() => {
             let dictionary = array.as_any_dictionary();
-            let entries = cast(dictionary.values(), &DataType::Utf8View)?.as_string_view().clone();
+            let entries = texts(dictionary.values())?;
             // A null row's key can be any number.
             let last = entries.len() as u32 - 1;
             let codes = match dictionary.keys().as_primitive_opt::<Int32Type>() {
@@ -232,6 +233,14 @@ fn column(array: &ArrayRef, uuids: bool, zone: Zone, notes: &mut Notes) -> Resul
         }
         other => return Err(ArrowError::NotYetImplemented(format!("values of the type {other}"))),
     })
+}
+
+fn texts(array: &ArrayRef) -> Result<StringViewArray, ArrowError> {
+    // The casts are compiled with little optimisation, and each row group's dictionary comes as plain strings.
+    match array.as_string_opt::<i32>() {
+        Some(strings) => Ok(strings.into()),
+        None => Ok(cast(array, &DataType::Utf8View)?.as_string_view().clone()),
+    }
 }
 
 /// A second is 1,000 to this power of a unit.
