@@ -10,6 +10,7 @@ pub mod relational;
 pub mod repeat;
 pub mod row_batch;
 pub mod rule;
+mod seek;
 pub mod snapshot;
 pub mod stage;
 mod sweep;

@@ -169,7 +169,7 @@ pub fn reduce(values: &NodeValues<'_>, id: Id, reduce: &Reduce, bucket_rows: usi
         events.columns.insert(0, times(&mut parents.slice(run.pairs).numbers().iter().map(|row| i64::from(*row))));
         let mut lookups = RowBatch::load(&ids.lookups, &of_rows, run.rows.clone());
         let counts = std::mem::replace(&mut lookups.columns[0], times(&mut run.rows.map(|row| row as i64)));
-        let column = partition::answer(Sides { events, lookups }, 0, &folds, None, bucket_rows).remove(0);
+        let column = partition::answer(Sides { events, lookups }, 0, &folds, &[], bucket_rows).remove(0);
         let column = column.masked(counts.nulls.as_ref());
         let faults = column.faults.to_vec();
         super::with_faults(column, faults, [counts].iter()).into()

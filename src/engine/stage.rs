@@ -226,7 +226,7 @@ impl Answerer<'_> {
         let mut by_fold: Vec<Vec<Series>> = vec![Vec::new(); self.folds.len()];
         let joined = |pieces: &mut Vec<Column>, ty: &Type| Series::from(Column::concat(ty, &std::mem::take(pieces)));
         for partition in partitions {
-            let columns = partition::answer(self.load(partition), self.keys, self.folds, None, self.bucket_rows);
+            let columns = partition::answer(self.load(partition), self.keys, self.folds, &[], self.bucket_rows);
             for ((pieces, parts), column) in narrow.iter_mut().zip(&mut by_fold).zip(columns) {
                 if column.is_narrow() {
                     pieces.push(column);

@@ -9,12 +9,17 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::row_batch::{NEVER, TimeColumns};
+use super::seek::{self, KeySpan};
 use crate::base::bit_tree::BitTree;
-use crate::base::vectors::with_wide_vectors;
+use crate::base::lists::{place_of, retain_without_branch};
+use crate::base::radix;
 use crate::plan::View;
 use crate::series::shuffle::Sides;
 use crate::spec::{Gap, Window};
 use crate::value::key::Grouped;
+
+/// So many edges are sought in one pass.
+const EDGES_AT_ONCE: usize = 6;
 
 /// The order in which events start or cease to exist. None exists at first. An event flips when it becomes known, and
 /// again if it is replaced.
@@ -56,10 +61,18 @@ pub struct Timeline<'a> {
     known_ends: Option<Vec<u32>>,
 }
 
-/// Where one key is in a timeline.
-struct KeySpan {
-    events: Range<usize>,
-    lookups: Range<usize>,
+/// An edge of a window that depends on the lookup's instant alone.
+#[derive(Clone, Copy, PartialEq)]
+enum Edge {
+    Start(Window),
+    End(Window),
+}
+
+impl Edge {
+    /// The windows that end at the anchor share their end.
+    fn end_of(window: Window) -> Edge {
+        Edge::End(if window.ends_at_anchor() { Window::All } else { window })
+    }
 }
 
 impl<'a> Timeline<'a> {
@@ -87,9 +100,7 @@ impl<'a> Timeline<'a> {
         }
         let mut window_time = take(times.window_time, &rows);
         for KeySpan { events, .. } in &spans {
-            if !window_time[events.clone()].is_sorted() {
-                sort_by_time(&mut window_time[events.clone()], &mut rows[events.clone()]);
-            }
+            sort_by_time(&mut window_time[events.clone()], &mut rows[events.clone()]);
         }
         let mut timeline = Timeline { rows, flips: None, view, window_time, instants, keys: spans, known_ends: None };
         if times.known.is_some() || times.until.is_some() {
@@ -102,7 +113,7 @@ impl<'a> Timeline<'a> {
     fn apply_known_times(&mut self, times: &TimeColumns<'_>) {
         let known = take(times.known_times(), &self.rows);
         if times.until.is_none() && self.keys.iter().all(|key| known[key.events.clone()].is_sorted()) {
-            self.known_ends = Some(self.known_positions(&known, self.event_spans()));
+            self.known_ends = Some(self.known_positions(&known, &self.keys));
         } else {
             let until = times.until.as_ref().map(|until| take(until, &self.rows));
             self.flips = Some(self.find_flips(&known, until.as_deref()));
@@ -110,46 +121,38 @@ impl<'a> Timeline<'a> {
     }
 
     fn find_flips(&self, known: &[i64], until: Option<&[i64]>) -> Flips {
-        let mut flips: Vec<(i64, u32)> = Vec::with_capacity(known.len());
-        let mut spans = Vec::with_capacity(self.keys.len());
-        for events in self.event_spans() {
-            let start = flips.len();
-            flips.extend(events.clone().map(|event| (known[event], event as u32)));
+        let mut times = Vec::with_capacity(known.len());
+        let mut events = Vec::with_capacity(known.len());
+        let mut keys = Vec::with_capacity(self.keys.len());
+        for key in &self.keys {
+            let start = times.len();
+            let own_events = key.events.start as u32..key.events.end as u32;
+            times.extend_from_slice(&known[key.events.clone()]);
+            events.extend(own_events.clone());
             if let Some(until) = until {
-                let replaced = events.filter(|event| until[*event] != NEVER);
-                flips.extend(replaced.map(|event| (until[event], event as u32)));
+                let mut replaced = Vec::from_iter(own_events);
+                retain_without_branch(&mut replaced, |event| until[*event as usize] != NEVER);
+                times.extend(take(until, &replaced));
+                events.extend(replaced);
             }
-            flips[start..].sort_by_key(|(time, _)| *time);
-            spans.push(start..flips.len());
+            sort_by_time(&mut times[start..], &mut events[start..]);
+            keys.push(KeySpan { events: start..times.len(), lookups: key.lookups.clone() });
         }
-        let (times, events): (Vec<i64>, Vec<u32>) = flips.into_iter().unzip();
-        Flips { events, done_by: self.known_positions(&times, spans.into_iter()) }
+        Flips { events, done_by: self.known_positions(&times, &keys) }
     }
 
-    fn event_spans(&self) -> impl Iterator<Item = Range<usize>> {
-        self.keys.iter().map(|key| key.events.clone())
+    /// For each lookup, the first place among its key's `times` that it cannot know of.
+    fn known_positions(&self, times: &[i64], keys: &[KeySpan]) -> Vec<u32> {
+        let edges = self.edges(Window::All, &|instant| self.view.known_before(instant));
+        seek::positions(times, keys, &[edges]).remove(0)
     }
 
-    /// For each lookup, the first place in its key's span of `times` that it cannot know of.
-    fn known_positions(&self, times: &[i64], spans: impl Iterator<Item = Range<usize>>) -> Vec<u32> {
-        self.positions(times, spans, Window::All, |instant| self.view.known_before(instant))
-    }
-
-    /// For each lookup, the first place in its key's span of `times` that is not before an edge of its `window`.
-    #[inline]
-    fn positions(
-        &self,
-        times: &[i64],
-        spans: impl Iterator<Item = Range<usize>>,
-        window: Window,
-        edge_at: impl Fn(i64) -> i64,
-    ) -> Vec<u32> {
-        let edges = match self.view.is_fixed(window).then(|| edge_at(0)) {
+    /// For each lookup, an edge of its `window`.
+    fn edges(&self, window: Window, edge_at: &dyn Fn(i64) -> i64) -> Vec<i64> {
+        match self.view.is_fixed(window).then(|| edge_at(0)) {
             Some(offset) => self.instants.iter().map(|instant| instant + offset).collect(),
-            None => self.edges_by_calendar(&edge_at),
-        };
-        let spans = Vec::from_iter(spans);
-        self.positions_of(times, &spans, edges)
+            None => self.edges_by_calendar(edge_at),
+        }
     }
 
     /// The calendar is slow, and the rows that count by it have few different instants: ticks, or dates.
@@ -161,53 +164,49 @@ impl<'a> Timeline<'a> {
         self.instants.iter().map(|instant| *known.entry(*instant).or_insert_with(|| edge_at(*instant))).collect()
     }
 
-    fn positions_of(&self, times: &[i64], spans: &[Range<usize>], edges: Vec<i64>) -> Vec<u32> {
-        let mut positions = vec![0; edges.len()];
-        with_wide_vectors(
-            #[inline(always)]
-            || {
-                for (span, key) in spans.iter().zip(&self.keys) {
-                    let times = &times[span.clone()];
-                    let mut position = 0;
-                    for (found, edge) in positions[key.lookups.clone()].iter_mut().zip(&edges[key.lookups.clone()]) {
-                        position = seek(times, position, *edge);
-                        *found = (span.start + position) as u32;
-                    }
-                }
-            },
-        );
-        positions
+    /// For each edge and each lookup, the first of its key's events that is not before that.
+    fn positions(&self, edges: &[Edge]) -> Vec<Vec<u32>> {
+        let times_of = |edge: &Edge| match *edge {
+            Edge::Start(window) => self.edges(window, &|instant| self.view.start(window, instant)),
+            Edge::End(window) => self.edges(window, &|instant| self.view.end(window, instant)),
+        };
+        let seek_all = |edges: &[Edge]| {
+            seek::positions(&self.window_time, &self.keys, &Vec::from_iter(edges.iter().map(times_of)))
+        };
+        edges.chunks(EDGES_AT_ONCE).flat_map(seek_all).collect()
     }
 
-    /// For each lookup, where its window ends.
-    pub fn ends(&self, window: Window) -> Vec<u32> {
-        let end_at = |instant| self.view.end(window, instant);
-        let mut ends = self.positions(&self.window_time, self.event_spans(), window, end_at);
+    /// For each window and each lookup, its range.
+    pub fn ranges(&self, windows: &[Window]) -> Vec<Vec<Range<u32>>> {
+        let mut edges = Vec::new();
+        let end_places = Vec::from_iter(windows.iter().map(|window| place_of(&mut edges, Edge::end_of(*window))));
+        let end_count = edges.len();
+        let has_start_edge = |window: &&Window| **window != Window::All && !window.starts_by_events();
+        edges.extend(windows.iter().filter(has_start_edge).map(|window| Edge::Start(*window)));
+        let mut all_ends = self.positions(&edges);
+        let mut starts_by_edge = all_ends.split_off(end_count).into_iter();
         if let Some(known_ends) = &self.known_ends {
-            for (end, known_end) in ends.iter_mut().zip(known_ends) {
+            for (end, known_end) in all_ends.iter_mut().flat_map(|ends| ends.iter_mut().zip(known_ends)) {
                 *end = (*end).min(*known_end);
             }
         }
-        ends
-    }
 
-    /// For each lookup, its window, given its [`Timeline::ends`].
-    pub fn ranges(&self, window: Window, ends: &[u32]) -> Vec<Range<u32>> {
-        let starts = match window {
-            Window::All => self.key_starts().collect(),
-            Window::Last(count) => self.last_n_starts(count, ends),
-            Window::Session(gap) => self.session_starts(gap, ends),
-            Window::Duration(_)
-            | Window::This(_)
-            | Window::Previous(_)
-            | Window::Range { .. }
-            | Window::Instant
-            | Window::Next(_) => {
-                let start_at = |instant| self.view.start(window, instant);
-                self.positions(&self.window_time, self.event_spans(), window, start_at)
-            }
+        let ranges_of = |(window, end_place): (&Window, usize)| {
+            let ends = &all_ends[end_place];
+            let starts = match *window {
+                Window::All => self.key_starts().collect(),
+                Window::Last(count) => self.last_n_starts(count, ends),
+                Window::Session(gap) => self.session_starts(gap, ends),
+                Window::Duration(_)
+                | Window::This(_)
+                | Window::Previous(_)
+                | Window::Range { .. }
+                | Window::Instant
+                | Window::Next(_) => starts_by_edge.next().unwrap_or_else(|| unreachable!("its start was sought")),
+            };
+            starts.into_iter().zip(ends).map(|(start, end)| start.min(*end)..*end).collect()
         };
-        starts.into_iter().zip(ends).map(|(start, end)| start.min(*end)..*end).collect()
+        windows.iter().zip(end_places).map(ranges_of).collect()
     }
 
     /// For each lookup, its key's first event.
@@ -322,34 +321,18 @@ impl<'a> Sessions<'a> {
     }
 }
 
-/// The first place in ascending times that is not before `edge`. The cost follows its distance from `position`.
-#[inline(always)]
-fn seek(times: &[i64], mut position: usize, edge: i64) -> usize {
-    // Counting a few at a time spares a mispredicted branch for each lookup.
-    while let Some(ahead) = times[position..].first_chunk::<8>() {
-        let passed = ahead.iter().filter(|time| **time < edge).count();
-        position += passed;
-        if passed < 8 {
-            break;
-        }
-    }
-    if position + 8 > times.len() {
-        position += times[position..].iter().filter(|time| **time < edge).count();
-    }
-    // Months clamp and clocks go back, so an edge can retreat a little.
-    position - times[..position].iter().rev().take_while(|time| **time >= edge).count()
-}
-
-/// Sorts one key's events by time, and then by row.
+/// Sorts one key's times, and their rows with them. Those of one time keep their order.
 fn sort_by_time(times: &mut [i64], rows: &mut [u32]) {
-    let mut events: Vec<(i64, u32)> = times.iter().copied().zip(rows.iter().copied()).collect();
-    events.sort();
-    for (place, (time, row)) in events.into_iter().enumerate() {
-        times[place] = time;
-        rows[place] = row;
+    if times.is_sorted() {
+        return;
     }
+    let order = radix::sorted_places(times);
+    let sorted_times = take(times, &order);
+    times.copy_from_slice(&sorted_times);
+    let sorted_rows = take(rows, &order);
+    rows.copy_from_slice(&sorted_rows);
 }
 
-fn take(words: &[i64], rows: &[u32]) -> Vec<i64> {
-    rows.iter().map(|row| words[*row as usize]).collect()
+fn take<T: Copy>(items: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|row| items[*row as usize]).collect()
 }

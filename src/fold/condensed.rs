@@ -22,7 +22,7 @@ pub type Partial = Vec<i64>;
 /// The condensed events of a heavy key, as the engine hands them back.
 #[derive(Clone, Copy)]
 pub struct Core<'a> {
-    /// For each event, how many it stands for.
+    /// For each event, how many it stands for. That is none if it is there only for another state.
     pub weights: &'a [u32],
     pub partials: &'a [Partial],
 }

@@ -28,7 +28,8 @@ impl Family for DdSketch {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];
-        quantile::run(&Ranks::new(x.words.iter().map(|word| bin(x.number(*word)))), value, input, runner);
+        let bins = Vec::from_iter(x.words.iter().map(|word| bin(x.number(*word))));
+        quantile::run(&Ranks::new(&bins), value, input, runner);
     }
 
     fn condense(input: &Input<'_>) -> Condensed {

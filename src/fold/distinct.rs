@@ -1,12 +1,13 @@
 //! The exact count of distinct values. The state holds a count for each value in the window.
 
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry::Occupied;
-
 use super::live::{Accumulator, Item};
 use super::multiset::Multiset;
 use super::{Call, Cell, Condensed, Docs, Entry, Family, Form, Input, Returns, Runner, Tally};
-use crate::value::{Type, Value};
+use crate::base::vectors::bounds;
+use crate::value::{Type, Value, WordInterner};
+
+/// Words whose range has at most so many for each event need no hashing.
+const MOST_SLOTS_AN_EVENT: u64 = 4;
 
 pub struct Distinct;
 
@@ -22,7 +23,8 @@ impl Family for Distinct {
     .with_sketch("approx_count_distinct(x)")];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.tally(|| Counts { words: input.args[0].words, counts: HashMap::new() });
+        let slots = Slots::new(input.args[0].words);
+        runner.tally(|| Counts { slots: &slots.of_event, counts: vec![0; slots.count], distinct: 0 });
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
@@ -39,15 +41,39 @@ impl Family for Distinct {
     }
 }
 
+/// A small number for each event, which only those with its word share.
+struct Slots {
+    of_event: Vec<u32>,
+    count: usize,
+}
+
+impl Slots {
+    fn new(words: &[i64]) -> Slots {
+        let (least, greatest) = bounds(words).unwrap_or(0..=0).into_inner();
+        let span = greatest.abs_diff(least);
+        if span < (MOST_SLOTS_AN_EVENT * words.len() as u64).min(u32::MAX.into()) {
+            let of_event = words.iter().map(|word| word.abs_diff(least) as u32).collect();
+            return Slots { of_event, count: span as usize + 1 };
+        }
+        let mut interner = WordInterner::with_capacity(words.len() / 4);
+        let of_event = words.iter().map(|word| interner.intern(*word)).collect();
+        Slots { of_event, count: interner.words().len() }
+    }
+}
+
 struct Counts<'a> {
-    words: &'a [i64],
-    counts: HashMap<i64, u32>,
+    slots: &'a [u32],
+    /// By slot.
+    counts: Vec<u32>,
+    distinct: i64,
 }
 
 impl Tally for Counts<'_> {
     #[inline]
     fn add(&mut self, event: usize) {
-        *self.counts.entry(self.words[event]).or_default() += 1;
+        let count = &mut self.counts[self.slots[event] as usize];
+        self.distinct += i64::from(*count == 0);
+        *count += 1;
     }
 
     /// How often a value occurs makes no difference.
@@ -55,15 +81,14 @@ impl Tally for Counts<'_> {
 
     #[inline]
     fn remove(&mut self, event: usize) {
-        match self.counts.entry(self.words[event]) {
-            Occupied(count) if *count.get() == 1 => drop(count.remove()),
-            count => *count.or_default() -= 1,
-        }
+        let count = &mut self.counts[self.slots[event] as usize];
+        *count -= 1;
+        self.distinct -= i64::from(*count == 0);
     }
 
     #[inline]
     fn present(&mut self, _: &Call, _: i64) -> Cell {
-        Cell::Word(self.counts.len() as i64)
+        Cell::Word(self.distinct)
     }
 }
 

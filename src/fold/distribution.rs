@@ -26,7 +26,7 @@ impl Family for Distribution {
     .with_probe(Probe::Reader("count_below"))];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        let ranks = Ranks::new(input.args[0].words.iter().copied());
+        let ranks = Ranks::new(input.args[0].words);
         runner.tally(|| Fenwick { ranks: &ranks, sums: vec![0; ranks.words.len() + 1], summaries: input.summaries });
     }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Returns::Argument;
 use super::live::Accumulator;
 use super::top_n::top_one;
-use super::{Call, Cell, Condensed, Docs, Entry, Family, Fold, Form, Input, Runner};
+use super::{Call, Cell, Choose, Condensed, Docs, Entry, Family, Fold, Form, Input, Runner};
 use crate::value::Type;
 
 pub type Least = Extreme<false>;
@@ -51,7 +51,8 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     };
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        runner.monoid(Best::<GREATEST> { words: input.args[0].words });
+        let best = Best::<GREATEST> { words: input.args[0].words };
+        if best.words.contains(&best.identity()) { runner.monoid(BestOrNone(best)) } else { runner.choice(best) }
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
@@ -74,37 +75,56 @@ impl<const GREATEST: bool> Family for Extreme<GREATEST> {
     }
 }
 
+/// The worst of all words stands for no event, so no event may have that.
 struct Best<'a, const GREATEST: bool> {
     words: &'a [i64],
 }
 
-/// An `Option<i64>` that combines without a branch.
-#[derive(Clone, Copy)]
-struct BestWord {
-    word: i64,
-    exists: bool,
+impl<const GREATEST: bool> Fold for Best<'_, GREATEST> {
+    type State = i64;
+
+    #[inline]
+    fn identity(&self) -> i64 {
+        if GREATEST { i64::MIN } else { i64::MAX }
+    }
+
+    #[inline]
+    fn prepare(&self, event: usize) -> i64 {
+        self.words[event]
+    }
+
+    #[inline]
+    fn combine(&self, a: &i64, b: &i64) -> i64 {
+        if GREATEST { i64::max(*a, *b) } else { i64::min(*a, *b) }
+    }
+
+    #[inline]
+    fn present(&self, best: &i64, _: &Call, _: i64) -> Cell {
+        (*best != self.identity()).then_some(*best).into()
+    }
 }
 
-impl<const GREATEST: bool> Fold for Best<'_, GREATEST> {
-    type State = BestWord;
+impl<const GREATEST: bool> Choose for Best<'_, GREATEST> {}
 
-    fn identity(&self) -> BestWord {
-        BestWord { word: if GREATEST { i64::MIN } else { i64::MAX }, exists: false }
+/// The same for any words.
+struct BestOrNone<'a, const GREATEST: bool>(Best<'a, GREATEST>);
+
+impl<const GREATEST: bool> Fold for BestOrNone<'_, GREATEST> {
+    type State = Option<i64>;
+
+    fn identity(&self) -> Option<i64> {
+        None
     }
 
-    #[inline]
-    fn prepare(&self, event: usize) -> BestWord {
-        BestWord { word: self.words[event], exists: true }
+    fn prepare(&self, event: usize) -> Option<i64> {
+        Some(self.0.prepare(event))
     }
 
-    #[inline]
-    fn combine(&self, a: &BestWord, b: &BestWord) -> BestWord {
-        let word = if GREATEST { a.word.max(b.word) } else { a.word.min(b.word) };
-        BestWord { word, exists: a.exists | b.exists }
+    fn combine(&self, a: &Option<i64>, b: &Option<i64>) -> Option<i64> {
+        a.zip(*b).map(|(a, b)| self.0.combine(&a, &b)).or(*a).or(*b)
     }
 
-    #[inline]
-    fn present(&self, best: &BestWord, _: &Call, _: i64) -> Cell {
-        best.exists.then_some(best.word).into()
+    fn present(&self, best: &Option<i64>, _: &Call, _: i64) -> Cell {
+        (*best).into()
     }
 }

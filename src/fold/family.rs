@@ -1,7 +1,7 @@
 //! What a file of folds provides. Start here to add a fold.
 
 use super::live::Accumulator;
-use super::{Call, Condensed, Entry, Fold, Input, Subtract, Tally};
+use super::{Call, Choose, Condensed, Entry, Fold, Input, Subtract, Tally};
 use crate::value::Type;
 #[cfg(test)]
 use crate::value::Value;
@@ -12,7 +12,7 @@ use crate::value::Value;
 ///
 /// | Method | Is called by | And gives |
 /// | --- | --- | --- |
-/// | [`run`](Family::run) | a build | a [`Fold`], [`Subtract`] or [`Tally`] over 64-bit words |
+/// | [`run`](Family::run) | a build | a [`Fold`], [`Subtract`], [`Choose`] or [`Tally`] over 64-bit words |
 /// | [`accumulator`](Family::accumulator) | a server | an [`Accumulator`] over values |
 /// | `define` | the tests | the value, computed in the plainest way |
 ///
@@ -107,8 +107,8 @@ use crate::value::Value;
 /// }
 /// ```
 ///
-/// `count.rs` is the shortest real [`Subtract`], `extreme.rs` the shortest [`Fold`], and `distinct.rs` the shortest
-/// [`Tally`]. A statistic of sums of numbers needs only an `exact::Statistic`, as in `shape.rs`.
+/// `count.rs` is the shortest real [`Subtract`], `extreme.rs` has a [`Choose`] and a plain [`Fold`], and `distinct.rs` is
+/// the shortest [`Tally`]. A statistic of sums of numbers needs only an `exact::Statistic`, as in `shape.rs`.
 pub trait Family {
     /// The calls that a spec can write. The resolver checks a call against its entry, so the methods below get the
     /// arguments that the entry asks for. Entries that present the state differently need [`Entry::with_id`].
@@ -151,7 +151,10 @@ pub trait Runner {
     /// For a small state from which a part can be taken away, as a sum's.
     fn group(self, fold: impl Subtract);
 
-    /// For a small state that only combines, as a maximum's.
+    /// For a small state that is that of one event, as a maximum's.
+    fn choice(self, fold: impl Choose);
+
+    /// For a small state that only combines, as a last value's.
     fn monoid(self, fold: impl Fold);
 
     /// For a large state, as a median's. `empty` is called for each window, and maybe on several threads.

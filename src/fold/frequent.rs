@@ -51,7 +51,7 @@ impl Family for Frequent {
     ];
 
     fn run(input: &Input<'_>, runner: impl Runner) {
-        let ranks = Ranks::new(input.args[0].words.iter().copied());
+        let ranks = Ranks::new(input.args[0].words);
         runner.tally(|| Counts {
             ranks: &ranks,
             counts: vec![0; ranks.words.len()],

@@ -3,6 +3,7 @@
 //! - Its state for some events presents what its definition gives for them.
 //! - A monoid: the identity changes nothing, and neither does the grouping of `combine`.
 //! - A group: nor does the order, and `subtract` undoes `combine`.
+//! - A choice: `combine` gives one of its states, in either order.
 //! - A tally: the order in which events come and go changes nothing.
 //! - An accumulator: nor does that, or which events are permanent.
 
@@ -10,7 +11,8 @@ use proptest::prelude::*;
 
 use super::live::{Item, SortKey};
 use super::{
-    Arg, Call, Cell, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract, Tally, all,
+    Arg, Call, Cell, Choose, Encoded, Entry, FamilyId, Fold, Form, Input, Probe, Runner, Seen, Setting, Subtract,
+    Tally, all,
 };
 use crate::testing::{floats, seeded};
 use crate::value::{Column, Type, Value};
@@ -62,6 +64,14 @@ impl Laws<'_> {
 impl Runner for Laws<'_> {
     fn monoid(self, fold: impl Fold) {
         self.associates(&fold);
+    }
+
+    fn choice(self, fold: impl Choose) {
+        self.associates(&fold);
+        let states = || (0..self.events.len()).map(|event| fold.prepare(event));
+        for (a, b) in states().flat_map(|a| states().map(move |b| (a, b))) {
+            assert!([a, b].contains(&fold.combine(&a, &b)) && fold.combine(&a, &b) == fold.combine(&b, &a));
+        }
     }
 
     fn group(self, fold: impl Subtract) {

@@ -3,8 +3,8 @@
 //! A [`Family`] is the folds that share one state, as `sum` and `avg` do. **Its docs say how to add a fold.**
 //!
 //! In a build, what that state can do is in its type: a [`Fold`] combines, a [`Subtract`] can also take a part away,
-//! and a [`Tally`] is one large state that events enter and leave. A family hands its state to a [`Runner`], which
-//! picks the window algorithm for that kind. In a server, every state is an [`Accumulator`].
+//! a [`Choose`] keeps one of two, and a [`Tally`] is one large state that events enter and leave. A family hands its
+//! state to a [`Runner`], which picks the window algorithm for that kind. In a server, every state is an [`Accumulator`].
 //!
 //! | Files | Hold |
 //! | --- | --- |
@@ -57,7 +57,7 @@ pub use family::Seen;
 pub use family::{Family, Runner};
 use live::Accumulator;
 pub use once::Condenser;
-pub use state::{Fold, Subtract, Tally};
+pub use state::{Choose, Fold, Subtract, Tally};
 pub use words::{Arg, Cell, Input};
 
 use crate::base::docs::Docs;

@@ -137,7 +137,8 @@ impl<const N: usize> Statistic<N> for Moments {
     #[inline(always)]
     fn present<T: Integer>(state: &Sums<T, N>, units: &Units, call: &Call) -> Cell {
         let id = call.entry.id;
-        let n = state.count as f64;
+        // As a signed number it is converted in one step.
+        let n = state.count as i64 as f64;
         match id {
             SUM if !units.floats => state.sums[0].to_int().map_or(Cell::Overflow, Cell::Word),
             _ if N == 1 || id <= AVG => {

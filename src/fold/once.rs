@@ -1,6 +1,8 @@
 //! A fold of one list of events, taken in order, with no window algorithm.
 
-use super::{Arg, Call, Cell, Condensed, Encoded, Fold, Form, Input, Partial, Runner, Subtract, Summaries, Tally};
+use super::{
+    Arg, Call, Cell, Choose, Condensed, Encoded, Fold, Form, Input, Partial, Runner, Subtract, Summaries, Tally,
+};
 use crate::value::{Column, Type, Value};
 
 struct Once<'a> {
@@ -12,6 +14,10 @@ struct Once<'a> {
 impl Runner for Once<'_> {
     fn monoid(self, fold: impl Fold) {
         *self.cell = fold.present(&self.input.total(&fold), &self.input.calls[0], self.probe);
+    }
+
+    fn choice(self, fold: impl Choose) {
+        self.monoid(fold);
     }
 
     fn group(self, fold: impl Subtract) {

@@ -36,7 +36,7 @@ impl Family for Quantile {
 
     fn run(input: &Input<'_>, runner: impl Runner) {
         let x = input.args[0];
-        run(&Ranks::new(x.words.iter().copied()), |word| x.number(word), input, runner);
+        run(&Ranks::new(x.words), |word| x.number(word), input, runner);
     }
 
     fn condense(input: &Input<'_>) -> Condensed {
@@ -133,11 +133,9 @@ impl<F> RankCounts<'_, F> {
     #[inline]
     fn add_weighted(&mut self, event: usize, weight: i32) {
         let rank = self.ranks.of_event[event] as usize;
-        let before = self.counts[rank];
-        self.counts[rank] = before.wrapping_add_signed(weight);
-        if before == 0 || self.counts[rank] == 0 {
-            self.held.flip(rank);
-        }
+        let count = self.counts[rank].wrapping_add_signed(weight);
+        self.counts[rank] = count;
+        self.held.set(rank, count > 0);
         self.total = self.total.wrapping_add_signed(weight);
         for cursor in &mut self.cursors {
             cursor.on_add(rank, weight);

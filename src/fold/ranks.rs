@@ -1,5 +1,7 @@
 //! Numbers the distinct words of an argument in their order, so that a tally can count them in an array.
 
+use crate::base::radix;
+
 pub struct Ranks {
     /// For each event, the rank of its word.
     pub of_event: Vec<u32>,
@@ -8,16 +10,19 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    pub fn new(words: impl Iterator<Item = i64>) -> Ranks {
-        let mut sorted: Vec<(i64, u32)> = words.zip(0..).collect();
-        sorted.sort_unstable_by_key(|(word, _)| *word);
-        let mut ranks = Ranks { of_event: vec![0; sorted.len()], words: Vec::new() };
-        for (word, event) in sorted {
-            if ranks.words.last() != Some(&word) {
-                ranks.words.push(word);
-            }
-            ranks.of_event[event as usize] = ranks.words.len() as u32 - 1;
+    pub fn new(words: &[i64]) -> Ranks {
+        let order = radix::sorted_places(words);
+        let mut of_event = vec![0; words.len()];
+        let mut distinct = vec![0; words.len()];
+        let mut last_word = order.first().map_or(0, |event| words[*event as usize]);
+        let mut rank = 0;
+        for event in order.iter().map(|event| *event as usize) {
+            rank += usize::from(words[event] != last_word);
+            last_word = words[event];
+            distinct[rank] = last_word;
+            of_event[event] = rank as u32;
         }
-        ranks
+        distinct.truncate(rank + 1);
+        Ranks { of_event, words: distinct }
     }
 }

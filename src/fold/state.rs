@@ -1,4 +1,4 @@
-//! The three kinds of state that a build can slide over windows. `laws.rs` checks what each one promises.
+//! The four kinds of state that a build can slide over windows. `laws.rs` checks what each one promises.
 //!
 //! An event is named by its index in the [`Input`](super::Input), so a state borrows the words of its arguments. No
 //! order or grouping of the work may change a bit of a value. That rules out sums of floats: see `exact/`.
@@ -76,6 +76,11 @@ pub trait Subtract: Fold {
     /// are always among those of `whole`.
     fn subtract(&self, whole: &Self::State, part: &Self::State) -> Self::State;
 }
+
+/// A [`Fold`] whose `combine` gives one of its two states, and the same one whichever comes first, as `max(x)` does.
+///
+/// So runs of events may overlap, and an event that loses to another changes nothing.
+pub trait Choose: Fold<State: Copy + PartialEq> {}
 
 /// A state too large to copy, which events enter and leave as the window slides.
 ///

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::base::vectors;
 use crate::engine::row_batch::{NEVER, TimeColumns};
 use crate::plan::Fold;
 
@@ -102,7 +103,14 @@ impl EventBounds {
     }
 }
 
+/// A window time and a row as one number, which is compared with no branch.
+#[inline]
+fn start_key(window_time: i64, row: u32) -> i128 {
+    i128::from(window_time) << 64 | i128::from(row)
+}
+
 /// How far the edges of a batch's windows range.
+#[derive(Clone, Copy)]
 pub struct EdgeBounds {
     pub start: Bounds,
     /// No window holds an event of the earliest start whose row is before this.
@@ -113,6 +121,10 @@ pub struct EdgeBounds {
 
 impl EdgeBounds {
     pub fn of(fold: &Fold, instants: &[i64]) -> EdgeBounds {
+        // Edges at fixed lengths have their bounds at those of the instants.
+        let ends = vectors::bounds(instants).filter(|_| fold.view.is_fixed(fold.window));
+        let ends = ends.map(|all| [*all.start(), *all.end()]);
+        let instants = ends.as_ref().map_or(instants, |ends| ends);
         EdgeBounds {
             start: instants.iter().map(|instant| fold.view.start(fold.window, *instant)).collect(),
             first_row: 0,
@@ -139,7 +151,7 @@ impl EdgeBounds {
     /// Whether every lookup has left all of them behind.
     #[inline]
     fn is_past(&self, events: &EventBounds) -> bool {
-        ((events.window_time.max, events.last_row) < (self.start.min, self.first_row))
+        (start_key(events.window_time.max, events.last_row) < start_key(self.start.min, self.first_row))
             | (events.replaced.max < self.known_before.min)
     }
 
@@ -150,6 +162,7 @@ impl EdgeBounds {
     }
 
     /// Whether all are visible to every lookup, wherever its window starts.
+    #[inline]
     pub fn sees_all(&self, events: &EventBounds) -> bool {
         (events.window_time.max < self.end.min)
             & (events.known.max < self.known_before.min)
@@ -157,6 +170,7 @@ impl EdgeBounds {
     }
 
     /// Whether all are in every lookup's window.
+    #[inline]
     pub fn holds_all(&self, events: &EventBounds) -> bool {
         self.sees_all(events) & (events.window_time.min >= self.start.max)
     }
@@ -167,7 +181,8 @@ pub struct AscendingEdges {
     pub batches: Vec<EdgeBounds>,
     latest_ends: Vec<i64>,
     latest_known: Vec<i64>,
-    earliest_starts: Vec<(i64, u32)>,
+    /// With their first rows, as [`start_key`] joins them.
+    earliest_starts: Vec<i128>,
     earliest_known: Vec<i64>,
 }
 
@@ -189,10 +204,16 @@ impl AscendingEdges {
         AscendingEdges {
             latest_ends: batches.iter().map(|batch| batch.end.max).collect(),
             latest_known: batches.iter().map(|batch| batch.known_before.max).collect(),
-            earliest_starts: batches.iter().map(|batch| (batch.start.min, batch.first_row)).collect(),
+            earliest_starts: batches.iter().map(|batch| start_key(batch.start.min, batch.first_row)).collect(),
             earliest_known: batches.iter().map(|batch| batch.known_before.min).collect(),
             batches,
         }
+    }
+
+    /// The edges of all batches together. There must be one.
+    pub fn all(&self) -> EdgeBounds {
+        let first = &self.batches[0];
+        EdgeBounds { first_row: first.first_row, ..first.union(self.batches[self.batches.len() - 1]) }
     }
 
     /// The batches that are neither before an event nor past it. The four searches do not wait for each other.
@@ -200,7 +221,7 @@ impl AscendingEdges {
     pub fn that_may_see(&self, event: &TimedRow) -> Range<usize> {
         let reached = self.latest_ends.partition_point(|end| *end <= event.window_time);
         let known = self.latest_known.partition_point(|before| *before <= event.known);
-        let left = self.earliest_starts.partition_point(|start| *start <= (event.window_time, event.row));
+        let left = self.earliest_starts.partition_point(|start| *start <= start_key(event.window_time, event.row));
         let replaced = self.earliest_known.partition_point(|before| *before <= event.replaced);
         reached.max(known)..left.min(replaced)
     }

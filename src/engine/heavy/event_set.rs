@@ -1,10 +1,10 @@
-//! The events of a heavy key that are in memory, and how a fold condenses them.
+//! The events of a heavy key that are in memory.
 
-use hashbrown::HashMap;
+use std::ops::Range;
 
 use super::bounds::TimedRow;
 use crate::engine::row_batch::RowBatch;
-use crate::fold::{Call, Condensed, Condenser, Partial, Summaries};
+use crate::fold::Partial;
 use crate::plan::{Fold, Id};
 use crate::series::Series;
 use crate::value::Column;
@@ -25,13 +25,20 @@ struct WeightedEvents {
     weights: Vec<u32>,
 }
 
-/// The events of a set as one batch.
-pub struct SortedEvents<'a> {
+/// Some events as one batch, in the order of their rows.
+pub struct LoadedEvents<'a> {
     pub batch: RowBatch<'a>,
     /// Each event's row in the partition.
-    rows: Vec<u32>,
+    pub rows: Vec<u32>,
+}
+
+/// The events of some sets, together.
+pub struct JoinedEvents<'a> {
+    pub events: LoadedEvents<'a>,
     /// How many events each stands for.
     pub weights: Vec<u32>,
+    /// The place of each one's set.
+    pub sets: Vec<u32>,
 }
 
 /// Some columns of a partition.
@@ -41,17 +48,28 @@ pub struct NamedColumns {
 }
 
 impl EventSet {
-    /// Some of the events of a tile.
-    pub fn of(tile: &RowBatch<'_>, chosen: &[TimedRow]) -> EventSet {
-        if chosen.is_empty() {
+    /// Some of the loaded events, each of which stands for so many.
+    pub fn weighted(events: &LoadedEvents<'_>, places: &[u32], weights: Vec<u32>) -> EventSet {
+        if places.is_empty() {
             return EventSet::default();
         }
-        let piece = WeightedEvents {
-            columns: take_detached(tile, &Vec::from_iter(chosen.iter().map(|event| event.place))),
-            rows: chosen.iter().map(|event| event.row).collect(),
-            weights: vec![1; chosen.len()],
-        };
+        // The columns keep nothing else of the batch alive.
+        let columns = events.batch.columns.iter().map(|column| column.take(places).detached()).collect();
+        let piece = WeightedEvents { columns, rows: take(&events.rows, places), weights };
         EventSet { pieces: vec![piece], partials: Vec::new() }
+    }
+
+    pub fn of(events: &LoadedEvents<'_>, places: &[u32]) -> EventSet {
+        EventSet::weighted(events, places, vec![1; places.len()])
+    }
+
+    pub fn of_all(LoadedEvents { batch, rows }: LoadedEvents<'_>) -> EventSet {
+        let piece = WeightedEvents { columns: batch.columns, weights: vec![1; rows.len()], rows };
+        EventSet { pieces: Vec::from_iter((batch.rows > 0).then_some(piece)), partials: Vec::new() }
+    }
+
+    pub fn of_state(partial: Partial) -> EventSet {
+        EventSet { pieces: Vec::new(), partials: vec![partial] }
     }
 
     /// The events that are loaded.
@@ -59,84 +77,73 @@ impl EventSet {
         self.pieces.iter().map(|piece| piece.rows.len()).sum()
     }
 
+    /// How many runs of events, and states, it is made of.
+    pub fn parts(&self) -> usize {
+        self.pieces.len() + self.partials.len()
+    }
+
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
         let columns = self.pieces.iter().flat_map(|piece| &piece.columns).map(Column::held_bytes).sum::<usize>();
-        512 + 8 * self.len() + columns + self.partials.iter().map(|partial| 8 * partial.len()).sum::<usize>()
+        let partials = self.partials.iter().map(|partial| 8 * partial.len()).sum::<usize>();
+        512 * self.pieces.len().max(1) + 8 * self.len() + columns + partials
     }
 
     pub fn extend(&mut self, more: EventSet) {
         self.pieces.extend(more.pieces);
         self.partials.extend(more.partials);
     }
+}
 
-    /// Its events by a time column, if one is given, and then by row. `source` is what they were loaded from.
-    pub fn sorted<'a>(&self, source: &'a NamedColumns, by_time: Option<Id>) -> SortedEvents<'a> {
-        let mut columns = Vec::with_capacity(source.series.len());
-        for (place, series) in source.series.iter().enumerate() {
-            let pieces: Vec<Column> = self.pieces.iter().map(|piece| piece.columns[place].clone()).collect();
-            columns.push(Column::concat(&series.ty, &pieces));
-        }
-        let mut batch = RowBatch { rows: self.len(), ids: &source.ids, columns };
-        let rows: Vec<u32> = self.pieces.iter().flat_map(|piece| &piece.rows).copied().collect();
-        let weights: Vec<u32> = self.pieces.iter().flat_map(|piece| &piece.weights).copied().collect();
+impl LoadedEvents<'_> {
+    /// The times of those rows that hold events.
+    pub fn timed(&self, fold: &Fold) -> Vec<TimedRow> {
+        TimedRow::all(&self.batch.times(&fold.events), &self.rows)
+    }
+}
 
-        let times = by_time.map(|id| batch.column(id).words());
-        let mut order: Vec<u32> = (0..batch.rows as u32).collect();
-        let place_in_order = |event: &u32| (times.map(|times| times[*event as usize]), rows[*event as usize]);
-        if order.is_sorted_by_key(place_in_order) {
-            return SortedEvents { batch, rows, weights };
-        }
-        order.sort_by_key(place_in_order);
-        batch.take(&order);
-        SortedEvents { batch, rows: take(&rows, &order), weights: take(&weights, &order) }
+impl NamedColumns {
+    /// The columns `ids`, out of `columns`, which `all_ids` names.
+    pub fn select(ids: Vec<Id>, all_ids: &[Id], columns: &[Series]) -> NamedColumns {
+        let places = ids.iter().filter_map(|id| all_ids.iter().position(|own| own == id));
+        NamedColumns { series: places.map(|place| columns[place].clone()).collect(), ids }
     }
 
-    /// Something smaller that stands for this set in any window that holds all of it. `calls` read the state of `fold`.
-    pub fn condensed(&self, source: &NamedColumns, fold: &Fold, calls: &[Call]) -> EventSet {
-        if self.pieces.is_empty() && self.partials.len() < 2 {
-            return self.clone();
-        }
-        let SortedEvents { batch, rows, mut weights } = self.sorted(source, Some(fold.events.window_time));
-        let args: Vec<Column> = fold.args.iter().map(|arg| batch.column(*arg).clone()).collect();
-        let summaries = fold.summary.map(|id| batch.column(id));
-        let all = Vec::from_iter(0..batch.rows as u32);
-        let kept = match Condenser::new(calls, &args, summaries).condense(&all, &self.partials) {
-            Condensed::State(partial) => return EventSet { pieces: Vec::new(), partials: vec![partial] },
-            Condensed::Events(events) => events,
-            Condensed::Classes(classes) => {
-                first_of_each_class(&classes, &mut weights, &Summaries::new(summaries, &all))
+    pub fn load(&self, rows: Range<usize>) -> RowBatch<'_> {
+        RowBatch::load(&self.ids, &self.series, rows)
+    }
+
+    /// For sets that were loaded from these columns.
+    pub fn join<'s>(&self, sets: impl IntoIterator<Item = &'s EventSet>) -> JoinedEvents<'_> {
+        let mut pieces = Vec::new();
+        let mut rows = Vec::new();
+        let mut weights = Vec::new();
+        let mut set_places = Vec::new();
+        for (place, set) in (0..).zip(sets) {
+            for piece in &set.pieces {
+                pieces.push(&piece.columns);
+                rows.extend_from_slice(&piece.rows);
+                weights.extend_from_slice(&piece.weights);
             }
-        };
-        let piece = WeightedEvents {
-            columns: take_detached(&batch, &kept),
-            rows: take(&rows, &kept),
-            weights: take(&weights, &kept),
-        };
-        EventSet { pieces: vec![piece], partials: Vec::new() }
-    }
-}
-
-/// The first event of each class, to whose weight those of the others are added.
-fn first_of_each_class(classes: &[i64], weights: &mut [u32], summaries: &Summaries) -> Vec<u32> {
-    let mut first_by_class = HashMap::new();
-    let mut firsts = Vec::new();
-    for event in 0..weights.len() as u32 {
-        let first = *first_by_class.entry(classes[event as usize]).or_insert(event);
-        if first == event {
-            firsts.push(event);
-        } else {
-            weights[first as usize] += weights[event as usize] - 1 + summaries.weight(event as usize);
+            set_places.resize(rows.len(), place);
         }
+        let joined = |(place, series): (usize, &Series)| {
+            Column::concat(&series.ty, &Vec::from_iter(pieces.iter().map(|columns| columns[place].clone())))
+        };
+        let columns = self.series.iter().enumerate().map(joined).collect();
+        let mut batch = RowBatch { rows: rows.len(), ids: &self.ids, columns };
+        if rows.is_sorted() {
+            return JoinedEvents { events: LoadedEvents { batch, rows }, weights, sets: set_places };
+        }
+        // The pieces are mostly sorted each, which this sort makes use of.
+        let mut order = Vec::from_iter(0..rows.len() as u32);
+        order.sort_by_key(|event| rows[*event as usize]);
+        batch.take(&order);
+        let events = LoadedEvents { batch, rows: take(&rows, &order) };
+        JoinedEvents { events, weights: take(&weights, &order), sets: take(&set_places, &order) }
     }
-    firsts
 }
 
-/// Some rows, in columns that keep nothing else of the batch alive.
-fn take_detached(batch: &RowBatch<'_>, rows: &[u32]) -> Vec<Column> {
-    batch.columns.iter().map(|column| column.take(rows).detached()).collect()
-}
-
-fn take(values: &[u32], places: &[u32]) -> Vec<u32> {
+pub fn take(values: &[u32], places: &[u32]) -> Vec<u32> {
     places.iter().map(|place| values[*place as usize]).collect()
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::bounds::{EdgeBounds, EventBounds, TimedRow};
-use super::event_set::{EventSet, NamedColumns};
-use crate::engine::row_batch::{NEVER, RowBatch};
+use super::cores::Cores;
+use super::event_set::{LoadedEvents, NamedColumns};
+use crate::engine::row_batch::{NEVER, layout};
 use crate::plan::Fold;
 use crate::series::memory_pool::MemoryPool;
 use crate::series::{Series, runs_of};
@@ -17,9 +18,10 @@ pub struct Scope {
     pub events: NamedColumns,
     /// Each event's row in the partition.
     rows: Series,
+    /// Empty until they are needed, which they are not if one batch takes all events.
     pub tiles: Vec<Tile>,
-    /// Those that are in every window of its lookups, and so not among `events`.
-    pub core: Vec<Rc<EventSet>>,
+    /// Of the events that are in every window of its lookups, and so not among `events`.
+    pub cores: Vec<Rc<Cores>>,
 }
 
 /// A run of a scope's events.
@@ -28,35 +30,39 @@ pub struct Tile {
     pub bounds: EventBounds,
     /// When the last of its replaced events is replaced.
     last_replaced: i64,
-    /// Its events that are never replaced, condensed, once a batch has had them all in its core.
-    pub summary: Option<EventSet>,
+    /// Its events that are never replaced, condensed, once a batch has had them all in its cores.
+    pub summary: Option<Cores>,
 }
 
 impl Scope {
-    pub fn new(
-        fold: &Fold,
-        lookups: Range<usize>,
-        events: NamedColumns,
-        rows: Series,
-        core: Vec<Rc<EventSet>>,
-    ) -> Scope {
-        let pool = MemoryPool::current();
-        let runs = runs_of(&Vec::from_iter(&events.series), 0..rows.len(), pool.sized(TILE_ROWS), pool.work() / 8);
-        let mut scope = Scope { lookups, events, rows, tiles: Vec::new(), core };
-        for places in runs {
-            let (_, timed) = scope.load(fold, places.clone());
-            let replaced = timed.iter().map(|event| event.replaced).filter(|time| *time != NEVER);
-            let last_replaced = replaced.max().unwrap_or(i64::MIN);
-            scope.tiles.push(Tile { places, bounds: EventBounds::of(&timed), last_replaced, summary: None });
-        }
-        scope
+    pub fn new(lookups: Range<usize>, events: NamedColumns, rows: Series, cores: Vec<Rc<Cores>>) -> Scope {
+        Scope { lookups, events, rows, tiles: Vec::new(), cores }
     }
 
-    /// A tile's columns, and the times of those rows that hold events.
-    pub fn load(&self, fold: &Fold, places: Range<usize>) -> (RowBatch<'_>, Vec<TimedRow>) {
-        let batch = self.events.load(places.clone());
-        let timed = TimedRow::all(&batch.times(&fold.events), self.rows.slice(places).numbers());
-        (batch, timed)
+    /// Its events.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Does nothing if it has its tiles.
+    pub fn cut_into_tiles(&mut self, fold: &Fold) {
+        if !self.tiles.is_empty() {
+            return;
+        }
+        let pool = MemoryPool::current();
+        let runs = runs_of(&Vec::from_iter(&self.events.series), 0..self.len(), pool.sized(TILE_ROWS), pool.work() / 8);
+        let times = NamedColumns::select(layout(&[], fold.events.times()), &self.events.ids, &self.events.series);
+        for places in runs {
+            let rows = self.rows.slice(places.clone());
+            let timed = TimedRow::all(&times.load(places.clone()).times(&fold.events), rows.numbers());
+            let replaced = timed.iter().map(|event| if event.replaced == NEVER { i64::MIN } else { event.replaced });
+            let last_replaced = replaced.fold(i64::MIN, i64::max);
+            self.tiles.push(Tile { places, bounds: EventBounds::of(&timed), last_replaced, summary: None });
+        }
+    }
+
+    pub fn load(&self, places: Range<usize>) -> LoadedEvents<'_> {
+        LoadedEvents { batch: self.events.load(places.clone()), rows: self.rows.slice(places).numbers().into() }
     }
 
     /// The events in the tiles that their bounds do not settle for some windows.

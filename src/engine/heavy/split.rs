@@ -9,9 +9,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::HeavyWindow;
-use super::bounds::{AscendingEdges, EdgeBounds, TimedRow};
-use super::event_set::{EventSet, NamedColumns};
+use super::bounds::{AscendingEdges, EdgeBounds};
+use super::cores::{CoreMaker, Cores};
+use super::event_set::{NamedColumns, take};
 use super::scope::Scope;
+use crate::base::diagnostic::Result;
+use crate::base::lists::retain_without_branch;
 use crate::series::memory_pool::MemoryPool;
 use crate::series::{Routing, Series};
 use crate::value::{Column, Type};
@@ -20,8 +23,12 @@ const MOST_PARTS: usize = 64;
 /// A split is given up if each event would go to more parts than this, as those of long sessions do.
 const MOST_COPIES: usize = 6;
 
-/// The first and the last of some parts.
-type Parts = (usize, usize);
+/// Some parts in a row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PartRun {
+    start: u8,
+    end: u8,
+}
 
 /// What the pass has found so far.
 struct Split {
@@ -29,54 +36,96 @@ struct Split {
     /// For each part, pieces of the columns of its scope, and last of their rows.
     crossing: Vec<Vec<Vec<Series>>>,
     copies: usize,
-    cores: BTreeMap<Parts, EventSet>,
+    cores: BTreeMap<PartRun, Cores>,
+    /// Of all the cores, as they were added.
+    core_events: usize,
+    core_bytes: usize,
 }
 
-fn halves(parts: Range<usize>) -> impl Iterator<Item = Parts> {
-    let last = parts.end.saturating_sub(1);
-    let middle = (parts.start ^ last).checked_ilog2().map_or(last, |bit| last >> bit << bit);
-    let halves = [parts.start..middle, middle..parts.end];
-    halves.into_iter().filter(move |half| !half.is_empty() && !parts.is_empty()).map(|half| (half.start, half.end - 1))
+/// A loaded event, and the parts that may see it.
+#[derive(Clone, Copy)]
+struct SeenEvent {
+    /// Its place among the timed rows.
+    timed: u32,
+    parts: PartRun,
+}
+
+impl PartRun {
+    fn parts(self) -> Range<usize> {
+        self.start.into()..self.end.into()
+    }
+
+    /// Cuts it where it crosses the roundest number, unless it reaches the last of so many parts. Either may be empty.
+    fn halves(self, parts: usize) -> [PartRun; 2] {
+        let last = self.end.saturating_sub(1);
+        let roundest = (self.start ^ last).checked_ilog2().map_or(last, |bit| last >> bit << bit);
+        let middle = if usize::from(self.end) == parts { self.end } else { roundest };
+        [PartRun { start: self.start, end: middle }, PartRun { start: middle, end: self.end }]
+    }
 }
 
 impl HeavyWindow<'_> {
     /// Replaces the scope by several, for the lookups that are left of it. If that fails, no more is split.
-    pub(super) fn split(&mut self, lookups: Range<usize>) {
-        let events = self.scope.events.series[0].len();
+    pub(super) fn split(&mut self, lookups: Range<usize>) -> Result<()> {
+        let events = self.scope.len();
         let step = lookups.len().div_ceil((2 * events / self.target_events).clamp(4, MOST_PARTS));
         let parts = Vec::from_iter(lookups.clone().step_by(step).map(|start| start..lookups.end.min(start + step)));
-        let edges = AscendingEdges::new(parts.iter().map(|part| self.edges_of(part.clone())).collect());
-        let mut split = Split { crossing: vec![Vec::new(); parts.len()], edges, copies: 0, cores: BTreeMap::new() };
+        let mut split = Split {
+            edges: AscendingEdges::new(parts.iter().map(|part| self.edges_of(part.clone())).collect()),
+            crossing: vec![Vec::new(); parts.len()],
+            copies: 0,
+            cores: BTreeMap::new(),
+            core_events: 0,
+            core_bytes: 0,
+        };
         for places in self.runs_of_tiles(&split.edges.batches) {
             self.add_to_split(&mut split, places);
-            let in_cores: usize = split.cores.values().map(EventSet::len).sum();
-            let core_bytes: usize = split.cores.values().map(EventSet::bytes).sum();
-            let cores_fit = in_cores <= self.most_events / 2 && core_bytes <= MemoryPool::current().work();
-            if split.copies > MOST_COPIES * events || !cores_fit {
+            let cores_fit = self.make_cores_fit(&mut split);
+            if !cores_fit && self.states.len() > 1 {
+                // Those of its states that are small can still be split, each alone.
+                return Err(self.out_of_memory().into());
+            }
+            if !cores_fit || split.copies > MOST_COPIES * events {
                 self.may_split = false;
-                return;
+                return Ok(());
             }
         }
 
-        let cores = Vec::from_iter(split.cores.into_iter().map(|(parts, core)| (parts, Rc::new(core))));
+        let merged = split.cores.into_iter().map(|(run, cores)| (run, Rc::new(self.merged(&cores))));
+        let cores = Vec::from_iter(merged);
         let types = Vec::from_iter(self.scope.events.series.iter().map(|series| series.ty.clone()).chain([Type::Int]));
         for (part, (lookups, pieces)) in parts.into_iter().zip(split.crossing).enumerate().rev() {
             let mut series = Routing::default().gather_all(&types, pieces);
             let rows = series.remove(types.len() - 1);
-            let own_cores = cores.iter().filter(|((first, last), _)| (*first..=*last).contains(&part));
-            let core = self.scope.core.iter().chain(own_cores.map(|(_, core)| core)).cloned().collect();
+            let own_cores = cores.iter().filter(|(run, _)| run.parts().contains(&part)).map(|(_, cores)| cores);
+            let cores = self.scope.cores.iter().chain(own_cores).cloned().collect();
             let events = NamedColumns { ids: self.scope.events.ids.clone(), series };
-            self.later_scopes.push(Scope::new(self.fold, lookups, events, rows, core));
+            self.later_scopes.push(Scope::new(lookups, events, rows, cores));
         }
         self.scope.lookups.end = lookups.start;
+        Ok(())
     }
 
-    /// The tiles that any part may need, joined into runs of about a batch's events.
+    /// Merges the cores if they have grown too large, and tells whether they fit then.
+    fn make_cores_fit(&self, split: &mut Split) -> bool {
+        let most_bytes = MemoryPool::current().work();
+        let fits = |split: &Split| split.core_events <= self.most_events / 2 && split.core_bytes <= most_bytes / 2;
+        if !fits(split) {
+            for cores in split.cores.values_mut() {
+                *cores = self.merged(cores);
+            }
+            split.core_events = split.cores.values().map(Cores::len).sum();
+            split.core_bytes = split.cores.values().map(Cores::bytes).sum();
+        }
+        split.core_events <= self.most_events / 2 && split.core_bytes <= most_bytes
+    }
+
+    /// The tiles that any part may need, joined into runs of about two batches' events.
     fn runs_of_tiles(&self, edges: &[EdgeBounds]) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         for tile in self.scope.tiles.iter().filter(|tile| edges.iter().any(|part| !part.sees_none(&tile.bounds))) {
             match runs.last_mut() {
-                Some(run) if run.end == tile.places.start && tile.places.end - run.start <= self.target_events => {
+                Some(run) if run.end == tile.places.start && tile.places.end - run.start <= 2 * self.target_events => {
                     run.end = tile.places.end;
                 }
                 _ => runs.push(tile.places.clone()),
@@ -86,39 +135,52 @@ impl HeavyWindow<'_> {
     }
 
     fn add_to_split(&self, split: &mut Split, places: Range<usize>) {
-        let (loaded, timed) = self.scope.load(self.fold, places);
-        let counted = loaded.counted(self.fold);
+        let loaded = self.scope.load(places);
+        let mut timed = loaded.timed(self.fold);
+        let all_edges = split.edges.all();
+        retain_without_branch(&mut timed, |event| !all_edges.sees_none(&event.bounds()));
+        // The searches go first, since they are far faster with no branch between them.
+        let mut seen = Vec::from_iter((0..).zip(&timed).map(|(place, event)| {
+            let parts = split.edges.that_may_see(event);
+            SeenEvent { timed: place, parts: PartRun { start: parts.start as u8, end: parts.end as u8 } }
+        }));
+        retain_without_branch(&mut seen, |event| event.parts.start < event.parts.end);
+
         let edges = &split.edges.batches;
-        let mut crossing: Vec<Vec<TimedRow>> = vec![Vec::new(); edges.len()];
-        let mut cores: Vec<Vec<TimedRow>> = vec![Vec::new(); edges.len() * edges.len()];
-        for event in timed {
+        let parts = edges.len();
+        let mut crossing: Vec<Vec<u32>> = vec![Vec::new(); parts];
+        // By the start and the end of their run of parts.
+        let mut in_cores: Vec<Vec<u32>> = vec![Vec::new(); parts * (parts + 1)];
+        for SeenEvent { timed: place, parts: mut held } in seen {
+            let event = &timed[place as usize];
             let bounds = event.bounds();
-            let mut held = split.edges.that_may_see(&event);
-            while !held.is_empty() && !edges[held.start].holds_all(&bounds) {
-                crossing[held.start].push(event);
+            while held.start < held.end && !edges[usize::from(held.start)].holds_all(&bounds) {
+                crossing[usize::from(held.start)].push(event.place);
                 held.start += 1;
             }
-            while !held.is_empty() && !edges[held.end - 1].holds_all(&bounds) {
+            while held.start < held.end && !edges[usize::from(held.end) - 1].holds_all(&bounds) {
                 held.end -= 1;
-                crossing[held.end].push(event);
+                crossing[usize::from(held.end)].push(event.place);
             }
-            if counted.as_ref().is_none_or(|counted| counted.value(event.place as usize)) {
-                for (first, last) in halves(held) {
-                    cores[first * edges.len() + last].push(event);
+            if held.start < held.end {
+                for half in held.halves(parts).into_iter().filter(|half| half.start < half.end) {
+                    in_cores[usize::from(half.start) * (parts + 1) + usize::from(half.end)].push(event.place);
                 }
             }
         }
-        for (parts, events) in cores.iter().enumerate().filter(|(_, events)| !events.is_empty()) {
-            let core = split.cores.entry((parts / edges.len(), parts % edges.len())).or_default();
-            core.extend(EventSet::of(&loaded, events));
-            *core = self.condense(core);
+
+        let maker = CoreMaker::new(&loaded, &self.states);
+        for (slot, places) in in_cores.iter().enumerate().filter(|(_, places)| !places.is_empty()) {
+            let cores = maker.cores(places);
+            split.core_events += cores.len();
+            split.core_bytes += cores.bytes();
+            let run = PartRun { start: (slot / (parts + 1)) as u8, end: (slot % (parts + 1)) as u8 };
+            split.cores.entry(run).or_default().extend(cores);
         }
-        for (pieces, events) in split.crossing.iter_mut().zip(crossing) {
-            let places = Vec::from_iter(events.iter().map(|event| event.place));
-            let rows = Column::from_rows(events.iter().map(|event| event.row).collect());
-            pieces.push(
-                loaded.columns.iter().map(|column| column.take(&places)).chain([rows]).map(Series::from).collect(),
-            );
+        for (pieces, places) in split.crossing.iter_mut().zip(crossing).filter(|(_, places)| !places.is_empty()) {
+            let columns = loaded.batch.columns.iter().map(|column| column.take(&places));
+            let rows = Column::from_rows(take(&loaded.rows, &places));
+            pieces.push(columns.chain([rows]).map(Series::from).collect());
             split.copies += places.len();
         }
     }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
 
 use super::index::KeyIndex;
+use crate::base::vectors::with_wide_vectors;
 use crate::engine::stage::FoldNode;
 use crate::engine::sweep::{BLANK, BucketCells, OtherCell};
 use crate::fold::{Cell, Encoded, Returns};
+use crate::value::bits::pack_bits;
 use crate::value::{Column, Data, Fault, Lists, Type};
 
 pub struct Answers {
@@ -32,19 +34,18 @@ impl Answers {
         })
     }
 
-    /// A column of so many rows, and its faults. A lookup with a null key gets null. `first_arg` is what a fold that
-    /// returns values of its argument has them from.
+    /// The column, and its faults. A lookup with a null key gets null. `first_arg` is what a fold that returns values
+    /// of its argument has them from.
     pub fn into_column(
         self,
         index: &KeyIndex,
-        rows: usize,
         FoldNode { node, fold, .. }: FoldNode<'_>,
         first_arg: Option<&Encoded>,
     ) -> (Column, Vec<(u32, Arc<Fault>)>) {
-        let mut words = vec![BLANK; rows];
-        for (row, word) in index.by_key.lookups.rows.iter().zip(self.words) {
-            words[*row as usize] = word;
-        }
+        let rows = index.lookup_places.len();
+        let by_key = &self.words[..];
+        let word_at = |place: &u32| by_key.get(*place as usize).copied().unwrap_or(BLANK);
+        let mut words = Vec::from_iter(index.lookup_places.iter().map(word_at));
         let mut valid = bits_of_non_blank(&words);
 
         let overflow = Arc::new(Fault::new("integer overflow").at(&node.span));
@@ -88,8 +89,15 @@ impl Answers {
 
 /// A bitmap of the words that are not [`BLANK`].
 fn bits_of_non_blank(words: &[i64]) -> Vec<u8> {
-    let byte =
-        |words: &[i64]| words.iter().enumerate().fold(0, |byte, (bit, word)| byte | u8::from(*word != BLANK) << bit);
-    let (eights, rest) = words.as_chunks::<8>();
-    eights.iter().map(|words| byte(words)).chain([byte(rest)]).collect()
+    let is_valid: Vec<bool> = with_wide_vectors(
+        #[inline(always)]
+        || {
+            let mut is_valid = vec![false; words.len()];
+            for (is_valid, word) in is_valid.iter_mut().zip(words) {
+                *is_valid = *word != BLANK;
+            }
+            is_valid
+        },
+    );
+    pack_bits(is_valid).values().into()
 }

@@ -9,6 +9,8 @@ use crate::value::key::{self, Grouped};
 /// Both sides number their keys alike.
 pub struct KeyIndex {
     pub by_key: Sides<Grouped>,
+    /// Each lookup's place in key order, or [`crate::value::NONE`] if its key is null.
+    pub lookup_places: Vec<u32>,
     pub buckets: Vec<Bucket>,
 }
 
@@ -39,7 +41,8 @@ impl KeyIndex {
                 start = end;
             }
         }
-        KeyIndex { by_key: Sides { events, lookups }, buckets }
+        let lookup_places = lookups.places(sides.lookups.rows);
+        KeyIndex { by_key: Sides { events, lookups }, lookup_places, buckets }
     }
 
     /// The rows of a bucket's lookups, in key order.

@@ -8,7 +8,6 @@ mod answers;
 mod index;
 mod sharing;
 
-use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use answers::Answers;
@@ -22,19 +21,20 @@ use super::timeline::Timeline;
 use crate::base::parallel::par_map;
 use crate::fold::{Arg, Core, Form, Input, Summaries};
 use crate::series::shuffle::Sides;
-use crate::spec::Window;
 use crate::value::Column;
 
 /// A bucket whose events would fill more than so many buckets holds a hot key.
 const HOT_BUCKETS: usize = 64;
+/// With no more than so many, a few words for each event fit the cache.
+const CACHED_BUCKETS: usize = 4;
 
-/// A column for each fold. Each side's first `keys` columns are its key. With a core, all folds must share one state.
-/// Counts come as row numbers.
+/// A column for each fold. Each side's first `keys` columns are its key. `cores` has each fold's, or is empty. Counts
+/// come as row numbers.
 pub fn answer(
     mut sides: Sides<RowBatch<'_>>,
     keys: usize,
     folds: &[FoldNode<'_>],
-    core: Option<Core<'_>>,
+    cores: &[Core<'_>],
     bucket_rows: usize,
 ) -> Vec<Column> {
     let mut index = KeyIndex::new(&sides, keys, bucket_rows);
@@ -48,8 +48,8 @@ pub fn answer(
         keys,
         index: &index,
         sharing: Sharing::new(&sides, folds),
-        core,
-        hot_events: HOT_BUCKETS * bucket_rows,
+        cores,
+        bucket_rows,
     };
     let mut answers: Vec<Answers> = folds.iter().map(|_| Answers::new(&index)).collect();
     sweeper.sweep_buckets(&mut answers);
@@ -73,9 +73,8 @@ struct Sweeper<'a> {
     keys: usize,
     index: &'a KeyIndex,
     sharing: Sharing<'a>,
-    core: Option<Core<'a>>,
-    /// A bucket with more events than this holds a hot key.
-    hot_events: usize,
+    cores: &'a [Core<'a>],
+    bucket_rows: usize,
 }
 
 /// One bucket's part of each fold's answers, until a sweep takes it.
@@ -102,7 +101,7 @@ impl Sweeper<'_> {
         let instants = self.lookups.column(group.fold.at).words();
         let timeline = Timeline::new(&group.times, &group.fold.view, instants, &self.index.by_key, bucket.keys.clone());
         let (ranges, arg_words): (Vec<WindowRanges>, Vec<Vec<i64>>) = rayon::join(
-            || window_ranges(&timeline, &group.windows),
+            || timeline.ranges(&group.windows).into_iter().map(WindowRanges::new).collect(),
             || group.args.iter().map(|arg| self.sharing.args.get(*arg).gather(&timeline.rows)).collect(),
         );
         let mut sweeps = Vec::with_capacity(group.states.len());
@@ -147,19 +146,20 @@ impl Sweeper<'_> {
         panes: &'s (dyn Fn() -> Option<&'s Panes> + Sync),
     ) {
         let rows = &timeline.rows;
-        let counted: Option<Vec<bool>> =
-            state.counted.as_ref().map(|counted| rows.iter().map(|row| counted.value(*row as usize)).collect());
-        let repeats = self.core.map_or_else(Vec::new, |core| repeats(core, rows));
+        let core = self.cores.get(state.windows[0].folds[0]).copied();
+        let counted = counted(state, core, rows);
+        let repeats = core.map_or_else(Vec::new, |core| repeats(core, rows));
         let input = Input {
             events: rows.len(),
             args,
             calls: windows.iter().flat_map(|window| &window.outputs).map(|output| output.call).collect(),
-            partials: self.core.map_or(&[], |core| core.partials),
+            partials: core.map_or(&[], |core| core.partials),
             summaries: &Summaries::new(state.summaries.as_ref(), rows),
         };
         let events = SweptEvents {
             len: rows.len(),
-            is_hot: rows.len() > self.hot_events,
+            fits_cache: rows.len() <= CACHED_BUCKETS * self.bucket_rows,
+            is_hot: rows.len() > HOT_BUCKETS * self.bucket_rows,
             counted: counted.as_deref(),
             repeats: &repeats,
             flips: timeline.flips.as_ref(),
@@ -170,20 +170,20 @@ impl Sweeper<'_> {
     /// One fold's column. A lookup with a null probe gets null, and one with a fault in its key or probe gets that.
     fn finish(&self, place: usize, answers: Answers) -> Column {
         let each = self.folds[place];
-        let (column, faults) = answers.into_column(self.index, self.lookups.rows, each, self.sharing.first_arg(place));
+        let (column, faults) = answers.into_column(self.index, each, self.sharing.first_arg(place));
         let probe_nulls = self.sharing.probe(place).and_then(|probe| probe.column.nulls.as_ref());
         let probe = each.fold.probe.map(|probe| self.lookups.column(probe));
         super::with_faults(column.masked(probe_nulls), faults, self.lookups.columns[..self.keys].iter().chain(probe))
     }
 }
 
-fn window_ranges(timeline: &Timeline<'_>, windows: &[Window]) -> Vec<WindowRanges> {
-    let shared_ends = LazyCell::new(|| timeline.ends(Window::All));
-    let ranges = |window: Window| match window.ends_at_anchor() {
-        true => timeline.ranges(window, &shared_ends),
-        false => timeline.ranges(window, &timeline.ends(window)),
+/// Which of a timeline's events count for a state, unless all do.
+fn counted(state: &StateGroup, core: Option<Core<'_>>, rows: &[u32]) -> Option<Vec<bool>> {
+    let rows = rows.iter().map(|row| *row as usize);
+    let Some(weights) = core.map(|core| core.weights).filter(|weights| weights.contains(&0)) else {
+        return state.counted.as_ref().map(|counted| rows.map(|row| counted[row]).collect());
     };
-    windows.iter().map(|window| WindowRanges::new(ranges(*window))).collect()
+    Some(rows.map(|row| weights[row] > 0 && state.counted.as_ref().is_none_or(|counted| counted[row])).collect())
 }
 
 /// Those of a timeline's events that stand for more than themselves.

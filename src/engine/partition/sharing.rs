@@ -4,8 +4,6 @@
 //! [`crate::plan::StateKey`] share a state, and of those, folds with one window share its ranges. An argument is
 //! encoded once for each form in which any fold reads it. A fold is named by its place in the stage.
 
-use arrow_buffer::BooleanBuffer;
-
 use crate::base::lists::{group_by, place_of};
 use crate::engine::row_batch::{RowBatch, TimeColumns};
 use crate::engine::stage::FoldNode;
@@ -14,6 +12,7 @@ use crate::plan::{Fold, Id};
 use crate::series::shuffle::Sides;
 use crate::spec::Window;
 use crate::value::Column;
+use crate::value::bits::unpack_bits;
 
 pub struct Sharing<'a> {
     pub timelines: Vec<TimelineGroup<'a>>,
@@ -41,7 +40,7 @@ pub struct StateGroup {
     /// Places in [`TimelineGroup::args`].
     pub args: Vec<usize>,
     /// As [`RowBatch::counted`] gives it.
-    pub counted: Option<BooleanBuffer>,
+    pub counted: Option<Vec<bool>>,
     pub summaries: Option<Column>,
     pub windows: Vec<WindowGroup>,
 }
@@ -119,7 +118,8 @@ impl<'a> Sharing<'a> {
                 windows.push(WindowGroup { window, folds: members });
             }
             let summaries = fold.summary.map(|id| events.column(id).clone());
-            timeline.states.push(StateGroup { args, counted: events.counted(fold), summaries, windows });
+            let counted = events.counted(fold).as_ref().map(unpack_bits);
+            timeline.states.push(StateGroup { args, counted, summaries, windows });
         }
         self.timelines.push(timeline);
     }

@@ -74,11 +74,9 @@ impl Schedule {
         self.extra.filter(|extra| (tick + 1..next).contains(extra)).unwrap_or(next)
     }
 
-    /// The first tick after a time, or else the end of all.
-    #[inline]
-    fn first_after(&self, time: i64, last: &LastPeriod) -> LastPeriod {
+    /// It ends at the first tick after a time, or else at the end of all.
+    fn period_around(&self, time: i64) -> LastPeriod {
         LastPeriod(match time {
-            _ if last.0.contains(&time) => last.0.clone(),
             _ if time < self.all.start => i64::MIN..self.all.start,
             _ if time >= self.all.end => self.all.end..i64::MAX,
             _ => self.period_of(time),
@@ -88,11 +86,15 @@ impl Schedule {
     /// Hands `each` the spans of ticks at which an event counts. `replaced` may be `NEVER`.
     #[inline]
     pub fn active(&mut self, window_time: i64, known: i64, replaced: Option<i64>, mut each: impl FnMut(TickSpan)) {
-        self.known = self.first_after(known, &self.known);
+        if !self.known.0.contains(&known) {
+            self.known = self.period_around(known);
+        }
         let start = self.known.0.end;
         let mut end = self.all.end;
         if let Some(replaced) = replaced {
-            self.replaced = self.first_after(replaced, &self.replaced);
+            if !self.replaced.0.contains(&replaced) {
+                self.replaced = self.period_around(replaced);
+            }
             end = end.min(self.replaced.0.end);
         }
         let mut within_bounds = |span: TickSpan| {

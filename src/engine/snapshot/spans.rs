@@ -23,7 +23,7 @@ use crate::value::{Column, Data, NONE, Type, Value};
 /// The bytes that finding the spans takes for a row, beside its columns.
 const WORK_BYTES: usize = 96;
 /// The longer a run of events, the more of them are dropped.
-const MOST_RUN_ROWS: usize = 1 << 22;
+const MOST_RUN_ROWS: usize = 1 << 23;
 
 /// Consecutive ticks at which one key is active.
 pub struct ActiveSpan {
@@ -71,13 +71,80 @@ impl SpanList {
     }
 }
 
+/// The spans of a run of events, as they are found.
+///
+/// Events come nearly in order, so one's span mostly equals the last one's, or lies within it. Each change of span is
+/// numbered, and a key notes only the number of its last. That is enough to drop most events, and its table stays small.
+struct SpansByKey {
+    spans: SpanList,
+    /// The place in `spans` of each key's last.
+    last_places: Vec<u32>,
+    /// For each key, the number of the last span that it was given, or [`UNSEEN`].
+    last_numbers: Vec<u32>,
+    current: TickSpan,
+    current_number: u32,
+    /// The spans from this number on all hold the current one.
+    first_that_holds: u32,
+}
+
+const UNSEEN: u32 = 0;
+/// The number of the span that a key gets if its first row is active at no tick.
+const NO_TICKS: u32 = 1;
+
+impl SpansByKey {
+    fn new(keys: usize) -> SpansByKey {
+        SpansByKey {
+            spans: SpanList::default(),
+            last_places: vec![NONE; keys],
+            last_numbers: vec![UNSEEN; keys],
+            current: i64::MIN..i64::MIN,
+            current_number: NO_TICKS,
+            first_that_holds: NO_TICKS,
+        }
+    }
+
+    /// The span is not empty.
+    #[inline]
+    fn add(&mut self, key: usize, row: u32, span: TickSpan) {
+        if span != self.current {
+            self.current_number += 1;
+            if span.start < self.current.start || span.end > self.current.end {
+                self.first_that_holds = self.current_number;
+            }
+            self.current = span.clone();
+        }
+        if self.last_numbers[key] < self.first_that_holds {
+            self.join(key, row, span, self.current_number);
+        }
+    }
+
+    /// Gives a key an empty span, if this is its first row and that has no other.
+    #[inline]
+    fn note_row(&mut self, key: usize, row: u32) {
+        if self.last_numbers[key] == UNSEEN {
+            self.join(key, row, i64::MIN..i64::MIN, NO_TICKS);
+        }
+    }
+
+    #[inline(never)]
+    fn join(&mut self, key: usize, row: u32, span: TickSpan, number: u32) {
+        self.last_numbers[key] = number;
+        let last_place = &mut self.last_places[key];
+        if *last_place == NONE || !self.spans.join(*last_place as usize, &span) {
+            *last_place = self.spans.rows.len() as u32;
+            self.spans.push(row, span);
+        }
+    }
+}
+
 impl ActiveSpans {
     pub fn find(values: &NodeValues<'_>, events: &Events, schedule: &Schedule) -> ActiveSpans {
         let keys = events.keys.len();
         let ids = layout(&events.keys, events.times());
         let input = ShuffleInput::new(values.broadcast_all(&ids, events.window_time), WORK_BYTES);
-        let for_threads = input.rows.div_ceil(rayon::current_num_threads()).max(BLOCK_ROWS);
-        let run_rows = MemoryPool::current().fitting(input.row_bytes()).min(for_threads).min(MOST_RUN_ROWS);
+        let most_rows = MemoryPool::current().fitting(input.row_bytes()).min(MOST_RUN_ROWS);
+        let runs = input.rows.div_ceil(most_rows).max(1).next_multiple_of(rayon::current_num_threads());
+        let run_rows = input.rows.div_ceil(runs).max(BLOCK_ROWS).min(most_rows);
         let by_run = par_map((0..input.rows).step_by(run_rows), |start| {
             spans_of_run(&input.columns, &ids, start..input.rows.min(start + run_rows), events, schedule.clone())
         });
@@ -135,31 +202,23 @@ fn spans_of_run(
 ) -> Vec<Series> {
     let keys = Vec::from_iter(columns[..events.keys.len()].iter().map(|series| series.slice(rows.clone())));
     let (numbers, key_count) = numbers_of(&keys, rows.len());
-    let mut spans = SpanList::default();
-    let mut last_span_by_key = vec![NONE; key_count];
+    let mut found = SpansByKey::new(key_count);
     for start in (0..rows.len()).step_by(BLOCK_ROWS) {
         let block = start..rows.len().min(start + BLOCK_ROWS);
         let batch = RowBatch::load(ids, columns, rows.start + block.start..rows.start + block.end);
         let times = batch.times(events);
-        for (place, key) in numbers[block].iter().enumerate() {
-            let Some(last_span) = last_span_by_key.get_mut(*key as usize) else { continue };
+        let known = times.known_times();
+        for (place, key) in numbers[block].iter().enumerate().filter(|(_, key)| **key != NONE) {
+            let key = *key as usize;
             let row = (start + place) as u32;
-            let mut add = |span: TickSpan| {
-                if *last_span == NONE || !spans.join(*last_span as usize, &span) {
-                    *last_span = spans.rows.len() as u32;
-                    spans.push(row, span);
-                }
-            };
             if times.is_present(place) {
                 let replaced = times.until.as_ref().map(|until| until[place]);
-                schedule.active(times.window_time[place], times.known_times()[place], replaced, &mut add);
+                schedule.active(times.window_time[place], known[place], replaced, |span| found.add(key, row, span));
             }
-            if *last_span == NONE {
-                *last_span = spans.rows.len() as u32;
-                spans.push(row, i64::MIN..i64::MIN);
-            }
+            found.note_row(key, row);
         }
     }
+    let mut spans = found.spans;
     let keys = Vec::from_iter(keys.iter().map(|column| column.take(&spans.rows)));
     for row in &mut spans.rows {
         *row += rows.start as u32;

@@ -3,19 +3,22 @@
 //! | Kind | Events known in order | Out of order, or replaced |
 //! | --- | --- | --- |
 //! | can subtract | prefix states, shared by all windows | add and subtract as events enter and leave |
+//! | chooses | a sparse table, shared by all windows, if that fits the cache | a tournament |
 //! | only combines | two stacks | a segment tree, shared by all windows |
 //! | tally | add and remove | add and remove |
 //!
 //! Prefix states already fold each event once for all windows. Two stacks do so over [`Panes`], where those pay.
 //!
-//! All cost O(1) a cell and an event, but for the segment tree's O(log n). Events and lookups are named by their places
-//! in a [`super::timeline::Timeline`].
+//! All cost O(1) a cell and an event, but for the O(log n) of the tables and trees. Events and lookups are named by their
+//! places in a [`super::timeline::Timeline`].
 
+mod choice;
 mod outputs;
 mod panes;
 
 use std::ops::Range;
 
+use choice::{Tournament, sparse_table};
 pub use outputs::{BLANK, BucketCells, FoldOutput, OtherCell, WindowOutputs, WindowRanges};
 use panes::OverPanes;
 pub use panes::Panes;
@@ -23,12 +26,16 @@ pub use panes::Panes;
 use super::timeline::Flips;
 use crate::base::bit_tree::BitTree;
 use crate::base::parallel::par_map;
-use crate::fold::{Call, Cell, Fold, Runner, Subtract, Tally};
+use crate::fold::{Call, Cell, Choose, Fold, Runner, Subtract, Tally};
+
+/// With more events than so many for each cell, a sparse table does not pay.
+const MOST_EVENTS_A_CELL: usize = 8;
 
 /// The events of one timeline, as one state sees them.
 #[derive(Clone, Copy)]
 pub struct SweptEvents<'a> {
     pub len: usize,
+    pub fits_cache: bool,
     /// Whether the bucket holds a hot key. Then its windows are shared among threads, and no prefixes are stored.
     pub is_hot: bool,
     /// Which events pass the fold's filter and have its arguments, unless all do.
@@ -49,7 +56,7 @@ impl SweptEvents<'_> {
         self.counted.is_none_or(|counted| counted[event])
     }
 
-    #[inline]
+    #[inline(always)]
     fn prepare<F: Fold>(&self, fold: &F, event: usize) -> F::State {
         if self.counts(event) { fold.prepare(event) } else { fold.identity() }
     }
@@ -109,6 +116,18 @@ impl Runner for Sweep<'_> {
         }
     }
 
+    fn choice(self, fold: impl Choose) {
+        let cells: usize = self.windows.iter().map(|window| window.ranges.lookups()).sum();
+        if self.events.flips.is_some() {
+            let events = self.events.len;
+            self.tally(|| Tournament::new(&fold, events));
+        } else if self.events.fits_cache && self.events.len <= MOST_EVENTS_A_CELL * cells {
+            sparse_table(&fold, self);
+        } else {
+            self.monoid(fold);
+        }
+    }
+
     fn group(self, fold: impl Subtract) {
         fn is_small<F: Subtract>(_: &F) -> bool {
             F::SMALL
@@ -126,25 +145,22 @@ impl Runner for Sweep<'_> {
 }
 
 /// A window's state is that of all events before its end, less that of all before its start.
+#[inline(never)]
 fn prefixes<F: Subtract>(fold: &F, Sweep { events, windows, .. }: Sweep<'_>) {
     let mut prefixes = Vec::with_capacity(events.len + 1);
     let mut total = fold.identity();
     prefixes.push(total.clone());
-    prefixes.extend((0..events.len).map(|event| {
+    for event in 0..events.len {
         total = fold.combine(&total, &events.prepare(fold, event));
-        total.clone()
-    }));
+        prefixes.push(total.clone());
+    }
+    let prefixes = &prefixes[..];
     for mut window in windows {
         window.put_empty(fold);
         let ranges = window.ranges;
         // An output at a time, so that each loop computes only the part of the state that it presents.
         for output in &mut window.outputs {
-            for lookup in ranges.non_empty() {
-                let range = ranges.of(lookup);
-                let before_start = &prefixes[range.start];
-                let before_end = &prefixes[range.end];
-                output.put(lookup, |call, probe| fold.present(&fold.subtract(before_end, before_start), call, probe));
-            }
+            output.put_non_empty(fold, ranges, |range| fold.subtract(&prefixes[range.end], &prefixes[range.start]));
         }
     }
 }

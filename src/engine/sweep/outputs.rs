@@ -29,17 +29,47 @@ pub struct FoldOutput<'a> {
 
 impl FoldOutput<'_> {
     /// `present` makes the lookup's cell from the call and the probe.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, lookup: usize, present: impl FnOnce(&Call, i64) -> Cell) {
-        let probe = self.probes.get(lookup).copied().unwrap_or(0);
-        self.cells.words[lookup] = match present(&self.call, probe) {
-            Cell::Word(word) if word != BLANK => word,
-            Cell::Null => BLANK,
-            cell => {
-                self.cells.others.push(OtherCell { lookup: lookup as u32, cell });
-                BLANK
-            }
-        };
+        let cell = present(&self.call, self.probes.get(lookup).copied().unwrap_or(0));
+        self.cells.words[lookup] = word_of(cell, lookup, self.cells.others);
+    }
+
+    /// Answers each lookup whose range is not empty. `state_of` gives the state of a range.
+    #[inline(always)]
+    pub(super) fn put_non_empty<F: Fold>(
+        &mut self,
+        fold: &F,
+        ranges: &WindowRanges,
+        state_of: impl Fn(Range<usize>) -> F::State,
+    ) {
+        // In locals, these are not read again after each write.
+        let call = self.call;
+        let probes = &self.probes[..];
+        let words = &mut *self.cells.words;
+        let all = &ranges.all[..];
+        for lookup in ranges.non_empty() {
+            let state = state_of(all[lookup].start as usize..all[lookup].end as usize);
+            let cell = fold.present(&state, &call, probes.get(lookup).copied().unwrap_or(0));
+            words[lookup] = word_of(cell, lookup, self.cells.others);
+        }
+    }
+}
+
+/// A cell that no word can hold goes to `others`.
+#[inline(always)]
+fn word_of(cell: Cell, lookup: usize, others: &mut Vec<OtherCell>) -> i64 {
+    #[cold]
+    fn set_aside(cell: Cell, lookup: usize, others: &mut Vec<OtherCell>) -> i64 {
+        others.push(OtherCell { lookup: lookup as u32, cell });
+        BLANK
+    }
+    match cell {
+        Cell::Word(word) if word != BLANK => word,
+        Cell::Null => BLANK,
+        Cell::Word(word) => set_aside(Cell::Word(word), lookup, others),
+        Cell::List(list) => set_aside(Cell::List(list), lookup, others),
+        Cell::Overflow => set_aside(Cell::Overflow, lookup, others),
     }
 }
 

@@ -50,6 +50,32 @@ impl<const N: usize> Wide<N> {
         (if self.is_negative() { -n } else { n }, exponent)
     }
 
+    /// The float nearest to it times `2^exponent`, for the usual sizes of both.
+    ///
+    /// A number of up to 106 bits is the sum of two floats, and to add those rounds it once. Of a longer one, it takes
+    /// two words that hold at least 55 bits. The lower words then only break a tie, for which one more bit stands.
+    #[inline(always)]
+    fn nearest_by_two_floats(&self, exponent: i64) -> Option<f64> {
+        const HALF_BITS: u32 = 53;
+        let mut has_lower_bits = false;
+        for low in 0..N - 1 {
+            let pair = i128::from(self.0[low + 1] as i64) << 64 | i128::from(self.0[low]);
+            let sign = (pair >> 127) as i64;
+            let has_more_bits_than = |bits: u32| (pair >> bits) != i128::from(sign);
+            if has_more_bits_than(2 * HALF_BITS) || self.0[low + 2..].iter().any(|word| *word as i64 != sign) {
+                has_lower_bits |= self.0[low] != 0;
+                continue;
+            }
+            let exponent = exponent.saturating_add(64 * low as i64);
+            // With such an exponent the result is a normal float, and to scale it is exact.
+            let is_exact = (low == 0 || has_more_bits_than(HALF_BITS + 2)) && (-1022..900).contains(&exponent);
+            let upper = (pair >> HALF_BITS) as i64 as f64 * (1_u64 << HALF_BITS) as f64;
+            let lower = (pair as i64 & ((1 << HALF_BITS) - 1) | i64::from(has_lower_bits)) as f64;
+            return is_exact.then(|| (upper + lower) * f64::from_bits(((exponent + 1023) as u64) << 52));
+        }
+        None
+    }
+
     /// `n · 2^(64 · word)`.
     #[inline]
     pub fn placed(n: i128, word: usize) -> Self {
@@ -70,8 +96,11 @@ impl<const N: usize> Integer for Wide<N> {
         Wide([0; N])
     }
 
-    #[inline]
+    #[inline(always)]
     fn shifted(mantissa: i64, shift: u32) -> Self {
+        if shift < 64 {
+            return Wide::placed(i128::from(mantissa) << shift, 0);
+        }
         Wide::placed(i128::from(mantissa) << (shift % 64), shift as usize / 64)
     }
 
@@ -134,7 +163,11 @@ impl<const N: usize> Integer for Wide<N> {
 
     #[inline(always)]
     fn nearest(&self, exponent: i64) -> f64 {
-        round(self.is_negative(), &self.magnitude(), exponent)
+        #[inline(never)]
+        fn of_any<const N: usize>(number: Wide<N>, exponent: i64) -> f64 {
+            round(number.is_negative(), &number.magnitude(), exponent)
+        }
+        self.nearest_by_two_floats(exponent).unwrap_or_else(|| of_any(*self, exponent))
     }
 }
 
@@ -232,6 +265,18 @@ mod tests {
             let want = plain::nearest(&big, exponent) + 0.0;
             prop_assert_eq!(big.nearest(exponent) + 0.0, want);
             prop_assert_eq!(Wide::<3>::shifted(high, shift).plus(&Wide::shifted(low, 0)).nearest(exponent) + 0.0, want);
+        }
+    }
+
+    #[test]
+    fn ties_and_their_neighbours_are_rounded_rightly_at_every_length() {
+        let mantissas = [1 << 53, (1 << 53) + 1, (1 << 53) + 3, (1 << 54) - 1, 1, 0];
+        for mantissa in mantissas.into_iter().flat_map(|mantissa| [mantissa, -mantissa]) {
+            for (shift, low) in (0..325).flat_map(|shift| [-1, 0, 1].map(|low| (shift, low))) {
+                let want = plain::nearest(&(BigInt::shifted(mantissa, shift) + low), -60) + 0.0;
+                let got = Wide::<6>::shifted(mantissa, shift).plus(&Wide::shifted(low, 0)).nearest(-60) + 0.0;
+                assert_eq!(got.to_bits(), want.to_bits(), "{mantissa} · 2^{shift} + {low}");
+            }
         }
     }
 }

@@ -48,6 +48,19 @@ pub struct Infinities {
 impl Infinities {
     const NONE: Infinities = Infinities { negative: 0, positive: 0 };
 
+    #[inline]
+    fn plus(self, more: Infinities) -> Infinities {
+        Infinities {
+            negative: self.negative.saturating_add(more.negative),
+            positive: self.positive.saturating_add(more.positive),
+        }
+    }
+
+    #[inline]
+    fn minus(self, part: Infinities) -> Infinities {
+        Infinities { negative: self.negative - part.negative, positive: self.positive - part.positive }
+    }
+
     /// Their sum as a float.
     #[inline]
     pub fn sum(self) -> f64 {
@@ -101,7 +114,7 @@ impl Finite {
     const ZERO: Finite = Finite { mantissa: 0, exponent: 0 };
 
     /// In units of `2^unit`, which must divide it.
-    #[inline]
+    #[inline(always)]
     fn scaled<T: Integer>(self, unit: i64) -> T {
         T::shifted(self.mantissa, (self.exponent - unit).max(0) as u32)
     }
@@ -115,19 +128,31 @@ pub struct Infinite {
 #[inline]
 pub fn split(arg: Arg<'_>, event: usize) -> Result<Finite, Infinite> {
     let word = arg.words[event];
+    if arg.floats && is_infinite(word) { Err(Infinite { is_positive: word > 0 }) } else { Ok(split_finite(arg, event)) }
+}
+
+/// The ordinal of a negative float is the complement of its magnitude's bits.
+#[inline(always)]
+fn magnitude_of(ordinal: i64) -> i64 {
+    ordinal ^ (ordinal >> 63)
+}
+
+#[inline(always)]
+fn is_infinite(ordinal: i64) -> bool {
+    magnitude_of(ordinal) >> 52 == 0x7ff
+}
+
+#[inline(always)]
+fn split_finite(arg: Arg<'_>, event: usize) -> Finite {
+    let word = arg.words[event];
     if !arg.floats {
-        return Ok(Finite { mantissa: word, exponent: 0 });
+        return Finite { mantissa: word, exponent: 0 };
     }
-    // The ordinal of a negative float is the complement of its magnitude's bits.
-    let magnitude = word ^ (word >> 63);
+    let magnitude = magnitude_of(word);
     let biased = magnitude >> 52;
-    let fraction = magnitude & ((1 << 52) - 1);
-    if biased == 0x7ff {
-        return Err(Infinite { is_positive: word > 0 });
-    }
-    let mantissa = fraction | i64::from(biased != 0) << 52;
+    let mantissa = magnitude & ((1 << 52) - 1) | i64::from(biased != 0) << 52;
     let zeros = mantissa.trailing_zeros() & 63;
-    Ok(Finite { mantissa: (mantissa >> zeros) * (word >> 63 | 1), exponent: biased.max(1) - 1075 + i64::from(zeros) })
+    Finite { mantissa: (mantissa >> zeros) * (word >> 63 | 1), exponent: biased.max(1) - 1075 + i64::from(zeros) }
 }
 
 /// The bits that some values take, as exponents of 2.
@@ -153,7 +178,7 @@ impl Extent {
     /// Zero and the infinities take no bits.
     #[inline]
     fn of_float(ordinal: i64) -> Extent {
-        let magnitude = ordinal ^ (ordinal >> 63);
+        let magnitude = magnitude_of(ordinal);
         let unit = (magnitude >> 52).max(1) - 1075;
         let zeros = (magnitude | 1 << 52).trailing_zeros();
         if (1..0x7ff << 52).contains(&magnitude) {
@@ -183,6 +208,8 @@ struct Survey {
     /// One for each argument.
     extents: [Extent; 2],
     bits: u32,
+    /// Whether no event is infinite, or stands for others.
+    is_plain: bool,
 }
 
 fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Survey {
@@ -192,7 +219,11 @@ fn survey<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Survey {
         extents = [0, 1].map(|arg| extents[arg].union(partial::extents(words)[arg]));
         events += partial::count(words) as usize;
     }
-    Survey { extents, bits: bits::<S, N>(extents, events) }
+    let has_infinity = |arg: &Arg<'_>| arg.floats && arg.words.iter().fold(false, |any, word| any | is_infinite(*word));
+    let is_plain = !input.args.iter().any(has_infinity)
+        && !input.partials.iter().any(|words| partial::has_infinities(words))
+        && input.summaries.all().next().is_none();
+    Survey { extents, bits: bits::<S, N>(extents, events), is_plain }
 }
 
 /// The most bits that a statistic of so many events can take on its way.
@@ -203,25 +234,27 @@ fn bits<S: Statistic<N>, const N: usize>(extents: [Extent; 2], events: usize) ->
 
 /// Runs a statistic on the narrowest integers that cannot overflow.
 pub fn run<S: Statistic<N>, const N: usize>(input: &Input<'_>, runner: impl Runner) {
-    let Survey { extents, bits } = survey::<S, N>(input);
+    let Survey { extents, bits, is_plain } = survey::<S, N>(input);
     match bits {
-        ..=128 => runner.group(Exact::<S, Wide<2>, N>::new(input, extents)),
-        129..=192 => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
+        ..=128 if is_plain => runner.group(Exact::<S, Wide<2>, N, true>::new(input, extents)),
+        ..=192 if is_plain => runner.group(Exact::<S, Wide<3>, N, true>::new(input, extents)),
+        ..=192 => runner.group(Exact::<S, Wide<3>, N>::new(input, extents)),
         193..=384 => runner.group(Exact::<S, Wide<6>, N>::new(input, extents)),
         _ => runner.group(Exact::<S, BigInt, N>::new(input, extents)),
     }
 }
 
 pub fn condense<S: Statistic<N>, const N: usize>(input: &Input<'_>) -> Condensed {
-    let Survey { extents, bits } = survey::<S, N>(input);
-    Condensed::State(if bits <= 384 {
-        partial::encode(&Exact::<S, Wide<6>, N>::new(input, extents).all(input), extents)
-    } else {
-        partial::encode(&Exact::<S, BigInt, N>::new(input, extents).all(input), extents)
+    let Survey { extents, bits, is_plain } = survey::<S, N>(input);
+    Condensed::State(match bits {
+        ..=192 if is_plain => partial::encode(&Exact::<S, Wide<3>, N, true>::new(input, extents).all(input), extents),
+        ..=384 => partial::encode(&Exact::<S, Wide<6>, N>::new(input, extents).all(input), extents),
+        _ => partial::encode(&Exact::<S, BigInt, N>::new(input, extents).all(input), extents),
     })
 }
 
-struct Exact<'a, S, T, const N: usize> {
+/// For an input that `IS_PLAIN`, no code is made for infinities or summaries, and a state stays in registers.
+struct Exact<'a, S, T, const N: usize, const IS_PLAIN: bool = false> {
     x: Arg<'a>,
     y: Option<Arg<'a>>,
     units: Units,
@@ -231,7 +264,7 @@ struct Exact<'a, S, T, const N: usize> {
     kind: PhantomData<fn(S)>,
 }
 
-impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
+impl<'a, S: Statistic<N>, T: Integer, const N: usize, const IS_PLAIN: bool> Exact<'a, S, T, N, IS_PLAIN> {
     fn new(input: &Input<'a>, extents: [Extent; 2]) -> Self {
         let x = input.args[0];
         let exponents = extents.map(Extent::unit);
@@ -252,29 +285,19 @@ impl<'a, S: Statistic<N>, T: Integer, const N: usize> Exact<'a, S, T, N> {
         partial::decode::<S, T, N>(words, self.units.exponents)
     }
 
-    fn all(&self, input: &Input<'_>) -> Sums<T, N> {
-        self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core))
-    }
-}
-
-impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
-    type State = Sums<T, N>;
-
-    #[inline]
-    fn identity(&self) -> Sums<T, N> {
-        Sums { count: 0, infinities: Infinities::NONE, sums: std::array::from_fn(|_| T::zero()) }
+    #[inline(always)]
+    fn state_of(&self, x: Finite, y: Finite) -> Sums<T, N> {
+        let sums = S::terms(x.scaled(self.units.exponents[0]), y.scaled(self.units.exponents[1]));
+        Sums { count: 1, infinities: Infinities::NONE, sums }
     }
 
-    #[inline]
-    fn prepare(&self, event: usize) -> Sums<T, N> {
+    /// For an event of any input.
+    fn prepare_any(&self, event: usize) -> Sums<T, N> {
         if let Some(summary) = self.summaries.of(event) {
             return self.restored(summary);
         }
         match (split(self.x, event), self.y.map_or(Ok(Finite::ZERO), |y| split(y, event))) {
-            (Ok(x), Ok(y)) => {
-                let sums = S::terms(x.scaled(self.units.exponents[0]), y.scaled(self.units.exponents[1]));
-                Sums { count: 1, infinities: Infinities::NONE, sums }
-            }
+            (Ok(x), Ok(y)) => self.state_of(x, y),
             (Err(Infinite { is_positive }), _) | (_, Err(Infinite { is_positive })) => {
                 let infinities = Infinities { negative: (!is_positive).into(), positive: is_positive.into() };
                 Sums { count: 1, infinities, ..self.identity() }
@@ -282,36 +305,54 @@ impl<S: Statistic<N>, T: Integer, const N: usize> Fold for Exact<'_, S, T, N> {
         }
     }
 
+    fn all(&self, input: &Input<'_>) -> Sums<T, N> {
+        self.core.iter().fold(input.total(self), |all, core| self.combine(&all, core))
+    }
+}
+
+impl<S: Statistic<N>, T: Integer, const N: usize, const IS_PLAIN: bool> Fold for Exact<'_, S, T, N, IS_PLAIN> {
+    type State = Sums<T, N>;
+
     #[inline]
+    fn identity(&self) -> Sums<T, N> {
+        Sums { count: 0, infinities: Infinities::NONE, sums: std::array::from_fn(|_| T::zero()) }
+    }
+
+    #[inline(always)]
+    fn prepare(&self, event: usize) -> Sums<T, N> {
+        if !IS_PLAIN {
+            return self.prepare_any(event);
+        }
+        self.state_of(split_finite(self.x, event), self.y.map_or(Finite::ZERO, |y| split_finite(y, event)))
+    }
+
+    #[inline(always)]
     fn combine(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
         Sums {
             count: a.count + b.count,
-            infinities: Infinities {
-                negative: a.infinities.negative.saturating_add(b.infinities.negative),
-                positive: a.infinities.positive.saturating_add(b.infinities.positive),
-            },
+            infinities: if IS_PLAIN { Infinities::NONE } else { a.infinities.plus(b.infinities) },
             sums: std::array::from_fn(|index| a.sums[index].plus(&b.sums[index])),
         }
     }
 
     #[inline(always)]
     fn present(&self, state: &Sums<T, N>, call: &Call, _: i64) -> Cell {
-        let whole = self.core.as_ref().map_or_else(|| state.clone(), |core| self.combine(core, state));
+        let whole = match &self.core {
+            Some(core) => self.combine(core, state),
+            None => state.clone(),
+        };
         S::present(&whole, &self.units, call)
     }
 }
 
-impl<S: Statistic<N>, T: Integer, const N: usize> Subtract for Exact<'_, S, T, N> {
+impl<S: Statistic<N>, T: Integer, const N: usize, const IS_PLAIN: bool> Subtract for Exact<'_, S, T, N, IS_PLAIN> {
     const SMALL: bool = T::FIXED;
 
-    #[inline]
+    #[inline(always)]
     fn subtract(&self, a: &Sums<T, N>, b: &Sums<T, N>) -> Sums<T, N> {
         Sums {
             count: a.count - b.count,
-            infinities: Infinities {
-                negative: a.infinities.negative - b.infinities.negative,
-                positive: a.infinities.positive - b.infinities.positive,
-            },
+            infinities: if IS_PLAIN { Infinities::NONE } else { a.infinities.minus(b.infinities) },
             sums: std::array::from_fn(|index| a.sums[index].minus(&b.sums[index])),
         }
     }

@@ -26,6 +26,10 @@ pub(super) fn count(partial: &[i64]) -> u64 {
     partial[0] as u64
 }
 
+pub(super) fn has_infinities(partial: &[i64]) -> bool {
+    partial[1..3] != [0, 0]
+}
+
 pub(super) fn extents(partial: &[i64]) -> [Extent; 2] {
     [3, 5].map(|at| Extent { low: partial[at], high: partial[at + 1] })
 }
