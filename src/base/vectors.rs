@@ -26,6 +26,17 @@ pub fn prefetch_all<T: Copy>(items: &[T]) {
     }
 }
 
+/// Reads some items into the cache, if they fit. Memory comes far faster in order than at random.
+#[inline]
+pub fn warm<T: Copy>(items: &[T]) {
+    const CACHE_BYTES: usize = 768 << 10;
+    if size_of_val(items) <= CACHE_BYTES {
+        for item in items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()) {
+            std::hint::black_box(*item);
+        }
+    }
+}
+
 /// Runs a loop that is compiled twice: for any x86-64 processor, and for those with AVX2. Only what is inlined into
 /// `work` gains by it, so mark the closure `#[inline(always)]`.
 #[inline(always)]

@@ -78,13 +78,12 @@ impl Side<'_> {
     }
 }
 
+/// For each entry of a dictionary, unless each one's slot is its code.
+type SlotsByCode = Option<Vec<u32>>;
+
 /// Gives each key a slot in a table, without a hash for each row.
 enum Keys {
-    /// For each entry of each side's dictionary, unless each one's slot is its code.
-    Strings {
-        slots: Sides<Option<Vec<u32>>>,
-        count: usize,
-    },
+    Strings { slots: Sides<SlotsByCode>, count: usize },
     Ints(Range<i64>),
 }
 
@@ -94,7 +93,7 @@ impl Keys {
         let most = MemoryPool::current().work() / 16;
         if let (Some(own), Some(asked)) = (events.dictionary(), lookups.dictionary()) {
             (own.len() <= most / 4).then_some(())?;
-            let mut interner = Interner::default();
+            let mut interner = Interner::with_capacity(own.len());
             let events = interner.intern_all(own.iter().flatten().map(trim_fraction));
             let lookups = interner.find_all(asked.iter().flatten().map(trim_fraction));
             let unless_codes = |slots: Vec<u32>| (!slots.iter().copied().eq(0..slots.len() as u32)).then_some(slots);
@@ -121,7 +120,7 @@ impl Keys {
     }
 
     /// [`NONE`] for a null, and for a key that no event has.
-    fn slots(&self, column: &Column, side: fn(&Sides<Option<Vec<u32>>>) -> &Option<Vec<u32>>) -> Vec<u32> {
+    fn slots(&self, column: &Column, side: fn(&Sides<SlotsByCode>) -> &SlotsByCode) -> Vec<u32> {
         let mut slots: Vec<u32> = match self {
             Keys::Strings { slots, .. } => match side(slots) {
                 Some(slots) => column.numbers().iter().map(|code| slots[*code as usize]).collect(),
@@ -179,18 +178,25 @@ impl EventRun {
     }
 }
 
+/// The table of two runs of events together.
+fn overlaid(earlier: &[u32], later: &[u32]) -> Vec<u32> {
+    earlier.iter().zip(later).map(|(earlier, later)| if *later == NONE { *earlier } else { *later }).collect()
+}
+
 impl Join<'_> {
     /// For each lookup, the row of its key's last event, or [`NONE`].
     fn last_rows(&self) -> Series {
         let rows = self.events.rows();
         let step = rows.div_ceil(rayon::current_num_threads()).max(MemoryPool::current().sized(BLOCK_ROWS));
         let spans = Vec::from_iter((0..rows.max(1)).step_by(step).map(|start| start..rows.min(start + step)));
+        // The last span needs no table of its own. With halves of the others, no thread is idle for that.
+        let halves = spans[..spans.len() - 1].iter().flat_map(|span| {
+            let middle = span.start.midpoint(span.end);
+            [span.start..middle, middle..span.end]
+        });
         let mut tables = vec![vec![NONE; self.keys.count()]];
-        for mut table in par_map(&spans[..spans.len() - 1], |span| self.table_of(span.clone())) {
-            for (last, before) in table.iter_mut().zip(&tables[tables.len() - 1]) {
-                *last = if *last == NONE { *before } else { *last };
-            }
-            tables.push(table);
+        for [first, second] in par_map(halves, |half| self.table_of(half)).as_chunks().0 {
+            tables.push(overlaid(&overlaid(&tables[tables.len() - 1], first), second));
         }
         let parts = par_map(spans.into_iter().zip(tables), |(span, table)| self.answer_span(span, table));
         Series::concat(&Type::Int, &parts.concat())

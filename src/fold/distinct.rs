@@ -55,8 +55,8 @@ impl Slots {
             let of_event = words.iter().map(|word| word.abs_diff(least) as u32).collect();
             return Slots { of_event, count: span as usize + 1 };
         }
-        let mut interner = WordInterner::with_capacity(words.len() / 4);
-        let of_event = words.iter().map(|word| interner.intern(*word)).collect();
+        let mut interner = WordInterner::expecting(words.len() / 4);
+        let of_event = interner.intern_all(words, |_| true);
         Slots { of_event, count: interner.words().len() }
     }
 }

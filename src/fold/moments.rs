@@ -146,7 +146,8 @@ impl<const N: usize> Statistic<N> for Moments {
                     if state.is_finite() { state.sums[0].nearest(units.exponents[0]) } else { state.infinities.sum() };
                 Cell::float(if id == SUM { sum } else { sum / n })
             }
-            _ if !state.is_finite() => Cell::Null,
+            // The division would give null too, but far later.
+            _ if !state.is_finite() || (state.count < 2 && id < VAR_POP) => Cell::Null,
             _ => {
                 let divisor = if id < VAR_POP { n * (n - 1.0) } else { n * n };
                 let variance = state.comoment(N - 1, 0, 0).nearest(2 * units.exponents[0]) / divisor;

@@ -130,7 +130,7 @@ struct RankCounts<'a, F> {
 }
 
 impl<F> RankCounts<'_, F> {
-    #[inline]
+    #[inline(always)]
     fn add_weighted(&mut self, event: usize, weight: i32) {
         let rank = self.ranks.of_event[event] as usize;
         let count = self.counts[rank].wrapping_add_signed(weight);
@@ -146,7 +146,7 @@ impl<F> RankCounts<'_, F> {
     fn seek(&mut self, fraction: f64) -> Option<Bracket<usize>> {
         let place = fraction * f64::from(self.total.checked_sub(1)?);
         let cursor = self.cursors.iter_mut().find(|cursor| cursor.fraction == fraction)?;
-        let before = place as u64;
+        let before = u64::from(place as u32);
         while cursor.below > before {
             cursor.rank = self.held.previous(cursor.rank)?;
             cursor.below -= u64::from(self.counts[cursor.rank]);
@@ -155,7 +155,7 @@ impl<F> RankCounts<'_, F> {
             cursor.below += u64::from(self.counts[cursor.rank]);
             cursor.rank = self.held.next(cursor.rank + 1)?;
         }
-        let along = place - before as f64;
+        let along = place - f64::from(before as u32);
         let is_last_of_its_rank = cursor.below + u64::from(self.counts[cursor.rank]) == before + 1;
         let high = if along > 0.0 && is_last_of_its_rank { self.held.next(cursor.rank + 1)? } else { cursor.rank };
         Some(Bracket { low: cursor.rank, high, along })
@@ -163,7 +163,7 @@ impl<F> RankCounts<'_, F> {
 }
 
 impl<F: Fn(i64) -> f64> Tally for RankCounts<'_, F> {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, event: usize) {
         self.add_weighted(event, self.summaries.weight(event) as i32);
     }
@@ -172,7 +172,7 @@ impl<F: Fn(i64) -> f64> Tally for RankCounts<'_, F> {
         self.add_weighted(event, times as i32);
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, event: usize) {
         self.add_weighted(event, -(self.summaries.weight(event) as i32));
     }

@@ -9,7 +9,6 @@ pub mod hash;
 mod pages;
 pub mod pairing;
 mod parquet;
-mod snappy;
 pub mod staged;
 pub mod stored;
 

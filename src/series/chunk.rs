@@ -1,11 +1,12 @@
 //! The columns that a series is made of. Each is in memory, has spilled or is computed as it is read, and several
 //! series can each have a piece.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 
 use super::memory_pool::{Lease, MemoryPool};
 use super::spill::Spilled;
+use crate::base::vectors;
 use crate::value::{Column, Data, Dictionary, SharedText};
 
 /// What a chunk and its buffers take beside their values.
@@ -28,6 +29,8 @@ struct Chunk {
     bytes: usize,
     /// A deferred chunk has it once it has been read.
     null_count: OnceLock<usize>,
+    /// As [`Piece::range_if_ascending`], once that has been asked of all of it.
+    ascending: OnceLock<Option<RangeInclusive<i64>>>,
     has_faults: bool,
     shared_text: Option<SharedText>,
     data: ChunkData,
@@ -60,6 +63,7 @@ impl Piece {
             rows: rows.len(),
             bytes: rows.len() * sample.plain_bytes(),
             null_count: OnceLock::new(),
+            ascending: OnceLock::new(),
             has_faults: false,
             shared_text: sample.shared_text().map(|text| SharedText { codes: rows.len(), ..text }),
             data: ChunkData::Deferred { compute, first_row: rows.start },
@@ -85,6 +89,7 @@ impl Piece {
         let chunk = Chunk {
             bytes: narrow.bytes + 4 * narrow.rows,
             null_count: narrow.null_count.clone(),
+            ascending: OnceLock::new(),
             shared_text: None,
             data: ChunkData::Narrow(narrow.clone()),
             ..**narrow
@@ -112,6 +117,21 @@ impl Piece {
         self.chunk.null_count.get() != Some(&0)
     }
 
+    /// Its first word and its last, if it has no null and never goes down.
+    pub fn range_if_ascending(&self) -> Option<RangeInclusive<i64>> {
+        let find = || {
+            let column = self.slice(0..self.len());
+            let words = column.words();
+            (column.nulls.is_none() && vectors::ascends(words)).then(|| words[0]..=words[words.len() - 1])
+        };
+        if self.len() == self.chunk.rows { self.chunk.ascending.get_or_init(find).clone() } else { find() }
+    }
+
+    /// Whether a slice of it costs no copy.
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.chunk.data, ChunkData::Memory(..))
+    }
+
     pub fn has_faults(&self) -> bool {
         self.chunk.has_faults
     }
@@ -136,7 +156,7 @@ impl Chunk {
             Some(lease) => ChunkData::Memory(column, lease),
             None => ChunkData::Disk(Spilled::write(&pool.scratch, &column)),
         };
-        Chunk { rows, bytes, null_count, has_faults, shared_text, data }
+        Chunk { rows, bytes, null_count, ascending: OnceLock::new(), has_faults, shared_text, data }
     }
 
     fn slice(&self, rows: Range<usize>) -> Column {

@@ -3,7 +3,7 @@
 //! Any other column is moved by the general means of [`crate::value::Column`]. Bits are moved as a byte each.
 
 use super::Series;
-use crate::value::{Data, Dictionary};
+use crate::value::{Data, Dictionary, NONE};
 
 /// The buffer that every chunk of a series is made of.
 #[derive(Clone, Copy)]
@@ -25,6 +25,11 @@ impl<'a> Flat<'a> {
             Data::Rows(_) => Some(Flat::Numbers(None)),
             Data::Text(..) | Data::Lists(_) => series.dictionary().map(|shared| Flat::Numbers(Some(shared))),
         }
+    }
+
+    /// What a null row holds, among row numbers or codes.
+    pub fn blank_number(self) -> u32 {
+        if matches!(self, Flat::Numbers(None)) { NONE } else { 0 }
     }
 }
 

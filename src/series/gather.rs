@@ -169,8 +169,7 @@ impl SlabRouting {
                 Flat::Bits => Data::Bits(pack_bits(block.gather_items(order, &mut trues, false))),
                 Flat::Words => Data::Words(block.gather_items(order, &mut words, 0).into()),
                 Flat::Numbers(dictionary) => {
-                    let blank = if dictionary.is_some() { 0 } else { NONE };
-                    numbers_data(block.gather_items(order, &mut numbers, blank), dictionary)
+                    numbers_data(block.gather_items(order, &mut numbers, flat.blank_number()), dictionary)
                 }
             };
             let nulls =

@@ -226,13 +226,8 @@ impl Series {
 
     /// Whether a series of words has no null, and never goes down.
     pub fn ascends(&self) -> bool {
-        let ends_if_sorted = |piece: &Piece| {
-            let column = piece.slice(0..piece.len());
-            let words = column.words();
-            (column.nulls.is_none() && vectors::ascends(words)).then(|| [words[0], words[words.len() - 1]])
-        };
-        let ends: Option<Vec<_>> = par_map(self.each_chunk(), ends_if_sorted).into_iter().collect();
-        ends.is_some_and(|ends| ends.as_flattened().is_sorted())
+        let ranges: Option<Vec<_>> = par_map(self.each_chunk(), Piece::range_if_ascending).into_iter().collect();
+        ranges.is_some_and(|ranges| ranges.is_sorted_by(|earlier, later| earlier.end() <= later.start()))
     }
 
     /// For words that ascend: how many are before some point.

@@ -1,7 +1,10 @@
 //! Sorts series, and takes their rows in any order, with a partition at a time in memory.
 //!
-//! A sort scatters rows to ranges that are chosen from a sample, and sorts each range. A take whose row numbers jump
-//! about scatters those by the stretch of the series that they point into, so that each stretch is read once.
+//! A sort scatters rows to ranges that are chosen from a sample, and sorts each range. A take reads narrow rows in memory
+//! where they lie. For others, if its row numbers jump about, it scatters those by the stretch of the series that they
+//! point into, so that each stretch is read once.
+
+use std::sync::OnceLock;
 
 use super::memory_pool::MemoryPool;
 use super::{BLOCK_ROWS, MOST_PARTS, Partitioner, Routing, Scattered, Series, scatter, scatter_with_routing};
@@ -125,8 +128,10 @@ fn leading_bytes(text: &str) -> [u64; 2] {
 /// A list of rows to take from any series of one length.
 pub struct Gather {
     pub picks: Series,
-    /// Only where the picks jump about.
-    scattered: Option<ScatteredPicks>,
+    /// The length of the series.
+    rows: usize,
+    /// Made for the first series that cannot be read in place, and only where the picks jump about.
+    scattered: OnceLock<Option<ScatteredPicks>>,
 }
 
 /// Picks, by the stretch of the series that each points into.
@@ -139,14 +144,21 @@ struct ScatteredPicks {
 impl Gather {
     /// `picks` holds row numbers below `rows`, or [`NONE`].
     pub fn new(picks: Series, rows: usize) -> Gather {
-        let stretch_rows = MemoryPool::current().sized(2 * BLOCK_ROWS).max(rows.div_ceil(MOST_PARTS));
-        let scattered =
-            jumps_about(&picks, rows, stretch_rows).then(|| ScatteredPicks::new(&picks, rows, stretch_rows));
-        Gather { picks, scattered }
+        Gather { picks, rows, scattered: OnceLock::new() }
+    }
+
+    fn scattered(&self) -> Option<&ScatteredPicks> {
+        // Not under the lock: while it waits for its helpers, a thread can take up work that asks for the lock.
+        if self.scattered.get().is_none() {
+            let stretch_rows = MemoryPool::current().sized(2 * BLOCK_ROWS).max(self.rows.div_ceil(MOST_PARTS));
+            let jumps = jumps_about(&self.picks, self.rows, stretch_rows);
+            let _ = self.scattered.set(jumps.then(|| ScatteredPicks::new(&self.picks, self.rows, stretch_rows)));
+        }
+        self.scattered.get()?.as_ref()
     }
 
     pub fn apply(&self, series: &Series) -> Series {
-        match &self.scattered {
+        match series.flat_in_memory().is_none().then(|| self.scattered()).flatten() {
             Some(scattered) => scattered.apply(series),
             None => {
                 let take_block = |block: usize| series.take_in_runs(self.picks.block(block).numbers());

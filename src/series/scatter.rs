@@ -1,10 +1,11 @@
 //! Scatters the rows of some series to partitions. Within a partition the rows keep their order.
 //!
-//! It goes a block at a time, so that the reads, which are out of order, stay in the cache while the writes go in runs.
+//! Each column is read in order, and each item is written to the end of its partition, whose next bytes are prefetched.
 //! A *slab* is the run of blocks that one thread takes, and it gives each partition one piece of each column.
 //! The pieces of a *bundle* of neighbouring partitions share a chunk. Millions of tiny chunks would cost more than their
 //! rows, and the allocator could reuse their room only once nearly all partitions were done with.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
@@ -15,14 +16,14 @@ use super::gather::{BlockRouting, Routing, SlabRouting};
 use super::memory_pool::MemoryPool;
 use super::{BLOCK_ROWS, Series, runs_of};
 use crate::base::parallel::par_map;
-use crate::base::vectors::prefetch_all;
+use crate::base::vectors::{CACHE_LINE_BYTES, prefetch};
 use crate::value::bits::{pack_bits, unpack_bits};
 use crate::value::key::Grouped;
 use crate::value::{Column, Data, Type};
 
 /// A slab gives each partition about this many rows.
 const CHUNK_ROWS: usize = 2048;
-/// The allocator gives a buffer of this size pages of its own.
+/// Once a chunk of this size is freed, a block of words fits its place.
 const BUNDLE_BYTES: usize = 576 << 10;
 
 pub const MOST_PARTS: usize = 1 << 14;
@@ -113,8 +114,10 @@ struct ScatteredSlab {
 
 /// Where a slab's rows go.
 struct SlabLayout {
-    /// For each block, its rows by partition.
-    groups: Vec<Grouped>,
+    /// For each block and row, its partition.
+    assigned: Vec<Vec<u32>>,
+    /// For each block, its rows by partition. Flat columns need none.
+    groups: OnceCell<Vec<Grouped>>,
     /// As [`ScatteredSlab::starts`].
     starts: Vec<u32>,
 }
@@ -150,31 +153,45 @@ impl Slab {
     fn scatter(self, partitioner: Partitioner<'_>, keep_routing: bool) -> ScatteredSlab {
         let rows = self.rows.len();
         let spans: Vec<Range<usize>> = (0..rows.div_ceil(BLOCK_ROWS)).map(|block| Series::span(block, rows)).collect();
-        let groups: Vec<Grouped> = spans.iter().map(|span| self.group_block(span, partitioner)).collect();
-        let layout = SlabLayout::new(groups, partitioner.partitions);
+        let assigned = spans.iter().map(|span| self.assign_block(span, partitioner)).collect();
+        let mut layout = SlabLayout::new(assigned, partitioner.partitions);
         let scatter_column = |column: SlabColumn| {
             layout.pieces(&column.chunks, &Vec::from_iter(spans.iter().map(|span| column.slice(span))))
         };
         let columns = self.columns.into_iter().map(scatter_column).collect();
         let mut blocks = Vec::new();
         if keep_routing {
-            blocks.extend(spans.iter().zip(layout.groups).map(|(span, group)| BlockRouting::new(span.len(), group)));
+            let groups = layout.groups.take().unwrap_or_else(|| layout.group_blocks());
+            blocks.extend(spans.iter().zip(groups).map(|(span, group)| BlockRouting::new(span.len(), group)));
         }
         ScatteredSlab { columns, starts: layout.starts, blocks }
     }
 
-    /// A block's rows by partition.
-    fn group_block(&self, span: &Range<usize>, partitioner: Partitioner<'_>) -> Grouped {
+    fn assign_block(&self, span: &Range<usize>, partitioner: Partitioner<'_>) -> Vec<u32> {
         let keys = self.columns[..partitioner.keys].iter().map(|column| column.slice(span)).collect();
-        let assigned = (partitioner.assign)(self.rows.start + span.start, keys);
-        Grouped::new(&assigned, partitioner.partitions)
+        (partitioner.assign)(self.rows.start + span.start, keys)
     }
 }
 
 impl SlabLayout {
-    fn new(groups: Vec<Grouped>, partitions: usize) -> SlabLayout {
-        let start_of = |partition: usize| groups.iter().map(|group| group.starts[partition]).sum();
-        SlabLayout { starts: (0..=partitions).map(start_of).collect(), groups }
+    fn new(assigned: Vec<Vec<u32>>, partitions: usize) -> SlabLayout {
+        let mut starts = vec![0; partitions + 1];
+        let counts = &mut starts[1..];
+        for block in &assigned {
+            for partition in block {
+                if let Some(count) = counts.get_mut(*partition as usize) {
+                    *count += 1;
+                }
+            }
+        }
+        for partition in 0..partitions {
+            starts[partition + 1] += starts[partition];
+        }
+        SlabLayout { assigned, groups: OnceCell::new(), starts }
+    }
+
+    fn group_blocks(&self) -> Vec<Grouped> {
+        self.assigned.iter().map(|block| Grouped::new(block, self.partitions())).collect()
     }
 
     fn partitions(&self) -> usize {
@@ -246,8 +263,9 @@ impl SlabLayout {
 
     /// One bundle's rows of a column that is not flat.
     fn take_bundle(&self, ty: &Type, blocks: &[Column], bundle: &Range<usize>) -> Column {
+        let groups = self.groups.get_or_init(|| self.group_blocks());
         let take_partition = |partition: usize| {
-            let taken = blocks.iter().zip(&self.groups).map(|(block, group)| block.take(group.of(partition)));
+            let taken = blocks.iter().zip(groups).map(|(block, group)| block.take(group.of(partition)));
             Column::concat(ty, &Vec::from_iter(taken))
         };
         Column::concat(ty, &Vec::from_iter(bundle.clone().map(take_partition)))
@@ -269,14 +287,12 @@ impl SlabLayout {
                 unwritten.push(rest.split_off_mut(..rows.len()).unwrap_or_default());
             }
         }
-        for (block, group) in blocks.zip(&self.groups) {
-            let items = block.as_ref();
-            // Memory comes into the cache faster in order than at random.
-            prefetch_all(items);
-            for (partition, unwritten) in unwritten.iter_mut().enumerate() {
-                let rows = group.of(partition);
-                for (item, row) in unwritten.split_off_mut(..rows.len()).unwrap_or_default().iter_mut().zip(rows) {
-                    *item = items[*row as usize];
+        for (block, assigned) in blocks.zip(&self.assigned) {
+            for (item, partition) in block.as_ref().iter().zip(assigned) {
+                let Some(unwritten) = unwritten.get_mut(*partition as usize) else { continue };
+                prefetch(unwritten, CACHE_LINE_BYTES / size_of::<T>());
+                if let Some(next) = unwritten.split_off_first_mut() {
+                    *next = *item;
                 }
             }
         }

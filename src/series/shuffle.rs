@@ -3,6 +3,7 @@
 //! Both [`Sides`] are scattered by the hash of their keys, and the lookups' routing is kept to gather their results. A
 //! *heavy key*, which is too large for one thread's memory, is found in a sample and has a partition to itself.
 
+use arrow_array::Array;
 use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
@@ -12,7 +13,7 @@ use crate::base::parallel::par_map;
 use crate::value::{Column, NONE, Type, key};
 
 /// The rows of a partition that fits the cache.
-const PARTITION_ROWS: usize = 1 << 16;
+const PARTITION_ROWS: usize = 1 << 15;
 /// The most partitions that are made for the cache's sake. Memory can ask for more.
 const PARTITIONS_FOR_CACHE: usize = 1 << 10;
 /// Heavy keys are looked for in so many runs of each side, of so many rows each.
@@ -96,8 +97,11 @@ pub fn shuffle(sides: Sides<ShuffleInput>, keys: usize, null_keys: NullKeys) -> 
     let partitions = hashed + heavy_keys.len();
     let partitioning = HashPartitioning { hasher, hashed, heavy_keys };
 
-    let assign_events = |_, keys| partitioning.assign(keys, |_| NONE);
-    let assign_lookups = |first: usize, keys| partitioning.assign(keys, |row| ((first + row) % hashed) as u32);
+    let by_code = Sides { events: partitioning.by_code(&events), lookups: partitioning.by_code(&lookups) };
+    let assign_events = |_, keys| partitioning.assign(keys, by_code.events.as_deref(), |_| NONE);
+    let assign_lookups = |first: usize, keys| {
+        partitioning.assign(keys, by_code.lookups.as_deref(), |row| ((first + row) % hashed) as u32)
+    };
     let events = scatter(events.columns, Partitioner { partitions, keys, assign: &assign_events });
     let (lookups, routing) =
         scatter_with_routing(lookups.columns, Partitioner { partitions, keys, assign: &assign_lookups });
@@ -192,18 +196,28 @@ struct HashPartitioning {
 }
 
 impl HashPartitioning {
-    /// Each row's partition. `unmatchable` gives that of a row whose key matches nothing.
-    fn assign(&self, keys: Vec<Column>, unmatchable: impl Fn(usize) -> u32) -> Vec<u32> {
-        let KeyHashes { hashes, matchable } = self.hasher.hash(keys);
-        let hashed = self.hashed as u64;
-        let mut partitions: Vec<u32> = hashes.iter().map(|hash| (((hash >> 32) * hashed) >> 32) as u32).collect();
-        if !self.heavy_keys.is_empty() {
-            for (partition, hash) in partitions.iter_mut().zip(&hashes) {
-                if let Ok(place) = self.heavy_keys.binary_search(hash) {
-                    *partition = (self.hashed + place) as u32;
-                }
-            }
+    #[inline]
+    fn partition_of(&self, hash: u64) -> u32 {
+        match self.heavy_keys.binary_search(&hash) {
+            Ok(place) => (self.hashed + place) as u32,
+            Err(_) => (((hash >> 32) * self.hashed as u64) >> 32) as u32,
         }
+    }
+
+    /// If a side's key is one interned string, the partition of each entry. That table is small enough for the cache.
+    fn by_code(&self, side: &ShuffleInput) -> Option<Vec<u16>> {
+        let [key] = side.columns.get(..self.hasher.same_types.len())? else { return None };
+        let dictionary = key.dictionary().filter(|dictionary| dictionary.len() <= side.rows)?;
+        dictionary.hashes().iter().map(|hash| self.partition_of(*hash).try_into().ok()).collect()
+    }
+
+    /// Each row's partition. `unmatchable` gives that of a row whose key matches nothing.
+    fn assign(&self, keys: Vec<Column>, by_code: Option<&[u16]>, unmatchable: impl Fn(usize) -> u32) -> Vec<u32> {
+        if let Some(by_code) = by_code.filter(|_| keys[0].nulls.is_none()) {
+            return keys[0].numbers().iter().map(|code| by_code[*code as usize].into()).collect();
+        }
+        let KeyHashes { hashes, matchable } = self.hasher.hash(keys);
+        let mut partitions = Vec::from_iter(hashes.into_iter().map(|hash| self.partition_of(hash)));
         if let Some(matchable) = matchable {
             for row in (!&matchable).set_indices() {
                 partitions[row] = unmatchable(row);

@@ -2,10 +2,16 @@
 
 use std::ops::Range;
 
+use arrow_buffer::NullBuffer;
+
 use super::Series;
+use super::chunk::Piece;
+use super::flat::{Flat, numbers_data};
 use super::memory_pool::MemoryPool;
+use crate::base::vectors::prefetch;
+use crate::value::bits::pack_bits;
 use crate::value::key::Grouped;
-use crate::value::{Column, NONE, cut_by_bytes};
+use crate::value::{Column, Data, NONE, cut_by_bytes};
 
 /// To read one row by itself costs about as much as to read so many bytes more.
 const SEEK_BYTES: usize = 8 << 10;
@@ -17,6 +23,9 @@ impl Series {
         let is_dense = span.len() <= 2 * rows.len();
         if is_dense && self.plain_bytes(span.clone()) <= 4 * MemoryPool::current().run_bytes() {
             return self.take_within(span, rows);
+        }
+        if let Some(flat) = self.flat_in_memory() {
+            return self.take_in_place(flat, rows);
         }
         let chunk_of = |row: &u32| if *row == NONE { NONE } else { self.chunk_of(*row as usize) as u32 };
         let by_chunk = Grouped::new(&Vec::from_iter(rows.iter().map(chunk_of)), self.chunks.len());
@@ -48,6 +57,38 @@ impl Series {
         Series::concat(&self.ty, &Vec::from_iter(runs.into_iter().map(|run| self.take(&rows[run]).into())))
     }
 
+    /// Its buffer, if any row's word or code can be read where it lies.
+    pub(super) fn flat_in_memory(&self) -> Option<Flat<'_>> {
+        self.each_chunk().all(Piece::is_in_memory).then_some(())?;
+        Flat::of(self).filter(|flat| !matches!(flat, Flat::Bits))
+    }
+
+    fn take_in_place(&self, flat: Flat<'_>, rows: &[u32]) -> Column {
+        let chunks = Vec::from_iter(self.each_chunk().map(|piece| piece.slice(0..piece.len())));
+        let starts = Vec::from_iter(self.chunks.iter().map(|entry| entry.start() as u32));
+        // `NONE` lies past the end of the last chunk.
+        let place_of = |row: &u32| {
+            let chunk = starts.partition_point(|start| start <= row) - 1;
+            Place { chunk: chunk as u32, row: row - starts[chunk] }
+        };
+        let places = Vec::from_iter(rows.iter().map(place_of));
+        let data = match flat {
+            Flat::Words => {
+                Data::Words(take_items(&Vec::from_iter(chunks.iter().map(Column::words)), &places, 0).into())
+            }
+            Flat::Numbers(dictionary) => {
+                let numbers = Vec::from_iter(chunks.iter().map(Column::numbers));
+                numbers_data(take_items(&numbers, &places, flat.blank_number()), dictionary)
+            }
+            Flat::Bits => unreachable!("a bit is not read where it lies"),
+        };
+        let is_valid =
+            |(place, row): (&Place, &u32)| *row != NONE && chunks[place.chunk as usize].is_valid(place.row as usize);
+        let has_nulls = rows.contains(&NONE) || chunks.iter().any(|chunk| chunk.nulls.is_some());
+        let nulls = has_nulls.then(|| NullBuffer::new(pack_bits(places.iter().zip(rows).map(is_valid).collect())));
+        Column::new(self.ty.clone(), data, nulls)
+    }
+
     /// Loads a span that holds all the given rows, and takes them from it.
     fn take_within(&self, span: Range<usize>, rows: &[u32]) -> Column {
         let start = span.start as u32;
@@ -57,6 +98,24 @@ impl Series {
         let within: Vec<u32> = rows.iter().map(|row| if *row == NONE { NONE } else { row - start }).collect();
         self.slice(span).take(&within)
     }
+}
+
+/// Where a row lies.
+struct Place {
+    chunk: u32,
+    row: u32,
+}
+
+/// A place past its chunk's end gives `blank`.
+fn take_items<T: Copy>(chunks: &[&[T]], places: &[Place], blank: T) -> Vec<T> {
+    const AHEAD: usize = 32;
+    let item = |(number, place): (usize, &Place)| {
+        if let Some(later) = places.get(number + AHEAD) {
+            prefetch(chunks[later.chunk as usize], later.row as usize);
+        }
+        chunks[place.chunk as usize].get(place.row as usize).copied().unwrap_or(blank)
+    };
+    places.iter().enumerate().map(item).collect()
 }
 
 /// The shortest span that holds all these rows but [`NONE`].

@@ -59,6 +59,16 @@ fn rows_are_read_and_taken_from_any_place() {
 }
 
 #[test]
+fn a_series_and_its_parts_know_whether_they_ascend() {
+    let chunk = |words: &[i64]| Series::from(Column::from_words(Type::Int, words.into(), None));
+    let series = Series::concat(&Type::Int, &[chunk(&[1, 2, 2]), chunk(&[2, 5, 4]), chunk(&[3, 9])]);
+    for _ in 0..2 {
+        let ascends = [0..8, 0..5, 3..6, 5..8, 6..8, 0..0].map(|rows| series.part(rows).ascends());
+        assert_eq!(ascends, [false, true, false, false, true, true]);
+    }
+}
+
+#[test]
 fn a_sort_is_stable_however_many_rows_tie() {
     in_every_pool(|series, values| {
         for (instants, keys) in [(20, 1), (1, 1), (2, 2)] {

@@ -6,7 +6,7 @@ use super::pauses::Pauses;
 use super::{Log, Reader, SourceRows};
 use crate::base::diagnostic::{Diagnostic, grouped};
 use crate::base::parallel::par_map;
-use crate::base::vectors::{bounds, with_wide_vectors};
+use crate::base::vectors::bounds;
 use crate::series::Series;
 use crate::time;
 
@@ -28,24 +28,33 @@ pub struct KnownSpan {
 
 impl KnownSpan {
     /// With no place and no pauses yet.
-    fn of_block(times: &[i64], block: usize) -> KnownSpan {
-        let (earliest, latest) = bounds(times).unwrap_or_else(|| unreachable!("no block is empty")).into_inner();
-        let earlier = |time: &i64| if *time < latest { *time } else { i64::MIN };
-        let before = with_wide_vectors(
-            #[inline(always)]
-            || times.iter().map(earlier).fold(i64::MIN, i64::max),
-        );
-        let others = with_wide_vectors(
-            #[inline(always)]
-            || times.iter().map(|time| u64::from(*time < latest)).sum(),
-        );
-        let rows = times.len() as u64;
-        KnownSpan { earliest, before, latest, rows, others, place: String::new(), block, pauses: Pauses::default() }
+    fn of_block(times: &[i64], block: usize, is_sorted: bool) -> KnownSpan {
+        let range = if is_sorted { Some(times[0]..=times[times.len() - 1]) } else { bounds(times) };
+        let (earliest, latest) = range.unwrap_or_else(|| unreachable!("no block is empty")).into_inner();
+        let (before, others) = if is_sorted {
+            let others = times.partition_point(|time| *time < latest);
+            (times[..others].last(), others)
+        } else {
+            let others = || times.iter().filter(|time| **time < latest);
+            (others().max(), others().count())
+        };
+        KnownSpan {
+            earliest,
+            before: before.copied().unwrap_or(i64::MIN),
+            latest,
+            rows: times.len() as u64,
+            others: others as u64,
+            place: String::new(),
+            block,
+            pauses: Pauses::default(),
+        }
     }
 
     /// `describe` tells where a row is from.
     pub fn of(known: &Series, describe: impl Fn(usize) -> String) -> Option<KnownSpan> {
-        let spans = par_map(0..known.block_count(), |block| KnownSpan::of_block(known.block(block).words(), block));
+        let is_sorted = known.ascends();
+        let of_block = |block: usize| KnownSpan::of_block(known.block(block).words(), block, is_sorted);
+        let spans = par_map(0..known.block_count(), of_block);
         let all = spans.into_iter().reduce(KnownSpan::with)?;
         let row = known.block(all.block).words().iter().position(|time| *time == all.latest)?;
         let place = describe(Series::span(all.block, known.len()).start + row);

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 
 use crate::base::parallel::par_map;
-use crate::base::vectors::ascends;
 use crate::series::Series;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,9 +43,9 @@ impl Pauses {
         let filled_with = |time: i64| Vec::from_iter((0..=cell_of(latest)).map(|_| AtomicI64::new(time)));
         let firsts = filled_with(i64::MAX);
         let lasts = filled_with(i64::MIN);
+        let is_sorted = times.ascends();
         par_map(0..times.block_count(), |block| {
             let block = times.block(block);
-            let is_sorted = ascends(block.words());
             let mut rest = block.words();
             while let Some(first) = rest.first() {
                 let cell = cell_of(*first);

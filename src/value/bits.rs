@@ -29,5 +29,7 @@ pub fn unpack_bits(bits: &BooleanBuffer) -> Vec<bool> {
 
 /// A bitmap as it is written or hashed. The bits after the last are cleared, so equal bitmaps give equal bytes.
 pub fn bitmap_bytes(bits: &BooleanBuffer) -> Vec<u8> {
-    bits.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(bits.len().div_ceil(8)).collect()
+    let mut bytes = Vec::from_iter(bits.bit_chunks().iter_padded().map(u64::to_le_bytes)).into_flattened();
+    bytes.truncate(bits.len().div_ceil(8));
+    bytes
 }

@@ -9,6 +9,7 @@ use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, NullBuf
 
 use super::bits::{pack_bits, unpack_bits};
 use super::{Builder, Dictionary, Fault, Lists, Type, Value};
+use crate::base::vectors::warm;
 
 /// The row number that stands for no row.
 pub const NONE: u32 = u32::MAX;
@@ -319,13 +320,16 @@ impl Column {
 }
 
 fn gather<T: ArrowNativeType>(values: &[T], rows: &[u32], missing: T) -> ScalarBuffer<T> {
+    if 4 * rows.len() >= values.len() {
+        warm(values);
+    }
     rows.iter().map(|row| values.get(*row as usize).copied().unwrap_or(missing)).collect::<Vec<T>>().into()
 }
 
 /// A missing row gives false. For many rows, it pays to unpack the bits first.
 fn gather_bits(bits: &BooleanBuffer, rows: &[u32]) -> BooleanBuffer {
     if bits.len() > 8 * rows.len() {
-        return rows.iter().map(|row| (*row as usize) < bits.len() && bits.value(*row as usize)).collect();
+        return pack_bits(rows.iter().map(|row| (*row as usize) < bits.len() && bits.value(*row as usize)).collect());
     }
     let bits = unpack_bits(bits);
     pack_bits(rows.iter().map(|row| bits.get(*row as usize).copied().unwrap_or(false)).collect())

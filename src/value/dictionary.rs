@@ -76,13 +76,16 @@ impl Dictionary {
     pub fn fetch<'a>(&'a self, codes: &[u32]) -> impl Iterator<Item = &'a str> {
         const AHEAD: usize = 16;
         let entries: &StringViewArray = self;
-        codes.iter().enumerate().map(move |(place, code)| {
-            if let Some(later) = codes.get(place + 2 * AHEAD) {
-                prefetch(entries.views(), *later as usize);
-                prefetch(entries.value(codes[place + AHEAD] as usize).as_bytes(), 0);
-            }
-            entries.value(*code as usize)
-        })
+        codes.iter().enumerate().map(
+            #[inline(always)]
+            move |(place, code)| {
+                if let Some(later) = codes.get(place + 2 * AHEAD) {
+                    prefetch(entries.views(), *later as usize);
+                    prefetch(entries.value(codes[place + AHEAD] as usize).as_bytes(), 0);
+                }
+                entries.value(*code as usize)
+            },
+        )
     }
 
     /// For each entry, [`key::hash`] of its key text.

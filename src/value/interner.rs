@@ -36,13 +36,7 @@ struct Sought<'t> {
 
 impl Default for Interner {
     fn default() -> Interner {
-        Interner {
-            short: vec![(Packed::default(), NONE); 16],
-            long: HashMap::new(),
-            entries: StringViewBuilder::new(),
-            text_bytes: 0,
-            seed: random_seed(),
-        }
+        Interner::with_capacity(8)
     }
 }
 
@@ -65,6 +59,17 @@ fn pack(text: &str) -> Option<Packed> {
 }
 
 impl Interner {
+    /// With room for so many short strings before it grows.
+    pub fn with_capacity(strings: usize) -> Interner {
+        Interner {
+            short: vec![(Packed::default(), NONE); (2 * strings.max(1)).next_power_of_two()],
+            long: HashMap::new(),
+            entries: StringViewBuilder::with_capacity(strings),
+            text_bytes: 0,
+            seed: random_seed(),
+        }
+    }
+
     #[inline]
     fn home(&self, key: Packed) -> usize {
         let [low, high] = [0, 2].map(|at| u64::from(key[at]) | u64::from(key[at + 1]) << 32);
@@ -126,9 +131,10 @@ impl Interner {
         }
     }
 
-    /// Replaces a batch by the next few strings, and starts to bring their slots into the cache.
+    /// Replaces a batch by the next few strings, and starts to bring their slots into the cache. Tells whether there
+    /// are any.
     #[inline]
-    fn next_batch<'t>(&self, texts: &mut impl Iterator<Item = &'t str>, batch: &mut Vec<Sought<'t>>) {
+    fn next_batch<'t>(&self, texts: &mut impl Iterator<Item = &'t str>, batch: &mut Vec<Sought<'t>>) -> bool {
         batch.clear();
         for text in texts.take(BATCH_STRINGS) {
             let key = pack(text);
@@ -138,34 +144,29 @@ impl Interner {
             prefetch(&self.short, home + CACHE_LINE_BYTES / size_of::<(Packed, u32)>());
             batch.push(Sought { text, key, home });
         }
+        !batch.is_empty()
     }
 
     /// The code of each string, or [`NONE`].
     pub fn find_all<'t>(&self, mut texts: impl Iterator<Item = &'t str>) -> Vec<u32> {
         let mut codes = Vec::with_capacity(texts.size_hint().0);
         let mut batch = Vec::with_capacity(BATCH_STRINGS);
-        loop {
-            self.next_batch(&mut texts, &mut batch);
-            if batch.is_empty() {
-                return codes;
-            }
+        while self.next_batch(&mut texts, &mut batch) {
             codes.extend(batch.iter().map(|sought| match sought.key {
                 Some(key) => self.short[self.slot(key, sought.home)].1,
                 None => self.long.get(sought.text).copied().unwrap_or(NONE),
             }));
         }
+        codes
     }
 
     pub fn intern_all<'t>(&mut self, mut texts: impl Iterator<Item = &'t str>) -> Vec<u32> {
         let mut codes = Vec::with_capacity(texts.size_hint().0);
         let mut batch = Vec::with_capacity(BATCH_STRINGS);
-        loop {
-            self.next_batch(&mut texts, &mut batch);
-            if batch.is_empty() {
-                return codes;
-            }
+        while self.next_batch(&mut texts, &mut batch) {
             codes.extend(batch.iter().map(|sought| self.intern(sought.text)));
         }
+        codes
     }
 
     /// About the most that it takes.

@@ -117,8 +117,7 @@ fn number_column(own: &Column, lookup_keys: &Column) -> Numbered {
     if let (Data::Words(own_words), Data::Words(sought_words), true) =
         (&own.data, &lookup_keys.data, own.ty == lookup_keys.ty)
     {
-        let own_keys = (0..own.len()).map(|row| own.is_valid(row).then(|| own_words[row]));
-        return number_words(own_keys, lookup_keys.len(), |row| lookup_keys.is_valid(row).then(|| sought_words[row]));
+        return number_words(own_words, |row| own.is_valid(row), sought_words, |row| lookup_keys.is_valid(row));
     }
     // Only the dictionaries are hashed; the rows follow through their codes.
     let mut interner = Interner::default();
@@ -164,21 +163,28 @@ fn through_dictionary(column: &Column, mut id: impl FnMut(&str) -> u32) -> Vec<u
 }
 
 fn number_words(
-    own: impl Iterator<Item = Option<i64>>,
-    sought_rows: usize,
-    lookup_keys: impl Fn(usize) -> Option<i64> + Sync,
+    own: &[i64],
+    own_is_valid: impl Fn(usize) -> bool,
+    sought: &[i64],
+    sought_is_valid: impl Fn(usize) -> bool,
 ) -> Numbered {
-    let mut interner = WordInterner::with_capacity(own.size_hint().0 / 8);
-    let own = own.map(|word| word.map_or(NONE, |word| interner.intern(word))).collect();
+    let mut interner = WordInterner::expecting(own.len() / 8);
+    let own = interner.intern_all(own, own_is_valid);
     let count = interner.words().len() as u32;
-    let find = |row| lookup_keys(row).map_or(NONE, |word| interner.find(word).unwrap_or(count));
-    Numbered { own, lookup_keys: (0..sought_rows).map(find).collect(), count }
+    let find =
+        |(row, word): (usize, &i64)| if sought_is_valid(row) { interner.find(*word).unwrap_or(count) } else { NONE };
+    Numbered { own, lookup_keys: sought.iter().enumerate().map(find).collect(), count }
 }
 
 fn number_pairs(a: Numbered, b: Numbered) -> Numbered {
-    let pair = |a: u32, b: u32| (a != NONE && b != NONE).then_some(i64::from(a) << 32 | i64::from(b));
-    let own = a.own.iter().zip(&b.own).map(|(a, b)| pair(*a, *b));
-    number_words(own, a.lookup_keys.len(), |row| pair(a.lookup_keys[row], b.lookup_keys[row]))
+    let pairs =
+        |a: &[u32], b: &[u32]| Vec::from_iter(a.iter().zip(b).map(|(a, b)| i64::from(*a) << 32 | i64::from(*b)));
+    number_words(
+        &pairs(&a.own, &b.own),
+        |row| a.own[row] != NONE && b.own[row] != NONE,
+        &pairs(&a.lookup_keys, &b.lookup_keys),
+        |row| a.lookup_keys[row] != NONE && b.lookup_keys[row] != NONE,
+    )
 }
 
 /// Rows in the order of their keys, and in their own order within a key. Rows with a null key are left out.

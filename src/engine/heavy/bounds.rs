@@ -216,13 +216,25 @@ impl AscendingEdges {
         EdgeBounds { first_row: first.first_row, ..first.union(self.batches[self.batches.len() - 1]) }
     }
 
-    /// The batches that are neither before an event nor past it. The four searches do not wait for each other.
-    #[inline]
-    pub fn that_may_see(&self, event: &TimedRow) -> Range<usize> {
-        let reached = self.latest_ends.partition_point(|end| *end <= event.window_time);
-        let known = self.latest_known.partition_point(|before| *before <= event.known);
-        let left = self.earliest_starts.partition_point(|start| *start <= start_key(event.window_time, event.row));
-        let replaced = self.earliest_known.partition_point(|before| *before <= event.replaced);
-        reached.max(known)..left.min(replaced)
+    /// For each event, the batches that are neither before it nor past it.
+    pub fn that_may_see(&self, events: &[TimedRow]) -> impl Iterator<Item = Range<usize>> {
+        let mut reached = 0;
+        let mut left = 0;
+        events.iter().map(move |event| {
+            reached = count_from_guess(&self.latest_ends, event.window_time, reached);
+            left = count_from_guess(&self.earliest_starts, start_key(event.window_time, event.row), left);
+            let known = self.latest_known.partition_point(|before| *before <= event.known);
+            let replaced = self.earliest_known.partition_point(|before| *before <= event.replaced);
+            reached.max(known)..left.min(replaced)
+        })
     }
+}
+
+/// How many of some ascending edges are not after a point. Events come nearly in the order of their window times, so
+/// the last one's count is a good guess.
+#[inline]
+fn count_from_guess<T: Ord>(edges: &[T], point: T, guess: usize) -> usize {
+    let (earlier, later) = edges.split_at(guess);
+    let is_right = earlier.last().is_none_or(|edge| *edge <= point) && later.first().is_none_or(|edge| *edge > point);
+    if is_right { guess } else { edges.partition_point(|edge| *edge <= point) }
 }

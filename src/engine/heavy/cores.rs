@@ -4,6 +4,7 @@ use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use super::event_set::{EventSet, JoinedEvents, LoadedEvents, NamedColumns, take};
+use crate::base::vectors::ascends;
 use crate::engine::stage::FoldNode;
 use crate::fold::{Call, Condensed, Condenser, Partial, Summaries};
 use crate::value::Column;
@@ -77,7 +78,8 @@ impl<'a> CoreMaker<'a> {
 
 struct StateCondenser<'a> {
     events: &'a LoadedEvents<'a>,
-    window_time: &'a [i64],
+    /// The window times, unless they ascend as the rows do.
+    unsorted_times: Option<&'a [i64]>,
     counted: Option<BooleanBuffer>,
     summaries: Option<&'a Column>,
     condenser: Condenser<'a>,
@@ -91,7 +93,7 @@ impl<'a> StateCondenser<'a> {
         let summaries = fold.summary.map(|id| batch.column(id));
         StateCondenser {
             events,
-            window_time: batch.column(fold.events.window_time).words(),
+            unsorted_times: Some(batch.column(fold.events.window_time).words()).filter(|times| !ascends(times)),
             counted: batch.counted(fold),
             summaries,
             condenser: Condenser::new(&state.calls, &args, summaries),
@@ -107,7 +109,9 @@ impl<'a> StateCondenser<'a> {
         if places.is_empty() && partials.is_empty() {
             return EventSet::default();
         }
-        places.sort_by_key(|place| self.window_time[*place as usize]);
+        if let Some(times) = self.unsorted_times {
+            places.sort_by_key(|place| times[*place as usize]);
+        }
         match self.condenser.condense(&places, partials) {
             Condensed::State(partial) => EventSet::of_state(partial),
             Condensed::Events(kept) => {

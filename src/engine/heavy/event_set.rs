@@ -9,6 +9,9 @@ use crate::plan::{Fold, Id};
 use crate::series::Series;
 use crate::value::Column;
 
+/// What a column takes beside its values. A core mostly has very few of those.
+const COLUMN_BYTES: usize = size_of::<Column>() + 128;
+
 /// Events that are loaded, and the states that stand for others.
 #[derive(Clone, Default)]
 pub struct EventSet {
@@ -84,9 +87,14 @@ impl EventSet {
 
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
-        let columns = self.pieces.iter().flat_map(|piece| &piece.columns).map(Column::held_bytes).sum::<usize>();
+        let columns = self
+            .pieces
+            .iter()
+            .flat_map(|piece| &piece.columns)
+            .map(|column| COLUMN_BYTES + column.held_bytes())
+            .sum::<usize>();
         let partials = self.partials.iter().map(|partial| 8 * partial.len()).sum::<usize>();
-        512 * self.pieces.len().max(1) + 8 * self.len() + columns + partials
+        512 + 8 * self.len() + columns + partials
     }
 
     pub fn extend(&mut self, more: EventSet) {

@@ -7,7 +7,7 @@
 //!
 //! Where events are known or replaced long after their time, bounds settle few tiles, and each batch would read them
 //! all. Then the lookups are `split` into *scopes*, each with just the events that cross an edge within it, and so on
-//! until few are left. That is most of the work, so all the states of a window share it, unless they turn out too large.
+//! until few are left. That is most of the work, so several states of a window share it, unless they turn out too large.
 
 mod bounds;
 mod cores;
@@ -37,6 +37,8 @@ use crate::value::Column;
 
 /// A scope is split if a batch would read so many times the events that it aims to load.
 const MOST_READ_IN_VAIN: usize = 6;
+/// The most states that share a split. Each one's core has the columns of all, so their cost grows with the square.
+const MOST_SHARING: usize = 8;
 
 /// A series for each fold. `ids` names the partition's columns.
 pub fn answer(
@@ -51,7 +53,12 @@ pub fn answer(
         let may_be_split = fold.events.known != fold.events.window_time || fold.events.until.is_some();
         (&fold.events, fold.view, fold.at, fold.window, (!may_be_split).then(|| fold.state_key()))
     });
-    answer_in_groups(folds, by_window, &|folds| {
+    let mut groups = Vec::new();
+    for places in by_window {
+        let by_state = group_by(places, |place| folds[*place].fold.state_key());
+        groups.extend(by_state.chunks(MOST_SHARING).map(<[_]>::concat));
+    }
+    answer_in_groups(folds, groups, &|folds| {
         let by_state = group_by(0..folds.len(), |place| folds[*place].fold.state_key());
         match answer_together(folds) {
             Err(_) if by_state.len() > 1 => answer_in_groups(folds, by_state, &answer_together),

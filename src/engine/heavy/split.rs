@@ -23,7 +23,7 @@ const MOST_PARTS: usize = 64;
 /// A split is given up if each event would go to more parts than this, as those of long sessions do.
 const MOST_COPIES: usize = 6;
 
-/// Some parts in a row.
+/// Some parts in a row. A byte holds [`MOST_PARTS`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct PartRun {
     start: u8,
@@ -120,12 +120,12 @@ impl HeavyWindow<'_> {
         split.core_events <= self.most_events / 2 && split.core_bytes <= most_bytes
     }
 
-    /// The tiles that any part may need, joined into runs of about two batches' events.
+    /// The tiles that any part may need, joined into runs of about a batch's events.
     fn runs_of_tiles(&self, edges: &[EdgeBounds]) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         for tile in self.scope.tiles.iter().filter(|tile| edges.iter().any(|part| !part.sees_none(&tile.bounds))) {
             match runs.last_mut() {
-                Some(run) if run.end == tile.places.start && tile.places.end - run.start <= 2 * self.target_events => {
+                Some(run) if run.end == tile.places.start && tile.places.end - run.start <= self.target_events => {
                     run.end = tile.places.end;
                 }
                 _ => runs.push(tile.places.clone()),
@@ -140,9 +140,9 @@ impl HeavyWindow<'_> {
         let all_edges = split.edges.all();
         retain_without_branch(&mut timed, |event| !all_edges.sees_none(&event.bounds()));
         // The searches go first, since they are far faster with no branch between them.
-        let mut seen = Vec::from_iter((0..).zip(&timed).map(|(place, event)| {
-            let parts = split.edges.that_may_see(event);
-            SeenEvent { timed: place, parts: PartRun { start: parts.start as u8, end: parts.end as u8 } }
+        let mut seen = Vec::from_iter(split.edges.that_may_see(&timed).enumerate().map(|(place, parts)| SeenEvent {
+            timed: place as u32,
+            parts: PartRun { start: parts.start as u8, end: parts.end as u8 },
         }));
         retain_without_branch(&mut seen, |event| event.parts.start < event.parts.end);
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
 
 use super::index::KeyIndex;
-use crate::base::vectors::with_wide_vectors;
+use crate::base::vectors::{warm, with_wide_vectors};
 use crate::engine::stage::FoldNode;
 use crate::engine::sweep::{BLANK, BucketCells, OtherCell};
 use crate::fold::{Cell, Encoded, Returns};
@@ -44,6 +44,7 @@ impl Answers {
     ) -> (Column, Vec<(u32, Arc<Fault>)>) {
         let rows = index.lookup_places.len();
         let by_key = &self.words[..];
+        warm(by_key);
         let word_at = |place: &u32| by_key.get(*place as usize).copied().unwrap_or(BLANK);
         let mut words = Vec::from_iter(index.lookup_places.iter().map(word_at));
         let mut valid = bits_of_non_blank(&words);

@@ -10,6 +10,7 @@ use arrow_array::Array;
 
 use super::schedule::{Schedule, TickSpan};
 use crate::base::parallel::par_map;
+use crate::base::vectors::prefetch;
 use crate::engine::row_batch::{RowBatch, layout};
 use crate::engine::values::NodeValues;
 use crate::plan::{Events, Id};
@@ -18,12 +19,14 @@ use crate::series::reorder;
 use crate::series::shuffle::{self, NullKeys, ShuffleInput};
 use crate::series::{BLOCK_ROWS, Routing, Scattered, Series};
 use crate::value::key::{self, Grouped};
-use crate::value::{Column, Data, NONE, Type, Value};
+use crate::value::{Builder, Column, Data, NONE, Type, Value};
 
 /// The bytes that finding the spans takes for a row, beside its columns.
 const WORK_BYTES: usize = 96;
 /// The longer a run of events, the more of them are dropped.
 const MOST_RUN_ROWS: usize = 1 << 23;
+/// A key's place in a table is asked for so many events before its turn.
+const KEYS_AHEAD: usize = 32;
 
 /// Consecutive ticks at which one key is active.
 pub struct ActiveSpan {
@@ -209,6 +212,9 @@ fn spans_of_run(
         let times = batch.times(events);
         let known = times.known_times();
         for (place, key) in numbers[block].iter().enumerate().filter(|(_, key)| **key != NONE) {
+            if let Some(later) = numbers.get(start + place + KEYS_AHEAD) {
+                prefetch(&found.last_numbers, *later as usize);
+            }
             let key = *key as usize;
             let row = (start + place) as u32;
             if times.is_present(place) {
@@ -239,11 +245,19 @@ fn united(partition: &Scattered, keys: usize) -> Vec<Series> {
     }
     let is_real = |span: &u32| columns[keys + 1].words()[*span as usize] < columns[keys + 2].words()[*span as usize];
     let real = Vec::from_iter((0..columns[0].len() as u32).filter(is_real));
-    let as_text =
-        |key: Column| Column::from_values(Type::Text, key.values().map(|part| Value::text(&key::text(&part))));
     let finish =
         |(place, column): (usize, &Column)| if place < keys { as_text(column.take(&real)) } else { column.take(&real) };
     columns.iter().enumerate().map(finish).map(Series::from).collect()
+}
+
+/// The key text of values, none of which is null.
+fn as_text(values: Column) -> Column {
+    let Data::Text(codes, dictionary) = &values.data else {
+        return Column::from_values(Type::Text, values.values().map(|value| Value::text(&key::text(&value))));
+    };
+    let mut texts = Builder::with_capacity(Type::Text, codes.len());
+    dictionary.fetch(codes).for_each(|text| texts.push_text(key::trim_fraction(text)));
+    texts.finish()
 }
 
 /// Joins the spans of each key that touch. All of them get the row of its first.

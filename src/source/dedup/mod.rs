@@ -20,6 +20,7 @@ use crate::plan::Field;
 use crate::resolve::{Schema, late_columns};
 use crate::series::{BLOCK_ROWS, Series, shuffle};
 use crate::spec::Source;
+use crate::value::bits::pack_bits;
 use crate::value::{Column, Type, Value};
 
 impl Reader<'_> {
@@ -155,7 +156,7 @@ impl Dedup<'_> {
         let mut added = shuffle::by_key(columns, self.source.id.len(), &types, |partition| {
             let columns = Vec::from_iter(partition.columns.iter().map(Series::load));
             let output = work(&IdPartition::new(self.schema, &fields, &columns, &first_conflict));
-            [Column::from_bits(output.stays.into())].into_iter().chain(output.added).map(Series::from).collect()
+            [Column::from_bits(pack_bits(output.stays))].into_iter().chain(output.added).map(Series::from).collect()
         });
         if let Some(conflict) = first_conflict.into_inner().unwrap_or_else(PoisonError::into_inner) {
             return Err(self.explain(rows, conflict).into());
@@ -256,5 +257,6 @@ fn first_known_rows(partition: &IdPartition<'_>, known: Option<&[i64]>) -> Vec<b
 }
 
 fn time_column(times: Vec<Option<i64>>) -> Column {
-    Column::from_values(Type::Time, times.into_iter().map(|time| time.map_or(Value::Null, Value::Time)))
+    let valid = pack_bits(times.iter().map(Option::is_some).collect());
+    Column::from_words(Type::Time, times.iter().map(|time| time.unwrap_or(0)).collect(), Some(valid.into()))
 }

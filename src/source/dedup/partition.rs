@@ -8,8 +8,8 @@ use hashbrown::HashMap;
 use crate::identity::{CellChange, EventRow, IdSchema, UNSTAMPED};
 use crate::plan::Field;
 use crate::source::ReadField;
-use crate::value::Column;
 use crate::value::key::{self, Grouped};
+use crate::value::{Column, Data};
 
 /// A row that cannot have the id that it has, and the row that it conflicts with, by their numbers in the source.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,7 +121,10 @@ impl EventRow for PartitionRow<'_> {
 impl PartialEq for PartitionRow<'_> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        let is_same = |cells: &&Column| cells.get(self.index) == cells.get(other.index);
+        let is_same = |cells: &&Column| match &cells.data {
+            Data::Words(words) if cells.nulls.is_none() => words[self.index] == words[other.index],
+            _ => cells.get(self.index) == cells.get(other.index),
+        };
         self.is_deletion() == other.is_deletion() && self.partition.compared.iter().all(is_same)
     }
 }

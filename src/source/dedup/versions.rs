@@ -7,6 +7,7 @@ use crate::identity::{IdState, VersionTransition, set_end_times};
 use crate::plan::Field;
 use crate::source::rows::order_ranks;
 use crate::source::{ReadField, SourceRows};
+use crate::value::bits::pack_bits;
 use crate::value::{Column, Type};
 
 impl Dedup<'_> {
@@ -64,8 +65,8 @@ fn link(partition: &IdPartition<'_>, known: &[i64]) -> PartitionOutput {
     let exists = (0..count as u32).map(|row| !partition.row(row).is_deletion());
     let mut added = vec![
         time_column(until),
-        Column::from_bits(is_first.into()),
-        Column::from_bits(exists.collect()),
+        Column::from_bits(pack_bits(is_first)),
+        Column::from_bits(pack_bits(exists.collect())),
         known_at.take(&last_repeat),
     ];
     if let Some(order) = order {

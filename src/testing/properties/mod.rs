@@ -7,12 +7,12 @@ mod cluster;
 mod derived;
 mod memory;
 mod nights;
+mod one_key;
 mod served;
 
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
-use crate::base::diagnostic::Result;
 use crate::base::progress::Silent;
 use crate::engine::Settings;
 use crate::fold::{self, Form, Probe, Setting};
@@ -22,6 +22,7 @@ use crate::testing::reference;
 use crate::testing::{floats, open, seeded};
 use crate::time::{self, DAY, HOUR, MINUTE, iso};
 use crate::value::Value;
+use crate::value::key::mix;
 use crate::workflow::Request;
 
 const EDGES: [&str; 4] = ["left", "right", "both", "none"];
@@ -328,53 +329,38 @@ fn as_of_joins_agree_with_the_reference() {
     });
 }
 
-/// The hash of some folds over all of a log, as one key. With a grain it is too large to load.
-fn hash_of_one_key(log: &str, timing: &str, windows: &str, select: &[&str], grain: Option<usize>) -> Result<String> {
-    let spec = format!(
-        "sources.e = {{ path = 'e.csv', time = 't', {timing} }}
-        features.f = {{ from = 'e', windows = {windows}, select = {select:?} }}
-        matrix = {{ from = 'e', where = 'y < 3', select = 'f.*' }}"
-    );
-    MemoryPool::new(0, None).with_grain(grain).pool(2).build().unwrap().install(|| {
-        let folder = tempfile::tempdir().unwrap();
-        let job = open(folder.path(), &spec, &[("e.csv", log)], Request::default());
-        let mut logs = job.read(|reader| reader.read(&Silent), &mut Vec::new());
-        Ok(job.fold(&job.plan(&logs).unwrap(), &mut logs, &Silent)?.matrix.hashes().matrix.to_string())
-    })
-}
-
-/// 600 rows, of which so many share each time. Two share each `id`.
-fn log_of_one_key(tied: i64) -> String {
-    let line = |row: i64| {
-        format!("{},{},{},{}\n", 1_735_689_600 + 60 * (row / tied), row as f64 / 7.0, row * row % 11, row / 2)
+/// The random logs are too short for a sort by digits, or for a tree or a table of many levels.
+#[test]
+fn a_long_log_agrees_with_the_reference() {
+    let event = |row: u64| {
+        let noise = |salt: u64, below: u64| (mix(8 * row + salt) % below) as i64;
+        Event {
+            step: noise(1, 150),
+            delays: (noise(2, 40), None),
+            id: noise(3, 256) as u8,
+            key: Some(u8::from(noise(4, 8) == 0)),
+            x: (noise(5, 10) > 0).then(|| noise(6, 90_000) as f64 / 100.0 - 200.0),
+            y: Some(noise(7, 60) << (40 * noise(0, 2))),
+            deleted: row.is_multiple_of(17),
+        }
     };
-    format!("t,x,y,id\n{}", (0..600).map(line).collect::<String>())
-}
-
-#[test]
-fn one_key_too_large_to_load_gives_the_same_values_or_a_refusal_by_name() {
-    let log = log_of_one_key(1);
-    let late = "known_at = \"t + y * interval '9min'\"";
-    let small =
-        ["stddev(x) AS a", "median(y) AS b", "first(x) AS c", "max(x) AS d", "approx_quantile(x + 900, 0.3) AS e"];
-    let hash = |grain| hash_of_one_key(&log, late, "['all', '7h', 'last20']", &small, grain).unwrap();
-    assert_eq!(hash(Some(4)), hash(None));
-    let refusal = hash_of_one_key(&log, late, "'all'", &["median(x) AS m"], Some(4)).unwrap_err().0.remove(0);
-    assert!(refusal.message.contains("`median(x)`") && refusal.help[0].contains("approx_quantile"));
-}
-
-#[test]
-fn so_does_one_whose_rows_are_corrected_long_after_their_time() {
-    let timing = "known_at = \"t + (id * 37 + y * 50) % 400 * interval '1min'\", id = 'id', versions = true";
-    let select = ["sum(x) AS a", "max(x) AS b", "last(x) AS c", "mode(y) AS d"];
-    let hash = |grain| hash_of_one_key(&log_of_one_key(2), timing, "['all', '3h']", &select, grain).unwrap();
-    assert_eq!(hash(Some(6)), hash(None));
-}
-
-#[test]
-fn last_n_loads_only_its_own_of_the_rows_that_tie() {
-    let hash = |grain| hash_of_one_key(&log_of_one_key(200), "planned = false", "'last5'", &["sum(x) AS a"], grain);
-    assert_eq!(hash(Some(4)).unwrap(), hash(None).unwrap());
+    let events = Vec::from_iter((1..=320).map(event));
+    let select =
+        ["max(x) AS a", "min(y) AS b", "sum(x) AS c", "stddev(x) AS d", "median(x) AS e", "count(DISTINCT y) AS f"];
+    for kind in [Kind::OnTime, Kind::LateRows, Kind::Versions] {
+        let spec = format!(
+            "sources.e = {}
+            features.f = {{ from = 'e', key = 'k', closed = 'left', windows = ['2h', '1d', 'all'], select = {select:?} }}
+            matrix = {{ from = 'e', select = 'f.*' }}",
+            kind.source()
+        );
+        // By its `cut`, the first spills and the second does not.
+        for cut in [0, 1] {
+            let case = Case { events: Vec::new(), offset: false, bucket_rows: 1000, threads: 2, grain: 18, cut };
+            let (names, got, want) = build(&spec, &kind.log(&events), &case, None, true);
+            names.iter().zip(got).zip(want).for_each(|((name, got), want)| assert!(got == want, "{kind:?}: {name}"));
+        }
+    }
 }
 
 /// Makes a module for each kind of log with these tests, each of which is a function of the kind.

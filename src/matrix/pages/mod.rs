@@ -5,13 +5,13 @@
 //! string's code leads to one. Any other column is left to the library. The bytes depend on the values alone, and not on
 //! how a column holds them.
 
+mod snappy;
+mod strings;
+
 use std::ops::RangeInclusive;
 
-use arrow_array::Array;
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer, ToByteSlice};
 use bytes::Bytes;
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -20,17 +20,15 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use snappy::{Compressor, put_varint};
+use strings::strings;
 
-use super::snappy::{Compressor, put_varint};
 use crate::base::vectors;
 use crate::value::bits::bitmap_bytes;
-use crate::value::{Column, Data, Dictionary, NONE, Type, WordInterner};
+use crate::value::{Column, Data, Type, WordInterner};
 
-/// The most entries in a dictionary of numbers, and the most bytes in one of strings.
+/// The most entries in a dictionary of numbers.
 const MOST_WORDS: usize = 1 << 16;
-const MOST_BYTES: usize = 8 << 20;
-/// A longer string is no use as a bound.
-const LONGEST_BOUND: usize = 64;
 
 /// The rows of one page.
 pub struct PageRows {
@@ -65,12 +63,12 @@ fn bools(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> 
 /// different words grows no faster than the square root of those seen.
 fn indexed(pages: &[ScalarBuffer<i64>], count: usize) -> Option<Values> {
     let most_entries = MOST_WORDS.min(count / 4);
-    let mut interner = WordInterner::with_capacity(most_entries / 4);
+    let mut interner = WordInterner::expecting(most_entries / 4);
     let mut seen = 0;
     let mut page = |words: &ScalarBuffer<i64>| {
         let mut indices = Vec::with_capacity(words.len());
         for words in words.chunks(1 << 10) {
-            indices.extend(words.iter().map(|word| interner.intern(*word)));
+            indices.extend(interner.intern_all(words, |_| true));
             seen += words.len();
             (interner.words().len().pow(2) <= most_entries.pow(2) / count * seen).then_some(())?;
         }
@@ -110,116 +108,6 @@ fn words(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> 
         indexed(&pages, count).unwrap_or(Values::Plain(pages))
     };
     Some((values, Statistics::int64(Some(low), Some(high), None, nulls, false)))
-}
-
-/// The different strings of a chunk, in the order in which they first come, and the bytes of their dictionary page.
-#[derive(Default)]
-struct Entries<'a> {
-    count: usize,
-    bytes: Vec<u8>,
-    bounds: Option<RangeInclusive<&'a str>>,
-    longest: usize,
-}
-
-impl<'a> Entries<'a> {
-    /// Gives a new string's place, or gives up once the dictionary is too large.
-    #[inline]
-    fn push(&mut self, text: &'a str) -> Option<u32> {
-        self.bytes.extend((text.len() as u32).to_le_bytes());
-        self.bytes.extend_from_slice(text.as_bytes());
-        self.bounds = Some(self.bounds.take().map_or(text..=text, |bounds| vectors::union(bounds, text..=text)));
-        self.longest = self.longest.max(text.len());
-        self.count += 1;
-        (self.bytes.len() <= MOST_BYTES).then_some(self.count as u32 - 1)
-    }
-
-    /// For pages that share a dictionary, in which no string stands twice. So no string is hashed.
-    fn indices_by_code(&mut self, pages: &[&Column], dictionary: &'a Dictionary) -> Option<Vec<Vec<u32>>> {
-        let ranked = RankedCodes::new(pages, dictionary);
-        dictionary.fetch(&ranked.used).try_for_each(|text| self.push(text).map(drop))?;
-        Some(ranked.ranks)
-    }
-
-    /// For any pages. Unless a dictionary is far larger than its pages are, each of its codes is looked up once.
-    fn indices_by_text(&mut self, pages: &[&'a Column]) -> Option<Vec<Vec<u32>>> {
-        let mut places: HashMap<&str, u32> = HashMap::new();
-        let mut places_of = |codes: &[u32], dictionary: &'a Dictionary| {
-            let place_of = |text: &'a str| match places.entry(text) {
-                Entry::Occupied(place) => Some(*place.get()),
-                Entry::Vacant(place) => Some(*place.insert(self.push(text)?)),
-            };
-            dictionary.fetch(codes).map(place_of).collect::<Option<Vec<u32>>>()
-        };
-        let mut indices = Vec::with_capacity(pages.len());
-        for alike in pages.chunk_by(|first, second| dictionary_of(first).is(dictionary_of(second))) {
-            let dictionary = dictionary_of(alike[0]);
-            if RankedCodes::pays(alike, dictionary) {
-                let ranked = RankedCodes::new(alike, dictionary);
-                let places = places_of(&ranked.used, dictionary)?;
-                let page = |ranks: Vec<u32>| ranks.into_iter().map(|rank| places[rank as usize]).collect();
-                indices.extend(ranked.ranks.into_iter().map(page));
-                continue;
-            }
-            for page in alike {
-                indices.push(places_of(page.numbers(), dictionary)?);
-            }
-        }
-        Some(indices)
-    }
-}
-
-/// The codes of some pages that have one dictionary, numbered in the order in which they first come.
-struct RankedCodes {
-    /// For each page and row.
-    ranks: Vec<Vec<u32>>,
-    /// By their ranks.
-    used: Vec<u32>,
-}
-
-impl RankedCodes {
-    /// It takes a table as long as the dictionary.
-    fn pays(pages: &[&Column], dictionary: &Dictionary) -> bool {
-        dictionary.len() <= 16 * pages.iter().map(|page| page.len()).sum::<usize>()
-    }
-
-    fn new(pages: &[&Column], dictionary: &Dictionary) -> RankedCodes {
-        let mut rank_by_code = vec![NONE; dictionary.len()];
-        // Each code is written, and the next one overwrites it unless it is new. That spares a mispredicted branch.
-        let mut used = vec![0; dictionary.len() + 1];
-        let mut count = 0;
-        let mut rank_of = |code: &u32| {
-            let rank = &mut rank_by_code[*code as usize];
-            let known = *rank;
-            *rank = known.min(count);
-            used[count as usize] = *code;
-            count += u32::from(known == NONE);
-            *rank
-        };
-        let ranks = pages.iter().map(|page| page.numbers().iter().map(&mut rank_of).collect()).collect();
-        used.truncate(count as usize);
-        RankedCodes { ranks, used }
-    }
-}
-
-fn dictionary_of(page: &Column) -> &Dictionary {
-    let Data::Text(_, dictionary) = &page.data else { unreachable!("strings have a dictionary") };
-    dictionary
-}
-
-fn strings(pages: &[&Column], nulls: Option<u64>) -> Option<(Values, Statistics)> {
-    pages.iter().all(|page| matches!(page.data, Data::Text(..))).then_some(())?;
-    let first = dictionary_of(pages[0]);
-    let is_shared = first.is_shared() && pages.iter().all(|page| dictionary_of(page).is(first));
-    let mut entries = Entries::default();
-    let indices = match is_shared && RankedCodes::pays(pages, first) {
-        true => entries.indices_by_code(pages, first)?,
-        false => entries.indices_by_text(pages)?,
-    };
-    let bounds = entries.bounds?;
-    let [low, high] =
-        [*bounds.start(), *bounds.end()].map(|bound| (entries.longest <= LONGEST_BOUND).then(|| bound.into()));
-    let statistics = Statistics::byte_array(low, high, None, nulls, false);
-    Some((Values::Indexed(entries.count, entries.bytes, indices), statistics))
 }
 
 /// The head of a run in Parquet's hybrid of repeats and packed bits.
@@ -265,10 +153,11 @@ fn put_indices(out: &mut Vec<u8>, indices: &[u32], entries: usize) {
 }
 
 /// Eight indices of so many bits, at most 31, end to end.
-#[inline]
+#[inline(always)]
 fn pack_group(indices: &[u32; 8], width: u32) -> [u128; 2] {
     let pair = |at: usize| u128::from(u64::from(indices[at]) | u64::from(indices[at + 1]) << width);
-    let [low, high] = [0, 4].map(|at| pair(at) | pair(at + 2) << (2 * width));
+    let low = pair(0) | pair(2) << (2 * width);
+    let high = pair(4) | pair(6) << (2 * width);
     [low | high << (4 * width), high >> (128 - 4 * width)]
 }
 

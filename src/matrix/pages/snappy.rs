@@ -2,7 +2,7 @@
 //!
 //! All three give Snappy streams. The library searches for repeats at every byte, and is slowest where it saves least.
 //! In plain numbers, repeats come once a word: times and ids share their high bytes with their neighbours, and prices
-//! share the bytes of their fractions. To look only there finds about as many, in a fifth of the time.
+//! share the bytes of their fractions. To look only there finds about as many, in a third of the time.
 
 use std::hint::select_unpredictable;
 
@@ -57,7 +57,7 @@ impl Compressor {
         self.compress(page, method)
     }
 
-    /// To search must save a third. Frames may give a tenth more bytes than the library does.
+    /// To search must save a third of the bytes. Frames may save an eighth of them less than the library does.
     fn choose(&mut self, sample: &[u8]) -> snap::Result<Method> {
         let by_library = self.compress(sample, Method::Library)?.len();
         if 3 * by_library > 2 * sample.len() {
@@ -65,7 +65,7 @@ impl Compressor {
         }
         let tails = 0..if self.holds_words { 8 } else { 0 };
         Ok(match tails.map(|tail| (by_frames(sample, tail).len(), tail)).min() {
-            Some((bytes, tail)) if 10 * bytes <= 11 * by_library => Method::Frames(tail),
+            Some((bytes, tail)) if bytes <= by_library + sample.len() / 8 => Method::Frames(tail),
             _ => Method::Library,
         })
     }
