@@ -5,6 +5,7 @@
 
 mod as_of;
 mod heavy;
+mod means;
 mod partition;
 pub mod relational;
 pub mod repeat;

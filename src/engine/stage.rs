@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use super::means::Means;
 use super::row_batch::{RowBatch, layout};
 use super::values::{NodeValues, Reached};
 use super::{as_of, heavy, partition};
@@ -136,16 +137,28 @@ impl<'a> Stage<'a> {
     /// A series for each fold, with a value for each lookup.
     pub fn run(self, bucket_rows: usize) -> Result<Vec<Series>> {
         let Stage { folds, columns } = self;
-        if let Some(answers) = as_of::answer(folds, &column_ids(folds), &columns) {
+        let ids = column_ids(folds);
+        if let Some(answers) = as_of::answer(folds, &ids, &columns) {
             return Ok(answers);
         }
+        let means = Means::find(folds, &ids, &columns);
+        Ok(means.added_to(Stage::by_partitions(&means.others(folds), ids, columns, bucket_rows)?))
+    }
+
+    /// `ids` names the columns.
+    fn by_partitions(
+        folds: &[FoldNode<'_>],
+        ids: Sides<Vec<Id>>,
+        columns: Sides<Vec<Series>>,
+        bucket_rows: usize,
+    ) -> Result<Vec<Series>> {
         let keys = folds[0].fold.lookup_keys.len();
         let events = ShuffleInput::new(columns.events, EVENT_WORK_BYTES);
         let lookups = ShuffleInput::new(columns.lookups, lookup_work_bytes(folds, events.rows));
         let run_lookups = MemoryPool::current().fitting(2 * lookups.row_bytes()).min(BLOCK_ROWS).min(lookups.rows / 16);
 
         let (partitions, routing) = shuffle::shuffle(Sides { events, lookups }, keys, NullKeys::MatchNothing);
-        let answerer = Answerer { folds, ids: column_ids(folds), keys, bucket_rows };
+        let answerer = Answerer { folds, ids, keys, bucket_rows };
         let answers = answerer.answer_all(coalesce(partitions, run_lookups))?;
         let types: Vec<Type> = folds.iter().map(|each| each.node.ty.clone()).collect();
         let gathered = routing.gather_all(&types, answers);

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::{Cell, Encoded, Entry, Family, FamilyId, Form, Probe, Returns, Setting, arg_extreme, count, ends, nth};
+use super::{
+    Cell, Encoded, Entry, Family, FamilyId, Form, Probe, Returns, Setting, arg_extreme, count, ends, moments, nth,
+};
 use crate::value::{Type, Value};
 
 /// All of a call that shapes its state. The rest only says how the state is presented.
@@ -39,6 +41,12 @@ impl Call {
 
     /// `count(x)`.
     pub const COUNT_VALUES: Call = Call { entry: &count::Count::ENTRIES[1], ..Call::COUNT };
+
+    /// `sum(x)`.
+    pub const SUM: Call = Call { family: FamilyId::Moments, entry: &moments::Moments::ENTRIES[0], ..Call::COUNT };
+
+    /// `avg(x)`.
+    pub const AVG: Call = Call { entry: &moments::Moments::ENTRIES[1], ..Call::SUM };
 
     /// `count(DISTINCT x)`, which shares its name and its arguments with `count(x)`.
     pub fn is_distinct(&self) -> bool {

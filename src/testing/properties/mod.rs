@@ -321,6 +321,36 @@ fn as_of_spec(kind: Kind, closed: &str, offset: bool) -> String {
     .replace("settled = 'time'", "settled = 'time', gone = 'string'")
 }
 
+/// Means beside sums and counts, some of which count other events than they do.
+fn means_spec(kind: Kind, closed: &str, _: bool) -> String {
+    let source = kind.source();
+    let back = format!("from = 'e', clock = 'event', closed = '{closed}'");
+    let with_sum = |name: &str, call: &str| [format!("avg{call} AS mean_{name}"), format!("sum{call} AS sum_{name}")];
+    let select = [
+        ["count(*) AS events".into(), "count(x) AS values".into()],
+        with_sum("by_values", "(x)"),
+        with_sum("by_events", "(coalesce(x, 0.1))"),
+        with_sum("with_nulls", "(x / 3)"),
+        with_sum("filtered", "(x) FILTER (WHERE y > 0)"),
+        with_sum("ints", "(coalesce(y, 1))"),
+        with_sum("tiny", "(-5e-324 * coalesce(y % 2, 0))"),
+    ];
+    let select = select.as_flattened();
+    format!(
+        "sources.e = {source}
+        features.f = {{ {back}, key = 'k', windows = ['1h', 'all', 'last3'], select = {select:?} }}
+        features.chain = {{ {back}, select = 'max(f.mean_by_values_1h) AS top' }}
+        matrix = {{ from = 'e', select = ['f.*', 'chain.*'] }}"
+    )
+}
+
+#[test]
+fn means_from_their_sums_agree_with_the_reference() {
+    for kind in [Kind::OnTime, Kind::LateColumn, Kind::Versions] {
+        agrees_with_the_reference(kind, means_spec);
+    }
+}
+
 #[test]
 fn as_of_joins_agree_with_the_reference() {
     for_each_edge(Kind::OnTime, as_of_spec, 12, |spec, case| {
