@@ -22,7 +22,8 @@ use crate::storage::{self, Remote};
 
 const PREFIX: &str = ".backfold-";
 const SUFFIX: &str = ".tmp";
-const SYNC_INTERVAL: Duration = Duration::from_millis(100);
+/// The pause between two syncs of a large file. What is written in the last one keeps the build waiting at its end.
+const SYNC_INTERVAL: Duration = Duration::from_millis(15);
 
 /// The hidden files and scratch folders that may exist.
 static PENDING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());

@@ -49,7 +49,8 @@ impl Pauses {
             let mut rest = block.words();
             while let Some(first) = rest.first() {
                 let cell = cell_of(*first);
-                let run = if is_sorted { rest.partition_point(|time| cell_of(*time) == cell) } else { 1 };
+                // To read on is faster than a search, whose steps each miss the cache.
+                let run = if is_sorted { rest.iter().take_while(|time| cell_of(**time) == cell).count() } else { 1 };
                 // Most times change nothing, and to read costs far less than to write.
                 if *first < firsts[cell].load(Relaxed) {
                     firsts[cell].fetch_min(*first, Relaxed);

@@ -308,12 +308,16 @@ fn slide(mut tally: impl Tally, events: SweptEvents<'_>, window: &mut WindowOutp
 }
 
 /// Calls `each` on the events that count and exist, in the spans at a window's two ends.
-#[inline]
+#[inline(always)]
 fn visit(events: SweptEvents<'_>, existing: Option<&BitTree>, spans: [Range<usize>; 2], mut each: impl FnMut(usize)) {
-    for span in spans {
-        match existing {
-            Some(existing) => existing.within(span.start, span.end).for_each(&mut each),
-            None => span.filter(|event| events.counts(*event)).for_each(&mut each),
+    // With only one call of `each`, it is inlined.
+    for Range { start: mut next, end } in spans {
+        while next < end {
+            let event = existing.map_or(next, |existing| existing.next(next).unwrap_or(end));
+            if event < end && events.counts(event) {
+                each(event);
+            }
+            next = event + 1;
         }
     }
 }
