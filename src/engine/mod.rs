@@ -5,6 +5,7 @@
 
 mod as_of;
 mod heavy;
+mod holes;
 mod means;
 mod partition;
 pub mod relational;

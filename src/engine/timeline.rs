@@ -1,13 +1,14 @@
 //! Lays one bucket's events in a line, key after key, and finds each lookup's window as a range of that line.
 //!
-//! After this step keys and times are gone: a window is a range, and ranges advance from one lookup to the next.
+//! After this step keys and times are gone: a window is a range, and ranges mostly advance from one lookup to the next.
 //! Where events become known out of order or are replaced, a range alone is not enough, and [`Flips`] also says which
-//! events exist for each lookup.
+//! events exist for each lookup. That costs twice as much, so a few [`holes`](super::holes) are closed by copying.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::holes::Knowledge;
 use super::row_batch::{NEVER, TimeColumns};
 use super::seek::{self, KeySpan};
 use crate::base::bit_tree::BitTree;
@@ -57,8 +58,6 @@ pub struct Timeline<'a> {
     instants: Vec<i64>,
     /// Only the keys that have lookups.
     keys: Vec<KeySpan>,
-    /// Where events are known late but in order: for each lookup, the end of those that are known.
-    known_ends: Option<Vec<u32>>,
 }
 
 /// An edge of a window that depends on the lookup's instant alone.
@@ -102,22 +101,36 @@ impl<'a> Timeline<'a> {
         for KeySpan { events, .. } in &spans {
             sort_by_time(&mut window_time[events.clone()], &mut rows[events.clone()]);
         }
-        let mut timeline = Timeline { rows, flips: None, view, window_time, instants, keys: spans, known_ends: None };
-        if times.known.is_some() || times.until.is_some() {
-            timeline.apply_known_times(times);
-        }
-        timeline
+        Timeline { rows, flips: None, view, window_time, instants, keys: spans }
     }
 
-    /// Sets `known_ends` if those are enough to say what each lookup knows, and otherwise `flips`.
-    fn apply_known_times(&mut self, times: &TimeColumns<'_>) {
-        let known = take(times.known_times(), &self.rows);
-        if times.until.is_none() && self.keys.iter().all(|key| known[key.events.clone()].is_sorted()) {
-            self.known_ends = Some(self.known_positions(&known, &self.keys));
-        } else {
-            let until = times.until.as_ref().map(|until| take(until, &self.rows));
-            self.flips = Some(self.find_flips(&known, until.as_deref()));
+    /// For each window and each lookup, its range. Where late events call for it, this also sets `flips` or, if it
+    /// `may_copy`, adds copies to `rows`.
+    pub fn find_windows(
+        &mut self,
+        times: &TimeColumns<'_>,
+        windows: &[Window],
+        may_copy: bool,
+    ) -> Vec<Vec<Range<u32>>> {
+        if times.known.is_none() && times.until.is_none() {
+            return self.ranges(windows, None);
         }
+        let known = take(times.known_times(), &self.rows);
+        let until = times.until.as_ref().map(|until| take(until, &self.rows));
+        if until.is_none() && self.keys.iter().all(|key| known[key.events.clone()].is_sorted()) {
+            return self.ranges(windows, Some(&self.known_positions(&known, &self.keys)));
+        }
+        if until.is_some() || !may_copy || windows.iter().any(|window| window.starts_by_events()) {
+            self.flips = Some(self.find_flips(&known, until.as_deref()));
+            return self.ranges(windows, None);
+        }
+        let knowledge = Knowledge::new(&known, &self.keys, self.known_before());
+        let mut ranges = self.ranges(windows, Some(&knowledge.ends));
+        match knowledge.move_to_copies(&mut ranges) {
+            Some(copies) => self.rows.extend(take(&self.rows, &copies)),
+            None => self.flips = Some(self.find_flips(&known, None)),
+        }
+        ranges
     }
 
     fn find_flips(&self, known: &[i64], until: Option<&[i64]>) -> Flips {
@@ -143,8 +156,12 @@ impl<'a> Timeline<'a> {
 
     /// For each lookup, the first place among its key's `times` that it cannot know of.
     fn known_positions(&self, times: &[i64], keys: &[KeySpan]) -> Vec<u32> {
-        let edges = self.edges(Window::All, &|instant| self.view.known_before(instant));
-        seek::positions(times, keys, &[edges]).remove(0)
+        seek::positions(times, keys, &[self.known_before()]).remove(0)
+    }
+
+    /// For each lookup.
+    fn known_before(&self) -> Vec<i64> {
+        self.edges(Window::All, &|instant| self.view.known_before(instant))
     }
 
     /// For each lookup, an edge of its `window`.
@@ -176,8 +193,8 @@ impl<'a> Timeline<'a> {
         edges.chunks(EDGES_AT_ONCE).flat_map(seek_all).collect()
     }
 
-    /// For each window and each lookup, its range.
-    pub fn ranges(&self, windows: &[Window]) -> Vec<Vec<Range<u32>>> {
+    /// For each window and each lookup, its range. `known_ends` cuts it short after the last event that the lookup knows.
+    fn ranges(&self, windows: &[Window], known_ends: Option<&[u32]>) -> Vec<Vec<Range<u32>>> {
         let mut edges = Vec::new();
         let end_places = Vec::from_iter(windows.iter().map(|window| place_of(&mut edges, Edge::end_of(*window))));
         let end_count = edges.len();
@@ -185,7 +202,7 @@ impl<'a> Timeline<'a> {
         edges.extend(windows.iter().filter(has_start_edge).map(|window| Edge::Start(*window)));
         let mut all_ends = self.positions(&edges);
         let mut starts_by_edge = all_ends.split_off(end_count).into_iter();
-        if let Some(known_ends) = &self.known_ends {
+        if let Some(known_ends) = known_ends {
             for (end, known_end) in all_ends.iter_mut().flat_map(|ends| ends.iter_mut().zip(known_ends)) {
                 *end = (*end).min(*known_end);
             }

@@ -99,11 +99,13 @@ impl Sweeper<'_> {
 
     fn sweep_timeline(&self, group: &TimelineGroup<'_>, bucket: &Bucket, cells: &mut CellsByFold<'_>) {
         let instants = self.lookups.column(group.fold.at).words();
-        let timeline = Timeline::new(&group.times, &group.fold.view, instants, &self.index.by_key, bucket.keys.clone());
-        let (ranges, arg_words): (Vec<WindowRanges>, Vec<Vec<i64>>) = rayon::join(
-            || timeline.ranges(&group.windows).into_iter().map(WindowRanges::new).collect(),
-            || group.args.iter().map(|arg| self.sharing.args.get(*arg).gather(&timeline.rows)).collect(),
-        );
+        let keys = bucket.keys.clone();
+        let mut timeline = Timeline::new(&group.times, &group.fold.view, instants, &self.index.by_key, keys);
+        // An event of a core is repeated once for each place that it has.
+        let may_copy = self.cores.is_empty();
+        let ranges = timeline.find_windows(&group.times, &group.windows, may_copy);
+        let ranges = Vec::from_iter(ranges.into_iter().map(WindowRanges::new));
+        let arg_words = Vec::from_iter(group.args.iter().map(|arg| self.sharing.args.get(*arg).gather(&timeline.rows)));
         let mut sweeps = Vec::with_capacity(group.states.len());
         for state in &group.states {
             let outputs = state.windows.iter().map(|window| self.window_outputs(window, &ranges, bucket, cells));

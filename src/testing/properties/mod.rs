@@ -393,6 +393,40 @@ fn a_long_log_agrees_with_the_reference() {
     }
 }
 
+/// The random logs have too many late rows for the engine to copy the windows that they leave holes in.
+#[test]
+fn a_log_with_few_late_rows_agrees_with_the_reference() {
+    let event = |row: u64| {
+        let delay = if row % 29 == 5 { 3 + row as i64 % 3 } else { 0 };
+        Event {
+            step: row as i64,
+            delays: (delay, Some(delay)),
+            id: row as u8,
+            key: Some(u8::from(mix(row).is_multiple_of(5))),
+            x: (row % 7 > 0).then(|| (mix(row) % 900) as f64 / 100.0 - 2.0),
+            y: Some((mix(row + 1) % 4) as i64),
+            deleted: false,
+        }
+    };
+    let events = Vec::from_iter((0..120).map(event));
+    let select = entries(false);
+    for (kind, closed) in [(Kind::LateRows, "left"), (Kind::LateColumn, "right")] {
+        let common = format!("from = 'e', key = 'k', closed = '{closed}'");
+        let spec = format!(
+            "sources.e = {}
+            features.f = {{ {common}, clock = 'event', windows = ['1h', '150min', 'prev_hour'], select = {select:?} }}
+            labels.l = {{ {common}, horizon = '2h', grace = '30min', select = {select:?} }}
+            matrix = {{ from = 'e', select = 'f.*', labels = 'l.*' }}",
+            kind.source()
+        );
+        let case = Case { events: Vec::new(), offset: false, bucket_rows: 1000, threads: 2, grain: 18, cut: 1 };
+        let (names, got, want) = build(&spec, &kind.log(&events), &case, None, true);
+        for ((name, got), want) in names.iter().zip(got).zip(want) {
+            assert_eq!(got, want, "{kind:?}: {name}");
+        }
+    }
+}
+
 /// Makes a module for each kind of log with these tests, each of which is a function of the kind.
 macro_rules! for_each_kind {
     ($($test:ident: $check:expr,)+) => {
