@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::seek::{self, KeySpan};
 
-/// The copies may add one event for so many of the timeline's own.
+/// The windows that are copied may span one event for every so many that the timeline has.
 const EVENTS_A_COPY: usize = 2;
 
 /// What each lookup of a timeline knows, where no event is ever replaced.

@@ -82,7 +82,7 @@ fn deferred_means(sums: Series, counts: Series) -> Series {
     Series::deferred(&Type::Float, rows, Arc::new(move |rows| divide(&sums.slice(rows.clone()), &counts.slice(rows))))
 }
 
-/// Null where the sum is, and where there are no events.
+/// Null where the sum is null, and where there are no events, since 0 / 0 is no number.
 fn divide(sums: &Column, counts: &Column) -> Column {
     let mut words = vec![0; sums.len()];
     let mut is_number = vec![false; sums.len()];

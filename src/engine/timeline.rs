@@ -48,7 +48,7 @@ impl Flips {
 
 /// An event or a lookup is named by its place in the timeline.
 pub struct Timeline<'a> {
-    /// Each event's row in the partition.
+    /// Each event's row in the partition. Copies may follow the events of the keys.
     pub rows: Vec<u32>,
     pub flips: Option<Flips>,
     view: &'a View,
@@ -104,8 +104,8 @@ impl<'a> Timeline<'a> {
         Timeline { rows, flips: None, view, window_time, instants, keys: spans }
     }
 
-    /// For each window and each lookup, its range. Where late events call for it, this also sets `flips` or, if it
-    /// `may_copy`, adds copies to `rows`.
+    /// For each window and each lookup, its range. Call it once: where late events call for it, it also sets `flips`
+    /// or, if it `may_copy`, adds copies to `rows`.
     pub fn find_windows(
         &mut self,
         times: &TimeColumns<'_>,
@@ -128,6 +128,7 @@ impl<'a> Timeline<'a> {
         let mut ranges = self.ranges(windows, Some(&knowledge.ends));
         match knowledge.move_to_copies(&mut ranges) {
             Some(copies) => self.rows.extend(take(&self.rows, &copies)),
+            // Flips take the ranges as they are, since only unknown events were cut off.
             None => self.flips = Some(self.find_flips(&known, None)),
         }
         ranges

@@ -22,6 +22,7 @@ fn needs_only_sum(calls: &[Call]) -> bool {
 }
 
 impl Family for Moments {
+    /// [`Call::SUM`] and [`Call::AVG`] are the first two.
     const ENTRIES: &'static [Entry] = &[
         Entry::new(
             "sum",

@@ -101,7 +101,7 @@ impl Sweeper<'_> {
         let instants = self.lookups.column(group.fold.at).words();
         let keys = bucket.keys.clone();
         let mut timeline = Timeline::new(&group.times, &group.fold.view, instants, &self.index.by_key, keys);
-        // An event of a core is repeated once for each place that it has.
+        // A copy of a core's event would add that event's weight a second time.
         let may_copy = self.cores.is_empty();
         let ranges = timeline.find_windows(&group.times, &group.windows, may_copy);
         let ranges = Vec::from_iter(ranges.into_iter().map(WindowRanges::new));

@@ -311,13 +311,13 @@ fn slide(mut tally: impl Tally, events: SweptEvents<'_>, window: &mut WindowOutp
 #[inline(always)]
 fn visit(events: SweptEvents<'_>, existing: Option<&BitTree>, spans: [Range<usize>; 2], mut each: impl FnMut(usize)) {
     // With only one call of `each`, it is inlined.
-    for Range { start: mut next, end } in spans {
-        while next < end {
-            let event = existing.map_or(next, |existing| existing.next(next).unwrap_or(end));
+    for Range { mut start, end } in spans {
+        while start < end {
+            let event = existing.map_or(start, |existing| existing.next(start).unwrap_or(end));
             if event < end && events.counts(event) {
                 each(event);
             }
-            next = event + 1;
+            start = event + 1;
         }
     }
 }

@@ -100,7 +100,7 @@ fn a_log_with_few_late_rows_agrees_with_the_reference() {
             delays: (delay, Some(delay)),
             id: row as u8,
             key: Some(u8::from(mix(row).is_multiple_of(5))),
-            x: (row % 7 > 0).then(|| (mix(row) % 900) as f64 / 100.0 - 2.0),
+            x: (!row.is_multiple_of(7)).then(|| (mix(row) % 900) as f64 / 100.0 - 2.0),
             y: Some((mix(row + 1) % 4) as i64),
             deleted: false,
         }
