@@ -1,4 +1,4 @@
-//! Three things that are done with lists.
+//! Small things that are done with lists.
 
 use std::hash::Hash;
 
@@ -35,4 +35,9 @@ pub fn retain_without_branch<T: Copy>(items: &mut Vec<T>, is_kept: impl Fn(&T) -
         kept += usize::from(is_kept(&item));
     }
     items.truncate(kept);
+}
+
+/// The items at some places.
+pub fn take<T: Copy>(items: &[T], places: &[u32]) -> Vec<T> {
+    places.iter().map(|place| items[*place as usize]).collect()
 }

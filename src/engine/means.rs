@@ -3,17 +3,14 @@
 //! The `avg` of floats is their `sum` divided by their count, to the bit. So such a mean is neither folded nor stored.
 //! It is divided out each time that it is read.
 
-use std::sync::Arc;
-
-use arrow_buffer::NullBuffer;
-
 use super::stage::FoldNode;
+use crate::base::diagnostic::Span;
+use crate::expr::{Arithmetic, Cast, Formula, Func};
 use crate::fold::Call;
 use crate::plan::{Fold, Id};
 use crate::series::Series;
-use crate::series::shuffle::Sides;
-use crate::value::bits::pack_bits;
-use crate::value::{Column, Type, canonical};
+use crate::time::Zone;
+use crate::value::Type;
 
 /// The folds that a mean is made of, by their places in the stage.
 #[derive(Clone, Copy)]
@@ -23,26 +20,22 @@ struct Quotient {
 }
 
 /// Which of a stage's folds are quotients of others.
-pub struct Means {
+pub struct Means<'a> {
+    folds: &'a [FoldNode<'a>],
     /// For each fold.
     quotients: Vec<Option<Quotient>>,
 }
 
-impl Means {
-    /// `ids` names the stage's columns.
-    pub fn find(folds: &[FoldNode<'_>], ids: &Sides<Vec<Id>>, columns: &Sides<Vec<Series>>) -> Means {
-        // A lookup's fault goes to its answers, and a series that is computed as it is read can have none.
-        if columns.lookups.iter().any(Series::has_faults) {
-            return Means { quotients: vec![None; folds.len()] };
-        }
-        let has_no_null =
-            |id: Id| ids.events.iter().zip(&columns.events).any(|(own, series)| *own == id && series.null_count() == 0);
-        Means { quotients: folds.iter().map(|each| quotient_of(each.fold, folds, has_no_null)).collect() }
+impl<'a> Means<'a> {
+    /// `ids` names the columns of the stage's events.
+    pub fn find(folds: &'a [FoldNode<'a>], ids: &[Id], events: &[Series]) -> Means<'a> {
+        let has_no_null = |id: Id| ids.iter().zip(events).any(|(own, series)| *own == id && series.null_count() == 0);
+        Means { folds, quotients: folds.iter().map(|each| quotient_of(each.fold, folds, has_no_null)).collect() }
     }
 
     /// The folds that are left to run.
-    pub fn others<'a>(&self, folds: &[FoldNode<'a>]) -> Vec<FoldNode<'a>> {
-        let others = folds.iter().zip(&self.quotients).filter(|(_, quotient)| quotient.is_none());
+    pub fn others(&self) -> Vec<FoldNode<'a>> {
+        let others = self.folds.iter().zip(&self.quotients).filter(|(_, quotient)| quotient.is_none());
         others.map(|(each, _)| *each).collect()
     }
 
@@ -53,7 +46,7 @@ impl Means {
         let folded = Vec::from_iter(self.quotients.iter().map(next_unless_mean));
         let answer_of = |place: usize| folded[place].clone().unwrap_or_else(|| unreachable!("it is no mean"));
         let answer = |(place, quotient): (usize, &Option<Quotient>)| match quotient {
-            Some(Quotient { sum, count }) => deferred_means(answer_of(*sum), answer_of(*count)),
+            Some(Quotient { sum, count }) => divide(answer_of(*sum), answer_of(*count), &self.folds[place].node.span),
             None => answer_of(place),
         };
         self.quotients.iter().enumerate().map(answer).collect()
@@ -77,20 +70,11 @@ fn quotient_of(mean: &Fold, folds: &[FoldNode<'_>], has_no_null: impl Fn(Id) -> 
     Some(Quotient { sum, count })
 }
 
-fn deferred_means(sums: Series, counts: Series) -> Series {
+/// By the language's own division, which gives null where there are no events and passes on a lookup's fault.
+fn divide(sums: Series, counts: Series, span: &Span) -> Series {
     let rows = sums.len();
-    Series::deferred(&Type::Float, rows, Arc::new(move |rows| divide(&sums.slice(rows.clone()), &counts.slice(rows))))
-}
-
-/// Null where the sum is null, and where there are no events, since 0 / 0 is no number.
-fn divide(sums: &Column, counts: &Column) -> Column {
-    let mut words = vec![0; sums.len()];
-    let mut is_number = vec![false; sums.len()];
-    let operands = sums.words().iter().zip(counts.words());
-    for ((word, is_number), (sum, count)) in words.iter_mut().zip(&mut is_number).zip(operands) {
-        let mean = canonical(f64::from_bits(*sum as u64) / *count as f64);
-        *word = mean.unwrap_or(0.0).to_bits() as i64;
-        *is_number = mean.is_some();
-    }
-    Column::from_words(Type::Float, words, Some(NullBuffer::new(pack_bits(is_number)))).masked(sums.nulls.as_ref())
+    let as_float = Func::Cast(Cast { zone: Zone::UTC, or_null: false });
+    let counts = Formula::call(&as_float, span, &Type::Float, vec![Formula::Series(counts)]);
+    let operands = vec![Formula::Series(sums), counts];
+    Formula::call(&Func::Arithmetic(Arithmetic::Divide), span, &Type::Float, operands).deferred(rows)
 }

@@ -141,8 +141,8 @@ impl<'a> Stage<'a> {
         if let Some(answers) = as_of::answer(folds, &ids, &columns) {
             return Ok(answers);
         }
-        let means = Means::find(folds, &ids, &columns);
-        Ok(means.added_to(Stage::by_partitions(&means.others(folds), ids, columns, bucket_rows)?))
+        let means = Means::find(folds, &ids.events, &columns.events);
+        Ok(means.added_to(Stage::by_partitions(&means.others(), ids, columns, bucket_rows)?))
     }
 
     /// `ids` names the columns.

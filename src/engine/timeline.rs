@@ -12,7 +12,7 @@ use super::holes::Knowledge;
 use super::row_batch::{NEVER, TimeColumns};
 use super::seek::{self, KeySpan};
 use crate::base::bit_tree::BitTree;
-use crate::base::lists::{place_of, retain_without_branch};
+use crate::base::lists::{place_of, retain_without_branch, take};
 use crate::base::radix;
 use crate::plan::View;
 use crate::series::shuffle::Sides;
@@ -349,8 +349,4 @@ fn sort_by_time(times: &mut [i64], rows: &mut [u32]) {
     times.copy_from_slice(&sorted_times);
     let sorted_rows = take(rows, &order);
     rows.copy_from_slice(&sorted_rows);
-}
-
-fn take<T: Copy>(items: &[T], rows: &[u32]) -> Vec<T> {
-    rows.iter().map(|row| items[*row as usize]).collect()
 }

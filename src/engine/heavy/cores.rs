@@ -3,7 +3,8 @@
 use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
-use super::event_set::{EventSet, JoinedEvents, LoadedEvents, NamedColumns, take};
+use super::event_set::{EventSet, JoinedEvents, LoadedEvents, NamedColumns};
+use crate::base::lists::take;
 use crate::base::vectors::ascends;
 use crate::engine::stage::FoldNode;
 use crate::fold::{Call, Condensed, Condenser, Partial, Summaries};

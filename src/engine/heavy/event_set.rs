@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::bounds::TimedRow;
+use crate::base::lists::take;
 use crate::engine::row_batch::RowBatch;
 use crate::fold::Partial;
 use crate::plan::{Fold, Id};
@@ -150,8 +151,4 @@ impl NamedColumns {
         let events = LoadedEvents { batch, rows: take(&rows, &order) };
         JoinedEvents { events, weights: take(&weights, &order), sets: take(&set_places, &order) }
     }
-}
-
-pub fn take(values: &[u32], places: &[u32]) -> Vec<u32> {
-    places.iter().map(|place| values[*place as usize]).collect()
 }

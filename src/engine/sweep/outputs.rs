@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::base::lists::retain_without_branch;
 use crate::fold::{Call, Cell, Fold};
 
 /// The word that stands for null, and for any cell that a word cannot hold.
@@ -82,14 +83,8 @@ pub struct WindowRanges {
 
 impl WindowRanges {
     pub fn new(all: Vec<Range<u32>>) -> WindowRanges {
-        // Each lookup is written, and the next overwrites it if it is empty. That spares a mispredicted branch.
-        let mut non_empty = vec![0; all.len()];
-        let mut count = 0;
-        for (lookup, range) in (0..).zip(&all) {
-            non_empty[count] = lookup;
-            count += usize::from(range.start < range.end);
-        }
-        non_empty.truncate(count);
+        let mut non_empty = Vec::from_iter(0..all.len() as u32);
+        retain_without_branch(&mut non_empty, |lookup| !all[*lookup as usize].is_empty());
         WindowRanges { all, non_empty }
     }
 

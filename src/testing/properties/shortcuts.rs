@@ -33,11 +33,16 @@ fn means_spec(kind: Kind, closed: &str, _: bool) -> String {
         with_sum("tiny", "(-5e-324 * coalesce(y % 2, 0))"),
     ];
     let select = select.as_flattened();
+    // This key has a fault in the rows that do not use its lookup.
+    let asked = "f(CAST(CASE WHEN y > 1 THEN '0' ELSE 'none' END AS int))";
+    let guarded = ["mean_by_values", "sum_by_values", "values"]
+        .map(|name| format!("CASE WHEN y > 1 THEN {asked}.{name}_all END AS guarded_{name}"));
+    let shown = Vec::from_iter(["f.*".into(), "chain.*".into()].into_iter().chain(guarded));
     format!(
         "sources.e = {source}
         features.f = {{ {back}, key = 'k', windows = ['1h', 'all', 'last3'], select = {select:?} }}
         features.chain = {{ {back}, select = 'max(f.mean_by_values_1h) AS top' }}
-        matrix = {{ from = 'e', select = ['f.*', 'chain.*'] }}"
+        matrix = {{ from = 'e', select = {shown:?} }}"
     )
 }
 
